@@ -1,0 +1,36 @@
+"""The typed columns that every input is turned into."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+UNSEEN = -1
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows as plain arrays. Any block may have no columns."""
+
+    numbers: np.ndarray
+    """float64, rows x columns: numbers, booleans and parts of dates. NaN is a gap; inf stays."""
+    categories: np.ndarray
+    """int32, rows x columns: codes from 0, the most frequent first. A gap is a level too."""
+    cardinalities: tuple[int, ...]
+    """Levels of each category column. A level that fitting never saw is `UNSEEN`."""
+    texts: np.ndarray
+    """object, rows x columns of `str`. A gap is the empty string."""
+    sparse: csr_array | None = None
+    """The whole of a SciPy sparse input."""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        return Table(
+            self.numbers[rows],
+            self.categories[rows],
+            self.cardinalities,
+            self.texts[rows],
+            None if self.sparse is None else self.sparse[rows],
+        )
