@@ -1,0 +1,49 @@
+"""Run a job with a deadline, behind one small interface."""
+
+import operator
+import os
+import sys
+from typing import Any
+
+from fitsmith.workers.inline import InlineWorkers
+from fitsmith.workers.interface import Outcome, Workers
+from fitsmith.workers.launch import Forker, Spawner
+from fitsmith.workers.processes import ProcessWorkers
+
+__all__ = ["Outcome", "Workers", "count_slots", "open_workers"]
+
+
+def count_slots(n_jobs: int | None) -> int:
+    """`n_jobs` as scikit-learn reads it: None is 1, -1 every usable core, -2 all but one."""
+    if n_jobs is None:
+        return 1
+    if not hasattr(n_jobs, "__index__") or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a positive integer, or -1 for all cores; got {n_jobs!r}")
+    if n_jobs > 0:
+        return operator.index(n_jobs)
+    from joblib import cpu_count  # knows of affinity and container quotas
+
+    return max(1, cpu_count() + 1 + operator.index(n_jobs))
+
+
+def open_workers(
+    n_jobs: int | None, shared: Any, *, inline: bool = False, users_code: bool = False
+) -> Workers:
+    """Workers that call `function(shared, *args)`, each with its own copy of `shared`.
+
+    On Linux they are forked and held to one BLAS or OpenMP thread. `users_code` asks for fresh
+    interpreters that divide the cores between them: the thread pools of PyTorch, polars and the
+    like do not survive a fork. `inline` lets a single slot run in this process, where a job can be
+    neither stopped nor kept from crashing.
+    """
+    slots = count_slots(n_jobs)
+    if inline and slots == 1:
+        return InlineWorkers(shared)
+    default = "fork" if sys.platform == "linux" and not users_code else "spawn"
+    method = os.environ.get("FITSMITH_START_METHOD") or default
+    if method == "fork":
+        return ProcessWorkers(slots, Forker(shared))
+    if method == "spawn":
+        threads = max(1, count_slots(-1) // slots) if users_code else 1
+        return ProcessWorkers(slots, Spawner(shared, threads))
+    raise ValueError(f"FITSMITH_START_METHOD must be 'fork' or 'spawn'; got {method!r}")

@@ -1,0 +1,84 @@
+"""What a search may ask of workers, wherever they run."""
+
+import time
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, Self
+
+
+@dataclass(slots=True)
+class Outcome:
+    """How a job ended: with a `value`, or with an `error` of one line."""
+
+    key: Any = None
+    value: Any = None
+    error: str | None = None
+    traceback: str | None = None
+    timed_out: bool = False
+    seconds: float = 0.0
+    worker: int = 0
+
+    @classmethod
+    def of_exception(cls, error: BaseException) -> Self:
+        message = " ".join(str(error).split())
+        return cls(
+            error=f"{type(error).__name__}: {message}" if message else type(error).__name__,
+            traceback="".join(traceback.format_exception(error)),
+        )
+
+
+def attempt(function: Callable[..., Any], *args: Any) -> Outcome:
+    """Call and time a function, turning its exception into an outcome."""
+    start = time.perf_counter()
+    try:
+        outcome = Outcome(value=function(*args))
+    except Exception as error:
+        # The traceback starts at the job: this frame tells its author nothing.
+        below = error.__traceback__ and error.__traceback__.tb_next
+        outcome = Outcome.of_exception(error.with_traceback(below))
+    outcome.seconds = time.perf_counter() - start
+    return outcome
+
+
+class Workers(ABC):
+    """Slots that each run one job at a time. A job that is not cancelled has one outcome."""
+
+    slots: int
+
+    @property
+    @abstractmethod
+    def idle(self) -> int:
+        """How many more jobs can be submitted now."""
+
+    @abstractmethod
+    def submit(
+        self,
+        key: Hashable,
+        function: Callable[..., Any],
+        *args: Any,
+        time_limit: float | None = None,
+    ) -> None:
+        """Run `function(shared, *args)` in a free slot. Start-up is not counted in the limit."""
+
+    @abstractmethod
+    def collect(self, timeout: float | None = None) -> list[Outcome]:
+        """Wait until some job ends. Empty if `timeout` passes first, or if nothing is running.
+
+        Time limits are enforced here, so a caller should not stay away for long.
+        """
+
+    @abstractmethod
+    def cancel(self, key: Hashable) -> None:
+        """Stop a job and free its slot. An unknown key is ignored: the job may just have ended."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stop every job and worker at once."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,152 @@
+"""The two ways to start a worker process.
+
+Neither goes through `multiprocessing.Process`, which re-runs the user's script when it spawns and
+refuses to start inside a daemonic process.
+"""
+
+import gc
+import os
+import signal
+import socket
+import subprocess
+import sys
+import warnings
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+from fitsmith.workers.child import flush_output, serve
+from fitsmith.workers.pickling import dumps
+
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+)
+_BOOTSTRAP = (
+    "import sys; sys.path[:] = sys.argv[3:]; from fitsmith.workers.child import main; "
+    "main(int(sys.argv[1]), int(sys.argv[2]))"
+)
+
+# A forked copy of the parent's end of a lifeline would keep that worker alive after the parent.
+_parent_ends: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+def _close_parent_ends() -> None:
+    for end in _parent_ends:
+        end.close()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_close_parent_ends)
+
+
+def _pipe() -> tuple[Connection, Connection]:
+    """The parent's end and the child's. Sockets, because Windows can wait on those too."""
+    ours, theirs = socket.socketpair()
+    for end in ours, theirs:
+        end.setblocking(True)  # whatever socket.setdefaulttimeout says
+    parent_end = Connection(ours.detach())
+    _parent_ends.add(parent_end)
+    return parent_end, Connection(theirs.detach())
+
+
+@dataclass
+class Child:
+    """A started worker. `wait` reaps it and gives its exit code, negative for a signal."""
+
+    pid: int
+    jobs: Connection
+    lifeline: Connection
+    wait: Callable[[], int]
+
+
+class Forker:
+    """Starts workers in milliseconds, with `shared` inherited and not copied."""
+
+    def __init__(self, shared: Any) -> None:
+        from threadpoolctl import ThreadpoolController
+
+        self._shared = shared
+        self._find_pools = ThreadpoolController
+
+    def __call__(self) -> Child:
+        (jobs, their_jobs), (lifeline, their_lifeline) = _pipe(), _pipe()
+        flush_output()
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of threads
+            pid = os.fork()
+        if pid == 0:
+            try:
+                os.setsid()
+                gc.freeze()  # a collection would touch, and so copy, every inherited page
+                signal.set_wakeup_fd(-1)
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                serve(their_jobs, their_lifeline, self._load_shared)
+            finally:
+                os._exit(1)  # never return into the parent's code
+        their_jobs.close()
+        their_lifeline.close()
+
+        def wait() -> int:
+            with suppress(ChildProcessError):  # where SIGCHLD is ignored, nothing is left to reap
+                return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            return 0
+
+        return Child(pid, jobs, lifeline, wait)
+
+    def _load_shared(self) -> Any:
+        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
+        pools = self._find_pools()
+        pools.limit(limits=1)
+        # libgomp would wait for ever for the parent's threads. With no level of parallelism
+        # allowed, even a library that asks for several threads by name gets one.
+        for pool in pools.select(user_api="openmp").lib_controllers:
+            pool.dynlib.omp_set_max_active_levels(0)
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed()  # or every worker would draw the same numbers
+        return self._shared
+
+
+class Spawner:
+    """Starts fresh interpreters and sends each a pickle of `shared`."""
+
+    def __init__(self, shared: Any, threads: int) -> None:
+        try:
+            self._shared = dumps(shared)
+        except Exception as error:
+            raise TypeError(
+                f"the work cannot be sent to a worker process ({error}). Open files, locks and "
+                "connections inside the function that uses them, or run one job with no time limit"
+            ) from error
+        limit = os.environ.get("OMP_NUM_THREADS", str(threads))
+        self._environment = dict.fromkeys(_THREAD_VARIABLES, limit)
+
+    def __call__(self) -> Child:
+        (jobs, their_jobs), (lifeline, their_lifeline) = _pipe(), _pipe()
+        handles = [their_jobs.fileno(), their_lifeline.fileno()]
+        options: dict[str, Any] = {"pass_fds": handles, "start_new_session": True}
+        if sys.platform == "win32":
+            for handle in handles:
+                os.set_handle_inheritable(handle, True)
+            options = {
+                "startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles}),
+                "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP,
+            }
+        with their_jobs, their_lifeline:
+            process = subprocess.Popen(
+                [sys.executable, "-u", "-c", _BOOTSTRAP, *map(str, [*handles, *sys.path])],
+                stdin=subprocess.DEVNULL,
+                env={**self._environment, **os.environ},
+                **options,
+            )
+        with suppress(OSError):  # a worker that died on the way is reported with its first job
+            jobs.send(sys.argv)
+            jobs.send_bytes(self._shared)
+        return Child(process.pid, jobs, lifeline, process.wait)

@@ -1,0 +1,124 @@
+"""Long-lived worker processes on this machine, each killed and replaced when it must be."""
+
+import math
+import pickle
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import wait
+from typing import Any
+
+from fitsmith.workers.child import kill_group
+from fitsmith.workers.interface import Outcome, Workers, attempt
+from fitsmith.workers.launch import Child
+from fitsmith.workers.pickling import dumps
+
+_LONGEST_WAIT = 3600.0  # the system call takes no infinity
+
+
+@dataclass
+class _Job:
+    key: Hashable
+    time_limit: float
+    unsent: bytes | None  # held back while the worker starts, so that sending never blocks
+    started: float
+
+    @property
+    def deadline(self) -> float:
+        return math.inf if self.unsent else self.started + self.time_limit
+
+
+class ProcessWorkers(Workers):
+    """A slot's process starts with its first job."""
+
+    def __init__(self, slots: int, launch: Callable[[], Child]) -> None:
+        self.slots = slots
+        self._launch = launch
+        self._children: dict[int, Child] = {}
+        self._jobs: dict[int, _Job] = {}
+
+    @property
+    def idle(self) -> int:
+        return self.slots - len(self._jobs)
+
+    def submit(
+        self,
+        key: Hashable,
+        function: Callable[..., Any],
+        *args: Any,
+        time_limit: float | None = None,
+    ) -> None:
+        if not self.idle:
+            raise RuntimeError("no slot is free: collect an outcome first")
+        limit = math.inf if time_limit is None else time_limit
+        job = _Job(key, limit, dumps((function, args)), time.monotonic())
+        free = (slot for slot in [*self._children, *range(self.slots)] if slot not in self._jobs)
+        slot = next(free)  # a warm worker if there is one
+        if slot in self._children and self._children[slot].jobs.poll():
+            self._retire(slot)  # it died while idle
+        if slot in self._children:
+            self._send(slot, job)
+        else:
+            self._children[slot] = self._launch()
+        self._jobs[slot] = job
+
+    def collect(self, timeout: float | None = None) -> list[Outcome]:
+        give_up = math.inf if timeout is None else time.monotonic() + timeout
+        outcomes: list[Outcome] = []
+        while self._jobs:
+            wake = min(give_up, *(job.deadline for job in self._jobs.values()))
+            pipes = [self._children[slot].jobs for slot in self._jobs]
+            readable = wait(pipes, min(max(0.0, wake - time.monotonic()), _LONGEST_WAIT))
+            now = time.monotonic()
+            for slot, job in list(self._jobs.items()):
+                outcome = None
+                if self._children[slot].jobs in readable:
+                    outcome = self._receive(slot, job)
+                elif now >= job.deadline:
+                    self._retire(slot)
+                    outcome = Outcome(error="timed out", timed_out=True, seconds=now - job.started)
+                if outcome:
+                    outcome.key, outcome.worker = job.key, slot
+                    outcomes.append(outcome)
+                    del self._jobs[slot]
+            if outcomes or now >= give_up:
+                break
+        return outcomes
+
+    def cancel(self, key: Hashable) -> None:
+        for slot, job in list(self._jobs.items()):
+            if job.key == key:
+                self._retire(slot)
+                del self._jobs[slot]
+
+    def close(self) -> None:
+        self._jobs.clear()
+        self._retire(*self._children)
+
+    def _send(self, slot: int, job: _Job) -> None:
+        with suppress(OSError):  # a dead worker shows when its answer is read
+            self._children[slot].jobs.send_bytes(job.unsent or b"")
+        job.unsent, job.started = None, time.monotonic()
+
+    def _receive(self, slot: int, job: _Job) -> Outcome | None:
+        try:
+            message = self._children[slot].jobs.recv_bytes()
+        except (EOFError, OSError):
+            (code,) = self._retire(slot)
+            cause = f"signal {-code}" if code < 0 else f"exit code {code}"
+            return Outcome(error=f"worker died ({cause})", seconds=time.monotonic() - job.started)
+        if job.unsent:  # the worker's first message says that it is ready
+            self._send(slot, job)
+            return None
+        loaded = attempt(pickle.loads, message)
+        return loaded if loaded.error else loaded.value
+
+    def _retire(self, *slots: int) -> list[int]:
+        """Kill workers, all before waiting for any, and give their exit codes."""
+        children = [self._children.pop(slot) for slot in slots if slot in self._children]
+        for child in children:
+            kill_group(child.pid)
+            child.jobs.close()
+            child.lifeline.close()
+        return [child.wait() for child in children]
