@@ -16,6 +16,7 @@ _HOMES = {
     "Choice": "space",
     "Float": "space",
     "Int": "space",
+    "Space": "space",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,115 @@
+"""What all optimisers share: pending points, no repeats, and the end of a finite space."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from fitsmith.optimizers.history import History
+from fitsmith.space import Space, SpaceSpec
+
+_ATTEMPTS = 3
+_RANDOM_DRAWS = 64
+
+
+class Optimizer(ABC):
+    """Proposes points of a space and learns from their losses, always minimising.
+
+    A subclass writes `_propose`, and works in the unit cube of `space.cube`.
+    """
+
+    def __init__(self, space: SpaceSpec, seed: int | None = None, noisy: bool = False) -> None:
+        self.space = Space(space)
+        self.cube = self.space.cube
+        self.noisy = noisy
+        self.rng = np.random.default_rng(seed)
+        self.history = History(self.cube.dims)
+        self._pending: dict[bytes, np.ndarray] = {}
+        self._seen: set[bytes] = set()
+        self._entropy = int(self.rng.integers(2**63))
+        self._replayed = False
+        self._rest: Iterator[np.ndarray] = iter(())
+
+    def ask(self) -> np.ndarray | None:
+        """The next point to try, which is then pending; None when the space is exhausted."""
+        if self._replayed:
+            # A resumed study must not draw again the numbers that it drew the first time.
+            stream = [self._entropy, self.history.told, len(self._seen)]
+            self.rng = np.random.default_rng(stream)
+            self._replayed = False
+        for units in self._candidates():
+            if (unit := self._first_fresh(units)) is not None:
+                point = self.cube.point(unit)
+                self._mark_pending(self.cube.units(point))
+                return point
+        return None
+
+    def reserve(self, point: np.ndarray) -> None:
+        """Marks as pending a point that came from elsewhere."""
+        self._mark_pending(self._unit(point))
+
+    def tell(self, point: np.ndarray, loss: float, budget: float | None = None) -> None:
+        """Records a result, NaN for a failure. The point need not have been asked for."""
+        unit = self._unit(point)
+        key = _key(unit)
+        self._replayed |= key not in self._seen
+        self._seen.add(key)
+        self._pending.pop(key, None)
+        self.history.add(unit, float(loss), math.inf if budget is None else budget)
+
+    @property
+    def pending(self) -> np.ndarray:
+        """The units of the points that await a result."""
+        return np.array(list(self._pending.values())).reshape(len(self._pending), self.cube.dims)
+
+    @property
+    def trials(self) -> int:
+        """How many distinct points are finished or pending."""
+        return len(self._seen)
+
+    @abstractmethod
+    def _propose(self) -> np.ndarray:
+        """Candidate units, best first. The first that is allowed and fresh is taken."""
+
+    def _candidates(self) -> Iterator[Iterable[np.ndarray]]:
+        if self.cube.dims:
+            for _ in range(_ATTEMPTS):
+                yield self.cube.snap(self._filled(self._propose()))
+        yield self.cube.snap(self.rng.random((_RANDOM_DRAWS, self.cube.dims)))
+        # Few points are left, if any: go through them all, on from where the last search stopped.
+        yield self._rest
+        self._rest = self.cube.walk(self.rng)
+        yield self._rest
+        if self.noisy:  # every point is pending, and none is ever used up
+            self._pending.clear()
+            yield self.cube.sample(self.rng, 1)
+
+    def _filled(self, units: np.ndarray) -> np.ndarray:
+        """Random values where a parameter was inactive, in case it now becomes active."""
+        return np.where(np.isnan(units), self.rng.random(units.shape), units)
+
+    def _is_fresh(self, unit: np.ndarray) -> bool:
+        return _key(unit) not in (self._pending if self.noisy else self._seen)
+
+    def _first_fresh(self, units: Iterable[np.ndarray]) -> np.ndarray | None:
+        for unit in units:
+            # Check again after the trip to real values, which may round two units to one point.
+            if self._is_fresh(unit) and self._is_fresh(self.cube.units(self.cube.point(unit))):
+                return unit
+        return None
+
+    def _mark_pending(self, unit: np.ndarray) -> None:
+        key = _key(unit)
+        self._pending[key] = unit
+        self._seen.add(key)
+
+    def _unit(self, point: np.ndarray) -> np.ndarray:
+        if np.shape(point) != (len(self.space.names),):
+            size = len(self.space.names)
+            raise ValueError(f"A point must have {size} values, got the shape {np.shape(point)}")
+        return self.cube.units(point)
+
+
+def _key(unit: np.ndarray) -> bytes:
+    return np.rint(np.where(np.isnan(unit), -1, unit) * 2.0**44).astype(np.int64).tobytes()

@@ -1,0 +1,48 @@
+"""The results so far, by budget."""
+
+import numpy as np
+
+
+class _Table:
+    """Rows of a unit and its loss, in an array that doubles when it is full."""
+
+    def __init__(self, dims: int) -> None:
+        self._rows = np.empty((64, dims + 1))
+        self.count = self.successes = 0
+
+    def add(self, unit: np.ndarray, loss: float) -> None:
+        if self.count == len(self._rows):
+            self._rows = np.vstack([self._rows, self._rows])
+        self._rows[self.count] = np.append(unit, loss)
+        self.count += 1
+        self.successes += not np.isnan(loss)
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self._rows[: self.count]
+
+
+class History:
+    """Hands models the results of the largest budget that has enough of them, as BOHB does."""
+
+    def __init__(self, dims: int) -> None:
+        self.told = 0
+        self._dims = dims
+        self._enough = min(dims + 2, 16)
+        self._tables: dict[float, _Table] = {}
+
+    def add(self, unit: np.ndarray, loss: float, budget: float) -> None:
+        if budget not in self._tables:
+            self._tables[budget] = _Table(self._dims)
+        # No model can use an infinite loss: +inf counts as a failure, -inf as a huge gain.
+        self._tables[budget].add(unit, np.nan if loss == np.inf else np.clip(loss, -1e300, 1e300))
+        self.told += 1
+
+    def results(self) -> tuple[np.ndarray, np.ndarray]:
+        """Units and losses, oldest first. A failed trial's loss is NaN."""
+        if not self._tables:
+            return np.empty((0, self._dims)), np.empty(0)
+        tables = self._tables
+        budget = max(tables, key=lambda b: (min(tables[b].successes, self._enough), b))
+        rows = tables[budget].rows
+        return rows[:, :-1], rows[:, -1]

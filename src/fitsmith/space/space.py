@@ -1,0 +1,139 @@
+"""A search space, and the translation between its configs and its points."""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fitsmith.space.cube import Cube
+from fitsmith.space.hdl import SELECTOR, Parser, join, read_file
+from fitsmith.space.parameters import label
+from fitsmith.space.rules import Rules, holds
+from fitsmith.space.tree import Clause, Column, Namespace
+
+SpaceSpec: TypeAlias = "Space | Mapping[str, Any] | str | os.PathLike[str]"
+
+
+class Space:
+    """What may be tried: a dict of parameters and HDL, or the path of a JSON or YAML file.
+
+    A *point* has one float for each of `names`: the value of a number, the index of an option,
+    or NaN where the parameter is inactive. A constant is a choice of one option.
+    """
+
+    columns: list[Column]
+    names: list[str]
+    rules: Rules
+    cube: Cube
+    _root: Namespace
+
+    def __init__(self, spec: SpaceSpec) -> None:
+        if isinstance(spec, Space):
+            vars(self).update(vars(spec))
+            return
+        if isinstance(spec, str | os.PathLike):
+            spec = read_file(Path(spec))
+        if not isinstance(spec, Mapping) or not spec or "_type" in spec:
+            raise ValueError(f"A space must be a dict of named parameters, got {spec!r}")
+        parsed = Parser(spec)
+        self.columns, self._root = parsed.columns, parsed.root
+        self.names = [column.name for column in self.columns]
+        self.rules = Rules(self.columns, parsed.forbidden)
+        self.cube = Cube(self.columns, self.rules)
+        if next(self.cube.walk(np.random.default_rng(0)), None) is None:
+            raise ValueError("Bad space: the __forbidden rules leave nothing to try")
+
+    def sample(self, n: int, seed: int | None = None) -> list[dict[str, Any]]:
+        """`n` independent random configs."""
+        units = self.cube.sample(np.random.default_rng(seed), n)
+        return [self.decode(self.cube.point(unit)) for unit in units]
+
+    def decode(self, point: np.ndarray) -> dict[str, Any]:
+        """The nested config of a point's active values."""
+        return self._nest(self._root, np.asarray(point).tolist())
+
+    def flatten(self, point: np.ndarray) -> dict[str, Any]:
+        """A point's active values by flat key."""
+        pairs = zip(self.columns, np.asarray(point).tolist(), strict=True)
+        return {c.name: c.parameter.decode(code) for c, code in pairs if not math.isnan(code)}
+
+    def encode(self, config: Mapping[str, Any]) -> np.ndarray:
+        """The point of a nested or flat config. Values that are left out take their defaults."""
+        given = self._unnest(config, self._root, "")
+        if unknown := [name for name in given if name not in self.names]:
+            raise ValueError(f"{unknown[0]!r} is not in the space, which has {self.names}")
+        point = np.empty(len(self.columns))
+        for index, column in enumerate(self.columns):
+            try:
+                value = given.get(column.name, column.parameter.default)
+                point[index] = column.parameter.encode(value)
+            except ValueError as error:
+                raise ValueError(f"{column.name!r} {error}") from None
+        self.rules.deactivate(point[None])
+        for column, code in zip(self.columns, point, strict=True):
+            if math.isnan(code) and column.name in given:
+                needs = self._describe_clauses(column.conditions)
+                raise ValueError(f"{column.name!r} was given, but is active only with {needs}")
+        for ban in self.rules.forbidden:
+            if holds(ban, point):
+                raise ValueError(f"The space forbids {self._describe_clauses(ban)}")
+        return point
+
+    def default_point(self) -> np.ndarray | None:
+        """The point of the defaults, if the space declares any and allows them together."""
+        point = np.array([c.parameter.encode(c.parameter.default) for c in self.columns])
+        self.rules.deactivate(point[None])
+        active = [c for c, code in zip(self.columns, point, strict=True) if not math.isnan(code)]
+        declared = any(column.parameter.has_default for column in active)
+        return point if declared and self.rules.allowed(point[None])[0] else None
+
+    def describe(self) -> dict[str, Any]:
+        """All that gives points their meaning, by flat key, as JSON that is stable across runs."""
+        described = {}
+        for index, column in enumerate(self.columns):
+            entry = described[column.name] = column.parameter.describe()
+            if column.conditions:
+                entry["conditions"] = self._describe_clauses(column.conditions)
+            if bans := [ban for ban in self.rules.forbidden if index in dict(ban)]:
+                entry["forbidden"] = [self._describe_clauses(ban) for ban in bans]
+        return described
+
+    def __repr__(self) -> str:
+        return f"Space({ {column.name: column.parameter for column in self.columns} })"
+
+    def _describe_clauses(self, clauses: list[Clause]) -> dict[str, list[Any]]:
+        described = {}
+        for index, codes in clauses:
+            shared = set(codes).intersection(*(c for other, c in clauses if other == index))
+            column = self.columns[index]
+            described[column.name] = [label(column.parameter.decode(c)) for c in sorted(shared)]
+        return described
+
+    def _nest(self, namespace: Namespace, codes: list[float]) -> dict[str, Any]:
+        config = {}
+        for name, member in namespace.members.items():
+            if isinstance(member, Namespace):
+                if holds(member.conditions, codes):
+                    config[name] = self._nest(member, codes)
+            elif not math.isnan(codes[member]):
+                config[name] = self.columns[member].parameter.decode(codes[member])
+        return config
+
+    def _unnest(self, config: Any, namespace: Namespace, path: str) -> dict[str, Any]:
+        if not isinstance(config, Mapping):
+            raise ValueError(f"{repr(path) if path else 'A config'} must be a dict, got {config!r}")
+        flat: dict[str, Any] = {}
+        for name, value in config.items():
+            member = namespace.members.get(name)
+            if not isinstance(member, Namespace):
+                flat[join(path, name)] = value
+                continue
+            if namespace.selector is not None:
+                chosen = flat.setdefault(join(path, SELECTOR), name)
+                if chosen != name:
+                    raise ValueError(f"{path!r} takes one branch, got {chosen!r} and {name!r}")
+            flat |= self._unnest(value, member, join(path, name))
+        return flat
