@@ -1,0 +1,35 @@
+"""How a table writes its text, numbers and dates."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+DECIMAL_MARKS = (".", ",")
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """None is unknown. `read_table` leaves these in a frame's `attrs`, where a schema finds them."""
+
+    decimal: str | None = None
+    date_order: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, allowed in (("decimal", DECIMAL_MARKS), ("date_order", DATE_ORDERS)):
+            value = getattr(self, name)
+            if value is not None and value not in allowed:
+                raise ValueError(f"{name} must be one of {allowed}, not {value!r}.")
+
+    @classmethod
+    def of(cls, data: Any) -> "Conventions":
+        return cls(**data.attrs.get("fitsmith", {})) if isinstance(data, pd.DataFrame) else cls()
+
+    def attach(self, frame: pd.DataFrame) -> None:
+        if known := self.to_json():
+            frame.attrs["fitsmith"] = known
+
+    def to_json(self) -> dict[str, str]:
+        return {name: value for name, value in asdict(self).items() if value is not None}

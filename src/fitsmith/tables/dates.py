@@ -1,0 +1,187 @@
+"""Dates as people write them, and the numbers that a date becomes."""
+
+import datetime as dt
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fitsmith.tables.numerals import to_number
+from fitsmith.tables.words import fold, spell
+
+_MONTH_NAMES = (
+    "january jan januar janvier janv enero ene",
+    "february feb februar février févr febrero",
+    "march mar märz mär mrz mars marzo",
+    "april apr avril avr abril abr",
+    "may mai mayo",
+    "june jun juni juin junio",
+    "july jul juli juillet juil julio",
+    "august aug août agosto ago",
+    "september sep sept septembre septiembre",
+    "october oct oktober okt octobre octubre",
+    "november nov novembre noviembre",
+    "december dec dezember dez décembre déc diciembre dic",
+)
+_MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_STAMP = re.compile(
+    r"(?P<day>.{5,40}?)(?:(?:T|,?\s+(?:at\s+)?)"
+    r"(?P<clock>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[AaPp][Mm])?)"
+    r"\s*(?P<zone>(?:UTC|GMT)?[-+]\d\d:?(?:\d\d)?|[A-Z]{1,4})?)?"
+)
+_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.]|年)\s?(\d\d?)(?:[-/.]|月)\s?(\d\d?)[.日]?")
+_YEAR_AND_MONTH = re.compile(r"(?P<a>\d{4})[-/](?P<b>\d\d)|(?P<c>\d\d?)[-/](?P<d>\d{4})")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])\s?(\d\d?)\2\s?(\d{4}|\d\d)(?!\d)")
+_FILLER = re.compile(
+    r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th|er)|\b(?:of|de)\b"
+)
+_LIKELY_YEARS = range(1600, 2300)
+
+PARTS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "time": lambda moment, day: moment.view(np.int64) / 86_400e6,
+    "year": lambda moment, day: day.astype("M8[Y]").view(np.int64) + 1970,
+    "month": lambda moment, day: day.astype("M8[M]").view(np.int64) % 12 + 1,
+    "day": lambda moment, day: (day - day.astype("M8[M]")).view(np.int64) + 1,
+    "weekday": lambda moment, day: (day.view(np.int64) + 3) % 7,
+    "day_of_year": lambda moment, day: (day - day.astype("M8[Y]")).view(np.int64) + 1,
+    "hour": lambda moment, day: (moment - day).view(np.int64) / 3_600e6,
+}
+"""`time` is in days since 1970, Monday is weekday 0, and 14:30 is hour 14.5."""
+
+
+def date_parts(moments: np.ndarray, names: Iterable[str]) -> list[np.ndarray]:
+    days, gaps = moments.astype("M8[D]"), np.isnat(moments)
+    parts = [PARTS[name](moments, days) for name in names]
+    return [np.where(gaps, np.nan, part) for part in parts] if gaps.any() else parts
+
+
+def local_clock(
+    moments: pd.DatetimeIndex | list[dt.datetime | None], zone: str | None
+) -> np.ndarray:
+    """What a clock in `zone` showed. A moment with no zone, or with none wanted, stays as written."""
+    if isinstance(moments, pd.DatetimeIndex):
+        if moments.tz is not None:
+            moments = (moments.tz_convert(zone) if zone else moments).tz_localize(None)
+        return moments.to_numpy().astype("M8[us]")
+    tzinfo = _zone(zone) if zone else None
+    naive = [
+        (moment.astimezone(tzinfo) if tzinfo else moment).replace(tzinfo=None)
+        if moment and moment.tzinfo
+        else moment
+        for moment in moments
+    ]
+    return pa.array(naive, pa.timestamp("us")).to_numpy(zero_copy_only=False)
+
+
+@lru_cache
+def _zone(name: str) -> dt.tzinfo | None:
+    return pd.Timestamp(0, tz=name).tzinfo
+
+
+def zone_name(moments: Iterable[dt.datetime | None]) -> str | None:
+    """The named zone that all these moments share. A bare offset changes with the season."""
+    zones = {moment.tzinfo for moment in moments if moment}
+    if len(zones) != 1 or (zone := zones.pop()) is None:
+        return None
+    if zone.utcoffset(None) == dt.timedelta(0):
+        return "UTC"
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)
+
+
+def to_moment(value: Any, order: str | None) -> dt.datetime | None:
+    """The moment in a cell, if it holds one. `order` is dmy, mdy, ymd or a strptime format."""
+    if isinstance(value, pd.Period):
+        value = value.to_timestamp()
+    if isinstance(value, np.datetime64):
+        value = pd.Timestamp(value)
+    if isinstance(value, pd.Timestamp):
+        return value.to_pydatetime(warn=False)
+    if isinstance(value, dt.date):
+        return value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
+    try:
+        return _parse(spell(value), order)
+    except ValueError:  # such as the 30th of February
+        return None
+
+
+def _parse(text: str, order: str | None) -> dt.datetime | None:
+    if order and "%" in order:
+        return dt.datetime.strptime(text, order)
+    try:
+        moment = dt.datetime.fromisoformat(text)
+        # That call takes any character between date and time, as in the code 20240101-12.
+        if text[4] == "-" or (moment.year in _LIKELY_YEARS and text[8:9] in ("", "T")):
+            return moment
+    except ValueError:
+        pass
+    stamp = _STAMP.fullmatch(text)
+    day = stamp and _day(stamp["day"], order)
+    if not stamp or not day:
+        return None
+    if stamp["clock"]:
+        day += dt.timedelta(seconds=to_number(stamp["clock"], ".") or 0)
+    return day.replace(tzinfo=_offset(stamp["zone"])) if stamp["zone"] else day
+
+
+def _offset(zone: str) -> dt.tzinfo | None:
+    offset = zone.removeprefix("UTC").removeprefix("GMT") or "Z"
+    is_abbreviation = offset.isalpha() and offset != "Z"
+    return None if is_abbreviation else dt.time.fromisoformat(f"00:00{offset}").tzinfo
+
+
+@lru_cache(maxsize=50_000)
+def _day(text: str, order: str | None) -> dt.datetime | None:
+    year: str
+    month: str | int
+    if match := _YEAR_FIRST.fullmatch(text):
+        year, month, day = match.groups()
+    elif match := _YEAR_AND_MONTH.fullmatch(text):
+        year, month, day = match["a"] or match["d"], match["b"] or match["c"], "1"
+    elif match := _YEAR_LAST.fullmatch(text):
+        if match[2] == "." and len(match[4]) == 2 and len(text) < 8:
+            return None  # a version, such as 1.2.10
+        fields = dict(zip(order or "dmy", match.group(1, 3, 4), strict=True))
+        year, month, day = fields["y"], fields["m"], fields["d"]
+    else:
+        tokens = re.findall(r"\d+|[^\W\d_]+", _FILLER.sub(" ", fold(text)))
+        numbers = [token for token in tokens if token.isdecimal()]
+        names = [token for token in tokens if not token.isdecimal()]
+        if len(names) != 1 or names[0] not in _MONTHS:
+            return None
+        if len(numbers) == 1 and len(numbers[0]) == 4:
+            numbers.append("1")
+        if len(numbers) != 2 or max(map(len, numbers)) > 4:
+            return None
+        month = _MONTHS[names[0]]
+        year, day = numbers if len(numbers[0]) == 4 else numbers[::-1]
+    full_year = int(year) + (0 if len(year) > 2 else 2000 if int(year) < 69 else 1900)
+    return dt.datetime(full_year, int(month), int(day)) if full_year in _LIKELY_YEARS else None
+
+
+def date_order(values: Iterable[Any]) -> tuple[str | None, str | None]:
+    """The order of day and month that these values show, or else a value that leaves it open."""
+    votes = {"dmy": 0, "mdy": 0}
+    unsettled = None
+    for value in values:
+        match = _YEAR_LAST.match(value.strip()) if isinstance(value, str) else None
+        if match is None:
+            continue
+        first, second = int(match[1]), int(match[3])
+        if second > 12 >= first:
+            votes["mdy"] += 1
+        elif first > 12 >= second:
+            votes["dmy"] += 1
+        elif first != second and (unsettled is None or "." in unsettled):
+            unsettled = match[0]
+        if abs(votes["dmy"] - votes["mdy"]) >= 200:
+            break
+    for order, other in (("dmy", "mdy"), ("mdy", "dmy")):
+        if votes[order] > 10 * votes[other]:
+            return order, None
+    if unsettled and "." in unsettled and not votes["mdy"]:
+        return "dmy", None  # no country puts the month first between dots
+    return None, unsettled

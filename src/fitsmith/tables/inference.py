@@ -1,0 +1,291 @@
+"""Decide how each column is read."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitsmith.tables.cells import Cells, Distinct, distinct
+from fitsmith.tables.columns import KINDS, Boolean, Category, Column, Date, Ignored, Number, Text
+from fitsmith.tables.conventions import DATE_ORDERS, Conventions
+from fitsmith.tables.dates import PARTS, date_order, date_parts, local_clock, to_moment, zone_name
+from fitsmith.tables.numerals import decimal_mark, to_number
+from fitsmith.tables.words import (
+    BOOLEANS,
+    NO_VALUE,
+    are_booleans,
+    counted,
+    fold,
+    level_keys,
+    listing,
+    spell,
+)
+
+_SAMPLE = 200
+_MIN_READABLE = 0.9
+"""The share of filled rows that must be numbers, or dates, for the column to be."""
+_MIN_ID_ROWS = 20
+_MIN_PHRASES = 30
+_MARKS = {"point": ".", "comma": ","}
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr)$|^unnamed)|[a-z](Id|ID)$")
+_OPAQUE = re.compile(r"(?=.*\d)[\w\-:.#{}+=]+", re.ASCII)
+_PHRASE = re.compile(
+    r"[^\W\d_]\W*\s.*\w|\w.*\s\W*[^\W\d_]|[\u0e00-\u0e7f\u3040-\u9fff]{4}", re.DOTALL
+)
+
+
+def parse_type(spec: Any, name: str) -> tuple[str, str | None]:
+    """Split a type such as "date:dmy" into the kind and its option."""
+    kind, _, option = str(spec).partition(":")
+    if kind in KINDS and not option:
+        return kind, None
+    if kind == "number" and option in _MARKS:
+        return kind, _MARKS[option]
+    if kind == "date" and (option in DATE_ORDERS or "%" in option):
+        return kind, option
+    raise ValueError(
+        f"The type of column {name!r} must be one of {', '.join(KINDS)}, number:point, "
+        f"number:comma, date:dmy, date:mdy, date:ymd or date:FORMAT, not {spec!r}."
+    )
+
+
+class Inference:
+    """The reading of one table's columns, and what the user should be told about it."""
+
+    def __init__(self, table: list[Cells], stated: Conventions) -> None:
+        self.table = table
+        self.stated = stated
+        self.notices: list[str] = []
+
+    def column(self, name: str, cells: Cells, kind: str | None, option: str | None) -> Column:
+        if kind == "ignored":
+            return Ignored(name, "as asked")
+        if kind == "text":
+            return Text(name)
+        if kind == "category":
+            return self._category(name, distinct(cells))
+        if kind is not None:
+            return self._as_asked(name, cells, kind, option)
+        if isinstance(cells, np.ndarray):
+            return self._from_array(name, cells)
+        if isinstance(cells, pd.DatetimeIndex):
+            return self._date(name, cells)
+        return self._from_values(name, cells)
+
+    def _as_asked(self, name: str, cells: Cells, kind: str, option: str | None) -> Column:
+        if kind == "date":
+            return self._date(name, cells, option)
+        if kind == "number" and isinstance(cells, np.ndarray):
+            return Number(name, option or self.stated.decimal or ".")
+        cells = distinct(cells)
+        if kind == "number":
+            return self._number(name, cells, option)
+        self._has_strays(name, "boolean", cells, [BOOLEANS.get(_word(v)) for v in cells.values])
+        return Boolean(name)
+
+    def _from_array(self, name: str, array: np.ndarray) -> Column:
+        low, high = float(np.fmin.reduce(array)), float(np.fmax.reduce(array))
+        if math.isnan(low):
+            return Ignored(name, "empty")
+        if low == high and not np.isnan(array).any():
+            return Ignored(name, "constant")
+        if array.dtype.kind == "b":
+            return Boolean(name)
+        if low >= 1900_01_01 and high <= 2100_12_31 and _are_compact_dates(array):
+            return self._date(name, array)
+        if high - low + 1 >= len(array) >= _MIN_ID_ROWS and _is_row_id(name, array, high - low):
+            self.notices.append(
+                f"Column {name!r} looks like a row ID. It is used as a number; "
+                "ignore it unless the order of rows should count."
+            )
+        return Number(name, self.stated.decimal or ".")
+
+    def _from_values(self, name: str, cells: Distinct) -> Column:
+        counts = cells.counts()
+        step = -(-len(cells.values) // _SAMPLE)
+        sample = [
+            (value, count)
+            for value, count in zip(cells.values[::step], counts[::step].tolist(), strict=True)
+            if _word(value) not in NO_VALUE
+        ]
+        words = {_word(value) for value, _ in sample}
+        if step == 1 and len(words) < 2:
+            keys = set(level_keys([spell(value) for value in cells.values])[0])
+            if len(keys) == 1:
+                return Ignored(name, "constant" if keys.pop() else "empty")
+        if step == 1 and are_booleans(words) and not self._has_third_answer(cells):
+            return Boolean(name)
+        if sample and cells.order is None:
+            order = date_order(value for value, _ in sample)[0]
+            if _mostly(sample, lambda v: to_moment(v, order) or to_moment(v, "mdy")):
+                return self._date(name, cells)
+            if _mostly(sample, lambda value: to_number(value, ".")):
+                return self._from_numerals(name, cells)
+        return self._from_strings(name, cells, [spell(value) for value, _ in sample])
+
+    @staticmethod
+    def _has_third_answer(cells: Distinct) -> bool:
+        """Whether "unknown" and the like stand beside real gaps, and so mean something else."""
+        keys = set(level_keys([spell(value) for value in cells.values])[0])
+        return len(keys & NO_VALUE) > 1
+
+    def _from_numerals(self, name: str, cells: Distinct) -> Column:
+        """Digits that someone typed as text or as a category may be codes: read them both ways."""
+        repeats = 2 < len(cells.values) <= len(cells) / 4
+        if repeats or cells.declared:
+            filled = [value for value in cells.values if value is not None]
+            has_strays = any(to_number(value, ".") is None for value in filled)
+            are_digits = all(isinstance(value, str) and value.isdecimal() for value in filled)
+            is_padded = any(isinstance(v, str) and re.fullmatch(r"0\d+", v) for v in filled)
+            many_strays = has_strays and _n_stray_rows(cells) >= 10
+            if cells.declared or are_digits or is_padded or many_strays:
+                decimal = self._decimal(name, cells)
+                return replace(self._category(name, cells), also="number", decimal=decimal)
+        column = self._number(name, cells, None)
+        numbers = cells.spread([to_number(v, column.decimal) for v in cells.values], np.float64)
+        as_array = self._from_array(name, numbers)
+        return as_array if isinstance(as_array, Ignored) else column
+
+    def _from_strings(self, name: str, cells: Distinct, sample: list[str]) -> Column:
+        n_values = len(cells.values)
+        counts = cells.counts()
+        commonest = int(counts.argmax())
+        n_gaps = counts[commonest] if _word(cells.values[commonest]) in NO_VALUE else 0
+        uniqueness = n_values / max(len(cells) - n_gaps, 1)
+        has_phrases = sum(bool(_PHRASE.search(text)) for text in sample) > 0.3 * len(sample)
+        if n_values >= _MIN_ID_ROWS and uniqueness >= 0.8 and cells.order is None:
+            is_opaque = sum(bool(_OPAQUE.fullmatch(text)) for text in sample) > 0.9 * len(sample)
+            if is_opaque and uniqueness >= 0.99 and n_gaps < 0.01 * len(cells):
+                self.notices.append(f"Column {name!r} looks like a row ID and is ignored.")
+                return Ignored(name, "a different code in each row")
+            if not is_opaque:
+                return Text(name)
+        column = self._category(name, cells)
+        if column.also is None and has_phrases and len(column.levels) >= _MIN_PHRASES:
+            return replace(column, also="text")
+        return column
+
+    def _category(self, name: str, cells: Distinct) -> Category:
+        keys, keeps_case = level_keys([spell(value) for value in cells.values])
+        if keeps_case:
+            self.notices.append(
+                f"Column {name!r} has short codes that differ only in letter case. "
+                "They are kept apart."
+            )
+        totals: Counter[str] = Counter()
+        for key, count in zip(keys, cells.counts().tolist(), strict=True):
+            totals[key] += count
+        levels = sorted(sorted(totals), key=totals.__getitem__, reverse=True)
+        if cells.order is None:
+            return Category(name, levels)
+        return Category(name, levels, "rank", [_word(level) for level in cells.order])
+
+    def _number(self, name: str, cells: Distinct, decimal: str | None) -> Number:
+        decimal = decimal or self._decimal(name, cells)
+        numbers = [to_number(value, decimal) for value in cells.values]
+        return Number(name, decimal, self._has_strays(name, "number", cells, numbers))
+
+    def _decimal(self, name: str, cells: Distinct) -> str:
+        shown, unsettled = decimal_mark(cells.values)
+        mark = shown or self.stated.decimal
+        if unsettled and not mark:
+            mark = self._shown_elsewhere(decimal_mark)
+        if unsettled and not mark and "," in unsettled:
+            self.notices.append(
+                f"Column {name!r}: the comma in {unsettled!r} is read as a thousands mark. "
+                "If it is a decimal comma, give the column the type number:comma."
+            )
+        return mark or "."
+
+    def _date(self, name: str, cells: Cells, order: str | None = None) -> Column:
+        strays = False
+        if isinstance(cells, pd.DatetimeIndex):
+            zone = zone_name(cells.dropna()[:1])
+            clock = local_clock(cells, zone)
+        else:
+            cells = distinct(cells)
+            order = order or self._date_order(name, cells)
+            moments = [to_moment(value, order) for value in cells.values]
+            strays = self._has_strays(name, "date", cells, moments)
+            zone = zone_name(moments)
+            clock = local_clock(moments, zone)
+        filled = clock[~np.isnat(clock)]
+        if len(filled) == 0:
+            return Ignored(name, "empty")
+        values = date_parts(filled, PARTS)
+        parts = [part for part, value in zip(PARTS, values, strict=True) if np.ptp(value) > 0]
+        if not parts and len(filled) == len(clock):
+            return Ignored(name, "constant")
+        return Date(name, parts or ["time"], order, zone, strays)
+
+    def _date_order(self, name: str, cells: Distinct) -> str | None:
+        shown, unsettled = date_order(cells.values)
+        if self.stated.date_order == "ymd":
+            return "ymd"
+        order = shown or self.stated.date_order
+        if unsettled and not order and not (order := self._shown_elsewhere(date_order)):
+            raise ValueError(
+                f"Column {name!r} holds dates such as {unsettled!r}, and its values do not settle "
+                "whether the day or the month comes first. Give --date-order dmy or mdy, or in "
+                f"Python column_types={{{name!r}: 'date:dmy'}} or 'date:mdy'."
+            )
+        return order
+
+    def _shown_elsewhere(self, evidence: Any) -> str | None:
+        """The convention of the table's other columns, if they agree."""
+        columns = (cells for cells in self.table if isinstance(cells, Distinct))
+        shown = {evidence(cells.values[:_SAMPLE])[0] for cells in columns} - {None}
+        return shown.pop() if len(shown) == 1 else None
+
+    def _has_strays(self, name: str, kind: str, cells: Distinct, parsed: list[Any]) -> bool:
+        unread = [position for position, result in enumerate(parsed) if result is None]
+        strays = [position for position in unread if _word(cells.values[position]) not in NO_VALUE]
+        if not strays:
+            return False
+        examples = listing([cells.values[position] for position in strays])
+        n_rows = int(cells.counts()[strays].sum())
+        if n_rows > len(cells) / 2:
+            raise ValueError(f"Column {name!r} cannot be read as a {kind}: it holds {examples}.")
+        self.notices.append(
+            f"Column {name!r} is read as a {kind}, so {examples} "
+            f"(in {counted(n_rows, 'row')}) will count as missing."
+        )
+        return True
+
+
+def _word(value: Any) -> str:
+    text = spell(value)
+    return fold(text) if len(text) < 100 else text
+
+
+def _mostly(sample: list[tuple[Any, int]], parse: Any) -> bool:
+    """Whether nearly all rows, and at least half of the values, can be parsed."""
+    misses = []
+    for value, count in sample:
+        if parse(value) is None:
+            misses.append(count)
+            if 2 * len(misses) > len(sample):
+                return False
+    return sum(misses) <= (1 - _MIN_READABLE) * sum(count for _, count in sample)
+
+
+def _n_stray_rows(cells: Distinct) -> int:
+    return int(cells.counts()[[to_number(value, ".") is None for value in cells.values]].sum())
+
+
+def _are_compact_dates(array: np.ndarray) -> bool:
+    """Whether every value is a date such as 20240131."""
+    return all(value is None or to_moment(value, None) for value in distinct(array).values)
+
+
+def _is_row_id(name: str, array: np.ndarray, span: float) -> bool:
+    if span > 4 * len(array) and not _ID_NAME.search(name):
+        return False
+    return all(
+        np.array_equal(part, np.round(part)) and len(pd.unique(part)) == len(part)
+        for part in (array[:_SAMPLE], array)
+    )

@@ -1,0 +1,144 @@
+"""Whatever users pass as X, behind one small interface."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from fitsmith.tables.cells import Cells, Distinct, is_null, to_cells
+from fitsmith.tables.conventions import Conventions
+
+# Up to this many rows, one conversion of a whole frame costs less than a look at each column.
+_FEW_ROWS = 8
+_ONLY_ROW = np.zeros(1, dtype=np.intp)
+
+
+class Input:
+    """The shape, the column names and the columns of X."""
+
+    def __init__(self, X: Any) -> None:
+        self.data = data = _standardise(X)
+        self.n_rows, self.n_columns = data.shape
+        self.is_sparse = sparse.issparse(data)
+        self.conventions = Conventions.of(data)
+        self.names = _names(data)
+        for size, unit in ((self.n_rows, "sample(s)"), (self.n_columns, "feature(s)")):
+            if size == 0:
+                raise ValueError(
+                    f"X is empty: it has 0 {unit} (shape={tuple(data.shape)}) "
+                    "while a minimum of 1 is required."
+                )
+
+    def columns(self) -> list[Any]:
+        """Every column, in a form that `cells` takes."""
+        data = self.data.toarray() if self.is_sparse else self.data
+        if isinstance(data, np.ndarray):
+            return list(data.T)
+        if isinstance(data, pd.DataFrame):
+            return [column for _, column in data.items()]
+        return data.columns if isinstance(data, pa.Table) else data.get_columns()
+
+    def columns_to_read(self) -> list[Any]:
+        """Like `columns`, but quick for a few rows, at the price of the columns' declared types."""
+        if self.n_rows > _FEW_ROWS or not isinstance(self.data, pd.DataFrame):
+            return self.columns()
+        codes = _ONLY_ROW if self.n_rows == 1 else np.arange(self.n_rows)
+        return [
+            Distinct(codes, [None if is_null(value) else value for value in column])
+            for column in self.data.to_numpy(dtype=object).T.tolist()
+        ]
+
+    @staticmethod
+    def cells(column: Any) -> Cells:
+        return column if isinstance(column, Distinct) else to_cells(column)
+
+
+def take_rows(X: Any, rows: Any) -> Any:
+    """The rows of a table, or of a single column, at these positions (or a mask, or a slice)."""
+    X = _collect(X)
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return X.iloc[rows if isinstance(rows, slice) else np.asarray(rows)]
+    if sparse.issparse(X):
+        return X.tocsr()[rows]
+    if isinstance(X, Mapping):
+        return {name: take_rows(column, rows) for name, column in X.items()}
+    if not hasattr(X, "__len__"):
+        X = np.asarray(X)
+    positions = np.arange(len(X))[rows]
+    if isinstance(X, list | tuple):
+        return [X[position] for position in positions]
+    if is_arrow(X):
+        return X.take(positions)
+    return X[positions]
+
+
+def is_polars(data: Any) -> bool:
+    return type(data).__module__.startswith("polars.")
+
+
+def is_arrow(data: Any) -> bool:
+    return isinstance(data, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray)
+
+
+def _collect(X: Any) -> Any:
+    return X.collect() if is_polars(X) and hasattr(X, "collect") else X
+
+
+def _standardise(X: Any) -> Any:
+    """A pandas, polars or Arrow table, a 2-D array or a sparse matrix."""
+    if isinstance(X, pd.DataFrame | pa.Table):
+        return X
+    if X is None or isinstance(X, str | os.PathLike):
+        raise ValueError(
+            f"X must be a table, such as a DataFrame or a 2-D array, but it is {X!r}. "
+            "fitsmith.read_table reads a file."
+        )
+    X = _collect(X)
+    if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
+        return pd.DataFrame(X)
+    if isinstance(X, pa.RecordBatch):
+        return pa.Table.from_batches([X])
+    if isinstance(X, list | tuple):
+        X = _from_rows(X)
+    elif not (sparse.issparse(X) or is_polars(X) or isinstance(X, np.ma.MaskedArray)):
+        X = np.asarray(X)
+    if isinstance(X, np.ndarray) and X.dtype.names:
+        return pd.DataFrame(X)
+    if len(X.shape) != 2:
+        raise ValueError(
+            f"X must have rows and columns, but its shape is {X.shape}. Reshape your data with "
+            "X.reshape(-1, 1) or series.to_frame() for one column, or X.reshape(1, -1) for one row."
+        )
+    return X
+
+
+def _from_rows(rows: list[Any] | tuple[Any, ...]) -> np.ndarray:
+    widths = {len(row) for row in rows if isinstance(row, list | tuple | np.ndarray)}
+    if len(widths) > 1:
+        raise ValueError(f"The rows of X must be equally long, but have {sorted(widths)} values.")
+    return from_list(rows)
+
+
+def from_list(values: list[Any] | tuple[Any, ...]) -> np.ndarray:
+    """An array in which numbers that stand beside strings stay numbers."""
+    array = np.asarray(values)
+    return np.array(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _names(data: Any) -> list[str] | None:
+    if isinstance(data, pa.Table):
+        return data.column_names
+    if is_polars(data):
+        return data.columns
+    if not isinstance(data, pd.DataFrame):
+        return None
+    labels = data.columns.tolist()
+    return None if labels == list(range(len(labels))) else [name_of(label) for label in labels]
+
+
+def name_of(label: Any) -> str:
+    return " / ".join(map(str, label)) if isinstance(label, tuple) else str(label)

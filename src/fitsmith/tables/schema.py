@@ -1,0 +1,212 @@
+"""How a table's columns are read: decided once, at fitting, and kept with the model."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fitsmith.tables.cells import Cells
+from fitsmith.tables.columns import Blocks, Category, Column, Ignored, Number, column_from_json
+from fitsmith.tables.conventions import Conventions
+from fitsmith.tables.inference import Inference, parse_type
+from fitsmith.tables.inputs import Input, name_of
+from fitsmith.tables.table import Table
+from fitsmith.tables.words import find_column, listing, nearest_hint, require_column
+
+MAX_COLUMNS = 100_000
+MAX_SPARSE_COLUMNS = 2**24
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: list[Column]
+    """One for each input column, or none for a sparse matrix."""
+    n_columns: int
+    named: bool = False
+    conventions: Conventions = field(default_factory=Conventions)
+    notices: list[str] = field(default_factory=list)
+
+    @classmethod
+    def infer(cls, X: Any, column_types: Mapping[Any, str] | None = None) -> "Schema":
+        """Decide how to read X. `column_types` maps names or positions to types of your choice."""
+        source = Input(X)
+        check_width(source.n_columns, MAX_SPARSE_COLUMNS if source.is_sparse else MAX_COLUMNS)
+        if source.is_sparse:
+            if column_types:
+                raise ValueError("column_types cannot be used on a sparse matrix: it is numbers.")
+            return cls([], source.n_columns)
+        names = source.names or [f"x{position}" for position in range(source.n_columns)]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(
+                f"More than one column is named {listing(repeated)}. Rename or drop the duplicates."
+            )
+        types = _types_by_position(column_types, names)
+        table: list[Cells] = []
+        for position, (name, column) in enumerate(zip(names, source.columns(), strict=True)):
+            is_ignored = position in types and types[position][0] == "ignored"
+            with _blaming(name):
+                table.append(np.empty(0) if is_ignored else source.cells(column))
+        inference = Inference(table, source.conventions)
+        columns = [
+            inference.column(name, table[position], *types.get(position, (None, None)))
+            for position, name in enumerate(names)
+        ]
+        named = source.names is not None
+        return cls(columns, len(columns), named, source.conventions, inference.notices)
+
+    def read(self, X: Any, owner: str = "fitsmith") -> Table:
+        """Turn X into arrays. `owner` is the name under which a wrong width is reported."""
+        source, blocks, matrix = Input(X), Blocks(), None
+        positions = self._positions(source, owner)
+        if self.columns:
+            columns = source.columns_to_read()
+            for column, position in positions:
+                column.read(source.cells(columns[position]), blocks, source.conventions)
+        else:
+            matrix = _to_sparse(source)
+        return Table(
+            _stack(blocks.numbers, source.n_rows, np.float64),
+            _stack(blocks.categories, source.n_rows, np.int32),
+            tuple(len(column.levels) for column in self.columns if isinstance(column, Category)),
+            _stack(blocks.texts, source.n_rows, object),
+            matrix,
+        )
+
+    def _positions(self, source: Input, owner: str) -> list[tuple[Column, int]]:
+        """Where each column that matters stands in the new data."""
+        used = [(c, i) for i, c in enumerate(self.columns) if not isinstance(c, Ignored)]
+        names = source.names
+        if names is None or not self.named:
+            if source.n_columns != self.n_columns:
+                raise ValueError(
+                    f"X has {source.n_columns} features, but {owner} is expecting "
+                    f"{self.n_columns} features as input."
+                )
+            if names and set(names) == set(map(str, range(self.n_columns))):
+                return [(column, names.index(str(position))) for column, position in used]
+            return used
+        if names == self.names:
+            return used
+        found = [(column, position) for column, position in self.locate(names) if position >= 0]
+        if len(found) < len(used):
+            present = {column.name for column, _ in found}
+            missing = [column.name for column, _ in used if column.name not in present]
+            hint = nearest_hint(missing[0], set(names).difference(self.names or []))
+            raise ValueError(
+                f"The data lacks columns that the model was fitted on: {listing(missing, 8)}.{hint}"
+            )
+        return found
+
+    def locate(self, names: list[str]) -> list[tuple[Column, int]]:
+        """Each column that is not ignored, with its position in `names` or else -1."""
+        counts = Counter(names)
+        exact = {name: position for position, name in enumerate(names) if counts[name] == 1}
+        fitted = {column.name for column in self.columns}
+        # A name that is exactly one fitted column's is never a misspelling of another's.
+        spare = [p for p, name in enumerate(names) if name not in fitted or counts[name] > 1]
+        spare_names = [names[position] for position in spare]
+
+        def position(name: str) -> int:
+            if name in exact:
+                return exact[name]
+            among_spare = find_column(name, spare_names)
+            return -1 if among_spare is None else spare[among_spare]
+
+        return [(c, position(c.name)) for c in self.columns if not isinstance(c, Ignored)]
+
+    @property
+    def names(self) -> list[str] | None:
+        return [column.name for column in self.columns] if self.named else None
+
+    @property
+    def number_sources(self) -> list[str]:
+        """The name of the input column behind each column of `Table.numbers`."""
+        return [column.name for column in self.columns for _ in range(column.n_numbers)]
+
+    @property
+    def category_sources(self) -> list[str]:
+        """The name of the input column behind each column of `Table.categories`."""
+        return [column.name for column in self.columns if isinstance(column, Category)]
+
+    def describe(self) -> list[tuple[str, str, str]]:
+        """A row of (column, kind, detail) for each input column."""
+        if not self.columns:
+            return [(f"x0 to x{self.n_columns - 1}", Number.kind, "sparse")]
+        return [(column.name, column.kind, column.detail()) for column in self.columns]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "version": _VERSION,
+            "n_columns": self.n_columns,
+            "named": self.named,
+            "conventions": self.conventions.to_json(),
+            "notices": self.notices,
+            "columns": [column.to_json() for column in self.columns],
+        }
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Schema":
+        if record["version"] > _VERSION:
+            raise ValueError("This schema was saved by a newer fitsmith. Upgrade to read it.")
+        return cls(
+            [column_from_json(column) for column in record["columns"]],
+            record["n_columns"],
+            record["named"],
+            Conventions(**record["conventions"]),
+            record["notices"],
+        )
+
+
+def check_width(n_columns: int, limit: int = MAX_COLUMNS) -> None:
+    if n_columns > limit:
+        raise ValueError(
+            f"The table has {n_columns:,} columns, and the limit is {limit:,}. "
+            "Check that rows and columns are not swapped, or select fewer columns."
+        )
+
+
+def _types_by_position(column_types: Any, names: list[str]) -> dict[int, tuple[str, str | None]]:
+    if column_types is None:
+        return {}
+    if not isinstance(column_types, Mapping):
+        raise ValueError(
+            f"column_types must be a dict such as {{'zip': 'category'}}, not {column_types!r}."
+        )
+    types = {}
+    for key, spec in column_types.items():
+        is_position = isinstance(key, Integral) and str(key) not in names
+        if is_position and not 0 <= key < len(names):
+            raise ValueError(f"column_types has position {key}, but X has {len(names)} columns.")
+        position = int(key) if is_position else require_column(name_of(key), names, "column_types")
+        types[position] = parse_type(spec, names[position])
+    return types
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"Column {name!r}: {error}") from error
+
+
+def _to_sparse(source: Input) -> csr_array:
+    data = source.data if source.is_sparse else np.asarray(source.data, dtype=np.float64)
+    if data.dtype.kind == "c":
+        raise ValueError("Complex data not supported in a sparse matrix.")
+    matrix = csr_array(data, dtype=np.float64, copy=True)
+    matrix.sum_duplicates()
+    if max(matrix.nnz, *matrix.shape) < 2**31:  # most learners take no 64-bit indices
+        matrix.indices = matrix.indices.astype(np.int32, copy=False)
+        matrix.indptr = matrix.indptr.astype(np.int32, copy=False)
+    return matrix
+
+
+def _stack(columns: list[np.ndarray], n_rows: int, dtype: Any) -> np.ndarray:
+    return np.array(columns, dtype=dtype).reshape(len(columns), n_rows).T
