@@ -1,0 +1,184 @@
+"""Schedules that give small budgets to many configs and large ones to the best.
+
+Successive halving is from Jamieson and Talwalkar (2016), Hyperband from Li et al. (2018), and
+asynchronous halving from Li et al. (2020). A schedule's state follows from the trials alone, so a
+resumed study, or several processes on one file, agree on it.
+"""
+
+import math
+from bisect import bisect_left, insort
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple
+
+from fitsmith.study.trial import Trial
+
+MAX_RUNGS = 64
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """Budgets that grow by a factor of `eta` up to `max_budget`; integers if both bounds are."""
+
+    min_budget: float
+    max_budget: float
+    eta: float = 3
+    name: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        numbers = (self.min_budget, self.max_budget, self.eta)
+        if not all(isinstance(n, Real) and math.isfinite(n) for n in numbers):
+            raise ValueError(f"min_budget, max_budget and eta must be numbers, got {self}")
+        if not 0 < self.min_budget <= self.max_budget or self.eta <= 1:
+            raise ValueError(f"0 < min_budget <= max_budget and eta > 1 must hold, got {self}")
+        if self._steps() >= MAX_RUNGS:
+            raise ValueError(f"at most {MAX_RUNGS} budgets are allowed: raise eta in {self}")
+
+    def _steps(self) -> int:
+        return math.floor(math.log(self.max_budget / self.min_budget, self.eta) + 1e-9)
+
+    @property
+    def budgets(self) -> list[float]:
+        exact = (self.max_budget / self.eta**k for k in range(self._steps() + 1))
+        whole = isinstance(self.min_budget, Integral) and isinstance(self.max_budget, Integral)
+        return sorted({round(budget) if whole else float(budget) for budget in exact})
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, "budgets": self.budgets, "eta": float(self.eta)}
+
+    def bracket(self, number: int) -> "Bracket":
+        budgets = self.budgets
+        return Bracket(budgets, self.eta, math.ceil(self.eta ** (len(budgets) - 1)))
+
+
+class SuccessiveHalving(Fidelity):
+    """Rounds in which a batch of configs is scored and its best 1/eta go on to the next budget."""
+
+    name = "halving"
+
+
+class Hyperband(Fidelity):
+    """Successive halving from each budget in turn. With the `etpe` optimiser, this is BOHB."""
+
+    name = "hyperband"
+
+    def bracket(self, number: int) -> "Bracket":
+        every = self.budgets
+        budgets = every[number % len(every) :]
+        size = math.ceil(len(every) * self.eta ** (len(budgets) - 1) / len(budgets))
+        return Bracket(budgets, self.eta, size)
+
+
+class AsyncHalving(Fidelity):
+    """Promotes a config as soon as it is in the best 1/eta of its budget's results so far."""
+
+    name = "asha"
+
+    def bracket(self, number: int) -> "Bracket":
+        return AsyncBracket(self.budgets, self.eta, math.inf)
+
+
+FIDELITIES = {kind.name: kind for kind in (SuccessiveHalving, Hyperband, AsyncHalving)}
+
+
+class _Rung:
+    """The trials of one bracket at one budget. Results are sorted pairs of loss and number."""
+
+    def __init__(self) -> None:
+        self.started = self.finished = 0
+        self.results: list[tuple[float, int]] = []
+        self.unpromoted: list[tuple[float, int]] = []
+
+
+class Bracket:
+    """Up to `size` configs. A budget's winners are promoted when all its results are in."""
+
+    def __init__(self, budgets: list[float], eta: float, size: float) -> None:
+        self.budgets, self.eta, self.size = budgets, eta, size
+        self.rungs = [_Rung() for _ in budgets]
+
+    @property
+    def full(self) -> bool:
+        return self.rungs[0].started >= self.size
+
+    @property
+    def waiting(self) -> bool:
+        return any(rung.finished < rung.started for rung in self.rungs)
+
+    def due(self, last_call: bool) -> int | None:
+        """The rung whose best unpromoted trial should go on now."""
+        if not (self.full or last_call):
+            return None
+        for index, rung in enumerate(self.rungs[:-1]):
+            if rung.finished < rung.started:
+                return None
+            if self._has_winner(rung, at_least=1):
+                return index
+        return None
+
+    def _has_winner(self, rung: _Rung, at_least: int) -> bool:
+        places = max(at_least, math.floor(rung.finished / self.eta + 1e-9))
+        return bool(rung.unpromoted) and bisect_left(rung.results, rung.unpromoted[0]) < places
+
+
+class AsyncBracket(Bracket):
+    def due(self, last_call: bool) -> int | None:
+        for index in reversed(range(len(self.rungs) - 1)):
+            if self._has_winner(self.rungs[index], at_least=0):
+                return index
+        return super().due(last_call)  # at the end, the leader still reaches the full budget
+
+
+class Slot(NamedTuple):
+    """A place in the schedule: for a new config, or for that of the trial `parent`."""
+
+    budget: float | None = None
+    bracket: int | None = None
+    parent: int | None = None
+
+
+class Schedule:
+    """Opens a new bracket rather than leave a worker idle."""
+
+    def __init__(self, fidelity: Fidelity) -> None:
+        self._fidelity = fidelity
+        self._brackets = [fidelity.bracket(0)]
+        self._active: dict[int, Bracket] = {}
+
+    def vacancy(self) -> Slot:
+        """Where the next new config starts."""
+        if self._brackets[-1].full:
+            self._brackets.append(self._fidelity.bracket(len(self._brackets)))
+        return Slot(self._brackets[-1].budgets[0], len(self._brackets) - 1)
+
+    def promotion(self, last_call: bool) -> Slot | None:
+        """`last_call` says that no new config will come, so brackets go on with what they have."""
+        for number, bracket in list(self._active.items()):
+            if (index := bracket.due(last_call)) is not None:
+                _, parent = bracket.rungs[index].unpromoted[0]
+                return Slot(bracket.budgets[index + 1], number, parent)
+            if bracket.full and not bracket.waiting:
+                del self._active[number]
+        return None
+
+    def started(self, trial: Trial) -> None:
+        if trial.bracket is None or trial.budget is None:
+            return
+        while len(self._brackets) <= trial.bracket:
+            self._brackets.append(self._fidelity.bracket(len(self._brackets)))
+        bracket = self._active[trial.bracket] = self._brackets[trial.bracket]
+        index = bracket.budgets.index(trial.budget)
+        bracket.rungs[index].started += 1
+        if trial.parent is not None:
+            below = bracket.rungs[index - 1].unpromoted
+            del below[next(i for i, (_, number) in enumerate(below) if number == trial.parent)]
+
+    def finished(self, trial: Trial, loss: float) -> None:
+        if trial.bracket is None or trial.budget is None:
+            return
+        bracket = self._brackets[trial.bracket]
+        rung = bracket.rungs[bracket.budgets.index(trial.budget)]
+        rung.finished += 1
+        if not math.isnan(loss):
+            insort(rung.results, (loss, trial.number))
+            insort(rung.unpromoted, (loss, trial.number))

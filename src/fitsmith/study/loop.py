@@ -1,0 +1,143 @@
+"""Keeps workers supplied with a study's trials until a limit is reached."""
+
+import inspect
+import math
+import operator
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from numbers import Integral, Real
+from typing import Any
+
+from fitsmith.space import Space
+from fitsmith.study.ledger import Ledger
+from fitsmith.study.progress import Progress
+from fitsmith.study.trial import Trial, read_result
+from fitsmith.workers import Workers
+
+_TICK = 1.0  # seconds between looks at the progress bar, a stop request and other processes' work
+
+
+class TrialsFailed(RuntimeError):
+    """No trial of the study has worked."""
+
+    @classmethod
+    def of(cls, failed: list[Trial]) -> "TrialsFailed":
+        shown = next((trial for trial in failed if trial.traceback), failed[0])
+        count = "The only trial" if len(failed) == 1 else f"All {len(failed)} trials"
+        lines = [f"{count} failed. Trial {shown.number} ended with: {shown.error}"]
+        lines += [f"Its config was {shown.config}", shown.traceback or ""]
+        return cls("\n".join(lines).rstrip())
+
+
+class Objective:
+    """The user's function as a worker holds it. Only the loss and its extras travel back."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"the objective must be a function of a config, got {function!r}")
+        self._function = function
+        self._budget_by_name = False
+        with suppress(ValueError):  # compiled functions may have no signature
+            self._budget_by_name = "budget" in inspect.signature(function).parameters
+
+    def __call__(self, config: dict[str, Any], budget: float | None) -> tuple[float, dict | None]:
+        if budget is None:
+            return read_result(self._function(config))
+        if self._budget_by_name:
+            return read_result(self._function(config, budget=budget))
+        return read_result(self._function(config, budget))
+
+
+def limit(name: str, value: Any, whole: bool = False) -> float:
+    """A checked limit, infinite for None."""
+    if value is None:
+        return math.inf
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and value > 0):
+        kind = "a positive integer" if whole else "a positive number of seconds"
+        raise ValueError(f"{name} must be {kind} or None, got {value!r}")
+    return value
+
+
+class Loop:
+    """One run of a study. `stop_reason` may be set from outside to end it."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        space: Space,
+        n_trials: int | None,
+        timeout: float | None,
+        trial_timeout: float | None,
+        max_initial_failures: int | None,
+    ) -> None:
+        self.stop_reason: str | None = None
+        self.max_configs = limit("n_trials", n_trials, whole=True)
+        self.timeout = limit("timeout", timeout)
+        limit("trial_timeout", trial_timeout)
+        self._patience = limit("max_initial_failures", max_initial_failures, whole=True)
+        self._ledger, self._space, self._trial_timeout = ledger, space, trial_timeout
+        self._deadline = time.monotonic() + self.timeout
+        self._running: set[int] = set()
+
+    def run(self, workers: Workers, progress: Progress, notify: Callable[[Trial], None]) -> str:
+        """Returns why it ended."""
+        try:
+            with workers:
+                while not self.stop_reason:
+                    self._step(workers, progress, notify)
+        except KeyboardInterrupt:
+            if self._ledger.best is None:
+                raise
+            self.stop_reason = "interrupted"
+        finally:
+            for number in self._running:
+                self._ledger.hand_back(number, "running")
+            self._ledger.rest()
+            progress.close()
+        if self._hopeless(ended=True):
+            self._give_up()
+        return self.stop_reason
+
+    def _step(self, workers: Workers, progress: Progress, notify: Callable[[Trial], None]) -> None:
+        ledger = self._ledger
+        while workers.idle and time.monotonic() < self._deadline:
+            if (trial := ledger.start(self.max_configs)) is None:
+                if not self._running:
+                    self.stop_reason = (
+                        "n_trials" if ledger.configs >= self.max_configs else "exhausted"
+                    )
+                    return
+                break
+            self._running.add(trial.number)
+            config = self._space.decode(trial.point)  # a copy, which the objective may change
+            job = operator.call, config, trial.budget
+            workers.submit(trial.number, *job, time_limit=self._trial_timeout)
+        finished = []
+        for outcome in workers.collect(min(_TICK, self._deadline - time.monotonic())):
+            finished.append(ledger.finish(outcome.key, outcome, ran_here=True))
+            self._running.remove(outcome.key)
+        progress.update()
+        for trial in finished:
+            notify(trial)
+        if self._hopeless(ended=False):
+            self.stop_reason = "failed"
+        elif time.monotonic() >= self._deadline:
+            self.stop_reason = self.stop_reason or "timeout"
+
+    def _hopeless(self, ended: bool) -> bool:
+        ledger = self._ledger
+        if ledger.best or math.isinf(self._patience) or not ledger.trials:
+            return False
+        # The first to start, not the first to end: failures tend to be quicker than successes.
+        first = ledger.trials[: int(self._patience)]
+        return (ended or len(first) == self._patience) and all(t.state == "failed" for t in first)
+
+    def _give_up(self) -> None:
+        """The fault is the objective's, so its configs get another turn once it is mended."""
+        failed = [trial for trial in self._ledger.trials if trial.state == "failed"]
+        error = TrialsFailed.of(failed)
+        for trial in failed:
+            self._ledger.hand_back(trial.number, "failed")
+        raise error

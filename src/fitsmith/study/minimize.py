@@ -1,0 +1,59 @@
+"""A whole search in one call."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from fitsmith.space import SpaceSpec
+from fitsmith.study.fidelity import Fidelity
+from fitsmith.study.study import Callback, Config, FilePath, OptimizerSpec, Study
+
+
+def fmin(
+    objective: Callable[..., Any],
+    space: SpaceSpec,
+    optimizer: OptimizerSpec = "auto",
+    n_trials: int | None = 100,
+    timeout: float | None = None,
+    n_jobs: int | None = 1,
+    seed: int | None = 0,
+    storage: FilePath | None = None,
+    verbose: bool = True,
+    *,
+    maximize: bool = False,
+    noisy: bool = False,
+    fidelity: Fidelity | None = None,
+    initial_configs: Iterable[Config] | None = None,
+    warm_start: Study | FilePath | None = None,
+    optimizer_options: Mapping[str, Any] | None = None,
+    trial_timeout: float | None = None,
+    isolate: bool = False,
+    callbacks: Callback | Iterable[Callback] | None = None,
+    max_initial_failures: int | None = 10,
+) -> Study:
+    """Search `space` for the config with the lowest `objective(config)`.
+
+    This is `Study(...).run(...)`, which describe the arguments.
+    """
+    study = Study(
+        space,
+        optimizer,
+        seed,
+        storage,
+        maximize=maximize,
+        noisy=noisy,
+        fidelity=fidelity,
+        initial_configs=initial_configs,
+        warm_start=warm_start,
+        optimizer_options=optimizer_options,
+    )
+    return study.run(
+        objective,
+        n_trials,
+        timeout,
+        n_jobs,
+        verbose,
+        trial_timeout=trial_timeout,
+        isolate=isolate,
+        callbacks=callbacks,
+        max_initial_failures=max_initial_failures,
+    )

@@ -1,0 +1,101 @@
+"""What to try next: a promotion, a starting point, or the optimiser's choice."""
+
+import math
+from collections import deque
+from collections.abc import Iterable
+
+import numpy as np
+
+from fitsmith.optimizers import Optimizer
+from fitsmith.study.codec import Codec
+from fitsmith.study.fidelity import Fidelity, Schedule, Slot
+from fitsmith.study.trial import Trial
+
+_RESCORED = 5  # how many of an earlier study's best configs are tried first
+_NO_SLOT = Slot()
+
+Prior = list[tuple[np.ndarray, float]]
+
+
+def select_prior(results: list[tuple[dict, float, float | None]], codec: Codec) -> Prior:
+    """An earlier study's points that fit this space, best first, on the largest budget they saw."""
+    by_budget: dict[float, dict[bytes, tuple[np.ndarray, float]]] = {}
+    for stored, loss, budget in sorted(results, key=lambda result: result[1]):
+        try:
+            point = codec.load(stored)
+        except ValueError:
+            continue
+        by_budget.setdefault(budget or 0, {}).setdefault(_key(point), (point, loss))
+    if not by_budget:
+        raise ValueError(
+            f"warm_start has {len(results)} complete trials, and none of them fits this space"
+        )
+    return list(by_budget[max(by_budget)].values())
+
+
+class Proposer:
+    """Learns only through `started` and `finished`, so replaying the trials rebuilds it."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        fidelity: Fidelity | None,
+        starts: Iterable[np.ndarray],
+        prior: Prior,
+    ) -> None:
+        self.optimizer = optimizer
+        self.starts = deque([*starts, *(point for point, _ in prior[:_RESCORED])])
+        self._schedule = Schedule(fidelity) if fidelity else None
+        self._untold = {_key(point): (point, loss) for point, loss in prior}
+        # Once told, these are closed to the optimiser, though this study has not scored them.
+        self._leftovers = deque(point for point, _ in prior[_RESCORED:])
+        self._tried: set[bytes] = set()
+        self._asked: np.ndarray | None = None
+        self._points: list[np.ndarray] = []
+
+    def propose(self, new_allowed: bool) -> tuple[np.ndarray, Slot] | None:
+        schedule = self._schedule
+        slot = schedule.promotion(last_call=False) if schedule else None
+        if slot is None and new_allowed and (point := self._new_point()) is not None:
+            return point, schedule.vacancy() if schedule else _NO_SLOT
+        if slot is None and schedule:
+            slot = schedule.promotion(last_call=True)
+        return None if slot is None or slot.parent is None else (self._points[slot.parent], slot)
+
+    def started(self, trial: Trial) -> None:
+        self._points.append(trial.point)
+        self._tried.add(_key(trial.point))
+        if trial.point is not self._asked and not trial.finished:
+            self.optimizer.reserve(trial.point)
+        if self._schedule:
+            self._schedule.started(trial)
+
+    def finished(self, trial: Trial, loss: float) -> None:
+        self._asked = None
+        self.optimizer.tell(trial.point, loss, trial.budget)
+        if self._schedule:
+            self._schedule.finished(trial, loss)
+        if self._untold and not math.isnan(loss) and _key(trial.point) in self._untold:
+            # The objective may have changed, so the old losses are moved to meet the new one.
+            shift = loss - self._untold[_key(trial.point)][1]
+            for key, (point, old_loss) in self._untold.items():
+                if key not in self._tried:
+                    self.optimizer.tell(point, old_loss + shift, trial.budget)
+            self._untold = {}
+
+    def _new_point(self) -> np.ndarray | None:
+        if (point := self._untried(self.starts)) is not None:
+            return point
+        self._asked = self.optimizer.ask()
+        return self._untried(self._leftovers) if self._asked is None else self._asked
+
+    def _untried(self, queue: deque[np.ndarray]) -> np.ndarray | None:
+        while queue:
+            if _key(point := queue.popleft()) not in self._tried:
+                return point
+        return None
+
+
+def _key(point: np.ndarray) -> bytes:
+    """Equal for equal points, whatever the sign of their zeros and NaNs."""
+    return np.fmin(point + 0.0, np.inf).tobytes()

@@ -1,0 +1,194 @@
+"""A study in a SQLite file. docs/studies.md describes the format."""
+
+import json
+import math
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from fitsmith.space import Space
+from fitsmith.study.codec import Codec
+from fitsmith.study.owners import Owners
+from fitsmith.study.trial import Trial
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"fsmS")
+_PATIENCE = 600.0  # seconds to wait for a file that another process has locked
+_SCHEMA = (
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    """CREATE TABLE trials (
+        number INTEGER PRIMARY KEY, revision INTEGER NOT NULL UNIQUE, config TEXT NOT NULL,
+        info TEXT, state TEXT NOT NULL, loss REAL, budget, error TEXT, traceback TEXT,
+        start REAL NOT NULL, end REAL, worker INTEGER, bracket INTEGER, parent INTEGER,
+        owner TEXT, crashes INTEGER NOT NULL)""",
+)
+_PLAIN_COLUMNS = (
+    *("number", "state", "loss", "budget", "error", "traceback", "start", "end"),
+    *("worker", "bracket", "parent", "owner", "crashes"),
+)
+_SAVE = f"""INSERT OR REPLACE INTO trials (revision, config, info, {", ".join(_PLAIN_COLUMNS)})
+    VALUES (?, ?, ?{", ?" * len(_PLAIN_COLUMNS)})"""
+
+
+class Storage:
+    """Connects for each transaction: the file is whole in between, and forks are safe.
+
+    Every write gets the next revision number, by which other processes find what is new to them.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], space: Space, **settings: Any) -> None:
+        self.path = _resolved(path)
+        self.owners = Owners(self.path)
+        self._space, self._codec = space, Codec(space)
+        self._revision = self._latest = 0
+        self._writing: sqlite3.Connection | None = None
+        settings = {"space": space.describe(), **settings}
+        with _transaction(self.path, "rwc") as database:
+            stored = _settings(database, self.path)
+        if stored is None:
+            with _transaction(self.path, "rw", write=True) as database:
+                stored = _settings(database, self.path) or _create(database, settings)
+        if differences := _differences(stored, settings):
+            raise ValueError(
+                f"{self.path} holds a different study: {'; '.join(differences)}. "
+                "Use a new file; warm_start carries the old results over"
+            )
+
+    @contextmanager
+    def transaction(self, write: bool) -> Iterator[list[Trial]]:
+        """Gives the trials that changed since the last one. A writer may `save` once."""
+        with _transaction(self.path, "rw", write) as database:
+            query = "SELECT * FROM trials WHERE revision > ?"
+            rows = database.execute(query, [self._revision]).fetchall()
+            self._writing = database
+            try:
+                rows.sort(key=lambda row: row["number"])
+                self._latest = max((row["revision"] for row in rows), default=self._revision)
+                yield [self._trial(row) for row in rows]
+                self._revision = self._latest
+            finally:
+                self._writing = None
+
+    def save(self, trial: Trial) -> None:
+        """Write a trial and commit."""
+        assert self._writing is not None
+        config = json.dumps(self._codec.dump(trial.point))
+        info = json.dumps(_plain(trial.info)) if trial.info else None
+        plain = (_storable(getattr(trial, name)) for name in _PLAIN_COLUMNS)
+        self._writing.execute(_SAVE, [self._latest + 1, config, info, *plain])
+        _patiently(self._writing, "COMMIT")
+        self._latest += 1
+
+    def _trial(self, row: sqlite3.Row) -> Trial:
+        point = self._codec.load(json.loads(row["config"]))
+        plain = {name: row[name] for name in _PLAIN_COLUMNS if row[name] is not None}
+        info = json.loads(row["info"] or "null")
+        return Trial(config=self._space.decode(point), point=point, info=info, **plain)
+
+
+def read_results(path: str | os.PathLike[str]) -> list[tuple[dict[str, Any], float, float | None]]:
+    """The stored config, loss to minimise and budget of each complete trial in a study file."""
+    path = _resolved(path)
+    with _transaction(path, "rw") as database:
+        if (settings := _settings(database, path)) is None:
+            return []
+        sign = -1 if settings["maximize"] else 1
+        rows = database.execute("SELECT config, loss, budget FROM trials WHERE state = 'complete'")
+        return [(json.loads(config), sign * loss, budget) for config, loss, budget in rows]
+
+
+def _resolved(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike) or "://" in str(path):
+        raise ValueError(f"a study file is given by its path, such as 'study.db'; got {path!r}")
+    return Path(path).expanduser().resolve()
+
+
+@contextmanager
+def _transaction(path: Path, mode: str, write: bool = False) -> Iterator[sqlite3.Connection]:
+    """What is not committed inside is rolled back."""
+    uri = f"{path.as_uri()}?mode={mode}"
+    try:
+        with closing(sqlite3.connect(uri, uri=True, isolation_level=None, timeout=0.1)) as database:
+            database.row_factory = sqlite3.Row
+            _patiently(database, "BEGIN IMMEDIATE" if write else "BEGIN")
+            _patiently(database, "PRAGMA schema_version")  # takes the read lock
+            yield database
+    except sqlite3.OperationalError as error:
+        cause = error if path.parent.is_dir() else "its folder does not exist"
+        raise OSError(f"cannot use the study file {path}: {cause}") from None
+    except sqlite3.DatabaseError as error:
+        raise ValueError(f"{path} is not a study file, or is damaged: {error}") from None
+
+
+def _patiently(database: sqlite3.Connection, statement: str) -> None:
+    """Waits for the lock in short spells, between which Ctrl-C gets through."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            database.execute(statement).fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+
+
+def _settings(database: sqlite3.Connection, path: Path) -> dict[str, Any] | None:
+    """None if the file is empty."""
+    if not database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+        return None
+    if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+        raise ValueError(f"{path} is not a study file: it is another program's database")
+    if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format {version}, and this fitsmith reads up to {FORMAT_VERSION}: "
+            "upgrade fitsmith"
+        )
+    return {name: json.loads(value) for name, value in database.execute("SELECT * FROM settings")}
+
+
+def _create(database: sqlite3.Connection, settings: dict[str, Any]) -> dict[str, Any]:
+    for statement in _SCHEMA:
+        database.execute(statement)
+    rows = [(name, json.dumps(value)) for name, value in settings.items()]
+    database.executemany("INSERT INTO settings VALUES (?, ?)", rows)
+    _patiently(database, "COMMIT")
+    return settings
+
+
+def _differences(stored: dict[str, Any], given: dict[str, Any]) -> list[str]:
+    old, new = stored["space"], given["space"]
+    found = [f"the parameter {name!r} is gone" for name in old if name not in new]
+    found += [f"the parameter {name!r} is new" for name in new if name not in old]
+    pairs = [(name, stored[name], given[name]) for name in given if name != "space"]
+    for name in filter(old.__contains__, new):
+        keys = old[name] | new[name] if old[name]["type"] == new[name]["type"] else ["type"]
+        pairs += [(f"{key} of {name!r}", old[name].get(key), new[name].get(key)) for key in keys]
+    for what, *values in pairs:
+        was, now = (json.dumps(value, sort_keys=True) for value in values)  # 1 is not True
+        if was != now:
+            found.append(f"{what} was {was} and is now {now}")
+    return found
+
+
+def _storable(value: Any) -> Any:
+    """An error may quote a file name that is not valid Unicode."""
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+
+
+def _plain(value: Any) -> Any:
+    """JSON's nearest to a value: arrays become lists, and other objects their text."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else repr(value)
