@@ -1,0 +1,1 @@
+"""Metrics, splits, out-of-fold scoring, ensembling and calibration."""

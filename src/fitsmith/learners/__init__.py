@@ -1,0 +1,28 @@
+"""One file per model family: its space, a fit under a deadline, and a predictor from plain data."""
+
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch
+from fitsmith.learners.catboost import CatBoost
+from fitsmith.learners.constant import Constant
+from fitsmith.learners.forest import Forest
+from fitsmith.learners.kernel import KernelRidge
+from fitsmith.learners.lightgbm import LightGBM
+from fitsmith.learners.linear import Linear
+from fitsmith.learners.neighbours import Neighbours
+from fitsmith.learners.neural_net import NeuralNet
+from fitsmith.learners.scikit import ScikitEstimator
+from fitsmith.learners.xgboost import XGBoost
+
+__all__ = ["LEARNERS", "SEARCHED", "Fold", "Learner", "Params", "Predictor", "Watch"]
+
+SEARCHED: dict[str, Learner] = {
+    "lightgbm": LightGBM(),
+    "catboost": CatBoost(),
+    "xgboost": XGBoost(),
+    "random_forest": Forest(extra=False),
+    "extra_trees": Forest(extra=True),
+    "linear": Linear(),
+    "kernel": KernelRidge(),
+    "neighbours": Neighbours(),
+    "neural_net": NeuralNet(),
+}
+LEARNERS: dict[str, Learner] = {**SEARCHED, "constant": Constant(), "scikit": ScikitEstimator()}

@@ -1,0 +1,57 @@
+"""Finished candidates on disk, so that a fit that was killed can carry on."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from fitsmith.archive import read_archive, write_archive
+from fitsmith.atomic import check_writable
+from fitsmith.evaluation.bag import Bag
+from fitsmith.evaluation.fitting import Candidate
+from fitsmith.evaluation.out_of_fold import Scored
+
+_KIND, _VERSION = "checkpoint", 1
+
+
+class Checkpoint:
+    """One file for each candidate, in a subfolder named for the rows, splits and settings."""
+
+    def __init__(self, folder: str | os.PathLike[str], identity: list[Any]) -> None:
+        self._folder = Path(folder) / _digest(identity)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        check_writable(self._folder / "probe")
+        self._count = len(self._files())
+        self.error: str | None = None
+        """Why saving stopped, if it did. A full disk must not cost the fit as well."""
+
+    def load(self) -> Iterator[Scored]:
+        for path in self._files():
+            yield read_archive(path, _KIND, _VERSION, _restore)
+
+    def save(self, scored: Scored) -> None:
+        content = vars(scored) | {
+            "candidate": asdict(scored.candidate),
+            "refit": asdict(scored.refit),
+            "bag": scored.bag.to_state(),
+        }
+        try:
+            write_archive(self._folder / f"{self._count:05}.zip", _KIND, _VERSION, content)
+            self._count += 1
+        except OSError as error:
+            self.error = str(error)
+
+    def _files(self) -> list[Path]:
+        return sorted(self._folder.glob("[0-9]*.zip"))
+
+
+def _restore(content: dict[str, Any]) -> Scored:
+    candidates = {name: Candidate(**content[name]) for name in ("candidate", "refit")}
+    return Scored(**content | candidates | {"bag": Bag.from_state(content["bag"])})
+
+
+def _digest(identity: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,66 @@
+"""From a finished search to the model, with the record of how it was found."""
+
+from typing import Any
+
+import numpy as np
+
+from fitsmith.automl.model import TableModel
+from fitsmith.automl.notices import search_notices
+from fitsmith.automl.search import Search
+from fitsmith.automl.standings import Entry
+from fitsmith.tables import Schema, Target
+from fitsmith.tables.words import counted
+
+_STORED_CELLS = 20_000
+
+
+def conclude(
+    search: Search, schema: Schema, target: Target, settings: dict[str, Any], notices: list[str]
+) -> TableModel:
+    problem, standings = search.problem, search.standings
+    failures = [entry for entry in search.entries if entry.error and entry.error != "timed out"]
+    if len(standings.kept) == 1 and failures and len(failures) == len(search.entries) - 1:
+        raise ValueError(f"Every candidate failed. The first said: {failures[0].error}")
+    kept = {entry: entry.scored for entry in standings.kept if entry.scored}
+    predictions = [scored.predictions for scored in kept.values()]
+    blend, held_out, score = standings.ensembler.finish(predictions)
+    weights = dict(zip(kept, blend.weights.tolist(), strict=True))
+    bags = [scored.bag for entry, scored in kept.items() if weights[entry]]
+    blend.weights = blend.weights[blend.weights > 0]
+    judge = standings.ensembler
+    some = slice(None, None, 1 + held_out.size // _STORED_CELLS)
+    record = {
+        "metric": problem.metric.name,
+        "greater_is_better": problem.metric.greater_is_better,
+        "score": score,
+        "baseline": search.entries[0].score,
+        "validation": _describe_validation(search),
+        "ending": search.ending,
+        "leaderboard": [_row(entry, weights.get(entry, 0.0)) for entry in search.entries],
+        "notices": notices + search_notices(search, held_out, predictions[0]),
+    }
+    features = problem.features.export(bag.recipe for bag in bags)
+    record["seconds"] = search.budget.elapsed
+    validation = {"y": judge.y[some], "predictions": held_out[some], "weight": judge.weight[some]}
+    return TableModel(schema, target, features, bags, blend, settings, record, validation)
+
+
+def _describe_validation(search: Search) -> str:
+    return "a holdout" if len(search.folds) == 1 else counted(len(search.folds), "fold")
+
+
+def _row(entry: Entry, weight: float) -> dict[str, Any]:
+    settings = entry.candidate.settings()
+    return {
+        "model": f"{settings.get('estimator', entry.candidate.learner)}_{entry.number}",
+        "learner": entry.candidate.learner,
+        "features": settings.pop("features"),
+        "score": entry.score,
+        "weight": weight,
+        "status": entry.status,
+        "seconds": entry.seconds,
+        "ended": entry.ended,
+        "origin": entry.candidate.origin,
+        "params": settings,
+        "error": entry.error,
+    }

@@ -1,0 +1,90 @@
+"""The live progress line, and the summary of a finished model."""
+
+from collections import Counter
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from fitsmith.automl.model import TableModel
+from fitsmith.automl.search import Search
+from fitsmith.tables.words import counted, listing
+
+_LISTED_COLUMNS = 30
+_REDRAW_SECONDS = 0.15
+
+
+class LiveProgress:
+    """Redrawn by the search itself: a drawing thread could hold a lock across a fork."""
+
+    def __init__(self, verbose: bool) -> None:
+        console = Console(stderr=True)
+        self._progress = Progress(
+            BarColumn(bar_width=24),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not (verbose and (console.is_terminal or console.is_jupyter)),
+        )
+        self._task = self._progress.add_task("reading the table", total=1.0)
+        self._drawn = 0.0
+
+    def __enter__(self) -> Self:
+        if not self._progress.disable:
+            self._progress.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._progress.disable:
+            self._progress.stop()
+
+    def show(self, search: Search) -> None:
+        budget, metric = search.budget, search.problem.metric
+        if self._progress.disable or budget.elapsed - self._drawn < _REDRAW_SECONDS:
+            return
+        self._drawn = budget.elapsed
+        done = sum(entry.status != "running" for entry in search.entries) - 1
+        best = min(search.standings.kept, key=lambda entry: entry.loss)
+        self._progress.update(
+            self._task,
+            completed=done / budget.n_models
+            if budget.n_models
+            else budget.elapsed / budget.seconds,
+            description=f"{budget.elapsed:.0f} s, {counted(done, 'model')}, "
+            f"best {best.candidate.learner}: {metric.name} {best.score:.5g}",
+            refresh=True,
+        )
+
+
+def summarise(model: TableModel) -> str:
+    record = model.record
+    by_learner: Counter[str] = Counter()
+    for row in record["leaderboard"]:
+        by_learner[row["params"].get("estimator", row["learner"])] += row["weight"]
+    blend = ", ".join(f"{name} {share:.0%}" for name, share in by_learner.most_common() if share)
+    tried = counted(len(record["leaderboard"]) - 1, "model")
+    direction = "higher" if record["greater_is_better"] else "lower"
+    lines = [
+        "Columns",
+        *_column_lines(model.schema.describe()),
+        f"Search      {tried} in {record['seconds']:.1f} s; {record['ending']}",
+        f"Ensemble    {blend}",
+        f"Validation  {record['metric']} {record['score']:.5g} on {record['validation']} "
+        f"({direction} is better; guessing scores {record['baseline']:.5g})",
+        *(f"Notice      {notice}" for notice in record["notices"]),
+    ]
+    # A column's name may hold control characters, which a terminal would obey.
+    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+
+
+def _column_lines(columns: list[tuple[str, str, str]]) -> list[str]:
+    if len(columns) > _LISTED_COLUMNS:
+        names: dict[str, list[str]] = {}
+        for name, kind, _ in columns:
+            names.setdefault(kind, []).append(name)
+        return [f"  {kind:<8}  {listing(of_kind, 5)}" for kind, of_kind in names.items()]
+    width = min(max(len(name) for name, _, _ in columns), 40)
+    return [f"  {name:<{width}}  {kind:<8}  {detail}".rstrip() for name, kind, detail in columns]

@@ -1,0 +1,79 @@
+"""What a budget can afford: how many rows, and how many folds."""
+
+import math
+import time
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fitsmith.evaluation.splits import Split, from_splitter, k_fold
+from fitsmith.tables import Table
+
+_TEXT_WIDTH = 22
+_HOLDOUT_ABOVE = 100_000
+"""Cells per core-second at which five folds would leave time for only two or three candidates."""
+_SAMPLE_ABOVE = 2_500_000
+_MAX_VALIDATION_ROWS = 40_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Seconds from its making, or a count of candidates and no clock at all."""
+
+    seconds: float = math.inf
+    n_models: int | None = None
+    slots: int = 1
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def left(self) -> float:
+        return self.seconds - self.elapsed
+
+    @property
+    def core_seconds(self) -> float:
+        return self.seconds * self.slots
+
+
+def cells_per_row(table: Table, n_classes: int) -> float:
+    """About what a row costs a round of boosting."""
+    width = 10 + table.numbers.shape[1] + 1.5 * table.categories.shape[1]
+    if table.texts.shape[1]:
+        width += _TEXT_WIDTH
+    if table.sparse is not None:
+        width += _TEXT_WIDTH + min(table.sparse.shape[1], 300)
+    # Trees sample the columns of a wide table, which also tend to be sparse.
+    return min(width, 10 * math.sqrt(width)) * (0.7 * n_classes if n_classes > 2 else 1)
+
+
+def affordable_rows(row_cells: float, budget: Budget) -> float:
+    """More rows than this would leave no time to learn from them."""
+    return max(2000, _SAMPLE_ABOVE * budget.seconds / row_cells)
+
+
+def choose_splits(
+    cv: Any,
+    X: Any,
+    y: np.ndarray,
+    groups: np.ndarray | None,
+    row_cells: float,
+    budget: Budget,
+    rng: np.random.Generator,
+) -> list[Split]:
+    if isinstance(cv, Integral):
+        if cv < 2:
+            raise ValueError(f"cv must be 2 folds or more; got {cv!r}.")
+        return k_fold(y, groups, int(cv), rng)
+    if cv is not None:
+        return from_splitter(cv, X, y, groups)
+    rows = len(y)
+    load = rows * row_cells / budget.core_seconds
+    if rows > 5 * _MAX_VALIDATION_ROWS or (load > _HOLDOUT_ABOVE and rows > 4000):
+        used = min(rows, affordable_rows(row_cells, budget))
+        return k_fold(y, groups, max(6, round(used / _MAX_VALIDATION_ROWS)), rng, first_only=True)
+    return k_fold(y, groups, 8 if 200 < rows < 3000 and load < _HOLDOUT_ABOVE / 10 else 5, rng)

@@ -1,0 +1,145 @@
+"""What to try next: the portfolio, then the factorisation's picks, then the optimiser's."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitsmith.automl.plan import Budget
+from fitsmith.automl.standings import Standings
+from fitsmith.automl.tuners import EstimatorTuner, LearnerTuner, Tuner, estimator_space
+from fitsmith.evaluation.fitting import Candidate
+from fitsmith.evaluation.problem import Problem
+from fitsmith.learners import SEARCHED
+from fitsmith.meta.experience import Advice, Experience, describe_problem
+from fitsmith.space import Space
+from fitsmith.tables.words import nearest_hint
+
+_FACTORISATION_PICKS = 16
+
+
+@dataclass(frozen=True)
+class Menu:
+    """What the user allows."""
+
+    learners: list[str]
+    space: Space | None
+    experience: Experience
+
+    @classmethod
+    def of(cls, learners: Any, space: Any, experience: Any, classification: bool) -> "Menu":
+        if learners is None:
+            learners = list(SEARCHED) if space is None else []
+        learners = [learners] if isinstance(learners, str) else list(learners)
+        if unknown := [name for name in learners if name not in SEARCHED]:
+            raise ValueError(
+                f"learners must be among {', '.join(SEARCHED)}; got {unknown[0]!r}."
+                f"{nearest_hint(str(unknown[0]), SEARCHED)}"
+            )
+        if not learners and space is None:
+            raise ValueError(f"learners must name one or more of {', '.join(SEARCHED)}.")
+        if experience is None:
+            experience = Experience.shipped()
+        elif isinstance(experience, str | os.PathLike):
+            experience = Experience.load(experience)
+        elif not isinstance(experience, Experience):
+            raise ValueError(f"experience must be a path or an Experience; got {experience!r}.")
+        return cls(
+            learners, None if space is None else estimator_space(space, classification), experience
+        )
+
+    def describe(self) -> list[Any]:
+        return [sorted(self.learners), self.space.describe() if self.space else None]
+
+
+class Proposer:
+    def __init__(self, menu: Menu, problem: Problem, budget: Budget) -> None:
+        self._timed = budget.n_models is None
+        self._rng = np.random.default_rng(problem.seed)
+        self._advice = Advice(
+            menu.experience, describe_problem(problem), menu.learners, self._timed
+        )
+        self._picks = 0
+        self._seen: set[str] = set()
+        self._results: dict[str, tuple[Candidate, float, float] | None] = {}
+        self._log_target = (
+            Candidate("linear", {"log_target": True}).scaling(problem) != problem.scaling
+        )
+        self._tuners: dict[str, Tuner] = {
+            name: LearnerTuner(name, problem.seed, self._log_target) for name in menu.learners
+        }
+        if menu.space:
+            self._tuners["scikit"] = EstimatorTuner(menu.space, problem.seed)
+        self._spent = dict.fromkeys(self._tuners, 0.0)
+        self._queue = self._advice.portfolio()
+        missing = set(menu.learners).difference(each.learner for each in self._queue)
+        if len(menu.learners) < len(SEARCHED) or not self._queue:
+            self._queue += [Candidate(n, origin="default") for n in menu.learners if n in missing]
+
+    @property
+    def adapts(self) -> bool:
+        """Whether the next proposal depends on results."""
+        return not self._queue
+
+    def ask(self, seconds: float, standings: Standings) -> Candidate | None:
+        """A new candidate that should be of use within `seconds` over all folds."""
+        self._digest()
+        if "scikit" in self._tuners and len(self._seen) % 2 and (own := self._tune("scikit")):
+            return own
+        while self._queue:
+            if self._key(candidate := self._queue.pop(0)) not in self._seen:
+                return candidate
+        while self._picks < _FACTORISATION_PICKS and (pick := self._advice.ask(seconds)):
+            if self._key(pick) not in self._seen:
+                self._picks += 1
+                return pick
+        while self._tuners:
+            if proposal := self._tune(self._choose_family(standings)):
+                return proposal
+        return None
+
+    def reserve(self, candidate: Candidate) -> None:
+        self._seen.add(self._key(candidate))
+        self._results[self._key(candidate)] = None
+        self._advice.reserve(candidate)
+
+    def tell(self, candidate: Candidate, loss: float, seconds: float) -> None:
+        """`loss` is NaN for a failure."""
+        self._results[self._key(candidate)] = candidate, loss, seconds
+
+    def _digest(self) -> None:
+        """Pass results on in order of proposal, which unlike that of finishing can be repeated."""
+        if not self._timed and None in self._results.values():
+            return
+        for key, result in list(self._results.items()):
+            if result is not None:
+                del self._results[key]
+                candidate, loss, seconds = result
+                self._advice.tell(candidate, loss, seconds)
+                if candidate.learner in self._tuners:
+                    self._tuners[candidate.learner].tell(candidate, loss)
+                    self._spent[candidate.learner] += seconds if self._timed else 1
+
+    def _choose_family(self, standings: Standings) -> str:
+        """Families get time in proportion to their weight in the blend, and each gets a little."""
+        shares = dict.fromkeys(self._tuners, 0.02)
+        for entry, weight in standings.members():
+            if entry.candidate.learner in shares:
+                shares[entry.candidate.learner] += weight
+        usual = sum(self._spent.values()) / max(len(self._seen), 1) + 1e-9
+        merits = np.array([share**2 / (self._spent[n] + usual) for n, share in shares.items()])
+        return list(shares)[self._rng.choice(len(merits), p=merits / merits.sum())]
+
+    def _tune(self, family: str) -> Candidate | None:
+        while proposal := self._tuners[family].ask():
+            if self._key(proposal) not in self._seen:
+                return proposal
+        del self._tuners[family]
+        return None
+
+    def _key(self, candidate: Candidate) -> str:
+        settings = candidate.settings()
+        settings["log_target"] = self._log_target and settings.get("log_target", False)
+        return json.dumps([candidate.learner, settings], sort_keys=True)

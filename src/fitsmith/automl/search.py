@@ -1,0 +1,233 @@
+"""The loop that spends the budget: one job for each fold of each candidate."""
+
+import math
+from collections.abc import Callable
+from statistics import median
+
+from fitsmith.automl.checkpoint import Checkpoint
+from fitsmith.automl.plan import Budget
+from fitsmith.automl.proposals import Proposer
+from fitsmith.automl.standings import Entry, Standings
+from fitsmith.evaluation.fitting import ALL_ROWS, Candidate, FoldFit, fit_fold
+from fitsmith.evaluation.out_of_fold import Scored, assemble
+from fitsmith.evaluation.problem import Problem
+from fitsmith.workers import Outcome, Workers, open_workers
+
+_LARGEST_SHARE = 0.25
+"""Of all core-seconds, for one candidate."""
+_RACING_ROWS = 250
+"""A first fold with fewer validation rows says too little to drop a candidate."""
+_ROWS_PER_CANDIDATE = 6
+"""Choosing among more candidates than this allows would fit the validation rows' noise."""
+_FEWEST_CANDIDATES = 8
+_REFIT_ABOVE = 0.08
+"""The share of rows that no fold trains on, from which a refit on all rows repays its time."""
+_TICK = 0.2
+
+
+class Search:
+    def __init__(
+        self,
+        problem: Problem,
+        proposer: Proposer,
+        budget: Budget,
+        checkpoint: Checkpoint | None = None,
+        keep_fold_models: bool = True,
+    ) -> None:
+        """A refitted member joins its fold models, or without `keep_fold_models` replaces them."""
+        self.problem, self.budget = problem, budget
+        self.folds = list(range(len(problem.splits)))
+        self.standings = Standings(problem, self.folds)
+        self.entries: list[Entry] = []
+        self.ending = "the time was up" if budget.n_models is None else "all models were tried"
+        self._proposer, self._checkpoint = proposer, checkpoint
+        self._keep_fold_models = keep_fold_models
+        self._running: dict[tuple[int, int], Entry] = {}
+        self._job_seconds: list[float] = []
+        self._timed = budget.n_models is None
+        self._most = budget.n_models or max(_FEWEST_CANDIDATES, len(problem) // _ROWS_PER_CANDIDATE)
+        self._racing = (
+            self._timed and len(self.folds) > 2 and len(problem.splits[0][1]) >= _RACING_ROWS
+        )
+        self._refits = problem.unseen_share() > _REFIT_ABOVE
+        self._exhausted = False
+
+    def run(self, show: Callable[["Search"], None]) -> None:
+        """Search until the budget ends. Ctrl-C ends it too, and keeps what has finished."""
+        baseline = Candidate("constant", origin="baseline")
+        fits = {fold: fit_fold(self.problem, baseline, fold) for fold in self.folds}
+        self._finish(self._enter(baseline), assemble(self.problem, baseline, fits))
+        try:
+            for scored in self._checkpoint.load() if self._checkpoint else ():
+                self._finish(self._enter(scored.candidate), scored)
+            with open_workers(self.budget.slots, self.problem) as workers:
+                self._search(workers, show)
+                self._salvage()
+                if self._refits:
+                    self._refit(workers, show)
+        except KeyboardInterrupt:
+            self.ending = "it was interrupted"
+            self._salvage()
+
+    def _search(self, workers: Workers, show: Callable[["Search"], None]) -> None:
+        while self._left() > 0:
+            while workers.idle and (entry := self._next_entry()):
+                self._start(workers, entry)
+            if not self._running:
+                break
+            for outcome in workers.collect(min(self._left(), _TICK)):
+                self._receive(workers, outcome)
+            show(self)
+        for key in self._running:
+            workers.cancel(key)
+        self._running.clear()
+
+    def _left(self) -> float:
+        """Seconds in which to search, less those that the closing steps will need."""
+        left = self.budget.left - self.standings.closing_seconds
+        if not (self._refits and self._timed):
+            return left
+        costs = [
+            self._refit_seconds(entry)
+            for entry, weight in self.standings.members()
+            if weight > 0.07
+        ]
+        return left - min(
+            max(max(costs), sum(costs) / self.budget.slots), 0.45 * self.budget.seconds
+        )
+
+    def _allowance(self, folds: int) -> float:
+        """Seconds for each of this many more folds, behind the jobs that are under way."""
+        if not self._timed:
+            return math.inf
+        rounds = math.ceil((folds + len(self._running) / 2) / self.budget.slots - 0.25)
+        share = _LARGEST_SHARE * self.budget.core_seconds / len(self.folds)
+        seconds = min(share, 0.85 * self._left() / max(rounds, 1))
+        return seconds * (0.55 if self._refits else 1)
+
+    def _next_entry(self) -> Entry | None:
+        waiting = [
+            e for e in self.entries if e.status == "running" and e.waiting and not e.on_trial
+        ]
+        if waiting:
+            return waiting[0]
+        tried = len(self.entries) - 1
+        if self._exhausted or (not self._timed and tried >= self._most):
+            return None
+        # The count on a small table must not depend on timing, or one seed could give two models.
+        if tried >= self._most or (
+            self._timed and tried > _FEWEST_CANDIDATES and self.standings.nothing_to_gain(tried)
+        ):
+            self.ending = "nothing was left to gain"
+            return None
+        allowance = self._allowance(len(self.folds))
+        if len(self.standings.kept) > 1 and allowance < 0.25 * median(self._job_seconds or [0]):
+            return None
+        if not self._timed and self._proposer.adapts and self._running:
+            return None
+        candidate = self._proposer.ask(allowance * len(self.folds), self.standings)
+        if candidate is None:
+            self._exhausted, self.ending = True, "every candidate was tried"
+            return None
+        return self._enter(candidate)
+
+    def _enter(self, candidate: Candidate) -> Entry:
+        self.entries.append(Entry(candidate, len(self.entries), waiting=list(self.folds)))
+        self._proposer.reserve(candidate)
+        return self.entries[-1]
+
+    def _start(self, workers: Workers, entry: Entry) -> None:
+        seconds = self._allowance(len(entry.waiting))
+        fold = entry.waiting.pop(0)
+        entry.on_trial = fold == 0 and self._racing and len(self.standings.kept) > 2
+        key = (entry.number, fold)
+        self._running[key] = entry
+        workers.submit(
+            key, fit_fold, entry.candidate, fold, seconds, time_limit=self._patience(seconds)
+        )
+
+    def _patience(self, seconds: float) -> float:
+        """How long a job may run before it counts as hung."""
+        if self._timed:
+            return 2 * seconds + 0.1 * self.budget.seconds
+        return max(600 + 0.05 * len(self.problem), 50 * max(self._job_seconds, default=0))
+
+    def _receive(self, workers: Workers, outcome: Outcome) -> None:
+        entry = self._running.pop(outcome.key, None)
+        if entry is None:  # a sibling fold failed a moment ago
+            return
+        entry.seconds += outcome.seconds
+        if outcome.error:
+            for key in [key for key, owner in self._running.items() if owner is entry]:
+                workers.cancel(key)
+                del self._running[key]
+            entry.error = outcome.error
+            self._end(entry, "failed")
+            return
+        self._job_seconds.append(outcome.seconds)
+        entry.fits[outcome.key[1]] = outcome.value
+        if len(entry.fits) == len(self.folds):
+            scored = assemble(self.problem, entry.candidate, entry.fits)
+            self._finish(entry, scored)
+            if self._checkpoint:
+                self._checkpoint.save(scored)
+        elif entry.on_trial:
+            entry.on_trial = False
+            first = assemble(self.problem, entry.candidate, entry.fits)
+            promising, loss = self.standings.judge(first.predictions)
+            if not promising or self._allowance(len(entry.waiting)) < 0.4 * outcome.seconds:
+                entry.loss = loss
+                self._end(entry, "dropped")
+
+    def _finish(self, entry: Entry, scored: Scored) -> None:
+        entry.seconds = scored.seconds
+        self.standings.add(entry, scored)
+        self._end(entry, "scored")
+
+    def _end(self, entry: Entry, status: str) -> None:
+        folds_run = len(entry.fits) or len(self.folds)
+        entry.status, entry.ended, entry.fits = status, self.budget.elapsed, {}
+        self._proposer.tell(
+            entry.candidate, entry.loss, entry.seconds * len(self.folds) / folds_run
+        )
+
+    def _salvage(self) -> None:
+        """If no candidate finished, make do with the folds of the one that got furthest."""
+        unfinished = [entry for entry in self.entries if entry.status == "running"]
+        furthest = max(unfinished, key=lambda entry: len(entry.fits), default=None)
+        if furthest and furthest.fits and len(self.standings.kept) == 1:
+            baseline, self.folds = self.entries[0], sorted(furthest.fits)
+            fits = {fold: fit_fold(self.problem, baseline.candidate, fold) for fold in self.folds}
+            self.standings = Standings(self.problem, self.folds)
+            self.standings.add(baseline, assemble(self.problem, baseline.candidate, fits))
+            self._finish(furthest, assemble(self.problem, furthest.candidate, furthest.fits))
+        for entry in unfinished:
+            if entry.status == "running":
+                entry.status, entry.fits = "unfinished", {}
+
+    def _refit_seconds(self, entry: Entry) -> float:
+        rows = sum(len(train) for train, _ in self.problem.splits)
+        # A refit skips the rounds past the best stage, which the search had to run.
+        return 0.95 * entry.seconds * len(self.problem) / rows
+
+    def _refit(self, workers: Workers, show: Callable[["Search"], None]) -> None:
+        """Fit the members on all rows, the heaviest first, to the stages that validation chose."""
+        queue = [entry for entry, _ in self.standings.members()]
+        while (left := self.budget.left - self.standings.closing_seconds) > 0:
+            while workers.idle and queue:
+                entry = queue.pop(0)
+                if entry.scored and 0.7 * self._refit_seconds(entry) < left:
+                    job = (entry.scored.refit, ALL_ROWS, 0.92 * left, entry.scored.last_stage)
+                    workers.submit(entry.number, fit_fold, *job, time_limit=self._patience(left))
+            if workers.idle == workers.slots:
+                return
+            for outcome in workers.collect(min(left, _TICK)):
+                if not outcome.error:
+                    self._adopt(self.entries[outcome.key], outcome.value)
+            show(self)
+
+    def _adopt(self, entry: Entry, fit: FoldFit) -> None:
+        scored = entry.scored
+        if scored and fit.stages[-1].index >= 0.85 * scored.last_stage:
+            earlier = scored.bag.states if self._keep_fold_models else []
+            scored.bag.states = [*earlier, fit.state(0)]

@@ -1,0 +1,55 @@
+"""A candidate's fitted models, one for each fold, whose predictions are averaged."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fitsmith.evaluation.scaling import Scaling
+from fitsmith.learners import LEARNERS, Predictor
+from fitsmith.tables.features import Matrix, State
+
+
+@dataclass
+class Bag:
+    recipe: str
+    n_classes: int
+    scaling: Scaling | None
+    states: list[State]
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        return [LEARNERS[state["learner"]].load(state) for state in self.states]
+
+    def predict(self, x: Matrix) -> np.ndarray:
+        total: Any = 0.0
+        for predictor, state in zip(self.predictors, self.states, strict=True):
+            own = predictor(x)
+            total += self.scaling.invert(own) if self.scaling else widen(own, state, self.n_classes)
+        return total / len(self.states)
+
+    def __getstate__(self) -> State:
+        return {name: value for name, value in vars(self).items() if name != "predictors"}
+
+    def to_state(self) -> State:
+        return {
+            "recipe": self.recipe,
+            "n_classes": self.n_classes,
+            "scaling": asdict(self.scaling) if self.scaling else None,
+            "states": [LEARNERS[state["learner"]].stored(state) for state in self.states],
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Bag":
+        scaling = Scaling(**state["scaling"]) if state["scaling"] else None
+        return cls(state["recipe"], state["n_classes"], scaling, state["states"])
+
+
+def widen(predictions: np.ndarray, state: State, n_classes: int) -> np.ndarray:
+    """Give each class that a model never saw the chance of half a training row."""
+    if len(state["classes"]) == n_classes:
+        return predictions
+    wide = np.full((len(predictions), n_classes), 0.5 / state["rows"], dtype=predictions.dtype)
+    wide[:, state["classes"]] = predictions
+    return wide / wide.sum(axis=1, keepdims=True)

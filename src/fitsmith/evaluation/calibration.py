@@ -1,0 +1,62 @@
+"""From blended chances to calibrated ones, and from those to labels."""
+
+import numpy as np
+
+from fitsmith.evaluation.losses import SMALLEST_CHANCE
+from fitsmith.evaluation.metrics import Metric
+from fitsmith.learners.base import activate
+
+_MAX_CELLS = 200_000
+
+
+def sharpen(chances: np.ndarray, power: float) -> np.ndarray:
+    return activate(power * np.log(np.maximum(chances, SMALLEST_CHANCE**2)), chances.shape[1])
+
+
+def fit_power(y: np.ndarray, chances: np.ndarray, weight: np.ndarray) -> float:
+    """Temperature scaling (Guo et al., 2017), held near one where the rows say little."""
+    rows = slice(None, None, 1 + chances.size // _MAX_CELLS)
+    logs = np.log(np.maximum(chances[rows], SMALLEST_CHANCE)).T.copy()
+    of_truth, weight = logs[y[rows], np.arange(logs.shape[1])], weight[rows]
+    power, precision = 1.0, 8.0
+    for _ in range(4):
+        powers = np.exp(power * logs)
+        powers /= powers.sum(axis=0)
+        mean = (powers * logs).sum(axis=0)
+        slope = weight @ (of_truth - mean) - precision * (power - 1)
+        curvature = weight @ ((powers * logs * logs).sum(axis=0) - mean * mean) + precision
+        power = float(np.clip(power + slope / curvature, 0.7 * power, 1.5 * power))
+    return power
+
+
+def decide(chances: np.ndarray, favour: np.ndarray) -> np.ndarray:
+    """The class with the greatest chance, after each is multiplied by its `favour`."""
+    if chances.shape[1] == 2:
+        return (chances[:, 1] * favour[1] > chances[:, 0] * favour[0]).astype(np.intp)
+    return (chances * favour).argmax(axis=1)
+
+
+def favours_to_try(
+    metric: Metric, y: np.ndarray, chances: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """Decision rules, in order: thresholds for two classes, or degrees of favour to rare classes."""
+    n_classes = chances.shape[1]
+    if metric.takes != "labels" or metric.name == "accuracy":
+        return np.ones((1, n_classes))  # calibrated chances already give the best accuracy
+    shares = np.bincount(y, weight, n_classes) / weight.sum()
+    if n_classes > 2:
+        # A class with no rows here has earned no favour.
+        return np.where(shares > 0, shares, shares.max()) ** -np.linspace(-0.2, 1.2, 15)[:, None]
+    # Precision or recall alone is best when almost no row, or every row, is called positive.
+    reach = np.log(3) if metric.name.startswith(("precision", "recall")) else 4.0
+    odds = (shares[1] + 1e-9) / (shares[0] + 1e-9) * np.exp(np.linspace(-reach, reach, 49))
+    order = np.argsort(chances[:, 1])
+    ranks = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
+    thresholds = np.interp(1 / (1 + odds), ranks, chances[order, 1])
+    return np.column_stack([thresholds, 1 - thresholds])
+
+
+def best_rule(errors: np.ndarray) -> int:
+    """The best of neighbouring rules, with their errors smoothed against luck."""
+    padded = np.pad(np.minimum(errors, 1e300), 1, mode="edge")
+    return int(np.convolve(padded, [0.2, 0.6, 0.2], "valid").argmin())

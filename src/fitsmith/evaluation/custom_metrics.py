@@ -1,0 +1,127 @@
+"""Whatever a user passes as `metric`: a name, a scikit-learn scorer or a function."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from fitsmith.evaluation.losses import ABSOLUTE, LOG, SQUARED
+from fitsmith.evaluation.metrics import Measure, Metric, built_in_metrics
+
+Takes = Literal["probabilities", "labels", "values"]
+
+
+def resolve_metric(metric: Any, classes: np.ndarray | None, y: np.ndarray) -> Metric:
+    """`y` is the encoded target, on which a custom metric is tried before the search."""
+    built_in = built_in_metrics(0 if classes is None else len(classes))
+    if metric is None:
+        return next(iter(built_in.values()))
+    if isinstance(metric, str):
+        if metric in built_in:
+            return built_in[metric]
+        if metric not in get_scorer_names() or metric in built_in_metrics(2 * (classes is None)):
+            nearest = get_close_matches(metric, [*built_in, *get_scorer_names()], 1)
+            hint = f" Did you mean {nearest[0]!r}?" if nearest and nearest[0] != metric else ""
+            raise ValueError(
+                f"metric must be one of {', '.join(built_in)}, a scikit-learn scorer for "
+                f"{'regression' if classes is None else 'classification'} or a function; "
+                f"got {metric!r}.{hint}"
+            )
+        return _probe(metric, get_scorer(metric), classes, y)
+    if not callable(metric):
+        raise ValueError(f"metric must be a name, a scorer or a function; got {metric!r}.")
+    return _probe(getattr(metric, "__name__", "custom").strip("<>"), metric, classes, y)
+
+
+def _probe(
+    name: str, function: Callable[..., Any], classes: np.ndarray | None, y: np.ndarray
+) -> Metric:
+    """Show the metric good and bad predictions, to learn what it takes and which way is up."""
+    parameters = inspect.signature(function).parameters.values()
+    required = [p for p in parameters if p.default is p.empty and p.kind == p.POSITIONAL_OR_KEYWORD]
+    is_scorer = len([p for p in required if p.name != "sample_weight"]) >= 3
+    weighted = any(p.name == "sample_weight" for p in parameters)
+    trials: list[tuple[Takes, np.ndarray, np.ndarray]]
+    if classes is None:
+        y = y[:200]
+        trials = [("values", y, np.roll(y, 1) + y.std() + 1)]
+    else:
+        y = np.tile(np.arange(len(classes)), 2)
+        wrong = (y + 1) % len(classes)
+        soft = 0.7 * np.eye(len(classes)) + 0.3 / len(classes)
+        trials = [("probabilities", soft[y], soft[wrong]), ("labels", y, wrong)]
+    problem = "it gives right and wrong predictions the same score"
+    for takes, good, bad in trials:
+        measure = _adapt(function, classes, takes, is_scorer, weighted)
+        try:
+            right, mistaken = (measure(y, guess, np.ones(len(y))) for guess in (good, bad))
+        except Exception as error:
+            problem = f"{type(error).__name__}: {' '.join(str(error).split())}"
+            if weighted and "sample_weight" in problem:  # a scorer whose metric takes none
+                return _probe(name, lambda model, X, y: function(model, X, y), classes, y)
+            continue
+        if right > mistaken or right < mistaken:
+            loss = LOG if classes is not None else ABSOLUTE if "absolute" in name else SQUARED
+            return Metric(name, takes, right > mistaken, measure, loss, True, weighted)
+    raise ValueError(f"The metric {name!r} cannot score this target: {problem}")
+
+
+def _adapt(
+    function: Callable[..., Any],
+    classes: np.ndarray | None,
+    takes: Takes,
+    is_scorer: bool,
+    weighted: bool,
+) -> Measure:
+    """The user's function sees the user's own labels."""
+
+    def measure(y: np.ndarray, predictions: np.ndarray, weight: np.ndarray) -> float:
+        if classes is not None and takes == "labels":
+            predictions = classes[predictions]
+        elif classes is not None and len(missing := np.setdiff1d(np.arange(len(classes)), y)):
+            # Metrics of probabilities refuse a truth that lacks a class, so add a row of each.
+            y, weight = np.append(y, missing), np.append(weight, np.full(len(missing), 1e-12))
+            predictions = np.vstack([predictions, np.eye(len(classes))[missing]])
+        options = {"sample_weight": weight} if weighted else {}
+        truth = y if classes is None else classes[y]
+        with warnings.catch_warnings(action="ignore"):
+            if is_scorer:
+                kind = {"values": _Values, "labels": _Labels, "probabilities": _Chances}[takes]
+                rows = np.zeros((len(y), 1))
+                return float(function(kind(predictions, classes), rows, truth, **options))
+            if takes == "probabilities" and predictions.shape[1] == 2:
+                predictions = predictions[:, 1]
+            return float(function(truth, predictions, **options))
+
+    return measure
+
+
+class _Replay(BaseEstimator):
+    """Hands a scorer predictions that were made earlier."""
+
+    def __init__(self, predictions: np.ndarray, classes_: np.ndarray | None) -> None:
+        self.predictions = predictions
+        self.classes_ = classes_
+
+
+class _Predicts(_Replay):
+    def predict(self, X: Any) -> np.ndarray:
+        return self.predictions
+
+
+class _Values(RegressorMixin, _Predicts):
+    pass
+
+
+class _Labels(ClassifierMixin, _Predicts):
+    pass
+
+
+class _Chances(ClassifierMixin, _Replay):
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.predictions

@@ -1,0 +1,154 @@
+"""A weighted blend of candidates, and an honest score for it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitsmith.evaluation.calibration import best_rule, decide, favours_to_try, fit_power, sharpen
+from fitsmith.evaluation.problem import Problem
+
+_ROUNDS = 20
+_SMALLEST_WEIGHT = 0.025
+_CUSTOM_CANDIDATES = 5
+_CUSTOM_ROUNDS = 5
+_CROSS_FITS = 5
+
+
+@dataclass
+class Blend:
+    """How the members' predictions become the model's."""
+
+    weights: np.ndarray
+    power: float = 1.0
+    favour: np.ndarray | None = None
+    """By class: what multiplies the chances when a label is chosen."""
+
+    def combine(self, predictions: list[np.ndarray]) -> np.ndarray:
+        mixed = mix(self.weights, predictions)
+        return mixed if mixed.ndim == 1 else sharpen(mixed, self.power)
+
+
+def mix(weights: np.ndarray, predictions: list[np.ndarray]) -> np.ndarray:
+    pairs = zip(weights, predictions, strict=True)
+    return np.asarray(sum(weight * each for weight, each in pairs if weight), dtype=float)
+
+
+def select(
+    options: np.ndarray, errors: Callable[[np.ndarray], np.ndarray], rounds: int
+) -> np.ndarray:
+    """Greedy selection with replacement (Caruana et al., 2004). `errors` scores a stack of blends."""
+    counts, total = np.zeros(len(options)), np.zeros_like(options[0])
+    best, lowest = counts, np.inf
+    for size in range(1, rounds + 1):
+        trial = errors((options + total) / size)
+        pick = int(np.argmin(trial))
+        counts[pick] += 1
+        total += options[pick]
+        if size == 1 or trial[pick] < lowest:
+            best, lowest = counts / size, trial[pick]
+    return best
+
+
+class Ensembler:
+    """Judges and blends predictions for the rows that some folds validate."""
+
+    def __init__(self, problem: Problem, folds: list[int]) -> None:
+        rows = problem.scored_rows(folds)
+        self.metric = problem.metric
+        self.y, self.weight = problem.y[rows], problem.weight[rows]
+        self._part = np.unique(problem.part[rows], return_inverse=True)[1] % _CROSS_FITS
+        self._unit = problem.scaling.spread if problem.scaling else 1.0
+        self._shares = (self.weight / self.weight.sum()).astype(np.float32)
+        self.by_metric = self.metric.custom and self.metric.takes != "labels"
+        """Whether the metric itself picks the weights. Built-in ones do better on the loss."""
+
+    def reduce(self, predictions: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        return (self.metric.loss.reduce(self.y[rows], predictions) / self._unit).astype(np.float32)
+
+    def loss(self, reduced: np.ndarray) -> float:
+        return float(self.metric.loss.penalty(reduced) @ self._shares)
+
+    def quick_weights(
+        self, reduced: np.ndarray, rows: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """Weights by the smooth loss. `reduced` has a line for each candidate."""
+        shares = self._shares[rows]
+        options = np.ascontiguousarray(reduced[:, rows])
+        return select(options, lambda blends: self.metric.loss.penalty(blends) @ shares, _ROUNDS)
+
+    def score(self, predictions: np.ndarray) -> float:
+        """The metric, with no threshold tuned."""
+        if self.metric.takes == "labels":
+            predictions = predictions.argmax(axis=1)
+        return self.metric.measure(self.y, predictions, self.weight)
+
+    def metric_seconds(self, predictions: np.ndarray) -> float:
+        """About how long `finish` will spend inside the metric."""
+        started = time.perf_counter()
+        self.score(predictions)
+        each = time.perf_counter() - started
+        if self.by_metric:
+            return each * (1 + _CROSS_FITS * _CUSTOM_CANDIDATES * _CUSTOM_ROUNDS)
+        if predictions.ndim == 1:
+            return each
+        rules = favours_to_try(self.metric, self.y, predictions, self.weight)
+        return each * (1 + _CROSS_FITS * (len(rules) - 1))
+
+    def finish(self, predictions: list[np.ndarray]) -> tuple[Blend, np.ndarray, float]:
+        """The blend, its out-of-fold predictions and its score.
+
+        Weights, temperature and threshold are fitted once without each part, and scored on that
+        part. The final blend averages those fits, which also steadies the greedy choice.
+        """
+        reduced = np.array([self.reduce(each) for each in predictions])
+        held_out = np.empty(predictions[0].shape)
+        labels = np.empty(len(self.y), dtype=np.intp)
+        blends = []
+        for part in np.unique(self._part):
+            own = self._part == part
+            blend = self._fit(predictions, reduced, np.flatnonzero(own if own.all() else ~own))
+            held_out[own] = blend.combine([each[own] for each in predictions])
+            if blend.favour is not None:
+                labels[own] = decide(held_out[own], blend.favour)
+            blends.append(blend)
+        weights = np.mean([blend.weights for blend in blends], axis=0)
+        weights[weights < min(_SMALLEST_WEIGHT, weights.max())] = 0
+        final = Blend(weights / weights.sum())
+        if held_out.ndim == 2:
+            final.power = fit_power(self.y, mix(final.weights, predictions), self.weight)
+            final.favour = np.median([b.favour for b in blends if b.favour is not None], axis=0)
+        shown = labels if self.metric.takes == "labels" else held_out
+        return final, held_out, self.metric.measure(self.y, shown, self.weight)
+
+    def _fit(self, predictions: list[np.ndarray], reduced: np.ndarray, rows: np.ndarray) -> Blend:
+        y, weight = self.y[rows], self.weight[rows]
+        blend = Blend(self.quick_weights(reduced, rows))
+        if self.by_metric:
+            blend.weights = self._metric_weights(predictions, blend.weights, rows)
+        if predictions[0].ndim == 2:
+            chances = mix(blend.weights, predictions)[rows]
+            blend.power = fit_power(y, chances, weight)
+            rules = favours_to_try(self.metric, y, chances, weight)
+            if len(rules) > 1:
+                chances = sharpen(chances, blend.power)
+                rules = favours_to_try(self.metric, y, chances, weight)
+                errors = [self.metric.error(y, decide(chances, rule), weight) for rule in rules]
+                rules = rules[[best_rule(np.array(errors))]]
+            blend.favour = rules[0]
+        return blend
+
+    def _metric_weights(
+        self, predictions: list[np.ndarray], by_loss: np.ndarray, rows: np.ndarray
+    ) -> np.ndarray:
+        """Blend the loss's ensemble with the candidates that the metric likes best."""
+        y, weight = self.y[rows], self.weight[rows]
+
+        def errors(blends: np.ndarray) -> np.ndarray:
+            return np.array([self.metric.error(y, each, weight) for each in blends])
+
+        favourites = np.argsort(errors(np.array(predictions)[:, rows]))[: _CUSTOM_CANDIDATES - 1]
+        starts = np.vstack([by_loss, np.eye(len(predictions))[favourites]])
+        options = np.array([mix(start, predictions)[rows] for start in starts])
+        return select(options, errors, _CUSTOM_ROUNDS) @ starts

@@ -1,0 +1,50 @@
+"""The scale on which a learner sees a regression target."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Scaling:
+    centre: float
+    spread: float
+    shift: float | None = None
+    """If set, the logarithm of the target plus this is what is standardised."""
+    highest: float = 0.0
+    """Bounds a logarithm, whose inverse would magnify an overshoot."""
+    factor: float = 1.0
+    """Undoes the bias of averaging logarithms (Duan, 1983)."""
+
+    @classmethod
+    def plain(cls, y: np.ndarray, weight: np.ndarray) -> "Scaling":
+        size = np.abs(y).max() or 1.0  # squares of the values themselves may overflow
+        centre = np.average(y / size, weights=weight)
+        spread = np.sqrt(np.average(np.square(y / size - centre), weights=weight))
+        return cls(float(centre * size), float(size * (spread if spread > 1e-15 else 1)))
+
+    @classmethod
+    def logarithmic(cls, y: np.ndarray, weight: np.ndarray) -> "Scaling":
+        """The plain scale, unless the target has a long upper tail."""
+        plain = cls.plain(y, weight)
+        if np.average(plain.apply(y) ** 3, weights=weight) < 0.5:
+            return plain
+        shift = float(max(0.1 * (plain.centre - y.min()) - y.min(), 0))
+        logs = np.log(y + shift)
+        return replace(cls.plain(logs, weight), shift=shift, highest=float(logs.max() + 0.5))
+
+    def apply(self, y: np.ndarray) -> np.ndarray:
+        return ((y if self.shift is None else np.log(y + self.shift)) - self.centre) / self.spread
+
+    def invert(self, standard: np.ndarray) -> np.ndarray:
+        values = standard.astype(float) * self.spread + self.centre
+        if self.shift is None:
+            return values
+        return self.factor * np.exp(np.minimum(values, self.highest)) - self.shift
+
+    def unbiased(self, y: np.ndarray, standard: np.ndarray, weight: np.ndarray) -> "Scaling":
+        """This scale, corrected so that predictions on unseen rows have the right mean."""
+        if self.shift is None:
+            return self
+        ratio = weight @ (y + self.shift) / (weight @ (self.invert(standard) + self.shift))
+        return replace(self, factor=float(ratio))

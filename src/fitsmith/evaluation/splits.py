@@ -1,0 +1,112 @@
+"""Folds: stratified, grouped, or from any splitter."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+Split = tuple[np.ndarray, np.ndarray]
+"""Positions of training rows and of validation rows."""
+MAX_PARTS = 10
+
+
+def deal(y: np.ndarray, groups: np.ndarray | None, k: int, rng: np.random.Generator) -> np.ndarray:
+    """A fold for each row, by dealing rows or whole groups in order of their targets."""
+    if groups is None:
+        shuffled = rng.permutation(len(y))
+        order = shuffled[np.argsort(y[shuffled], kind="stable")]
+        folds = np.empty(len(y), dtype=np.intp)
+        # Each round of k is dealt in a new order, or the first fold would get the lowest values.
+        rounds = rng.permuted(np.tile(np.arange(k), (-(-len(y) // k), 1)), axis=1)
+        folds[order] = rounds.ravel()[: len(y)] if y.dtype.kind == "f" else np.arange(len(y)) % k
+        return folds
+    sizes = np.bincount(groups)
+    # Groups of like size are dealt together, which evens out the folds.
+    key = np.bincount(groups, y) / sizes
+    order = np.lexsort((rng.random(len(sizes)), key, -(np.log2(sizes) // 2)))
+    folds = np.empty(len(sizes), dtype=np.intp)
+    folds[order] = np.arange(len(sizes)) % k
+    return folds[groups]
+
+
+def k_fold(
+    y: np.ndarray,
+    groups: np.ndarray | None,
+    k: int,
+    rng: np.random.Generator,
+    first_only: bool = False,
+) -> list[Split]:
+    """`k` folds, or as many as there are rows or groups."""
+    units = len(y) if groups is None else groups.max() + 1
+    if units < 2:
+        what = "1 sample" if groups is None else "a single group"
+        raise ValueError(f"Validation needs two rows or groups at least, but there is only {what}.")
+    folds = deal(y, groups, min(k, units), rng)
+    wanted = range(1 if first_only else min(k, units))
+    return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in wanted]
+
+
+def from_splitter(cv: Any, X: Any, y: np.ndarray, groups: np.ndarray | None) -> list[Split]:
+    """The user's splits. A splitter that ignores groups is made to split the groups themselves."""
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise ValueError(
+            f"cv must be a count of folds, a splitter or a list of splits; got {cv!r}."
+        )
+    given = cv
+    if hasattr(cv, "split"):
+        with warnings.catch_warnings(action="ignore"):  # that groups are ignored: handled below
+            given = list(cv.split(X, y) if groups is None else cv.split(X, y, groups))
+    splits = _checked(given, len(y))
+    if groups is None or not any(np.isin(groups[a], groups[b]).any() for a, b in splits):
+        return splits
+    if not hasattr(cv, "split") or hasattr(cv, "test_fold"):
+        raise ValueError("A split in cv has rows of one group in both training and validation.")
+    first_rows = np.unique(groups, return_index=True)[1]
+    of_groups = _checked(cv.split(first_rows[:, None], y[first_rows]), len(first_rows))
+    return [
+        (np.flatnonzero(np.isin(groups, a)), np.flatnonzero(np.isin(groups, b)))
+        for a, b in of_groups
+    ]
+
+
+def _checked(splits: Iterable[Any], n_rows: int) -> list[Split]:
+    positions = np.arange(n_rows)
+    try:
+        checked = [(positions[np.asarray(a)], positions[np.asarray(b)]) for a, b in splits]
+    except IndexError as error:
+        raise ValueError(f"A split in cv does not fit the {n_rows:,} rows: {error}") from None
+    if not checked:
+        raise ValueError("cv gave no splits. If it is a generator, it may have been used already.")
+    if any(np.isin(valid, train).any() for train, valid in checked):
+        raise ValueError("A split in cv has the same row in both training and validation.")
+    return checked
+
+
+def assign_parts(
+    splits: list[Split], y: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """The parts across which target means, stopping and blending are cross-fitted."""
+    validated = np.concatenate([valid for _, valid in splits])
+    if len(splits) < 3 or not (np.bincount(validated, minlength=len(y)) == 1).all():
+        return deal(y, groups, 5, rng)
+    parts = np.empty(len(y), dtype=np.intp)
+    for fold, (_, valid) in enumerate(splits):
+        parts[valid] = fold % MAX_PARTS
+    return parts
+
+
+def group_codes(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Groups numbered in order of first appearance, which a time-ordered splitter relies on."""
+    if groups is None:
+        return None
+    values = np.asarray(groups)
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"groups must have one value for each of {n_rows:,} rows; got {values.shape}."
+        )
+    codes = pd.factorize(values.ravel())[0]
+    if (codes < 0).any():
+        raise ValueError(f"groups is missing (NaN) in row {np.argmax(codes < 0) + 1}.")
+    return codes

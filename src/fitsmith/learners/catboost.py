@@ -1,0 +1,119 @@
+"""CatBoost's symmetric trees (Prokhorenkova et al., 2018).
+
+Categories arrive as target means: CatBoost's own encoding is several times slower.
+"""
+
+import time
+from itertools import takewhile
+from typing import Any
+
+import catboost
+import numpy as np
+
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activate
+from fitsmith.learners.boosting import TIMED_ROUNDS, affordable_rate, checkpoints
+from fitsmith.space import Choice, Float, Int
+from fitsmith.tables.features import State
+
+
+class CatBoost(Learner):
+    def __init__(self) -> None:
+        self.space = {
+            "features": Choice(["means", "arithmetic", "crosses"], default="means"),
+            "learning_rate": Float(0.04, 0.2, log=True, default=0.08),
+            "depth": Int(3, 8, default=6),
+            "l2_leaf_reg": Float(0.3, 30.0, log=True, default=3.0),
+            "random_strength": Float(0.1, 5.0, log=True, default=1.0),
+            "rsm": Float(0.2, 1.0, default=0.6),
+        }
+
+    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        train = catboost.Pool(fold.x, fold.y, weight=fold.weight, thread_count=1)
+        valid = None
+        if len(fold.y_valid):
+            valid = catboost.Pool(
+                fold.x_valid, fold.y_valid, weight=fold.weight_valid, thread_count=1
+            )
+        for may_hurry in True, False:
+            referee = _Referee(params, watch, may_hurry)
+            model = catboost.CatBoost(self._settings(fold, params, watch))
+            model.fit(train, eval_set=valid, callbacks=[referee])
+            if not referee.hurried:
+                break
+        raw, scored = np.zeros((len(fold.x_valid), fold.outputs)), 0
+
+        def predict() -> np.ndarray:
+            nonlocal raw, scored
+            added = model.predict(valid, "RawFormulaVal", scored, rounds, thread_count=1)
+            raw, scored = raw + added.reshape(raw.shape), rounds
+            return activate(raw, fold.n_classes)
+
+        # The trees are paid for by now, so the deadline no longer ends the stages.
+        watch.deadline = np.inf
+        built = model.tree_count_
+        for rounds in [*takewhile(lambda rounds: rounds < built, checkpoints(params)), built]:
+            if not watch.record(predict, patience=4, rounds=rounds):
+                break
+        model.shrink(watch.stages[-1].state["rounds"])
+        # `save_model` writes these same bytes, but only to a path.
+        return {"model": bytes(model._serialize_model()), "n_classes": fold.n_classes}
+
+    def _settings(self, fold: Fold, params: Params, watch: Watch) -> Params:
+        rounds = list(checkpoints(params))
+        return {name: params[name] for name in self.space if name != "features"} | {
+            "loss_function": _objective(fold),
+            "iterations": rounds[-1 if watch.last_stage is None else watch.last_stage],
+            "border_count": int(np.clip(len(fold.y) // 50, 24, 254)),
+            "rsm": max(params["rsm"], min(1.0, 4 / fold.x.shape[1])),
+            "boosting_type": "Plain",
+            "bootstrap_type": "No",
+            "leaf_estimation_iterations": 1,
+            "use_best_model": False,
+            "thread_count": 1,
+            "random_seed": fold.seed,
+            "allow_writing_files": False,
+            "logging_level": "Silent",
+        }
+
+    def load(self, state: State) -> Predictor:
+        model = catboost.CatBoost().load_model(blob=state["model"])
+
+        def predict(x: np.ndarray) -> np.ndarray:
+            raw = model.predict(x, "RawFormulaVal", 0, state["rounds"], thread_count=1)
+            return activate(raw, state["n_classes"])
+
+        return predict
+
+
+class _Referee:
+    """Ends training from inside, as CatBoost cannot be driven a round at a time."""
+
+    def __init__(self, params: Params, watch: Watch, may_hurry: bool) -> None:
+        self.hurried = False
+        self._params, self._watch, self._may_hurry = params, watch, may_hurry
+        self._times: list[float] = []
+        self._best, self._best_round = np.inf, 0
+
+    def after_iteration(self, info: Any) -> bool:
+        rate = self._params["learning_rate"]
+        if self._may_hurry and info.iteration <= TIMED_ROUNDS:
+            self._times.append(time.monotonic())
+            if info.iteration == TIMED_ROUNDS:
+                needed = affordable_rate(rate, min(np.diff(self._times)), self._watch, pace=2.0)
+                if needed > 1.25 * rate:
+                    self._params["learning_rate"], self.hurried = needed, True
+                    return False
+        if "validation" in info.metrics:
+            (history,) = info.metrics["validation"].values()
+            if history[-1] < self._best * 0.9998 - 1e-5:
+                self._best, self._best_round = history[-1], info.iteration
+            stretch = 1.5 if self._watch.keep_all else 1.15
+            if info.iteration > stretch * (self._best_round + 2 / rate):
+                return False
+        return self._watch.seconds_left > 0
+
+
+def _objective(fold: Fold) -> str:
+    if fold.n_classes:
+        return "Logloss" if fold.n_classes == 2 else "MultiClass"
+    return "MAE" if fold.median else "RMSE"

@@ -1,0 +1,26 @@
+"""The guess that ignores the columns: the yardstick, and the model of last resort."""
+
+import numpy as np
+
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch
+from fitsmith.space import Choice
+from fitsmith.tables.features import State
+
+
+class Constant(Learner):
+    def __init__(self) -> None:
+        self.space = {"features": Choice(["codes"], default="codes")}
+
+    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        if fold.n_classes:
+            guess = np.bincount(fold.y, fold.weight, fold.n_classes) / fold.weight.sum()
+        elif fold.median:
+            guess = np.quantile(fold.y, 0.5, weights=fold.weight, method="inverted_cdf")
+        else:
+            guess = np.average(fold.y, weights=fold.weight)
+        state = {"guess": np.asarray(guess)}
+        watch.record(lambda: self.load(state)(fold.x_valid))
+        return state
+
+    def load(self, state: State) -> Predictor:
+        return lambda x: np.repeat(state["guess"][None], x.shape[0], axis=0)

@@ -1,0 +1,115 @@
+"""Random forests (Breiman, 2001) and extra trees (Geurts, Ernst and Wehenkel, 2006).
+
+scikit-learn grows the trees. They are kept as plain arrays, which any release can walk.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn import tree
+
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, in_chunks
+from fitsmith.space import Choice, Float, Int
+from fitsmith.tables.features import State
+
+_GAP = -6.0
+"""Below most values, but near them: extra trees draw thresholds from a column's whole range."""
+_MAX_VALUES = 1_500_000
+"""In all leaves of a fold's forest. It bounds the model file."""
+
+
+class Forest(Learner):
+    def __init__(self, extra: bool) -> None:
+        self.extra = extra
+        self.space = {
+            "features": Choice(["means", "arithmetic", "crosses"], default="means"),
+            "trees": Int(30, 120, log=True, default=60),
+            "max_features": Float(0.1, 1.0, log=True, default=0.6 if extra else 0.25),
+            "min_samples_leaf": Int(1, 20, log=True, default=1 if extra else 3),
+        }
+
+    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        rng = np.random.default_rng(fold.seed)
+        x, x_valid = np.asfortranarray(_fill(fold.x)), _fill(fold.x_valid)
+        rows = len(fold.y)
+        if fold.n_classes:
+            kind = tree.ExtraTreeClassifier if self.extra else tree.DecisionTreeClassifier
+        else:
+            kind = tree.ExtraTreeRegressor if self.extra else tree.DecisionTreeRegressor
+        settings = {
+            "criterion": "entropy" if fold.n_classes else "squared_error",
+            "max_features": min(max(params["max_features"], 2 / x.shape[1]), 100 / x.shape[1], 1.0),
+            "min_samples_leaf": max(
+                min(params["min_samples_leaf"], rows // 20), 1 + rows // 15_000
+            ),
+        }
+        grown: list[State] = []
+        total: Any = 0.0
+        size = 0
+        while not grown or (
+            len(grown) < params["trees"] and size < _MAX_VALUES and watch.seconds_left > 0
+        ):
+            draws = 1 if self.extra else np.bincount(rng.integers(rows, size=rows), minlength=rows)
+            model = kind(**settings, random_state=int(rng.integers(2**31)))
+            model.fit(x, fold.y, fold.weight * draws, check_input=False)
+            if len(x_valid):
+                total = total + model.tree_.value[model.apply(x_valid, check_input=False), 0]
+            grown.append(_arrays(model.tree_, grown[-1] if grown else None))
+            size += grown[-1]["values"].size
+        watch.record(lambda: _shaped(total / len(grown), fold.n_classes))
+        state: State = {name: np.concatenate([one[name] for one in grown]) for name in _PARTS}
+        return state | {"n_classes": fold.n_classes}
+
+    def load(self, state: State) -> Predictor:
+        roots, children, feature, threshold, values = (state[name] for name in _PARTS)
+
+        def predict(x: np.ndarray) -> np.ndarray:
+            cells = _fill(x).ravel()
+            ends = np.tile(roots, len(x))
+            walking = np.flatnonzero(ends >= 0)
+            node, row_start = ends[walking], walking // len(roots) * x.shape[1]
+            for _ in range(len(feature)):  # bounded, whatever a damaged file holds
+                if not len(node):
+                    break
+                right = cells[row_start + feature[node]] > threshold[node]
+                ends[walking] = node = children[2 * node + right]
+                inner = node >= 0
+                walking, node, row_start = walking[inner], node[inner], row_start[inner]
+            leaves = values[~ends].reshape(len(x), len(roots), -1)
+            return _shaped(leaves.mean(axis=1, dtype=float), state["n_classes"])
+
+        return in_chunks(predict, 1024)
+
+
+_PARTS = ("roots", "children", "feature", "threshold", "values")
+
+
+def _arrays(grown: Any, previous: State | None) -> State:
+    """Splits and leaves, numbered on from the previous tree's. Leaf `i` is referred to as `~i`."""
+    first_split, first_leaf = previous["next"] if previous else (0, 0)
+    inner = grown.children_left >= 0
+    number = np.where(
+        inner, first_split + np.cumsum(inner) - 1, ~(first_leaf + np.cumsum(~inner) - 1)
+    ).astype(np.int32)
+    exact = grown.threshold[inner]
+    rounded = exact.astype(np.float32)
+    return {
+        "roots": number[:1],
+        "children": number[
+            np.column_stack([grown.children_left, grown.children_right])[inner]
+        ].ravel(),
+        "feature": grown.feature[inner].astype(np.int32),
+        # Rounded down, a threshold parts float32 values just as the exact one does.
+        "threshold": np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded),
+        "values": grown.value[~inner, 0].astype(np.float32),
+        "next": (first_split + int(inner.sum()), first_leaf + int((~inner).sum())),
+    }
+
+
+def _fill(x: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(np.where(np.isnan(x), np.float32(_GAP), x))
+
+
+def _shaped(means: np.ndarray, n_classes: int) -> np.ndarray:
+    # No vote for a class is not proof that it cannot happen.
+    return 0.999 * means + 0.001 / n_classes if n_classes else means[:, 0]

@@ -1,0 +1,185 @@
+"""Kernel ridge regression that learns its distance.
+
+After each solve, the distance is stretched along the directions in which the fitted function
+changes most: the recursive feature machine of Radhakrishnan et al. (2024).
+"""
+
+import time
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from fitsmith.learners.base import (
+    Fold,
+    Learner,
+    Params,
+    Predictor,
+    Watch,
+    activate,
+    in_chunks,
+    squared_distances,
+)
+from fitsmith.space import Choice, Float, Int
+from fitsmith.tables.features import State
+
+_MAX_ROWS = 8000
+_LEARNING_ROWS = 1500
+"""Rows from which the distance is learned. Only the last solve takes more."""
+_PROBE_ROWS = 450
+_RIDGES = (1.0, 0.2, 0.04, 0.008, 1.5e-3, 3e-4)
+_CHUNK = 256
+
+
+class KernelRidge(Learner):
+    def __init__(self) -> None:
+        self.space = {
+            "features": Choice(["clipped", "ranks"], default="clipped"),
+            "shape": Choice(["laplace", "matern", "gauss"], default="laplace"),
+            "bandwidth": Float(0.5, 5.0, log=True, default=2.0),
+            "rounds": Int(0, 4, default=2),
+            "rotate": Choice([False, True], default=False),
+            "stretch": Float(0.25, 0.5, default=0.4),
+        }
+
+    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        targets = fold.targets()[:, 1:] if fold.n_classes == 2 else fold.targets()
+        mean = np.average(targets, axis=0, weights=fold.weight).astype(np.float32)
+        targets = targets - mean
+        shared = {"shape": params["shape"], "mean": mean, "n_classes": fold.n_classes}
+        metric = np.ones(fold.x.shape[1], dtype=np.float32)
+        rows = most = min(len(targets), _LEARNING_ROWS)
+        # The last stage is the solve on all the rows that time allows.
+        stages = params["rounds"] + 1 + (params["rounds"] == 0 and rows < len(targets))
+        spent = 0.0
+        for stage_index in range(stages):
+            if stage_index == stages - 1 and stages > 1:
+                affordable = rows * (max(watch.seconds_left, 0) / spent) ** 0.4
+                most = rows = int(min(len(targets), _MAX_ROWS, max(affordable, rows)))
+            z = _project(fold.x[:rows], metric)
+            spread = np.sqrt(2 * z[:_LEARNING_ROWS].var(axis=0).sum()) * params["bandwidth"] + 1e-6
+            metric, z = metric / spread, z / spread
+            noise = np.minimum(1 / fold.weight[:rows], 1e6).astype(np.float32)
+            ridge = _choose_ridge(z, targets[:rows], noise, params["shape"])
+            started = time.monotonic()
+            dual, ahead = _solve(z, targets[:rows], ridge * noise, params["shape"])
+            spent = time.monotonic() - started + 1e-4
+            link = _fit_link(ahead + mean, fold, rows) if fold.n_classes else np.ones(1)
+            stage = {"metric": metric, "dual": dual, "link": link}
+            predict = _predictor(shared | stage | {"x": fold.x}, np.float32)
+            if not watch.record(lambda: predict(fold.x_valid), stages, **stage):  # noqa: B023
+                break
+            if stage_index < params["rounds"]:
+                metric = _stretch(z, dual, metric, params)
+        return shared | {"x": fold.x[:most]}
+
+    def load(self, state: State) -> Predictor:
+        return _predictor(state, np.float64)
+
+
+def _predictor(state: State, dtype: type) -> Predictor:
+    metric, dual = state["metric"].astype(dtype), state["dual"].astype(dtype)
+    known = _project(state["x"][: len(dual)], metric)
+
+    def predict(x: np.ndarray) -> np.ndarray:
+        fitted = _kernel(_project(x, metric), known, state["shape"]) @ dual + state["mean"]
+        if state["n_classes"]:
+            fitted = _link_terms(fitted) @ state["link"]
+        return activate(fitted, state["n_classes"])
+
+    return in_chunks(predict, _CHUNK)
+
+
+def _project(x: np.ndarray, metric: np.ndarray) -> np.ndarray:
+    return x * metric if metric.ndim == 1 else x @ metric
+
+
+def _kernel(a: np.ndarray, b: np.ndarray, shape: str) -> np.ndarray:
+    values = squared_distances(a, b)
+    if shape != "gauss":
+        values += 1e-6  # keeps rounding error at zero from being magnified by the root
+        np.sqrt(values, out=values)
+    if shape == "matern":
+        values *= 2
+        return (1 + values) * np.exp(-values)
+    return np.exp(np.negative(values, out=values), out=values)
+
+
+def _solve(
+    z: np.ndarray, targets: np.ndarray, ridge: np.ndarray, shape: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The dual weights, and each row's prediction from the rows before it.
+
+    The Cholesky factor gives the second for nothing, and it is as honest as cross-validation.
+    """
+    gram = np.empty((len(z), len(z)), dtype=np.float32)
+    for jitter in 1e-4, 1e-2, 1.0:
+        for first in range(0, len(z), _CHUNK):
+            gram[first : first + _CHUNK, first:] = _kernel(
+                z[first : first + _CHUNK], z[first:], shape
+            )
+        np.fill_diagonal(gram, 1 + ridge + jitter)
+        factor, failed = lapack.spotrf(gram.T, lower=True, overwrite_a=True, clean=False)
+        if not failed:
+            break
+    surprise = solve_triangular(factor, targets, lower=True, check_finite=False)
+    dual = solve_triangular(factor, surprise, lower=True, trans="T", check_finite=False)
+    return dual, targets - surprise * factor.diagonal()[:, None]
+
+
+def _choose_ridge(z: np.ndarray, targets: np.ndarray, noise: np.ndarray, shape: str) -> float:
+    z, targets, noise = z[:_PROBE_ROWS], targets[:_PROBE_ROWS], noise[:_PROBE_ROWS]
+    later = slice(len(z) // 4, None)
+    best, lowest = _RIDGES[0], np.inf
+    for ridge in _RIDGES:
+        misses = (targets - _solve(z, targets, ridge * noise, shape)[1])[later]
+        error = np.square(misses).sum(axis=1) @ (1 / noise[later])
+        if error > 0.998 * lowest:
+            break
+        best, lowest = ridge, error
+    return best
+
+
+def _stretch(z: np.ndarray, dual: np.ndarray, metric: np.ndarray, params: Params) -> np.ndarray:
+    """A power of the mean outer product of the fitted function's gradients."""
+    at = z[:600]
+    slope = _kernel(at, z, "gauss" if params["shape"] == "gauss" else "laplace")
+    if params["shape"] == "matern":
+        np.square(slope, out=slope)
+    elif params["shape"] == "laplace":
+        distances = -np.log(np.maximum(slope, 1e-30))
+        slope = np.where(distances > 5e-3, slope / (distances + 1e-9), np.float32(0))
+    rotate = params["rotate"] and len(metric) <= 300
+    outer = np.zeros((len(metric),) * (2 if rotate else 1), dtype=np.float32)
+    for weights in dual.T[:16]:
+        gradients = _project(
+            slope @ (z * weights[:, None]) - (slope @ weights)[:, None] * at, metric.T
+        )
+        outer += gradients.T @ gradients if rotate else np.square(gradients).sum(axis=0)
+    if not rotate:
+        return (outer / (outer.max() + 1e-30) + 1e-6) ** params["stretch"]
+    sizes, directions = np.linalg.eigh(outer)
+    return directions * (np.maximum(sizes, 0) / (sizes.max() + 1e-30) + 1e-6) ** params["stretch"]
+
+
+def _link_terms(fitted: np.ndarray) -> np.ndarray:
+    """Rows x classes x terms. Fitted flags near zero or one need a curve, not only a slope."""
+    if fitted.shape[1] == 1:
+        fitted = np.hstack([1 - fitted, fitted])
+    softened = (fitted + np.sqrt(np.square(fitted) + 0.004)) / 2
+    return np.dstack([fitted, np.log(softened + 1e-6)])
+
+
+def _fit_link(fitted: np.ndarray, fold: Fold, rows: int) -> np.ndarray:
+    """The weights of the link's terms, by damped Newton steps on the log loss."""
+    later = slice(rows // 4, rows)
+    terms, y, weight = _link_terms(fitted[later].astype(float)), fold.y[later], fold.weight[later]
+    prior, precision = np.array([1.0, 1.0]), 0.3
+    link = prior.copy()
+    for _ in range(8):
+        chances = activate(terms @ link, fold.n_classes)
+        centred = terms - np.einsum("rc,rct->rt", chances, terms)[:, None]
+        gradient = weight @ centred[np.arange(len(y)), y] - precision * (link - prior)
+        flat = centred.reshape(-1, 2)
+        curvature = flat.T @ (flat * (chances * weight[:, None]).reshape(-1, 1))
+        link += np.clip(np.linalg.solve(curvature + precision * np.eye(2), gradient), -2, 2)
+    return link

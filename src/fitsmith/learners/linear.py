@@ -1,0 +1,41 @@
+"""Ridge and logistic regression along a path of penalties, from strong to weak."""
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activate
+from fitsmith.space import Choice
+from fitsmith.tables.features import State
+
+_PENALTIES = np.geomspace(300, 0.003, 11)
+
+
+class Linear(Learner):
+    def __init__(self) -> None:
+        self.space = {
+            "features": Choice(["sparse_steps", "sparse", "ranks"], default="sparse_steps")
+        }
+
+    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        x = fold.x.astype(float)
+        if fold.n_classes:
+            model = LogisticRegression(max_iter=40, tol=1e-4, warm_start=True)
+        else:
+            model = Ridge(solver="sparse_cg" if issparse(x) or x.shape[1] > 500 else "cholesky")
+            model.set_params(max_iter=100, tol=1e-3)
+        for penalty in _PENALTIES:
+            model.set_params(**{"C": 1 / penalty} if fold.n_classes else {"alpha": penalty})
+            model.fit(x, fold.y, fold.weight)
+            stage = {
+                "slopes": np.atleast_2d(model.coef_).T.astype(np.float32),
+                "intercept": np.atleast_1d(model.intercept_).copy(),
+                "n_classes": fold.n_classes,
+            }
+            if not watch.record(lambda: self.load(stage)(fold.x_valid), 1, **stage):  # noqa: B023
+                break
+        return {}
+
+    def load(self, state: State) -> Predictor:
+        slopes = state["slopes"].astype(float)
+        return lambda x: activate(x @ slopes + state["intercept"], state["n_classes"])

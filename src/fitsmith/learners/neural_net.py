@@ -1,0 +1,201 @@
+"""A multilayer perceptron in NumPy.
+
+Periodic embeddings of the quantities follow Gorishniy et al. (2022), and the learned scale of each
+input follows RealMLP (Holzmüller et al., 2024).
+"""
+
+import math
+import time
+from itertools import pairwise
+
+import numpy as np
+
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activate, in_chunks
+from fitsmith.space import Choice, Float, Int
+from fitsmith.tables.features import State
+from fitsmith.tables.features.blocks import count_distinct
+
+_STAGES = 12
+_MAX_WAVES = 256
+
+
+class NeuralNet(Learner):
+    def __init__(self) -> None:
+        self.space = {
+            "features": Choice(["clipped", "ranks"], default="clipped"),
+            "width": Int(64, 256, step=32, default=128),
+            "layers": Int(1, 4, default=3),
+            "epochs": Int(12, 150, log=True, default=40),
+            "learning_rate": Float(1e-3, 2e-2, log=True, default=5e-3),
+            "weight_decay": Float(0.005, 2.0, log=True, default=0.1),
+            "dropout": Float(0.0, 0.4, default=0.1),
+            "waves": Choice([0, 4, 8], ordered=True, default=4),
+            "frequency": Float(0.5, 15.0, log=True, default=2.0),
+        }
+
+    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        rng = np.random.default_rng(fold.seed)
+        rows = len(fold.y)
+        batch = min(rows, int(np.clip(rows // 16, 48, 256)))
+        network = _Network(fold, params, batch, rng)
+        targets = fold.targets()[:, 1:] if fold.n_classes == 2 else fold.targets()
+        weight = (fold.weight / batch).astype(np.float32)[:, None]
+        per_epoch = rows // batch
+        steps = max(round(params["epochs"] * per_epoch), 4 * _STAGES)
+        stage, step, started = 1, 0, time.monotonic()
+        while True:
+            if step % per_epoch == 0:
+                order = rng.permutation(rows)
+            chosen = order[step % per_epoch * batch :][:batch]
+            outputs = network.forward(fold.x[chosen])
+            network.backward(_residuals(outputs, targets[chosen], fold) * weight[chosen])
+            step += 1
+            progress = step / steps
+            network.update(params["learning_rate"] * min(progress / 0.1, 1.02 - progress), step)
+            if step == 4:
+                started = time.monotonic()
+            elif step == 16 and watch.last_stage is None:
+                # A schedule that ends in time beats a longer one that is cut off.
+                affordable = int(
+                    0.85 * 12 * watch.seconds_left / (time.monotonic() - started + 1e-9)
+                    if math.isfinite(watch.deadline)
+                    else steps
+                )
+                if affordable < steps:
+                    steps = max(affordable, 4 * _STAGES)
+                    params["epochs"] = steps / per_epoch
+            if step * _STAGES >= stage * steps or (step > 16 and watch.seconds_left < 0):
+                state = network.state()
+                more = watch.record(
+                    lambda: _predictor(state, np.float32)(fold.x_valid),  # noqa: B023
+                    patience=4,
+                    **state,
+                )
+                if not more or stage == _STAGES:
+                    return {}
+                stage += 1
+
+    def load(self, state: State) -> Predictor:
+        return _predictor(state, np.float64)
+
+
+def _predictor(state: State, dtype: type) -> Predictor:
+    weights = [matrix.astype(dtype) for matrix in state["weights"]]
+
+    def predict(x: np.ndarray) -> np.ndarray:
+        x = x.astype(dtype)
+        hidden = np.hstack([x, np.sin(x[:, state["waved"]] * state["frequency"] + state["phase"])])
+        for matrix, bias in zip(weights[:-1], state["biases"], strict=False):
+            hidden = np.maximum(hidden @ matrix + bias, 0)
+        return activate(hidden @ weights[-1] + state["biases"][-1], state["n_classes"])
+
+    return in_chunks(predict, 2048)
+
+
+def _residuals(outputs: np.ndarray, targets: np.ndarray, fold: Fold) -> np.ndarray:
+    """The loss's gradient with respect to the outputs."""
+    if fold.n_classes:
+        # Tiny gradients turn into denormal numbers, which are many times slower.
+        return activate(np.clip(outputs, -20, 20), fold.n_classes)[:, -fold.outputs :] - targets
+    return np.tanh(20 * (outputs - targets)) if fold.median else outputs - targets
+
+
+class _Network:
+    """All parameters are views of one vector, so that AdamW is a handful of array operations."""
+
+    def __init__(self, fold: Fold, params: Params, batch: int, rng: np.random.Generator) -> None:
+        self._n_classes, self._rng = fold.n_classes, rng
+        quantities = np.flatnonzero(count_distinct(fold.x[:1000]) > 10)
+        self._waved = np.repeat(
+            quantities, min(params["waves"], _MAX_WAVES // max(len(quantities), 1))
+        )
+        inputs, waves = fold.x.shape[1] + len(self._waved), len(self._waved)
+        layers = list(pairwise([inputs, *[params["width"]] * params["layers"], fold.outputs]))
+        start = [
+            *(rng.normal(0, math.sqrt(1 / max(shape[0], 1)), shape) for shape in layers),
+            *(np.zeros(shape[1]) for shape in layers),
+            np.concatenate([np.ones(inputs - waves), np.full(waves, 0.3)]),
+            rng.normal(0, params["frequency"], waves),
+            rng.uniform(-np.pi, np.pi, waves),
+        ]
+        if fold.n_classes:
+            shares = np.log(np.bincount(fold.y, fold.weight) + 1e-3)
+            start[2 * len(layers) - 1] += (
+                np.diff(shares) if fold.outputs == 1 else shares - shares.max()
+            )
+        start[len(layers) - 1] *= 0.3
+        self._values = np.concatenate([part.ravel() for part in start], dtype=np.float32)
+        self._gradient, self._mean, self._square, self._scratch = np.zeros(
+            (4, len(self._values)), dtype=np.float32
+        )
+        ends = np.cumsum([part.size for part in start])
+
+        def views(vector: np.ndarray) -> list[np.ndarray]:
+            pieces = zip(np.split(vector, ends[:-1]), start, strict=True)
+            return [piece.reshape(part.shape) for piece, part in pieces]
+
+        depth = len(layers)
+        *rest, self._scale, self._frequency, self._phase = views(self._values)
+        self._weights, self._biases = rest[:depth], rest[depth:]
+        *rest, self._d_scale, self._d_frequency, self._d_phase = views(self._gradient)
+        self._d_weights, self._d_biases = rest[:depth], rest[depth:]
+        self._decayed, self._eager = slice(ends[depth - 1]), slice(ends[2 * depth - 1], None)
+        self._decay = params["weight_decay"]
+        # Drawing masks costs as much as a layer, so each step takes a window of one long mask.
+        keep = 1 - params["dropout"]
+        self._masks = ((rng.random(4 * batch * params["width"]) < keep) / keep).astype(np.float32)
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        self._waved_x = x[:, self._waved]
+        self._angles = self._waved_x * self._frequency + self._phase
+        self._inputs = np.concatenate([x, np.sin(self._angles)], axis=1)
+        self._hidden, self._gates = [self._inputs * self._scale], []
+        for matrix, bias in zip(self._weights[:-1], self._biases, strict=False):
+            hidden = self._hidden[-1] @ matrix
+            hidden += bias
+            offset = self._rng.integers(len(self._masks) - hidden.size)
+            gate = self._masks[offset : offset + hidden.size].reshape(hidden.shape) * (hidden > 0)
+            hidden *= gate
+            self._hidden.append(hidden)
+            self._gates.append(gate)
+        return self._hidden[-1] @ self._weights[-1] + self._biases[-1]
+
+    def backward(self, delta: np.ndarray) -> None:
+        ones = np.ones(len(delta), dtype=np.float32)  # a product with these is the fastest sum
+        for layer in reversed(range(len(self._weights))):
+            np.dot(self._hidden[layer].T, delta, out=self._d_weights[layer])
+            np.dot(ones, delta, out=self._d_biases[layer])
+            delta = np.dot(delta, self._weights[layer].T)
+            if layer:
+                delta *= self._gates[layer - 1]
+        np.dot(ones, delta * self._inputs, out=self._d_scale)
+        if waves := len(self._waved):
+            d_angles = delta[:, -waves:] * self._scale[-waves:] * np.cos(self._angles)
+            np.dot(ones, d_angles, out=self._d_phase)
+            np.dot(ones, d_angles * self._waved_x, out=self._d_frequency)
+
+    def update(self, rate: float, step: int) -> None:
+        gradient, change = self._gradient, self._scratch
+        gradient += 1e-12  # as above: the moments of a dead unit must not decay to denormals
+        self._mean *= 0.9
+        self._mean += gradient
+        self._square *= 0.98
+        self._square += np.square(gradient, out=change)
+        np.sqrt(self._square, out=change)
+        change += 1e-6
+        np.divide(self._mean, change, out=change)
+        change *= rate * 0.1 / (1 - 0.9**step) * math.sqrt((1 - 0.98**step) / 0.02)
+        change[self._eager] *= 5
+        self._values[self._decayed] *= 1 - rate * self._decay
+        self._values -= change
+
+    def state(self) -> State:
+        first, *others = self._weights
+        return {
+            "weights": [first * self._scale[:, None], *(matrix.copy() for matrix in others)],
+            "biases": [bias.copy() for bias in self._biases],
+            "waved": self._waved,
+            "frequency": self._frequency.copy(),
+            "phase": self._phase.copy(),
+            "n_classes": self._n_classes,
+        }

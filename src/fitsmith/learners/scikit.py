@@ -1,0 +1,90 @@
+"""Any of scikit-learn's own estimators, by name, for a space that the user gives.
+
+A fitted estimator can be stored only through its private layout. So the file holds the name, the
+settings and the encoded training rows, and loading fits it again with the same seed.
+"""
+
+import warnings
+from difflib import get_close_matches
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn.utils import all_estimators
+from sklearn.utils.validation import has_fit_parameter
+from threadpoolctl import threadpool_limits
+
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activate
+from fitsmith.space import Choice
+from fitsmith.tables.features import State
+
+
+@cache
+def _catalogue(kind: str) -> dict[str, Any]:
+    return dict(all_estimators(kind))
+
+
+def estimator_class(name: str, classification: bool) -> Any:
+    kind = "classifier" if classification else "regressor"
+    catalogue = _catalogue(kind)
+    if name not in catalogue:
+        nearest = get_close_matches(name, catalogue, 1)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise ValueError(f"{name!r} is not a scikit-learn {kind}.{hint}")
+    return catalogue[name]
+
+
+class ScikitEstimator(Learner):
+    """Its params are `estimator`, a class's name, and `settings`, its arguments."""
+
+    def __init__(self) -> None:
+        self.space = {"features": Choice(["clipped"], default="clipped")}
+
+    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        state = {
+            "estimator": params["estimator"],
+            "settings": params["settings"],
+            "x": fold.x,
+            "y": fold.y,
+            "weight": fold.weight,
+            "n_classes": fold.n_classes,
+            "seed": fold.seed,
+        }
+        state["fitted"] = _fit(state)
+        watch.record(lambda: self.load(state)(fold.x_valid))
+        return state
+
+    def load(self, state: State) -> Predictor:
+        model = state["fitted"] if "fitted" in state else _fit(state)
+        n_classes = state["n_classes"]
+
+        def predict(x: np.ndarray) -> np.ndarray:
+            x = x.astype(float)
+            if not n_classes:
+                return np.ravel(model.predict(x))
+            if hasattr(model, "predict_proba"):
+                return model.predict_proba(x)
+            if hasattr(model, "decision_function"):
+                return activate(2 * model.decision_function(x), n_classes)
+            return np.eye(n_classes)[model.predict(x)]
+
+        return predict
+
+    def stored(self, state: State) -> State:
+        return {name: value for name, value in state.items() if name != "fitted"}
+
+
+def _fit(state: State) -> Any:
+    model = estimator_class(state["estimator"], state["n_classes"] > 0)(**state["settings"])
+    settings = model.get_params()
+    if settings.get("random_state", 0) is None:
+        model.set_params(random_state=state["seed"])
+    x, y, weight = state["x"].astype(float), state["y"], state["weight"]
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        if has_fit_parameter(model, "sample_weight"):
+            return model.fit(x, y, sample_weight=weight)
+        # Rows are repeated in proportion to their weights, and every class keeps one.
+        counts = np.diff(np.round(np.cumsum(weight)), prepend=0).astype(int)
+        first_of_each = np.unique(y, return_index=True)[1] if state["n_classes"] else [0]
+        counts[first_of_each] = np.maximum(counts[first_of_each], 1)
+        return model.fit(np.repeat(x, counts, axis=0), np.repeat(y, counts))

@@ -1,0 +1,141 @@
+"""Blocks made from free text and from sparse input, both of which are bags of tokens."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, hstack
+
+from fitsmith.tables.features.blocks import Rows, State, sample
+
+_SEPARATORS = re.compile(r"[^\w!?$%]+")
+_BASE = 0x9E3779B97F4A7C15
+_INVERSE = pow(_BASE, -1, 2**64)
+_CHUNK_CHARACTERS = 1_000_000
+
+
+class Tokens:
+    """TF-IDF of words, word pairs and, in short texts, letter groups; then any sparse input."""
+
+    max_vocabulary = 60_000
+
+    def __init__(self, max_characters: float = np.inf) -> None:
+        self.max_characters = max_characters
+
+    def fit(self, rows: Rows, rng: np.random.Generator) -> State:
+        texts = rows.table.texts
+        allowed = self.max_characters / max(texts.shape[1], 1)
+        columns = [self._fit_column(column, allowed) for column in texts.T]
+        widths = [len(column["tokens"]) for column in columns]
+        state: State = {"columns": columns}
+        if rows.table.sparse is not None:
+            largest = abs(_finite(rows.table.sparse)).max(axis=0).toarray().ravel()
+            state["sparse_scale"] = 1 / np.where(largest > 0, largest, 1)
+            widths.append(len(largest))
+        return state | {"bounds": np.cumsum([0, *widths])}
+
+    def _fit_column(self, column: np.ndarray, allowed: float) -> State:
+        distinct = pd.unique(column)
+        lengths = np.array([len(text) for text in distinct])
+        reach = 5000
+        while reach > 40 and np.minimum(lengths, reach).sum() > allowed:
+            reach = int(reach * 0.8)
+        read = np.minimum(lengths, reach).sum()
+        spaces = sum(text.count(" ") for text in distinct[:200])
+        unspaced = lengths[:200].sum() > 20 * spaces  # as in Chinese or Japanese
+        state: State = {
+            "reach": reach,
+            "letters": bool(unspaced or (lengths.mean() < 80 and 3 * read < allowed)),
+        }
+        some = distinct[: max(1, int(len(distinct) * min(1, 1e6 / max(read, 1))))]
+        tokens, counts = np.unique(_hash_tokens(some, state)[1], return_counts=True)
+        frequent = np.argsort(-counts, kind="stable")[: self.max_vocabulary]
+        kept = np.sort(frequent[counts[frequent] > 1])
+        rarity = 1 + np.log1p(len(some) / counts[kept])
+        return state | {"tokens": tokens[kept], "rarity": rarity.astype(np.float32)}
+
+    def transform(self, state: State, rows: Rows) -> csr_array:
+        parts = [csr_array((len(rows), 0), dtype=np.float32)]
+        for column, column_state in zip(rows.table.texts.T, state["columns"], strict=True):
+            codes, distinct = pd.factorize(column)
+            parts.append(_weigh(distinct, column_state)[codes])
+        if rows.table.sparse is not None:
+            parts.append(_finite(rows.table.sparse) * state["sparse_scale"])
+        return hstack(parts, format="csr", dtype=np.float32)
+
+
+class Topics:
+    """The tokens' leading singular directions, and each text's length."""
+
+    dimensions = 20
+
+    def fit(self, rows: Rows, rng: np.random.Generator) -> State:
+        tokens = sample(rows["tokens"], 3000)
+        sparse = rows.table.sparse
+        if sparse is not None and sparse.shape[1] == rows["numbers"].shape[1]:
+            tokens = tokens * 0  # every column is in the numbers block already
+        size = min(self.dimensions, min(tokens.shape) // 10) if tokens.count_nonzero() else 0
+        if size == 0:
+            return {"directions": np.zeros((tokens.shape[1], 0), np.float32)}
+        # Subspace iteration on the rows' side, which is the short one.
+        basis = rng.normal(size=(tokens.shape[0], size + 4)).astype(np.float32)
+        for _ in range(3):
+            basis = np.linalg.qr(tokens @ (tokens.T @ basis))[0]
+        loadings = tokens.T @ basis
+        directions = loadings @ np.linalg.eigh(loadings.T @ loadings)[1][:, -size:]
+        directions /= np.linalg.norm(directions, axis=0) + 1e-9
+        return {"directions": 0.4 * directions / ((tokens @ directions).std() + 1e-9)}
+
+    def transform(self, state: State, rows: Rows) -> np.ndarray:
+        texts = rows.table.texts
+        lengths = np.array([len(text) for text in texts.ravel()]).reshape(texts.shape)
+        parts = [np.log1p(lengths) / 2]
+        if state["directions"].shape[1]:
+            parts.append(rows["tokens"] @ state["directions"])
+        return np.hstack(parts, dtype=np.float32)
+
+
+def _finite(matrix: csr_array) -> csr_array:
+    values = np.nan_to_num(matrix.data.astype(float), posinf=0, neginf=0)
+    return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
+
+
+def _weigh(texts: np.ndarray, state: State) -> csr_array:
+    text, hashes = _hash_tokens(texts, state)
+    token = pd.Index(state["tokens"]).get_indexer(hashes)
+    known = token >= 0
+    ones = np.ones(known.sum(), dtype=np.float32)
+    counts = csr_array((ones, (text[known], token[known])), (len(texts), len(state["tokens"])))
+    counts.data = (1 + np.log(counts.data)) * state["rarity"][counts.indices]
+    counts.data /= np.repeat(np.sqrt(counts.power(2).sum(axis=1)), np.diff(counts.indptr))
+    return counts
+
+
+def _hash_tokens(texts: np.ndarray, state: State) -> tuple[np.ndarray, np.ndarray]:
+    """Every token's text and hash."""
+    tidy = [f" {_SEPARATORS.sub(' ', text[: state['reach']].lower()).strip()} " for text in texts]
+    step = max(1, _CHUNK_CHARACTERS * len(tidy) // sum(map(len, tidy)))
+    owners, hashes = [], []
+    for first in range(0, len(tidy), step):
+        owner, hashed = _hash_spans(tidy[first : first + step], state["letters"])
+        owners.append(owner + first)
+        hashes.append(hashed)
+    return np.concatenate(owners), np.concatenate(hashes)
+
+
+def _hash_spans(texts: list[str], letters: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Polynomial hashes from prefix sums, so that no token is ever a Python string."""
+    characters = np.frombuffer("".join(texts).encode("utf-32-le"), dtype="<u4")
+    size = len(characters)
+    owner = np.repeat(np.arange(len(texts), dtype=np.int32), [len(text) for text in texts])
+    spaces = np.flatnonzero(characters == ord(" "))
+    spans = [(spaces[:-words], spaces[words:]) for words in (1, 2)]
+    if letters:
+        spans += [(np.arange(size - gap), np.arange(gap, size)) for gap in (1, 2, 3)]
+    first, last = (np.concatenate(ends) for ends in zip(*spans, strict=True))
+    whole = owner[first] == owner[last]
+    first, last = first[whole], last[whole]
+    sums = np.zeros(size + 1, dtype=np.uint64)
+    np.cumsum(characters * np.cumprod(np.full(size, _BASE, dtype=np.uint64)), out=sums[1:])
+    shift_back = np.cumprod(np.full(size, _INVERSE, dtype=np.uint64))
+    return owner[first], (sums[last + 1] - sums[first]) * shift_back[first]
