@@ -1,0 +1,61 @@
+"""The command line. Commands import what they need when they run, to keep `--help` quick."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from fitsmith import __version__
+from fitsmith.cli.fit import fit
+from fitsmith.cli.predict import evaluate, predict
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(fit)
+app.command()(predict)
+app.command()(evaluate)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """A table goes in, the best model that the time allows comes out."""
+    if version or context.invoked_subcommand is None:
+        print(f"fitsmith {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's mistake ends it with one line on stderr, and no traceback."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_as_note
+        try:
+            status = app(arguments, prog_name="fitsmith", standalone_mode=False)
+            sys.stdout.flush()
+        except BrokenPipeError:  # as in `fitsmith predict ... | head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            status = 1
+        except typer.TyperException as error:
+            _say("Error", error.format_message())
+            status = error.exit_code
+        except (ValueError, OSError, ImportError, MemoryError) as error:
+            _say("Error", _explain(error))
+            status = 1
+    sys.exit(status or 0)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return "Out of memory." if isinstance(error, MemoryError) else str(error)
+
+
+def _show_as_note(message: Warning | str, *_: Any, **__: Any) -> None:
+    _say("Note", str(message))
+
+
+def _say(heading: str, text: str) -> None:
+    print(f"{heading}: {' '.join(text.splitlines())}", file=sys.stderr)

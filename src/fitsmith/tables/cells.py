@@ -1,4 +1,4 @@
-"""One column of any dataframe library, in one of three forms: numbers, moments or distinct values."""
+"""One column of any dataframe library, as numbers, moments or distinct values."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_LARGEST_EXACT_FLOAT = 2**53
+LARGEST_EXACT_FLOAT = 2**53
 
 
 @dataclass(slots=True)
@@ -160,7 +160,7 @@ def _fits_numpy(array: pa.Array) -> bool:
     if pa.types.is_integer(array.type) and array.null_count:
         # Gaps force floats, which would merge long codes.
         ends = pc.min_max(array).as_py().values()
-        return all(abs(end or 0) <= _LARGEST_EXACT_FLOAT for end in ends)
+        return all(abs(end or 0) <= LARGEST_EXACT_FLOAT for end in ends)
     types = pa.types
     return any(test(array.type) for test in (types.is_integer, types.is_floating, types.is_boolean))
 

@@ -11,8 +11,8 @@ import pandas as pd
 
 from fitsmith.tables.cells import Cells, Distinct, distinct
 from fitsmith.tables.conventions import Conventions
-from fitsmith.tables.dates import date_order, date_parts, local_clock, to_moment
-from fitsmith.tables.numerals import decimal_mark, to_number
+from fitsmith.tables.dates import date_order, date_parts, from_serial, local_clock, to_moment
+from fitsmith.tables.numerals import decimal_mark, to_number, without_unit
 from fitsmith.tables.table import UNSEEN
 from fitsmith.tables.words import BOOLEANS, GAPS, NO_VALUE, counted, fold, listing, spell
 
@@ -50,7 +50,7 @@ class Column:
         return {"name": self.name, "kind": self.kind, **settings}
 
     def _report_strays(self, cells: Distinct, strays: list[int], expected: bool) -> None:
-        """A few unreadable cells are gaps. Where most are, this is not the column that was fitted."""
+        """A few unreadable cells are gaps. Where most are, this is not the fitted column."""
         if not strays:
             return
         counts = cells.counts()
@@ -82,6 +82,7 @@ class Number(Column):
     decimal: str = "."
     strays: bool = False
     """Whether fitting met cells that are not numbers."""
+    unit: str | None = None
     kind = "number"
 
     @property
@@ -90,7 +91,7 @@ class Number(Column):
 
     def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
         if not isinstance(cells, np.ndarray):
-            cells = distinct(cells)
+            cells = without_unit(distinct(cells), self.unit)
             numbers = _numbers(cells, stated.decimal or self.decimal)
             if None in numbers:
                 strays = [position for position, number in enumerate(numbers) if number is None]
@@ -99,7 +100,8 @@ class Number(Column):
         out.numbers.append(cells)
 
     def detail(self) -> str:
-        return "decimal comma" if self.decimal == "," else ""
+        comma = "decimal comma" if self.decimal == "," else ""
+        return "; ".join(filter(None, [self.unit and f"in {self.unit}", comma]))
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ class Date(Column):
             return
         cells = distinct(cells)
         order = self._order_of(cells, stated)
-        moments = [to_moment(value, order) for value in cells.values]
+        moments = [to_moment(value, order) or from_serial(value) for value in cells.values]
         strays = [
             position
             for position, moment in enumerate(moments)

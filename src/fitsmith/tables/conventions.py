@@ -11,7 +11,7 @@ DECIMAL_MARKS = (".", ",")
 
 @dataclass(frozen=True)
 class Conventions:
-    """None is unknown. `read_table` leaves these in a frame's `attrs`, where a schema finds them."""
+    """None is unknown. `read_table` leaves these in a frame's `attrs`, for a schema to find."""
 
     decimal: str | None = None
     date_order: str | None = None

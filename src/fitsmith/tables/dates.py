@@ -62,7 +62,7 @@ def date_parts(moments: np.ndarray, names: Iterable[str]) -> list[np.ndarray]:
 def local_clock(
     moments: pd.DatetimeIndex | list[dt.datetime | None], zone: str | None
 ) -> np.ndarray:
-    """What a clock in `zone` showed. A moment with no zone, or with none wanted, stays as written."""
+    """What a clock in `zone` showed. Unless both have a zone, a moment stays as written."""
     if isinstance(moments, pd.DatetimeIndex):
         if moments.tz is not None:
             moments = (moments.tz_convert(zone) if zone else moments).tz_localize(None)
@@ -106,6 +106,14 @@ def to_moment(value: Any, order: str | None) -> dt.datetime | None:
         return _parse(spell(value), order)
     except ValueError:  # such as the 30th of February
         return None
+
+
+def from_serial(value: Any) -> dt.datetime | None:
+    """A spreadsheet's count of days, which is what a date becomes when it loses its format."""
+    days = to_number(value, ".")
+    if days is None or not 10_000 <= days < 100_000:
+        return None
+    return dt.datetime(1899, 12, 30) + dt.timedelta(seconds=round(days * 86_400))
 
 
 def _parse(text: str, order: str | None) -> dt.datetime | None:

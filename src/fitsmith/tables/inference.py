@@ -12,8 +12,16 @@ import pandas as pd
 from fitsmith.tables.cells import Cells, Distinct, distinct
 from fitsmith.tables.columns import KINDS, Boolean, Category, Column, Date, Ignored, Number, Text
 from fitsmith.tables.conventions import DATE_ORDERS, Conventions
-from fitsmith.tables.dates import PARTS, date_order, date_parts, local_clock, to_moment, zone_name
-from fitsmith.tables.numerals import decimal_mark, to_number
+from fitsmith.tables.dates import (
+    PARTS,
+    date_order,
+    date_parts,
+    from_serial,
+    local_clock,
+    to_moment,
+    zone_name,
+)
+from fitsmith.tables.numerals import decimal_mark, shared_unit, to_number, without_unit
 from fitsmith.tables.words import (
     BOOLEANS,
     NO_VALUE,
@@ -30,6 +38,7 @@ _MIN_READABLE = 0.9
 """The share of filled rows that must be numbers, or dates, for the column to be."""
 _MIN_ID_ROWS = 20
 _MIN_PHRASES = 30
+_MIN_AMOUNTS = 15
 _MARKS = {"point": ".", "comma": ","}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr)$|^unnamed)|[a-z](Id|ID)$")
 _OPAQUE = re.compile(r"(?=.*\d)[\w\-:.#{}+=]+", re.ASCII)
@@ -83,7 +92,8 @@ class Inference:
             return Number(name, option or self.stated.decimal or ".")
         cells = distinct(cells)
         if kind == "number":
-            return self._number(name, cells, option)
+            unit = shared_unit([spell(value) for value in cells.values[:_SAMPLE]])
+            return self._number(name, cells, option, unit)
         self._has_strays(name, "boolean", cells, [BOOLEANS.get(_word(v)) for v in cells.values])
         return Boolean(name)
 
@@ -119,13 +129,18 @@ class Inference:
                 return Ignored(name, "constant" if keys.pop() else "empty")
         if step == 1 and are_booleans(words) and not self._has_third_answer(cells):
             return Boolean(name)
+        texts = [spell(value) for value, _ in sample]
         if sample and cells.order is None:
             order = date_order(value for value, _ in sample)[0]
             if _mostly(sample, lambda v: to_moment(v, order) or to_moment(v, "mdy")):
                 return self._date(name, cells)
             if _mostly(sample, lambda value: to_number(value, ".")):
                 return self._from_numerals(name, cells)
-        return self._from_strings(name, cells, [spell(value) for value, _ in sample])
+            # Few values, as in "1 year" to "10+ years", lose nothing by being categories.
+            unit = shared_unit(texts) if len(cells.values) >= _MIN_AMOUNTS else None
+            if unit and _mostly(sample, lambda v: to_number(spell(v).removesuffix(unit), ".")):
+                return self._number(name, cells, None, unit)
+        return self._from_strings(name, cells, texts)
 
     @staticmethod
     def _has_third_answer(cells: Distinct) -> bool:
@@ -136,15 +151,9 @@ class Inference:
     def _from_numerals(self, name: str, cells: Distinct) -> Column:
         """Digits that someone typed as text or as a category may be codes: read them both ways."""
         repeats = 2 < len(cells.values) <= len(cells) / 4
-        if repeats or cells.declared:
-            filled = [value for value in cells.values if value is not None]
-            has_strays = any(to_number(value, ".") is None for value in filled)
-            are_digits = all(isinstance(value, str) and value.isdecimal() for value in filled)
-            is_padded = any(isinstance(v, str) and re.fullmatch(r"0\d+", v) for v in filled)
-            many_strays = has_strays and _n_stray_rows(cells) >= 10
-            if cells.declared or are_digits or is_padded or many_strays:
-                decimal = self._decimal(name, cells)
-                return replace(self._category(name, cells), also="number", decimal=decimal)
+        if cells.declared or (repeats and _look_like_codes(cells)):
+            decimal = self._decimal(name, cells)
+            return replace(self._category(name, cells), also="number", decimal=decimal)
         column = self._number(name, cells, None)
         numbers = cells.spread([to_number(v, column.decimal) for v in cells.values], np.float64)
         as_array = self._from_array(name, numbers)
@@ -184,13 +193,16 @@ class Inference:
             return Category(name, levels)
         return Category(name, levels, "rank", [_word(level) for level in cells.order])
 
-    def _number(self, name: str, cells: Distinct, decimal: str | None) -> Number:
+    def _number(
+        self, name: str, cells: Distinct, decimal: str | None, unit: str | None = None
+    ) -> Number:
+        cells = without_unit(cells, unit)
         decimal = decimal or self._decimal(name, cells)
         numbers = [to_number(value, decimal) for value in cells.values]
-        return Number(name, decimal, self._has_strays(name, "number", cells, numbers))
+        return Number(name, decimal, self._has_strays(name, "number", cells, numbers), unit)
 
     def _decimal(self, name: str, cells: Distinct) -> str:
-        shown, unsettled = decimal_mark(cells.values)
+        shown, unsettled = decimal_mark(cells.values, guess=not self.stated.decimal)
         mark = shown or self.stated.decimal
         if unsettled and not mark:
             mark = self._shown_elsewhere(decimal_mark)
@@ -209,7 +221,7 @@ class Inference:
         else:
             cells = distinct(cells)
             order = order or self._date_order(name, cells)
-            moments = [to_moment(value, order) for value in cells.values]
+            moments = [to_moment(value, order) or from_serial(value) for value in cells.values]
             strays = self._has_strays(name, "date", cells, moments)
             zone = zone_name(moments)
             clock = local_clock(moments, zone)
@@ -273,8 +285,18 @@ def _mostly(sample: list[tuple[Any, int]], parse: Any) -> bool:
     return sum(misses) <= (1 - _MIN_READABLE) * sum(count for _, count in sample)
 
 
-def _n_stray_rows(cells: Distinct) -> int:
-    return int(cells.counts()[[to_number(value, ".") is None for value in cells.values]].sum())
+def _look_like_codes(cells: Distinct) -> bool:
+    """Whether strings are digits with no cause to be strings, or mix numbers with many labels."""
+    if not all(isinstance(value, str | None) for value in cells.values):
+        return False
+    texts = [spell(value) for value in cells.values]
+    strays = [to_number(text, ".") is None for text in texts]
+    numerals = [text for text, stray in zip(texts, strays, strict=True) if text and not stray]
+    return (
+        all(text.isdecimal() for text in numerals)
+        or any(re.fullmatch(r"0\d+", text) for text in numerals)
+        or cells.counts()[strays].sum() >= 10
+    )
 
 
 def _are_compact_dates(array: np.ndarray) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitsmith.tables.cells import seconds
+from fitsmith.tables.cells import Distinct, seconds
 from fitsmith.tables.words import NO_VALUE, fold, spell
 
 _CURRENCY = (
@@ -37,6 +37,7 @@ _DURATION = re.compile(
     re.IGNORECASE,
 )
 _GROUPED_ONCE = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_WITH_UNIT = re.compile(r"[-+\u2212]?[\d.,\s]*\d(?:\s+(\D.{0,15})|([a-z°µ]\D{0,7}))")
 _INFINITIES = {
     sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")
 }
@@ -87,8 +88,28 @@ def _duration(text: str) -> float | None:
     return ((days * 24 + hours) * 60 + minutes) * 60 + secs
 
 
-def decimal_mark(values: Iterable[Any]) -> tuple[str | None, str | None]:
-    """The decimal mark that these values show, or else one of them that can be read both ways."""
+def shared_unit(texts: list[str]) -> str | None:
+    """The unit, as in "12 kg", that stands behind most of these values while no other does."""
+    units = [
+        match[1] or match[2]
+        for text in texts
+        if (match := _WITH_UNIT.fullmatch(text)) and to_number(text, ".") is None
+    ]
+    return units[0] if len(set(units)) == 1 and len(units) > max(1, len(texts) / 2) else None
+
+
+def without_unit(cells: Distinct, unit: str | None) -> Distinct:
+    if unit is None:
+        return cells
+    values = [v.strip().removesuffix(unit) if isinstance(v, str) else v for v in cells.values]
+    return Distinct(cells.codes, values)
+
+
+def decimal_mark(values: Iterable[Any], guess: bool = False) -> tuple[str | None, str | None]:
+    """The decimal mark that these values show, or else one of them that can be read both ways.
+
+    With `guess`, a pattern across the values counts as well as a value that proves the mark.
+    """
     votes = {".": 0, ",": 0}
     open_to_both: list[re.Match[str]] = []
     hundreds = 0
@@ -112,6 +133,6 @@ def decimal_mark(values: Iterable[Any]) -> tuple[str | None, str | None]:
     if not open_to_both:
         return None, None
     # Fractions would not all have three digits while 412, 655 and 987 have none.
-    if hundreds >= 3 and len(open_to_both) >= 10:
+    if guess and hundreds >= 3 and len(open_to_both) >= 10:
         return ("," if open_to_both[0][1] == "." else "."), None
     return None, open_to_both[0][0]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -65,9 +65,11 @@ class Schema:
         source, blocks, matrix = Input(X), Blocks(), None
         positions = self._positions(source, owner)
         if self.columns:
-            columns = source.columns_to_read()
+            columns, stated = source.columns_to_read(), source.conventions
+            if stated.decimal == (self.conventions.decimal or "."):
+                stated = replace(stated, decimal=None)  # nothing new, so each column keeps its own
             for column, position in positions:
-                column.read(source.cells(columns[position]), blocks, source.conventions)
+                column.read(source.cells(columns[position]), blocks, stated)
         else:
             matrix = _to_sparse(source)
         return Table(

@@ -82,6 +82,8 @@ def infer_task(y: Any) -> tuple[str, str]:
     values = [value for value in labels.values if value is not None]
     if labels.declared:
         return "classification", f"the target has {len(values):,} categories"
+    if len(values) > _FEW_VALUES and _are_mostly_amounts(values):
+        return "regression", f"the target has {len(values):,} different numbers"
     if any(isinstance(value, bool) or not _is_numeric(value) for value in values):
         return "classification", f"the target has {counted(len(values), 'label')}"
     if len(values) <= 2:
@@ -93,6 +95,12 @@ def infer_task(y: Any) -> tuple[str, str]:
     if len(values) <= min(most, len(labels) / 3):
         return "classification", f"the target has only {len(values)} different whole numbers"
     return "regression", f"the target has {len(values):,} different numbers"
+
+
+def _are_mostly_amounts(values: list[Any]) -> bool:
+    """Whether this is a column of numbers that a stray word has turned into text."""
+    strays = sum(to_number(value, ".") is None for value in values)
+    return 0 < strays <= 0.1 * len(values)
 
 
 def _is_numeric(value: Any) -> bool:

@@ -12,26 +12,17 @@ import numpy as np
 
 from fitsmith.tables.cells import is_null, nested_text
 
-GAPS = frozenset(
-    "|na|n/a|n.a.|#n/a|#na|<na>|nan|-nan|nat|null|(null)|<null>|\\n|(blank)|?"
-    "|#div/0!|#value!|#ref!|#name?|#num!|#null!|#nv".split("|")
-)
+_SPREADSHEET_ERRORS = {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
+_NULLS = {"null", "(null)", "<null>", "#null!", "\\n", "nan", "-nan", "nat", "<na>", "(blank)"}
+GAPS = frozenset({"", "na", "n/a", "n.a.", "?"} | _NULLS | _SPREADSHEET_ERRORS)
 """Gaps in any column, once folded."""
-NO_VALUE = GAPS | frozenset(
-    "none|nil|missing|unknown|not available|n.d.|k.a.|tbd|.|..|...|-|--|---|\u2013|\u2014".split(
-        "|"
-    )
-)
+_DASHES = {".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
+NO_VALUE = GAPS | _DASHES | {"none", "nil", "missing", "unknown", "not available", "n.d.", "k.a."}
 """Gaps among numbers, dates and booleans. Among categories, "none" or "-" may be a level."""
 
-_PAIRS = [
-    pair.split("/")
-    for pair in (
-        "false/true no/yes n/y f/t off/on 0/1 falsch/wahr nein/ja faux/vrai non/oui "
-        "falso/verdadero no/sí"
-    ).split()
-]
-BOOLEANS = {word: float(truth) for pair in _PAIRS for truth, word in enumerate(pair)}
+_YES = ("1", "true", "t", "yes", "y", "on", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
+_NO = ("0", "false", "f", "no", "n", "off", "falsch", "nein", "faux", "non", "falso")
+BOOLEANS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
 
 
 def spell(value: Any) -> str:
@@ -98,7 +89,7 @@ def _na_is_a_code(texts: Sequence[str], words: set[str]) -> bool:
 
 def find_column(name: str, names: Sequence[str]) -> int | None:
     """The position of the column with this name, or else with this name typed another way."""
-    for same in (str, _loosely):
+    for same in (str, loosely):
         wanted = same(name)
         matches = [position for position, other in enumerate(names) if same(other) == wanted]
         if len(matches) > 1:
@@ -117,8 +108,8 @@ def require_column(name: str, names: Sequence[str], role: str) -> int:
 
 
 def nearest_hint(name: str, names: Iterable[str]) -> str:
-    spellings = {_loosely(other): other for other in names}
-    nearest = difflib.get_close_matches(_loosely(name), spellings, n=1)
+    spellings = {loosely(other): other for other in names}
+    nearest = difflib.get_close_matches(loosely(name), spellings, n=1)
     return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
 
 
@@ -133,5 +124,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
+    """A column name without its differences of case and word separators."""
     return fold(name.replace("_", " ").replace("-", " "))

@@ -1,0 +1,118 @@
+"""Fit one system to one table and measure it. `run.py` starts this in a process of its own.
+
+The target is the column `target`, and the first `train_rows` rows are for fitting. The error is
+1 - ROC AUC (binary), log loss with probabilities clipped at 1e-7 (multiclass) or RMSE.
+"""
+
+import json
+import statistics
+import sys
+import time
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+
+class Fitsmith:
+    imports = ("fitsmith.automl.estimators",)
+    metrics: ClassVar = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "rmse"}
+
+    def fit(self, X: pd.DataFrame, y: pd.Series, job: dict[str, Any]) -> None:
+        import fitsmith as fs
+
+        task = job["task"]
+        settings = {"time_budget": job["budget"], "n_jobs": job["cores"], "verbose": False}
+        estimator = fs.AutoRegressor if task == "regression" else fs.AutoClassifier
+        self.model = estimator(**settings | {"metric": self.metrics[task]} | job["params"])
+        self.model.fit(X, y)
+        score = self.model.validation_score_
+        is_comparable = self.model.metric_ == self.metrics[task]
+        self.validation_error = (
+            (1 - score if task == "binary" else score) if is_comparable else None
+        )
+
+    def probabilities(self, X: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(self.model.predict_proba(X), columns=self.model.classes_)
+
+
+class Flaml(Fitsmith):
+    imports = ("flaml.automl", "lightgbm", "xgboost")
+
+    def fit(self, X: pd.DataFrame, y: pd.Series, job: dict[str, Any]) -> None:
+        from flaml import AutoML
+
+        settings = {
+            "task": "regression" if job["task"] == "regression" else "classification",
+            "metric": self.metrics[job["task"]],
+            "time_budget": job["budget"],
+            "n_jobs": job["cores"],
+            "seed": 0,
+            "verbose": 0,
+        }
+        self.model = AutoML()
+        self.model.fit(X, y, **settings | job["params"])
+        self.validation_error = self.model.best_loss
+
+
+class AutoGluon(Fitsmith):
+    imports = ("autogluon.tabular", "lightgbm", "xgboost", "catboost", "torch")
+
+    def fit(self, X: pd.DataFrame, y: pd.Series, job: dict[str, Any]) -> None:
+        from autogluon.tabular import TabularPredictor
+
+        task = job["task"]
+        self.model = TabularPredictor("target", task, self.metrics[task], verbosity=0)
+        settings = {"time_limit": job["budget"], "num_cpus": job["cores"]}
+        self.model.fit(X.assign(target=y), **settings | job["params"])
+        score = self.model.leaderboard().set_index("model").score_val[self.model.model_best]
+        self.validation_error = 1 - score if task == "binary" else -score
+
+    def probabilities(self, X: pd.DataFrame) -> pd.DataFrame:
+        return self.model.predict_proba(X)
+
+
+SYSTEMS = {"fitsmith": Fitsmith, "flaml": Flaml, "autogluon": AutoGluon}
+
+
+def error_of(task: str, truth: np.ndarray, predicted: Any) -> float:
+    if task == "regression":
+        return float(np.sqrt(np.mean((np.asarray(predicted) - truth) ** 2)))
+    if task == "binary":
+        return 1 - roc_auc_score(truth == predicted.columns[1], predicted.iloc[:, 1])
+    columns = predicted.columns.get_indexer(truth)
+    given = np.where(columns < 0, 0, predicted.to_numpy(float)[np.arange(len(truth)), columns])
+    return float(-np.log(np.clip(given, 1e-7, 1)).mean())
+
+
+def measure(job: dict[str, Any]) -> dict[str, Any]:
+    system = SYSTEMS[job["system"]]()
+    for module in system.imports:
+        import_module(module)
+    X = pd.read_parquet(job["file"])
+    y, split = X.pop("target"), job["train_rows"]
+    train, test = X.iloc[:split].copy(), X.iloc[split:].reset_index(drop=True)
+
+    _, fit_s = _timed(system.fit, train, y.iloc[:split], job)
+    predict = system.model.predict if job["task"] == "regression" else system.probabilities
+    predicted, predict_s = _timed(predict, test)
+    one_row_s = [_timed(predict, test.iloc[[row]])[1] for row in range(min(9, len(test)))]
+    return {
+        "error": error_of(job["task"], y.iloc[split:].to_numpy(), predicted),
+        "fit_s": round(fit_s, 2),
+        "predict_s": round(predict_s, 3),
+        "one_row_ms": round(1000 * statistics.median(one_row_s), 1),
+        "validation_error": system.validation_error,
+    }
+
+
+def _timed(function: Any, *arguments: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return function(*arguments), time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    Path(sys.argv[2]).write_text(json.dumps(measure(json.loads(sys.argv[1])), default=float))

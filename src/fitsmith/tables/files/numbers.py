@@ -1,0 +1,118 @@
+"""Turn a file's columns of text into numbers, where that is what they are."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fitsmith.tables.cells import LARGEST_EXACT_FLOAT, distinct, to_cells
+from fitsmith.tables.numerals import decimal_mark, to_number
+
+_SAMPLE = 200
+_PLAIN_GAPS = pa.array(["", "NA"])
+_CODE = re.compile(r"0\d+|.*:.*")
+"""A leading zero must be kept, and a time of day reads better as it is."""
+
+
+def convert_numbers(
+    frame: pd.DataFrame, positions: list[int], stated: str | None, usual: str | None
+) -> tuple[pd.DataFrame, str | None]:
+    """Convert these columns where possible. Also returns the decimal mark that the file shows.
+
+    `stated` is the user's word on the mark. `usual` applies if the values leave it open.
+    """
+    columns = [column for _, column in frame.items()]
+    marks = {position: _mark_of(columns[position], usual) for position in range(len(columns))}
+    shown = {mark for mark, _ in marks.values() if mark}
+    file_mark = stated or (shown.pop() if len(shown) == 1 else None)
+    for position in positions:
+        own_mark, unsettled = marks[position]
+        mark = stated or own_mark or file_mark or usual
+        if unsettled and not mark:
+            raise ValueError(
+                f"in column {frame.columns[position]!r}, {unsettled!r} may hold a decimal mark "
+                "or a thousands mark. Name the decimal mark with --decimal (in Python, decimal=)."
+            )
+        numbers = _plain(columns[position]) if mark != "," else None
+        if numbers is None:
+            numbers = _written(columns[position], mark or ".")
+        if numbers is not None:
+            columns[position] = numbers
+    converted = pd.DataFrame(dict(enumerate(map(_with_gaps, columns))), copy=False)
+    converted.columns = frame.columns
+    return converted, file_mark
+
+
+def _mark_of(column: pd.Series, usual: str | None) -> tuple[str | None, str | None]:
+    """What a column of numbers says of the decimal mark. Other columns say nothing."""
+    sample = list(dict.fromkeys(column.iloc[:_SAMPLE].tolist()))
+    if 2 * sum(to_number(value, ".") is None for value in sample) > len(sample):
+        return None, None
+    mark, unsettled = decimal_mark(sample)
+    if mark or not (unsettled or _has_marks(column)):
+        return mark, None
+    return decimal_mark(column.unique().tolist(), guess=usual is None)
+
+
+def _has_marks(column: pd.Series) -> bool:
+    if column.dtype == object:
+        return True
+    texts = pa.array(column.array)
+    return any(pc.any(pc.match_substring(texts, mark)).as_py() for mark in ".,")
+
+
+def _plain(column: pd.Series) -> Any:
+    """Numbers as programs write them, at Arrow's speed."""
+    if column.dtype == object:
+        return None
+    texts = pa.array(column.array)
+    texts = pc.if_else(pc.is_in(texts, _PLAIN_GAPS), None, texts)
+    try:
+        floats = texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    if not _are_whole(floats):
+        return floats
+    spellings = pc.unique(texts)
+    if pc.any(pc.match_substring_regex(spellings, r"^0\d")).as_py():
+        return None
+    return _narrow(floats)
+
+
+def _written(column: pd.Series, mark: str) -> Any:
+    """Numbers with thousands marks, units of money, spelled gaps and the like."""
+    cells = distinct(to_cells(column))
+    numbers = []
+    for value in cells.values:
+        is_plain = isinstance(value, int | float | None) and not isinstance(value, bool)
+        if not is_plain and (not isinstance(value, str) or _CODE.fullmatch(value)):
+            return None
+        if (number := to_number(value, mark)) is None:
+            return None
+        numbers.append(number)
+    if all(map(math.isnan, numbers)) and any(cells.values):
+        return None  # "none" and "unknown" alone are labels
+    floats = cells.spread(numbers, np.float64)
+    return _narrow(floats) if _are_whole(floats) else floats
+
+
+def _are_whole(floats: np.ndarray) -> bool:
+    filled = floats[~np.isnan(floats)]
+    return len(filled) > 0 and bool((np.isfinite(filled) & (filled == np.floor(filled))).all())
+
+
+def _narrow(floats: np.ndarray) -> Any:
+    """Whole numbers as integers. Those too long for a float to hold are codes, and stay text."""
+    if np.nanmax(np.abs(floats)) >= LARGEST_EXACT_FLOAT:
+        return None
+    return pd.array(floats, dtype="Int64") if np.isnan(floats).any() else floats.astype(np.int64)
+
+
+def _with_gaps(column: Any) -> Any:
+    if not isinstance(column, pd.Series):
+        return column
+    return column.mask(column == "").infer_objects()

@@ -1,0 +1,215 @@
+"""A file in, a DataFrame out."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import os
+import sys
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import chardet
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as parquet
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from fitsmith.tables.columns import Number
+from fitsmith.tables.conventions import Conventions
+from fitsmith.tables.files.delimited import read_delimited
+from fitsmith.tables.files.grid import find_header, from_rows, tell, tidy
+from fitsmith.tables.files.numbers import convert_numbers
+from fitsmith.tables.schema import Schema, check_width
+from fitsmith.tables.words import listing, loosely, spell
+
+_UNPACKERS: dict[str, Any] = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+    ".xz": lzma.decompress,
+}
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_JSON = (".jsonl", ".ndjson", ".json")
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+# One code page for each script: those of one script cannot be told apart from a table's few words.
+_LEGACY = ["cp1252", "cp1251", "cp932", "gb18030", "cp949", "big5"]
+_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, CalamineError, pa.ArrowException)
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    like: Any = None,
+    target: str | None = None,
+    as_text: Sequence[str] = (),
+    separator: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read CSV, TSV, xlsx, Parquet or JSON Lines, compressed or not. "-" is standard input.
+
+    Numbers are converted, however they are written. Dates and codes such as 007 stay text, which
+    the estimators read. What was skipped is reported through `warnings`.
+
+    like: a fitted model, to read the file as its training file was read.
+    target: the name of a column that must be there, which helps to find the header and the sheet.
+    as_text: columns to leave as they are written.
+    separator, decimal ("." or ","), date_order ("dmy", "mdy" or "ymd"), encoding, sheet: these
+    settle what would otherwise be found from the file.
+    """
+    Conventions(decimal, date_order)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise ValueError(f"separator must be one character, such as ';', not {separator!r}.")
+    schema: Schema | None = getattr(like, "schema_", like)
+    if not isinstance(schema, Schema | None):
+        raise ValueError(f"like must be a fitted model, not {like!r}.")
+    fitted = schema.conventions if schema else Conventions()
+    wanted = [*((schema and schema.names) or []), *([target] if target else [])]
+    try:
+        data, suffix = _unpacked(path)
+        if suffix in (".parquet", ".pq") or data.startswith(b"PAR1"):
+            frame = _read_parquet(data)
+        else:
+            if suffix in _SPREADSHEETS or data.startswith(b"PK\3\4"):
+                frame = _read_sheet(data, sheet, wanted)
+            else:
+                text, encoding = _decode(data, encoding, fitted.encoding)
+                del data
+                if suffix in _JSON or text.startswith('{"'):
+                    frame = _read_json(text)
+                else:
+                    frame, separator = read_delimited(text, separator, wanted)
+            # Semicolons are the mark of countries that write 1.234 for a thousand and more.
+            usual = (fitted.decimal or ".") if schema else None if separator == ";" else "."
+            positions = _maybe_numbers(list(frame.columns), as_text, schema)
+            frame, decimal = convert_numbers(frame, positions, decimal, usual)
+        if frame.empty:
+            raise ValueError("it has no rows of data.")
+    except _DAMAGE as error:
+        raise ValueError(
+            f"Cannot read {path}: it is damaged or of another format ({error})."
+        ) from error
+    except ValueError as error:
+        raise ValueError(f"Cannot read {path}: {error}") from error
+    Conventions(decimal, date_order, encoding).attach(frame)
+    return frame
+
+
+def _unpacked(path: str | os.PathLike[str]) -> tuple[bytes, str]:
+    """The file's content, and the suffix that names its format."""
+    file = Path(path).expanduser()
+    data = sys.stdin.buffer.read() if str(path) == "-" else file.read_bytes()
+    suffix = file.suffix.lower()
+    if suffix in _UNPACKERS:
+        return _UNPACKERS[suffix](data), Path(file.stem).suffix.lower()
+    return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data, suffix
+
+
+def _decode(data: bytes, stated: str | None, fitted: str | None) -> tuple[str, str | None]:
+    """The text, and its encoding unless that is one of Unicode's."""
+    candidates = [*_UNICODE, *([fitted] if fitted else _LEGACY)]
+    encoding = (
+        stated
+        or chardet.detect(
+            data,
+            max_bytes=len(data) + 1,
+            include_encodings=candidates,
+            no_match_encoding=candidates[-1],
+            compat_names=False,
+        )["encoding"]
+    )
+    if encoding is None:
+        raise ValueError("it is not text, Parquet or a spreadsheet.")
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(f"{error}. Name the file's encoding with --encoding.") from error
+    if encoding.lower().startswith(("utf", "ascii")):
+        return text, None
+    if not stated:
+        tell(f"The file is not UTF-8 and was read as {encoding}; --encoding names another.")
+    return text, encoding
+
+
+def _read_parquet(data: bytes) -> pd.DataFrame:
+    file = parquet.ParquetFile(pa.BufferReader(data))
+    check_width(len(file.schema_arrow))
+    frame = file.read().to_pandas(integer_object_nulls=True)
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    return (frame.reset_index(named) if named else frame).reset_index(drop=True)
+
+
+def _read_sheet(data: bytes, sheet: str | None, wanted: list[str]) -> pd.DataFrame:
+    """The named sheet, or else the first of those whose header has the most wanted columns."""
+    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    if sheet is not None and sheet not in book.sheet_names:
+        raise ValueError(f"it has no sheet {sheet!r}, only {listing(book.sheet_names, 10)}.")
+    visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    tables = []
+    for name in [sheet] if sheet else visible:
+        rows = book.get_sheet_by_name(name).to_python()
+        if any(spell(cell) for row in rows for cell in row):
+            tables.append((name, rows[find_header(rows, wanted) :]))
+    if not tables:
+        raise ValueError("it is empty.")
+    names = set(map(loosely, wanted))
+    name, (header, *rows) = max(
+        tables, key=lambda table: sum(loosely(spell(cell)) in names for cell in table[1][0])
+    )
+    if len(tables) > 1:
+        tell(f"Read the sheet {name!r}, one of {len(tables)}; --sheet names another.")
+    return tidy(header, from_rows(header, rows))
+
+
+def _read_json(text: str) -> pd.DataFrame:
+    """One object on each line, or one list of objects. Nested objects become dotted columns."""
+    decoder, records = json.JSONDecoder(), []
+    position = 0
+    while position < len(text):
+        if text[position].isspace():
+            position += 1
+            continue
+        try:
+            value, position = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {error.lineno} is not valid JSON ({error.msg}).") from error
+        except RecursionError:
+            raise ValueError("its JSON is nested too deeply.") from None
+        for record in value if isinstance(value, list) else [value]:
+            if not isinstance(record, dict):
+                line = text.count("\n", 0, position) + 1
+                raise ValueError(f'line {line} is not an object such as {{"column": 1}}.')
+            records.append(_flatten(record))
+    names = list(dict.fromkeys(name for record in records for name in record))
+    frame = from_rows(names, [[record.get(name, "") for name in names] for record in records])
+    return frame.set_axis(names, axis=1)
+
+
+def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= _flatten(value, f"{prefix}{key}.")
+        elif value is not None:
+            flat[prefix + key] = spell(value) if isinstance(value, list) else value
+        else:
+            flat[prefix + key] = ""
+    return flat
+
+
+def _maybe_numbers(names: list[str], as_text: Sequence[str], schema: Schema | None) -> list[int]:
+    """The columns to convert: not those asked for as text, nor those that a model reads itself."""
+    verbatim = set(map(loosely, as_text))
+    if schema:
+        usual = schema.conventions.decimal or "."
+        verbatim |= {
+            loosely(column.name)
+            for column, _ in schema.locate(names)
+            if not (isinstance(column, Number) and column.decimal == usual)
+        }
+    return [position for position, name in enumerate(names) if loosely(name) not in verbatim]
