@@ -201,6 +201,6 @@ class Ledger:
 def _result(outcome: Outcome) -> dict[str, Any]:
     loss, info = outcome.value or (math.nan, None)
     if outcome.error is None and math.isfinite(loss):
-        return {"state": "complete", "loss": loss, "info": info}
+        return {"loss": loss, "info": info, "state": "complete"}
     error = outcome.error or f"the loss was {loss}"
-    return {"state": "failed", "error": error, "traceback": outcome.traceback, "info": info}
+    return {"error": error, "traceback": outcome.traceback, "info": info, "state": "failed"}

@@ -1,5 +1,6 @@
 """A whole search in one call."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -32,7 +33,7 @@ def fmin(
 ) -> Study:
     """Search `space` for the config with the lowest `objective(config)`.
 
-    This is `Study(...).run(...)`, which describe the arguments.
+    This is `Study(...).run(...)`, which describe the arguments. `verbose` adds a summary.
     """
     study = Study(
         space,
@@ -46,7 +47,7 @@ def fmin(
         warm_start=warm_start,
         optimizer_options=optimizer_options,
     )
-    return study.run(
+    study.run(
         objective,
         n_trials,
         timeout,
@@ -57,3 +58,6 @@ def fmin(
         callbacks=callbacks,
         max_initial_failures=max_initial_failures,
     )
+    if verbose:
+        print(study, file=sys.stderr)
+    return study

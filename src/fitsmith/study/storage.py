@@ -120,7 +120,8 @@ def _transaction(path: Path, mode: str, write: bool = False) -> Iterator[sqlite3
             _patiently(database, "PRAGMA schema_version")  # takes the read lock
             yield database
     except sqlite3.OperationalError as error:
-        cause = error if path.parent.is_dir() else "its folder does not exist"
+        cause = error if path.exists() or mode == "rwc" else "no such file"
+        cause = cause if path.parent.is_dir() else "its folder does not exist"
         raise OSError(f"cannot use the study file {path}: {cause}") from None
     except sqlite3.DatabaseError as error:
         raise ValueError(f"{path} is not a study file, or is damaged: {error}") from None

@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
@@ -162,8 +161,6 @@ class Study:
             self.stop_reason = loop.run(workers, progress, notify)
         finally:
             self._loop = None
-        if verbose:
-            print(self, file=sys.stderr)
         return self
 
     def stop(self) -> None:

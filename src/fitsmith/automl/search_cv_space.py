@@ -1,0 +1,113 @@
+"""scikit-learn's grids and distributions as a space, and its configs as estimator parameters."""
+
+import os
+from collections.abc import Callable, Mapping
+from itertools import islice, pairwise
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fitsmith.space import Choice, Float, Int, Space
+from fitsmith.space.hdl import SELECTOR, join
+
+_GRIDS = "grid"  # the choice between the dicts of a list
+_LONGEST_LIST = 1000  # a longer range becomes an integer parameter
+_TAIL = 1e-4  # the share of a distribution that is left out at each end
+_DRAWS = 256
+
+
+class ParameterSpace:
+    def __init__(self, spec: Any, seed: int | None) -> None:
+        self._seed = seed
+        self._quantiles: dict[str, Callable[[float], Any]] = {}
+        if isinstance(spec, Mapping) and not spec:
+            spec = [spec]  # the estimator as it is
+        self._listed = isinstance(spec, list | tuple)
+        if self._listed:
+            if not spec or not all(isinstance(grid, Mapping) for grid in spec):
+                raise ValueError(f"a list of grids must hold one dict or more, got {spec!r}")
+            grids = {str(i): self._grid(grid, join(_GRIDS, i)) for i, grid in enumerate(spec)}
+            spec = {f"{_GRIDS}(choice)": grids}
+        elif isinstance(spec, Mapping):
+            spec = self._grid(spec, "")
+        elif not isinstance(spec, Space | str | os.PathLike):
+            raise ValueError(f"space must be a dict, a list of dicts or a path, got {spec!r}")
+        self.space = Space(spec)
+        self._leaves = set(self.space.names)
+
+    def fits_in(self, n_trials: int | None) -> bool:
+        """Whether so many trials, None for any number, can try every config."""
+        if not np.isfinite(self.space.cube.sizes).all():
+            return False
+        configs = self.space.cube.walk(np.random.default_rng(0))
+        return n_trials is None or next(islice(configs, n_trials, None), None) is None
+
+    def parameters(self, config: dict[str, Any]) -> dict[str, Any]:
+        """What `set_params` takes: namespaces join with `__`; a choice's value is its branch."""
+        parameters = self._parameters(config, "", "")
+        if self._listed:
+            parameters.pop("")
+        return parameters
+
+    def _parameters(self, config: dict[str, Any], path: str, prefix: str) -> dict[str, Any]:
+        found = {}
+        for name, value in config.items():
+            key = join(path, name)
+            if key in self._leaves:
+                quantile = self._quantiles.get(key)
+                found[prefix + name] = float(quantile(value)) if quantile else value
+            elif join(key, SELECTOR) in self._leaves:
+                branch = next(b for b in value if join(key, b) not in self._leaves)
+                found["" if self._listed and not path else prefix + name] = branch
+                beside = {k: v for k, v in value.items() if k != branch}
+                found |= self._parameters(beside, key, prefix)
+                found |= self._parameters(value[branch], join(key, branch), prefix)
+            else:
+                found |= self._parameters(value, key, f"{prefix}{name}__")
+        return found
+
+    def _grid(self, grid: Mapping[str, Any], path: str) -> dict[str, Any]:
+        """Sorted by name, so that points sort as GridSearchCV's candidates do."""
+        return {
+            name: grid[name]
+            if str(name).startswith("__")
+            else self._parameter(grid[name], join(path, name))
+            for name in sorted(grid, key=str)
+        }
+
+    def _parameter(self, values: Any, key: str) -> Any:
+        try:
+            if isinstance(values, range) and len(values) > _LONGEST_LIST:
+                low, high = sorted((values[0], values[-1]))
+                return Int(low, high, step=abs(values.step))
+            if isinstance(values, list | tuple | range | np.ndarray):
+                return _choice(list(values))
+            if hasattr(values, "rvs"):
+                return self._distribution(values, key)
+        except ValueError as error:
+            raise ValueError(f"Bad space at {key!r}: {error}") from None
+        return values
+
+    def _distribution(self, distribution: Any, key: str) -> Float | Choice:
+        family = getattr(getattr(distribution, "dist", None), "name", None)
+        if family == "randint":
+            return Int(*distribution.support())
+        if family in ("uniform", "loguniform", "reciprocal"):
+            low, high = distribution.support()
+            # Shifted by `loc`, a log-uniform distribution no longer is one.
+            if family == "uniform" or np.isclose(distribution.median() ** 2, low * high, atol=0):
+                return Float(low, high, log=family != "uniform")
+        if hasattr(distribution, "ppf") and hasattr(distribution, "pdf"):
+            self._quantiles[key] = distribution.ppf
+            return Float(_TAIL, 1 - _TAIL)
+        rng = np.random.RandomState(self._seed)
+        draws = [distribution.rvs(random_state=rng) for _ in range(_DRAWS)]
+        return _choice(sorted(set(draws)) if all(isinstance(d, Real) for d in draws) else draws)
+
+
+def _choice(options: list[Any]) -> Choice:
+    """Numbers listed in order are neighbours, which the optimiser can use."""
+    numbers = all(isinstance(option, Real) for option in options)
+    ordered = numbers and len({a < b for a, b in pairwise(options)}) == 1
+    return Choice(options, ordered=ordered)
