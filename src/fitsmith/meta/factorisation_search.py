@@ -1,0 +1,121 @@
+"""The ask/tell optimiser over the pipelines of a factorisation."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fitsmith.meta.factorisation import Factorisation
+from fitsmith.meta.posterior import is_informative
+from fitsmith.optimizers import Optimizer
+from fitsmith.space import Choice, SpaceSpec
+
+_START_RESULTS = 3  # two errors set only a level and a scale
+
+
+class FactorisationSearch(Optimizer):
+    """Starts with what did best on similar data sets, then goes by expected improvement.
+
+    `space` is one `Choice` with an option for each of the model's pipelines, in order. If the
+    model knows run times, gains are per expected second, unless `per_second` is False.
+    `excluded` is a mask of the pipelines not to propose, and may be changed between asks.
+    """
+
+    def __init__(
+        self,
+        space: SpaceSpec,
+        seed: int | None = None,
+        *,
+        model: Factorisation,
+        meta_features: ArrayLike | None = None,
+        per_second: bool = True,
+        exclude: ArrayLike = (),
+    ) -> None:
+        super().__init__(space, seed)
+        parameters = [column.parameter for column in self.space.columns]
+        if [isinstance(p, Choice) and p.size for p in parameters] != [model.n_pipelines]:
+            got = {column.name: column.parameter.size for column in self.space.columns}
+            raise ValueError(
+                f"space must be one Choice of the model's {model.n_pipelines} pipelines, "
+                f"got parameters of these sizes: {got}"
+            )
+        self.model = model
+        self.excluded = model.mask("exclude", exclude)
+        self._per_second = per_second and model.log_seconds is not None
+        self._weights = model.neighbour_weights(meta_features)
+        self._tried = np.zeros(model.n_pipelines, dtype=bool)
+        self._seconds = np.full(model.n_pipelines, np.nan)
+
+    def ask(self) -> np.ndarray | None:
+        """The next pipeline's point; None when all are tried, pending or excluded."""
+        return super().ask() if self._open().any() else None
+
+    def reserve(self, point: np.ndarray) -> None:
+        self._pipeline(point)
+        super().reserve(point)
+
+    def tell(self, point: np.ndarray, loss: float, budget: float | None = None) -> None:
+        pipeline = self._pipeline(point)
+        super().tell(point, loss, budget)
+        self._tried[pipeline] = True
+
+    def tell_seconds(self, point: np.ndarray, seconds: float) -> None:
+        """Records how long a pipeline took, which sharpens the times expected of the others."""
+        if not 0 <= seconds < math.inf:
+            raise ValueError(f"seconds must be finite and at least 0, got {seconds!r}")
+        self._seconds[self._pipeline(point)] = seconds
+
+    def expected_seconds(self) -> np.ndarray:
+        """Each pipeline's run time, from those of similar data sets and those told so far."""
+        return self.model.expected_seconds(self._seconds, self._weights)
+
+    def _propose(self) -> np.ndarray:
+        errors, pending = self._errors(), self._pipelines(self.pending)
+        candidates = np.flatnonzero(self._open())
+        chosen = np.append(np.flatnonzero(self._tried), pending)
+        gains = _relative(self._start_gains(chosen)[candidates])
+        results = np.isfinite(errors).sum()
+        if results >= _START_RESULTS and is_informative(errors):
+            # So few results can mislead the posterior, so the start fades rather than stops.
+            gains *= (_START_RESULTS / results) ** 2
+            posterior = self.model.posterior(errors, self._weights, pending)
+            gains += _relative(posterior.expected_improvement()[candidates])
+        if self._per_second:
+            gains /= self.expected_seconds()[candidates]
+        # Once nothing promises a gain, the pipelines that are best on average go first.
+        best = candidates[np.lexsort((self.model.average[candidates], -gains))[0]]
+        return self.cube.units(np.array([[best]]))
+
+    def _start_gains(self, chosen: np.ndarray) -> np.ndarray:
+        """How far each pipeline would lower the neighbours' regret, beside those `chosen`."""
+        regrets = self.model.regrets
+        return np.maximum(regrets[chosen].min(axis=0, initial=1) - regrets, 0) @ self._weights
+
+    def _errors(self) -> np.ndarray:
+        """Each pipeline's mean loss: NaN if it has no result, inf if it has only failed."""
+        units, losses = self.history.results()
+        pipelines, succeeded = self._pipelines(units), ~np.isnan(losses)
+        errors = np.full(self.model.n_pipelines, np.nan)
+        errors[pipelines] = np.inf
+        counts = np.bincount(pipelines[succeeded], minlength=len(errors))
+        totals = np.bincount(pipelines[succeeded], losses[succeeded], len(errors))
+        return np.divide(totals, counts, out=errors, where=counts > 0)
+
+    def _open(self) -> np.ndarray:
+        closed = np.logical_or(self._tried, self.excluded)
+        closed[self._pipelines(self.pending)] = True
+        return ~closed
+
+    def _pipelines(self, units: np.ndarray) -> np.ndarray:
+        """Each option owns an equal stretch of the cube's one axis."""
+        return (units[:, 0] * self.model.n_pipelines).astype(int)
+
+    def _pipeline(self, point: np.ndarray) -> int:
+        last = self.model.n_pipelines - 1
+        if np.shape(point) != (1,) or not 0 <= point[0] <= last or point[0] % 1:
+            raise ValueError(f"A point must hold one pipeline from 0 to {last}, got {point!r}")
+        return int(point[0])
+
+
+def _relative(gains: np.ndarray) -> np.ndarray:
+    return gains / (gains.max() or 1.0)
