@@ -76,7 +76,8 @@ def assert_as_grid_search(estimator, grid, data=(X, y), params=None, **options):
         (SVC(), [{"kernel": ["linear"], "C": (1, 10)}, {}, {"gamma": [9.0, "scale"]}], {}),
         (SVC(), {}, {"refit": False}),
         (PIPELINE, {"scale": ["passthrough", StandardScaler()], "model": [SVC(), TREE]}, {}),
-        (PIPELINE, {"model__C": [0.01, 1], "scale": [StandardScaler()]}, {"n_jobs": 2}),
+        (PIPELINE, {"model__C": [0.01, 1], "scale": [StandardScaler()]}, {"n_jobs": -1}),
+        (Ridge(), ALPHAS, {"n_jobs": 2, "scoring": lambda model, X, y: -model.alpha}),
         (Ridge(), ALPHAS, {"scoring": ["r2", "neg_max_error"], "refit": "neg_max_error"}),
         (Ridge(), ALPHAS, {"scoring": {"fit": "r2"}, "refit": False}),
         (Ridge(), ALPHAS, {"scoring": lambda m, X, y: {"a": 1, "b": m.alpha}, "refit": "b"}),
@@ -176,7 +177,8 @@ def test_every_candidate_meets_the_same_shuffled_folds():
     assert len(set(search.cv_results_["split0_test_score"])) == 1
 
 
-def test_a_hang_or_crash_costs_one_candidate():
+def test_a_hang_or_crash_costs_one_candidate(monkeypatch):
+    monkeypatch.setenv("FITSMITH_START_METHOD", "fork")
     grid = {"act": [lambda: time.sleep(600), lambda: os._exit(1), None]}
     with pytest.warns(FitFailedWarning, match="2 of 3.*timed out"):
         search = fs.SearchCV(Probe(), grid, cv=2, n_jobs=2, trial_timeout=2).fit(X)

@@ -113,7 +113,7 @@ def test_the_command_does_not_outlive_a_killed_tune(tmp_path):
     ) as top:
         deadline = time.monotonic() + 60
         while len(children := psutil.Process(top.pid).children(recursive=True)) < 2:
-            assert time.monotonic() < deadline
+            assert top.poll() is None and time.monotonic() < deadline
             time.sleep(0.01)
         top.kill()
     for child in children:

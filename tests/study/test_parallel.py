@@ -76,6 +76,17 @@ def test_a_workers_error_is_shown_with_its_traceback():
         fmin(lambda config: config["typo"], n_jobs=2)
 
 
+def test_a_module_that_searches_as_it_is_imported_is_not_imported_again(tmp_path):
+    (tmp_path / "experiment.py").write_text(
+        "import os, fitsmith as fs\n"
+        "os.mkdir('only once')\n"
+        "def objective(config): return config['n']\n"
+        "print(fs.fmin(objective, {'n': fs.Int(1, 2)}, n_jobs=2).best_loss)\n"
+    )
+    command = [sys.executable, "-c", "import experiment"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "1.0\n"
+
+
 UNGUARDED_SCRIPT = """
 import pathlib, sys, time, fitsmith as fs
 

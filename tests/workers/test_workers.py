@@ -7,9 +7,11 @@ import threading
 import time
 from pathlib import Path
 
+import joblib
 import numpy as np
 import psutil
 import pytest
+from joblib.externals.loky import get_reusable_executor
 
 from fitsmith.workers import count_slots, open_workers
 
@@ -165,6 +167,28 @@ def test_openmp_used_by_the_parent_does_not_hang_a_forked_worker():
     assert train_on_two_threads() == 2
     with open_workers(1, None) as workers:
         assert run(workers, train_on_two_threads).value == 2
+
+
+def test_joblib_used_by_the_parent_does_not_hang_a_forked_worker():
+    def in_parallel(_=None):
+        return joblib.Parallel(2)(joblib.delayed(abs)(n) for n in (-1, -2))
+
+    assert in_parallel() == [1, 2]
+    with open_workers(1, None) as workers:
+        assert run(workers, in_parallel).value == [1, 2]
+    get_reusable_executor().shutdown()
+
+
+@pytest.mark.parametrize(
+    ("shared", "forked"),
+    [([np.mean, np.ones(3)], True), ([count], False), (lambda: 0, False), (psutil.Process, False)],
+)
+def test_users_code_is_forked_only_when_all_of_it_is_known(shared, forked, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.delenv("FITSMITH_START_METHOD", raising=False)
+    monkeypatch.setattr(sys, "set_in_the_parent", True, raising=False)
+    with open_workers(1, shared, users_code=True) as workers:
+        assert run(workers, lambda _: hasattr(sys, "set_in_the_parent")).value == forked
 
 
 def test_workers_run_inside_a_daemonic_process():

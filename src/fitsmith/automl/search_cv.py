@@ -100,7 +100,8 @@ class SearchCV(GridSearchCV):
         self.n_splits_ = splits.get_n_splits()
         self._tabulate(*self._search(X, y, splits, params))
         for name in "best_index_", "best_params_", "best_score_", "best_estimator_":
-            vars(self).pop(name, None)  # an earlier fit's
+            if hasattr(self, name):  # from an earlier fit
+                delattr(self, name)
         if self.refit or not self.multimetric_:
             self._choose()
         if self.refit:
@@ -168,10 +169,9 @@ class SearchCV(GridSearchCV):
             return
         if "exception" in trial.info:
             raise trial.info["exception"]
-        for warning in trial.info.pop("warnings"):
-            warnings.warn_explicit(
-                *warning, registry=globals().setdefault("__warningregistry__", {})
-            )
+        shown = globals().setdefault("__warningregistry__", {})  # so that each shows once
+        for text, category, filename, line in trial.info.pop("warnings"):
+            warnings.warn_explicit(text, category, filename, line, registry=shown)
 
     def _tabulate(self, parameters: ParameterSpace, trials: list[Trial]) -> None:
         if not trials:

@@ -57,7 +57,7 @@ class CrossValidation:
                 if not (isinstance(error, ValueError) and " fits failed." in str(error)[:40]):
                     return {"loss": math.nan, "exception": error}
                 result = {"loss": math.nan, "failure": str(error)}
-        raised = {}
+        raised: dict[tuple[Any, ...], None] = {}
         for warning in caught:
             text = str(warning.message)
             if warning.category is FitFailedWarning:

@@ -8,9 +8,21 @@ from typing import Any
 from fitsmith.workers.inline import InlineWorkers
 from fitsmith.workers.interface import Outcome, Workers
 from fitsmith.workers.launch import Forker, Spawner
+from fitsmith.workers.pickling import uses_only
 from fitsmith.workers.processes import ProcessWorkers
 
 __all__ = ["Outcome", "Workers", "count_slots", "open_workers"]
+
+# A fresh interpreter takes seconds to import these, and a fork has them at once.
+_FORK_SAFE = {
+    "fitsmith",
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "scipy",
+    "sklearn",
+    *sys.stdlib_module_names,
+}
 
 
 def count_slots(n_jobs: int | None) -> int:
@@ -31,19 +43,22 @@ def open_workers(
 ) -> Workers:
     """Workers that call `function(shared, *args)`, each with its own copy of `shared`.
 
-    On Linux they are forked and held to one BLAS or OpenMP thread. `users_code` asks for fresh
-    interpreters that divide the cores between them: the thread pools of PyTorch, polars and the
-    like do not survive a fork. `inline` lets a single slot run in this process, where a job can be
-    neither stopped nor kept from crashing.
+    On Linux they are forked and held to one BLAS or OpenMP thread. With `users_code` they divide
+    the cores between them, and are fresh interpreters unless `shared` holds only code known to be
+    safe in a fork: the thread pools of PyTorch, polars and the like do not survive one. `inline`
+    lets a single slot run in this process, where a job cannot be stopped.
     """
     slots = count_slots(n_jobs)
     if inline and slots == 1:
         return InlineWorkers(shared)
-    default = "fork" if sys.platform == "linux" and not users_code else "spawn"
-    method = os.environ.get("FITSMITH_START_METHOD") or default
+    threads = "1"
+    if users_code:
+        threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, count_slots(-1) // slots))
+    if not (method := os.environ.get("FITSMITH_START_METHOD")):
+        safe = not users_code or (threads == "1" and uses_only(_FORK_SAFE, shared))
+        method = "fork" if safe and sys.platform == "linux" else "spawn"
     if method == "fork":
         return ProcessWorkers(slots, Forker(shared))
     if method == "spawn":
-        threads = max(1, count_slots(-1) // slots) if users_code else 1
         return ProcessWorkers(slots, Spawner(shared, threads))
     raise ValueError(f"FITSMITH_START_METHOD must be 'fork' or 'spawn'; got {method!r}")

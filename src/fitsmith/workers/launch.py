@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
 
+from threadpoolctl import ThreadpoolController
+
 from fitsmith.workers.child import flush_output, serve
 from fitsmith.workers.pickling import dumps
 
@@ -72,10 +74,7 @@ class Forker:
     """Starts workers in milliseconds, with `shared` inherited and not copied."""
 
     def __init__(self, shared: Any) -> None:
-        from threadpoolctl import ThreadpoolController
-
         self._shared = shared
-        self._find_pools = ThreadpoolController
 
     def __call__(self) -> Child:
         (jobs, their_jobs), (lifeline, their_lifeline) = _pipe(), _pipe()
@@ -103,12 +102,14 @@ class Forker:
 
     def _load_shared(self) -> Any:
         os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
-        pools = self._find_pools()
+        pools = ThreadpoolController()
         pools.limit(limits=1)
         # libgomp would wait for ever for the parent's threads. With no level of parallelism
         # allowed, even a library that asks for several threads by name gets one.
         for pool in pools.select(user_api="openmp").lib_controllers:
             pool.dynlib.omp_set_max_active_levels(0)
+        if "joblib" in sys.modules:  # its pool of processes, too, is the parent's
+            sys.modules["joblib"].parallel_config("threading")
         if "numpy.random" in sys.modules:
             sys.modules["numpy.random"].seed()  # or every worker would draw the same numbers
         return self._shared
@@ -117,7 +118,7 @@ class Forker:
 class Spawner:
     """Starts fresh interpreters and sends each a pickle of `shared`."""
 
-    def __init__(self, shared: Any, threads: int) -> None:
+    def __init__(self, shared: Any, threads: str) -> None:
         try:
             self._shared = dumps(shared)
         except Exception as error:
@@ -125,8 +126,7 @@ class Spawner:
                 f"the work cannot be sent to a worker process ({error}). Open files, locks and "
                 "connections inside the function that uses them, or run one job with no time limit"
             ) from error
-        limit = os.environ.get("OMP_NUM_THREADS", str(threads))
-        self._environment = dict.fromkeys(_THREAD_VARIABLES, limit)
+        self._environment = dict.fromkeys(_THREAD_VARIABLES, threads)
 
     def __call__(self) -> Child:
         (jobs, their_jobs), (lifeline, their_lifeline) = _pipe(), _pipe()
