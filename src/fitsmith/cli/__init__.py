@@ -9,12 +9,16 @@ import typer
 
 from fitsmith import __version__
 from fitsmith.cli.fit import fit
+from fitsmith.cli.learn import learn
 from fitsmith.cli.predict import evaluate, predict
+from fitsmith.cli.tune import tune
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(fit)
 app.command()(predict)
 app.command()(evaluate)
+app.command()(learn)
+app.command()(tune)
 
 
 @app.callback(invoke_without_command=True)

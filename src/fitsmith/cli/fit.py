@@ -11,6 +11,8 @@ import fitsmith as fs
 from fitsmith.atomic import check_writable
 from fitsmith.cli import options as shared
 
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".parquet", ".jsonl", ".json")
+
 
 class Task(StrEnum):
     classification = "classification"
@@ -33,6 +35,12 @@ def fit(
     ] = None,
     learner: Annotated[
         list[str] | None, Option(metavar="NAME", help="Use only this learner. Repeatable.")
+    ] = None,
+    space: Annotated[
+        Path | None, Option(metavar="FILE", help="Search these scikit-learn estimators (HDL).")
+    ] = None,
+    experience: Annotated[
+        Path | None, Option(metavar="FILE", help="Start from what `fitsmith learn` saved.")
     ] = None,
     folds: Annotated[int | None, Option(metavar="COUNT", help="Cross-validation folds.")] = None,
     weight: shared.Weight = None,
@@ -78,7 +86,10 @@ def fit(
     rows = shared.labelled_rows(frame, target, weight, group)
 
     from fitsmith.tables import infer_task
+    from fitsmith.tables.words import loosely
 
+    roles = {loosely(name) for name in (target, weight, group) if name}
+    types = {name: kind for name, kind in types.items() if loosely(name) not in roles}
     chosen, reason = (task.value, "as asked") if task else infer_task(rows.y)
     if not quiet:
         hint = "" if task else "; --task overrides"
@@ -89,6 +100,8 @@ def fit(
         n_models=models,
         metric=metric,
         learners=learner or None,
+        space=space,
+        experience=experience,
         cv=folds,
         column_types=types or None,
         checkpoint=checkpoint,
@@ -108,6 +121,8 @@ def _model_path(output: Path | None, data: Path) -> Path:
         if output.exists():
             raise ValueError(f"{output} already exists. To replace it, give --output {output}.")
     shared.refuse_to_replace(output, data)
+    if output.exists() and output.suffix.lower() in _TABLE_SUFFIXES:
+        raise ValueError(f"The model would replace a table, {output}. Give --output another name.")
     check_writable(output)
     return output
 

@@ -1,6 +1,5 @@
 """Arguments and checks that several commands share."""
 
-import sys
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -43,9 +42,8 @@ def labelled_rows(
 
     rows = split_target(frame, target, weight, group)
     if rows.n_unlabelled:
-        # Even --quiet says this: the result is of fewer rows than the user gave.
         left_out = counted(rows.n_unlabelled, "row")
-        print(f"Note: Left out {left_out} with no value for {rows.y.name!r}.", file=sys.stderr)
+        warnings.warn(f"Left out {left_out} with no value for {rows.y.name!r}.", stacklevel=1)
     return rows
 
 

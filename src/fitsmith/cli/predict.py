@@ -76,10 +76,12 @@ def _with_predictions(
     if probabilities:
         names = (f"probability_{label}" for label in model.classes_)
         columns |= dict(zip(names, model.predict_proba(frame).T, strict=True))
-    prefix = ""
-    while any(prefix + name in kept for name in columns):
-        prefix += "predicted_"
-    result = pd.concat([kept, pd.DataFrame(columns).add_prefix(prefix)], axis=1)
+    named = {}
+    for name, values in columns.items():
+        while name in kept:
+            name = f"predicted_{name}"
+        named[name] = values
+    result = pd.concat([kept, pd.DataFrame(named)], axis=1)
     result.attrs = {}
     return result
 

@@ -1,8 +1,9 @@
 """One column of any dataframe library, as numbers, moments or distinct values."""
 
 import datetime as dt
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,7 @@ class Distinct:
         return np.array(per_value, dtype=dtype)[self.codes]
 
 
-Cells = np.ndarray | pd.DatetimeIndex | Distinct
+Cells: TypeAlias = np.ndarray | pd.DatetimeIndex | Distinct
 """An array holds booleans, integers or floats, with NaN for a gap."""
 
 
@@ -93,12 +94,15 @@ def _from_objects(objects: Any) -> Distinct:
     try:
         codes, values = pd.factorize(objects)
     except TypeError:
-        return _from_objects([_hashable(value) for value in objects])
+        return _from_objects([as_scalar(value) for value in objects])
     return _with_gap(codes, values.tolist())
 
 
-def _hashable(value: Any) -> Any:
-    return value if value.__hash__ and not isinstance(value, tuple) else nested_text(value)
+def as_scalar(value: Any) -> Any:
+    """None for any sort of gap, and text for a list or a record."""
+    if is_null(value):
+        return None
+    return value if isinstance(value, Hashable) else nested_text(value)
 
 
 def nested_text(value: Any) -> str:

@@ -225,16 +225,20 @@ class Category(Column):
         return {level: code for code, level in enumerate(self.levels)}
 
     @cached_property
-    def _aliases(self) -> dict[str | float, int]:
+    def _aliases(self) -> dict[str, int]:
         """Other ways to a level, for data that lost its leading zeros or spells gaps anew."""
-        aliases: dict[str | float, int] = {}
+        aliases: dict[str, int] = {}
         for code, level in enumerate(self.levels):
-            aliases.setdefault(self._alias(fold(level)), code)
+            alias = self._alias(fold(level))
+            if alias == "":
+                aliases.setdefault(alias, code)
+            else:  # 7 beside the levels 07 and 007 is neither
+                aliases[alias] = UNSEEN if alias in aliases else code
         if "" in self._codes:
             aliases[""] = self._codes[""]
         return aliases
 
-    def _alias(self, word: str) -> str | float:
+    def _alias(self, word: str) -> str:
         if word in NO_VALUE:
             return ""
         if word.isdecimal():

@@ -16,6 +16,7 @@ class Conventions:
     decimal: str | None = None
     date_order: str | None = None
     encoding: str | None = None
+    separator: str | None = None
 
     def __post_init__(self) -> None:
         for name, allowed in (("decimal", DECIMAL_MARKS), ("date_order", DATE_ORDERS)):

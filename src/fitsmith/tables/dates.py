@@ -131,8 +131,16 @@ def _parse(text: str, order: str | None) -> dt.datetime | None:
     if not stamp or not day:
         return None
     if stamp["clock"]:
-        day += dt.timedelta(seconds=to_number(stamp["clock"], ".") or 0)
+        day += _clock(stamp["clock"])
     return day.replace(tzinfo=_offset(stamp["zone"])) if stamp["zone"] else day
+
+
+@lru_cache(maxsize=100_000)
+def _clock(text: str) -> dt.timedelta:
+    seconds = to_number(text, ".")
+    if seconds is None:
+        raise ValueError(f"{text!r} is no time of day.")
+    return dt.timedelta(seconds=seconds)
 
 
 def _offset(zone: str) -> dt.tzinfo | None:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -41,6 +42,7 @@ _MIN_PHRASES = 30
 _MIN_AMOUNTS = 15
 _MARKS = {"point": ".", "comma": ","}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr)$|^unnamed)|[a-z](Id|ID)$")
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])date($|[\W_])|datum$)|[a-z]Date$")
 _OPAQUE = re.compile(r"(?=.*\d)[\w\-:.#{}+=]+", re.ASCII)
 _PHRASE = re.compile(
     r"[^\W\d_]\W*\s.*\w|\w.*\s\W*[^\W\d_]|[\u0e00-\u0e7f\u3040-\u9fff]{4}", re.DOTALL
@@ -105,6 +107,8 @@ class Inference:
             return Ignored(name, "constant")
         if array.dtype.kind == "b":
             return Boolean(name)
+        if low >= 20_000 and high <= 60_000 and _DATE_NAME.search(name):
+            return self._date(name, array)  # a spreadsheet's serial days, from 1954 to 2064
         if low >= 1900_01_01 and high <= 2100_12_31 and _are_compact_dates(array):
             return self._date(name, array)
         if high - low + 1 >= len(array) >= _MIN_ID_ROWS and _is_row_id(name, array, high - low):
@@ -131,14 +135,15 @@ class Inference:
             return Boolean(name)
         texts = [spell(value) for value, _ in sample]
         if sample and cells.order is None:
-            order = date_order(value for value, _ in sample)[0]
-            if _mostly(sample, lambda v: to_moment(v, order) or to_moment(v, "mdy")):
+            orders = dict.fromkeys([self.stated.date_order or "dmy", "dmy", "mdy"])
+            if _mostly(sample, lambda v: any(to_moment(v, order) for order in orders)):
                 return self._date(name, cells)
-            if _mostly(sample, lambda value: to_number(value, ".")):
+            are_long_codes = all(text.isdecimal() and len(text) > 15 for text in texts)
+            if not are_long_codes and _mostly(sample, _is_number):
                 return self._from_numerals(name, cells)
             # Few values, as in "1 year" to "10+ years", lose nothing by being categories.
             unit = shared_unit(texts) if len(cells.values) >= _MIN_AMOUNTS else None
-            if unit and _mostly(sample, lambda v: to_number(spell(v).removesuffix(unit), ".")):
+            if unit and _mostly(sample, lambda v: _is_number(spell(v).removesuffix(unit))):
                 return self._number(name, cells, None, unit)
         return self._from_strings(name, cells, texts)
 
@@ -154,10 +159,7 @@ class Inference:
         if cells.declared or (repeats and _look_like_codes(cells)):
             decimal = self._decimal(name, cells)
             return replace(self._category(name, cells), also="number", decimal=decimal)
-        column = self._number(name, cells, None)
-        numbers = cells.spread([to_number(v, column.decimal) for v in cells.values], np.float64)
-        as_array = self._from_array(name, numbers)
-        return as_array if isinstance(as_array, Ignored) else column
+        return self._number(name, cells, None, may_ignore=True)
 
     def _from_strings(self, name: str, cells: Distinct, sample: list[str]) -> Column:
         n_values = len(cells.values)
@@ -165,7 +167,7 @@ class Inference:
         commonest = int(counts.argmax())
         n_gaps = counts[commonest] if _word(cells.values[commonest]) in NO_VALUE else 0
         uniqueness = n_values / max(len(cells) - n_gaps, 1)
-        has_phrases = sum(bool(_PHRASE.search(text)) for text in sample) > 0.3 * len(sample)
+        has_phrases = sum(bool(_PHRASE.search(text[:100])) for text in sample) > 0.3 * len(sample)
         if n_values >= _MIN_ID_ROWS and uniqueness >= 0.8 and cells.order is None:
             is_opaque = sum(bool(_OPAQUE.fullmatch(text)) for text in sample) > 0.9 * len(sample)
             if is_opaque and uniqueness >= 0.99 and n_gaps < 0.01 * len(cells):
@@ -194,12 +196,19 @@ class Inference:
         return Category(name, levels, "rank", [_word(level) for level in cells.order])
 
     def _number(
-        self, name: str, cells: Distinct, decimal: str | None, unit: str | None = None
-    ) -> Number:
+        self,
+        name: str,
+        cells: Distinct,
+        decimal: str | None,
+        unit: str | None = None,
+        may_ignore: bool = False,
+    ) -> Column:
         cells = without_unit(cells, unit)
         decimal = decimal or self._decimal(name, cells)
         numbers = [to_number(value, decimal) for value in cells.values]
-        return Number(name, decimal, self._has_strays(name, "number", cells, numbers), unit)
+        strays = self._has_strays(name, "number", cells, numbers)
+        plain = self._from_array(name, cells.spread(numbers, np.float64)) if may_ignore else None
+        return plain if isinstance(plain, Ignored) else Number(name, decimal, strays, unit)
 
     def _decimal(self, name: str, cells: Distinct) -> str:
         shown, unsettled = decimal_mark(cells.values, guess=not self.stated.decimal)
@@ -243,7 +252,8 @@ class Inference:
             raise ValueError(
                 f"Column {name!r} holds dates such as {unsettled!r}, and its values do not settle "
                 "whether the day or the month comes first. Give --date-order dmy or mdy, or in "
-                f"Python column_types={{{name!r}: 'date:dmy'}} or 'date:mdy'."
+                f"Python column_types={{{name!r}: 'date:dmy'}} or 'date:mdy'. For codes, "
+                "use the type 'category'."
             )
         return order
 
@@ -274,11 +284,15 @@ def _word(value: Any) -> str:
     return fold(text) if len(text) < 100 else text
 
 
-def _mostly(sample: list[tuple[Any, int]], parse: Any) -> bool:
+def _is_number(value: Any) -> bool:
+    return to_number(value, ".") is not None
+
+
+def _mostly(sample: list[tuple[Any, int]], can_parse: Callable[[Any], bool]) -> bool:
     """Whether nearly all rows, and at least half of the values, can be parsed."""
     misses = []
     for value, count in sample:
-        if parse(value) is None:
+        if not can_parse(value):
             misses.append(count)
             if 2 * len(misses) > len(sample):
                 return False
@@ -290,7 +304,7 @@ def _look_like_codes(cells: Distinct) -> bool:
     if not all(isinstance(value, str | None) for value in cells.values):
         return False
     texts = [spell(value) for value in cells.values]
-    strays = [to_number(text, ".") is None for text in texts]
+    strays = [not _is_number(text) for text in texts]
     numerals = [text for text, stray in zip(texts, strays, strict=True) if text and not stray]
     return (
         all(text.isdecimal() for text in numerals)

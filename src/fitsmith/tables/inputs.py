@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from fitsmith.tables.cells import Cells, Distinct, is_null, to_cells
+from fitsmith.tables.cells import Cells, Distinct, as_scalar, to_cells
 from fitsmith.tables.conventions import Conventions
 
 # Up to this many rows, one conversion of a whole frame costs less than a look at each column.
@@ -48,7 +48,7 @@ class Input:
             return self.columns()
         codes = _ONLY_ROW if self.n_rows == 1 else np.arange(self.n_rows)
         return [
-            Distinct(codes, [None if is_null(value) else value for value in column])
+            Distinct(codes, list(map(as_scalar, column)))
             for column in self.data.to_numpy(dtype=object).T.tolist()
         ]
 

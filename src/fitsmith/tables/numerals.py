@@ -23,6 +23,10 @@ _AMOUNT = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,'\u2019\s]*\d)?[.,]?)(?:[eE](?P<power>[-+]?\d{1,3}))?"
     rf"\s*(?:(?P<percent>%)|{_CURRENCY})?\s*(?P<close>[-)])?"
 )
+_PLAIN = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?")
+_LONGEST_AMOUNT = 80
+# The typographic minus, and the full-width forms of East Asian keyboards.
+_TO_ASCII = {0x2212: ord("-"), 0xFFE5: ord("¥")} | {0xFEE0 + code: code for code in range(33, 127)}
 _SPACER = r"'\u2019\s"
 _DIGITS = {
     # Groups of two before the last three are India's lakh and crore.
@@ -59,9 +63,9 @@ def to_number(value: Any, decimal: str) -> float | None:
 
 
 def _parse(text: str, decimal: str) -> float | None:
-    if text.isdecimal():
+    if text.isdecimal() or (decimal == "." and _PLAIN.fullmatch(text)):
         return float(text)
-    amount = _AMOUNT.fullmatch(text.replace("\u2212", "-"))
+    amount = _match_amount(text)
     if amount is None:
         word = fold(text)
         return math.nan if word in NO_VALUE else _INFINITIES.get(word) or _duration(text)
@@ -76,6 +80,12 @@ def _parse(text: str, decimal: str) -> float | None:
     power = int(amount["power"] or 0) - (2 if amount["percent"] else 0)
     sign = "-" if marks and marks != ["+"] else ""
     return float(f"{sign}{whole}.{digits[2] or 0}e{power}")
+
+
+def _match_amount(text: str) -> re.Match[str] | None:
+    if len(text) > _LONGEST_AMOUNT:
+        return None
+    return _AMOUNT.fullmatch(text if text.isascii() else text.translate(_TO_ASCII))
 
 
 def _duration(text: str) -> float | None:
@@ -93,7 +103,7 @@ def shared_unit(texts: list[str]) -> str | None:
     units = [
         match[1] or match[2]
         for text in texts
-        if (match := _WITH_UNIT.fullmatch(text)) and to_number(text, ".") is None
+        if (match := _WITH_UNIT.fullmatch(text[:_LONGEST_AMOUNT])) and to_number(text, ".") is None
     ]
     return units[0] if len(set(units)) == 1 and len(units) > max(1, len(texts) / 2) else None
 
@@ -114,8 +124,8 @@ def decimal_mark(values: Iterable[Any], guess: bool = False) -> tuple[str | None
     open_to_both: list[re.Match[str]] = []
     hundreds = 0
     for value in values:
-        amount = _AMOUNT.search(value) if isinstance(value, str) else None
-        if amount is None or len(amount[0]) < len(value.strip()) - 1:
+        amount = _match_amount(value.strip()) if isinstance(value, str) else None
+        if amount is None:
             continue
         digits = amount["digits"]
         if digits.isdecimal():

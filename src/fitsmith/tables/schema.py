@@ -185,7 +185,9 @@ def _types_by_position(column_types: Any, names: list[str]) -> dict[int, tuple[s
         is_position = isinstance(key, Integral) and str(key) not in names
         if is_position and not 0 <= key < len(names):
             raise ValueError(f"column_types has position {key}, but X has {len(names)} columns.")
-        position = int(key) if is_position else require_column(name_of(key), names, "column_types")
+        position = (
+            int(key) if is_position else require_column(name_of(key), names, f"the type {spec}")
+        )
         types[position] = parse_type(spec, names[position])
     return types
 

@@ -60,7 +60,8 @@ class Target:
         return np.asarray(codes) if self.classes is None else self.classes[codes]
 
     def _labels(self) -> list[Any]:
-        return [] if self.classes is None else pd.Index(self.classes).tolist()
+        classes = np.asarray(self.classes)
+        return (pd.Index(classes) if classes.dtype.kind == "M" else classes).tolist()
 
     def to_json(self) -> dict[str, Any]:
         if self.classes is None:

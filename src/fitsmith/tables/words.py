@@ -14,10 +14,10 @@ from fitsmith.tables.cells import is_null, nested_text
 
 _SPREADSHEET_ERRORS = {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
 _NULLS = {"null", "(null)", "<null>", "#null!", "\\n", "nan", "-nan", "nat", "<na>", "(blank)"}
-GAPS = frozenset({"", "na", "n/a", "n.a.", "?"} | _NULLS | _SPREADSHEET_ERRORS)
+GAPS = frozenset({"", "na", "n/a", "n.a", "?"} | _NULLS | _SPREADSHEET_ERRORS)
 """Gaps in any column, once folded."""
 _DASHES = {".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
-NO_VALUE = GAPS | _DASHES | {"none", "nil", "missing", "unknown", "not available", "n.d.", "k.a."}
+NO_VALUE = GAPS | _DASHES | {"none", "nil", "missing", "unknown", "not available", "n.d", "k.a"}
 """Gaps among numbers, dates and booleans. Among categories, "none" or "-" may be a level."""
 
 _YES = ("1", "true", "t", "yes", "y", "on", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
@@ -43,10 +43,11 @@ def spell(value: Any) -> str:
 
 
 def fold(text: str) -> str:
-    """Text without its differences of case, spacing and Unicode form."""
+    """Text without its differences of case, spacing, Unicode form and final full stop."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
-    return " ".join(text.casefold().split())
+        text = unicodedata.normalize("NFKC", text).replace("\u200b", "").replace("\ufeff", "")
+    text = " ".join(text.casefold().split())
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
 def are_booleans(words: set[str]) -> bool:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from fitsmith.tables.files.grid import HEAD_ROWS, find_header, from_rows, tell, tidy
+from fitsmith.tables.numerals import to_number
 from fitsmith.tables.schema import check_width
 from fitsmith.tables.words import counted
 
@@ -48,7 +49,7 @@ def _find_separator(text: str) -> str:
     for line in islice(filter(str.strip, lines), HEAD_ROWS):
         sample.append(line)
         size += len(line)
-        if size > 30_000 and len(sample) > 5:
+        if size > 8_000 and len(sample) > 5:
             break
     dialect = clevercsv.Sniffer().sniff("".join(sample), delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","
@@ -101,22 +102,27 @@ def _read_regular(text: str, separator: str, width: int) -> pd.DataFrame | None:
 def _read_irregular(
     records: Iterator[tuple[list[str], int, int]], header: list[str], separator: str
 ) -> pd.DataFrame:
-    width, rows, short = len(header), [], []
-    n_notes = 0
+    width, short = len(header), []
+    rows: list[list[str]] = []
+    notes = n_kept = 0  # the last lines that are one cell of words, and the rows above them
     for cells, line_number, _ in records:
         if any(cell.strip() for cell in cells[width:]):
             raise ValueError(
                 f"line {line_number} has {len(cells)} cells, but the header has {width}. Put "
                 f"quotation marks around values that hold {separator!r}, or give --separator."
             )
-        if len(cells) == 1 < width and cells[0].strip():
-            n_notes += 1
-            continue
-        if 1 < len(cells) < width:
+        is_filled = any(cell.strip() for cell in cells)
+        if is_filled and len(cells) < width:
+            if len(cells) == 1 and cells[0].startswith("# "):
+                continue
             short.append(line_number)
+        if is_filled:
+            notes = notes + 1 if len(cells) == 1 < width and to_number(cells[0], ".") is None else 0
+            n_kept = n_kept if notes else len(rows) + 1
         rows.append(cells[:width])
-    if n_notes:
-        tell(f"Skipped {counted(n_notes, 'line')} of notes, without a {separator!r}.")
+    if notes and notes == len(short):
+        tell(f"Skipped {counted(notes, 'line')} of notes below the table.")
+        rows, short = rows[:n_kept], []
     if short:
         tell(
             f"Found {counted(len(short), 'line')} with fewer cells than the header, first line "

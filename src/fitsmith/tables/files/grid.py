@@ -96,15 +96,16 @@ def _drop_units(body: pd.DataFrame, keep: np.ndarray) -> None:
     """Drop a first row that is unlike all others: it has words such as "kg" above the numbers."""
     if len(body) < 3:
         return
-    units = []
+    units, n_words = [], 0
     for first, *rest in body.iloc[:_TITLE_ROWS].to_numpy(dtype=object).T.tolist():
         if fold(spell(first)) in NO_VALUE:
             continue
         if not isinstance(first, str) or first in rest or re.search(r"\d\d|^\W*\d", first):
             return
+        n_words += 1
         if any(rest) and all(to_number(cell, ".") is not None for cell in rest):
             units.append(first)
-    if len(units) > 1 or any(re.fullmatch(r"[(\[].+[)\]]", unit) for unit in units):
+    if len(units) > 1 or (len(units) == n_words == 1 and body.shape[1] > 2):
         keep[0] = False
         tell(f"Skipped the row of units below the header ({listing(units)}).")
 

@@ -19,27 +19,29 @@ _CODE = re.compile(r"0\d+|.*:.*")
 
 
 def convert_numbers(
-    frame: pd.DataFrame, positions: list[int], stated: str | None, usual: str | None
+    frame: pd.DataFrame, positions: list[int], stated: str | None, usual: str, doubtful: str
 ) -> tuple[pd.DataFrame, str | None]:
     """Convert these columns where possible. Also returns the decimal mark that the file shows.
 
-    `stated` is the user's word on the mark. `usual` applies if the values leave it open.
+    `stated` is the user's word on the mark. `usual` applies if the values leave it open,
+    but a value such as 1,234 is then refused if its mark is among the `doubtful`.
     """
     columns = [column for _, column in frame.items()]
-    marks = {position: _mark_of(columns[position], usual) for position in range(len(columns))}
+    marks = {position: _mark_of(column, bool(doubtful)) for position, column in enumerate(columns)}
     shown = {mark for mark, _ in marks.values() if mark}
     file_mark = stated or (shown.pop() if len(shown) == 1 else None)
     for position in positions:
         own_mark, unsettled = marks[position]
-        mark = stated or own_mark or file_mark or usual
-        if unsettled and not mark:
+        mark = stated or own_mark or file_mark
+        if unsettled and not mark and set(unsettled) & set(doubtful):
             raise ValueError(
                 f"in column {frame.columns[position]!r}, {unsettled!r} may hold a decimal mark "
                 "or a thousands mark. Name the decimal mark with --decimal (in Python, decimal=)."
             )
-        numbers = _plain(columns[position]) if mark != "," else None
+        mark = mark or usual
+        numbers = _plain(columns[position]) if mark == "." else None
         if numbers is None:
-            numbers = _written(columns[position], mark or ".")
+            numbers = _written(columns[position], mark)
         if numbers is not None:
             columns[position] = numbers
     converted = pd.DataFrame(dict(enumerate(map(_with_gaps, columns))), copy=False)
@@ -47,7 +49,7 @@ def convert_numbers(
     return converted, file_mark
 
 
-def _mark_of(column: pd.Series, usual: str | None) -> tuple[str | None, str | None]:
+def _mark_of(column: pd.Series, guess: bool) -> tuple[str | None, str | None]:
     """What a column of numbers says of the decimal mark. Other columns say nothing."""
     sample = list(dict.fromkeys(column.iloc[:_SAMPLE].tolist()))
     if 2 * sum(to_number(value, ".") is None for value in sample) > len(sample):
@@ -55,7 +57,7 @@ def _mark_of(column: pd.Series, usual: str | None) -> tuple[str | None, str | No
     mark, unsettled = decimal_mark(sample)
     if mark or not (unsettled or _has_marks(column)):
         return mark, None
-    return decimal_mark(column.unique().tolist(), guess=usual is None)
+    return decimal_mark(column.unique().tolist(), guess)
 
 
 def _has_marks(column: pd.Series) -> bool:

@@ -34,9 +34,8 @@ _UNPACKERS: dict[str, Any] = {
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON = (".jsonl", ".ndjson", ".json")
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-# One code page for each script: those of one script cannot be told apart from a table's few words.
-_LEGACY = ["cp1252", "cp1251", "cp932", "gb18030", "cp949", "big5"]
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, CalamineError, pa.ArrowException)
+# Other code pages must be named: a table has too few words to tell them from this one.
+_LEGACY = "cp1252"
 
 
 def read_table(
@@ -72,6 +71,8 @@ def read_table(
     wanted = [*((schema and schema.names) or []), *([target] if target else [])]
     try:
         data, suffix = _unpacked(path)
+        if not data:
+            raise ValueError("it is empty.")
         if suffix in (".parquet", ".pq") or data.startswith(b"PAR1"):
             frame = _read_parquet(data)
         else:
@@ -84,19 +85,20 @@ def read_table(
                     frame = _read_json(text)
                 else:
                     frame, separator = read_delimited(text, separator, wanted)
-            # Semicolons are the mark of countries that write 1.234 for a thousand and more.
-            usual = (fitted.decimal or ".") if schema else None if separator == ";" else "."
+            is_as_fitted = schema and (separator == fitted.separator or frame.shape[1] == 1)
+            doubtful = "" if is_as_fitted else _doubtful_marks(separator, fitted)
             positions = _maybe_numbers(list(frame.columns), as_text, schema)
-            frame, decimal = convert_numbers(frame, positions, decimal, usual)
+            usual = fitted.decimal or "."
+            frame, decimal = convert_numbers(frame, positions, decimal, usual, doubtful)
         if frame.empty:
             raise ValueError("it has no rows of data.")
-    except _DAMAGE as error:
+    except (CalamineError, pa.ArrowException) as error:
         raise ValueError(
             f"Cannot read {path}: it is damaged or of another format ({error})."
         ) from error
     except ValueError as error:
         raise ValueError(f"Cannot read {path}: {error}") from error
-    Conventions(decimal, date_order, encoding).attach(frame)
+    Conventions(decimal, date_order, encoding, separator).attach(frame)
     return frame
 
 
@@ -105,14 +107,18 @@ def _unpacked(path: str | os.PathLike[str]) -> tuple[bytes, str]:
     file = Path(path).expanduser()
     data = sys.stdin.buffer.read() if str(path) == "-" else file.read_bytes()
     suffix = file.suffix.lower()
-    if suffix in _UNPACKERS:
-        return _UNPACKERS[suffix](data), Path(file.stem).suffix.lower()
-    return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data, suffix
+    is_packed = suffix in _UNPACKERS
+    if is_packed or data.startswith(b"\x1f\x8b"):
+        try:
+            data = _UNPACKERS.get(suffix, gzip.decompress)(data)
+        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            raise ValueError(f"its compression is damaged ({error}).") from error
+    return data, Path(file.stem).suffix.lower() if is_packed else suffix
 
 
 def _decode(data: bytes, stated: str | None, fitted: str | None) -> tuple[str, str | None]:
     """The text, and its encoding unless that is one of Unicode's."""
-    candidates = [*_UNICODE, *([fitted] if fitted else _LEGACY)]
+    candidates = [*_UNICODE, fitted or _LEGACY]
     encoding = (
         stated
         or chardet.detect(
@@ -126,7 +132,7 @@ def _decode(data: bytes, stated: str | None, fitted: str | None) -> tuple[str, s
     if encoding is None:
         raise ValueError("it is not text, Parquet or a spreadsheet.")
     try:
-        text = data.decode(encoding).removeprefix("\ufeff")
+        text = data.decode(encoding).removeprefix("\ufeff").replace("\0", "")
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"{error}. Name the file's encoding with --encoding.") from error
     if encoding.lower().startswith(("utf", "ascii")):
@@ -152,7 +158,7 @@ def _read_sheet(data: bytes, sheet: str | None, wanted: list[str]) -> pd.DataFra
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     tables = []
     for name in [sheet] if sheet else visible:
-        rows = book.get_sheet_by_name(name).to_python()
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
         if any(spell(cell) for row in rows for cell in row):
             tables.append((name, rows[find_header(rows, wanted) :]))
     if not tables:
@@ -191,7 +197,7 @@ def _read_json(text: str) -> pd.DataFrame:
 
 
 def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= _flatten(value, f"{prefix}{key}.")
@@ -200,6 +206,13 @@ def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[prefix + key] = ""
     return flat
+
+
+def _doubtful_marks(separator: str | None, fitted: Conventions) -> str:
+    """The marks that could be either in 1,234 or 1.234. Semicolons go with decimal commas."""
+    if separator == ";" or fitted.decimal == ",":
+        return ".,"
+    return "" if separator == "," else ","
 
 
 def _maybe_numbers(names: list[str], as_text: Sequence[str], schema: Schema | None) -> list[int]:

@@ -1,0 +1,161 @@
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import fitsmith as fs
+from fitsmith.cli import main
+
+PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
+QUICK = ["--models", "1", "--learner", "linear", "--jobs", "1"]
+
+
+def process(*arguments, **options):
+    command = [sys.executable, "-m", "fitsmith", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, fails=False):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert bool(stop.value.code) == fails, err
+        return out, err
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fit")
+    result = process("fit", PENGUINS, "--target", "species", *QUICK, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    assert "Task: classification" in result.stderr
+    assert result.stdout.startswith("Saved penguins.fitsmith: classification, validation log_loss")
+    assert [path.name for path in folder.iterdir()] == ["penguins.fitsmith"]
+    return folder / "penguins.fitsmith"
+
+
+def test_predict_writes_one_column_in_order_from_a_pipe(model):
+    result = process("predict", model, "-", input=PENGUINS.read_text())
+    predicted, truth = pd.read_csv(io.StringIO(result.stdout)), pd.read_csv(PENGUINS)
+    assert (list(predicted), result.stderr) == (["species"], "")
+    assert (predicted["species"] == truth["species"]).mean() > 0.95
+
+
+def test_probabilities_and_kept_columns(run, model):
+    rows = pd.read_csv(PENGUINS).head(2).assign(tag=["=1+1", "007"], price=["1.50", "2.00"])
+    rows.to_csv("new.csv", index=False)
+    keep = ["--keep", "tag", "--keep", "price", "--keep", "species"]
+    out, _ = run("predict", model, "new.csv", "--probabilities", *keep)
+    assert out.splitlines()[2].startswith("007,2.00,Adelie,Adelie,0.9")
+    table = pd.read_csv(io.StringIO(out))
+    assert list(table)[2:5] == ["species", "predicted_species", "probability_Adelie"]
+    assert table.iloc[:, 4:].sum(axis=1).tolist() == pytest.approx([1, 1])
+    assert run("predict", model, "new.csv", *keep, "--output", "out.xlsx") == ("", "")
+    cells = openpyxl.load_workbook("out.xlsx").active[2]
+    assert [(cell.value, cell.data_type) for cell in cells[:2]] == [("=1+1", "s"), (1.5, "n")]
+
+
+def test_evaluate(run, model):
+    scores = json.loads(run("evaluate", model, PENGUINS, "--json")[0])
+    truth = pd.read_csv(PENGUINS)
+    assert scores["accuracy"] == (fs.load(model).predict(truth) == truth["species"]).mean()
+    assert run("evaluate", model, PENGUINS)[0].split()[:2] == [
+        "log_loss",
+        f"{scores['log_loss']:.6g}",
+    ]
+
+
+def test_a_german_spreadsheet_with_weights_groups_and_missing_targets(run):
+    rng = np.random.default_rng(0)
+    lines = ["Verkäufe 2024", "", "Fläche;Lage;Nr;Gewicht;Makler;Preis"]
+    for row, area in enumerate(rng.integers(500, 3000, 120).tolist()):
+        price = f"{area * 2.5:,.2f} €".translate(str.maketrans(",.", ".,")) if row > 2 else ""
+        lines.append(
+            f"{area:,};{row % 3};{row};0,5;m{row % 12};{price}".replace(",", ".", area > 999)
+        )
+    Path("a.csv").write_text("\n".join(lines), encoding="cp1252")
+    roles = ["--weight", "Gewicht", "--group", "Makler", "--ignore", "Nr"]
+    _, err = run("fit", "a.csv", "-t", "preis", *roles, "--column-type", "Lage=category", *QUICK)
+    assert "Left out 3 rows" in err
+    assert "Task: regression" in err
+    kinds = [row[:2] for row in fs.load("a.fitsmith").schema_.describe()]
+    assert kinds == [("Fläche", "number"), ("Lage", "category"), ("Nr", "ignored")]
+    Path("b.csv").write_text("Lage;Fläche\n1;1.200\n", encoding="cp1252")
+    name, price = run("predict", "a.fitsmith", "b.csv")[0].split()
+    assert (name, float(price)) == ("Preis", pytest.approx(3000, rel=0.05))
+
+
+@pytest.mark.parametrize(
+    ("spellings", "labels"),
+    [
+        (["0", "1", "0", "1", ""], {"0", "1"}),
+        (["007", "07", "007", "07", "NA"], {"007", "07"}),
+        (["None", "Mild", "None", "Mild", "mild ", "N/A"], {"None", "Mild"}),
+    ],
+)
+def test_labels_are_printed_as_they_were_written(run, spellings, labels):
+    rows = [f"{position % 2},{label}" for position, label in enumerate(spellings)]
+    Path("a.csv").write_text("\n".join(["x,y", *rows * 8]))
+    assert run("fit", "a.csv", "--target", "y", "--quiet", *QUICK)[1] == ""
+    assert set(run("predict", "a.fitsmith", "a.csv")[0].split()[1:]) == labels
+
+
+def test_the_task_can_be_overridden(run):
+    out, _ = run("fit", PENGUINS, "--target", "year", "--task", "regression", "-q", *QUICK)
+    assert "regression, validation rmse" in out
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit data.csv", "--target"),
+        ("fit absent.csv -t species", "absent.csv: No such file"),
+        ("fit data.csv -t speceis", "Did you mean 'species'?"),
+        ("fit data.csv -t species --time soon", "--time"),
+        ("fit data.csv -t species --metric acuracy", "acuracy"),
+        ("fit data.csv -t species --ignore iland", "Did you mean 'island'?"),
+        ("fit data.csv -t species --column-type island", "COLUMN=TYPE"),
+        ("fit data.csv -t species --weight island", "'Torgersen'"),
+        ("fit data.csv -t species --task regression", "must be numbers"),
+        ("fit data.csv -t species -o absent/m.fitsmith", "folder does not exist"),
+        ("fit data.csv -t species -o link.csv", "also an input"),
+        ("fit data.csv -t species -o model.csv", "would replace a table"),
+        ("fit model.csv -t species", "model.fitsmith already exists"),
+        ("predict model.fitsmith data.csv -o ./data.csv", "also an input"),
+        ("predict model.fitsmith data.csv -o model.fitsmith", "also an input"),
+        ("predict model.fitsmith data.csv -o out.pdf", ".xlsx"),
+        ("predict model.fitsmith data.csv --keep yaer", "Did you mean 'year'?"),
+        ("predict model.fitsmith model.csv", "'bill_length_mm'"),
+        ("predict data.csv model.fitsmith", "data.csv"),
+        ("evaluate model.fitsmith model.csv", "no column 'species'"),
+    ],
+)
+def test_a_mistake_is_one_line_and_changes_no_file(run, model, command, message):
+    Path("data.csv").write_bytes(PENGUINS.read_bytes())
+    Path("link.csv").symlink_to("data.csv")
+    Path("model.csv").write_text("island,sex\nDream,male\n")
+    Path("model.fitsmith").write_bytes(model.read_bytes())
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    out, err = run(*command.split(), "--quiet", fails=True)
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "fitsmith", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "predict" in result.stdout
+    assert "numpy" not in result.stderr
