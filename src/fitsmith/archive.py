@@ -1,5 +1,6 @@
 """The zip that every stored thing uses: a JSON manifest, arrays and native model bytes."""
 
+import hashlib
 import io
 import json
 import math
@@ -78,6 +79,11 @@ def read_archive(
         ) as error:
             refusal = f"is damaged, or is not a fitsmith {kind} ({type(error).__name__}: {error})."
     raise ValueError(f"{os.fspath(path)} {refusal}")
+
+
+def digest(identity: Any) -> str:
+    """A file name that stands for some JSON values."""
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _refusal(archive: zipfile.ZipFile, kind: str, version: int) -> str | None:

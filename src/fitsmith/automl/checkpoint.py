@@ -1,14 +1,13 @@
 """Finished candidates on disk, so that a fit that was killed can carry on."""
 
-import hashlib
-import json
 import os
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from fitsmith.archive import read_archive, write_archive
+from fitsmith import __version__
+from fitsmith.archive import digest, read_archive, write_archive
 from fitsmith.atomic import check_writable
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.fitting import Candidate
@@ -21,7 +20,8 @@ class Checkpoint:
     """One file for each candidate, in a subfolder named for the rows, splits and settings."""
 
     def __init__(self, folder: str | os.PathLike[str], identity: list[Any]) -> None:
-        self._folder = Path(folder) / _digest(identity)
+        # Features are computed afresh on a rerun, and another release's might differ.
+        self._folder = Path(folder) / digest([__version__, *identity])
         self._folder.mkdir(parents=True, exist_ok=True)
         check_writable(self._folder / "probe")
         self._count = len(self._files())
@@ -49,9 +49,7 @@ class Checkpoint:
 
 
 def _restore(content: dict[str, Any]) -> Scored:
-    candidates = {name: Candidate(**content[name]) for name in ("candidate", "refit")}
-    return Scored(**content | candidates | {"bag": Bag.from_state(content["bag"])})
-
-
-def _digest(identity: list[Any]) -> str:
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+    for name in "candidate", "refit":
+        content[name] = Candidate(**content[name])
+    content["bag"] = Bag.from_state(content["bag"])
+    return Scored(**content)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from fitsmith.automl.model import TableModel
 from fitsmith.automl.notices import search_notices
 from fitsmith.automl.search import Search

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from fitsmith.automl.checkpoint import Checkpoint
 from fitsmith.automl.conclusion import conclude
 from fitsmith.automl.display import LiveProgress, summarise
-from fitsmith.automl.model import TableModel
+from fitsmith.automl.model import TableModel, one_thread
 from fitsmith.automl.notices import leak_notices
 from fitsmith.automl.plan import Budget
 from fitsmith.automl.preparation import check_lengths, prepare, row_weights
@@ -88,7 +88,7 @@ class _AutoEstimator(BaseEstimator):
         budget = self._budget()
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         menu = Menu.of(self.learners, self.space, self.experience, self._task == "classification")
-        with LiveProgress(self.verbose) as progress:
+        with LiveProgress(self.verbose) as progress, one_thread():
             schema = Schema.infer(X, self.column_types)
             table = schema.read(X)
             target = Target.infer(y, self._task)
@@ -193,9 +193,10 @@ class _AutoEstimator(BaseEstimator):
         self.model_ = model
         self.schema_, self.target_ = model.schema, model.target
         self.n_features_in_ = model.schema.n_columns
-        vars(self).pop("feature_names_in_", None)
         if model.schema.names is not None:
             self.feature_names_in_ = np.array(model.schema.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if model.target.classes is not None:
             self.classes_ = model.target.classes
         self.metric_ = model.record["metric"]

@@ -2,10 +2,13 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from fitsmith.archive import read_archive, write_archive
 from fitsmith.evaluation.bag import Bag
@@ -19,11 +22,19 @@ _CHUNK_ROWS = 8192
 _THREADS_FROM_ROWS = 200
 
 
+_thread_pools = cache(ThreadpoolController)  # finding them takes milliseconds
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """Keep BLAS's idle threads from spinning on the cores that our own workers are using."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
 @dataclass
 class TableModel:
     schema: Schema
     target: Target
-    features: dict[str, State]
+    features: State
     bags: list[Bag]
     blend: Blend
     settings: dict[str, Any]
@@ -37,13 +48,13 @@ class TableModel:
         """Calibrated chances, or values."""
         if len(table) < _THREADS_FROM_ROWS:
             return self._predict(table, map)
-        with ThreadPoolExecutor(count_slots(n_jobs)) as pool:
+        with one_thread(), ThreadPoolExecutor(count_slots(n_jobs)) as pool:
             starts = range(0, len(table), _CHUNK_ROWS)
             chunks = (table.take(slice(start, start + _CHUNK_ROWS)) for start in starts)
             return np.concatenate([self._predict(chunk, pool.map) for chunk in chunks])
 
     def _predict(self, table: Table, each: Any) -> np.ndarray:
-        matrices = Features.encode(self.features, table, {bag.recipe for bag in self.bags})
+        matrices = Features.encode(self.features, table)
         return self.blend.combine(
             list(each(lambda bag: bag.predict(matrices[bag.recipe]), self.bags))
         )
@@ -63,7 +74,7 @@ class TableModel:
 
     @classmethod
     def _restore(cls, content: dict[str, Any]) -> "TableModel":
-        parts = {
+        parts: dict[str, Any] = {
             "schema": Schema.from_json(content["schema"]),
             "target": Target.from_json(content["target"]),
             "bags": [Bag.from_state(state) for state in content["bags"]],

@@ -74,14 +74,15 @@ class Proposer:
             self._tuners["scikit"] = EstimatorTuner(menu.space, problem.seed)
         self._spent = dict.fromkeys(self._tuners, 0.0)
         self._queue = self._advice.portfolio()
-        missing = set(menu.learners).difference(each.learner for each in self._queue)
         if len(menu.learners) < len(SEARCHED) or not self._queue:
-            self._queue += [Candidate(n, origin="default") for n in menu.learners if n in missing]
+            # Each learner that the user named gets a turn before any gets a second.
+            firsts = {each.learner: each for each in reversed(self._queue)}
+            self._queue[:0] = [firsts.get(n, Candidate(n, origin="default")) for n in menu.learners]
 
     @property
     def adapts(self) -> bool:
         """Whether the next proposal depends on results."""
-        return not self._queue
+        return not self._queue or "scikit" in self._tuners
 
     def ask(self, seconds: float, standings: Standings) -> Candidate | None:
         """A new candidate that should be of use within `seconds` over all folds."""

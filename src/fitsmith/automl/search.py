@@ -92,9 +92,7 @@ class Search:
             for entry, weight in self.standings.members()
             if weight > 0.07
         ]
-        return left - min(
-            max(max(costs), sum(costs) / self.budget.slots), 0.45 * self.budget.seconds
-        )
+        return left - min(max([*costs, sum(costs) / self.budget.slots]), 0.45 * self.budget.seconds)
 
     def _allowance(self, folds: int) -> float:
         """Seconds for each of this many more folds, behind the jobs that are under way."""

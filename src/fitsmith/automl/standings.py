@@ -43,6 +43,7 @@ class Standings:
         self.weights = np.zeros(0)
         self.losses: list[float] = []
         """The blend's, after each finished candidate."""
+        self._perfect = 1e-3 if problem.n_classes else 1e-7
         self._reduced: dict[int, np.ndarray] = {}
         self._blend = np.zeros(0, dtype=np.float32)
         self._blend_seconds = 0.0
@@ -93,7 +94,7 @@ class Standings:
 
     def nothing_to_gain(self, n_tried: int) -> bool:
         """Whether the blend is all but perfect, or has stood still for half of the search."""
-        if len(self.losses) > 3 and self.losses[-1] < 1e-3 * self.losses[0]:
+        if len(self.losses) > 3 and self.losses[-1] < self._perfect * self.losses[0]:
             return True
         halfway = self.losses[len(self.losses) // 2]
         return n_tried >= 2 * _PATIENCE and self.losses[-1] >= halfway * (1 - 5e-4)

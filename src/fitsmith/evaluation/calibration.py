@@ -39,7 +39,7 @@ def decide(chances: np.ndarray, favour: np.ndarray) -> np.ndarray:
 def favours_to_try(
     metric: Metric, y: np.ndarray, chances: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
-    """Decision rules, in order: thresholds for two classes, or degrees of favour to rare classes."""
+    """Decision rules, in order: thresholds for two classes, else degrees of favour to rare ones."""
     n_classes = chances.shape[1]
     if metric.takes != "labels" or metric.name == "accuracy":
         return np.ones((1, n_classes))  # calibrated chances already give the best accuracy

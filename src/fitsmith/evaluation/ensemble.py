@@ -38,7 +38,7 @@ def mix(weights: np.ndarray, predictions: list[np.ndarray]) -> np.ndarray:
 def select(
     options: np.ndarray, errors: Callable[[np.ndarray], np.ndarray], rounds: int
 ) -> np.ndarray:
-    """Greedy selection with replacement (Caruana et al., 2004). `errors` scores a stack of blends."""
+    """Greedy selection with replacement (Caruana et al., 2004). `errors` scores stacked blends."""
     counts, total = np.zeros(len(options)), np.zeros_like(options[0])
     best, lowest = counts, np.inf
     for size in range(1, rounds + 1):
@@ -68,7 +68,10 @@ class Ensembler:
         return (self.metric.loss.reduce(self.y[rows], predictions) / self._unit).astype(np.float32)
 
     def loss(self, reduced: np.ndarray) -> float:
-        return float(self.metric.loss.penalty(reduced) @ self._shares)
+        return float(self.losses(reduced))
+
+    def losses(self, stack: np.ndarray) -> np.ndarray:
+        return self.metric.loss.penalty(stack) @ self._shares
 
     def quick_weights(
         self, reduced: np.ndarray, rows: np.ndarray | slice = slice(None)

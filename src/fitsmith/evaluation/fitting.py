@@ -88,6 +88,7 @@ def fit_fold(
         seconds - (time.monotonic() - started),
         keep_all=len(valid) < _OWN_STOP_ROWS and len(valid) * len(present) < _MAX_STAGE_CELLS,
         last_stage=last_stage,
+        negligible=1e-6 if scaling else 1e-4,
     )
     learner = candidate.learner if _has_something_to_learn(data) else "constant"
     with warnings.catch_warnings(action="ignore"):

@@ -38,8 +38,8 @@ class Problem:
         hashes, first, merged = np.unique(hashes[counted], return_index=True, return_inverse=True)
         rows = counted[first]
         self.table, self.y, self.part = table.take(rows), y[rows], parts[rows]
-        self.weight = np.bincount(merged, weight[counted])
-        self.weight /= self.weight.mean()
+        summed = np.bincount(merged, weight[counted])
+        self.weight = summed / summed.mean()
         self.splits = [(_among(rows, a, len(y)), _among(rows, b, len(y))) for a, b in splits]
         self.splits = [(train, valid) for train, valid in self.splits if len(train) and len(valid)]
         if not self.splits:

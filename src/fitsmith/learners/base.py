@@ -65,8 +65,13 @@ class Watch:
         seconds: float = math.inf,
         keep_all: bool = False,
         last_stage: int | None = None,
+        negligible: float = 1e-5,
     ) -> None:
-        """With no `loss` there are no validation rows, and the fit runs to `last_stage`."""
+        """With no `loss` there are no validation rows, and the fit runs to `last_stage`.
+
+        A `negligible` gain is none. On separable data the loss would otherwise halve for ever.
+        """
+        self.negligible = negligible
         self.stages: list[Stage] = []
         self.last_stage = last_stage
         self.deadline = time.monotonic() + seconds
@@ -94,8 +99,7 @@ class Watch:
             self.stages.append(stage)
         elif loss < self._best:
             self.stages = [stage]
-        # The absolute term ends a fit on separable data, whose loss would halve for ever.
-        self._stale = 0 if loss < self._best * 0.9995 - 1e-5 else self._stale + 1
+        self._stale = 0 if loss < self._best * 0.9995 - self.negligible else self._stale + 1
         self._best = min(self._best, loss)
         # Few validation rows give a noisy curve, and the stage is then chosen across folds.
         return self._stale < patience + 2 * self.keep_all and self.seconds_left > 0

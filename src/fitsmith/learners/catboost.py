@@ -105,7 +105,7 @@ class _Referee:
                     return False
         if "validation" in info.metrics:
             (history,) = info.metrics["validation"].values()
-            if history[-1] < self._best * 0.9998 - 1e-5:
+            if history[-1] < self._best * 0.9998 - self._watch.negligible:
                 self._best, self._best_round = history[-1], info.iteration
             stretch = 1.5 if self._watch.keep_all else 1.15
             if info.iteration > stretch * (self._best_round + 2 / rate):

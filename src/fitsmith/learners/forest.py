@@ -37,6 +37,7 @@ class Forest(Learner):
         else:
             kind = tree.ExtraTreeRegressor if self.extra else tree.DecisionTreeRegressor
         settings = {
+            "min_weight_fraction_leaf": 0.1 / rows,  # rows of next to no weight make no leaf
             "criterion": "entropy" if fold.n_classes else "squared_error",
             "max_features": min(max(params["max_features"], 2 / x.shape[1]), 100 / x.shape[1], 1.0),
             "min_samples_leaf": max(

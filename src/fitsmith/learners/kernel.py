@@ -53,7 +53,7 @@ class KernelRidge(Learner):
         spent = 0.0
         for stage_index in range(stages):
             if stage_index == stages - 1 and stages > 1:
-                affordable = rows * (max(watch.seconds_left, 0) / spent) ** 0.4
+                affordable = rows * (0.7 * max(watch.seconds_left, 0) / spent) ** (1 / 3)
                 most = rows = int(min(len(targets), _MAX_ROWS, max(affordable, rows)))
             z = _project(fold.x[:rows], metric)
             spread = np.sqrt(2 * z[:_LEARNING_ROWS].var(axis=0).sum()) * params["bandwidth"] + 1e-6

@@ -58,7 +58,7 @@ def _finder(state: State, dtype: type) -> Predictor:
     known = (state["x"] * state["scale"]).astype(dtype)
     count = min(max(_COUNTS), len(known))
     # Ties go to the earlier row, whatever rounding a batch's size brings.
-    tie_break = np.linspace(0, 1e-6, len(known), dtype=dtype)
+    tie_break: np.ndarray = np.linspace(0, 1e-6, len(known), dtype=dtype)
 
     def find(x: np.ndarray) -> np.ndarray:
         distances = squared_distances((x * state["scale"]).astype(dtype), known) + tie_break

@@ -1,7 +1,7 @@
 """A multilayer perceptron in NumPy.
 
 Periodic embeddings of the quantities follow Gorishniy et al. (2022), and the learned scale of each
-input follows RealMLP (Holzmüller et al., 2024).
+input follows RealMLP (Holzmüller et al., 2024). It trains by AdamW or Muon (Jordan et al., 2024).
 """
 
 import math
@@ -26,11 +26,12 @@ class NeuralNet(Learner):
             "width": Int(64, 256, step=32, default=128),
             "layers": Int(1, 4, default=3),
             "epochs": Int(12, 150, log=True, default=40),
-            "learning_rate": Float(1e-3, 2e-2, log=True, default=5e-3),
-            "weight_decay": Float(0.005, 2.0, log=True, default=0.1),
-            "dropout": Float(0.0, 0.4, default=0.1),
+            "learning_rate": Float(2e-3, 1e-2, log=True, default=5e-3),
+            "weight_decay": Float(0.1, 4.0, log=True, default=1.0),
+            "dropout": Float(0.0, 0.3, default=0.05),
             "waves": Choice([0, 4, 8], ordered=True, default=4),
-            "frequency": Float(0.5, 15.0, log=True, default=2.0),
+            "frequency": Float(0.5, 10.0, log=True, default=2.0),
+            "muon": Choice([False, True], default=False),
         }
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
@@ -100,6 +101,17 @@ def _residuals(outputs: np.ndarray, targets: np.ndarray, fold: Fold) -> np.ndarr
     return np.tanh(20 * (outputs - targets)) if fold.median else outputs - targets
 
 
+def _orthogonalised(step: np.ndarray) -> np.ndarray:
+    """Singular values evened out by Newton-Schulz iterations, at about unit size for each entry."""
+    if step.shape[0] > step.shape[1]:
+        return _orthogonalised(step.T).T
+    step = step / (np.linalg.norm(step) + 1e-12)
+    for _ in range(3):
+        gram = step @ step.T
+        step = 3.4445 * step + (2.0315 * (gram @ gram) - 4.775 * gram) @ step
+    return step * math.sqrt(step.shape[1])
+
+
 class _Network:
     """All parameters are views of one vector, so that AdamW is a handful of array operations."""
 
@@ -141,6 +153,10 @@ class _Network:
         self._d_weights, self._d_biases = rest[:depth], rest[depth:]
         self._decayed, self._eager = slice(ends[depth - 1]), slice(ends[2 * depth - 1], None)
         self._decay = params["weight_decay"]
+        self._muon = list(
+            zip(views(self._mean), self._d_weights, views(self._scratch), strict=False)
+        )
+        del self._muon[depth - 1 if params["muon"] else 0 :]
         # Drawing masks costs as much as a layer, so each step takes a window of one long mask.
         keep = 1 - params["dropout"]
         self._masks = ((rng.random(4 * batch * params["width"]) < keep) / keep).astype(np.float32)
@@ -186,6 +202,9 @@ class _Network:
         np.divide(self._mean, change, out=change)
         change *= rate * 0.1 / (1 - 0.9**step) * math.sqrt((1 - 0.98**step) / 0.02)
         change[self._eager] *= 5
+        for momentum, latest, own_change in self._muon:
+            own_change[:] = 0.4 * rate * _orthogonalised(0.9 * momentum + latest)
+        self._scale *= 1 - 2 * rate  # an input that does not earn its scale fades out
         self._values[self._decayed] *= 1 - rate * self._decay
         self._values -= change
 

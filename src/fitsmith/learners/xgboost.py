@@ -39,7 +39,7 @@ class XGBoost(Learner):
             params,
             watch,
             add_round=lambda done: booster.update(train, done),
-            set_rate=lambda rate: booster.set_param("learning_rate", rate),
+            set_rate=lambda rate: booster.set_param({"learning_rate": rate}),
             predict=lambda _: activate(booster.predict(valid, output_margin=True), fold.n_classes),
         )
         return {"model": bytes(booster.save_raw("ubj")), "n_classes": fold.n_classes}

@@ -1,7 +1,17 @@
 """What past tables teach: matrix factorisation and the portfolio."""
 
-from fitsmith.meta.factorisation import Factorisation
-from fitsmith.meta.factorisation_search import FactorisationSearch
-from fitsmith.meta.posterior import Posterior
+from fitsmith.lazy import lazy_names
 
-__all__ = ["Factorisation", "FactorisationSearch", "Posterior"]
+# The factorisation is of use alone, without the learners that the rest imports.
+__all__, __getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "factorisation": ["Factorisation"],
+        "factorisation_search": ["FactorisationSearch"],
+        "posterior": ["Posterior"],
+        "experience": ["Experience"],
+        "matrix": ["score_table"],
+        "pipelines": ["Candidate", "standard_pipelines"],
+        "portfolio": ["learn"],
+    },
+)

@@ -1,5 +1,6 @@
 """What past tables taught about the product's own learners, and its use on a new table."""
 
+import math
 import os
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -16,23 +17,42 @@ from fitsmith.meta.factorisation_search import FactorisationSearch
 from fitsmith.space import Choice
 
 _KIND, _VERSION = "experience", 1
-_LARGE_FROM_ROWS = 3000
-PROFILES = ("small classification", "large classification", "small regression", "large regression")
 
 
 @dataclass(frozen=True)
 class Description:
-    profile: str
+    rows: int
+    classification: bool
     meta_features: list[float]
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A kind of table that has its own portfolio."""
+
+    name: str
+    rows: int
+    classification: bool
+
+    def likeness(self, table: Description) -> float:
+        by_size = math.exp(-abs(math.log(table.rows / self.rows)) / 1.2)
+        return by_size * (1.0 if table.classification == self.classification else 0.3)
+
+
+PROFILES = [
+    Profile(f"{size} {task}", rows, task == "classification")
+    for size, rows in (("small", 900), ("medium", 5000), ("large", 25_000))
+    for task in ("classification", "regression")
+]
 
 
 def describe_problem(problem: Problem) -> Description:
     table, rows = problem.table, len(problem)
     numbers = problem.features.distinct_numbers
     columns = max(len(numbers) + len(table.cardinalities), 1)
-    size = "large" if rows >= _LARGE_FROM_ROWS else "small"
     return Description(
-        f"{size} {'classification' if problem.n_classes else 'regression'}",
+        rows,
+        problem.n_classes > 0,
         [
             rows,
             columns,
@@ -87,7 +107,8 @@ class Advice:
         self, experience: Experience, table: Description, learners: list[str], per_second: bool
     ) -> None:
         self._pipelines = experience.pipelines
-        self._order = experience.portfolios.get(table.profile, [])
+        profile = max(PROFILES, key=lambda profile: profile.likeness(table))
+        self._order = experience.portfolios.get(profile.name, [])
         self._banned = np.array([each.learner not in learners for each in self._pipelines], bool)
         self._search = None
         if experience.factorisation:

@@ -69,7 +69,7 @@ class Features:
     ) -> tuple[Matrix, Matrix]:
         """A fold's matrices. No validation row's target has touched either."""
         pairs = []
-        for name in _blocks_of(recipe, self._states):
+        for name in self._blocks_of(recipe):
             if name in _BLOCKS:
                 pairs.append((self._rows[name][train], self._rows[name][valid]))
                 continue
@@ -81,20 +81,20 @@ class Features:
         for_train, for_valid = zip(*pairs, strict=True)
         return _join(for_train), _join(for_valid)
 
-    def export(self, recipes: Iterable[str]) -> dict[str, State]:
+    def export(self, recipes: Iterable[str]) -> State:
         """What `encode` needs for these recipes, with target means taken over all rows."""
-        names = {name for recipe in recipes for name in _blocks_of(recipe, self._states)}
-        for name in names & _TARGET_BLOCKS.keys():
-            state = self._states[name]
-            if "means" not in state:
-                state["means"] = _TARGET_BLOCKS[name].means(state, self._locate(name), self.target)
-        return {
-            name: state for name, state in self._states.items() if name in _BLOCKS or name in names
-        }
+        contents = {recipe: self._blocks_of(recipe) for recipe in recipes}
+        states = {name: self._states[name] for name in _BLOCKS}
+        for name, means in _TARGET_BLOCKS.items():
+            if any(name in names for names in contents.values()):
+                state, located = self._states[name], self._locate(name)
+                states[name] = state | {"means": means.means(state, located, self.target)}
+        return {"recipes": contents, "blocks": states}
 
     @staticmethod
-    def encode(states: dict[str, State], table: Table, recipes: Iterable[str]) -> dict[str, Matrix]:
+    def encode(exported: State, table: Table) -> dict[str, Matrix]:
         """New rows' matrices, by recipe."""
+        states = exported["blocks"]
         rows = Rows(table, _BLOCKS, states)
         means = {
             name: block.read(states[name], block.locate(states[name], rows), states[name]["means"])
@@ -102,8 +102,8 @@ class Features:
             if name in states
         }
         return {
-            recipe: _join(means[n] if n in means else rows[n] for n in _blocks_of(recipe, states))
-            for recipe in recipes
+            recipe: _join(means[name] if name in means else rows[name] for name in names)
+            for recipe, names in exported["recipes"].items()
         }
 
     @property
@@ -120,13 +120,8 @@ class Features:
             self._located[name] = _TARGET_BLOCKS[name].locate(self._states[name], self._rows)
         return self._located[name]
 
-
-def _blocks_of(recipe: str, states: dict[str, State]) -> list[str]:
-    return [
-        name
-        for name in RECIPES[recipe]
-        if name in _BLOCKS or (name in states and not is_empty(states[name]))
-    ]
+    def _blocks_of(self, recipe: str) -> list[str]:
+        return [n for n in RECIPES[recipe] if n in _BLOCKS or not is_empty(self._states[n])]
 
 
 def _join(blocks: Iterable[Matrix]) -> Matrix:

@@ -152,7 +152,7 @@ class CrossMeans(LevelMeans):
         limit = max(self.max_features // outputs, 3)
         alone = np.flatnonzero(repeating & is_number & (levels >= self.from_levels))
         alone = rng.permutation(alone)[: limit // 2]
-        varied = (values != np.median(np.nan_to_num(values), axis=0)).mean(axis=0) > 0.1
+        varied = (values != np.sort(values, axis=0)[len(values) // 2]).mean(axis=0) > 0.1
         columns = np.flatnonzero(varied & (~is_number | (repeating & (levels < 60))))[:100]
         left, right = (columns[side] for side in np.triu_indices(len(columns), 1))
         # Trees find crosses of few levels unaided.

@@ -1,0 +1,100 @@
+"""Run pipelines over tables, and keep each result on disk so that a rerun carries on."""
+
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitsmith.archive import digest, read_archive, write_archive
+from fitsmith.evaluation.custom_metrics import resolve_metric
+from fitsmith.evaluation.ensemble import Ensembler
+from fitsmith.evaluation.fitting import Candidate, fit_fold
+from fitsmith.evaluation.out_of_fold import assemble
+from fitsmith.evaluation.problem import Problem
+from fitsmith.evaluation.splits import assign_parts, k_fold
+from fitsmith.meta.experience import Description, describe_problem
+from fitsmith.tables import Schema, Target
+from fitsmith.workers import open_workers
+
+_KIND, _VERSION = "score", 1
+_MAX_ROWS = 24_000
+
+
+@dataclass(frozen=True)
+class TableScores:
+    """One column of the matrix, with the predictions from which blends can be judged."""
+
+    description: Description
+    judge: Ensembler
+    baseline: np.ndarray
+    reduced: np.ndarray
+    """Pipelines x validation rows. A pipeline that failed has the baseline's."""
+    errors: np.ndarray
+    """Infinite for a failure."""
+    seconds: np.ndarray
+
+
+def score_table(
+    X: Any,
+    y: Any,
+    task: str,
+    pipelines: list[Candidate],
+    folder: str | os.PathLike[str],
+    seconds: float = 1.6,
+    n_jobs: int = -1,
+) -> TableScores:
+    """Fit each pipeline on two thirds of the rows, in about `seconds` at most."""
+    problem = _holdout_problem(X, y, task)
+    home = Path(folder) / problem.fingerprint
+    home.mkdir(parents=True, exist_ok=True)
+    paths = [home / f"{digest([each.learner, each.settings(), seconds])}.zip" for each in pipelines]
+    waiting = [index for index, path in enumerate(paths) if not path.exists()]
+    with open_workers(n_jobs, problem) as workers:
+        while waiting or workers.idle < workers.slots:
+            while waiting and workers.idle:
+                index = waiting.pop(0)
+                workers.submit(
+                    index, _score, pipelines[index], seconds, time_limit=10 * seconds + 5
+                )
+            for outcome in workers.collect():
+                result = outcome.value or {"reduced": None, "seconds": outcome.seconds}
+                cell = result | {"pipeline": asdict(pipelines[outcome.key]), "error": outcome.error}
+                write_archive(paths[outcome.key], _KIND, _VERSION, cell)
+    cells = [read_archive(path, _KIND, _VERSION, dict) for path in paths]
+    judge = Ensembler(problem, [0])
+    baseline = _score(problem, Candidate("constant"), seconds)["reduced"]
+    return TableScores(
+        describe_problem(problem),
+        judge,
+        baseline,
+        np.array([baseline if cell["error"] else cell["reduced"] for cell in cells]),
+        np.array([np.inf if cell["error"] else judge.loss(cell["reduced"]) for cell in cells]),
+        np.array([cell["seconds"] for cell in cells]),
+    )
+
+
+def _holdout_problem(X: Any, y: Any, task: str) -> Problem:
+    table, target = Schema.infer(X).read(X), Target.infer(y, task)
+    codes = target.encode(y)
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(len(codes))[:_MAX_ROWS]
+    table, codes = table.take(rows), codes[rows]
+    splits = k_fold(codes, None, 3, rng, first_only=True)
+    return Problem(
+        table,
+        codes,
+        0 if target.classes is None else len(target.classes),
+        np.ones(len(codes)),
+        splits,
+        assign_parts(splits, codes, None, rng),
+        resolve_metric(None, target.classes, codes),
+        seed=0,
+    )
+
+
+def _score(problem: Problem, pipeline: Candidate, seconds: float) -> dict[str, Any]:
+    fit = fit_fold(problem, pipeline, 0, seconds)
+    predictions = assemble(problem, pipeline, {0: fit}).predictions
+    return {"reduced": Ensembler(problem, [0]).reduce(predictions), "seconds": fit.seconds}

@@ -1,0 +1,58 @@
+"""From a score matrix to an experience: portfolios by ensemble gain per second, and factors."""
+
+import numpy as np
+
+from fitsmith.evaluation.fitting import Candidate
+from fitsmith.meta.experience import PROFILES, Experience, Profile
+from fitsmith.meta.factorisation import Factorisation
+from fitsmith.meta.matrix import TableScores
+
+_LENGTH = 14
+_SHARES = np.array([0.1, 0.25, 0.5, 0.75, 1.0], dtype=np.float32)
+_FIXED_COST = 0.35
+"""Of the median pipeline's time: what any candidate costs in overhead and overfitting."""
+
+
+def learn(pipelines: list[Candidate], tables: list[TableScores]) -> Experience:
+    if len(tables) < 2:
+        raise ValueError(f"Learning from past tables needs two or more; got {len(tables)}.")
+    portfolios = {profile.name: _portfolio(tables, profile) for profile in PROFILES}
+    factorisation = Factorisation.fit(
+        np.column_stack([table.errors for table in tables]),
+        [table.description.meta_features for table in tables],
+        np.column_stack([table.seconds for table in tables]),
+    )
+    return Experience(pipelines, portfolios, factorisation)
+
+
+def _portfolio(tables: list[TableScores], profile: Profile) -> list[int]:
+    """Add, again and again, the pipeline that improves the tables' blends most for its time."""
+    weights = np.array([profile.likeness(table.description) for table in tables])
+    weights /= weights.sum()
+    costs = _FIXED_COST + weights @ [table.seconds / np.median(table.seconds) for table in tables]
+    best = [table.judge.loss(_blend(table, list(range(len(costs))))) for table in tables]
+    chosen: list[int] = []
+    for _ in range(min(_LENGTH, len(costs))):
+        gains = weights @ [_gains(t, chosen, low) for t, low in zip(tables, best, strict=True)]
+        gains[chosen] = -np.inf
+        chosen.append(int(np.argmax(gains / costs)))
+    return chosen
+
+
+def _blend(table: TableScores, chosen: list[int]) -> np.ndarray:
+    stack = np.vstack([table.baseline, table.reduced[chosen]])
+    return table.judge.quick_weights(stack).astype(np.float32) @ stack
+
+
+def _gains(table: TableScores, chosen: list[int], lowest: float) -> np.ndarray:
+    """By pipeline. The root of the regret keeps one table's large gain from outvoting the rest."""
+    blend = _blend(table, chosen)
+    now = table.judge.loss(blend)
+    after = np.min(
+        [table.judge.losses(blend + s * (table.reduced - blend)) for s in _SHARES], axis=0
+    )
+
+    def regret(loss: np.ndarray | float) -> np.ndarray:
+        return np.sqrt(np.log(np.maximum((loss + 1e-9) / (lowest + 1e-9), 1)) + 0.005)
+
+    return regret(now) - regret(np.minimum(after, now))

@@ -1,0 +1,108 @@
+"""Real processes that fail, hang, or are interrupted and killed."""
+
+import ctypes
+import faulthandler
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fitsmith as fs
+from fitsmith.learners import LEARNERS
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
+
+X = np.random.default_rng(0).normal(size=(600, 3))
+y = X[:, 0] + np.sin(3 * X[:, 1])
+
+
+def segfault():
+    faulthandler.disable()
+    ctypes.string_at(0)
+
+
+FAULTS = {
+    "ZeroDivisionError": lambda: 1 / 0,
+    "signal 11": segfault,
+    "signal 9": lambda: os.kill(os.getpid(), signal.SIGKILL),  # as the kernel does for memory
+    "MemoryError": lambda: np.ones(2**50),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_failing_learner_costs_only_its_candidates(fault, monkeypatch):
+    monkeypatch.setattr(LEARNERS["linear"], "fit", lambda *_: FAULTS[fault]())
+    model = fs.AutoRegressor(n_models=8, learners=["linear", "kernel"], cv=2, verbose=False).fit(
+        X, y
+    )
+    board = model.leaderboard()
+    assert set(board.status[board.learner == "linear"]) == {"failed"}
+    assert fault in model.notices_[0]
+    assert model.score(X, y) > 0.9
+
+
+def test_a_hung_learner_is_stopped(monkeypatch):
+    monkeypatch.setattr(LEARNERS["linear"], "fit", lambda *_: time.sleep(1000))
+    model = fs.AutoRegressor(6, learners=["linear", "kernel"], n_jobs=2, verbose=False).fit(X, y)
+    assert "timed out" in set(model.leaderboard().error)
+    assert model.score(X, y) > 0.9
+
+
+def test_spawned_workers_give_the_same_model(monkeypatch):
+    model = fs.AutoRegressor(n_models=2, cv=2, n_jobs=1, verbose=False)
+    forked = model.fit(X, y).predict(X)
+    monkeypatch.setenv("FITSMITH_START_METHOD", "spawn")
+    np.testing.assert_array_equal(model.fit(X, y).predict(X), forked)
+
+
+def start_fit(folder):
+    """`fitsmith fit`, caught once it has finished two of very many candidates."""
+    np.savetxt(folder / "data.csv", np.c_[X, y], "%.17g", ",", header="a,b,c,y", comments="")
+    command = "fit data.csv --target y --models 100000 --folds 2 --checkpoint kept -o model"
+    process = subprocess.Popen(
+        [sys.executable, "-m", "fitsmith", *command.split()], cwd=folder, stderr=subprocess.PIPE
+    )
+    while len(list(folder.glob("kept/*/[0-9]*.zip"))) < 2:
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.05)
+    return process
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    except OSError:
+        return False
+
+
+def test_ctrl_c_keeps_the_best_model_so_far(tmp_path):
+    process = start_fit(tmp_path)
+    process.send_signal(signal.SIGINT)
+    assert b"it was interrupted" in process.communicate(timeout=60)[1]
+    assert fs.load(tmp_path / "model").validation_score_ < 0.75 * y.std()
+
+
+def test_kill_leaves_no_orphan_or_half_model_and_a_rerun_carries_on(tmp_path, monkeypatch):
+    process = start_fit(tmp_path)
+    workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    process.kill()
+    process.communicate(timeout=60)
+    deadline = time.monotonic() + 30
+    while any(map(is_running, workers)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert workers
+    assert not any(map(is_running, workers))
+    assert not (tmp_path / "model").exists()
+
+    for name in LEARNERS.keys() - {"constant"}:
+        monkeypatch.setattr(LEARNERS[name], "fit", lambda *_: 1 / 0)
+    frame = fs.read_table(tmp_path / "data.csv")
+    rerun = fs.AutoRegressor(n_models=2, cv=2, checkpoint=tmp_path / "kept", verbose=False)
+    assert rerun.fit(frame[["a", "b", "c"]], frame["y"]).validation_score_ < 0.75 * y.std()
+    with pytest.raises(ValueError, match="Every candidate failed"):  # other rows, other models
+        rerun.fit(frame[["a", "b", "c"]], -frame["y"])

@@ -1,0 +1,31 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+
+@pytest.fixture(scope="session")
+def customers():
+    """Makes a table with every kind of column, and a value to which each of them adds."""
+
+    def make(n=400, seed=0):
+        rng = np.random.default_rng(seed)
+        size, shop = rng.normal(size=n), rng.integers(20, size=n)
+        member, praise = rng.random(n) < 0.5, rng.random(n) < 0.5
+        day = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(700, size=n), unit="D")
+        words = ["the", "parcel", "came", "on", "time", "box", "red", "small", "again", "today"]
+        X = pd.DataFrame(
+            {
+                "size": np.where(rng.random(n) < 0.03, np.nan, size),
+                "shop": [f"s{code}" for code in shop],
+                "member": member,
+                "day": day,
+                "review": [
+                    " ".join([*rng.choice(words, 6), "lovely" if good else "broken"])
+                    for good in praise
+                ],
+            }
+        )
+        value = 2 * size + 2 * (shop % 2) + 2 * member + 2 * (day.day_of_week >= 5) + 2 * praise
+        return X, np.asarray(value) + rng.normal(scale=0.2, size=n)
+
+    return make

@@ -1,0 +1,94 @@
+"""The validation score must be what new rows will show."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
+
+import fitsmith as fs
+
+
+def test_noise_scores_as_noise():
+    scores = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame(rng.normal(size=(240, 5))).assign(
+            code=rng.integers(90, size=240).astype(str)
+        )
+        model = fs.AutoClassifier(metric="roc_auc", n_models=4, verbose=False)
+        model.fit(X, rng.integers(2, size=240))
+        scores.append(model.validation_score_)
+        assert "no better than guessing" in model.summary()
+    assert np.mean(scores) < 0.53
+
+
+def test_target_means_do_not_leak():
+    """Encoded with their own targets, levels of two rows each would look like a fine signal."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"level": rng.permutation(np.arange(1200) // 2), "x": rng.normal(size=1200)})
+    y = X["x"] + rng.normal(size=1200)
+    model = fs.AutoRegressor(
+        n_models=3, learners=["lightgbm"], column_types={"level": "category"}, verbose=False
+    )
+    assert 0.95 < model.fit(X, y).validation_score_ < 1.12
+
+
+@pytest.fixture(scope="module")
+def subjects():
+    """Each subject has a fingerprint, and a label that the fingerprint does not explain."""
+    rng = np.random.default_rng(0)
+    subject = rng.permutation(np.arange(600) // 6)
+    X = rng.normal(size=(100, 4))[subject] + 0.01 * rng.normal(size=(600, 4))
+    return X, rng.permutation(100)[subject] % 2, np.array([f"p{s}" for s in subject])
+
+
+@pytest.mark.parametrize(
+    "cv", [None, 3, GroupKFold(3), KFold(3), StratifiedKFold(3), TimeSeriesSplit(3)]
+)
+def test_groups_are_never_split(subjects, cv):
+    X, y, groups = subjects
+    model = fs.AutoClassifier(
+        metric="accuracy", n_models=1, learners="neighbours", cv=cv, verbose=False
+    )
+    assert model.fit(X, y, groups=groups).validation_score_ < 0.7
+    assert model.set_params(cv=3).fit(X, y).validation_score_ > 0.8
+
+
+def test_listed_splits_that_leak_are_refused(subjects):
+    X, y, groups = subjects
+    with pytest.raises(ValueError, match="one group"):
+        fs.AutoClassifier(cv=list(KFold(3).split(X)), verbose=False).fit(X, y, groups=groups)
+    with pytest.raises(ValueError, match="same row"):
+        fs.AutoClassifier(cv=[(range(400), range(300, 600))], verbose=False).fit(X, y)
+
+
+def test_time_ordered_splits_score_the_future_and_then_learn_it():
+    time = np.arange(400.0)[:, None]
+    model = fs.AutoRegressor(
+        n_models=1, learners="extra_trees", cv=TimeSeriesSplit(3), verbose=False
+    )
+    model.fit(time, time[:, 0])
+    assert model.validation_score_ > 40  # trees cannot follow a trend
+    assert model.predict([[395.0]])[0] == pytest.approx(395, abs=15)
+
+
+def test_weights_count_in_the_score():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 1))
+    wild = np.arange(600) % 2 == 0
+    y = X[:, 0] + np.where(wild, 30, 0.1) * rng.normal(size=600)
+    model = fs.AutoRegressor(n_models=3, verbose=False).fit(
+        X, y, sample_weight=np.where(wild, 0.01, 1e6)
+    )
+    assert model.validation_score_ < 0.2
+    assert np.std(model.predict(X) - X[:, 0]) < 0.15
+
+
+@pytest.mark.parametrize("estimator", [fs.AutoClassifier, fs.AutoRegressor])
+def test_a_column_that_gives_the_target_away_is_named(customers, estimator):
+    X, y = customers()
+    y = np.digitize(y, [2, 4]) if estimator is fs.AutoClassifier else y
+    model = estimator(n_models=1, learners="linear", verbose=False)
+    assert model.fit(X, y).notices_ == []
+    (notice,) = model.fit(X.assign(refund=-np.exp(y)), y).notices_
+    assert notice.startswith("'refund' alone gives the target away")
