@@ -1,22 +1,25 @@
 """What all optimisers share: pending points, no repeats, and the end of a finite space."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from numbers import Integral
 
 import numpy as np
 
 from fitsmith.optimizers.history import History
+from fitsmith.optimizers.variation import legal
 from fitsmith.space import Space, SpaceSpec
 
 _ATTEMPTS = 3
 _RANDOM_DRAWS = 64
+_PENDING_MODELLED = 256
 
 
-class Optimizer(ABC):
+class Optimizer:
     """Proposes points of a space and learns from their losses, always minimising.
 
-    A subclass writes `_propose`, and works in the unit cube of `space.cube`.
+    On its own it is random search. A subclass replaces `_propose`, and works
+    in the unit cube of `space.cube`.
     """
 
     def __init__(self, space: SpaceSpec, seed: int | None = None, noisy: bool = False) -> None:
@@ -35,7 +38,7 @@ class Optimizer(ABC):
         """The next point to try, which is then pending; None when the space is exhausted."""
         if self._replayed:
             # A resumed study must not draw again the numbers that it drew the first time.
-            stream = [self._entropy, self.history.told, len(self._seen)]
+            stream = [self._entropy, self.history.told, self.trials]
             self.rng = np.random.default_rng(stream)
             self._replayed = False
         for units in self._candidates():
@@ -47,12 +50,14 @@ class Optimizer(ABC):
 
     def reserve(self, point: np.ndarray) -> None:
         """Marks as pending a point that came from elsewhere."""
-        self._mark_pending(self._unit(point))
+        unit = self._unit(point)
+        self._replayed |= key_of(unit) not in self._seen
+        self._mark_pending(unit)
 
     def tell(self, point: np.ndarray, loss: float, budget: float | None = None) -> None:
         """Records a result, NaN for a failure. The point need not have been asked for."""
         unit = self._unit(point)
-        key = _key(unit)
+        key = key_of(unit)
         self._replayed |= key not in self._seen
         self._seen.add(key)
         self._pending.pop(key, None)
@@ -60,37 +65,43 @@ class Optimizer(ABC):
 
     @property
     def pending(self) -> np.ndarray:
-        """The units of the points that await a result."""
-        return np.array(list(self._pending.values())).reshape(len(self._pending), self.cube.dims)
+        """The units of the latest points that await a result."""
+        units = list(self._pending.values())[-_PENDING_MODELLED:]
+        return np.array(units).reshape(len(units), self.cube.dims)
 
     @property
     def trials(self) -> int:
-        """How many distinct points are finished or pending."""
-        return len(self._seen)
+        """How many trials are finished or pending."""
+        return self.history.told + len(self._pending) if self.noisy else len(self._seen)
 
-    @abstractmethod
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_rest": iter(())}  # a generator cannot be pickled
+
     def _propose(self) -> np.ndarray:
         """Candidate units, best first. The first that is allowed and fresh is taken."""
+        return self.rng.random((4, self.cube.dims))
 
     def _candidates(self) -> Iterator[Iterable[np.ndarray]]:
         if self.cube.dims:
             for _ in range(_ATTEMPTS):
-                yield self.cube.snap(self._filled(self._propose()))
+                yield self._legal(self._propose())
         yield self.cube.snap(self.rng.random((_RANDOM_DRAWS, self.cube.dims)))
-        # Few points are left, if any: go through them all, on from where the last search stopped.
-        yield self._rest
-        self._rest = self.cube.walk(self.rng)
-        yield self._rest
+        yield from self._walks(None)  # few points are left, if any
         if self.noisy:  # every point is pending, and none is ever used up
             self._pending.clear()
             yield self.cube.sample(self.rng, 1)
 
-    def _filled(self, units: np.ndarray) -> np.ndarray:
-        """Random values where a parameter was inactive, in case it now becomes active."""
-        return np.where(np.isnan(units), self.rng.random(units.shape), units)
+    def _walks(self, resolution: int | None) -> Iterator[Iterable[np.ndarray]]:
+        """Every point, on from where the last walk stopped and then from the start."""
+        yield self._rest
+        self._rest = self.cube.walk(self.rng, resolution)
+        yield self._rest
+
+    def _legal(self, units: np.ndarray) -> np.ndarray:
+        return legal(self.cube, self.rng, units)
 
     def _is_fresh(self, unit: np.ndarray) -> bool:
-        return _key(unit) not in (self._pending if self.noisy else self._seen)
+        return key_of(unit) not in (self._pending if self.noisy else self._seen)
 
     def _first_fresh(self, units: Iterable[np.ndarray]) -> np.ndarray | None:
         for unit in units:
@@ -100,7 +111,7 @@ class Optimizer(ABC):
         return None
 
     def _mark_pending(self, unit: np.ndarray) -> None:
-        key = _key(unit)
+        key = key_of(unit)
         self._pending[key] = unit
         self._seen.add(key)
 
@@ -111,5 +122,12 @@ class Optimizer(ABC):
         return self.cube.units(point)
 
 
-def _key(unit: np.ndarray) -> bytes:
+def key_of(unit: np.ndarray) -> bytes:
+    """Equal for units that differ by rounding at most."""
     return np.rint(np.where(np.isnan(unit), -1, unit) * 2.0**44).astype(np.int64).tobytes()
+
+
+def checked_count(name: str, value: int, minimum: int) -> int:
+    if not isinstance(value, Integral) or value < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}")
+    return int(value)

@@ -26,7 +26,7 @@ class History:
     """Hands models the results of the largest budget that has enough of them, as BOHB does."""
 
     def __init__(self, dims: int) -> None:
-        self.told = 0
+        self.told = self.failures = 0
         self._dims = dims
         self._enough = min(dims + 2, 16)
         self._tables: dict[float, _Table] = {}
@@ -37,12 +37,22 @@ class History:
         # No model can use an infinite loss: +inf counts as a failure, -inf as a huge gain.
         self._tables[budget].add(unit, np.nan if loss == np.inf else np.clip(loss, -1e300, 1e300))
         self.told += 1
+        self.failures += not loss < np.inf
+
+    @property
+    def budget(self) -> float:
+        """The budget that `results` come from."""
+        tables = self._tables
+        return max(tables, key=lambda b: (min(tables[b].successes, self._enough), b), default=0)
 
     def results(self) -> tuple[np.ndarray, np.ndarray]:
         """Units and losses, oldest first. A failed trial's loss is NaN."""
         if not self._tables:
             return np.empty((0, self._dims)), np.empty(0)
-        tables = self._tables
-        budget = max(tables, key=lambda b: (min(tables[b].successes, self._enough), b))
-        rows = tables[budget].rows
+        rows = self._tables[self.budget].rows
         return rows[:, :-1], rows[:, -1]
+
+    def outcomes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The units of all budgets, and whether each failed."""
+        rows = np.vstack([table.rows for table in self._tables.values()])
+        return rows[:, :-1], np.isnan(rows[:, -1])

@@ -9,9 +9,21 @@ from fitsmith.space import SpaceSpec
 
 # Modules load on first use, so that nobody pays for another optimiser's libraries.
 OPTIMIZERS = {
-    "auto": "random.RandomSearch",
-    "random": "random.RandomSearch",
-    "sobol": "random.SobolSearch",
+    "auto": "auto.Auto",
+    "random": "base.Optimizer",
+    "sobol": "sobol.SobolSearch",
+    "grid": "grid.GridSearch",
+    "tpe": "tpe.TPE",
+    "etpe": "etpe.EmbeddingTPE",
+    "gp": "gp.GPSearch",
+    "forest": "trees.ForestSearch",
+    "gbrt": "trees.BoostedSearch",
+    "anneal": "anneal.SimulatedAnnealing",
+    "genetic": "genetic.GeneticAlgorithm",
+    "tabu": "tabu.TabuSearch",
+    "evolutionary_programming": "evolutionary_programming.EvolutionaryProgramming",
+    "cmaes": "cmaes.CMAES",
+    "ant_colony": "ant_colony.AntColony",
 }
 
 

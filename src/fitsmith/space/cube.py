@@ -28,7 +28,9 @@ class Cube:
         self.categorical = np.array(
             [isinstance(p, Choice) and not p.ordered for p in varying], bool
         )
-        self.conditional = np.array([bool(columns[i].conditions) for i in self.axes], bool)
+        # The categories on which other parameters depend.
+        parents = [parent for conditions in rules.groups for parent, _ in conditions]
+        self.branching = self.categorical & np.isin(self.axes, parents)
         # Axes that are always active together.
         groups = [np.flatnonzero(np.isin(self.axes, group)) for group in rules.groups.values()]
         self.groups = [group for group in groups if len(group)]

@@ -69,7 +69,7 @@ class Parser:
         self._inherit(self.root, [])
 
     def _namespace(self, spec: Any, path: str, is_choice: bool, depth: int) -> Namespace:
-        if not isinstance(spec, Mapping) or _is_leaf(spec):
+        if not _is_namespace(spec):
             raise ValueError(f"must be a dict of sub-dicts, got {spec!r}")
         if depth > MAX_DEPTH:
             raise ValueError(_TOO_DEEP)
@@ -85,6 +85,8 @@ class Parser:
                 continue
             with _at(join(path, key)):
                 name = _name(key)
+                if name.endswith(")") and name not in branches and _is_namespace(value):
+                    raise ValueError(f"the only suffix for a dict is {_CHOICE_SUFFIX}")
                 if name in namespace.members:
                     raise ValueError(f"the name {name!r} is used twice")
                 if name in branches and value is None:  # a bare `name:` in YAML
@@ -104,7 +106,7 @@ class Parser:
         self._keys += 1
         if self._keys > MAX_KEYS:
             raise ValueError(f"a space may have at most {MAX_KEYS:,} keys")
-        if is_choice or (isinstance(value, Mapping) and not _is_leaf(value)):
+        if is_choice or _is_namespace(value):
             return self._namespace(value, path, is_choice, depth + 1)
         if isinstance(value, Mapping):
             value = _leaf(value)
@@ -177,12 +179,12 @@ def _name(key: Any) -> str:
     return key.removesuffix(_CHOICE_SUFFIX)
 
 
-def _is_leaf(value: Mapping[str, Any]) -> bool:
-    return "_type" in value or "_value" in value
+def _is_namespace(value: Any) -> bool:
+    return isinstance(value, Mapping) and "_type" not in value and "_value" not in value
 
 
 def _is_branch(value: Any) -> bool:
-    return value is None or (isinstance(value, Mapping) and not _is_leaf(value))
+    return value is None or _is_namespace(value)
 
 
 def _leaf(leaf: Mapping[str, Any]) -> Parameter:

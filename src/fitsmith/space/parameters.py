@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set, Sized
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 LARGEST_INT = 2**53  # beyond it a float no longer tells neighbours apart
+MAX_OPTIONS = 1_000_000
 _STEP_TOLERANCE = 1e-6
 
 
@@ -125,13 +127,14 @@ class Choice:
     def __init__(self, options: Iterable[Any], ordered: bool = False, default: Any = ...) -> None:
         if isinstance(options, str | bytes | Mapping) or not isinstance(options, Iterable):
             raise ValueError(f"options must be a list, got {options!r}")
+        if isinstance(options, Sized) and len(options) > MAX_OPTIONS:
+            raise ValueError(f"a choice may have {MAX_OPTIONS:,} options, got {len(options):,}")
         if isinstance(options, Set):  # its order changes from one process to the next
             options = sorted(options, key=lambda o: (0, o) if _is_number(o) else (1, _text(o)))
         # An option listed twice would be tried twice.
         self.options = list({_identity(o): o for o in map(_native, options)}.values())
         if not self.options:
             raise ValueError("options must hold at least one value, got none")
-        self._indices = {_identity(option): i for i, option in enumerate(self.options)}
         self.ordered = bool(ordered)
         self.size = len(self.options)
         self.has_default = default is not ...
@@ -139,6 +142,14 @@ class Choice:
             self.default = self.options[int(self.encode(default)) if self.has_default else 0]
         except ValueError as error:
             raise ValueError(f"default {error}") from None
+
+    @cached_property
+    def _indices(self) -> dict[Any, int]:
+        return {_identity(option): index for index, option in enumerate(self.options)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy's options live at other addresses.
+        return {name: value for name, value in vars(self).items() if name != "_indices"}
 
     def level(self, index: int) -> float:
         return float(index)

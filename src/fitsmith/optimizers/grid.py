@@ -1,0 +1,21 @@
+"""Grid search."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from fitsmith.optimizers.base import Optimizer, checked_count
+from fitsmith.space import SpaceSpec
+
+
+class GridSearch(Optimizer):
+    """Every allowed combination, once. A float without steps takes `resolution` values."""
+
+    def __init__(
+        self, space: SpaceSpec, seed: int | None = None, noisy: bool = False, *, resolution: int = 5
+    ) -> None:
+        super().__init__(space, seed, noisy=False)
+        self.resolution = checked_count("resolution", resolution, 2)
+
+    def _candidates(self) -> Iterator[Iterable[np.ndarray]]:
+        return self._walks(self.resolution)

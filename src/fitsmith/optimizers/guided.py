@@ -1,0 +1,73 @@
+"""The base of the optimisers that learn from results."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fitsmith.optimizers.base import Optimizer, checked_count
+from fitsmith.optimizers.models.threads import one_blas_thread
+from fitsmith.optimizers.variation import spread_out
+from fitsmith.space import SpaceSpec
+
+if TYPE_CHECKING:
+    from fitsmith.optimizers.models.failures import FailureModel
+
+_DESIGN_DRAWS = 32
+_DESIGN_MEMORY = 128
+
+
+class GuidedOptimizer(Optimizer, ABC):
+    """Starts with the space's defaults and a spread of `n_startup` points, and shuns failures.
+
+    A subclass writes `_suggest`.
+    """
+
+    def __init__(
+        self,
+        space: SpaceSpec,
+        seed: int | None = None,
+        noisy: bool = False,
+        *,
+        n_startup: int | None = None,
+    ) -> None:
+        super().__init__(space, seed, noisy)
+        default = self._default_startup() if n_startup is None else n_startup
+        self.n_startup = checked_count("n_startup", default, 2)
+        self._failures: FailureModel | None = None
+
+    @abstractmethod
+    def _suggest(self, units: np.ndarray, losses: np.ndarray) -> np.ndarray:
+        """Candidates, best first, given two or more trials that succeeded."""
+
+    def _default_startup(self) -> int:
+        return 10
+
+    def _propose(self) -> np.ndarray:
+        units, losses = self.history.results()
+        succeeded = ~np.isnan(losses)
+        finished = self.history.told - self.history.failures
+        if self.trials < self.n_startup or finished < self.n_startup // 2 or succeeded.sum() < 2:
+            candidates = self._design(np.vstack([units, self.pending])[-_DESIGN_MEMORY:])
+        else:
+            candidates = self._suggest(units[succeeded], losses[succeeded])
+        return self._safest_first(candidates)
+
+    def _design(self, taken: np.ndarray) -> np.ndarray:
+        if not self.trials and (default := self.space.default_point()) is not None:
+            return self.cube.units(default[None])
+        return spread_out(self.cube, self._legal(self._design_draws(_DESIGN_DRAWS)), taken)
+
+    def _design_draws(self, n: int) -> np.ndarray:
+        return self.rng.random((n, self.cube.dims))
+
+    def _safest_first(self, candidates: np.ndarray) -> np.ndarray:
+        if not 0 < self.history.failures < self.history.told:
+            return candidates
+        units, failed = self.history.outcomes()
+        if self._failures is None:
+            from fitsmith.optimizers.models.failures import FailureModel  # needs SciPy
+
+            self._failures = FailureModel(self.cube)
+        with one_blas_thread():
+            return self._failures.safest_first(self._legal(candidates), units, failed)

@@ -1,0 +1,1 @@
+"""The numerics under the optimisers: models of losses, densities and failures."""

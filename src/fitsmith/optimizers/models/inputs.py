@@ -1,0 +1,39 @@
+"""Units as the inputs of a model."""
+
+import numpy as np
+
+from fitsmith.space import Cube
+
+
+def nominal_axes(cube: Cube) -> np.ndarray:
+    """Categories of three or more options. Two options make an ordinary axis."""
+    return cube.categorical & (cube.sizes > 2)
+
+
+def model_inputs(cube: Cube, units: np.ndarray) -> np.ndarray:
+    """Numbers centred on 0, where inactive ones sit; a code of its own for an inactive category."""
+    inputs = (units - 0.5) * np.where(cube.sizes == 2, 2, 1)
+    return np.where(np.isnan(inputs), nominal_axes(cube), inputs)
+
+
+def active_dims(cube: Cube) -> float:
+    """How many axes a typical point has."""
+    return max(1.0, np.isfinite(cube.sample(np.random.default_rng(0), 32)).sum() / 32)
+
+
+def representative_rows(losses: np.ndarray, limit: int) -> np.ndarray:
+    """At most `limit` rows, best first: the best, the latest and a spread of the rest."""
+    order = np.argsort(losses)
+    if len(losses) <= limit:
+        return order
+    latest = np.arange(len(losses) - limit // 3, len(losses))
+    rows = np.union1d(thinned(order, limit - len(latest)), latest)
+    return rows[np.argsort(losses[rows])]
+
+
+def thinned(rows: np.ndarray, limit: int) -> np.ndarray:
+    """At most `limit` of `rows`: the first ones, and an even spread of the rest."""
+    if len(rows) <= limit:
+        return rows
+    head = limit // 2
+    return np.append(rows[:head], rows[np.linspace(head, len(rows) - 1, limit - head, dtype=int)])

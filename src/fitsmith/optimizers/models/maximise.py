@@ -1,0 +1,83 @@
+"""Searches the unit cube for what a cheap score likes best."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize
+
+from fitsmith.optimizers.variation import legal, mutate
+from fitsmith.space import Cube
+
+Score = Callable[[np.ndarray], np.ndarray]
+
+_DRAWS = 100
+_LEADERS = 2
+_CLIMB_STEPS = 15
+_NUDGE = 1e-5
+
+
+def rank_candidates(
+    cube: Cube,
+    rng: np.random.Generator,
+    score: Score,
+    elite: np.ndarray,
+    box: np.ndarray | None,
+    smooth: bool,
+) -> np.ndarray:
+    """Candidates, best first, from around the `elite` and from all over `box` (lows, highs).
+
+    The leaders are refined, along the gradient if the score is `smooth`, and by mutation.
+    """
+    low, high = whole(cube) if box is None else box
+
+    def around(centres: np.ndarray, n: int) -> np.ndarray:
+        parents = centres[(len(centres) * rng.random(n) ** 2).astype(int)]
+        scales = 10 ** rng.uniform(-2, -0.3, (n, 1)) * (high - low)
+        return np.clip(mutate(cube, rng, parents, scales, rng.random((n, 1))), low, high)
+
+    anywhere = rng.uniform(low, high, (_DRAWS, cube.dims))
+    units = legal(cube, rng, np.vstack([anywhere, around(elite, 2 * _DRAWS)]))
+    if not len(units):
+        return units
+    scores = score(units)
+    for refinement in range(1 if smooth and np.isinf(cube.sizes).all() else 2):
+        leaders = units[np.argsort(-scores)[:_LEADERS]]
+        climbing = smooth and not refinement
+        more = _climb(cube, score, leaders, low, high) if climbing else around(leaders, _DRAWS)
+        if len(more := legal(cube, rng, more)):
+            units, scores = np.vstack([units, more]), np.append(scores, score(more))
+    return units[np.argsort(-scores)]
+
+
+def whole(cube: Cube) -> np.ndarray:
+    return np.outer([0, 1], np.ones(cube.dims))
+
+
+def _climb(
+    cube: Cube, score: Score, starts: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """L-BFGS on the numbers of all starts at once, with one call of `score` for each step."""
+    rows, axes = np.nonzero(np.isfinite(starts) & ~cube.categorical & (cube.sizes > 2))
+    if not len(rows):
+        return starts
+    width, reached = (high - low)[axes], starts.copy()
+
+    def cost(position: np.ndarray) -> tuple[float, np.ndarray]:
+        reached[rows, axes] = position * width
+        nudged = reached[rows]
+        nudged[np.arange(len(rows)), axes] += _NUDGE * width
+        costs = -score(np.vstack([reached, nudged]))
+        return costs[: len(starts)].sum(), (costs[len(starts) :] - costs[rows]) / _NUDGE
+
+    reached[rows, axes] = (
+        width
+        * minimize(
+            cost,
+            starts[rows, axes] / width,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=np.transpose([low[axes] / width, high[axes] / width]),
+            options={"maxfun": _CLIMB_STEPS, "maxls": 6, "ftol": 1e-4},
+        ).x
+    )
+    return reached

@@ -1,0 +1,75 @@
+"""The base of the optimisers that rank candidates by a model of the loss."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from fitsmith.optimizers.guided import GuidedOptimizer
+from fitsmith.optimizers.models.acquisition import acquisition_named
+from fitsmith.optimizers.models.inputs import model_inputs, representative_rows
+from fitsmith.optimizers.models.maximise import rank_candidates
+from fitsmith.optimizers.models.threads import one_blas_thread
+from fitsmith.space import SpaceSpec
+
+MAX_ROWS = 150
+_ELITE = 5
+
+# From units to the mean and deviation of their loss, on any increasing scale.
+Predict = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+class SurrogateOptimizer(GuidedOptimizer):
+    """Fits a model, then looks for the units that an acquisition function likes best."""
+
+    _smooth = False  # whether the model has a gradient to follow
+
+    def __init__(
+        self,
+        space: SpaceSpec,
+        seed: int | None = None,
+        noisy: bool = False,
+        *,
+        n_startup: int | None = None,
+        acquisition: str = "ei",
+    ) -> None:
+        super().__init__(space, seed, noisy, n_startup=n_startup)
+        self._acquisition = acquisition_named(acquisition)
+
+    @abstractmethod
+    def _fit(self, units: np.ndarray, losses: np.ndarray) -> Predict:
+        """A model of the losses that allows for the pending points."""
+
+    def _suggest(self, units: np.ndarray, losses: np.ndarray) -> np.ndarray:
+        with one_blas_thread():
+            candidates = self._search(units, losses)
+        if len(self.pending):
+            return self._clear_of_pending_first(
+                candidates, units[representative_rows(losses, MAX_ROWS)]
+            )
+        return candidates
+
+    def _clear_of_pending_first(self, candidates: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """A model that is sure of itself would send every worker to its predicted optimum.
+
+        So each pending point claims the ground up to half way to the nearest result.
+        """
+        new, pending, old = (model_inputs(self.cube, u) for u in (candidates, self.pending, known))
+        claims = cdist(pending, old).min(axis=1) / 2
+        return candidates[np.argsort((cdist(new, pending) < claims).any(axis=1), kind="stable")]
+
+    def _search(
+        self, units: np.ndarray, losses: np.ndarray, box: np.ndarray | None = None
+    ) -> np.ndarray:
+        rows = representative_rows(losses, MAX_ROWS)
+        return self._ranked(self._fit(units[rows], losses[rows]), units[rows[:_ELITE]], box)
+
+    def _ranked(self, predict: Predict, elite: np.ndarray, box: np.ndarray | None) -> np.ndarray:
+        # The model's view of the best loss, since the lowest one seen may be noise.
+        best = predict(np.vstack([elite, self.pending]))[0].min()
+
+        def score(candidates: np.ndarray) -> np.ndarray:
+            return self._acquisition(*predict(candidates), best)
+
+        return rank_candidates(self.cube, self.rng, score, elite, box, self._smooth)

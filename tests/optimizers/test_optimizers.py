@@ -1,0 +1,230 @@
+"""What every optimiser promises, then what single ones do."""
+
+import math
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from fitsmith import Choice, Float, Int
+from fitsmith.optimizers import OPTIMIZERS, make_optimizer
+
+GUIDED = [name for name in OPTIMIZERS if name not in ("random", "sobol", "grid")]
+every = pytest.mark.parametrize("name", OPTIMIZERS)
+guided = pytest.mark.parametrize("name", GUIDED)
+pytestmark = pytest.mark.filterwarnings("error")
+
+MIXED = {
+    "rate": Float(1e-4, 1, log=True),
+    "width": Int(8, 256, step=8),
+    "act": Choice(["relu", "tanh", None]),
+    "size": Choice(["s", "m", "l"], ordered=True),
+    "fixed": 3,
+}
+CONDITIONAL = {
+    "model(choice)": {
+        "svm": {
+            "C": Float(0.01, 100, log=True),
+            "kernel": Choice(["rbf", "poly", "linear"]),
+            "degree": Int(2, 5),
+            "dual": Choice([True, False]),
+            "__activate": {"kernel": {"poly": ["degree"]}},
+            "__forbidden": [{"kernel": "rbf", "dual": True}],
+        },
+        "net": {"solver(choice)": {"sgd": {"momentum": Float(0, 1)}, "adam": {}}},
+        "dummy": {},
+    }
+}
+PLANE = {"x": Float(0, 1), "y": Float(0, 1)}
+
+
+def run(optimizer, objective, n):
+    """The configs and losses of up to `n` trials."""
+    configs, losses = [], []
+    while len(configs) < n and (point := optimizer.ask()) is not None:
+        configs.append(optimizer.space.decode(point))
+        np.testing.assert_array_equal(optimizer.space.encode(configs[-1]), point)
+        losses.append(objective(configs[-1]))
+        optimizer.tell(point, losses[-1])
+    return configs, np.array(losses)
+
+
+def arbitrary(config):
+    return sum(repr(config).encode()) % 17
+
+
+def bowl(config):
+    return (config["x"] - 0.2) ** 2 + (config["y"] - 0.7) ** 2
+
+
+def distinct(configs):
+    return len(set(map(repr, configs)))
+
+
+@every
+@pytest.mark.parametrize("space", [MIXED, CONDITIONAL], ids=["mixed", "conditional"])
+def test_points_are_valid_fresh_and_repeatable(name, space):
+    first, second = (run(make_optimizer(name, space, 0), arbitrary, n)[0] for n in (22, 15))
+    assert distinct(first) == 22
+    assert first[:15] == second
+
+
+@every
+def test_a_finite_space_is_used_up_exactly(name):
+    space = {"m(choice)": {"a": {"n": Int(1, 4), "c": Choice(["x", "y", "z"])}, "b": {}}}
+    space["m(choice)"]["a"]["__forbidden"] = [{"n": 1, "c": "x"}]
+    optimizer = make_optimizer(name, space, 0)
+    configs, _ = run(optimizer, arbitrary, 99)
+    assert len(configs) == distinct(configs) == 12
+    assert pickle.loads(pickle.dumps(optimizer)).ask() is None
+    assert run(make_optimizer(name, {"only": 1}, 0), arbitrary, 9)[0] == [{"only": 1}]
+
+
+@pytest.mark.parametrize("name", [name for name in OPTIMIZERS if name != "grid"])
+def test_a_noisy_objective_may_repeat_points(name):
+    optimizer = make_optimizer(name, {"n": Int(1, 3)}, 0, noisy=True)
+    assert len(run(optimizer, arbitrary, 16)[0]) == 16
+    assert all(optimizer.ask() is not None for _ in range(4))
+
+
+@every
+def test_pending_and_reserved_points_are_not_handed_out(name):
+    optimizer = make_optimizer(name, {"n": Int(1, 20)}, 0)
+    optimizer.reserve(optimizer.space.encode({"n": 7}))
+    configs, _ = run(optimizer, arbitrary, 13)
+    configs += [optimizer.space.decode(optimizer.ask()) for _ in range(6)]
+    assert sorted(config["n"] for config in configs) == [n for n in range(1, 21) if n != 7]
+    assert optimizer.ask() is None
+
+
+@every
+def test_a_replay_with_the_same_seed_carries_on(name):
+    configs, losses = run(make_optimizer(name, PLANE, 0), bowl, 14)
+    resumed = make_optimizer(name, PLANE, 0)
+    for config, loss in zip(configs, losses, strict=True):
+        resumed.tell(resumed.space.encode(config), loss)
+    assert distinct(configs + run(resumed, bowl, 4)[0]) == 18
+
+
+@every
+@pytest.mark.parametrize(
+    "losses", [[1.0], [math.nan], [1e308, -1e308, 0, 1e-308, math.inf, -math.inf, math.nan]]
+)
+def test_flat_failing_and_extreme_losses_do_no_harm(name, losses):
+    stream = iter(losses * 18)
+    assert distinct(run(make_optimizer(name, PLANE, 0), lambda _: next(stream), 18)[0]) == 18
+
+
+@guided
+def test_it_learns(name):
+    _, losses = run(make_optimizer(name, PLANE, 0), bowl, 50)
+    assert np.median(losses[25:]) < 0.1  # random search: 0.23
+    assert losses.min() < 0.01
+
+
+@pytest.mark.parametrize("name", [name for name in GUIDED if name != "gbrt"])  # slow; as forest
+def test_it_steers_away_from_failures_that_hide_the_optimum(name):
+    def objective(config):
+        return math.nan if config["x"] < 0.5 else bowl(config)
+
+    _, losses = run(make_optimizer(name, PLANE, 0), objective, 100)
+    assert np.isnan(losses).sum() <= 25
+    assert np.nanmin(losses) < 0.09 + 0.04
+
+
+@guided
+def test_it_follows_the_largest_budget_with_enough_results(name):
+    optimizer = make_optimizer(name, {"x": Float(0, 1)}, 0)
+    points = np.linspace(0, 1, 21)[:, None]
+    for budget, best in [(1, 0.2), (9, 0.8)]:
+        for point in points:
+            optimizer.tell(point, abs(point[0] - best), budget)
+        optimizer.tell(points[0], 0.0, budget=27)
+        assert abs(np.median([optimizer.ask()[0] for _ in range(5)]) - best) < 0.29
+
+
+@guided
+def test_declared_defaults_are_tried_first(name):
+    optimizer = make_optimizer(name, {"x": Float(0, 1, default=0.1), "n": Int(0, 9, default=0)})
+    assert optimizer.space.decode(optimizer.ask()) == {"x": 0.1, "n": 0}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("bayes", {}, "one of auto, random.*got 'bayes'"),
+        ("gp", {"kappa": 1}, "takes the options.*acquisition.*kappa"),
+        ("gp", {"acquisition": "x"}, "ei, pi, ucb, got 'x'"),
+        ("tpe", {"n_startup": 0}, "n_startup.*at least 2, got 0"),
+        ("grid", {"resolution": 2.5}, "resolution"),
+        ("genetic", {"population_size": 1}, "population_size"),
+    ],
+)
+def test_bad_settings_are_refused(name, options, message):
+    with pytest.raises(ValueError, match=message):
+        make_optimizer(name, PLANE, **options)
+
+
+def test_the_grid_is_complete_and_in_order():
+    space = {"rate": Float(0.01, 1, log=True), "n": Int(1, 2)}
+    configs, _ = run(make_optimizer("grid", space, resolution=3), arbitrary, 99)
+    expected = [(rate, n) for rate in (0.01, 0.1, 1) for n in (1, 2)]
+    np.testing.assert_allclose([list(config.values()) for config in configs], expected)
+
+
+def test_sobol_puts_one_point_in_each_cell():
+    configs, _ = run(make_optimizer("sobol", PLANE, 0), bowl, 16)
+    assert len({(int(4 * config["x"]), int(4 * config["y"])) for config in configs}) == 16
+
+
+@pytest.mark.parametrize("acquisition", ["pi", "ucb"])
+def test_the_other_acquisitions_work(acquisition):
+    assert run(make_optimizer("gp", PLANE, 0, acquisition=acquisition), bowl, 25)[1].min() < 0.005
+
+
+def test_auto_solves_an_ill_conditioned_bowl_in_few_trials():
+    def objective(config):
+        return sum(10**i * (x - 0.3) ** 2 for i, x in enumerate(config.values()))
+
+    space = {f"x{i}": Float(0, 1) for i in range(4)}
+    assert run(make_optimizer("auto", space, 0), objective, 45)[1].min() < 1e-3
+
+
+def test_auto_leaves_a_basin_that_it_has_exhausted():
+    def objective(config):
+        return min(bowl(config), 30 * ((config["x"] - 0.9) ** 2 + (config["y"] - 0.1) ** 2) - 0.2)
+
+    assert run(make_optimizer("auto", PLANE, 0), objective, 250)[1].min() < -0.199
+
+
+@pytest.mark.parametrize("name", ["auto", "gp", "forest", "tpe"])
+def test_many_pending_points_are_spread_out(name):
+    optimizer = make_optimizer(name, PLANE, 0)
+    run(optimizer, lambda config: math.sin(9 * config["x"]) * math.cos(7 * config["y"]), 14)
+    points = np.array([optimizer.ask() for _ in range(64)])
+    assert np.median(np.sort(cdist(points, points))[:, 1]) > 0.005
+
+
+def test_learners_pandas_and_plotting_stay_unloaded():
+    script = """
+import sys
+from fitsmith import Choice, Float
+from fitsmith.optimizers import make_optimizer
+for name in sys.argv[1:]:
+    optimizer = make_optimizer(name, {"x": Float(0, 1), "c": Choice([1, 2, 3])})
+    for loss in range(14):
+        optimizer.tell(optimizer.ask(), loss)
+print(*sys.modules)
+"""
+
+    def loaded(*names):
+        return set(
+            subprocess.check_output([sys.executable, "-c", script, *names], text=True).split()
+        )
+
+    heavy = {"sklearn", "lightgbm", "xgboost", "catboost", "pandas", "matplotlib", "plotly"}
+    assert not heavy & loaded(*set(OPTIMIZERS) - {"forest", "gbrt"})
+    assert "scipy" not in loaded("random", "tpe", "etpe", "genetic")
