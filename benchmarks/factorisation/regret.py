@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 from matrices import MATRICES, Matrix
-from scipy.stats import hypergeom
 
 from fitsmith.meta import Factorisation, FactorisationSearch
 from fitsmith.space import Choice, Space
@@ -25,7 +24,8 @@ TIME_SHARES = np.array([0.003, 0.01, 0.03])  # of the time that all pipelines ta
 def random_regret(regrets: np.ndarray, draws: int) -> float:
     """The exact expectation, for draws without replacement."""
     ordered = np.sort(regrets[~np.isnan(regrets)])
-    all_missed = hypergeom.pmf(0, len(ordered), np.arange(1, len(ordered)), draws)
+    remaining = np.arange(len(ordered), 1, -1)
+    all_missed = np.cumprod(np.maximum(1 - draws / remaining, 0))  # the best k, for each k
     return float(np.diff(ordered) @ all_missed)
 
 
@@ -130,7 +130,8 @@ def main() -> None:
     if not args.by_time:
         print(f"{1000 * searching / len(ours) / EVALUATIONS[-1]:.2f} ms for each ask and tell")
         to_beat = np.minimum(*(np.mean(results[n], axis=0) for n in ("random x 4", "portfolio")))
-        if args.matrix == "oboe" and (ours.mean(axis=0) >= to_beat).any():
+        standard = (args.matrix, args.folds, args.past, args.gaps) == ("oboe", FOLDS, None, 0)
+        if standard and (ours.mean(axis=0) >= to_beat).any():
             raise SystemExit("The factorisation is not below both baselines")
 
 

@@ -1,4 +1,4 @@
-"""Training time, peak memory and the error on hidden cells, for the 23,424 x 551 matrix.
+"""Training time, peak memory and the error on hidden cells; by default for 23,424 x 551.
 
 Exits with 1 if training takes 5 minutes or 4 GB.
 """
@@ -10,21 +10,23 @@ import time
 from pathlib import Path
 
 import numpy as np
-from matrices import tensoroboe
+from matrices import MATRICES
 
 from fitsmith.meta import Factorisation, gplvm
 from fitsmith.meta.posterior import is_informative, standardise
-
-HIDDEN_PIPELINES, HIDDEN_DATA_SETS = 0.2, 0.2
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    errors = tensoroboe(parser.parse_args().folder).errors
+    parser.add_argument("--matrix", choices=MATRICES, default="tensoroboe")
+    parser.add_argument("--gaps", type=float, default=0.2, help="hide this share of the cells")
+    parser.add_argument("--within", type=float, default=0.2, help="of this share of data sets")
+    args = parser.parse_args()
+    errors = MATRICES[args.matrix](args.folder).errors
     rng = np.random.default_rng(0)
-    hidden = rng.random(errors.shape) < HIDDEN_PIPELINES
-    hidden &= (rng.random(errors.shape[1]) < HIDDEN_DATA_SETS) & ~np.isnan(errors)
+    hidden = rng.random(errors.shape) < args.gaps
+    hidden &= (rng.random(errors.shape[1]) < args.within) & ~np.isnan(errors)
     shown = np.where(hidden, np.nan, errors)
 
     started = time.perf_counter()
