@@ -118,6 +118,21 @@ def test_rows_that_only_look_like_clutter_are_kept(read):
     assert read("a,b\nx,1\ny\nz,3\nw\n")["a"].tolist() == ["x", "y", "z", "w"]
 
 
+@pytest.mark.parametrize(
+    ("header", "row", "cells"),
+    [
+        ("a,tags", "1,x|y|z|w", [1, "x|y|z|w"]),
+        ("a;b", "1,5;2,5", [1.5, 2.5]),
+        ("a, net;b, gross", "1,5;2,5", [1.5, 2.5]),
+        ("a\tb", "1\tone, two, three", [1, "one, two, three"]),
+        ("text", '"one; two, three"', ["one; two, three"]),
+    ],
+)
+def test_punctuation_in_values_is_not_the_separator(read, header, row, cells):
+    frame = read(f"{header}\n" + f"{row}\n" * 50)
+    assert frame.to_numpy().tolist() == [cells] * 50
+
+
 def test_one_row_is_read_as_the_training_file_was(read):
     training = read(GERMAN.replace("Málaga", "Łódź").encode("cp1250"), encoding="cp1250")
     schema = Schema.from_json(Schema.infer(training).to_json())

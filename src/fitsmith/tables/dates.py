@@ -175,7 +175,8 @@ def _day(text: str, order: str | None) -> dt.datetime | None:
         month = _MONTHS[names[0]]
         year, day = numbers if len(numbers[0]) == 4 else numbers[::-1]
     full_year = int(year) + (0 if len(year) > 2 else 2000 if int(year) < 69 else 1900)
-    return dt.datetime(full_year, int(month), int(day)) if full_year in _LIKELY_YEARS else None
+    is_likely = full_year in _LIKELY_YEARS or (full_year, day) == (9999, "31")  # "no end date"
+    return dt.datetime(full_year, int(month), int(day)) if is_likely else None
 
 
 def date_order(values: Iterable[Any]) -> tuple[str | None, str | None]:

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fitsmith.tables.cells import Cells, Distinct, distinct
-from fitsmith.tables.columns import KINDS, Boolean, Category, Column, Date, Ignored, Number, Text
-from fitsmith.tables.conventions import DATE_ORDERS, Conventions
+from fitsmith.tables.columns import Boolean, Category, Column, Date, Ignored, Number, Text
+from fitsmith.tables.conventions import Conventions
 from fitsmith.tables.dates import (
     PARTS,
     date_order,
@@ -40,28 +40,12 @@ _MIN_READABLE = 0.9
 _MIN_ID_ROWS = 20
 _MIN_PHRASES = 30
 _MIN_AMOUNTS = 15
-_MARKS = {"point": ".", "comma": ","}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr)$|^unnamed)|[a-z](Id|ID)$")
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])date($|[\W_])|datum$)|[a-z]Date$")
 _OPAQUE = re.compile(r"(?=.*\d)[\w\-:.#{}+=]+", re.ASCII)
 _PHRASE = re.compile(
     r"[^\W\d_]\W*\s.*\w|\w.*\s\W*[^\W\d_]|[\u0e00-\u0e7f\u3040-\u9fff]{4}", re.DOTALL
 )
-
-
-def parse_type(spec: Any, name: str) -> tuple[str, str | None]:
-    """Split a type such as "date:dmy" into the kind and its option."""
-    kind, _, option = str(spec).partition(":")
-    if kind in KINDS and not option:
-        return kind, None
-    if kind == "number" and option in _MARKS:
-        return kind, _MARKS[option]
-    if kind == "date" and (option in DATE_ORDERS or "%" in option):
-        return kind, option
-    raise ValueError(
-        f"The type of column {name!r} must be one of {', '.join(KINDS)}, number:point, "
-        f"number:comma, date:dmy, date:mdy, date:ymd or date:FORMAT, not {spec!r}."
-    )
 
 
 class Inference:

@@ -11,9 +11,17 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fitsmith.tables.cells import Cells
-from fitsmith.tables.columns import Blocks, Category, Column, Ignored, Number, column_from_json
-from fitsmith.tables.conventions import Conventions
-from fitsmith.tables.inference import Inference, parse_type
+from fitsmith.tables.columns import (
+    KINDS,
+    Blocks,
+    Category,
+    Column,
+    Ignored,
+    Number,
+    column_from_json,
+)
+from fitsmith.tables.conventions import DATE_ORDERS, Conventions
+from fitsmith.tables.inference import Inference
 from fitsmith.tables.inputs import Input, name_of
 from fitsmith.tables.table import Table
 from fitsmith.tables.words import find_column, listing, nearest_hint, require_column
@@ -21,6 +29,7 @@ from fitsmith.tables.words import find_column, listing, nearest_hint, require_co
 MAX_COLUMNS = 100_000
 MAX_SPARSE_COLUMNS = 2**24
 _VERSION = 1
+_MARKS = {"point": ".", "comma": ","}
 
 
 @dataclass(frozen=True)
@@ -188,8 +197,23 @@ def _types_by_position(column_types: Any, names: list[str]) -> dict[int, tuple[s
         position = (
             int(key) if is_position else require_column(name_of(key), names, f"the type {spec}")
         )
-        types[position] = parse_type(spec, names[position])
+        types[position] = _parse_type(spec, names[position])
     return types
+
+
+def _parse_type(spec: Any, name: str) -> tuple[str, str | None]:
+    """Split a type such as "date:dmy" into the kind and its option."""
+    kind, _, option = str(spec).partition(":")
+    if kind in KINDS and not option:
+        return kind, None
+    if kind == "number" and option in _MARKS:
+        return kind, _MARKS[option]
+    if kind == "date" and (option in DATE_ORDERS or "%" in option):
+        return kind, option
+    raise ValueError(
+        f"The type of column {name!r} must be one of {', '.join(KINDS)}, number:point, "
+        f"number:comma, date:dmy, date:mdy, date:ymd or date:FORMAT, not {spec!r}."
+    )
 
 
 @contextmanager

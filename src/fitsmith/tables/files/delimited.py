@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 
 import clevercsv
 import pandas as pd
@@ -20,6 +20,7 @@ from fitsmith.tables.words import counted
 _SEPARATORS = [",", ";", "\t", "|"]
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=[\r\n])', re.IGNORECASE)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_QUOTED = re.compile(r'(?<![^,;\t|\r\n ])"(?:[^"]|"")*+(?:"|\Z)')
 _END = "\0end of file\0"
 
 
@@ -51,8 +52,23 @@ def _find_separator(text: str) -> str:
         size += len(line)
         if size > 8_000 and len(sample) > 5:
             break
-    dialect = clevercsv.Sniffer().sniff("".join(sample), delimiters=_SEPARATORS)
-    return (dialect and dialect.delimiter) or ","
+    head = "".join(sample)
+    # A separator runs through the header too, unlike the | of a column of tags.
+    bare = _LINE.findall(_QUOTED.sub("x", head))
+    runs = {separator: _longest_run(separator, bare) for separator in _SEPARATORS}
+    longest = max(runs.values())
+    if longest < min(len(bare), max(2, len(bare) // 4)):
+        return ","  # a single column
+    candidates = [separator for separator, run in runs.items() if run == longest]
+    if len(candidates) == 1:
+        return candidates[0]
+    dialect = clevercsv.Sniffer().sniff(head, delimiters=candidates)
+    return (dialect and dialect.delimiter) or candidates[0]
+
+
+def _longest_run(separator: str, lines: list[str]) -> int:
+    runs = groupby(lines, key=lambda line: separator in line)
+    return max((len(list(run)) for has_separator, run in runs if has_separator), default=0)
 
 
 def _records(text: str, start: int, separator: str) -> Iterator[tuple[list[str], int, int]]:
