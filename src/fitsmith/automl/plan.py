@@ -76,4 +76,5 @@ def choose_splits(
     if rows > 5 * _MAX_VALIDATION_ROWS or (load > _HOLDOUT_ABOVE and rows > 4000):
         used = min(rows, affordable_rows(row_cells, budget))
         return k_fold(y, groups, max(6, round(used / _MAX_VALIDATION_ROWS)), rng, first_only=True)
-    return k_fold(y, groups, 8 if 200 < rows < 3000 and load < _HOLDOUT_ABOVE / 10 else 5, rng)
+    many = rows > 200 and load < (10_000 if rows < 1500 else 3000)
+    return k_fold(y, groups, 8 if many else 5, rng)

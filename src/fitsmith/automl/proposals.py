@@ -13,11 +13,13 @@ from fitsmith.automl.tuners import EstimatorTuner, LearnerTuner, Tuner, estimato
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import SEARCHED
+from fitsmith.learners.base import THOROUGH
 from fitsmith.meta.experience import Advice, Experience, describe_problem
 from fitsmith.space import Space
 from fitsmith.tables.words import nearest_hint
 
 _FACTORISATION_PICKS = 16
+_LEADING = 0.1
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Proposer:
         self._advice = Advice(
             menu.experience, describe_problem(problem), menu.learners, self._timed
         )
-        self._picks = 0
+        self._picks = self._later = 0
         self._seen: set[str] = set()
         self._results: dict[str, tuple[Candidate, float, float] | None] = {}
         self._log_target = (
@@ -92,6 +94,9 @@ class Proposer:
         while self._queue:
             if self._key(candidate := self._queue.pop(0)) not in self._seen:
                 return candidate
+        self._later += 1
+        if self._later % 2 and (slower := self._slow_down(seconds, standings)):
+            return slower
         while self._picks < _FACTORISATION_PICKS and (pick := self._advice.ask(seconds)):
             if self._key(pick) not in self._seen:
                 self._picks += 1
@@ -122,6 +127,18 @@ class Proposer:
                 if candidate.learner in self._tuners:
                     self._tuners[candidate.learner].tell(candidate, loss)
                     self._spent[candidate.learner] += seconds if self._timed else 1
+
+    def _slow_down(self, seconds: float, standings: Standings) -> Candidate | None:
+        """A leading member of the blend, with more care than the portfolio had time for."""
+        for entry, weight in standings.members():
+            name = entry.candidate.learner
+            if name in SEARCHED and weight >= _LEADING and THOROUGH * entry.seconds < seconds:
+                slower = Candidate(
+                    name, SEARCHED[name].thorough(entry.candidate.settings()), "slower"
+                )
+                if self._key(slower) not in self._seen:
+                    return slower
+        return None
 
     def _choose_family(self, standings: Standings) -> str:
         """Families get time in proportion to their weight in the blend, and each gets a little."""

@@ -90,7 +90,7 @@ class Standings:
     @property
     def closing_seconds(self) -> float:
         """What the final blend and its cross-fitting will take."""
-        return 0.05 + 5 * self._blend_seconds + (self._metric_seconds or 0.0)
+        return 0.06 + 5 * self._blend_seconds + (self._metric_seconds or 0.0)
 
     def nothing_to_gain(self, n_tried: int) -> bool:
         """Whether the blend is all but perfect, or has stood still for half of the search."""

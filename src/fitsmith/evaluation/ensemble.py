@@ -14,6 +14,7 @@ _SMALLEST_WEIGHT = 0.025
 _CUSTOM_CANDIDATES = 5
 _CUSTOM_ROUNDS = 5
 _CROSS_FITS = 5
+_STEADY_FROM_ROWS = 1500
 
 
 @dataclass
@@ -61,6 +62,10 @@ class Ensembler:
         self._part = np.unique(problem.part[rows], return_inverse=True)[1] % _CROSS_FITS
         self._unit = problem.scaling.spread if problem.scaling else 1.0
         self._shares = (self.weight / self.weight.sum()).astype(np.float32)
+        # Rows of the commonest class add little to what the others tell.
+        self._evidence = (
+            3 * (len(rows) - np.bincount(self.y).max()) if problem.n_classes else len(rows)
+        )
         self.by_metric = self.metric.custom and self.metric.takes != "labels"
         """Whether the metric itself picks the weights. Built-in ones do better on the loss."""
 
@@ -127,7 +132,7 @@ class Ensembler:
 
     def _fit(self, predictions: list[np.ndarray], reduced: np.ndarray, rows: np.ndarray) -> Blend:
         y, weight = self.y[rows], self.weight[rows]
-        blend = Blend(self.quick_weights(reduced, rows))
+        blend = Blend(self._steady_weights(reduced, rows))
         if self.by_metric:
             blend.weights = self._metric_weights(predictions, blend.weights, rows)
         if predictions[0].ndim == 2:
@@ -141,6 +146,17 @@ class Ensembler:
                 rules = rules[[best_rule(np.array(errors))]]
             blend.favour = rules[0]
         return blend
+
+    def _steady_weights(self, reduced: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """With few rows, average the selections from halves of the candidates, to overfit less."""
+        weights = self.quick_weights(reduced, rows)
+        if self._evidence > _STEADY_FROM_ROWS or len(reduced) < 10:
+            return weights
+        # Alternate ranks give halves of equal strength; the best candidate is in both.
+        ranking = np.argsort(self.metric.loss.penalty(reduced[:, rows]) @ self._shares[rows])
+        for half in ranking[::2], np.append(ranking[0], ranking[1::2]):
+            weights[half] += self.quick_weights(reduced[half], rows)
+        return weights / 3
 
     def _metric_weights(
         self, predictions: list[np.ndarray], by_loss: np.ndarray, rows: np.ndarray

@@ -15,6 +15,7 @@ from fitsmith.tables.features import Matrix, State
 Params = dict[str, Any]
 Predictor = Callable[[Matrix], np.ndarray]
 """Rows x classes of probabilities, or one value for each row."""
+THOROUGH = 2.5
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,10 @@ class Learner(ABC):
     @abstractmethod
     def load(self, state: State) -> Predictor:
         """The predictor of the shared state joined with one stage's."""
+
+    def thorough(self, params: Params) -> Params:
+        """Settings that take about `THOROUGH` times as long, and tend to do better for it."""
+        return params
 
     def stored(self, state: State) -> State:
         """What of the state goes into a file."""

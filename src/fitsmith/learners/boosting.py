@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fitsmith.learners.base import Params, Watch
+from fitsmith.learners.base import THOROUGH, Learner, Params, Watch
 
 TREE_RECIPES = ["means", "codes", "arithmetic", "crosses"]
 TIMED_ROUNDS = 4
@@ -14,6 +14,11 @@ TIMED_ROUNDS = 4
 _USUAL_SPAN = 16.0
 """Rounds x learning rate that a fit should be able to afford."""
 _MAX_SPAN = 150.0
+
+
+class Booster(Learner):
+    def thorough(self, params: Params) -> Params:
+        return params | {"learning_rate": max(params["learning_rate"] / THOROUGH, 0.02)}
 
 
 def checkpoints(params: Params) -> Iterator[int]:

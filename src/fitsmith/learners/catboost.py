@@ -10,17 +10,17 @@ from typing import Any
 import catboost
 import numpy as np
 
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activate
-from fitsmith.learners.boosting import TIMED_ROUNDS, affordable_rate, checkpoints
+from fitsmith.learners.base import Fold, Params, Predictor, Watch, activate
+from fitsmith.learners.boosting import TIMED_ROUNDS, Booster, affordable_rate, checkpoints
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
 
-class CatBoost(Learner):
+class CatBoost(Booster):
     def __init__(self) -> None:
         self.space = {
             "features": Choice(["means", "arithmetic", "crosses"], default="means"),
-            "learning_rate": Float(0.04, 0.2, log=True, default=0.08),
+            "learning_rate": Float(0.02, 0.2, log=True, default=0.08),
             "depth": Int(3, 8, default=6),
             "l2_leaf_reg": Float(0.3, 30.0, log=True, default=3.0),
             "random_strength": Float(0.1, 5.0, log=True, default=1.0),

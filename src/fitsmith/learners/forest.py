@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import tree
 
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, in_chunks
+from fitsmith.learners.base import THOROUGH, Fold, Learner, Params, Predictor, Watch, in_chunks
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
@@ -22,8 +22,8 @@ class Forest(Learner):
     def __init__(self, extra: bool) -> None:
         self.extra = extra
         self.space = {
-            "features": Choice(["means", "arithmetic", "crosses"], default="means"),
-            "trees": Int(30, 120, log=True, default=60),
+            "features": Choice(["means", "ranked_means", "arithmetic", "crosses"], default="means"),
+            "trees": Int(30, 150, log=True, default=60),
             "max_features": Float(0.1, 1.0, log=True, default=0.6 if extra else 0.25),
             "min_samples_leaf": Int(1, 20, log=True, default=1 if extra else 3),
         }
@@ -60,6 +60,9 @@ class Forest(Learner):
         watch.record(lambda: _shaped(total / len(grown), fold.n_classes))
         state: State = {name: np.concatenate([one[name] for one in grown]) for name in _PARTS}
         return state | {"n_classes": fold.n_classes}
+
+    def thorough(self, params: Params) -> Params:
+        return params | {"trees": min(round(params["trees"] * THOROUGH), 150)}
 
     def load(self, state: State) -> Predictor:
         roots, children, feature, threshold, values = (state[name] for name in _PARTS)

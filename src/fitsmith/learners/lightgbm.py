@@ -3,13 +3,13 @@
 import lightgbm
 import numpy as np
 
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activate
-from fitsmith.learners.boosting import TREE_RECIPES, boost
+from fitsmith.learners.base import Fold, Params, Predictor, Watch, activate
+from fitsmith.learners.boosting import TREE_RECIPES, Booster, boost
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
 
-class LightGBM(Learner):
+class LightGBM(Booster):
     def __init__(self) -> None:
         self.space = {
             "features": Choice(TREE_RECIPES, default="means"),

@@ -10,7 +10,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activate, in_chunks
+from fitsmith.learners.base import (
+    THOROUGH,
+    Fold,
+    Learner,
+    Params,
+    Predictor,
+    Watch,
+    activate,
+    in_chunks,
+)
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 from fitsmith.tables.features.blocks import count_distinct
@@ -75,6 +84,11 @@ class NeuralNet(Learner):
                 if not more or stage == _STAGES:
                     return {}
                 stage += 1
+
+    def thorough(self, params: Params) -> Params:
+        width = min(params["width"] + 64, 256)
+        longer = max(THOROUGH * (params["width"] / width) ** 1.2, 1)
+        return params | {"width": width, "epochs": min(round(params["epochs"] * longer), 150)}
 
     def load(self, state: State) -> Predictor:
         return _predictor(state, np.float64)

@@ -3,17 +3,17 @@
 import numpy as np
 import xgboost
 
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activate
-from fitsmith.learners.boosting import TREE_RECIPES, boost
+from fitsmith.learners.base import Fold, Params, Predictor, Watch, activate
+from fitsmith.learners.boosting import TREE_RECIPES, Booster, boost
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
 
-class XGBoost(Learner):
+class XGBoost(Booster):
     def __init__(self) -> None:
         self.space = {
             "features": Choice(TREE_RECIPES, default="means"),
-            "learning_rate": Float(0.03, 0.2, log=True, default=0.08),
+            "learning_rate": Float(0.02, 0.2, log=True, default=0.08),
             "max_depth": Int(2, 10, default=6),
             "min_child_weight": Float(0.05, 20.0, log=True, default=1.0),
             "subsample": Float(0.5, 1.0, default=0.8),

@@ -39,6 +39,7 @@ RECIPES = {
     "means": ("codes", "numbers", "level_means", *_TEXT),
     "arithmetic": ("codes", "numbers", "level_means", *_TEXT, "arithmetic", "group_means"),
     "crosses": ("codes", "numbers", "level_means", *_TEXT, "cross_means"),
+    "ranked_means": ("codes", "ranks", "gaps", "level_means", *_TEXT),
     "clipped": ("clipped", *_DENSE),
     "ranks": ("ranks", *_DENSE),
     "sparse": ("clipped", "gaps", "indicators", "tokens"),
