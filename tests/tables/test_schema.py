@@ -239,6 +239,7 @@ FRAME = pd.DataFrame({"unit price": [1.0, 2.0], "Size": [3.0, 4.0]}, index=["r",
         FRAME.to_dict("list"),
         pd.DataFrame(FRAME.to_numpy()),
         sparse.coo_matrix(FRAME.to_numpy()),
+        sparse.dok_array(FRAME.to_numpy()),
     ],
 )
 def test_other_forms_of_the_same_table(new):

@@ -98,6 +98,8 @@ def _standardise(X: Any) -> Any:
             "fitsmith.read_table reads a file."
         )
     X = _collect(X)
+    if sparse.issparse(X):
+        X = X.tocsr()  # first, because a DOK matrix is also a Mapping
     if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
         return pd.DataFrame(X)
     if isinstance(X, pa.RecordBatch):
