@@ -55,4 +55,4 @@ def error_rate(config):
 
 if __name__ == "__main__":
     seed = int(sys.argv[1]) if len(sys.argv) > 1 else 0
-    print(fs.fmin(error_rate, SPACE, optimizer="etpe", n_trials=40, seed=seed))
+    fs.fmin(error_rate, SPACE, optimizer="etpe", n_trials=40, seed=seed)

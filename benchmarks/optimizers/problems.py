@@ -1,4 +1,4 @@
-"""The benchmark's problems. `auto` was tuned on those in `TUNING` and on no others."""
+"""The benchmark's problems. Those outside `TUNING` played no part in tuning the optimisers."""
 
 import warnings
 from collections.abc import Callable

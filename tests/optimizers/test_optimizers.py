@@ -193,6 +193,17 @@ def test_auto_solves_an_ill_conditioned_bowl_in_few_trials():
     assert run(make_optimizer("auto", space, 0), objective, 45)[1].min() < 1e-3
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_auto_does_not_dither_on_the_edge_of_failure(seed):
+    def objective(config):
+        return math.nan if config["x0"] < 0.5 else sum((x - 0.2) ** 2 for x in config.values())
+
+    space = {f"x{i}": Float(0, 1) for i in range(6)}
+    _, losses = run(make_optimizer("auto", space, seed), objective, 100)
+    assert np.isnan(losses).sum() <= 25
+    assert np.nanmin(losses) < 0.091
+
+
 def test_auto_leaves_a_basin_that_it_has_exhausted():
     def objective(config):
         return min(bowl(config), 30 * ((config["x"] - 0.9) ** 2 + (config["y"] - 0.1) ** 2) - 0.2)

@@ -46,8 +46,8 @@ class GuidedOptimizer(Optimizer, ABC):
     def _propose(self) -> np.ndarray:
         units, losses = self.history.results()
         succeeded = ~np.isnan(losses)
-        finished = self.history.told - self.history.failures
-        if self.trials < self.n_startup or finished < self.n_startup // 2 or succeeded.sum() < 2:
+        starting = self.trials < self.n_startup or self.history.successes < self.n_startup // 2
+        if starting or succeeded.sum() < 2:
             candidates = self._design(np.vstack([units, self.pending])[-_DESIGN_MEMORY:])
         else:
             candidates = self._suggest(units[succeeded], losses[succeeded])
@@ -62,7 +62,7 @@ class GuidedOptimizer(Optimizer, ABC):
         return self.rng.random((n, self.cube.dims))
 
     def _safest_first(self, candidates: np.ndarray) -> np.ndarray:
-        if not 0 < self.history.failures < self.history.told:
+        if not 0 < self.history.successes < self.history.told:
             return candidates
         units, failed = self.history.outcomes()
         if self._failures is None:
@@ -70,4 +70,4 @@ class GuidedOptimizer(Optimizer, ABC):
 
             self._failures = FailureModel(self.cube)
         with one_blas_thread():
-            return self._failures.safest_first(self._legal(candidates), units, failed)
+            return self._failures.safest_first(self.rng, self._legal(candidates), units, failed)

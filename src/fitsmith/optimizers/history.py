@@ -26,7 +26,7 @@ class History:
     """Hands models the results of the largest budget that has enough of them, as BOHB does."""
 
     def __init__(self, dims: int) -> None:
-        self.told = self.failures = 0
+        self._all = _Table(dims)
         self._dims = dims
         self._enough = min(dims + 2, 16)
         self._tables: dict[float, _Table] = {}
@@ -35,9 +35,17 @@ class History:
         if budget not in self._tables:
             self._tables[budget] = _Table(self._dims)
         # No model can use an infinite loss: +inf counts as a failure, -inf as a huge gain.
-        self._tables[budget].add(unit, np.nan if loss == np.inf else np.clip(loss, -1e300, 1e300))
-        self.told += 1
-        self.failures += not loss < np.inf
+        loss = np.nan if loss == np.inf else np.clip(loss, -1e300, 1e300)
+        self._tables[budget].add(unit, loss)
+        self._all.add(unit, loss)
+
+    @property
+    def told(self) -> int:
+        return self._all.count
+
+    @property
+    def successes(self) -> int:
+        return self._all.successes
 
     @property
     def budget(self) -> float:
@@ -53,6 +61,5 @@ class History:
         return rows[:, :-1], rows[:, -1]
 
     def outcomes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The units of all budgets, and whether each failed."""
-        rows = np.vstack([table.rows for table in self._tables.values()])
-        return rows[:, :-1], np.isnan(rows[:, -1])
+        """The units of all budgets, oldest first, and whether each failed."""
+        return self._all.rows[:, :-1], np.isnan(self._all.rows[:, -1])

@@ -4,6 +4,7 @@ import numpy as np
 
 from fitsmith.optimizers.models.gaussian_process import GaussianProcess
 from fitsmith.optimizers.models.inputs import active_dims, model_inputs, nominal_axes, thinned
+from fitsmith.optimizers.variation import legal
 from fitsmith.space import Cube
 
 _MAX_ROWS = 100
@@ -20,13 +21,32 @@ class FailureModel:
         self._fitted = 0
 
     def safest_first(
-        self, candidates: np.ndarray, units: np.ndarray, failed: np.ndarray
+        self,
+        rng: np.random.Generator,
+        candidates: np.ndarray,
+        units: np.ndarray,
+        failed: np.ndarray,
     ) -> np.ndarray:
         """Moves the candidates that are likely to fail to the end; the rest keep their order."""
-        if len(units) != self._fitted:
+        if len(units) - self._fitted >= (1 if failed[-_MEMORY:].any() or not self._fitted else 20):
             self._fit(units, failed)
+        candidates = np.vstack([candidates, self._retreats(rng, candidates[:1], units[~failed])])
         risk = self._risk(model_inputs(self._cube, candidates))
         return candidates[np.argsort(np.maximum(risk, self._tolerated), kind="stable")]
+
+    def _retreats(
+        self, rng: np.random.Generator, wanted: np.ndarray, successes: np.ndarray
+    ) -> np.ndarray:
+        """Ever longer steps from `wanted` towards past successes, in case no candidate is safe."""
+        if not len(wanted):
+            return wanted
+        shares = np.geomspace(0.01, 0.95, 32)[:, None]
+        havens = rng.choice(successes, len(shares))
+        between = wanted + shares * (havens - wanted)
+        either = np.where(shares > 0.5, havens, wanted)
+        return legal(
+            self._cube, rng, np.where(self._cube.categorical | np.isnan(between), either, between)
+        )
 
     def _risk(self, inputs: np.ndarray) -> np.ndarray:
         mean, deviation = self._process.predict(inputs)
@@ -41,5 +61,5 @@ class FailureModel:
         self._process.fit(inputs, failed[rows].astype(float), steps=8)
         # The more has failed lately, the less benefit of the doubt unknown ground gets.
         self._alarm = min(1.0, failed[-_MEMORY:].sum() / (_BEARABLE_RATE * _MEMORY))
-        safe = np.quantile(self._risk(inputs[: len(successes)]), 0.1)
-        self._tolerated = safe + 0.05 + 0.4 * (1 - self._alarm)
+        safest = self._risk(inputs[: len(successes)]).min()
+        self._tolerated = safest + 0.05 + 0.4 * (1 - self._alarm)
