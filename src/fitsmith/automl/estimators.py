@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from fitsmith.automl.checkpoint import Checkpoint
 from fitsmith.automl.conclusion import conclude
 from fitsmith.automl.display import LiveProgress, summarise
-from fitsmith.automl.model import TableModel, one_thread
+from fitsmith.automl.model import TableModel
 from fitsmith.automl.notices import leak_notices
 from fitsmith.automl.plan import Budget
 from fitsmith.automl.preparation import check_lengths, prepare, row_weights
@@ -27,6 +27,7 @@ from fitsmith.evaluation.calibration import decide
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.metrics import built_in_metrics
 from fitsmith.tables import Schema, Target
+from fitsmith.threads import one_thread
 from fitsmith.workers import count_slots
 
 

@@ -2,32 +2,22 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from fitsmith.archive import read_archive, write_archive
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.ensemble import Blend
 from fitsmith.tables import Schema, Table, Target
 from fitsmith.tables.features import Features, State
+from fitsmith.threads import one_thread
 from fitsmith.workers import count_slots
 
 KIND, VERSION = "model", 1
 _CHUNK_ROWS = 8192
 _THREADS_FROM_ROWS = 200
-
-
-_thread_pools = cache(ThreadpoolController)  # finding them takes milliseconds
-
-
-def one_thread() -> AbstractContextManager[object]:
-    """Keep BLAS's idle threads from spinning on the cores that our own workers are using."""
-    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 @dataclass

@@ -10,8 +10,8 @@ from fitsmith.optimizers.guided import GuidedOptimizer
 from fitsmith.optimizers.models.acquisition import acquisition_named
 from fitsmith.optimizers.models.inputs import model_inputs, representative_rows
 from fitsmith.optimizers.models.maximise import rank_candidates
-from fitsmith.optimizers.models.threads import one_blas_thread
 from fitsmith.space import SpaceSpec
+from fitsmith.threads import one_thread
 
 MAX_ROWS = 150
 _ELITE = 5
@@ -42,7 +42,7 @@ class SurrogateOptimizer(GuidedOptimizer):
         """A model of the losses that allows for the pending points."""
 
     def _suggest(self, units: np.ndarray, losses: np.ndarray) -> np.ndarray:
-        with one_blas_thread():
+        with one_thread():
             candidates = self._search(units, losses)
         if len(self.pending):
             return self._clear_of_pending_first(

@@ -1,4 +1,4 @@
-"""On matrices this small, BLAS threads cost more than they save, above all on a busy machine."""
+"""BLAS threads cost more than they save on small matrices, and spin on cores that workers need."""
 
 import sys
 from contextlib import AbstractContextManager
@@ -13,5 +13,6 @@ def _controller(with_scipy: bool) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
+def one_thread() -> AbstractContextManager[object]:
+    """Holds BLAS to one thread."""
     return _controller("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
