@@ -156,6 +156,12 @@ def test_distributions_keep_their_support_scale_and_type():
     assert {type(n) for n in c + e + f} == {int} and not any(n % 10 for n in f)
 
 
+def test_the_ends_of_a_continuous_distribution_are_never_tried():
+    options = {"n_iter": 12, "cv": 2, "error_score": "raise", "scoring": lambda m, X, y: -m.C}
+    search = fs.SearchCV(SVC(), {"C": stats.uniform(0, 4)}, **options).fit(X, y)
+    assert 0 < search.best_params_["C"] < 0.01
+
+
 def test_the_optimiser_maximises_the_score():
     search = fs.SearchCV(Probe(), {"a": fs.Float(-5, 5)}, n_trials=25, cv=2).fit(X)
     assert search.best_estimator_.a == pytest.approx(0.3, abs=0.1)

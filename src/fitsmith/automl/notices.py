@@ -4,6 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from fitsmith.automl.search import Search
+from fitsmith.evaluation.losses import standard_errors
 from fitsmith.evaluation.problem import Problem
 from fitsmith.tables import Schema
 from fitsmith.tables.words import counted, listing
@@ -55,6 +56,6 @@ def search_notices(search: Search, held_out: np.ndarray, baseline: np.ndarray) -
     gains = judge.weight * (penalty(judge.reduce(baseline)) - penalty(judge.reduce(held_out)))
     if len(search.standings.kept) == 1:
         notices.append("No learner finished, so the model only guesses. Give it more time.")
-    elif gains.sum() <= 2 * gains.std() * len(gains) ** 0.5:
+    elif standard_errors(gains) <= 2:
         notices.append("The model is no better than guessing: it found nothing in the columns.")
     return notices

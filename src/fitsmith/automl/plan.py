@@ -12,8 +12,12 @@ from fitsmith.evaluation.splits import Split, from_splitter, k_fold
 from fitsmith.tables import Table
 
 _TEXT_WIDTH = 22
-_HOLDOUT_ABOVE = 100_000
-"""Cells per core-second at which five folds would leave time for only two or three candidates."""
+_MANY_ROWS = 4000
+# Loads, in cells for each core-second of the budget.
+_HURRIED_ABOVE = 30_000
+"""Most learners then run into their time limit."""
+_HOLDOUT_ABOVE = 80_000
+"""Five folds would then leave time for only two or three candidates."""
 _SAMPLE_ABOVE = 2_500_000
 _MAX_VALIDATION_ROWS = 40_000
 
@@ -51,6 +55,11 @@ def cells_per_row(table: Table, n_classes: int) -> float:
     return min(width, 10 * math.sqrt(width)) * (0.7 * n_classes if n_classes > 2 else 1)
 
 
+def is_hurried(table: Table, n_classes: int, budget: Budget) -> bool:
+    load = len(table) * cells_per_row(table, n_classes) / budget.core_seconds
+    return load > _HURRIED_ABOVE and len(table) > _MANY_ROWS
+
+
 def affordable_rows(row_cells: float, budget: Budget) -> float:
     """More rows than this would leave no time to learn from them."""
     return max(2000, _SAMPLE_ABOVE * budget.seconds / row_cells)
@@ -73,8 +82,10 @@ def choose_splits(
         return from_splitter(cv, X, y, groups)
     rows = len(y)
     load = rows * row_cells / budget.core_seconds
-    if rows > 5 * _MAX_VALIDATION_ROWS or (load > _HOLDOUT_ABOVE and rows > 4000):
+    if rows > 5 * _MAX_VALIDATION_ROWS or (load > _HOLDOUT_ABOVE and rows > _MANY_ROWS):
         used = min(rows, affordable_rows(row_cells, budget))
-        return k_fold(y, groups, max(6, round(used / _MAX_VALIDATION_ROWS)), rng, first_only=True)
+        # A thirteenth is little enough to do without a refit, if it is still 3,000 rows.
+        shares = 6 if used < 39_000 else max(13, round(used / _MAX_VALIDATION_ROWS))
+        return k_fold(y, groups, shares, rng, first_only=True)
     many = rows > 200 and load < (10_000 if rows < 1500 else 3000)
     return k_fold(y, groups, 8 if many else 5, rng)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.automl.plan import Budget
+from fitsmith.automl.plan import Budget, is_hurried
 from fitsmith.automl.standings import Standings
 from fitsmith.automl.tuners import EstimatorTuner, LearnerTuner, Tuner, estimator_space
 from fitsmith.evaluation.fitting import Candidate
@@ -75,7 +75,7 @@ class Proposer:
         if menu.space:
             self._tuners["scikit"] = EstimatorTuner(menu.space, problem.seed)
         self._spent = dict.fromkeys(self._tuners, 0.0)
-        self._queue = self._advice.portfolio()
+        self._queue = self._advice.portfolio(is_hurried(problem.table, problem.n_classes, budget))
         if len(menu.learners) < len(SEARCHED) or not self._queue:
             # Each learner that the user named gets a turn before any gets a second.
             firsts = {each.learner: each for each in reversed(self._queue)}

@@ -119,7 +119,7 @@ class Search:
             self.ending = "nothing was left to gain"
             return None
         allowance = self._allowance(len(self.folds))
-        if len(self.standings.kept) > 1 and allowance < 0.25 * median(self._job_seconds or [0]):
+        if len(self.standings.kept) > 1 and allowance < 0.35 * median(self._job_seconds or [0]):
             return None
         if not self._timed and self._proposer.adapts and self._running:
             return None
@@ -137,7 +137,7 @@ class Search:
     def _start(self, workers: Workers, entry: Entry) -> None:
         seconds = self._allowance(len(entry.waiting))
         fold = entry.waiting.pop(0)
-        entry.on_trial = fold == 0 and self._racing and len(self.standings.kept) > 2
+        entry.on_trial = fold == 0 and self._racing and entry.number > 1
         key = (entry.number, fold)
         self._running[key] = entry
         workers.submit(
@@ -171,11 +171,18 @@ class Search:
                 self._checkpoint.save(scored)
         elif entry.on_trial:
             entry.on_trial = False
-            first = assemble(self.problem, entry.candidate, entry.fits)
-            promising, loss = self.standings.judge(first.predictions)
-            if not promising or self._allowance(len(entry.waiting)) < 0.4 * outcome.seconds:
-                entry.loss = loss
-                self._end(entry, "dropped")
+            if len(self.standings.kept) > 1:
+                self._judge(entry, outcome.seconds)
+
+    def _judge(self, entry: Entry, seconds: float) -> None:
+        """The more of the remaining time a candidate would take, the surer its gain must be."""
+        first = assemble(self.problem, entry.candidate, entry.fits)
+        sureness, loss = self.standings.judge(first.predictions)
+        share = seconds * len(entry.waiting) / max(self._left() * self.budget.slots, 1e-9)
+        too_slow = self._allowance(len(entry.waiting)) < 0.4 * seconds
+        if too_slow or sureness < 2 * min(share, 0.4) - 0.3:
+            entry.loss = loss
+            self._end(entry, "dropped")
 
     def _finish(self, entry: Entry, scored: Scored) -> None:
         entry.seconds = scored.seconds

@@ -128,7 +128,7 @@ class SearchCV(GridSearchCV):
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         n_trials = self.n_trials if self.n_iter is None else self.n_iter
-        limit("n_trials", n_trials, whole=True)
+        limit("n_trials" if self.n_iter is None else "n_iter", n_trials, whole=True)
         parameters = ParameterSpace(specs[0], int(seed))
         whole_grid = self.timeout is None and parameters.fits_in(n_trials)
         if n_trials is None and self.timeout is None and not whole_grid:

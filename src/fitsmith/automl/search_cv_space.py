@@ -94,7 +94,8 @@ class ParameterSpace:
         if family == "randint":
             return Int(*distribution.support())
         if family in ("uniform", "loguniform", "reciprocal"):
-            low, high = distribution.support()
+            # Not the ends themselves: SciPy never draws them, and C=0, say, is not allowed.
+            low, high = distribution.ppf([_TAIL, 1 - _TAIL])
             # Shifted by `loc`, a log-uniform distribution no longer is one.
             if family == "uniform" or np.isclose(distribution.median() ** 2, low * high, atol=0):
                 return Float(low, high, log=family != "uniform")

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitsmith.evaluation.ensemble import Ensembler
 from fitsmith.evaluation.fitting import Candidate, FoldFit
+from fitsmith.evaluation.losses import standard_errors
 from fitsmith.evaluation.out_of_fold import Scored
 from fitsmith.evaluation.problem import Problem
 
@@ -73,14 +74,14 @@ class Standings:
             time.process_time() - started + 2e-8 * scored.predictions.size * len(kept)
         )
 
-    def judge(self, first_fold: np.ndarray) -> tuple[bool, float]:
-        """Whether a candidate may help the blend, and its likely loss, from its first fold."""
+    def judge(self, first_fold: np.ndarray) -> tuple[float, float]:
+        """From its first fold, a candidate's gain to the blend in standard errors, and its loss."""
         rows = slice(len(first_fold))
         new, blend = self.ensembler.reduce(first_fold, rows), self._blend[rows]
         penalty, weight = self.ensembler.metric.loss.penalty, self.ensembler.weight[rows]
         gains = weight * (penalty(blend) - penalty(blend + _TRIAL_SHARE * (new - blend)))
         ratio = (weight @ penalty(new)) / max(weight @ penalty(blend), 1e-12)
-        return bool(gains.sum() > -0.3 * gains.std() * len(gains) ** 0.5), ratio * self.losses[-1]
+        return standard_errors(gains), ratio * self.losses[-1]
 
     def members(self) -> list[tuple[Entry, float]]:
         """Those with weight, the heaviest first."""

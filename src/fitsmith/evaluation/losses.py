@@ -32,3 +32,8 @@ def _surprise(chances: np.ndarray) -> np.ndarray:
 LOG = Loss(_chance_of_truth, _surprise)
 SQUARED = Loss(np.subtract, np.square)
 ABSOLUTE = Loss(np.subtract, np.abs)
+
+
+def standard_errors(gains: np.ndarray) -> float:
+    """How far the rows' mean gain is above zero."""
+    return float(gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-30))

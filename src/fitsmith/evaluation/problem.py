@@ -10,6 +10,7 @@ from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import Split
 from fitsmith.tables import Table
 from fitsmith.tables.features import Features, Supervision
+from fitsmith.tables.features.blocks import row_chunks
 
 
 class Problem:
@@ -87,13 +88,12 @@ def _hash_rows(
         total += hash_array(column) * salt
     for block in table.numbers, table.categories:
         salt = salts(block.shape[1])
-        for first in range(0, len(block), 4096):
-            cells = block[first : first + 4096]
-            total[first : first + 4096] += hash_array(cells.ravel()).reshape(cells.shape) @ salt
+        for rows in row_chunks(block):
+            total[rows] += hash_array(block[rows].ravel()).reshape(block[rows].shape) @ salt
     if (matrix := table.sparse) is not None:
         cells = hash_array(matrix.data.astype(float)) * salts(matrix.shape[1])[matrix.indices]
         total += np.diff(np.cumsum(np.append(np.uint64(0), cells))[matrix.indptr])
     for split in splits:
-        for rows, salt in zip(split, salts(2), strict=True):
-            total[rows] += salt
+        for side, salt in zip(split, salts(2), strict=True):
+            total[side] += salt
     return hash_array(total)

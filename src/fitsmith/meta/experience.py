@@ -44,6 +44,8 @@ PROFILES = [
     for size, rows in (("small", 900), ("medium", 5000), ("large", 25_000))
     for task in ("classification", "regression")
 ]
+HURRIED = "hurried"
+"""The portfolio for a table that is large for its budget."""
 
 
 def describe_problem(problem: Problem) -> Description:
@@ -107,8 +109,8 @@ class Advice:
         self, experience: Experience, table: Description, learners: list[str], per_second: bool
     ) -> None:
         self._pipelines = experience.pipelines
-        profile = max(PROFILES, key=lambda profile: profile.likeness(table))
-        self._order = experience.portfolios.get(profile.name, [])
+        self._portfolios = experience.portfolios
+        self._profile = max(PROFILES, key=lambda profile: profile.likeness(table))
         self._banned = np.array([each.learner not in learners for each in self._pipelines], bool)
         self._search = None
         if experience.factorisation:
@@ -120,8 +122,9 @@ class Advice:
                 per_second=per_second,
             )
 
-    def portfolio(self) -> list[Candidate]:
-        chosen = [self._pipelines[index] for index in self._order if not self._banned[index]]
+    def portfolio(self, hurried: bool) -> list[Candidate]:
+        order = self._portfolios.get(HURRIED if hurried else self._profile.name, [])
+        chosen = [self._pipelines[index] for index in order if not self._banned[index]]
         return [replace(pipeline, origin="portfolio") for pipeline in chosen]
 
     def ask(self, seconds: float) -> Candidate | None:

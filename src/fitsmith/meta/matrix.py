@@ -34,6 +34,8 @@ class TableScores:
     errors: np.ndarray
     """Infinite for a failure."""
     seconds: np.ndarray
+    limit: float
+    """The seconds that each pipeline was allowed."""
 
 
 def score_table(
@@ -72,6 +74,7 @@ def score_table(
         np.array([baseline if cell["error"] else cell["reduced"] for cell in cells]),
         np.array([np.inf if cell["error"] else judge.loss(cell["reduced"]) for cell in cells]),
         np.array([cell["seconds"] for cell in cells]),
+        seconds,
     )
 
 

@@ -3,20 +3,24 @@
 import numpy as np
 
 from fitsmith.evaluation.fitting import Candidate
-from fitsmith.meta.experience import PROFILES, Experience, Profile
+from fitsmith.meta.experience import HURRIED, PROFILES, Experience
 from fitsmith.meta.factorisation import Factorisation
 from fitsmith.meta.matrix import TableScores
 
 _LENGTH = 14
 _SHARES = np.array([0.1, 0.25, 0.5, 0.75, 1.0], dtype=np.float32)
-_FIXED_COST = 0.35
-"""Of the median pipeline's time: what any candidate costs in overhead and overfitting."""
 
 
 def learn(pipelines: list[Candidate], tables: list[TableScores]) -> Experience:
     if len(tables) < 2:
         raise ValueError(f"Learning from past tables needs two or more; got {len(tables)}.")
-    portfolios = {profile.name: _portfolio(tables, profile) for profile in PROFILES}
+    portfolios = {
+        profile.name: _portfolio(
+            tables, [profile.likeness(t.description) for t in tables], profile.rows
+        )
+        for profile in PROFILES
+    }
+    portfolios[HURRIED] = _portfolio(tables, [_hurry(table) for table in tables], 80_000)
     factorisation = Factorisation.fit(
         np.column_stack([table.errors for table in tables]),
         [table.description.meta_features for table in tables],
@@ -25,11 +29,19 @@ def learn(pipelines: list[Candidate], tables: list[TableScores]) -> Experience:
     return Experience(pipelines, portfolios, factorisation)
 
 
-def _portfolio(tables: list[TableScores], profile: Profile) -> list[int]:
+def _hurry(table: TableScores) -> float:
+    """How much a table tells of working against the clock on many rows."""
+    cut_short = np.mean(table.seconds > 0.8 * table.limit)
+    return float(cut_short**2 + 1e-6) * min(table.description.rows, 20_000)
+
+
+def _portfolio(tables: list[TableScores], likeness: list[float], rows: int) -> list[int]:
     """Add, again and again, the pipeline that improves the tables' blends most for its time."""
-    weights = np.array([profile.likeness(table.description) for table in tables])
-    weights /= weights.sum()
-    costs = _FIXED_COST + weights @ [table.seconds / np.median(table.seconds) for table in tables]
+    weights = np.array(likeness) / sum(likeness)
+    # On a large table every pipeline runs into its time limit, so their costs differ less.
+    costs = 0.35 * (rows / 900) ** 0.5 + weights @ [
+        table.seconds / np.median(table.seconds) for table in tables
+    ]
     best = [table.judge.loss(_blend(table, list(range(len(costs))))) for table in tables]
     chosen: list[int] = []
     for _ in range(min(_LENGTH, len(costs))):

@@ -12,7 +12,8 @@ State = dict[str, Any]
 Matrix = Any
 """A NumPy array or a SciPy CSR array."""
 
-SAMPLE_ROWS = 5000
+_SAMPLE_ROWS = 5000
+_SAMPLE_CELLS = 1_000_000
 
 
 class Block(Protocol):
@@ -43,9 +44,17 @@ class Rows:
         return self._cache[name]
 
 
-def sample(matrix: Matrix, limit: int = SAMPLE_ROWS) -> Matrix:
+def sample(matrix: Matrix, limit: int = _SAMPLE_ROWS) -> Matrix:
     """Enough rows to estimate scales and quantiles. Training rows arrive shuffled."""
+    if isinstance(matrix, np.ndarray):
+        limit = min(limit, max(500, _SAMPLE_CELLS // max(matrix.shape[1], 1)))
     return matrix[:limit]
+
+
+def row_chunks(matrix: np.ndarray) -> list[slice]:
+    """Stretches of rows whose temporaries stay in the processor's cache."""
+    step = max(1, 2**15 // max(matrix.shape[1], 1))
+    return [slice(first, first + step) for first in range(0, len(matrix), step)]
 
 
 def count_distinct(matrix: np.ndarray) -> np.ndarray:

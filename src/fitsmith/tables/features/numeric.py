@@ -3,7 +3,14 @@
 import numpy as np
 from scipy.special import ndtri
 
-from fitsmith.tables.features.blocks import Rows, State, column_quantiles, count_distinct, sample
+from fitsmith.tables.features.blocks import (
+    Rows,
+    State,
+    column_quantiles,
+    count_distinct,
+    row_chunks,
+    sample,
+)
 
 LARGEST = 1e15
 """Infinities become this, which keeps their order and leaves room to square them in float32."""
@@ -34,8 +41,12 @@ class Numbers:
         }
 
     def transform(self, state: State, rows: Rows) -> np.ndarray:
+        raw = self._raw(state, rows)
+        scaled = np.empty(raw.shape, dtype=np.float32)
         with np.errstate(over="ignore"):
-            return bounded((self._raw(state, rows) - state["centre"]) / state["scale"])
+            for chunk in row_chunks(raw):
+                scaled[chunk] = bounded((raw[chunk] - state["centre"]) / state["scale"])
+        return scaled
 
     @staticmethod
     def _raw(state: State, rows: Rows) -> np.ndarray:

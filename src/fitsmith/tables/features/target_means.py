@@ -174,17 +174,19 @@ class TokenMeans(TargetMeans):
         return {"bounds": bounds if rows.states["topics"]["directions"].shape[1] else bounds[:1]}
 
     def locate(self, state: State, rows: Rows) -> Matrix:
-        return rows["tokens"]
+        return rows["tokens"] if rows.table.sparse is None else abs(rows["tokens"])
 
     def membership(self, state: State, located: csr_array) -> csr_array:
-        return abs(located)
+        return located
 
     def read(self, state: State, located: csr_array, means: np.ndarray) -> np.ndarray:
-        columns = [np.zeros((located.shape[0], 0))]
-        for first, end in pairwise(state["bounds"]):
-            tokens = abs(located[:, first:end])
-            columns.append(3 * (tokens @ means[first:end]) / (tokens.sum(axis=1)[:, None] + 1))
-        return np.hstack(columns, dtype=np.float32)
+        # Side by side, each text column's means and a one, so that a single product gives all.
+        texts = len(state["bounds"]) - 1
+        table = np.zeros((located.shape[1], texts, means.shape[1] + 1), dtype=np.float32)
+        for text, (first, end) in enumerate(pairwise(state["bounds"])):
+            table[first:end, text, :-1], table[first:end, text, -1] = means[first:end], 1
+        sums = (located @ table.reshape(len(table), -1)).reshape(-1, *table.shape[1:])
+        return (3 * sums[..., :-1] / (sums[..., -1:] + 1)).reshape(-1, texts * means.shape[1])
 
 
 def is_empty(state: State) -> bool:

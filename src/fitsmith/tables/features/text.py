@@ -35,7 +35,7 @@ class Tokens:
         return state | {"bounds": np.cumsum([0, *widths])}
 
     def _fit_column(self, column: np.ndarray, allowed: float) -> State:
-        distinct = pd.unique(column)
+        codes, distinct = pd.factorize(column)
         lengths = np.array([len(text) for text in distinct])
         reach = 5000
         while reach > 40 and np.minimum(lengths, reach).sum() > allowed:
@@ -45,7 +45,9 @@ class Tokens:
         unspaced = lengths[:200].sum() > 20 * spaces  # as in Chinese or Japanese
         state: State = {
             "reach": reach,
-            "letters": bool(unspaced or (lengths.mean() < 80 and 3 * read < allowed)),
+            "letters": bool(
+                unspaced or (lengths.mean() < 80 and 4 * lengths[codes].sum() < allowed)
+            ),
         }
         some = distinct[: max(1, int(len(distinct) * min(1, 1e6 / max(read, 1))))]
         tokens, counts = np.unique(_hash_tokens(some, state)[1], return_counts=True)
