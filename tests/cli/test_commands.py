@@ -1,5 +1,6 @@
 import io
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -117,6 +118,41 @@ def test_the_task_can_be_overridden(run):
     assert "regression, validation rmse" in out
 
 
+def test_a_metric_or_amounts_in_text_settle_the_task(run):
+    out, _ = run("fit", PENGUINS, "--target", "year", "--metric", "mae", "-q", *QUICK)
+    assert "regression, validation mae" in out
+    pd.DataFrame({"x": range(30), "y": [f"${n}.50" for n in range(30)]}).to_parquet("a.parquet")
+    assert "regression" in run("fit", "a.parquet", "--target", "y", "-q", *QUICK)[0]
+
+
+@pytest.fixture
+def ctrl_c():
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, usual)
+
+
+def test_a_second_ctrl_c_does_not_lose_the_model(run, monkeypatch, ctrl_c):
+    fit = fs.AutoClassifier.fit
+
+    def pressed_twice(*arguments, **options):
+        with pytest.raises(KeyboardInterrupt):
+            ctrl_c()
+        ctrl_c()
+        return fit(*arguments, **options)
+
+    monkeypatch.setattr(fs.AutoClassifier, "fit", pressed_twice)
+    run("fit", PENGUINS, "--target", "species", "-q", *QUICK)
+    assert fs.load("penguins.fitsmith").validation_score_ < 0.2
+
+
+def test_ctrl_c_while_saving_does_not_lose_the_model(run, monkeypatch, ctrl_c):
+    save = fs.AutoClassifier.save
+    monkeypatch.setattr(fs.AutoClassifier, "save", lambda *given: ctrl_c() or save(*given))
+    run("fit", PENGUINS, "--target", "species", "-q", *QUICK)
+    assert fs.load("penguins.fitsmith").validation_score_ < 0.2
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -133,6 +169,7 @@ def test_the_task_can_be_overridden(run):
         ("fit data.csv -t species -o link.csv", "also an input"),
         ("fit data.csv -t species -o model.csv", "would replace a table"),
         ("fit model.csv -t species", "model.fitsmith already exists"),
+        ("fit data.csv -t species -o model.fitsmith --time 1e-6", "No learner finished"),
         ("predict model.fitsmith data.csv -o ./data.csv", "also an input"),
         ("predict model.fitsmith data.csv -o model.fitsmith", "also an input"),
         ("predict model.fitsmith data.csv -o out.pdf", ".xlsx"),

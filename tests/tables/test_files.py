@@ -54,7 +54,7 @@ SAME_TABLE = {
     "title with a comma above semicolons": "Sales, 2024\n" + GERMAN,
     "group names": "Place,,Amounts,,When\n" + CLEAN,
     "units": HEADER + ",,EUR,pieces,\n" + BODY,
-    "empty rows": HEADER + "\n" + ROWS[0] + ",,,,\n  \n" + "".join(ROWS[1:]) + ",,,,\n\n",
+    "empty rows": HEADER + "\n" + ROWS[0] + "  \n" + "".join(ROWS[1:]) + ",,,,\n\n",
     "empty columns": "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "joined files": HEADER + ROWS[0] + HEADER + "".join(ROWS[1:]),
     "total": CLEAN + "Total,,1307.75,46210,\n",
@@ -111,7 +111,7 @@ def test_what_is_skipped_is_reported(read):
 def test_rows_that_only_look_like_clutter_are_kept(read):
     assert len(read(CLEAN + "Total,00501,3.5,1,2024-03-05\n")) == 5
     assert len(read(CLEAN + "Bern,,,,\n")) == 5
-    assert read("a\n1\n\n3\n\n")["a"].isna().tolist() == [False, True, False]
+    assert read("a,b\n1,x\n2,y\n,\n3,\n")["a"].tolist() == [1, 2, 3]
     assert list(read(",a,b\n0,x,y\n1,z,w\n")) == ["Unnamed: 0", "a", "b"]
     assert read("a,b,c\n1,2\n3,4,5\n")["c"].isna().tolist() == [True, False]
     assert "line 2" in read.notes
@@ -142,6 +142,45 @@ def test_one_row_is_read_as_the_training_file_was(read):
     assert table.categories.tolist() == [[1]]
 
 
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "parquet", "jsonl", "xlsx"])
+@pytest.mark.parametrize("names", ["a", "ab"])
+def test_a_row_with_no_values_keeps_its_place_at_prediction(tmp_path, suffix, names):
+    frame = pd.DataFrame({name: [np.nan, 1.5, np.nan, 3.5] for name in names})
+    schema = Schema.infer(frame)
+    write_table(frame, tmp_path / f"t.{suffix}")
+    assert_same(
+        schema.read(fs.read_table(tmp_path / f"t.{suffix}", like=schema)), schema.read(frame)
+    )
+
+
+def test_in_one_column_every_line_is_a_row(read):
+    for gap in "", '""':
+        assert read(f"a\n1\n{gap}\n3\n{gap}\n")["a"].isna().tolist() == [False, True] * 2
+    schema = Schema.infer(read("a;y\n1,5;1\n2,5;0\n")[["a"]])
+    assert read("a\n1,5\n2,25\n", like=schema)["a"].tolist() == [1.5, 2.25]
+
+
+def test_a_model_without_names_does_not_take_a_row_for_the_header(read):
+    schema = Schema.infer(np.eye(2))
+    assert len(read("0,1\n5,6\n", like=schema)) == 1
+    with pytest.raises(ValueError, match="column names"):
+        read("1.5,2\n5,6\n", like=schema)
+
+
+def test_a_column_s_own_date_order_outranks_the_file_s(read):
+    frame = read("a,b\n01/02/2024,1\n03/04/2024,2\n", date_order="mdy")
+    schema = Schema.infer(frame, {"a": "date:dmy", "b": "ignored"})
+    assert schema.read(frame).numbers[:, 1].tolist() == [2, 4]
+
+
+@pytest.mark.parametrize(("suffix", "long_id"), [("jsonl", 2**60 + 1), ("xlsx", 10**14 + 1)])
+def test_ids_keep_their_digits(tmp_path, suffix, long_id):
+    ids = pd.Series([7, None, long_id], dtype=object)
+    write_table(pd.DataFrame({"id": ids, "x": 0.5}), tmp_path / f"t.{suffix}")
+    frame = fs.read_table(tmp_path / f"t.{suffix}", as_text=["id"])
+    assert frame.to_csv(index=False).split()[1:] == ["7,0.5", ",0.5", f"{long_id},0.5"]
+
+
 def test_a_mark_that_could_be_either_needs_the_option(read):
     text = "a;b\n1.234;x\n2.500;y\n"
     with pytest.raises(ValueError, match=r"'a'.*1\.234.*--decimal"):
@@ -151,6 +190,9 @@ def test_a_mark_that_could_be_either_needs_the_option(read):
     fitted_on_points = Schema.infer(read("a,b\n1.5,x\n2.5,y\n"))
     with pytest.raises(ValueError, match="--decimal"):
         read("a;b\n1,234;x\n", like=fitted_on_points)
+    fitted_on_no_mark = Schema.infer(read("a;b\n1;x\n2;y\n"))
+    with pytest.raises(ValueError, match="--decimal"):
+        read("a;b\n1.234;x\n", like=fitted_on_no_mark)
 
 
 @pytest.mark.parametrize("text", ["£5 a head", "é", "Größe in m²", "5 € each"])
@@ -166,6 +208,7 @@ def test_a_western_code_page_is_never_taken_for_another(read, text):
         (HEADER, "t.csv", {}, "no rows"),
         (CLEAN + "Paris, TX,1,2,3,2024-01-01\n", "t.csv", {}, "line 6 has 6 cells"),
         ('a,b\n1,"x\n2,y\n3,z\n', "t.csv", {}, "line 2 is never closed"),
+        ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "t.csv", {}, "line 2 is never closed"),
         (CLEAN.encode("cp1252"), "t.csv", {"encoding": "utf-8"}, "--encoding"),
         (CLEAN, "t.csv", {"encoding": "klingon"}, "klingon"),
         (CLEAN, "t.csv", {"date_order": "dym"}, "dmy"),

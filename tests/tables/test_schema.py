@@ -292,6 +292,50 @@ def test_overrides_by_name_and_position():
     assert kinds(Schema.infer(FRAME, {0: "ignored", "size": "category"})) == ["ignored", "category"]
 
 
+def test_inferring_and_reading_at_once_gives_the_same(customers):
+    X = customers(60)[0].assign(price=[f"${n},000.50" for n in range(1, 61)], flat=1)
+    X["day"] = X["day"].dt.strftime("%d/%m/%Y")
+    schema, table = Schema.infer_and_read(X, {"shop": "ignored"})
+    assert schema == Schema.infer(X, {"shop": "ignored"})
+    for block in "numbers", "categories", "texts":
+        assert_array_equal(getattr(table, block), getattr(schema.read(X), block))
+    assert Schema.infer_and_read(sparse.eye_array(3))[1].sparse.nnz == 3
+
+
+@pytest.mark.parametrize("n_values", [40, 1000])
+@pytest.mark.parametrize("position", [0, 1])
+def test_a_common_word_does_not_cost_a_column_its_numbers_or_dates(n_values, position):
+    days = pd.date_range("2020-01-01", periods=n_values).strftime("%Y-%m-%d")
+    for values in [f"{n}.5" for n in range(n_values)], list(days):
+        values[position:position] = ["pending"] * 2 * n_values
+        schema, table = Schema.infer_and_read(pd.DataFrame({"a": values}))
+        assert np.diff(table.numbers[-5:, 0]).tolist() == [1] * 4
+        assert "'pending'" in schema.notices[0]
+
+
+def test_long_integer_codes_stay_apart():
+    table = fitted(np.array([2**60, 2**60 + 1, 2**60 + 2] * 3))[1]
+    assert table.categories[:3, 0].tolist() == [0, 1, 2]
+
+
+def test_a_tuple_may_hold_a_list():
+    assert fitted([(1, [2]), (1, [3]), (1, [2])])[1].categories[:, 0].tolist() == [0, 1, 0]
+
+
+def test_a_dict_of_values_is_one_row():
+    record = FRAME.iloc[1].to_dict()
+    assert Schema.infer(FRAME).read(record).numbers.tolist() == [[2, 4]]
+
+
+@pytest.mark.parametrize("form", ["%m.%d.%Y", "%d.%m.%Y", "%m/%d/%y", "%y-%m-%d"])
+def test_one_date_is_read_in_the_fitted_order(form):
+    days = pd.DataFrame({"a": pd.date_range("2024-01-01", periods=60)})
+    written = days.assign(a=days["a"].dt.strftime(form))
+    schema, table = Schema.infer_and_read(written)
+    assert_array_equal(table.numbers, Schema.infer_and_read(days)[1].numbers)
+    assert_array_equal(schema.read(written[1:2]).numbers, table.numbers[1:2])
+
+
 def test_a_sparse_matrix_stays_sparse():
     matrix = sparse.random(20, 5, density=0.3, format="csc", random_state=0)
     schema = saved(Schema.infer(matrix))

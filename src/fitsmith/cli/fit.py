@@ -1,9 +1,13 @@
 """`fitsmith fit`."""
 
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from time import monotonic
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -12,6 +16,7 @@ from fitsmith.atomic import check_writable
 from fitsmith.cli import options as shared
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".parquet", ".jsonl", ".json")
+_WINDING_UP_SECONDS = 3
 
 
 class Task(StrEnum):
@@ -85,12 +90,11 @@ def fit(
     )
     rows = shared.labelled_rows(frame, target, weight, group)
 
-    from fitsmith.tables import infer_task
     from fitsmith.tables.words import loosely
 
     roles = {loosely(name) for name in (target, weight, group) if name}
     types = {name: kind for name, kind in types.items() if loosely(name) not in roles}
-    chosen, reason = (task.value, "as asked") if task else infer_task(rows.y)
+    chosen, reason = _choose_task(task, metric, rows.y)
     if not quiet:
         hint = "" if task else "; --task overrides"
         print(f"Task: {chosen} ({reason}{hint}).", file=sys.stderr)
@@ -109,9 +113,46 @@ def fit(
         random_state=seed,
         verbose=not quiet,
     )
-    model.fit(rows.X, rows.y, sample_weight=rows.weights, groups=rows.groups)
-    model.save(output)
+    with _impatience_forgiven():
+        model.fit(rows.X, rows.y, sample_weight=rows.weights, groups=rows.groups)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the search is over: do not lose it now
+        only_guesses = (model.leaderboard()["status"] == "scored").sum() == 1
+        if only_guesses and output.is_file():
+            raise ValueError(f"No learner finished, so {output} was left as it is.")
+        model.save(output)
     print(f"Saved {output}: {chosen}, validation {model.metric_} {model.validation_score_:.6g}")
+
+
+def _choose_task(task: Task | None, metric: str | None, y: Any) -> tuple[str, str]:
+    from fitsmith.evaluation.metrics import built_in_metrics
+    from fitsmith.tables import infer_task
+
+    if task:
+        return task.value, "as asked"
+    for implied, n_classes in (Task.regression, 0), (Task.classification, 2):
+        if metric in built_in_metrics(n_classes):
+            return implied.value, f"the metric is {metric}"
+    return infer_task(y)
+
+
+@contextmanager
+def _impatience_forgiven() -> Iterator[None]:
+    """Ctrl-C ends the search. A second one straight after must not discard what it found."""
+    deaf_until = 0.0
+
+    def interrupt(*_: Any) -> None:
+        nonlocal deaf_until
+        if monotonic() > deaf_until:
+            deaf_until = monotonic() + _WINDING_UP_SECONDS
+            raise KeyboardInterrupt
+
+    usual = signal.getsignal(signal.SIGINT)
+    if usual != signal.SIG_IGN:  # as it is in a script's background job
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def _model_path(output: Path | None, data: Path) -> Path:

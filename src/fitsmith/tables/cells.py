@@ -1,8 +1,8 @@
 """One column of any dataframe library, as numbers, moments or distinct values."""
 
 import datetime as dt
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,12 +25,19 @@ class Distinct:
     """Whether the column had a categorical type."""
     order: list[Any] | None = None
     """The levels of an ordered categorical type, lowest first."""
+    _parsed: dict[Any, list[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.values))
+
+    def parsed(self, parse: Callable[[Any, Any], Any], convention: str | None) -> list[Any]:
+        """One result per value. Fitting asks twice: to choose a column's kind, then to read it."""
+        if (parse, convention) not in self._parsed:
+            self._parsed[parse, convention] = [parse(value, convention) for value in self.values]
+        return self._parsed[parse, convention]
 
     def spread(self, per_value: list[Any], dtype: Any) -> np.ndarray:
         """Turn one result per value into one per row."""
@@ -102,7 +109,8 @@ def as_scalar(value: Any) -> Any:
     """None for any sort of gap, and text for a list or a record."""
     if is_null(value):
         return None
-    return value if isinstance(value, Hashable) else nested_text(value)
+    is_nested = isinstance(value, tuple) or not isinstance(value, Hashable)
+    return nested_text(value) if is_nested else value
 
 
 def nested_text(value: Any) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fitsmith.tables.cells import Cells, Distinct, distinct
 from fitsmith.tables.conventions import Conventions
-from fitsmith.tables.dates import date_order, date_parts, from_serial, local_clock, to_moment
+from fitsmith.tables.dates import date_order, date_parts, local_clock, read_moment
 from fitsmith.tables.numerals import decimal_mark, to_number, without_unit
 from fitsmith.tables.table import UNSEEN
 from fitsmith.tables.words import BOOLEANS, GAPS, NO_VALUE, counted, fold, listing, spell
@@ -144,8 +144,7 @@ class Date(Column):
             out.numbers += date_parts(local_clock(cells, self.zone), self.parts)
             return
         cells = distinct(cells)
-        order = self._order_of(cells, stated)
-        moments = [to_moment(value, order) or from_serial(value) for value in cells.values]
+        moments = cells.parsed(read_moment, self._order_of(cells, stated))
         strays = [
             position
             for position, moment in enumerate(moments)
@@ -158,9 +157,14 @@ class Date(Column):
     def _order_of(self, cells: Distinct, stated: Conventions) -> str | None:
         if self.order not in (None, "dmy", "mdy"):
             return self.order
-        shown, unsettled = date_order(cells.values)
-        order = shown or stated.date_order or self.order
-        if unsettled and not order:
+        known = stated.date_order or self.order
+        order, unsettled = date_order(cells.values, known)
+        if known and order != known:
+            warnings.warn(
+                f"Column {self.name!r} is read as {order}, not {known}: its dates only fit so.",
+                stacklevel=2,
+            )
+        if unsettled:
             raise ValueError(
                 f"Column {self.name!r} holds {unsettled!r}, which may have the day or the month "
                 "first, and the fitted data did not say. Write the dates as 2024-12-31, or give "
@@ -267,7 +271,7 @@ def column_from_json(record: dict[str, Any]) -> Column:
 
 def _numbers(cells: Distinct, usual_mark: str) -> list[float | None]:
     mark = decimal_mark(cells.values)[0] or usual_mark
-    return [to_number(value, mark) for value in cells.values]
+    return cells.parsed(to_number, mark)
 
 
 def _texts(cells: Distinct) -> np.ndarray:

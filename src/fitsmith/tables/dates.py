@@ -4,6 +4,7 @@ import datetime as dt
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -108,8 +109,10 @@ def to_moment(value: Any, order: str | None) -> dt.datetime | None:
         return None
 
 
-def from_serial(value: Any) -> dt.datetime | None:
-    """A spreadsheet's count of days, which is what a date becomes when it loses its format."""
+def read_moment(value: Any, order: str | None) -> dt.datetime | None:
+    """In a column that is known to hold dates, a spreadsheet's count of days is one too."""
+    if moment := to_moment(value, order):
+        return moment
     days = to_number(value, ".")
     if days is None or not 10_000 <= days < 100_000:
         return None
@@ -179,8 +182,20 @@ def _day(text: str, order: str | None) -> dt.datetime | None:
     return dt.datetime(full_year, int(month), int(day)) if is_likely else None
 
 
-def date_order(values: Iterable[Any]) -> tuple[str | None, str | None]:
-    """The order of day and month that these values show, or else a value that leaves it open."""
+def shows_year_first(values: Iterable[Any]) -> bool:
+    """Whether dates such as 24-01-31 end in what can only be the days of a month."""
+    matches = (_YEAR_LAST.match(value) for value in values if isinstance(value, str))
+    ends = {int(match[4]) for match in islice(filter(None, matches), 1000)}
+    return len(ends) >= 28 and ends <= set(range(1, 32))
+
+
+def date_order(values: Iterable[Any], known: str | None = None) -> tuple[str | None, str | None]:
+    """The order of day and month that these values show, or else the `known` one.
+
+    With no order comes a value that needs one, if there is any.
+    """
+    if known == "ymd":  # 24/01/31 would seem to show the day first
+        return known, None
     votes = {"dmy": 0, "mdy": 0}
     unsettled = None
     for value in values:
@@ -199,6 +214,8 @@ def date_order(values: Iterable[Any]) -> tuple[str | None, str | None]:
     for order, other in (("dmy", "mdy"), ("mdy", "dmy")):
         if votes[order] > 10 * votes[other]:
             return order, None
+    if known:
+        return known, None
     if unsettled and "." in unsettled and not votes["mdy"]:
         return "dmy", None  # no country puts the month first between dots
     return None, unsettled

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitsmith.tables.cells import Cells, Distinct, distinct
+from fitsmith.tables.cells import LARGEST_EXACT_FLOAT, Cells, Distinct, distinct
 from fitsmith.tables.columns import Boolean, Category, Column, Date, Ignored, Number, Text
 from fitsmith.tables.conventions import Conventions
 from fitsmith.tables.dates import (
     PARTS,
     date_order,
     date_parts,
-    from_serial,
     local_clock,
+    read_moment,
+    shows_year_first,
     to_moment,
     zone_name,
 )
@@ -35,8 +36,8 @@ from fitsmith.tables.words import (
 )
 
 _SAMPLE = 200
-_MIN_READABLE = 0.9
-"""The share of filled rows that must be numbers, or dates, for the column to be."""
+_MOST_STRAYS = 0.1
+"""The share of other things that a column of numbers, or of dates, may hold."""
 _MIN_ID_ROWS = 20
 _MIN_PHRASES = 30
 _MIN_AMOUNTS = 15
@@ -87,6 +88,10 @@ class Inference:
         low, high = float(np.fmin.reduce(array)), float(np.fmax.reduce(array))
         if math.isnan(low):
             return Ignored(name, "empty")
+        if array.dtype.kind in "iu" and max(high, -low) > LARGEST_EXACT_FLOAT:
+            codes = distinct(array)  # floats would merge neighbours
+            if 1 < len(codes.values) <= len(array) / 2:
+                return replace(self._category(name, codes), also="number")
         if low == high and not np.isnan(array).any():
             return Ignored(name, "constant")
         if array.dtype.kind == "b":
@@ -189,7 +194,7 @@ class Inference:
     ) -> Column:
         cells = without_unit(cells, unit)
         decimal = decimal or self._decimal(name, cells)
-        numbers = [to_number(value, decimal) for value in cells.values]
+        numbers = cells.parsed(to_number, decimal)
         strays = self._has_strays(name, "number", cells, numbers)
         plain = self._from_array(name, cells.spread(numbers, np.float64)) if may_ignore else None
         return plain if isinstance(plain, Ignored) else Number(name, decimal, strays, unit)
@@ -214,7 +219,7 @@ class Inference:
         else:
             cells = distinct(cells)
             order = order or self._date_order(name, cells)
-            moments = [to_moment(value, order) or from_serial(value) for value in cells.values]
+            moments = cells.parsed(read_moment, order)
             strays = self._has_strays(name, "date", cells, moments)
             zone = zone_name(moments)
             clock = local_clock(moments, zone)
@@ -228,11 +233,10 @@ class Inference:
         return Date(name, parts or ["time"], order, zone, strays)
 
     def _date_order(self, name: str, cells: Distinct) -> str | None:
-        shown, unsettled = date_order(cells.values)
-        if self.stated.date_order == "ymd":
+        if not self.stated.date_order and shows_year_first(cells.values):
             return "ymd"
-        order = shown or self.stated.date_order
-        if unsettled and not order and not (order := self._shown_elsewhere(date_order)):
+        order, unsettled = date_order(cells.values, self.stated.date_order)
+        if unsettled and not (order := self._shown_elsewhere(date_order)):
             raise ValueError(
                 f"Column {name!r} holds dates such as {unsettled!r}, and its values do not settle "
                 "whether the day or the month comes first. Give --date-order dmy or mdy, or in "
@@ -254,7 +258,7 @@ class Inference:
             return False
         examples = listing([cells.values[position] for position in strays])
         n_rows = int(cells.counts()[strays].sum())
-        if n_rows > len(cells) / 2:
+        if 2 * n_rows > len(cells) and 2 * len(strays) >= len(cells.values):
             raise ValueError(f"Column {name!r} cannot be read as a {kind}: it holds {examples}.")
         self.notices.append(
             f"Column {name!r} is read as a {kind}, so {examples} "
@@ -273,14 +277,18 @@ def _is_number(value: Any) -> bool:
 
 
 def _mostly(sample: list[tuple[Any, int]], can_parse: Callable[[Any], bool]) -> bool:
-    """Whether nearly all rows, and at least half of the values, can be parsed."""
+    """Whether nearly all values can be parsed, or half of them and nearly all rows."""
     misses = []
     for value, count in sample:
         if not can_parse(value):
             misses.append(count)
             if 2 * len(misses) > len(sample):
                 return False
-    return sum(misses) <= (1 - _MIN_READABLE) * sum(count for _, count in sample)
+    n_rows = sum(count for _, count in sample)
+    is_varied = len(sample) >= _MIN_AMOUNTS  # so a word such as "pending" may fill many rows
+    return sum(misses) <= _MOST_STRAYS * n_rows or (
+        is_varied and len(misses) <= _MOST_STRAYS * len(sample)
+    )
 
 
 def _look_like_codes(cells: Distinct) -> bool:

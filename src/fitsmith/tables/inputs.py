@@ -100,6 +100,8 @@ def _standardise(X: Any) -> Any:
     X = _collect(X)
     if sparse.issparse(X):
         X = X.tocsr()  # first, because a DOK matrix is also a Mapping
+    if isinstance(X, Mapping) and X and not any(map(pd.api.types.is_list_like, X.values())):
+        X = [X]  # one record
     if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
         return pd.DataFrame(X)
     if isinstance(X, pa.RecordBatch):

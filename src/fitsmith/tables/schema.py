@@ -1,7 +1,7 @@
 """How a table's columns are read: decided once, at fitting, and kept with the model."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -44,12 +44,24 @@ class Schema:
     @classmethod
     def infer(cls, X: Any, column_types: Mapping[Any, str] | None = None) -> "Schema":
         """Decide how to read X. `column_types` maps names or positions to types of your choice."""
+        return cls._infer(Input(X), column_types)[0]
+
+    @classmethod
+    def infer_and_read(
+        cls, X: Any, column_types: Mapping[Any, str] | None = None
+    ) -> tuple["Schema", Table]:
+        """Like `infer` and then `read`, but each string is parsed only once."""
         source = Input(X)
+        schema, table = cls._infer(source, column_types)
+        return schema, schema._table(source, zip(schema.columns, table, strict=True))
+
+    @classmethod
+    def _infer(cls, source: Input, column_types: Any) -> tuple["Schema", list[Cells]]:
         check_width(source.n_columns, MAX_SPARSE_COLUMNS if source.is_sparse else MAX_COLUMNS)
         if source.is_sparse:
             if column_types:
                 raise ValueError("column_types cannot be used on a sparse matrix: it is numbers.")
-            return cls([], source.n_columns)
+            return cls([], source.n_columns), []
         names = source.names or [f"x{position}" for position in range(source.n_columns)]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(
@@ -67,26 +79,30 @@ class Schema:
             for position, name in enumerate(names)
         ]
         named = source.names is not None
-        return cls(columns, len(columns), named, source.conventions, inference.notices)
+        return cls(columns, len(columns), named, source.conventions, inference.notices), table
 
     def read(self, X: Any, owner: str = "fitsmith") -> Table:
         """Turn X into arrays. `owner` is the name under which a wrong width is reported."""
-        source, blocks, matrix = Input(X), Blocks(), None
+        source = Input(X)
         positions = self._positions(source, owner)
-        if self.columns:
-            columns, stated = source.columns_to_read(), source.conventions
-            if stated.decimal == (self.conventions.decimal or "."):
-                stated = replace(stated, decimal=None)  # nothing new, so each column keeps its own
-            for column, position in positions:
-                column.read(source.cells(columns[position]), blocks, stated)
-        else:
-            matrix = _to_sparse(source)
+        columns = source.columns_to_read() if positions else []
+        return self._table(source, ((c, source.cells(columns[at])) for c, at in positions))
+
+    def _table(self, source: Input, columns: Iterable[tuple[Column, Cells]]) -> Table:
+        blocks, stated = Blocks(), source.conventions
+        # Where the new data says nothing new, each column keeps its own convention.
+        if stated.decimal == (self.conventions.decimal or "."):
+            stated = replace(stated, decimal=None)
+        if stated.date_order and stated.date_order == self.conventions.date_order:
+            stated = replace(stated, date_order=None)
+        for column, cells in columns:
+            column.read(cells, blocks, stated)
         return Table(
             _stack(blocks.numbers, source.n_rows, np.float64),
             _stack(blocks.categories, source.n_rows, np.int32),
             tuple(len(column.levels) for column in self.columns if isinstance(column, Category)),
             _stack(blocks.texts, source.n_rows, object),
-            matrix,
+            None if self.columns else _to_sparse(source),
         )
 
     def _positions(self, source: Input, owner: str) -> list[tuple[Column, int]]:

@@ -99,9 +99,10 @@ def infer_task(y: Any) -> tuple[str, str]:
 
 
 def _are_mostly_amounts(values: list[Any]) -> bool:
-    """Whether this is a column of numbers that a stray word has turned into text."""
-    strays = sum(to_number(value, ".") is None for value in values)
-    return 0 < strays <= 0.1 * len(values)
+    """Whether these are numbers that were left as text, perhaps for a stray word, and not codes."""
+    if all(_is_numeric(value) or spell(value).isdecimal() for value in values):
+        return False
+    return sum(to_number(value, ".") is None for value in values) <= 0.1 * len(values)
 
 
 def _is_numeric(value: Any) -> bool:

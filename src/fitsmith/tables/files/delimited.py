@@ -3,58 +3,53 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, groupby, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice, tee
 
 import clevercsv
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 
-from fitsmith.tables.files.grid import HEAD_ROWS, find_header, from_rows, tell, tidy
+from fitsmith.tables.files.grid import HEAD_ROWS, Row, find_header, tell
 from fitsmith.tables.numerals import to_number
 from fitsmith.tables.schema import check_width
-from fitsmith.tables.words import counted
+from fitsmith.tables.words import counted, loosely
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=[\r\n])', re.IGNORECASE)
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _QUOTED = re.compile(r'(?<![^,;\t|\r\n ])"(?:[^"]|"")*+(?:"|\Z)')
-_END = "\0end of file\0"
+_BATCH_CELLS = 10_000
 
 
-def read_delimited(
-    text: str, separator: str | None, wanted: Sequence[str]
-) -> tuple[pd.DataFrame, str]:
-    """The table, and the separator that it uses."""
-    start = 0
-    if hint := _EXCEL_HINT.match(text):
-        separator, start = separator or hint[1], hint.end()
-    separator = separator or _find_separator(text)
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text) + len(_END), 2**31 - 1)))
-    records = _records(text, start, separator)
+def read_delimited(text: str, separator: str, wanted: Sequence[str]) -> tuple[Row, pd.DataFrame]:
+    """The header and the rows below it. A blank line in a wider table is a row of nulls."""
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+    records = _records(text, separator)
     head = list(islice(records, HEAD_ROWS))
-    position = find_header([cells for cells, _, _ in head], wanted)
-    header, _, body_start = head[position]
+    position = find_header([cells for cells, _ in head], wanted)
+    header, _ = head[position]
     check_width(len(header))
-    body = _read_regular(text[body_start:], separator, len(header))
-    if body is None:
-        body = _read_irregular(chain(head[position + 1 :], records), header, separator)
-    return tidy(header, body), separator
+    rows = _aligned(chain(head[position + 1 :], records), len(header), separator)
+    return header, _to_columns(rows, len(header))
 
 
-def _find_separator(text: str) -> str:
-    lines = (line[0] for line in _LINE.finditer(text))
+def find_separator(text: str, fitted: str | None, names: Sequence[str]) -> str:
+    """`fitted` is the training file's separator, and `names` are that file's columns."""
+    if hint := _EXCEL_HINT.match(text):
+        return hint[1]
     sample, size = [], 0
-    for line in islice(filter(str.strip, lines), HEAD_ROWS):
+    for line in islice(filter(str.strip, _lines(text)), HEAD_ROWS):
         sample.append(line)
         size += len(line)
         if size > 8_000 and len(sample) > 5:
             break
+    if fitted and sample and loosely(sample[0].strip().strip('"')) in map(loosely, names):
+        return fitted  # a single column has none to show
     head = "".join(sample)
     # A separator runs through the header too, unlike the | of a column of tags.
-    bare = _LINE.findall(_QUOTED.sub("x", head))
+    bare = list(_lines(_QUOTED.sub("x", head)))
     runs = {separator: _longest_run(separator, bare) for separator in _SEPARATORS}
     longest = max(runs.values())
     if longest < min(len(bare), max(2, len(bare) // 4)):
@@ -71,77 +66,71 @@ def _longest_run(separator: str, lines: list[str]) -> int:
     return max((len(list(run)) for has_separator, run in runs if has_separator), default=0)
 
 
-def _records(text: str, start: int, separator: str) -> Iterator[tuple[list[str], int, int]]:
-    """Each record's cells, its first line's number and the offset at which it ends."""
-    end = start
+def _lines(text: str) -> Iterator[str]:
+    hint = _EXCEL_HINT.match(text)
+    data = text[hint.end() if hint else 0 :].encode()  # StringIO takes four bytes a character
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
 
-    def lines() -> Iterator[str]:
-        nonlocal end
-        for line in _LINE.finditer(text, start):
-            end = line.end()
-            yield line[0]
-        yield _END  # lands inside the last cell if a quotation mark is still open
 
-    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
+def _records(text: str, separator: str) -> Iterator[tuple[list[str], int]]:
+    """Each record's cells, and the number of its first line."""
+    lines, as_written = tee(_lines(text))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line_number = 1
     for cells in reader:
-        if cells == [_END]:
-            return
-        if cells and cells[-1].endswith(_END):
-            raise ValueError(f"a quotation mark on line {line_number} is never closed.")
-        yield cells, line_number, end
-        line_number = reader.line_num + 1
+        span = list(islice(as_written, reader.line_num + 1 - line_number))
+        if len(span) > 1:  # a value with line breaks, unless a stray mark has swallowed rows
+            try:
+                next(csv.reader(span, reader.dialect, strict=True))
+            except csv.Error:
+                raise ValueError(
+                    f"a quotation mark on line {line_number} is never closed."
+                ) from None
+        yield cells, line_number
+        line_number += len(span)
 
 
-def _read_regular(text: str, separator: str, width: int) -> pd.DataFrame | None:
-    """Arrow's fast reader, or None for the files that it would refuse or misread."""
-    if f'{separator} "' in text:
-        return None
-    names = [str(position) for position in range(width)]
-    try:
-        table = arrow_csv.read_csv(
-            io.BytesIO(text.encode()),
-            arrow_csv.ReadOptions(column_names=names, block_size=2**24),
-            arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if table.num_rows and re.search("[\r\n]", table.column(width - 1)[-1].as_py()):
-        return None  # perhaps an open quotation mark has swallowed the rest
-    table = pa.table([pc.utf8_trim_whitespace(column) for column in table.columns], names)
-    return table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
-
-
-def _read_irregular(
-    records: Iterator[tuple[list[str], int, int]], header: list[str], separator: str
-) -> pd.DataFrame:
-    width, short = len(header), []
-    rows: list[list[str]] = []
-    notes = n_kept = 0  # the last lines that are one cell of words, and the rows above them
-    for cells, line_number, _ in records:
+def _aligned(records: Iterable[tuple[list[str], int]], width: int, separator: str) -> Iterator[Row]:
+    """Rows as wide as the header, without comments and the notes that end the file."""
+    short: list[int] = []
+    held: list[Row] = []  # the latest lines, from the first that may be a note
+    n_notes = 0
+    for cells, line_number in records:
+        if len(cells) == width and not held:
+            yield cells
+            continue
         if any(cell.strip() for cell in cells[width:]):
             raise ValueError(
                 f"line {line_number} has {len(cells)} cells, but the header has {width}. Put "
                 f"quotation marks around values that hold {separator!r}, or give --separator."
             )
-        is_filled = any(cell.strip() for cell in cells)
+        is_lone, is_filled = len(cells) <= 1 < width, any(cell.strip() for cell in cells)
+        if is_lone and is_filled and cells[0].startswith("# "):
+            continue
         if is_filled and len(cells) < width:
-            if len(cells) == 1 and cells[0].startswith("# "):
-                continue
             short.append(line_number)
+        held.append([None] * width if is_lone and not is_filled else (cells + [""] * width)[:width])
         if is_filled:
-            notes = notes + 1 if len(cells) == 1 < width and to_number(cells[0], ".") is None else 0
-            n_kept = n_kept if notes else len(rows) + 1
-        rows.append(cells[:width])
-    if notes and notes == len(short):
-        tell(f"Skipped {counted(notes, 'line')} of notes below the table.")
-        rows, short = rows[:n_kept], []
-    if short:
+            n_notes = n_notes + 1 if is_lone and to_number(cells[0], ".") is None else 0
+        if not n_notes:
+            yield from held
+            held = []
+    if n_notes and n_notes == len(short):
+        tell(f"Skipped {counted(n_notes, 'line')} of notes below the table.")
+    elif short:
+        yield from held
         tell(
             f"Found {counted(len(short), 'line')} with fewer cells than the header, first line "
             f"{short[0]}. The last columns count as missing there."
         )
-    return from_rows(header, rows)
+
+
+def _to_columns(rows: Iterator[Row], width: int) -> pd.DataFrame:
+    """Arrow holds the cells in a fraction of the memory that Python's strings would take."""
+    batches = [pa.array([], pa.large_string())]
+    while batch := list(chain.from_iterable(islice(rows, 1 + _BATCH_CELLS // width))):
+        batches.append(pc.utf8_trim_whitespace(pa.array(batch, pa.large_string())))
+    cells = pa.concat_arrays(batches)
+    del batches
+    columns = (cells.take(np.arange(first, len(cells), width)) for first in range(width))
+    return pd.DataFrame(dict(enumerate(map(pd.arrays.ArrowStringArray, columns))), copy=False)

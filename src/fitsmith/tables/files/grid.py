@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitsmith.tables.cells import LARGEST_EXACT_FLOAT
 from fitsmith.tables.numerals import to_number
 from fitsmith.tables.schema import check_width
 from fitsmith.tables.words import NO_VALUE, counted, fold, listing, loosely, spell
@@ -58,34 +59,47 @@ def from_rows(header: Row, rows: Sequence[Row]) -> pd.DataFrame:
     check_width(width)
     grid = np.full((len(rows), width), "", dtype=object)
     for position, row in enumerate(rows):
-        grid[position, : len(row)] = [c.strip() if isinstance(c, str) else c for c in row]
+        grid[position, : len(row)] = list(map(_as_shown, row))
     return pd.DataFrame(grid, dtype=object)
 
 
-def tidy(header: Row, body: pd.DataFrame) -> pd.DataFrame:
-    """Name the columns, and keep only the rows that are records. Empty cells come as ""."""
+def _as_shown(cell: Any) -> Any:
+    """A sheet stores the ID 7 as 7.0."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < LARGEST_EXACT_FLOAT:
+        return int(cell)
+    return cell.strip() if isinstance(cell, str) else cell
+
+
+def tidy(header: Row, body: pd.DataFrame, keep_empty: bool) -> pd.DataFrame:
+    """Name the columns, and keep only the rows that are records.
+
+    An empty cell comes as "", and a blank line as nulls. With `keep_empty`, a row of empty cells
+    within the table is a record, so that predictions line up with the file's rows.
+    """
     names = [spell(cell) for cell in header] + [""] * (body.shape[1] - len(header))
-    filled = (body != "").to_numpy(dtype=bool)
+    has_cells = body.iloc[:, 0].notna().to_numpy()
+    filled = (body != "").to_numpy(dtype=bool, na_value=False)
     used = [position for position, name in enumerate(names) if name or filled[:, position].any()]
-    body, filled = body.iloc[:, used], filled[:, used]
+    body, n_filled = body.iloc[:, used], filled.sum(axis=1)
     body.columns = [names[position] or f"Unnamed: {position}" for position in used]
 
-    n_filled = filled.sum(axis=1)
-    end = len(np.trim_zeros(n_filled, "b"))
-    keep = np.arange(len(body)) < end
-    if len(used) > 1:  # in a single column, an empty row is a missing value
-        keep &= n_filled > 0
-        if n_empty := end - int(keep.sum()):
-            tell(f"Skipped {counted(n_empty, 'empty row')}.")
+    keep = has_cells.copy()
+    if len(used) > 1 and n_filled.any():  # in a single column, an empty row is a missing value
+        keep = n_filled > 0
         _drop_repeated_headers(body, [names[position] for position in used], keep)
         _drop_units(body, keep)
-        _drop_footer(body, n_filled[:end], keep)
+        _drop_footer(body, np.trim_zeros(n_filled, "b"), keep)
+        within = np.arange(len(body)) < len(np.trim_zeros(keep, "b"))
+        if keep_empty:
+            keep |= within & has_cells & (n_filled == 0)
+        if n_skipped := int((~keep & (n_filled == 0) & (within | has_cells)).sum()):
+            tell(f"Skipped {counted(n_skipped, 'empty row')}.")
     return body if keep.all() else body[keep].reset_index(drop=True)
 
 
 def _drop_repeated_headers(body: pd.DataFrame, names: list[str], keep: np.ndarray) -> None:
     """Files that were joined end to end repeat their header."""
-    rows = np.flatnonzero((body.iloc[:, -1] == names[-1]).to_numpy(dtype=bool) & keep)
+    rows = np.flatnonzero((body.iloc[:, -1] == names[-1]).to_numpy(bool, na_value=False) & keep)
     repeats = rows[(body.iloc[rows].to_numpy(dtype=object) == names).all(axis=1)]
     if len(repeats):
         keep[repeats] = False
@@ -97,7 +111,7 @@ def _drop_units(body: pd.DataFrame, keep: np.ndarray) -> None:
     if len(body) < 3:
         return
     units, n_words = [], 0
-    for first, *rest in body.iloc[:_TITLE_ROWS].to_numpy(dtype=object).T.tolist():
+    for first, *rest in body.iloc[:_TITLE_ROWS].fillna("").to_numpy(dtype=object).T.tolist():
         if fold(spell(first)) in NO_VALUE:
             continue
         if not isinstance(first, str) or first in rest or re.search(r"\d\d|^\W*\d", first):
@@ -117,9 +131,10 @@ def _drop_footer(body: pd.DataFrame, n_filled: np.ndarray, keep: np.ndarray) -> 
         return
     last = int(records[-1])
     gaps = np.flatnonzero(n_filled[last:] == 0)
-    if len(gaps):
-        start = last + int(gaps[0])
-        tell(f"Skipped {counted(int(keep[start:].sum()), 'line')} of notes below the table.")
+    start = last + int(gaps[0]) if len(gaps) else len(body)
+    notes = [cell for cell in body.iloc[start:].to_numpy(dtype=object).flat if spell(cell)]
+    if any(to_number(cell, ".") is None for cell in notes):
+        tell(f"Skipped {counted(len(notes), 'line')} of notes below the table.")
         keep[start:] = False
     label = next(filter(None, map(spell, body.iloc[last])))
     if _TOTAL.fullmatch(fold(label)) and _adds_up(body.iloc[: last + 1][keep[: last + 1]]):

@@ -117,4 +117,8 @@ def _narrow(floats: np.ndarray) -> Any:
 def _with_gaps(column: Any) -> Any:
     if not isinstance(column, pd.Series):
         return column
-    return column.mask(column == "").infer_objects()
+    gaps = column == ""
+    column = column.mask(gaps)
+    if gaps.any() and pd.api.types.infer_dtype(column[~gaps]) == "integer":
+        return column  # as floats, IDs would gain ".0" and long ones would lose digits
+    return column.infer_objects()

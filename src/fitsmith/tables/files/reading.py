@@ -20,9 +20,10 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from fitsmith.tables.columns import Number
 from fitsmith.tables.conventions import Conventions
-from fitsmith.tables.files.delimited import read_delimited
-from fitsmith.tables.files.grid import find_header, from_rows, tell, tidy
+from fitsmith.tables.files.delimited import find_separator, read_delimited
+from fitsmith.tables.files.grid import Row, find_header, from_rows, tell, tidy
 from fitsmith.tables.files.numbers import convert_numbers
+from fitsmith.tables.numerals import to_number
 from fitsmith.tables.schema import Schema, check_width
 from fitsmith.tables.words import listing, loosely, spell
 
@@ -55,7 +56,8 @@ def read_table(
     Numbers are converted, however they are written. Dates and codes such as 007 stay text, which
     the estimators read. What was skipped is reported through `warnings`.
 
-    like: a fitted model, to read the file as its training file was read.
+    like: a fitted model, to read the file as its training file was read, and to keep rows of
+    empty cells, so that predictions line up with the file.
     target: the name of a column that must be there, which helps to find the header and the sheet.
     as_text: columns to leave as they are written.
     separator, decimal ("." or ","), date_order ("dmy", "mdy" or "ymd"), encoding, sheet: these
@@ -68,7 +70,8 @@ def read_table(
     if not isinstance(schema, Schema | None):
         raise ValueError(f"like must be a fitted model, not {like!r}.")
     fitted = schema.conventions if schema else Conventions()
-    wanted = [*((schema and schema.names) or []), *([target] if target else [])]
+    names = (schema and schema.names) or []
+    wanted = [*names, target] if target else names
     try:
         data, suffix = _unpacked(path)
         if not data:
@@ -77,16 +80,18 @@ def read_table(
             frame = _read_parquet(data)
         else:
             if suffix in _SPREADSHEETS or data.startswith(b"PK\3\4"):
-                frame = _read_sheet(data, sheet, wanted)
+                frame = tidy(*_read_sheet(data, sheet, wanted), keep_empty=bool(schema))
             else:
                 text, encoding = _decode(data, encoding, fitted.encoding)
                 del data
                 if suffix in _JSON or text.startswith('{"'):
                     frame = _read_json(text)
                 else:
-                    frame, separator = read_delimited(text, separator, wanted)
-            is_as_fitted = schema and (separator == fitted.separator or frame.shape[1] == 1)
-            doubtful = "" if is_as_fitted else _doubtful_marks(separator, fitted)
+                    separator = separator or find_separator(text, fitted.separator, names)
+                    frame = tidy(*read_delimited(text, separator, wanted), keep_empty=bool(schema))
+            if schema and not schema.named:
+                _require_header(list(frame.columns))
+            doubtful = _doubtful_marks(separator, fitted)
             positions = _maybe_numbers(list(frame.columns), as_text, schema)
             usual = fitted.decimal or "."
             frame, decimal = convert_numbers(frame, positions, decimal, usual, doubtful)
@@ -130,9 +135,11 @@ def _decode(data: bytes, stated: str | None, fitted: str | None) -> tuple[str, s
         )["encoding"]
     )
     if encoding is None:
-        raise ValueError("it is not text, Parquet or a spreadsheet.")
+        raise ValueError(
+            "it is not text, Parquet or a spreadsheet. If it is text, give --encoding."
+        )
     try:
-        text = data.decode(encoding).removeprefix("\ufeff").replace("\0", "")
+        text = data.decode(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"{error}. Name the file's encoding with --encoding.") from error
     if encoding.lower().startswith(("utf", "ascii")):
@@ -150,7 +157,7 @@ def _read_parquet(data: bytes) -> pd.DataFrame:
     return (frame.reset_index(named) if named else frame).reset_index(drop=True)
 
 
-def _read_sheet(data: bytes, sheet: str | None, wanted: list[str]) -> pd.DataFrame:
+def _read_sheet(data: bytes, sheet: str | None, wanted: list[str]) -> tuple[Row, pd.DataFrame]:
     """The named sheet, or else the first of those whose header has the most wanted columns."""
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     if sheet is not None and sheet not in book.sheet_names:
@@ -169,7 +176,7 @@ def _read_sheet(data: bytes, sheet: str | None, wanted: list[str]) -> pd.DataFra
     )
     if len(tables) > 1:
         tell(f"Read the sheet {name!r}, one of {len(tables)}; --sheet names another.")
-    return tidy(header, from_rows(header, rows))
+    return header, from_rows(header, rows)
 
 
 def _read_json(text: str) -> pd.DataFrame:
@@ -208,8 +215,17 @@ def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def _require_header(names: list[str]) -> None:
+    """A model that was fitted on an array has no names by which to miss the header."""
+    are_positions = set(names) == set(map(str, range(len(names))))
+    if not are_positions and all(to_number(name, ".") is not None for name in names):
+        raise ValueError("its first row is numbers. Put a row of column names above it.")
+
+
 def _doubtful_marks(separator: str | None, fitted: Conventions) -> str:
     """The marks that could be either in 1,234 or 1.234. Semicolons go with decimal commas."""
+    if fitted.decimal and separator == fitted.separator:
+        return ""
     if separator == ";" or fitted.decimal == ",":
         return ".,"
     return "" if separator == "," else ","
