@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fitsmith.tables import UNSEEN, Schema, take_rows
+from fitsmith.tables import UNSEEN, Schema
 
 NAN = np.nan
 
@@ -80,7 +80,7 @@ def test_a_column_reads_alike_in_every_library(column, kind):
         assert kinds(Schema.infer(frame)) == [kind]
         assert_same(schema.read(frame), expected)
         for row in range(3):
-            assert_same(schema.read(take_rows(frame, [row])), expected.take([row]))
+            assert_same(schema.read(frame[row : row + 1]), expected.take([row]))
 
 
 @pytest.mark.parametrize(
@@ -244,7 +244,6 @@ FRAME = pd.DataFrame({"unit price": [1.0, 2.0], "Size": [3.0, 4.0]}, index=["r",
 )
 def test_other_forms_of_the_same_table(new):
     assert Schema.infer(FRAME).read(new).numbers.tolist() == [[1, 3], [2, 4]]
-    assert Schema.infer(FRAME).read(take_rows(new, [1])).numbers.tolist() == [[2, 4]]
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [10, 5], pd.MultiIndex.from_product([["a"], [1, 2]])])

@@ -1,8 +1,7 @@
 """Files and frames to typed columns."""
 
-from fitsmith.tables.inputs import take_rows
 from fitsmith.tables.schema import Schema
 from fitsmith.tables.table import UNSEEN, Table
 from fitsmith.tables.target import Target, infer_task
 
-__all__ = ["UNSEEN", "Schema", "Table", "Target", "infer_task", "take_rows"]
+__all__ = ["UNSEEN", "Schema", "Table", "Target", "infer_task"]

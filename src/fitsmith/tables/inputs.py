@@ -57,35 +57,12 @@ class Input:
         return column if isinstance(column, Distinct) else to_cells(column)
 
 
-def take_rows(X: Any, rows: Any) -> Any:
-    """The rows of a table, or of a single column, at these positions (or a mask, or a slice)."""
-    X = _collect(X)
-    if isinstance(X, pd.DataFrame | pd.Series):
-        return X.iloc[rows if isinstance(rows, slice) else np.asarray(rows)]
-    if sparse.issparse(X):
-        return X.tocsr()[rows]
-    if isinstance(X, Mapping):
-        return {name: take_rows(column, rows) for name, column in X.items()}
-    if not hasattr(X, "__len__"):
-        X = np.asarray(X)
-    positions = np.arange(len(X))[rows]
-    if isinstance(X, list | tuple):
-        return [X[position] for position in positions]
-    if is_arrow(X):
-        return X.take(positions)
-    return X[positions]
-
-
 def is_polars(data: Any) -> bool:
     return type(data).__module__.startswith("polars.")
 
 
 def is_arrow(data: Any) -> bool:
     return isinstance(data, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray)
-
-
-def _collect(X: Any) -> Any:
-    return X.collect() if is_polars(X) and hasattr(X, "collect") else X
 
 
 def _standardise(X: Any) -> Any:
@@ -97,7 +74,8 @@ def _standardise(X: Any) -> Any:
             f"X must be a table, such as a DataFrame or a 2-D array, but it is {X!r}. "
             "fitsmith.read_table reads a file."
         )
-    X = _collect(X)
+    if is_polars(X) and hasattr(X, "collect"):
+        X = X.collect()
     if sparse.issparse(X):
         X = X.tocsr()  # first, because a DOK matrix is also a Mapping
     if isinstance(X, Mapping) and X and not any(map(pd.api.types.is_list_like, X.values())):
