@@ -168,11 +168,17 @@ def test_bad_settings_are_refused(name, options, message):
         make_optimizer(name, PLANE, **options)
 
 
-def test_the_grid_is_complete_and_in_order():
+def test_the_grid_is_complete():
     space = {"rate": Float(0.01, 1, log=True), "n": Int(1, 2)}
     configs, _ = run(make_optimizer("grid", space, resolution=3), arbitrary, 99)
     expected = [(rate, n) for rate in (0.01, 0.1, 1) for n in (1, 2)]
-    np.testing.assert_allclose([list(config.values()) for config in configs], expected)
+    np.testing.assert_allclose(sorted(list(config.values()) for config in configs), expected)
+
+
+def test_a_grid_that_is_cut_short_has_varied_every_parameter():
+    space = {f"x{i}": Float(1e-3, 7, log=True) for i in range(6)}
+    configs, _ = run(make_optimizer("grid", space, 0), arbitrary, 60)
+    assert [len({config[name] for config in configs}) for name in space] == [5] * 6
 
 
 def test_sobol_puts_one_point_in_each_cell():

@@ -111,6 +111,8 @@ class Cube:
             first = int(rng.random() * size) if shuffle else 0
             return (parameter.level((first + k) % size) for k in range(size))
         positions = rng.random(1) if resolution is None else np.linspace(0, 1, resolution)
+        if shuffle and resolution:
+            positions = rng.permutation(positions)
         values = self._values(np.tile(positions[:, None], self.dims), exact=False)
         return iter(values[:, self.axes.index(index)])
 
