@@ -104,6 +104,14 @@ def test_activate_with_json_keys_constants_and_whole_choices(tmp_path):
     assert everything(tmp_path / "space.json") == [*expected, {"note": "off", "on": False}]
 
 
+def test_rules_of_one_parent_for_one_child_are_alternatives():
+    rules = [{"_child": "x", "_parent": "k", "_values": [value]} for value in (0, 1)]
+    found = everything(
+        {"k": Int(0, 3), "x": 7, "__condition": rules, "__activate": {"k": {3: "x"}}}
+    )
+    assert [config["k"] for config in found if "x" in config] == [0, 1, 3]
+
+
 def test_a_leaf_beside_the_branches_belongs_to_all_of_them():
     found = everything({"m(choice)": {"a": {}, "b": {}, "seed": 1}})
     assert found == [{"m": {"a": {}, "seed": 1}}, {"m": {"b": {}, "seed": 1}}]
@@ -198,6 +206,7 @@ TWO = {"a": Int(0, 1), "b": Int(0, 1)}
         ({**TWO, "__condition": [{"_child": "a"}]}, "'__condition'.*_parent"),
         ({**TWO, "__condition": [needing("a", "b"), needing("b", "a")]}, "circle, a -> b -> a"),
         ({**TWO, "__activate": {"a": ["b"]}}, "'__activate'.*parent"),
+        ({"m(choice)": {**TWO, "p": {}, "__condition": [needing("p", "a")]}}, "'p' is a branch"),
         (nested(33), "more than 32 levels"),
         (dict.fromkeys(map(str, range(10_001)), 1), "at most 10,000"),
         ({}, "dict of named parameters"),

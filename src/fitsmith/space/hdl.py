@@ -14,7 +14,7 @@ from fitsmith.space.tree import Clause, Column, Namespace
 MAX_DEPTH = 32
 MAX_KEYS = 10_000
 SELECTOR = "__choice__"
-_CHOICE_SUFFIX = "(choice)"
+CHOICE_SUFFIX = "(choice)"
 _RULES = ("__condition", "__activate", "__forbidden")
 _RANGES = [
     f"{kind}{q}{log}uniform" for kind in ("", "int_") for q in ("", "q") for log in ("", "log")
@@ -86,7 +86,7 @@ class Parser:
             with _at(join(path, key)):
                 name = _name(key)
                 if name.endswith(")") and name not in branches and _is_namespace(value):
-                    raise ValueError(f"the only suffix for a dict is {_CHOICE_SUFFIX}")
+                    raise ValueError(f"the only suffix for a dict is {CHOICE_SUFFIX}")
                 if name in namespace.members:
                     raise ValueError(f"the name {name!r} is used twice")
                 if name in branches and value is None:  # a bare `name:` in YAML
@@ -133,12 +133,10 @@ class Parser:
             raise ValueError(f"must be {{parent: {{value: [children]}}}}, got {rules!r}")
         for parent, children_of in rules.items():
             parameter = self.columns[_column_of(namespace, parent)].parameter
-            values_of: dict[str, list[Any]] = {}
             for key, children in children_of.items():
                 for child in children if isinstance(children, list | tuple) else [children]:
-                    values_of.setdefault(str(child), []).append(_unquoted(key, parameter))
-            for child, values in values_of.items():
-                self._restrict(namespace, child, self._clause(namespace, parent, values))
+                    clause = self._clause(namespace, parent, [_unquoted(key, parameter)])
+                    self._restrict(namespace, child, clause)
 
     def _bans(self, rules: Any, namespace: Namespace) -> None:
         for rule in _dicts(rules):
@@ -160,7 +158,14 @@ class Parser:
 
     def _restrict(self, namespace: Namespace, name: Any, clause: Clause) -> None:
         child = _sibling(namespace, name)
-        (child if isinstance(child, Namespace) else self.columns[child]).conditions.append(clause)
+        if isinstance(child, Namespace) and namespace.selector is not None:
+            raise ValueError(f"{name!r} is a branch, which only its choice can make active")
+        conditions = (child if isinstance(child, Namespace) else self.columns[child]).conditions
+        # A parent has one value at a time, so its rules for one child are alternatives.
+        parent, codes = clause
+        merged = dict(conditions)
+        merged[parent] = tuple(sorted({*codes, *merged.get(parent, ())}))
+        conditions[:] = merged.items()
 
     def _inherit(self, namespace: Namespace, conditions: list[Clause]) -> None:
         conditions = conditions + namespace.conditions
@@ -172,11 +177,11 @@ class Parser:
 
 
 def _name(key: Any) -> str:
-    if not isinstance(key, str) or not key.removesuffix(_CHOICE_SUFFIX):
+    if not isinstance(key, str) or not key.removesuffix(CHOICE_SUFFIX):
         raise ValueError(f"a name must be text that is not empty, got {key!r}")
     if key.startswith("__"):
         raise ValueError(f"only {', '.join(_RULES)} may start with '__', got {key!r}")
-    return key.removesuffix(_CHOICE_SUFFIX)
+    return key.removesuffix(CHOICE_SUFFIX)
 
 
 def _is_namespace(value: Any) -> bool:
@@ -227,7 +232,7 @@ def _dicts(rules: Any) -> list[Mapping[str, Any]]:
 def _sibling(namespace: Namespace, name: Any) -> int | Namespace:
     if name == SELECTOR and namespace.selector is not None:
         return namespace.selector
-    member = namespace.members.get(str(name).removesuffix(_CHOICE_SUFFIX))
+    member = namespace.members.get(str(name).removesuffix(CHOICE_SUFFIX))
     if member is None:
         raise ValueError(f"{name!r} is not among the siblings {list(namespace.members)}")
     return member

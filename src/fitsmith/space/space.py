@@ -60,8 +60,8 @@ class Space:
         pairs = zip(self.columns, np.asarray(point).tolist(), strict=True)
         return {c.name: c.parameter.decode(code) for c, code in pairs if not math.isnan(code)}
 
-    def encode(self, config: Mapping[str, Any]) -> np.ndarray:
-        """The point of a nested or flat config. Values that are left out take their defaults."""
+    def encode(self, config: Mapping[str, Any], *, fill: bool = True) -> np.ndarray:
+        """The point of a nested or flat config. With `fill`, values left out take defaults."""
         given = self._unnest(config, self._root, "")
         if unknown := [name for name in given if name not in self.names]:
             raise ValueError(f"{unknown[0]!r} is not in the space, which has {self.names}")
@@ -77,6 +77,9 @@ class Space:
             if math.isnan(code) and column.name in given:
                 needs = self._describe_clauses(column.conditions)
                 raise ValueError(f"{column.name!r} was given, but is active only with {needs}")
+            varies = column.parameter.size > 1 and not math.isnan(code)
+            if varies and not fill and column.name not in given:
+                raise ValueError(f"{column.name!r} is missing from the config {config!r}")
         for ban in self.rules.forbidden:
             if holds(ban, point):
                 raise ValueError(f"The space forbids {self._describe_clauses(ban)}")
@@ -107,9 +110,8 @@ class Space:
     def _describe_clauses(self, clauses: list[Clause]) -> dict[str, list[Any]]:
         described = {}
         for index, codes in clauses:
-            shared = set(codes).intersection(*(c for other, c in clauses if other == index))
             column = self.columns[index]
-            described[column.name] = [label(column.parameter.decode(c)) for c in sorted(shared)]
+            described[column.name] = [label(column.parameter.decode(c)) for c in codes]
         return described
 
     def _nest(self, namespace: Namespace, codes: list[float]) -> dict[str, Any]:
