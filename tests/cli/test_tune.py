@@ -57,13 +57,20 @@ def test_the_forms_of_a_last_line(tune, line):
         (["echo", "0,{n}"], "must be the loss, got '0,"),
         (["true", "{n}"], "got no output"),
         (python("print({n}); import nothing"), "exit code 1: ModuleNotFoundError"),
+        (["./no-{n}"], "No such file"),
+        (["echo", '{"loss": "low {n}"}'], "the loss must be a number"),
         (["echo 1", "{n}"], "cannot run 'echo 1'"),
         (["echo", "--n={nn}"], "did you mean {n}?"),
     ],
 )
 def test_a_command_that_gives_no_loss_is_explained(tune, command, message):
     code, out, err = tune(THREE, *command)
-    assert (code, out) == (1, "") and message in err and "command.py" not in err
+    assert (code, out) == (1, "") and message in err and "loop.py" not in err
+
+
+def test_the_patience_with_failures_can_be_set(tune):
+    code, _, err = tune(THREE, "false", "{n}", options="--max-initial-failures 2")
+    assert code == 1 and "All 2 trials" in err and "raise --max-initial-failures" in err
 
 
 def test_values_stay_single_arguments_and_no_shell_sees_them(tune, tmp_path):

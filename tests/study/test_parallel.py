@@ -39,6 +39,14 @@ def test_a_slow_trial_holds_up_no_other(tmp_path, monkeypatch, method):
     assert os.getpid() not in set(table["info:pid"])
 
 
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+def test_an_option_is_the_very_object_that_the_objective_knows(monkeypatch, method):
+    monkeypatch.setenv("FITSMITH_START_METHOD", method)
+    options = [lambda: 0, lambda: 1, object()]
+    study = fmin(lambda c: options.index(c["f"]), {"f": fs.Choice(options)}, n_jobs=2)
+    assert sorted(study.trials["loss"]) == [0, 1, 2]
+
+
 def test_a_hang_and_a_crash_each_cost_one_trial():
     def objective(config):
         if config["n"] == 2:

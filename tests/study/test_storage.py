@@ -123,8 +123,9 @@ def test_another_database_is_refused_untouched(path, sql, message):
 def test_a_bad_path_is_refused(path):
     with pytest.raises(OSError, match="folder does not exist"):
         fs.Study(SPACE, storage=path / "study.db")
-    with pytest.raises(ValueError, match="by its path"):
-        fs.Study(SPACE, storage="sqlite:///study.db")
+    for address in "sqlite:///study.db", ":memory:":
+        with pytest.raises(ValueError, match="by its path"):
+            fs.Study(SPACE, storage=address)
     with pytest.raises(OSError, match="no such file"):
         fs.Study(SPACE, warm_start=path)
     path.write_text("a,b\n1,2\n" * 99)

@@ -51,6 +51,8 @@ def test_the_table_has_flat_keys_and_a_parameter_cannot_hide_the_loss():
     assert set(table["config:loss"]) == {"hinge"} and set(table["info:size"]) == {7}
     assert (table["start"] <= table["end"]).all() and set(table["worker"]) == {0}
     assert fs.Study(space).trials.empty
+    never_active = fmin(lambda c: 1, space, n_trials=1, initial_configs={"m": {"b": {}}})
+    assert never_active.trials["m:a:k"].dtype == float
 
 
 def test_starting_points_come_first_and_nothing_is_tried_twice():
@@ -74,6 +76,16 @@ def test_enqueue_and_add():
     assert study.ask().config == {"n": 2, "c": "b"}
     assert (study.best_loss, len(study.pending)) == (-4, 1)
     assert len(list(iter(study.ask, None))) == 4
+
+
+def test_add_invents_no_value_and_no_budget():
+    study = fs.Study(SIX | {"fixed": 0})
+    with pytest.raises(ValueError, match="'c' is missing"):
+        study.add({"n": 1}, 0)
+    with pytest.raises(ValueError, match="without a fidelity"):
+        study.add({"n": 1, "c": "a"}, 9, budget=1)
+    study.add({"n": 1, "c": "a"}, 9)
+    assert len(study.history) == 1
 
 
 def test_an_objective_may_change_its_config():
@@ -139,6 +151,12 @@ def test_the_search_steers_away_from_failures():
     assert study.trials["loss"].isna().sum() <= 25
 
 
+def test_a_grid_gets_past_a_half_that_fails():
+    space = {name: fs.Float(-1, 1) for name in "xyz"}
+    study = fmin(lambda c: math.nan if c["x"] < 0 else c["x"], space, "grid", n_trials=None)
+    assert (study.best_loss, len(study.history)) == (0, 125)
+
+
 @pytest.mark.parametrize(("n_trials", "expected"), [(100, 10), (3, 3)])
 def test_when_the_first_trials_all_fail_the_users_error_is_shown(n_trials, expected):
     calls = []
@@ -147,9 +165,10 @@ def test_when_the_first_trials_all_fail_the_users_error_is_shown(n_trials, expec
         calls.append(config)
         return config["typo"]
 
-    with pytest.raises(fs.TrialsFailed, match=r"(?s)KeyError: 'typo'.*in broken"):
+    with pytest.raises(fs.TrialsFailed, match=r"(?s)KeyError: 'typo'.*in broken") as caught:
         fmin(broken, n_trials=n_trials)
     assert len(calls) == expected
+    assert ("raise max_initial_failures" in str(caught.value)) == (n_trials > expected)
 
 
 def test_tell_refuses_mistakes_and_loses_nothing():

@@ -77,7 +77,7 @@ def test_a_quick_job_does_not_wait_for_a_slow_one(start_method):
 def test_a_time_limit_kills_the_job_and_its_children(start_method, tmp_path):
     with open_workers(1, str(tmp_path / "pids")) as workers:
         outcome = run(workers, hang_with_a_child, time_limit=1)
-        assert (outcome.error, outcome.timed_out) == ("timed out", True)
+        assert outcome.error == "timed out"
         assert outcome.seconds >= 1
         assert soon(lambda: all(gone(int(p)) for p in (tmp_path / "pids").read_text().split()))
         assert run(workers, lambda _: 7).value == 7

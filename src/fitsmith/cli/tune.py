@@ -37,6 +37,9 @@ def tune(
         str | None,
         Option(metavar="NAME:MIN:MAX[:ETA]", help="halving, hyperband or asha, for {budget}."),
     ] = None,
+    max_initial_failures: Annotated[
+        int, Option(min=1, help="Give up if the first so many trials fail.")
+    ] = 10,
     seed: Annotated[int, Option(help="The optimiser's random seed.")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
     quiet: Quiet = False,
@@ -69,14 +72,21 @@ def tune(
     if trials is None and time is None:
         trials = _DEFAULT_TRIALS
     try:
-        # In a worker even for one job, so that the command never outlives this process.
         study.run(
-            objective, trials, time, jobs, not quiet, trial_timeout=trial_timeout, isolate=True
+            objective,
+            trials,
+            time,
+            jobs,
+            not quiet,
+            trial_timeout=trial_timeout,
+            isolate=True,  # even for one job, so that the command never outlives this process
+            max_initial_failures=max_initial_failures,
         )
         best = study.best_trial
     except TrialsFailed as error:
-        # The stack is fitsmith's own; what follows it is the command and its last output.
-        message = re.sub(r"(?s)Traceback .*?(?=^Command: )", "", str(error), count=1, flags=re.M)
+        # The first stack is fitsmith's own; any other is in the command's last output.
+        message = re.sub(r"(?m)^Traceback .*\n( .*\n)+.*\n?", "", str(error), count=1)
+        message = message.replace("max_initial_failures", "--max-initial-failures").rstrip()
         print(printable(f"Error: {message}"), file=sys.stderr)
         raise typer.Exit(1) from None
     result = {"loss": best.loss, "config": best.config, "trial": best.number, "budget": best.budget}

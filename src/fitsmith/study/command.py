@@ -14,6 +14,7 @@ import numpy as np
 
 from fitsmith.space import Space
 from fitsmith.space.hdl import SELECTOR
+from fitsmith.workers.interface import describe_exit
 
 _TAIL_BYTES = 65_536
 _ERROR_LINES = 20
@@ -75,7 +76,7 @@ class Command:
         if code == 0 and output and (loss := _read_loss(output[-1].strip())) is not None:
             return loss
         if code:
-            cause = f"signal {-code}" if code < 0 else f"exit code {code}"
+            cause = describe_exit(code)
             cause += "".join(f": {line[:200]}" for line in (errors or output)[-1:])
         elif output:
             cause = f"the last line of output must be the loss, got {output[-1][:200]!r}"

@@ -9,6 +9,8 @@ from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from fitsmith.space import Space
 from fitsmith.study.ledger import Ledger
 from fitsmith.study.progress import Progress
@@ -22,26 +24,30 @@ class TrialsFailed(RuntimeError):
     """No trial of the study has worked."""
 
     @classmethod
-    def of(cls, failed: list[Trial]) -> "TrialsFailed":
+    def of(cls, failed: list[Trial], advice: str = "") -> "TrialsFailed":
         shown = next((trial for trial in failed if trial.traceback), failed[0])
         count = "The only trial" if len(failed) == 1 else f"All {len(failed)} trials"
         lines = [f"{count} failed. Trial {shown.number} ended with: {shown.error}"]
-        lines += [f"Its config was {shown.config}", shown.traceback or ""]
-        return cls("\n".join(lines).rstrip())
+        lines += [f"Its config was {shown.config}", (shown.traceback or "").rstrip(), advice]
+        return cls("\n".join(filter(None, lines)))
 
 
 class Objective:
-    """The user's function as a worker holds it. Only the loss and its extras travel back."""
+    """The user's function as a worker holds it. A point goes out; the loss and extras come back.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    The space travels with the function, so that an option is the very object that it refers to.
+    """
+
+    def __init__(self, function: Callable[..., Any], space: Space) -> None:
         if not callable(function):
             raise TypeError(f"the objective must be a function of a config, got {function!r}")
-        self._function = function
+        self._function, self._space = function, space
         self._budget_by_name = False
         with suppress(ValueError):  # compiled functions may have no signature
             self._budget_by_name = "budget" in inspect.signature(function).parameters
 
-    def __call__(self, config: dict[str, Any], budget: float | None) -> tuple[float, dict | None]:
+    def __call__(self, point: np.ndarray, budget: float | None) -> tuple[float, dict | None]:
+        config = self._space.decode(point)
         if budget is None:
             return read_result(self._function(config))
         if self._budget_by_name:
@@ -66,7 +72,6 @@ class Loop:
     def __init__(
         self,
         ledger: Ledger,
-        space: Space,
         n_trials: int | None,
         timeout: float | None,
         trial_timeout: float | None,
@@ -77,7 +82,7 @@ class Loop:
         self.timeout = limit("timeout", timeout)
         limit("trial_timeout", trial_timeout)
         self._patience = limit("max_initial_failures", max_initial_failures, whole=True)
-        self._ledger, self._space, self._trial_timeout = ledger, space, trial_timeout
+        self._ledger, self._trial_timeout = ledger, trial_timeout
         self._deadline = time.monotonic() + self.timeout
         self._running: set[int] = set()
 
@@ -111,8 +116,7 @@ class Loop:
                     return
                 break
             self._running.add(trial.number)
-            config = self._space.decode(trial.point)  # a copy, which the objective may change
-            job = operator.call, config, trial.budget
+            job = operator.call, trial.point, trial.budget
             workers.submit(trial.number, *job, time_limit=self._trial_timeout)
         finished = []
         for outcome in workers.collect(min(_TICK, self._deadline - time.monotonic())):
@@ -137,7 +141,8 @@ class Loop:
     def _give_up(self) -> None:
         """The fault is the objective's, so its configs get another turn once it is mended."""
         failed = [trial for trial in self._ledger.trials if trial.state == "failed"]
-        error = TrialsFailed.of(failed)
+        advice = "If so many failures are to be expected, raise max_initial_failures."
+        error = TrialsFailed.of(failed, advice if self.stop_reason == "failed" else "")
         for trial in failed:
             self._ledger.hand_back(trial.number, "failed")
         raise error

@@ -104,7 +104,7 @@ def read_results(path: str | os.PathLike[str]) -> list[tuple[dict[str, Any], flo
 
 
 def _resolved(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike) or "://" in str(path):
+    if not isinstance(path, str | os.PathLike) or "://" in str(path) or path == ":memory:":
         raise ValueError(f"a study file is given by its path, such as 'study.db'; got {path!r}")
     return Path(path).expanduser().resolve()
 

@@ -114,10 +114,12 @@ class Study:
         """Record a result measured elsewhere; under a fidelity, on the full budget by default."""
         if budget is None and self.fidelity:
             budget = self.fidelity.budgets[-1]
+        if budget is not None and not self.fidelity:
+            raise ValueError(f"budget must be None in a study without a fidelity, got {budget!r}")
         if budget is not None and not (isinstance(budget, Real) and 0 < budget < math.inf):
             raise ValueError(f"budget must be a positive number or None, got {budget!r}")
-        outcome = Outcome(value=read_result(loss))
-        return self._ledger.add(self.space.encode(config), budget and float(budget), outcome)
+        point, outcome = self.space.encode(config, fill=False), Outcome(value=read_result(loss))
+        return self._ledger.add(point, budget and float(budget), outcome)
 
     def run(
         self,
@@ -150,11 +152,10 @@ class Study:
             for callback in callbacks:
                 callback(self, trial)
 
-        loop = Loop(
-            self._ledger, self.space, n_trials, timeout, trial_timeout, max_initial_failures
-        )
+        loop = Loop(self._ledger, n_trials, timeout, trial_timeout, max_initial_failures)
         inline = trial_timeout is None and not isolate
-        workers = open_workers(n_jobs, Objective(objective), inline=inline, users_code=True)
+        shared = Objective(objective, self.space)
+        workers = open_workers(n_jobs, shared, inline=inline, users_code=True)
         self._loop, self.stop_reason = loop, None
         try:
             progress = Progress(self._ledger, loop.max_configs, loop.timeout, verbose)

@@ -40,9 +40,10 @@ def table(trials: list[Trial], space: Space) -> "pd.DataFrame":
     parameters = {}
     for column in space.columns:
         values = [flat.get(column.name) for flat in flats]
-        dtype: Any = None if len(set(map(type, values))) == 1 else float
-        if isinstance(column.parameter, Choice):
-            dtype = dtype and object  # mixed options stay as they are
+        if isinstance(column.parameter, Choice):  # mixed options stay as they are
+            dtype: Any = None if len(set(map(type, values))) == 1 else object
+        else:
+            dtype = float if None in values else None
         taken = column.name in head or column.name in tail
         parameters[f"config:{column.name}" if taken else column.name] = pd.Series(
             values, dtype=dtype

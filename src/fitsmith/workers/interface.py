@@ -16,7 +16,6 @@ class Outcome:
     value: Any = None
     error: str | None = None
     traceback: str | None = None
-    timed_out: bool = False
     seconds: float = 0.0
     worker: int = 0
 
@@ -27,6 +26,10 @@ class Outcome:
             error=f"{type(error).__name__}: {message}" if message else type(error).__name__,
             traceback="".join(traceback.format_exception(error)),
         )
+
+
+def describe_exit(code: int) -> str:
+    return f"signal {-code}" if code < 0 else f"exit code {code}"
 
 
 def attempt(function: Callable[..., Any], *args: Any) -> Outcome:

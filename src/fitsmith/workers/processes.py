@@ -10,7 +10,7 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from fitsmith.workers.child import kill_group
-from fitsmith.workers.interface import Outcome, Workers, attempt
+from fitsmith.workers.interface import Outcome, Workers, attempt, describe_exit
 from fitsmith.workers.launch import Child
 from fitsmith.workers.pickling import dumps
 
@@ -77,7 +77,7 @@ class ProcessWorkers(Workers):
                     outcome = self._receive(slot, job)
                 elif now >= job.deadline:
                     self._retire(slot)
-                    outcome = Outcome(error="timed out", timed_out=True, seconds=now - job.started)
+                    outcome = Outcome(error="timed out", seconds=now - job.started)
                 if outcome:
                     outcome.key, outcome.worker = job.key, slot
                     outcomes.append(outcome)
@@ -106,7 +106,7 @@ class ProcessWorkers(Workers):
             message = self._children[slot].jobs.recv_bytes()
         except (EOFError, OSError):
             (code,) = self._retire(slot)
-            cause = f"signal {-code}" if code < 0 else f"exit code {code}"
+            cause = describe_exit(code)
             return Outcome(error=f"worker died ({cause})", seconds=time.monotonic() - job.started)
         if job.unsent:  # the worker's first message says that it is ready
             self._send(slot, job)
