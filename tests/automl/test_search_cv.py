@@ -178,6 +178,13 @@ def test_hdl_choices_and_namespaces_become_parameters():
     ]
 
 
+def test_a_distribution_inside_a_branch_is_searched():
+    space = {"kernel(choice)": {"rbf": {"gamma": stats.norm(5, 0.1)}}}
+    search = fs.SearchCV(SVC(), space, n_trials=3, cv=2, error_score="raise").fit(X, y)
+    gammas = set(search.cv_results_["param_gamma"])
+    assert len(gammas) == 3 and 4.5 < min(gammas) < max(gammas) < 5.5
+
+
 def test_every_candidate_meets_the_same_shuffled_folds():
     search = fs.SearchCV(Ridge(), {"max_iter": [5, 6, 7]}, cv=KFold(3, shuffle=True)).fit(X, y)
     assert len(set(search.cv_results_["split0_test_score"])) == 1

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.space import Choice, Float, Int, Space
-from fitsmith.space.hdl import SELECTOR, join
+from fitsmith.space.hdl import CHOICE_SUFFIX, SELECTOR, join
 
 _GRIDS = "grid"  # the choice between the dicts of a list
 _LONGEST_LIST = 1000  # a longer range becomes an integer parameter
@@ -28,7 +28,7 @@ class ParameterSpace:
             if not spec or not all(isinstance(grid, Mapping) for grid in spec):
                 raise ValueError(f"a list of grids must hold one dict or more, got {spec!r}")
             grids = {str(i): self._grid(grid, join(_GRIDS, i)) for i, grid in enumerate(spec)}
-            spec = {f"{_GRIDS}(choice)": grids}
+            spec = {_GRIDS + CHOICE_SUFFIX: grids}
         elif isinstance(spec, Mapping):
             spec = self._grid(spec, "")
         elif not isinstance(spec, Space | str | os.PathLike):
@@ -83,11 +83,16 @@ class ParameterSpace:
                 return Int(low, high, step=abs(values.step))
             if isinstance(values, list | tuple | range | np.ndarray):
                 return _choice(list(values))
-            if hasattr(values, "rvs"):
-                return self._distribution(values, key)
+            return self._with_distributions(values, key)
         except ValueError as error:
             raise ValueError(f"Bad space at {key!r}: {error}") from None
-        return values
+
+    def _with_distributions(self, value: Any, key: str) -> Any:
+        """Below the top level a list is a constant, as in HDL, but a distribution never is."""
+        if isinstance(value, Mapping):
+            key = key.removesuffix(CHOICE_SUFFIX)
+            return {name: self._with_distributions(v, join(key, name)) for name, v in value.items()}
+        return self._distribution(value, key) if hasattr(value, "rvs") else value
 
     def _distribution(self, distribution: Any, key: str) -> Float | Choice:
         family = getattr(getattr(distribution, "dist", None), "name", None)
