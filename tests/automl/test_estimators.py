@@ -72,7 +72,7 @@ def test_prints_a_summary_or_nothing_and_leaves_no_files(customers, capfd, tmp_p
     model = fs.AutoRegressor(**boosters).fit(X.rename(columns={"size": "[red]\x1b[2J"}), y)
     out, err = capfd.readouterr()
     assert out == ""
-    assert "[red]?[2J" in err
+    assert r"[red]\x1b[2J" in err
     assert f"rmse {model.validation_score_:.5g}" in err
     assert list(tmp_path.iterdir()) == []
 

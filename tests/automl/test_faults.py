@@ -106,3 +106,12 @@ def test_kill_leaves_no_orphan_or_half_model_and_a_rerun_carries_on(tmp_path, mo
     assert rerun.fit(frame[["a", "b", "c"]], frame["y"]).validation_score_ < 0.75 * y.std()
     with pytest.raises(ValueError, match="Every candidate failed"):  # other rows, other models
         rerun.fit(frame[["a", "b", "c"]], -frame["y"])
+
+
+def test_a_damaged_checkpoint_costs_one_candidate_and_a_new_budget_none(tmp_path):
+    model = fs.AutoRegressor(n_models=3, learners="kernel", checkpoint=tmp_path, verbose=False)
+    model.fit(X, y)
+    min(tmp_path.glob("*/*.zip")).write_bytes(b"")
+    model.set_params(n_models=None, time_budget=1).fit(X, y)
+    assert model.notices_ == ["The checkpoint's file 00000.zip is damaged, and was skipped."]
+    assert model.score(X, y) > 0.9

@@ -90,5 +90,36 @@ def test_a_column_that_gives_the_target_away_is_named(customers, estimator):
     y = np.digitize(y, [2, 4]) if estimator is fs.AutoClassifier else y
     model = estimator(n_models=1, learners="linear", verbose=False)
     assert model.fit(X, y).notices_ == []
-    (notice,) = model.fit(X.assign(refund=-np.exp(y)), y).notices_
+    notice = model.fit(X.assign(refund=-np.exp(y)), y).notices_[0]
     assert notice.startswith("'refund' alone gives the target away")
+
+
+@pytest.mark.parametrize("kind", ["many levels", "rare class", "nearly", "text"])
+def test_less_plain_leaks_are_noticed(kind):
+    rng = np.random.default_rng(0)
+    level = rng.integers(60, size=1000)
+    y = (np.arange(1000) < 8) * 1 if kind == "rare class" else level % 2
+    leak = {
+        "many levels": [f"r{code}" for code in level],
+        "rare class": y,
+        "nearly": y ^ (np.arange(1000) % 80 == 0),
+        "text": [f"case {i} was {'lost' if lost else 'won'} today" for i, lost in enumerate(y)],
+    }[kind]
+    X = pd.DataFrame({"leak": leak, "other": rng.normal(size=1000)})
+    model = fs.AutoClassifier(n_models=1, learners="linear", verbose=False).fit(X, y)
+    assert ("almost perfect" if kind == "text" else "'leak' alone") in model.summary()
+
+
+def test_copied_rows_do_not_flatter():
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.normal(size=(300, 5)), (2, 1)), np.tile(rng.integers(2, size=300), 2)
+    model = fs.AutoClassifier(metric="roc_auc", n_models=1, learners="extra_trees", verbose=False)
+    assert model.fit(X, y).validation_score_ < 0.6
+    assert "300 rows are copies" in model.summary()
+
+
+def test_levels_that_recur_are_not_taken_for_copies():
+    level = np.arange(1500) % 150
+    y = np.random.default_rng(0).integers(2, size=150)[level]
+    X = pd.DataFrame({"level": [f"l{code}" for code in level]})
+    assert fs.AutoClassifier(n_models=3, verbose=False).fit(X, y).score(X, y) == 1

@@ -124,3 +124,21 @@ def test_chances_are_calibrated(rare):
 def test_a_bad_metric_is_refused(rare, metric, message):
     with pytest.raises(ValueError, match=message):
         fs.AutoClassifier(metric=metric, **QUICK).fit(*rare)
+
+
+@pytest.mark.parametrize(("metric", "positive"), [("f1", "fraud"), ("f1:legit", "legit")])
+def test_the_positive_class_is_the_rare_one_unless_named(rare, metric, positive):
+    X, y = rare[0][:600], np.where(rare[1][:600] == "yes", "fraud", "legit")
+    model = fs.AutoClassifier(metric=metric, **QUICK).fit(X, y)
+    assert f"f1 of {positive!r}" in model.summary()
+    y = np.append(y[1:], "new")  # a label that fitting never saw is just a wrong row
+    expected = sk.f1_score(y == positive, model.predict(np.roll(X, -1, 0)) == positive)
+    assert model.evaluate(np.roll(X, -1, 0), y)["f1"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("metric", ["neg_mean_squared_log_error", "neg_mean_poisson_deviance"])
+def test_counts_are_never_predicted_negative(metric):
+    X = np.random.default_rng(0).normal(size=(300, 1))
+    model = fs.AutoRegressor(metric=metric, **QUICK).fit(X, np.maximum(5 * X[:, 0], 0).round())
+    assert model.predict(2 * X).min() >= 0
+    assert model.validation_score_ > -0.3

@@ -24,13 +24,19 @@ class Checkpoint:
         self._folder = Path(folder) / digest([__version__, *identity])
         self._folder.mkdir(parents=True, exist_ok=True)
         check_writable(self._folder / "probe")
-        self._count = len(self._files())
-        self.error: str | None = None
-        """Why saving stopped, if it did. A full disk must not cost the fit as well."""
+        self._count = max((int(path.stem) + 1 for path in self._files()), default=0)
+        self.notices: list[str] = []
+        if not self._count and any(Path(folder).glob("*/?????.zip")):
+            self.notices.append("The checkpoint's models were for other rows, folds or settings.")
 
     def load(self) -> Iterator[Scored]:
         for path in self._files():
-            yield read_archive(path, _KIND, _VERSION, _restore)
+            try:
+                yield read_archive(path, _KIND, _VERSION, _restore)
+            except ValueError:
+                self.notices.append(
+                    f"The checkpoint's file {path.name} is damaged, and was skipped."
+                )
 
     def save(self, scored: Scored) -> None:
         content = vars(scored) | {
@@ -41,11 +47,13 @@ class Checkpoint:
         try:
             write_archive(self._folder / f"{self._count:05}.zip", _KIND, _VERSION, content)
             self._count += 1
-        except OSError as error:
-            self.error = str(error)
+        except OSError as error:  # a full disk must not cost the fit as well
+            notice = f"The checkpoint is incomplete: {os.strerror(error.errno or 0)}."
+            if notice not in self.notices:
+                self.notices.append(notice)
 
     def _files(self) -> list[Path]:
-        return sorted(self._folder.glob("[0-9]*.zip"))
+        return sorted(self._folder.glob("[0-9]" * 5 + ".zip"))
 
 
 def _restore(content: dict[str, Any]) -> Scored:

@@ -29,6 +29,7 @@ def conclude(
     some = slice(None, None, 1 + held_out.size // _STORED_CELLS)
     record = {
         "metric": problem.metric.name,
+        "positive": problem.metric.positive,
         "greater_is_better": problem.metric.greater_is_better,
         "score": score,
         "baseline": search.entries[0].score,

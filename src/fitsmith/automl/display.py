@@ -3,11 +3,14 @@
 from collections import Counter
 from typing import Self
 
+import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from fitsmith.automl.model import TableModel
 from fitsmith.automl.search import Search
+from fitsmith.evaluation.metrics import ONE_SIDED
+from fitsmith.study.views import printable
 from fitsmith.tables.words import counted, listing
 
 _LISTED_COLUMNS = 30
@@ -67,17 +70,19 @@ def summarise(model: TableModel) -> str:
     blend = ", ".join(f"{name} {share:.0%}" for name, share in by_learner.most_common() if share)
     tried = counted(len(record["leaderboard"]) - 1, "model")
     direction = "higher" if record["greater_is_better"] else "lower"
+    metric = record["metric"]
+    if metric in ONE_SIDED and record["positive"] is not None:
+        metric += f" of {listing(model.target.decode(np.array([record['positive']])).tolist())}"
     lines = [
         "Columns",
         *_column_lines(model.schema.describe()),
         f"Search      {tried} in {record['seconds']:.1f} s; {record['ending']}",
         f"Ensemble    {blend}",
-        f"Validation  {record['metric']} {record['score']:.5g} on {record['validation']} "
+        f"Validation  {metric} {record['score']:.5g} on {record['validation']} "
         f"({direction} is better; guessing scores {record['baseline']:.5g})",
         *(f"Notice      {notice}" for notice in record["notices"]),
     ]
-    # A column's name may hold control characters, which a terminal would obey.
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    return printable("\n".join(lines))
 
 
 def _column_lines(columns: list[tuple[str, str, str]]) -> list[str]:

@@ -5,6 +5,7 @@ import math
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -90,8 +91,7 @@ class _AutoEstimator(BaseEstimator):
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         menu = Menu.of(self.learners, self.space, self.experience, self._task == "classification")
         with LiveProgress(self.verbose) as progress, one_thread():
-            schema = Schema.infer(X, self.column_types)
-            table = schema.read(X)
+            schema, table = Schema.infer_and_read(X, self.column_types)
             target = Target.infer(y, self._task)
             codes = target.encode(y)
             check_lengths(table, codes)
@@ -118,9 +118,12 @@ class _AutoEstimator(BaseEstimator):
             proposer = Proposer(menu, problem, budget)
             search = Search(problem, proposer, budget, checkpoint, keep_fold_models=self.cv is None)
             search.run(progress.show)
-            if checkpoint and checkpoint.error:
-                notices.append(f"The checkpoint is incomplete: {checkpoint.error}")
-            self._adopt(conclude(search, schema, target, self._plain_settings(), notices))
+            notices += checkpoint.notices if checkpoint else []
+            close = partial(conclude, search, schema, target, self._plain_settings(), notices)
+            try:
+                self._adopt(close())
+            except KeyboardInterrupt:  # it came a moment too late to end the search
+                self._adopt(close())
         if self.verbose:
             print(self.summary(), file=sys.stderr)
         return self
@@ -132,13 +135,14 @@ class _AutoEstimator(BaseEstimator):
         check_lengths(outputs, truth)
         weight = row_weights(sample_weight, len(truth))
         shown = {"values": outputs}
+        positive = self.model_.record["positive"]
+        metrics = built_in_metrics(0 if classes is None else len(classes), positive)
         if classes is not None:
             shown = {"probabilities": outputs, "labels": self._decide(outputs)}
             if (truth < 0).any():  # a class that fitting never saw: it was given no chance
                 truth = np.where(truth < 0, len(classes), truth)
                 shown["probabilities"] = np.column_stack([outputs, np.zeros(len(truth))])
                 classes = np.append(classes.astype(object), "(unseen)")
-        metrics = built_in_metrics(0 if classes is None else len(classes))
         if self.metric is not None and self.metric_ not in metrics:
             metrics[self.metric_] = resolve_metric(self.metric, classes, truth)
         ordered = sorted(metrics.values(), key=lambda metric: metric.name != self.metric_)
@@ -230,6 +234,11 @@ class AutoRegressor(RegressorMixin, _AutoEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         return self._outputs(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with the target read as `fit` reads it."""
+        check_is_fitted(self)
+        return super().score(X, self.target_.encode(y), sample_weight)
 
 
 def load(path: str | os.PathLike[str]) -> AutoClassifier | AutoRegressor:

@@ -11,7 +11,8 @@ from fitsmith.tables.words import counted, listing
 
 _MAX_CELLS = 400_000
 _FEWEST_ROWS = 30
-_GIVEN_AWAY = 0.97
+_UNEXPLAINED = 0.08
+_ALMOST_PERFECT = 0.01
 
 
 def leak_notices(problem: Problem, schema: Schema) -> list[str]:
@@ -26,18 +27,23 @@ def leak_notices(problem: Problem, schema: Schema) -> list[str]:
         return []
     columns = np.hstack([table.numbers[rows], table.categories[rows]])
     order = np.argsort(columns, axis=0, kind="stable")
+    values = np.take_along_axis(np.nan_to_num(columns, nan=np.inf), order, axis=0)
+    steps = values[1:] != values[:-1]
+    # Where values recur, only rows with the same value need agree: the order of levels is arbitrary.
+    compared = ~steps | (steps.sum(axis=0) > len(y) / 8)
     if problem.n_classes:
         counts = np.bincount(y)
-        needed = np.count_nonzero(counts) - 1  # even a perfect column changes class so often
-        changes = np.maximum((np.diff(y[order], axis=0) != 0).sum(axis=0) - 2 * needed, 0)
-        by_chance = len(y) - counts @ counts / len(y)
-        if by_chance < 6 * needed + 10:
-            return []
-        unexplained = changes / by_chance
+        needed = np.where(compared.all(axis=0), np.count_nonzero(counts) - 1, 0)
+        changes = ((np.diff(y[order], axis=0) != 0) & compared).sum(axis=0)
+        by_chance = compared.sum(axis=0) * (1 - counts @ counts / len(y) ** 2)
+        unexplained = np.where(
+            by_chance > 4 * needed + 10, (changes - needed) / (by_chance + 1e-9), 1
+        )
     else:
         ranks = rankdata(y)
-        unexplained = 3 * np.square(np.diff(ranks[order], axis=0)).mean(axis=0) / (2 * ranks.var())
-    leaks = list(dict.fromkeys(names[i] for i in np.flatnonzero(unexplained < 1 - _GIVEN_AWAY)))
+        jumps = np.square(np.diff(ranks[order], axis=0)) * compared
+        unexplained = 5 * jumps.sum(axis=0) / (2 * ranks.var() * compared.sum(axis=0))
+    leaks = list(dict.fromkeys(names[i] for i in np.flatnonzero(unexplained < _UNEXPLAINED)))
     if not leaks:
         return []
     return [
@@ -58,4 +64,8 @@ def search_notices(search: Search, held_out: np.ndarray, baseline: np.ndarray) -
         notices.append("No learner finished, so the model only guesses. Give it more time.")
     elif standard_errors(gains) <= 2:
         notices.append("The model is no better than guessing: it found nothing in the columns.")
+    elif search.standings.losses[-1] < search.standings.losses[0] * (
+        _ALMOST_PERFECT if search.problem.n_classes else _ALMOST_PERFECT**2
+    ):
+        notices.append("The score is almost perfect. Check that no column holds the answer.")
     return notices

@@ -1,11 +1,13 @@
 """From what the user passed to `fit` to a problem that is ready to search."""
 
 from collections.abc import Sized
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from fitsmith.automl.plan import Budget, affordable_rows, cells_per_row, choose_splits
+from fitsmith.evaluation.duplicates import copies_as_groups, hash_rows
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import assign_parts, group_codes
@@ -64,9 +66,16 @@ def prepare(
         )
     rng = np.random.default_rng(seed)
     row_cells = cells_per_row(table, n_classes)
+    if n_classes and len(np.unique(y[weight > 0])) < 2:
+        raise ValueError("sample_weight leaves only one class. Classification needs two or more.")
+    notices, hashes = [], hash_rows(table)
+    if groups is None and (cv is None or isinstance(cv, Integral)):
+        groups = copies_as_groups(table, hashes, y)
+        if groups is not None:
+            copies = len(y) - 1 - groups.max()
+            notices.append(f"{copies:,} rows are copies of others, and were validated with them.")
     splits = choose_splits(cv, X, y, groups, row_cells, budget, rng)
     parts = assign_parts(splits, y, groups, rng)
-    notices = []
     if (rows := affordable_rows(row_cells, budget)) < np.count_nonzero(weight):
         kept = rng.choice(np.flatnonzero(weight), int(rows), replace=False)
         weight = weight * np.bincount(kept, minlength=len(y))
@@ -74,4 +83,5 @@ def prepare(
             f"The budget allowed for {len(kept):,} of the {len(y):,} rows, drawn at random."
         )
     characters = _CHARACTERS_PER_SECOND * budget.seconds
-    return Problem(table, y, n_classes, weight, splits, parts, metric, seed, characters), notices
+    problem = Problem(table, y, n_classes, weight, splits, parts, metric, seed, characters, hashes)
+    return problem, notices

@@ -35,6 +35,10 @@ def learn(
     ] = 0,
     seconds: Annotated[float, Option(min=0.01, help="For one pipeline on one table.")] = 1.6,
     jobs: Annotated[int, Option(metavar="COUNT", help="Cores to use; -1 is all.")] = -1,
+    separator: shared.Separator = None,
+    decimal: shared.DecimalMark = None,
+    date_order: shared.DateOrder = None,
+    encoding: shared.Encoding = None,
     quiet: shared.Quiet = False,
 ) -> None:
     """Learn from your own tables what fit should try first."""
@@ -61,7 +65,15 @@ def learn(
     pipelines, scores = standard_pipelines(extra), []
     for number, path in enumerate(tables):
         column = target[number % len(target)]
-        rows = shared.labelled_rows(shared.read(path, None, target=column), column, None)
+        frame = shared.read(
+            path,
+            separator,
+            target=column,
+            decimal=decimal,
+            date_order=date_order,
+            encoding=encoding,
+        )
+        rows = shared.labelled_rows(frame, column, None)
         task = tasks.get(path.stem) or infer_task(rows.y)[0]
         console.print(f"{number + 1} of {len(tables)}: {path.name}, {task}")
         scores.append(score_table(rows.X, rows.y, task, pipelines, matrix, seconds, jobs))

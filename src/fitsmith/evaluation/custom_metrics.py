@@ -12,13 +12,16 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from fitsmith.evaluation.losses import ABSOLUTE, LOG, SQUARED
 from fitsmith.evaluation.metrics import Measure, Metric, built_in_metrics
+from fitsmith.tables.words import BOOLEANS, fold, listing, spell
 
 Takes = Literal["probabilities", "labels", "values"]
 
 
 def resolve_metric(metric: Any, classes: np.ndarray | None, y: np.ndarray) -> Metric:
     """`y` is the encoded target, on which a custom metric is tried before the search."""
-    built_in = built_in_metrics(0 if classes is None else len(classes))
+    n_classes = 0 if classes is None else len(classes)
+    metric, positive = _positive_class(metric, classes, y)
+    built_in = built_in_metrics(n_classes, positive)
     if metric is None:
         return next(iter(built_in.values()))
     if isinstance(metric, str):
@@ -38,6 +41,26 @@ def resolve_metric(metric: Any, classes: np.ndarray | None, y: np.ndarray) -> Me
     return _probe(getattr(metric, "__name__", "custom").strip("<>"), metric, classes, y)
 
 
+def _positive_class(metric: Any, classes: np.ndarray | None, y: np.ndarray) -> tuple[Any, int]:
+    """Split "f1:fraud". Unless told, take the rare one of two words, or else the second class."""
+    named = isinstance(metric, str) and ":" in metric
+    if classes is None or len(classes) != 2:
+        if named:
+            raise ValueError(f"A positive class, as in metric={metric!r}, needs two classes.")
+        return metric, 1
+    labels = [spell(label) for label in classes.tolist()]
+    if named:
+        metric, _, label = metric.partition(":")
+        if label not in labels:
+            raise ValueError(f"The positive class must be one of {listing(labels)}; got {label!r}.")
+        return metric, labels.index(label)
+    truths = [BOOLEANS.get(fold(label)) for label in labels]
+    if None not in truths:
+        return metric, int(np.argmax(truths))
+    are_words = all(isinstance(label, str) for label in classes.tolist())
+    return metric, 0 if are_words and np.mean(y == 0) < 0.4 else 1
+
+
 def _probe(
     name: str, function: Callable[..., Any], classes: np.ndarray | None, y: np.ndarray
 ) -> Metric:
@@ -48,8 +71,8 @@ def _probe(
     weighted = any(p.name == "sample_weight" for p in parameters)
     trials: list[tuple[Takes, np.ndarray, np.ndarray]]
     if classes is None:
-        y = y[:200]
-        trials = [("values", y, np.roll(y, 1) + y.std() + 1)]
+        y, spread = y[:200], np.ptp(y) or 1.0
+        trials = [("values", y + 1e-6 * spread, np.roll(y, 1) + spread)]
     else:
         y = np.tile(np.arange(len(classes)), 2)
         wrong = (y + 1) % len(classes)

@@ -90,7 +90,7 @@ class Ensembler:
         """The metric, with no threshold tuned."""
         if self.metric.takes == "labels":
             predictions = predictions.argmax(axis=1)
-        return self.metric.measure(self.y, predictions, self.weight)
+        return self.metric.score(self.y, predictions, self.weight)
 
     def metric_seconds(self, predictions: np.ndarray) -> float:
         """About how long `finish` will spend inside the metric."""
@@ -128,7 +128,16 @@ class Ensembler:
             final.power = fit_power(self.y, mix(final.weights, predictions), self.weight)
             final.favour = np.median([b.favour for b in blends if b.favour is not None], axis=0)
         shown = labels if self.metric.takes == "labels" else held_out
-        return final, held_out, self.metric.measure(self.y, shown, self.weight)
+        return final, held_out, self._final_score(shown)
+
+    def _final_score(self, shown: np.ndarray) -> float:
+        if self.metric.name == "roc_auc":
+            # Pooled, a part with more positives would rank low: its model saw fewer.
+            parts = [self._part == part for part in np.unique(self._part)]
+            scores = [self.metric.score(self.y[p], shown[p], self.weight[p]) for p in parts]
+            if not np.isnan(scores).any():
+                return float(np.average(scores, weights=[self.weight[p].sum() for p in parts]))
+        return self.metric.score(self.y, shown, self.weight)
 
     def _fit(self, predictions: list[np.ndarray], reduced: np.ndarray, rows: np.ndarray) -> Blend:
         y, weight = self.y[rows], self.weight[rows]

@@ -3,14 +3,13 @@
 import hashlib
 
 import numpy as np
-from pandas.util import hash_array
 
+from fitsmith.evaluation.duplicates import hash_columns, hash_rows
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import Split
 from fitsmith.tables import Table
 from fitsmith.tables.features import Features, Supervision
-from fitsmith.tables.features.blocks import row_chunks
 
 
 class Problem:
@@ -32,17 +31,22 @@ class Problem:
         metric: Metric,
         seed: int,
         max_characters: float = np.inf,
+        row_hashes: np.ndarray | None = None,
     ) -> None:
         self.n_classes, self.metric, self.seed = n_classes, metric, seed
-        hashes = _hash_rows(table, y, splits, parts, keep_apart=not metric.weighted)
+        sides = [_sides(split, len(y)) for split in splits]
+        # A metric that takes no weights needs every row.
+        apart = [] if metric.weighted else [np.arange(len(y))]
+        contents = hash_rows(table) if row_hashes is None else row_hashes
+        hashes = hash_columns([contents, y, parts, *sides, *apart])
         counted = np.flatnonzero(weight > 0)
         hashes, first, merged = np.unique(hashes[counted], return_index=True, return_inverse=True)
         rows = counted[first]
         self.table, self.y, self.part = table.take(rows), y[rows], parts[rows]
         summed = np.bincount(merged, weight[counted])
         self.weight = summed / summed.mean()
-        self.splits = [(_among(rows, a, len(y)), _among(rows, b, len(y))) for a, b in splits]
-        self.splits = [(train, valid) for train, valid in self.splits if len(train) and len(valid)]
+        splits = [(np.flatnonzero(s[rows] == 1), np.flatnonzero(s[rows] == 2)) for s in sides]
+        self.splits = [(train, valid) for train, valid in splits if len(train) and len(valid)]
         if not self.splits:
             raise ValueError("No split has rows with weight in both training and validation.")
         self.scaling = None if n_classes else Scaling.plain(self.y, self.weight)
@@ -50,7 +54,7 @@ class Problem:
         target = Supervision(standard, n_classes, self.weight, self.part)
         self.features = Features(self.table, target, seed, max_characters)
         digest = hashlib.sha256(hashes.tobytes() + self.weight.tobytes())
-        digest.update(f"{n_classes} {metric.name} {seed} {max_characters}".encode())
+        digest.update(f"{n_classes} {metric.name} {seed} {self.features.text_limits}".encode())
         self.fingerprint = digest.hexdigest()[:20]
 
     def __len__(self) -> int:
@@ -68,32 +72,7 @@ class Problem:
         return float(1 - seen.mean())
 
 
-def _among(rows: np.ndarray, chosen: np.ndarray, n_rows: int) -> np.ndarray:
-    mask = np.zeros(n_rows, dtype=bool)
-    mask[chosen] = True
-    return np.flatnonzero(mask[rows])
-
-
-def _hash_rows(
-    table: Table, y: np.ndarray, splits: list[Split], parts: np.ndarray, keep_apart: bool
-) -> np.ndarray:
-    rng = np.random.default_rng(0)
-
-    def salts(count: int) -> np.ndarray:
-        return rng.integers(2**63, size=count, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
-
-    total = np.zeros(len(table), dtype=np.uint64)
-    columns = [y, parts, *table.texts.T, np.arange(len(y)) * keep_apart]
-    for column, salt in zip(columns, salts(len(columns)), strict=True):
-        total += hash_array(column) * salt
-    for block in table.numbers, table.categories:
-        salt = salts(block.shape[1])
-        for rows in row_chunks(block):
-            total[rows] += hash_array(block[rows].ravel()).reshape(block[rows].shape) @ salt
-    if (matrix := table.sparse) is not None:
-        cells = hash_array(matrix.data.astype(float)) * salts(matrix.shape[1])[matrix.indices]
-        total += np.diff(np.cumsum(np.append(np.uint64(0), cells))[matrix.indptr])
-    for split in splits:
-        for side, salt in zip(split, salts(2), strict=True):
-            total[side] += salt
-    return hash_array(total)
+def _sides(split: Split, n_rows: int) -> np.ndarray:
+    sides = np.zeros(n_rows, dtype=np.int8)
+    sides[split[0]], sides[split[1]] = 1, 2
+    return sides

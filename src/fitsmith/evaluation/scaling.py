@@ -9,6 +9,8 @@ import numpy as np
 class Scaling:
     centre: float
     spread: float
+    floor: float = -np.inf
+    """A target that was never negative is never predicted to be."""
     shift: float | None = None
     """If set, the logarithm of the target plus this is what is standardised."""
     highest: float = 0.0
@@ -21,7 +23,8 @@ class Scaling:
         size = np.abs(y).max() or 1.0  # squares of the values themselves may overflow
         centre = np.average(y / size, weights=weight)
         spread = np.sqrt(np.average(np.square(y / size - centre), weights=weight))
-        return cls(float(centre * size), float(size * (spread if spread > 1e-15 else 1)))
+        spread = float(size * (spread if spread > 1e-15 else 1))
+        return cls(float(centre * size), spread, 1e-12 * spread if y.min() >= 0 else -np.inf)
 
     @classmethod
     def logarithmic(cls, y: np.ndarray, weight: np.ndarray) -> "Scaling":
@@ -31,16 +34,17 @@ class Scaling:
             return plain
         shift = float(max(0.1 * (plain.centre - y.min()) - y.min(), 0))
         logs = np.log(y + shift)
-        return replace(cls.plain(logs, weight), shift=shift, highest=float(logs.max() + 0.5))
+        of_logs = cls.plain(logs, weight)
+        return replace(of_logs, floor=plain.floor, shift=shift, highest=float(logs.max() + 0.5))
 
     def apply(self, y: np.ndarray) -> np.ndarray:
         return ((y if self.shift is None else np.log(y + self.shift)) - self.centre) / self.spread
 
     def invert(self, standard: np.ndarray) -> np.ndarray:
         values = standard.astype(float) * self.spread + self.centre
-        if self.shift is None:
-            return values
-        return self.factor * np.exp(np.minimum(values, self.highest)) - self.shift
+        if self.shift is not None:
+            values = self.factor * np.exp(np.minimum(values, self.highest)) - self.shift
+        return np.maximum(values, self.floor)
 
     def unbiased(self, y: np.ndarray, standard: np.ndarray, weight: np.ndarray) -> "Scaling":
         """This scale, corrected so that predictions on unseen rows have the right mean."""

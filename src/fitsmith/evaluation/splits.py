@@ -75,8 +75,10 @@ def _checked(splits: Iterable[Any], n_rows: int) -> list[Split]:
     positions = np.arange(n_rows)
     try:
         checked = [(positions[np.asarray(a)], positions[np.asarray(b)]) for a, b in splits]
-    except IndexError as error:
-        raise ValueError(f"A split in cv does not fit the {n_rows:,} rows: {error}") from None
+    except (IndexError, TypeError) as error:
+        raise ValueError(
+            f"Each split in cv must be two lists of positions among {n_rows:,} rows: {error}"
+        ) from None
     if not checked:
         raise ValueError("cv gave no splits. If it is a generator, it may have been used already.")
     if any(np.isin(valid, train).any() for train, valid in checked):

@@ -79,7 +79,7 @@ def score_table(
 
 
 def _holdout_problem(X: Any, y: Any, task: str) -> Problem:
-    table, target = Schema.infer(X).read(X), Target.infer(y, task)
+    table, target = Schema.infer_and_read(X)[1], Target.infer(y, task)
     codes = target.encode(y)
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(codes))[:_MAX_ROWS]

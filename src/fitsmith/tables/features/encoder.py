@@ -113,6 +113,11 @@ class Features:
         return self._states["numbers"]["distinct"]
 
     @property
+    def text_limits(self) -> list[tuple[int, bool]]:
+        """How much of each text column the budget allowed reading."""
+        return [(each["reach"], each["letters"]) for each in self._states["tokens"]["columns"]]
+
+    @property
     def n_categories(self) -> int:
         return len(self._rows.table.cardinalities)
 
