@@ -116,7 +116,7 @@ class _AutoEstimator(BaseEstimator):
                 identity = [problem.fingerprint, schema.to_json(), menu.describe()]
                 checkpoint = Checkpoint(self.checkpoint, identity)
             proposer = Proposer(menu, problem, budget)
-            search = Search(problem, proposer, budget, checkpoint, keep_fold_models=self.cv is None)
+            search = Search(problem, proposer, budget, checkpoint, own_splits=self.cv is not None)
             search.run(progress.show)
             notices += checkpoint.notices if checkpoint else []
             close = partial(conclude, search, schema, target, self._plain_settings(), notices)

@@ -29,7 +29,7 @@ def leak_notices(problem: Problem, schema: Schema) -> list[str]:
     order = np.argsort(columns, axis=0, kind="stable")
     values = np.take_along_axis(np.nan_to_num(columns, nan=np.inf), order, axis=0)
     steps = values[1:] != values[:-1]
-    # Where values recur, only rows with the same value need agree: the order of levels is arbitrary.
+    # Where values recur, only rows with one value need agree: the order of levels is arbitrary.
     compared = ~steps | (steps.sum(axis=0) > len(y) / 8)
     if problem.n_classes:
         counts = np.bincount(y)

@@ -7,8 +7,9 @@ from statistics import median
 from fitsmith.automl.checkpoint import Checkpoint
 from fitsmith.automl.plan import Budget
 from fitsmith.automl.proposals import Proposer
+from fitsmith.automl.refits import Refits
 from fitsmith.automl.standings import Entry, Standings
-from fitsmith.evaluation.fitting import ALL_ROWS, Candidate, FoldFit, fit_fold
+from fitsmith.evaluation.fitting import Candidate, fit_fold
 from fitsmith.evaluation.out_of_fold import Scored, assemble
 from fitsmith.evaluation.problem import Problem
 from fitsmith.workers import Outcome, Workers, open_workers
@@ -20,8 +21,6 @@ _RACING_ROWS = 250
 _ROWS_PER_CANDIDATE = 6
 """Choosing among more candidates than this allows would fit the validation rows' noise."""
 _FEWEST_CANDIDATES = 8
-_REFIT_ABOVE = 0.08
-"""The share of rows that no fold trains on, from which a refit on all rows repays its time."""
 _TICK = 0.2
 
 
@@ -32,16 +31,14 @@ class Search:
         proposer: Proposer,
         budget: Budget,
         checkpoint: Checkpoint | None = None,
-        keep_fold_models: bool = True,
+        own_splits: bool = False,
     ) -> None:
-        """A refitted member joins its fold models, or without `keep_fold_models` replaces them."""
         self.problem, self.budget = problem, budget
         self.folds = list(range(len(problem.splits)))
         self.standings = Standings(problem, self.folds)
         self.entries: list[Entry] = []
         self.ending = "the time was up" if budget.n_models is None else "all models were tried"
         self._proposer, self._checkpoint = proposer, checkpoint
-        self._keep_fold_models = keep_fold_models
         self._running: dict[tuple[int, int], Entry] = {}
         self._job_seconds: list[float] = []
         self._timed = budget.n_models is None
@@ -49,7 +46,7 @@ class Search:
         self._racing = (
             self._timed and len(self.folds) > 2 and len(problem.splits[0][1]) >= _RACING_ROWS
         )
-        self._refits = problem.unseen_share() > _REFIT_ABOVE
+        self._refits = Refits(problem, budget, own_splits)
         self._exhausted = False
 
     def run(self, show: Callable[["Search"], None]) -> None:
@@ -61,38 +58,34 @@ class Search:
             for scored in self._checkpoint.load() if self._checkpoint else ():
                 self._finish(self._enter(scored.candidate), scored)
             with open_workers(self.budget.slots, self.problem) as workers:
-                self._search(workers, show)
+
+                def wait(seconds: float) -> list[Outcome]:
+                    show(self)
+                    return workers.collect(min(seconds, _TICK))
+
+                self._search(workers, wait)
                 self._salvage()
-                if self._refits:
-                    self._refit(workers, show)
+                self._refits.run(workers, self.standings, wait)
         except KeyboardInterrupt:
             self.ending = "it was interrupted"
             self._salvage()
 
-    def _search(self, workers: Workers, show: Callable[["Search"], None]) -> None:
+    def _search(self, workers: Workers, wait: Callable[[float], list[Outcome]]) -> None:
         while self._left() > 0:
             while workers.idle and (entry := self._next_entry()):
                 self._start(workers, entry)
             if not self._running:
                 break
-            for outcome in workers.collect(min(self._left(), _TICK)):
+            for outcome in wait(self._left()):
                 self._receive(workers, outcome)
-            show(self)
         for key in self._running:
             workers.cancel(key)
         self._running.clear()
 
     def _left(self) -> float:
         """Seconds in which to search, less those that the closing steps will need."""
-        left = self.budget.left - self.standings.closing_seconds
-        if not (self._refits and self._timed):
-            return left
-        costs = [
-            self._refit_seconds(entry)
-            for entry, weight in self.standings.members()
-            if weight > 0.07
-        ]
-        return left - min(max([*costs, sum(costs) / self.budget.slots]), 0.45 * self.budget.seconds)
+        closing = self.standings.closing_seconds + self._refits.reserve(self.standings)
+        return self.budget.left - closing
 
     def _allowance(self, folds: int) -> float:
         """Seconds for each of this many more folds, behind the jobs that are under way."""
@@ -101,7 +94,7 @@ class Search:
         rounds = math.ceil((folds + len(self._running) / 2) / self.budget.slots - 0.25)
         share = _LARGEST_SHARE * self.budget.core_seconds / len(self.folds)
         seconds = min(share, 0.85 * self._left() / max(rounds, 1))
-        return seconds * (0.55 if self._refits else 1)
+        return seconds * (0.55 if self._refits.needed else 1)
 
     def _next_entry(self) -> Entry | None:
         waiting = [
@@ -209,30 +202,3 @@ class Search:
         for entry in unfinished:
             if entry.status == "running":
                 entry.status, entry.fits = "unfinished", {}
-
-    def _refit_seconds(self, entry: Entry) -> float:
-        rows = sum(len(train) for train, _ in self.problem.splits)
-        # A refit skips the rounds past the best stage, which the search had to run.
-        return 0.95 * entry.seconds * len(self.problem) / rows
-
-    def _refit(self, workers: Workers, show: Callable[["Search"], None]) -> None:
-        """Fit the members on all rows, the heaviest first, to the stages that validation chose."""
-        queue = [entry for entry, _ in self.standings.members()]
-        while (left := self.budget.left - self.standings.closing_seconds) > 0:
-            while workers.idle and queue:
-                entry = queue.pop(0)
-                if entry.scored and 0.7 * self._refit_seconds(entry) < left:
-                    job = (entry.scored.refit, ALL_ROWS, 0.92 * left, entry.scored.last_stage)
-                    workers.submit(entry.number, fit_fold, *job, time_limit=self._patience(left))
-            if workers.idle == workers.slots:
-                return
-            for outcome in workers.collect(min(left, _TICK)):
-                if not outcome.error:
-                    self._adopt(self.entries[outcome.key], outcome.value)
-            show(self)
-
-    def _adopt(self, entry: Entry, fit: FoldFit) -> None:
-        scored = entry.scored
-        if scored and fit.stages[-1].index >= 0.85 * scored.last_stage:
-            earlier = scored.bag.states if self._keep_fold_models else []
-            scored.bag.states = [*earlier, fit.state(0)]

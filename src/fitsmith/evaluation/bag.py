@@ -1,6 +1,6 @@
 """A candidate's fitted models, one for each fold, whose predictions are averaged."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ class Bag:
     n_classes: int
     scaling: Scaling | None
     states: list[State]
+    shares: list[float]
 
     @cached_property
     def predictors(self) -> list[Predictor]:
@@ -24,10 +25,18 @@ class Bag:
 
     def predict(self, x: Matrix) -> np.ndarray:
         total: Any = 0.0
-        for predictor, state in zip(self.predictors, self.states, strict=True):
+        for predictor, state, share in zip(self.predictors, self.states, self.shares, strict=True):
             own = predictor(x)
-            total += self.scaling.invert(own) if self.scaling else widen(own, state, self.n_classes)
-        return total / len(self.states)
+            own = self.scaling.invert(own) if self.scaling else widen(own, state, self.n_classes)
+            total += share * own
+        return total
+
+    def joined(self, state: State, share: float) -> "Bag":
+        """With one more model, which takes this share of the weight."""
+        if share == 1:
+            return replace(self, states=[state], shares=[share])
+        shares = [(1 - share) * each for each in self.shares]
+        return replace(self, states=[*self.states, state], shares=[*shares, share])
 
     def __getstate__(self) -> State:
         return {name: value for name, value in vars(self).items() if name != "predictors"}
@@ -38,12 +47,13 @@ class Bag:
             "n_classes": self.n_classes,
             "scaling": asdict(self.scaling) if self.scaling else None,
             "states": [LEARNERS[state["learner"]].stored(state) for state in self.states],
+            "shares": self.shares,
         }
 
     @classmethod
     def from_state(cls, state: State) -> "Bag":
         scaling = Scaling(**state["scaling"]) if state["scaling"] else None
-        return cls(state["recipe"], state["n_classes"], scaling, state["states"])
+        return cls(state["recipe"], state["n_classes"], scaling, state["states"], state["shares"])
 
 
 def widen(predictions: np.ndarray, state: State, n_classes: int) -> np.ndarray:

@@ -100,10 +100,11 @@ class Watch:
             self.stages.append(stage)
         elif loss < self._best:
             self.stages = [stage]
-        self._stale = 0 if loss < self._best * 0.9995 - self.negligible else self._stale + 1
+        self._stale = 0 if loss < self._best * 0.999 - self.negligible else self._stale + 1
         self._best = min(self._best, loss)
         # Few validation rows give a noisy curve, and the stage is then chosen across folds.
-        return self._stale < patience + 2 * self.keep_all and self.seconds_left > 0
+        slack = self.keep_all + (len(stage.predictions) < 500)
+        return self._stale < patience + slack and self.seconds_left > 0
 
 
 class Learner(ABC):

@@ -107,7 +107,7 @@ class _Referee:
             (history,) = info.metrics["validation"].values()
             if history[-1] < self._best * 0.9998 - self._watch.negligible:
                 self._best, self._best_round = history[-1], info.iteration
-            stretch = 1.5 if self._watch.keep_all else 1.15
+            stretch = 1.35 if self._watch.keep_all else 1.15
             if info.iteration > stretch * (self._best_round + 2 / rate):
                 return False
         return self._watch.seconds_left > 0

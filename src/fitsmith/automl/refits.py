@@ -1,0 +1,64 @@
+"""Fitting the blend's members once more, on all rows."""
+
+from collections.abc import Callable
+
+from fitsmith.automl.plan import Budget
+from fitsmith.automl.standings import Entry, Standings
+from fitsmith.evaluation.fitting import ALL_ROWS, FoldFit, fit_fold
+from fitsmith.evaluation.problem import Problem
+from fitsmith.workers import Outcome, Workers
+
+_UNSEEN_ABOVE = 0.08
+"""The share of rows that no fold trains on, from which a refit repays its time."""
+_PREDICTABLE_BELOW = 0.5
+"""Of the baseline's loss. On noisier tables, the folds' models do as well without a refit."""
+_SHARE = 0.6
+"""A refit's weight beside the folds' models."""
+_MINOR_WEIGHT = 0.07
+
+
+class Refits:
+    def __init__(self, problem: Problem, budget: Budget, own_splits: bool) -> None:
+        unseen = problem.unseen_share()
+        self.needed = unseen > _UNSEEN_ABOVE
+        self._problem, self._budget = problem, budget
+        self._may_help = unseen == 0
+        # Rows that the user's splits never train on are usually the latest, and the most telling.
+        self._share = 1.0 if self.needed and own_splits else _SHARE
+
+    def reserve(self, standings: Standings) -> float:
+        """Seconds to keep back from the search."""
+        costs = [self._cost(e) for e, weight in self._wanted(standings) if weight > _MINOR_WEIGHT]
+        return min(max([*costs, sum(costs) / self._budget.slots]), 0.45 * self._budget.seconds)
+
+    def run(
+        self, workers: Workers, standings: Standings, wait: Callable[[float], list[Outcome]]
+    ) -> None:
+        """Refit those that time allows, the heaviest first, to the stages that validation chose."""
+        queue = [entry for entry, _ in self._wanted(standings)]
+        members = {entry.number: entry for entry in queue}
+        while (left := self._budget.left - standings.closing_seconds) > 0:
+            while workers.idle and queue:
+                entry = queue.pop(0)
+                if entry.scored and 0.7 * self._cost(entry) < left:
+                    job = (entry.scored.refit, ALL_ROWS, 0.92 * left, entry.scored.last_stage)
+                    hung = 60 + 20 * self._cost(entry)
+                    workers.submit(entry.number, fit_fold, *job, time_limit=hung)
+            if workers.idle == workers.slots:
+                return
+            for outcome in wait(left):
+                if not outcome.error:
+                    self._adopt(members[outcome.key], outcome.value)
+
+    def _wanted(self, standings: Standings) -> list[tuple[Entry, float]]:
+        predictable = standings.losses[-1] < _PREDICTABLE_BELOW * standings.losses[0]
+        return standings.members() if self.needed or (self._may_help and predictable) else []
+
+    def _cost(self, entry: Entry) -> float:
+        rows = sum(len(train) for train, _ in self._problem.splits)
+        # A refit skips the rounds past the best stage, which the search had to run.
+        return 0.95 * entry.seconds * len(self._problem) / rows
+
+    def _adopt(self, entry: Entry, fit: FoldFit) -> None:
+        if entry.scored and fit.stages[-1].index >= 0.85 * entry.scored.last_stage:
+            entry.scored.bag = entry.scored.bag.joined(fit.state(0), self._share)
