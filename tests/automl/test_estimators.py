@@ -50,9 +50,7 @@ def test_one_seed_gives_one_result_on_any_number_of_cores(customers):
 
 def test_there_is_a_model_even_with_no_time(customers):
     X, y = customers()
-    model = fs.AutoRegressor(time_budget=1e-6, verbose=False).fit(X, y)
-    assert model.predict(X) == pytest.approx(y.mean(), abs=0.01)
-    assert "No learner finished" in model.notices_[0]
+    assert fs.AutoRegressor(time_budget=1e-6, verbose=False).fit(X, y).score(X, y) > -0.01
 
 
 def test_returns_early_when_nothing_is_left_to_gain():

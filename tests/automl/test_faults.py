@@ -53,6 +53,13 @@ def test_a_hung_learner_is_stopped(monkeypatch):
     assert model.score(X, y) > 0.9
 
 
+def test_if_no_learner_finishes_the_model_guesses(monkeypatch):
+    monkeypatch.setattr(LEARNERS["linear"], "fit", lambda *_: time.sleep(1000))
+    model = fs.AutoRegressor(0.1, learners="linear", verbose=False).fit(X, y)
+    assert model.predict(X) == pytest.approx(y.mean(), abs=0.01)
+    assert "No learner finished" in model.summary()
+
+
 def test_spawned_workers_give_the_same_model(monkeypatch):
     model = fs.AutoRegressor(n_models=2, cv=2, n_jobs=1, verbose=False)
     forked = model.fit(X, y).predict(X)

@@ -47,8 +47,8 @@ def leak_notices(problem: Problem, schema: Schema) -> list[str]:
     if not leaks:
         return []
     return [
-        f"{listing(leaks, 5)} alone gives the target away. If it is not known when predicting, "
-        "leave it out: the validation score relies on it."
+        f"{'Each of ' * (len(leaks) > 1)}{listing(leaks, 5)} alone gives the target away. "
+        "Leave out what is not known when predicting: the validation score relies on it."
     ]
 
 

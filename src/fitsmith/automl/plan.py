@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.evaluation.splits import Split, from_splitter, k_fold
+from fitsmith.evaluation.splits import Split, from_splitter, k_fold, telling_rows
 from fitsmith.tables import Table
 
+FEWEST_CANDIDATES = 8
 _TEXT_WIDTH = 22
 _MANY_ROWS = 4000
-# Loads, in cells for each core-second of the budget.
-_HURRIED_ABOVE = 30_000
-"""Most learners then run into their time limit."""
-_HOLDOUT_ABOVE = 80_000
-"""Five folds would then leave time for only two or three candidates."""
+# Loads, in cells for each core-second of the budget. As they rise, trying more candidates is worth
+# more than fitting each one more often.
+_FIVE_FOLDS_ABOVE = 3000
+_THREE_FOLDS_ABOVE = 8000
+_HOLDOUT_ABOVE = 30_000
+_NO_REFIT_ABOVE = 200_000
 _SAMPLE_ABOVE = 2_500_000
 _MAX_VALIDATION_ROWS = 40_000
 
@@ -57,7 +59,12 @@ def cells_per_row(table: Table, n_classes: int) -> float:
 
 def is_hurried(table: Table, n_classes: int, budget: Budget) -> bool:
     load = len(table) * cells_per_row(table, n_classes) / budget.core_seconds
-    return load > _HURRIED_ABOVE and len(table) > _MANY_ROWS
+    return load > _HOLDOUT_ABOVE and len(table) > 15_000
+
+
+def useful_candidates(rows: int) -> int:
+    """Choosing among more than this would only fit the validation rows' noise."""
+    return FEWEST_CANDIDATES + max(rows - 200, 0) // 5
 
 
 def affordable_rows(row_cells: float, budget: Budget) -> float:
@@ -82,10 +89,14 @@ def choose_splits(
         return from_splitter(cv, X, y, groups)
     rows = len(y)
     load = rows * row_cells / budget.core_seconds
-    if rows > 5 * _MAX_VALIDATION_ROWS or (load > _HOLDOUT_ABOVE and rows > _MANY_ROWS):
+    telling = telling_rows(y)
+    if rows > 5 * _MAX_VALIDATION_ROWS or (load > _HOLDOUT_ABOVE and telling > _MANY_ROWS):
         used = min(rows, affordable_rows(row_cells, budget))
         # A thirteenth is little enough to do without a refit, if it is still 3,000 rows.
-        shares = 6 if used < 39_000 else max(13, round(used / _MAX_VALIDATION_ROWS))
+        small = used > 5 * _MAX_VALIDATION_ROWS or (used > 39_000 and load > _NO_REFIT_ABOVE)
+        shares = max(13, round(used / _MAX_VALIDATION_ROWS)) if small else 5
         return k_fold(y, groups, shares, rng, first_only=True)
-    many = rows > 200 and load < (10_000 if rows < 1500 else 3000)
+    if rows > _MANY_ROWS and load > _THREE_FOLDS_ABOVE:
+        return k_fold(y, groups, 3, rng)
+    many = rows > 200 and load < (_THREE_FOLDS_ABOVE if rows < 1500 else _FIVE_FOLDS_ABOVE)
     return k_fold(y, groups, 8 if many else 5, rng)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from statistics import median
 
 from fitsmith.automl.checkpoint import Checkpoint
-from fitsmith.automl.plan import Budget
+from fitsmith.automl.plan import FEWEST_CANDIDATES, Budget, useful_candidates
 from fitsmith.automl.proposals import Proposer
 from fitsmith.automl.refits import Refits
 from fitsmith.automl.standings import Entry, Standings
@@ -16,11 +16,10 @@ from fitsmith.workers import Outcome, Workers, open_workers
 
 _LARGEST_SHARE = 0.25
 """Of all core-seconds, for one candidate."""
-_RACING_ROWS = 250
+_RACING_ROWS = 400
 """A first fold with fewer validation rows says too little to drop a candidate."""
-_ROWS_PER_CANDIDATE = 6
-"""Choosing among more candidates than this allows would fit the validation rows' noise."""
-_FEWEST_CANDIDATES = 8
+_GRACE = 0.3
+"""Seconds past the budget that are worth taking, while there is no model but a guess."""
 _TICK = 0.2
 
 
@@ -42,7 +41,7 @@ class Search:
         self._running: dict[tuple[int, int], Entry] = {}
         self._job_seconds: list[float] = []
         self._timed = budget.n_models is None
-        self._most = budget.n_models or max(_FEWEST_CANDIDATES, len(problem) // _ROWS_PER_CANDIDATE)
+        self._most = budget.n_models or useful_candidates(len(problem))
         self._racing = (
             self._timed and len(self.folds) > 2 and len(problem.splits[0][1]) >= _RACING_ROWS
         )
@@ -71,12 +70,12 @@ class Search:
             self._salvage()
 
     def _search(self, workers: Workers, wait: Callable[[float], list[Outcome]]) -> None:
-        while self._left() > 0:
+        while (left := self._left() + _GRACE * (len(self.standings.kept) == 1)) > 0:
             while workers.idle and (entry := self._next_entry()):
                 self._start(workers, entry)
             if not self._running:
                 break
-            for outcome in wait(self._left()):
+            for outcome in wait(left):
                 self._receive(workers, outcome)
         for key in self._running:
             workers.cancel(key)
@@ -107,7 +106,7 @@ class Search:
             return None
         # The count on a small table must not depend on timing, or one seed could give two models.
         if tried >= self._most or (
-            self._timed and tried > _FEWEST_CANDIDATES and self.standings.nothing_to_gain(tried)
+            self._timed and tried > FEWEST_CANDIDATES and self.standings.nothing_to_gain(tried)
         ):
             self.ending = "nothing was left to gain"
             return None
@@ -140,7 +139,7 @@ class Search:
     def _patience(self, seconds: float) -> float:
         """How long a job may run before it counts as hung."""
         if self._timed:
-            return 2 * seconds + 0.1 * self.budget.seconds
+            return 2 * max(seconds, 0) + 0.1 * self.budget.seconds + 0.5
         return max(600 + 0.05 * len(self.problem), 50 * max(self._job_seconds, default=0))
 
     def _receive(self, workers: Workers, outcome: Outcome) -> None:
@@ -173,7 +172,7 @@ class Search:
         sureness, loss = self.standings.judge(first.predictions)
         share = seconds * len(entry.waiting) / max(self._left() * self.budget.slots, 1e-9)
         too_slow = self._allowance(len(entry.waiting)) < 0.4 * seconds
-        if too_slow or sureness < 2 * min(share, 0.4) - 0.3:
+        if too_slow or sureness < 4 * min(share, 0.35) - 1:
             entry.loss = loss
             self._end(entry, "dropped")
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fitsmith.evaluation.calibration import best_rule, decide, favours_to_try, fit_power, sharpen
 from fitsmith.evaluation.problem import Problem
+from fitsmith.evaluation.splits import telling_rows
 
 _ROUNDS = 20
 _SMALLEST_WEIGHT = 0.025
@@ -62,10 +63,7 @@ class Ensembler:
         self._part = np.unique(problem.part[rows], return_inverse=True)[1] % _CROSS_FITS
         self._unit = problem.scaling.spread if problem.scaling else 1.0
         self._shares = (self.weight / self.weight.sum()).astype(np.float32)
-        # Rows of the commonest class add little to what the others tell.
-        self._evidence = (
-            3 * (len(rows) - np.bincount(self.y).max()) if problem.n_classes else len(rows)
-        )
+        self._evidence = telling_rows(self.y)
         self.by_metric = self.metric.custom and self.metric.takes != "labels"
         """Whether the metric itself picks the weights. Built-in ones do better on the loss."""
 

@@ -96,7 +96,15 @@ def assign_parts(
     parts = np.empty(len(y), dtype=np.intp)
     for fold, (_, valid) in enumerate(splits):
         parts[valid] = fold % MAX_PARTS
+    if len(splits) < 5 and len(y) > 1000:
+        # Or a training row's target means would come from only one or two other folds.
+        return 2 * parts + rng.integers(2, size=len(y))[slice(None) if groups is None else groups]
     return parts
+
+
+def telling_rows(y: np.ndarray) -> int:
+    """The rows' worth as evidence. Those of the commonest class add little to the others."""
+    return len(y) if y.dtype.kind == "f" else min(len(y), 3 * int(len(y) - np.bincount(y).max()))
 
 
 def group_codes(groups: Any, n_rows: int) -> np.ndarray | None:
