@@ -92,6 +92,20 @@ def test_searches_the_users_own_estimators(customers, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "text", ['{"SVR": {}, "Ridge": {}}', '{"m(choice)": {"SVR": {}, "Ridge": {}}}']
+)
+def test_a_space_of_estimators_comes_from_a_file(text, customers, tmp_path):
+    (tmp_path / "space.json").write_text(text)
+    model = fs.AutoRegressor(space=tmp_path / "space.json", verbose=False).fit(*customers(100))
+    assert {name.split("_")[0] for name in model.leaderboard().model} == {
+        "constant",
+        "SVR",
+        "Ridge",
+    }
+    assert "every candidate was tried" in model.summary()
+
+
+@pytest.mark.parametrize(
     ("X", "y"),
     [
         (np.arange(5.0)[:, None], [0, 0, 1, 1, 1]),

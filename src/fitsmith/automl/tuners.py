@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,6 +14,7 @@ from fitsmith.learners import SEARCHED
 from fitsmith.learners.scikit import estimator_class
 from fitsmith.optimizers import make_optimizer
 from fitsmith.space import Choice, Space
+from fitsmith.space.hdl import read_file
 
 _OPTIMIZER = "auto"
 
@@ -72,9 +74,11 @@ class EstimatorTuner:
 
 def estimator_space(spec: Any, classification: bool) -> Space:
     """A checked space: estimators' names, each with its parameters, bare or under one choice."""
+    if isinstance(spec, str | os.PathLike):
+        spec = read_file(Path(spec))
     if isinstance(spec, Mapping) and not any(str(key).endswith("(choice)") for key in spec):
         spec = {"estimator(choice)": spec}
-    space = Space(os.fspath(spec) if isinstance(spec, os.PathLike) else spec)
+    space = Space(spec)
     for config in space.sample(50, seed=0):
         name, settings = _chosen(config)
         allowed = estimator_class(name, classification)._get_param_names()

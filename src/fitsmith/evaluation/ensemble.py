@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitsmith.evaluation.calibration import best_rule, decide, favours_to_try, fit_power, sharpen
+from fitsmith.evaluation.losses import standard_errors
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import telling_rows
 
@@ -16,6 +17,7 @@ _CUSTOM_CANDIDATES = 5
 _CUSTOM_ROUNDS = 5
 _CROSS_FITS = 5
 _STEADY_FROM_ROWS = 1500
+_HEDGED_CANDIDATES = 10
 
 
 @dataclass
@@ -155,15 +157,22 @@ class Ensembler:
         return blend
 
     def _steady_weights(self, reduced: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """With few rows, average the selections from halves of the candidates, to overfit less."""
+        """With few rows greedy selection overfits, so hedge it in two ways."""
         weights = self.quick_weights(reduced, rows)
-        if self._evidence > _STEADY_FROM_ROWS or len(reduced) < 10:
+        if self._evidence > _STEADY_FROM_ROWS or len(reduced) < _HEDGED_CANDIDATES:
             return weights
-        # Alternate ranks give halves of equal strength; the best candidate is in both.
-        ranking = np.argsort(self.metric.loss.penalty(reduced[:, rows]) @ self._shares[rows])
+        losses = self.metric.loss.penalty(reduced[:, rows]) * self._shares[rows]
+        ranking = np.argsort(losses.sum(axis=1))
+        # Select again from each half. Alternate ranks make them equal; the best is in both.
         for half in ranking[::2], np.append(ranking[0], ranking[1::2]):
             weights[half] += self.quick_weights(reduced[half], rows)
-        return weights / 3
+        # Spread a share evenly over the leaders that the rows cannot tell from the best.
+        leaders = ranking[:_HEDGED_CANDIDATES]
+        tied = [each for each in leaders if standard_errors(losses[each] - losses[ranking[0]]) < 2]
+        even = min(0.45, 250 / max(self._evidence, 1))
+        weights *= (1 - even) / 3
+        weights[tied] += even / len(tied)
+        return weights
 
     def _metric_weights(
         self, predictions: list[np.ndarray], by_loss: np.ndarray, rows: np.ndarray

@@ -66,13 +66,9 @@ class NeuralNet(Learner):
                 started = time.monotonic()
             elif step == 16 and watch.last_stage is None:
                 # A schedule that ends in time beats a longer one that is cut off.
-                affordable = int(
-                    0.85 * 12 * watch.seconds_left / (time.monotonic() - started + 1e-9)
-                    if math.isfinite(watch.deadline)
-                    else steps
-                )
-                if affordable < steps:
-                    steps = max(affordable, 4 * _STAGES)
+                step_seconds = (time.monotonic() - started + 1e-9) / 12
+                if (affordable := 0.85 * watch.seconds_left / step_seconds) < steps:
+                    steps = max(int(affordable), 4 * _STAGES)
                     params["epochs"] = steps / per_epoch
             if step * _STAGES >= stage * steps or (step > 16 and watch.seconds_left < 0):
                 state = network.state()
