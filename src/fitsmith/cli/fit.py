@@ -130,7 +130,7 @@ def _choose_task(task: Task | None, metric: str | None, y: Any) -> tuple[str, st
     if task:
         return task.value, "as asked"
     for implied, n_classes in (Task.regression, 0), (Task.classification, 2):
-        if metric in built_in_metrics(n_classes):
+        if str(metric).partition(":")[0] in built_in_metrics(n_classes):
             return implied.value, f"the metric is {metric}"
     return infer_task(y)
 
