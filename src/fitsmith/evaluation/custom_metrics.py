@@ -56,7 +56,7 @@ def _positive_class(metric: Any, classes: np.ndarray | None, y: np.ndarray) -> t
         return metric, labels.index(label)
     truths = [BOOLEANS.get(fold(label)) for label in labels]
     if None not in truths:
-        return metric, int(np.argmax(truths))
+        return metric, int(bool(truths[1]))
     are_words = all(isinstance(label, str) for label in classes.tolist())
     return metric, 0 if are_words and np.mean(y == 0) < 0.4 else 1
 
