@@ -60,6 +60,21 @@ def test_if_no_learner_finishes_the_model_guesses(monkeypatch):
     assert "No learner finished" in model.summary()
 
 
+def test_the_order_in_which_folds_finish_changes_nothing(monkeypatch):
+    model = fs.AutoRegressor(n_models=1, learners="lightgbm", cv=4, n_jobs=1, verbose=False)
+    in_order = model.fit(X[:200], y[:200]).predict(X)
+    fit = LEARNERS["lightgbm"].fit
+    for sign in 1, -1:
+
+        def delayed(fold, *others, sign=sign):
+            time.sleep(0.15 + 0.14 * np.tanh(sign * 20 * fold.x_valid[:, 2].mean()))
+            return fit(fold, *others)
+
+        monkeypatch.setattr(LEARNERS["lightgbm"], "fit", delayed)
+        delayed_model = model.set_params(n_jobs=4).fit(X[:200], y[:200])
+        np.testing.assert_array_equal(delayed_model.predict(X), in_order)
+
+
 def test_spawned_workers_give_the_same_model(monkeypatch):
     model = fs.AutoRegressor(n_models=2, cv=2, n_jobs=1, verbose=False)
     forked = model.fit(X, y).predict(X)

@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 
 import fitsmith as fs
 from fitsmith.cli import main
+from fitsmith.learners import LEARNERS
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
 QUICK = ["--models", "1", "--learner", "linear", "--jobs", "1"]
@@ -169,7 +171,6 @@ def test_ctrl_c_while_saving_does_not_lose_the_model(run, monkeypatch, ctrl_c):
         ("fit data.csv -t species -o link.csv", "also an input"),
         ("fit data.csv -t species -o model.csv", "would replace a table"),
         ("fit model.csv -t species", "model.fitsmith already exists"),
-        ("fit data.csv -t species -o model.fitsmith --time 1e-6", "No learner finished"),
         ("predict model.fitsmith data.csv -o ./data.csv", "also an input"),
         ("predict model.fitsmith data.csv -o model.fitsmith", "also an input"),
         ("predict model.fitsmith data.csv -o out.pdf", ".xlsx"),
@@ -189,6 +190,15 @@ def test_a_mistake_is_one_line_and_changes_no_file(run, model, command, message)
     assert (out, err.count("\n")) == ("", 1)
     assert message in err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the workers must inherit the patch")
+def test_a_guess_never_replaces_a_model(run, model, monkeypatch):
+    monkeypatch.setattr(LEARNERS["linear"], "fit", lambda *_: time.sleep(1000))
+    Path("old").write_bytes(model.read_bytes())
+    options = ["-t", "species", "--learner", "linear", "--time", 0.1, "-o", "old"]
+    assert "No learner finished, so old" in run("fit", PENGUINS, *options, fails=True)[1]
+    assert Path("old").read_bytes() == model.read_bytes()
 
 
 def test_help_imports_nothing_heavy():
