@@ -19,7 +19,7 @@ def test_noise_scores_as_noise():
         model.fit(X, rng.integers(2, size=240))
         scores.append(model.validation_score_)
         assert "no better than guessing" in model.summary()
-    assert np.mean(scores) < 0.53
+    assert np.mean(scores) < 0.515
 
 
 def test_target_means_do_not_leak():

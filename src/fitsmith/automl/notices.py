@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from fitsmith.automl.search import Search
-from fitsmith.evaluation.losses import standard_errors
+from fitsmith.evaluation.ensemble import SURE
 from fitsmith.evaluation.problem import Problem
 from fitsmith.tables import Schema
 from fitsmith.tables.words import counted, listing
@@ -57,12 +57,9 @@ def search_notices(search: Search, held_out: np.ndarray, baseline: np.ndarray) -
     if failed := [entry for entry in search.entries if entry.error]:
         first = f"{failed[0].candidate.learner}: {failed[0].error}"
         notices.append(f"{counted(len(failed), 'candidate')} failed (first {first}).")
-    judge = search.standings.ensembler
-    penalty = judge.metric.loss.penalty
-    gains = judge.weight * (penalty(judge.reduce(baseline)) - penalty(judge.reduce(held_out)))
     if len(search.standings.kept) == 1:
         notices.append("No learner finished, so the model only guesses. Give it more time.")
-    elif standard_errors(gains) <= 2:
+    elif search.standings.ensembler.sureness(held_out, baseline) < SURE:
         notices.append("The model is no better than guessing: it found nothing in the columns.")
     elif search.standings.losses[-1] < search.standings.losses[0] * (
         _ALMOST_PERFECT if search.problem.n_classes else _ALMOST_PERFECT**2

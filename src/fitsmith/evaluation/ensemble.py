@@ -11,6 +11,8 @@ from fitsmith.evaluation.losses import standard_errors
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import telling_rows
 
+SURE = 2
+"""Standard errors from which a gain counts as real."""
 _ROUNDS = 20
 _SMALLEST_WEIGHT = 0.025
 _CUSTOM_CANDIDATES = 5
@@ -105,7 +107,7 @@ class Ensembler:
         return each * (1 + _CROSS_FITS * (len(rules) - 1))
 
     def finish(self, predictions: list[np.ndarray]) -> tuple[Blend, np.ndarray, float]:
-        """The blend, its out-of-fold predictions and its score.
+        """The blend, its out-of-fold predictions and its score. The baseline comes first.
 
         Weights, temperature and threshold are fitted once without each part, and scored on that
         part. The final blend averages those fits, which also steadies the greedy choice.
@@ -128,7 +130,26 @@ class Ensembler:
             final.power = fit_power(self.y, mix(final.weights, predictions), self.weight)
             final.favour = np.median([b.favour for b in blends if b.favour is not None], axis=0)
         shown = labels if self.metric.takes == "labels" else held_out
-        return final, held_out, self._final_score(shown)
+        return final, held_out, self._discounted(self._final_score(shown), held_out, predictions[0])
+
+    def sureness(self, predictions: np.ndarray, baseline: np.ndarray) -> float:
+        """By how many standard errors the predictions beat the baseline's."""
+        penalty = self.metric.loss.penalty
+        gains = penalty(self.reduce(baseline)) - penalty(self.reduce(predictions))
+        return standard_errors(self.weight * gains)
+
+    def _discounted(self, score: float, held_out: np.ndarray, baseline: np.ndarray) -> float:
+        """Claim a lead over guessing only as far as it is sure.
+
+        A chance pattern in the whole table is in every fold, so no cross-fitting removes it.
+        """
+        credit = np.clip(self.sureness(held_out, baseline) - SURE + 1, 0, 1)
+        by_labels = self.metric.takes == "labels"
+        if credit == 1 or (by_labels and not self.metric.name.endswith("accuracy")):
+            return score  # with a tuned threshold, guessing has no one score to fall back to
+        guess = self._final_score(baseline.argmax(axis=1) if by_labels else baseline)
+        leads = score > guess if self.metric.greater_is_better else score < guess
+        return float(guess + credit * (score - guess)) if leads else score
 
     def _final_score(self, shown: np.ndarray) -> float:
         if self.metric.name == "roc_auc":
@@ -168,7 +189,9 @@ class Ensembler:
             weights[half] += self.quick_weights(reduced[half], rows)
         # Spread a share evenly over the leaders that the rows cannot tell from the best.
         leaders = ranking[:_HEDGED_CANDIDATES]
-        tied = [each for each in leaders if standard_errors(losses[each] - losses[ranking[0]]) < 2]
+        tied = [
+            each for each in leaders if standard_errors(losses[each] - losses[ranking[0]]) < SURE
+        ]
         even = min(0.45, 250 / max(self._evidence, 1))
         weights *= (1 - even) / 3
         weights[tied] += even / len(tied)
