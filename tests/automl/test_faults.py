@@ -67,7 +67,7 @@ def test_the_order_in_which_folds_finish_changes_nothing(monkeypatch):
     for sign in 1, -1:
 
         def delayed(fold, *others, sign=sign):
-            time.sleep(0.15 + 0.14 * np.tanh(sign * fold.x_valid[:, 2].sum()))
+            time.sleep(0.15 + 0.14 * np.tanh(sign * float(fold.x_valid[:, 2].sum())))
             return fit(fold, *others)
 
         monkeypatch.setattr(LEARNERS["lightgbm"], "fit", delayed)
