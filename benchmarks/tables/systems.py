@@ -75,7 +75,52 @@ class AutoGluon(Fitsmith):
         return self.model.predict_proba(X)
 
 
-SYSTEMS = {"fitsmith": Fitsmith, "flaml": Flaml, "autogluon": AutoGluon}
+class Tpot(Fitsmith):
+    """TPOT takes only numbers, so it is given filled gaps and one-hot categories."""
+
+    imports = ("tpot",)
+    metrics: ClassVar = {
+        "binary": "roc_auc",
+        "multiclass": "neg_log_loss",
+        "regression": "neg_root_mean_squared_error",
+    }
+    validation_error = None
+
+    def fit(self, X: pd.DataFrame, y: pd.Series, job: dict[str, Any]) -> None:
+        import tpot
+        from sklearn.compose import make_column_transformer
+        from sklearn.impute import SimpleImputer
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+        numbers = list(X.select_dtypes(["number", "bool", "datetime", "datetimetz"]))
+        as_numbers = FunctionTransformer(lambda frame: frame.apply(pd.to_numeric).astype(float))
+        one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=30, sparse_output=False)
+        encoder = make_column_transformer(
+            (make_pipeline(as_numbers, SimpleImputer(strategy="median")), numbers),
+            remainder=one_hot,
+        )
+        estimator = tpot.TPOTRegressor if job["task"] == "regression" else tpot.TPOTClassifier
+        settings = {
+            "scorers": [self.metrics[job["task"]]],
+            "max_time_mins": job["budget"] / 60,
+            # Its defaults, 10 folds and 10 minutes a candidate, are meant for runs of an hour.
+            "cv": 5,
+            "max_eval_time_mins": job["budget"] / 240,
+            "n_jobs": job["cores"],
+            "random_state": 0,
+            "verbose": 0,
+        }
+        if job["task"] != "regression":
+            self.classes, y = np.unique(y, return_inverse=True)
+        search = estimator(**settings | job["params"]).fit(encoder.fit_transform(X), np.asarray(y))
+        self.model = make_pipeline(encoder, search.fitted_pipeline_)
+
+    def probabilities(self, X: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(self.model.predict_proba(X), columns=self.classes)
+
+
+SYSTEMS = {"fitsmith": Fitsmith, "flaml": Flaml, "autogluon": AutoGluon, "tpot": Tpot}
 
 
 def error_of(task: str, truth: np.ndarray, predicted: Any) -> float:

@@ -8,7 +8,10 @@ __version__ = "0.1.0"
 __all__, __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "automl.estimators": ["AutoClassifier", "AutoRegressor", "load"],
+        "automl.estimators": ["AutoClassifier", "AutoRegressor"],
+        "pipelines.estimators": ["PipelineClassifier", "PipelineRegressor"],
+        "vision.estimator": ["ImageClassifier"],
+        "loading": ["load"],
         "automl.search_cv": ["SearchCV"],
         "tables.files": ["read_table"],
         "study": [

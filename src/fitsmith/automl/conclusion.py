@@ -6,10 +6,9 @@ from fitsmith.automl.model import TableModel
 from fitsmith.automl.notices import search_notices
 from fitsmith.automl.search import Search
 from fitsmith.automl.standings import Entry
+from fitsmith.estimators.model import search_record, validation_sample
 from fitsmith.tables import Schema, Target
 from fitsmith.tables.words import counted
-
-_STORED_CELLS = 20_000
 
 
 def conclude(
@@ -25,23 +24,28 @@ def conclude(
     weights = dict(zip(kept, blend.weights.tolist(), strict=True))
     bags = [scored.bag for entry, scored in kept.items() if weights[entry]]
     blend.weights = blend.weights[blend.weights > 0]
-    judge = standings.ensembler
-    some = slice(None, None, 1 + held_out.size // _STORED_CELLS)
-    record = {
-        "metric": problem.metric.name,
-        "positive": problem.metric.positive,
-        "greater_is_better": problem.metric.greater_is_better,
-        "score": score,
-        "baseline": search.entries[0].score,
-        "validation": _describe_validation(search),
-        "ending": search.ending,
-        "leaderboard": [_row(entry, weights.get(entry, 0.0)) for entry in search.entries],
-        "notices": notices + search_notices(search, held_out, predictions[0]),
-    }
     features = problem.features.export(bag.recipe for bag in bags)
-    record["seconds"] = search.budget.elapsed
-    validation = {"y": judge.y[some], "predictions": held_out[some], "weight": judge.weight[some]}
-    return TableModel(schema, target, features, bags, blend, settings, record, validation)
+    record = search_record(
+        problem.metric,
+        score=score,
+        baseline=search.entries[0].score,
+        validation=_describe_validation(search),
+        ending=search.ending,
+        leaderboard=[_row(entry, weights.get(entry, 0.0)) for entry in search.entries],
+        notices=notices + search_notices(search, held_out, predictions[0]),
+        seconds=search.budget.elapsed,
+    )
+    validation = validation_sample(standings.ensembler.y, held_out, standings.ensembler.weight)
+    return TableModel(
+        schema,
+        features,
+        bags,
+        blend,
+        target=target,
+        settings=settings,
+        record=record,
+        validation=validation,
+    )
 
 
 def _describe_validation(search: Search) -> str:

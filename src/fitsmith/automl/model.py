@@ -1,38 +1,35 @@
-"""The finished model: all that prediction needs, and its file."""
+"""The finished ensemble: all that prediction needs."""
 
-import os
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fitsmith.archive import read_archive, write_archive
+from fitsmith.estimators.model import Model
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.ensemble import Blend
-from fitsmith.tables import Schema, Table, Target
+from fitsmith.tables import Schema, Table
 from fitsmith.tables.features import Features, State
 from fitsmith.threads import one_thread
 from fitsmith.workers import count_slots
 
-KIND, VERSION = "model", 1
 _CHUNK_ROWS = 8192
 _THREADS_FROM_ROWS = 200
 
 
 @dataclass
-class TableModel:
+class TableModel(Model):
+    family = "table"
     schema: Schema
-    target: Target
     features: State
     bags: list[Bag]
     blend: Blend
-    settings: dict[str, Any]
-    """The estimator's parameters, those that are plain data."""
-    record: dict[str, Any]
-    """How the search went: scores, the leaderboard and notices."""
-    validation: dict[str, np.ndarray]
-    """A sample of the truth and of predictions for unseen rows."""
+
+    @property
+    def favour(self) -> np.ndarray:
+        return np.asarray(self.blend.favour)
 
     def predict(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """Calibrated chances, or values."""
@@ -49,25 +46,27 @@ class TableModel:
             list(each(lambda bag: bag.predict(matrices[bag.recipe]), self.bags))
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        content = vars(self) | {
+    def describe_inputs(self) -> list[tuple[str, str, str]]:
+        return self.schema.describe()
+
+    def describe_winner(self) -> tuple[str, str]:
+        by_learner: Counter[str] = Counter()
+        for row in self.record["leaderboard"]:
+            by_learner[row["params"].get("estimator", row["learner"])] += row["weight"]
+        shares = (f"{name} {share:.0%}" for name, share in by_learner.most_common() if share)
+        return "Ensemble", ", ".join(shares)
+
+    def _parts_to_store(self) -> dict[str, Any]:
+        return {
             "schema": self.schema.to_json(),
-            "target": self.target.to_json(),
             "bags": [bag.to_state() for bag in self.bags],
             "blend": vars(self.blend),
         }
-        write_archive(path, KIND, VERSION, {"table": content})
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "TableModel":
-        return read_archive(path, KIND, VERSION, lambda content: cls._restore(content["table"]))
-
-    @classmethod
-    def _restore(cls, content: dict[str, Any]) -> "TableModel":
-        parts: dict[str, Any] = {
+    def _restored_parts(cls, content: dict[str, Any]) -> dict[str, Any]:
+        return {
             "schema": Schema.from_json(content["schema"]),
-            "target": Target.from_json(content["target"]),
             "bags": [Bag.from_state(state) for state in content["bags"]],
             "blend": Blend(**content["blend"]),
         }
-        return cls(**content | parts)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.automl.plan import Budget, is_hurried
 from fitsmith.automl.standings import Standings
 from fitsmith.automl.tuners import EstimatorTuner, LearnerTuner, Tuner, estimator_space
+from fitsmith.estimators.budget import Budget
+from fitsmith.estimators.plan import is_hurried
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import SEARCHED

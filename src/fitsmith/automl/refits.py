@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from fitsmith.automl.plan import Budget
 from fitsmith.automl.standings import Entry, Standings
+from fitsmith.estimators.budget import Budget
 from fitsmith.evaluation.fitting import ALL_ROWS, FoldFit, fit_fold
 from fitsmith.evaluation.problem import Problem
 from fitsmith.workers import Outcome, Workers

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from statistics import median
 
 from fitsmith.automl.checkpoint import Checkpoint
-from fitsmith.automl.plan import FEWEST_CANDIDATES, Budget, useful_candidates
 from fitsmith.automl.proposals import Proposer
 from fitsmith.automl.refits import Refits
 from fitsmith.automl.standings import Entry, Standings
+from fitsmith.estimators.budget import Budget
+from fitsmith.estimators.plan import FEWEST_CANDIDATES, useful_candidates
 from fitsmith.evaluation.fitting import Candidate, fit_fold
 from fitsmith.evaluation.out_of_fold import Scored, assemble
 from fitsmith.evaluation.problem import Problem
-from fitsmith.workers import Outcome, Workers, open_workers
+from fitsmith.workers import Outcome, Workers
 
 _LARGEST_SHARE = 0.25
 """Of all core-seconds, for one candidate."""
@@ -48,7 +49,7 @@ class Search:
         self._refits = Refits(problem, budget, own_splits)
         self._exhausted = False
 
-    def run(self, show: Callable[["Search"], None]) -> None:
+    def run(self, show: Callable[[int, str], None]) -> None:
         """Search until the budget ends. Ctrl-C ends it too, and keeps what has finished."""
         baseline = Candidate("constant", origin="baseline")
         fits = {fold: fit_fold(self.problem, baseline, fold) for fold in self.folds}
@@ -56,10 +57,10 @@ class Search:
         try:
             for scored in self._checkpoint.load() if self._checkpoint else ():
                 self._finish(self._enter(scored.candidate), scored)
-            with open_workers(self.budget.slots, self.problem) as workers:
+            with self.budget.workers(self.problem) as workers:
 
                 def wait(seconds: float) -> list[Outcome]:
-                    show(self)
+                    show(*self._news())
                     return workers.collect(min(seconds, _TICK))
 
                 self._search(workers, wait)
@@ -68,6 +69,11 @@ class Search:
         except KeyboardInterrupt:
             self.ending = "it was interrupted"
             self._salvage()
+
+    def _news(self) -> tuple[int, str]:
+        best = min(self.standings.kept, key=lambda entry: entry.loss)
+        done = sum(entry.status != "running" for entry in self.entries) - 1
+        return done, f"best {best.candidate.learner}: {self.problem.metric.name} {best.score:.5g}"
 
     def _search(self, workers: Workers, wait: Callable[[float], list[Outcome]]) -> None:
         while (left := self._left() + _GRACE * (len(self.standings.kept) == 1)) > 0:

@@ -48,10 +48,10 @@ def tune(
 
     For example: fitsmith tune space.json --trials 50 -- python train.py --lr {lr}
     """
+    from fitsmith.printing import printable
     from fitsmith.space import Space
     from fitsmith.study import Study, TrialsFailed
     from fitsmith.study.command import Command
-    from fitsmith.study.views import printable
 
     parsed = Space(space)
     schedule = _read_fidelity(fidelity) if fidelity else None

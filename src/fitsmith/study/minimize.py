@@ -28,6 +28,7 @@ def fmin(
     optimizer_options: Mapping[str, Any] | None = None,
     trial_timeout: float | None = None,
     isolate: bool = False,
+    scheduler: Any = None,
     callbacks: Callback | Iterable[Callback] | None = None,
     max_initial_failures: int | None = 10,
 ) -> Study:
@@ -55,6 +56,7 @@ def fmin(
         verbose,
         trial_timeout=trial_timeout,
         isolate=isolate,
+        scheduler=scheduler,
         callbacks=callbacks,
         max_initial_failures=max_initial_failures,
     )

@@ -14,6 +14,7 @@ from fitsmith.space import Space, SpaceSpec
 from fitsmith.study import views
 from fitsmith.study.codec import Codec
 from fitsmith.study.fidelity import Fidelity
+from fitsmith.study.figures import Figures
 from fitsmith.study.ledger import Ledger
 from fitsmith.study.loop import Loop, Objective, TrialsFailed
 from fitsmith.study.progress import Progress
@@ -31,7 +32,7 @@ Callback: TypeAlias = Callable[["Study", Trial], object]
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
-class Study:
+class Study(Figures):
     """A search of `space`: drive it with `ask` and `tell`, or hand `run` the objective.
 
     Args:
@@ -131,6 +132,7 @@ class Study:
         *,
         trial_timeout: float | None = None,
         isolate: bool = False,
+        scheduler: Any = None,
         callbacks: Callback | Iterable[Callback] | None = None,
         max_initial_failures: int | None = 10,
     ) -> Self:
@@ -141,6 +143,7 @@ class Study:
             timeout: Seconds for this call.
             trial_timeout: Seconds after which a trial is killed and counts as failed.
             isolate: Use a worker process even for one job, so that a crash costs one trial.
+            scheduler: A Dask client or a scheduler's address, whose workers replace `n_jobs`.
             callbacks: Each is called as `callback(study, trial)` after a trial, and may `stop`.
             max_initial_failures: Raise `TrialsFailed` if this many fail before any has worked.
         """
@@ -155,7 +158,7 @@ class Study:
         loop = Loop(self._ledger, n_trials, timeout, trial_timeout, max_initial_failures)
         inline = trial_timeout is None and not isolate
         shared = Objective(objective, self.space)
-        workers = open_workers(n_jobs, shared, inline=inline, users_code=True)
+        workers = open_workers(n_jobs, shared, inline=inline, users_code=True, scheduler=scheduler)
         self._loop, self.stop_reason = loop, None
         try:
             progress = Progress(self._ledger, loop.max_configs, loop.timeout, verbose)

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+from fitsmith.printing import printable
 from fitsmith.space import Choice, Space
 from fitsmith.study.trial import Trial
 
@@ -73,8 +74,3 @@ def summary(
             lines.append(f"  {name:{width}}  {' '.join(text.split())}")
     lines += [f"{count} failed with: {error}" for error, count in errors.most_common(3)]
     return printable("\n".join(lines))
-
-
-def printable(text: str) -> str:
-    """Names and errors are the user's text, and must not steer a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -1,5 +1,6 @@
 """Run a job with a deadline, behind one small interface."""
 
+import math
 import operator
 import os
 import sys
@@ -25,7 +26,7 @@ _FORK_SAFE = {
 }
 
 
-def count_slots(n_jobs: int | None) -> int:
+def count_slots(n_jobs: int | None, scheduler: Any = None) -> int:
     """`n_jobs` as scikit-learn reads it: None is 1, -1 every usable core, -2 all but one."""
     if n_jobs is None:
         return 1
@@ -39,14 +40,21 @@ def count_slots(n_jobs: int | None) -> int:
 
 
 def open_workers(
-    n_jobs: int | None, shared: Any, *, inline: bool = False, users_code: bool = False
+    n_jobs: int | None,
+    shared: Any,
+    *,
+    inline: bool = False,
+    users_code: bool = False,
+    scheduler: Any = None,
+    memory: float = math.inf,
 ) -> Workers:
     """Workers that call `function(shared, *args)`, each with its own copy of `shared`.
 
     On Linux they are forked and held to one BLAS or OpenMP thread. With `users_code` they divide
     the cores between them, and are fresh interpreters unless `shared` holds only code known to be
     safe in a fork: the thread pools of PyTorch, polars and the like do not survive one. `inline`
-    lets a single slot run in this process, where a job cannot be stopped.
+    lets a single slot run in this process, where a job cannot be stopped. When this process and
+    its workers hold more than `memory` bytes, the job of the largest worker fails.
     """
     slots = count_slots(n_jobs)
     if inline and slots == 1:
@@ -58,7 +66,7 @@ def open_workers(
         safe = not users_code or (threads == "1" and uses_only(_FORK_SAFE, shared))
         method = "fork" if safe and sys.platform == "linux" else "spawn"
     if method == "fork":
-        return ProcessWorkers(slots, Forker(shared))
+        return ProcessWorkers(slots, Forker(shared), memory)
     if method == "spawn":
-        return ProcessWorkers(slots, Spawner(shared, threads))
+        return ProcessWorkers(slots, Spawner(shared, threads), memory)
     raise ValueError(f"FITSMITH_START_METHOD must be 'fork' or 'spawn'; got {method!r}")

@@ -12,9 +12,11 @@ from typing import Any
 from fitsmith.workers.child import kill_group
 from fitsmith.workers.interface import Outcome, Workers, attempt, describe_exit
 from fitsmith.workers.launch import Child
+from fitsmith.workers.memory import OUT_OF_MEMORY, greediest
 from fitsmith.workers.pickling import dumps
 
 _LONGEST_WAIT = 3600.0  # the system call takes no infinity
+_MEMORY_TICK = 0.05
 
 
 @dataclass
@@ -32,9 +34,9 @@ class _Job:
 class ProcessWorkers(Workers):
     """A slot's process starts with its first job."""
 
-    def __init__(self, slots: int, launch: Callable[[], Child]) -> None:
-        self.slots = slots
-        self._launch = launch
+    def __init__(self, slots: int, launch: Callable[[], Child], memory: float = math.inf) -> None:
+        self.slots, self._memory = slots, memory
+        self._launch, self._weighed = launch, 0.0
         self._children: dict[int, Child] = {}
         self._jobs: dict[int, _Job] = {}
 
@@ -69,15 +71,17 @@ class ProcessWorkers(Workers):
         while self._jobs:
             wake = min(give_up, *(job.deadline for job in self._jobs.values()))
             pipes = [self._children[slot].jobs for slot in self._jobs]
-            readable = wait(pipes, min(max(0.0, wake - time.monotonic()), _LONGEST_WAIT))
-            now = time.monotonic()
+            longest = _LONGEST_WAIT if math.isinf(self._memory) else _MEMORY_TICK
+            readable = wait(pipes, min(max(0.0, wake - time.monotonic()), longest))
+            greedy, now = self._over_memory(), time.monotonic()
             for slot, job in list(self._jobs.items()):
                 outcome = None
                 if self._children[slot].jobs in readable:
                     outcome = self._receive(slot, job)
-                elif now >= job.deadline:
+                elif now >= job.deadline or slot == greedy:
                     self._retire(slot)
-                    outcome = Outcome(error="timed out", seconds=now - job.started)
+                    error = OUT_OF_MEMORY if slot == greedy else "timed out"
+                    outcome = Outcome(error=error, seconds=now - job.started)
                 if outcome:
                     outcome.key, outcome.worker = job.key, slot
                     outcomes.append(outcome)
@@ -95,6 +99,17 @@ class ProcessWorkers(Workers):
     def close(self) -> None:
         self._jobs.clear()
         self._retire(*self._children)
+
+    def _over_memory(self) -> int | None:
+        """The busy slot that must go for the rest to fit. An idle one just goes."""
+        if math.isinf(self._memory) or time.monotonic() < self._weighed + _MEMORY_TICK:
+            return None
+        slots = {child.pid: slot for slot, child in self._children.items()}
+        slot = slots.get(greediest(list(slots), self._memory) or 0)
+        self._weighed = time.monotonic()
+        if slot is not None and slot not in self._jobs:
+            self._retire(slot)
+        return slot
 
     def _send(self, slot: int, job: _Job) -> None:
         with suppress(OSError):  # a dead worker shows when its answer is read

@@ -1,16 +1,15 @@
 """The live progress line, and the summary of a finished model."""
 
-from collections import Counter
 from typing import Self
 
 import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from fitsmith.automl.model import TableModel
-from fitsmith.automl.search import Search
+from fitsmith.estimators.budget import Budget
+from fitsmith.estimators.model import Model
 from fitsmith.evaluation.metrics import ONE_SIDED
-from fitsmith.study.views import printable
+from fitsmith.printing import printable
 from fitsmith.tables.words import counted, listing
 
 _LISTED_COLUMNS = 30
@@ -20,7 +19,8 @@ _REDRAW_SECONDS = 0.15
 class LiveProgress:
     """Redrawn by the search itself: a drawing thread could hold a lock across a fork."""
 
-    def __init__(self, verbose: bool) -> None:
+    def __init__(self, verbose: bool, budget: Budget) -> None:
+        self._budget = budget
         console = Console(stderr=True)
         self._progress = Progress(
             BarColumn(bar_width=24),
@@ -32,7 +32,7 @@ class LiveProgress:
             redirect_stderr=False,
             disable=not (verbose and (console.is_terminal or console.is_jupyter)),
         )
-        self._task = self._progress.add_task("reading the table", total=1.0)
+        self._task = self._progress.add_task("reading the data", total=1.0)
         self._drawn = 0.0
 
     def __enter__(self) -> Self:
@@ -44,40 +44,32 @@ class LiveProgress:
         if not self._progress.disable:
             self._progress.stop()
 
-    def show(self, search: Search) -> None:
-        budget, metric = search.budget, search.problem.metric
-        if self._progress.disable or budget.elapsed - self._drawn < _REDRAW_SECONDS:
+    def show(self, n_tried: int, news: str) -> None:
+        """`news` is a few words, such as the best score so far."""
+        elapsed = self._budget.elapsed
+        if self._progress.disable or elapsed - self._drawn < _REDRAW_SECONDS:
             return
-        self._drawn = budget.elapsed
-        done = sum(entry.status != "running" for entry in search.entries) - 1
-        best = min(search.standings.kept, key=lambda entry: entry.loss)
+        self._drawn = elapsed
         self._progress.update(
             self._task,
-            completed=done / budget.n_models
-            if budget.n_models
-            else budget.elapsed / budget.seconds,
-            description=f"{budget.elapsed:.0f} s, {counted(done, 'model')}, "
-            f"best {best.candidate.learner}: {metric.name} {best.score:.5g}",
+            completed=self._budget.share_spent(n_tried),
+            description=printable(f"{elapsed:.0f} s, {counted(n_tried, 'model')}, {news}"),
             refresh=True,
         )
 
 
-def summarise(model: TableModel) -> str:
-    record = model.record
-    by_learner: Counter[str] = Counter()
-    for row in record["leaderboard"]:
-        by_learner[row["params"].get("estimator", row["learner"])] += row["weight"]
-    blend = ", ".join(f"{name} {share:.0%}" for name, share in by_learner.most_common() if share)
-    tried = counted(len(record["leaderboard"]) - 1, "model")
+def summarise(model: Model) -> str:
+    record, (heading, winner) = model.record, model.describe_winner()
+    tried = counted(sum(row["origin"] != "baseline" for row in record["leaderboard"]), "model")
     direction = "higher" if record["greater_is_better"] else "lower"
     metric = record["metric"]
     if metric in ONE_SIDED and record["positive"] is not None:
         metric += f" of {listing(model.target.decode(np.array([record['positive']])).tolist())}"
     lines = [
-        "Columns",
-        *_column_lines(model.schema.describe()),
+        "Images" if model.family == "image" else "Columns",
+        *_column_lines(model.describe_inputs()),
         f"Search      {tried} in {record['seconds']:.1f} s; {record['ending']}",
-        f"Ensemble    {blend}",
+        f"{heading:<11} {winner}",
         f"Validation  {metric} {record['score']:.5g} on {record['validation']} "
         f"({direction} is better; guessing scores {record['baseline']:.5g})",
         *(f"Notice      {notice}" for notice in record["notices"]),

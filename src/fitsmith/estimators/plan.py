@@ -1,13 +1,12 @@
 """What a budget can afford: how many rows, and how many folds."""
 
 import math
-import time
-from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from fitsmith.estimators.budget import Budget
 from fitsmith.evaluation.splits import Split, from_splitter, k_fold, telling_rows
 from fitsmith.tables import Table
 
@@ -22,28 +21,6 @@ _HOLDOUT_ABOVE = 30_000
 _NO_REFIT_ABOVE = 200_000
 _SAMPLE_ABOVE = 2_500_000
 _MAX_VALIDATION_ROWS = 40_000
-
-
-@dataclass(frozen=True)
-class Budget:
-    """Seconds from its making, or a count of candidates and no clock at all."""
-
-    seconds: float = math.inf
-    n_models: int | None = None
-    slots: int = 1
-    started: float = field(default_factory=time.monotonic)
-
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self.started
-
-    @property
-    def left(self) -> float:
-        return self.seconds - self.elapsed
-
-    @property
-    def core_seconds(self) -> float:
-        return self.seconds * self.slots
 
 
 def cells_per_row(table: Table, n_classes: int) -> float:

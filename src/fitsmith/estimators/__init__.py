@@ -1,0 +1,1 @@
+"""What the table, pipeline and image estimators share."""

@@ -1,0 +1,162 @@
+"""The methods that every estimator has, whatever it searches."""
+
+import json
+import math
+import os
+import sys
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from fitsmith.estimators.budget import Budget
+from fitsmith.estimators.display import summarise
+from fitsmith.estimators.model import Model
+from fitsmith.estimators.reporting import Reporting
+from fitsmith.estimators.rows import check_lengths, row_weights
+from fitsmith.evaluation.calibration import decide
+from fitsmith.evaluation.custom_metrics import resolve_metric
+from fitsmith.evaluation.metrics import built_in_metrics
+from fitsmith.workers import count_slots
+from fitsmith.workers.memory import memory_bytes
+
+_NEVER_STORED = ("checkpoint", "experience", "space", "scheduler", "backbones")
+"""Parameters that name a place on the user's machine or network, or hold code."""
+
+
+class Estimator(Reporting, BaseEstimator, ABC):
+    """A subclass has the parameters below, a `fit` that ends in `_finish`, and `_outputs`."""
+
+    time_budget: float | None
+    n_models: int | None
+    metric: Any
+    n_jobs: int | None
+    scheduler: Any
+    memory_limit: float | str | None
+    random_state: Any
+    verbose: bool
+    _task: ClassVar[str]
+    _model_class: ClassVar[type[Model]]
+
+    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
+        """The fitted metric, then every other built-in one, on these rows."""
+        outputs, classes = self._outputs(X), self.target_.classes
+        truth = self.target_.encode(y, allow_unseen=True)
+        check_lengths(outputs, truth)
+        weight = row_weights(sample_weight, len(truth))
+        shown = {"values": outputs}
+        positive = self.model_.record["positive"]
+        metrics = built_in_metrics(0 if classes is None else len(classes), positive)
+        if classes is not None:
+            shown = {"probabilities": outputs, "labels": decide(outputs, self.model_.favour)}
+            if (truth < 0).any():  # a class that fitting never saw: it was given no chance
+                truth = np.where(truth < 0, len(classes), truth)
+                shown["probabilities"] = np.column_stack([outputs, np.zeros(len(truth))])
+                classes = np.append(classes.astype(object), "(unseen)")
+        if self.metric is not None and self.metric_ not in metrics:
+            metrics[self.metric_] = resolve_metric(self.metric, classes, truth)
+        ordered = sorted(metrics.values(), key=lambda metric: metric.name != self.metric_)
+        return {m.name: m.measure(truth, shown[m.takes], weight) for m in ordered}
+
+    def leaderboard(self) -> pd.DataFrame:
+        """A row for each candidate, the best score first, with its weight in the final model."""
+        check_is_fitted(self)
+        record = self.model_.record
+        board = pd.DataFrame(record["leaderboard"])
+        order = {"ascending": not record["greater_is_better"], "kind": "stable"}
+        return board.sort_values("score", ignore_index=True, **order)
+
+    def summary(self) -> str:
+        """How the input was read, what won, the validation score and any notices."""
+        check_is_fitted(self)
+        return summarise(self.model_)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, atomically, that `fitsmith.load` opens."""
+        check_is_fitted(self)
+        self.model_.save(path)
+
+    @abstractmethod
+    def _outputs(self, X: Any) -> np.ndarray:
+        """Chances by class, or values. Raises `NotFittedError` before a fit."""
+
+    def _budget(self) -> Budget:
+        """Checks the limits, and starts the clock."""
+        if self.n_models is not None:
+            if not isinstance(self.n_models, Integral) or self.n_models < 1:
+                raise ValueError(f"n_models must be a whole number above 0; got {self.n_models!r}.")
+        elif not isinstance(self.time_budget, Real) or not 0 < float(self.time_budget) < math.inf:
+            raise ValueError(f"time_budget must be seconds above 0; got {self.time_budget!r}.")
+        return Budget(
+            math.inf if self.n_models else float(self.time_budget or 0),
+            self.n_models and int(self.n_models),
+            count_slots(self.n_jobs, self.scheduler),
+            self.scheduler,
+            memory_bytes(self.memory_limit),
+        )
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _plain_settings(self) -> dict[str, Any]:
+        """The parameters that can go in a model file: no code, no paths and no row numbers."""
+        settings = {}
+        for name, value in self.get_params(deep=False).items():
+            if name not in _NEVER_STORED and (name != "cv" or isinstance(value, int)):
+                with suppress(TypeError):
+                    json.dumps(value)
+                    settings[name] = value
+        return settings
+
+    def _finish(self, model: Model) -> Self:
+        self._adopt(model)
+        if self.verbose:
+            print(self.summary(), file=sys.stderr)
+        return self
+
+    def _adopt(self, model: Any) -> None:
+        """Set the fitted attributes, after a fit or from a file."""
+        self.model_, self.target_ = model, model.target
+        if model.target.classes is not None:
+            self.classes_ = model.target.classes
+        self.metric_ = model.record["metric"]
+        self.validation_score_ = model.record["score"]
+        self.notices_ = model.record["notices"]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+
+class Classifier(ClassifierMixin, Estimator):
+    _task = "classification"
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Chances, with a column for each of `classes_`."""
+        return self._outputs(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Labels, by the threshold that suits the metric."""
+        return self.labels_of(self._outputs(X))
+
+    def labels_of(self, chances: np.ndarray) -> np.ndarray:
+        """What `predict` gives, from what `predict_proba` gave, for those who want both."""
+        check_is_fitted(self)
+        return self.target_.decode(decide(chances, self.model_.favour))
+
+
+class Regressor(RegressorMixin, Estimator):
+    _task = "regression"
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._outputs(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with the target read as `fit` reads it."""
+        check_is_fitted(self)
+        return super().score(X, self.target_.encode(y), sample_weight)

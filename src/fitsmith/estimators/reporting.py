@@ -1,0 +1,5 @@
+"""An estimator's report and notebook display."""
+
+
+class Reporting:
+    pass

@@ -1,0 +1,121 @@
+"""From what the user passed to `fit` to typed columns, targets, weights and splits."""
+
+from collections.abc import Sized
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fitsmith.estimators.budget import Budget
+from fitsmith.estimators.leaks import leak_notices
+from fitsmith.estimators.plan import affordable_rows, cells_per_row, choose_splits
+from fitsmith.evaluation.custom_metrics import resolve_metric
+from fitsmith.evaluation.duplicates import copies_as_groups, hash_columns, hash_rows
+from fitsmith.evaluation.metrics import Metric
+from fitsmith.evaluation.splits import Split, assign_parts, group_codes
+from fitsmith.tables import Schema, Table, Target
+
+
+@dataclass
+class Rows:
+    """The training rows, in the user's order."""
+
+    schema: Schema
+    table: Table
+    hashes: np.ndarray
+    target: Target
+    y: np.ndarray
+    """Class codes, or values."""
+    metric: Metric
+    weight: np.ndarray
+    """Zero for a row that is left out, by the user or for want of time."""
+    splits: list[Split]
+    parts: np.ndarray
+    notices: list[str]
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.target.classes is None else len(self.target.classes)
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    try:
+        weight = np.asarray(sample_weight, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must be numbers: {error}") from None
+    if weight.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must have one value for each of {n_rows:,} rows; got {weight.shape}."
+        )
+    if (bad := ~np.isfinite(weight) | (weight < 0)).any():
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but row {bad.argmax() + 1} "
+            f"has {weight[bad][0]}."
+        )
+    if not weight.any():
+        raise ValueError("sample_weight is zero in every row.")
+    return weight
+
+
+def check_lengths(table: Sized, y: np.ndarray) -> None:
+    if len(table) != len(y):
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {len(table):,} and {len(y):,} rows."
+        )
+
+
+def read_rows(
+    X: Any,
+    y: Any,
+    task: str,
+    budget: Budget,
+    *,
+    metric: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    cv: Any = None,
+    column_types: Any = None,
+    seed: int = 0,
+) -> Rows:
+    """Check and read the arguments of `fit`, and split the rows as the budget allows."""
+    schema, table = Schema.infer_and_read(X, column_types)
+    target = Target.infer(y, task)
+    y = target.encode(y)
+    check_lengths(table, y)
+    metric = resolve_metric(metric, target.classes, y)
+    n_classes = 0 if target.classes is None else len(target.classes)
+    weight, groups = row_weights(sample_weight, len(y)), group_codes(groups, len(y))
+    if sample_weight is not None and not metric.weighted:
+        raise ValueError(
+            f"The metric {metric.name!r} must take sample_weight to score weighted rows."
+        )
+    rng = np.random.default_rng(seed)
+    row_cells = cells_per_row(table, n_classes)
+    if n_classes and len(np.unique(y[weight > 0])) < 2:
+        raise ValueError("sample_weight leaves only one class. Classification needs two or more.")
+    notices, hashes = list(schema.notices), hash_rows(table)
+    if groups is None and (cv is None or isinstance(cv, Integral)):
+        groups = copies_as_groups(table, hashes, y)
+        if groups is not None:
+            copies = len(y) - 1 - groups.max()
+            notices.append(f"{copies:,} rows are copies of others, and were validated with them.")
+    splits = choose_splits(cv, X, y, groups, row_cells, budget, rng)
+    parts = assign_parts(splits, y, groups, rng)
+    if (rows := affordable_rows(row_cells, budget)) < np.count_nonzero(weight):
+        kept = rng.choice(np.flatnonzero(weight), int(rows), replace=False)
+        weight = weight * np.bincount(kept, minlength=len(y))
+        notices.append(
+            f"The budget allowed for {len(kept):,} of the {len(y):,} rows, drawn at random."
+        )
+    notices += leak_notices(schema, table, y, _shuffled(hashes, y, weight), n_classes)
+    return Rows(schema, table, hashes, target, y, metric, weight, splits, parts, notices)
+
+
+def _shuffled(hashes: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The distinct rows, in an order that depends only on their contents."""
+    counted = np.flatnonzero(weight)
+    keys = hash_columns([hashes[counted], y[counted]])
+    return counted[np.unique(keys, return_index=True)[1]]

@@ -1,0 +1,77 @@
+"""Permutation importance (Breiman, 2001), in the time that there is."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fitsmith.evaluation.losses import LOG, SQUARED, Loss
+
+Shuffled = Callable[[list[str], np.ndarray, np.ndarray], np.ndarray]
+"""Predictions for some rows, with the named columns taken from other rows: the donors."""
+
+_FEWEST_ROWS, _MOST_ROWS = 64, 2000
+_MOST_COLUMNS = 100
+
+
+def permutation_importance(
+    predict: Shuffled,
+    columns: list[str],
+    y: np.ndarray,
+    weight: np.ndarray,
+    loss: Loss,
+    seconds: float = math.inf,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """How far the loss rises, on rows that the model never saw, when a column is shuffled.
+
+    Columns are measured in the order given until the time is up, so the likeliest come first.
+    Returns the `measure`, its `base` value, the count of `rows`, the count of columns left
+    `unmeasured`, and `columns`: each with its `rise` and standard `error`, the largest first.
+    """
+    deadline, rng = time.monotonic() + seconds, np.random.default_rng(seed)
+    # Few rows are each used several times, with other donors.
+    rows = np.resize(rng.permutation(len(y)), min(_MOST_ROWS, 10 * len(y)))
+    wanted = columns[:_MOST_COLUMNS]
+    if math.isfinite(seconds):
+        rows = rows[: _affordable_rows(predict, rows, deadline, len(wanted))]
+    donors = rng.choice(len(y), len(rows), p=weight / weight.sum())
+    shares = weight[rows] / weight[rows].sum()
+    unshuffled = loss.by_row(y[rows], predict([], rows, rows))
+    finish = math.sqrt if loss == SQUARED else float
+    base, found = float(shares @ unshuffled), []
+    for column in wanted:
+        if time.monotonic() > deadline:
+            break
+        rises = loss.by_row(y[rows], predict([column], rows, donors)) - unshuffled
+        rise = float(shares @ rises)
+        # A row that recurs is one piece of evidence.
+        error = float(np.linalg.norm(np.bincount(rows, shares * (rises - rise))))
+        shuffled = finish(max(base + rise, 0))
+        found.append(
+            {
+                "column": column,
+                "rise": shuffled - finish(base),
+                "error": finish(max(base + rise, 0) + error) - shuffled,
+            }
+        )
+    return {
+        "measure": {LOG: "log_loss", SQUARED: "rmse"}.get(loss, "mae"),
+        "base": finish(base),
+        "rows": min(len(rows), len(y)),
+        "unmeasured": len(columns) - len(found),
+        "columns": sorted(found, key=lambda each: -each["rise"]),
+    }
+
+
+def _affordable_rows(predict: Shuffled, rows: np.ndarray, deadline: float, n_columns: int) -> int:
+    times = []
+    for count in 1, 1, _FEWEST_ROWS:  # the first call may have models to load
+        started = time.monotonic()
+        predict([], rows[:count], rows[:count])
+        times.append(time.monotonic() - started)
+    for_each_call = 0.85 * (deadline - time.monotonic()) / (n_columns + 1) - times[1]
+    for_each_row = max(times[2] - times[1], 0.1 * times[2]) / _FEWEST_ROWS
+    return max(_FEWEST_ROWS, int(for_each_call / for_each_row))

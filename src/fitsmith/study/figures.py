@@ -1,0 +1,5 @@
+"""A study's plots, report and notebook display."""
+
+
+class Figures:
+    pass
