@@ -24,5 +24,6 @@ __all__, __getattr__, __dir__ = lazy_names(
             "SuccessiveHalving",
         ],
         "space": ["Choice", "Float", "Int", "Space"],
+        "workers": ["ClusterError"],
     },
 )

@@ -7,12 +7,12 @@ import sys
 from typing import Any
 
 from fitsmith.workers.inline import InlineWorkers
-from fitsmith.workers.interface import Outcome, Workers
+from fitsmith.workers.interface import ClusterError, Outcome, Workers
 from fitsmith.workers.launch import Forker, Spawner
 from fitsmith.workers.pickling import uses_only
 from fitsmith.workers.processes import ProcessWorkers
 
-__all__ = ["Outcome", "Workers", "count_slots", "open_workers"]
+__all__ = ["ClusterError", "Outcome", "Workers", "count_slots", "open_workers"]
 
 # A fresh interpreter takes seconds to import these, and a fork has them at once.
 _FORK_SAFE = {

@@ -8,6 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 
+class ClusterError(ConnectionError):
+    """A cluster cannot run jobs, or no longer can."""
+
+    study: Any = None
+    """The study that was running, with every trial that had finished."""
+
+
 @dataclass(slots=True)
 class Outcome:
     """How a job ended: with a `value`, or with an `error` of one line."""
@@ -18,6 +25,8 @@ class Outcome:
     traceback: str | None = None
     seconds: float = 0.0
     worker: int = 0
+    dask_worker: str | None = None
+    """On a cluster, the address of the Dask worker that has the slot numbered `worker`."""
 
     @classmethod
     def of_exception(cls, error: BaseException) -> Self:
@@ -49,6 +58,7 @@ class Workers(ABC):
     """Slots that each run one job at a time. A job that is not cancelled has one outcome."""
 
     slots: int
+    """A cluster's may change in `collect` and `cancel`, but never to 0 or below the jobs held."""
 
     @property
     @abstractmethod
@@ -69,7 +79,8 @@ class Workers(ABC):
     def collect(self, timeout: float | None = None) -> list[Outcome]:
         """Wait until some job ends. Empty if `timeout` passes first, or if nothing is running.
 
-        Time limits are enforced here, so a caller should not stay away for long.
+        Time limits are enforced here, so a caller should not stay away for long. Once a
+        cluster is lost and every finished job has been collected, this raises `ClusterError`.
         """
 
     @abstractmethod
