@@ -198,6 +198,14 @@ def test_a_hang_or_crash_costs_one_candidate(monkeypatch):
     assert search.best_params_ == {"act": None}
 
 
+def test_spawned_workers_give_the_same_results(monkeypatch):
+    search = fs.SearchCV(SVC(), {"C": [0.01, 0.1, 1]}, cv=2)
+    expected = search.fit(X, y).cv_results_["mean_test_score"]
+    monkeypatch.setenv("FITSMITH_START_METHOD", "spawn")
+    spawned = search.set_params(n_jobs=2).fit(X, y).cv_results_["mean_test_score"]
+    np.testing.assert_array_equal(spawned, expected)
+
+
 def test_the_callers_filters_apply_to_warnings():
     search = fs.SearchCV(LogisticRegression(), {"max_iter": [1]}, cv=2, refit=False)
     with pytest.warns(ConvergenceWarning):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -21,18 +22,20 @@ def start_method(request, monkeypatch):
     monkeypatch.setenv("FITSMITH_START_METHOD", request.param)
 
 
+@pytest.fixture(params=["fork", "spawn", "cluster"])
+def open_anywhere(request, monkeypatch):
+    """`open_workers`, for what every kind of worker promises."""
+    if request.param == "cluster":
+        return partial(open_workers, scheduler=request.getfixturevalue("cluster").address)
+    monkeypatch.setenv("FITSMITH_START_METHOD", request.param)
+    return open_workers
+
+
 def run(workers, function, *args, **options):
     workers.submit("job", function, *args, **options)
     (outcome,) = workers.collect(60)
     assert outcome.key == "job"
     return outcome
-
-
-def soon(condition):
-    deadline = time.monotonic() + 30
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return condition()
 
 
 def gone(pid):
@@ -54,8 +57,8 @@ def hang_with_a_child(path):
 
 
 @pytest.mark.parametrize("inline", [False, True])
-def test_a_worker_keeps_its_cache_through_an_exception(start_method, inline):
-    with open_workers(1, [], inline=inline) as workers:
+def test_a_worker_keeps_its_cache_through_an_exception(open_anywhere, inline):
+    with open_anywhere(1, [], inline=inline) as workers:
         assert run(workers, count).value == 1
         failure = run(workers, lambda shared, text: int(text), "two\nlines")
         assert failure.error.startswith("ValueError: invalid literal")
@@ -64,8 +67,8 @@ def test_a_worker_keeps_its_cache_through_an_exception(start_method, inline):
         assert workers.collect() == []
 
 
-def test_a_quick_job_does_not_wait_for_a_slow_one(start_method):
-    with open_workers(2, None) as workers:
+def test_a_quick_job_does_not_wait_for_a_slow_one(open_anywhere):
+    with open_anywhere(2, None) as workers:
         workers.submit("slow", lambda _: time.sleep(600))
         assert run(workers, lambda _: 7).value == 7
         assert (workers.slots, workers.idle) == (2, 1)
@@ -74,8 +77,8 @@ def test_a_quick_job_does_not_wait_for_a_slow_one(start_method):
         assert workers.idle == 2
 
 
-def test_a_time_limit_kills_the_job_and_its_children(start_method, tmp_path):
-    with open_workers(1, str(tmp_path / "pids")) as workers:
+def test_a_time_limit_kills_the_job_and_its_children(open_anywhere, tmp_path, soon):
+    with open_anywhere(1, str(tmp_path / "pids")) as workers:
         outcome = run(workers, hang_with_a_child, time_limit=1)
         assert outcome.error == "timed out"
         assert outcome.seconds >= 1
@@ -98,8 +101,8 @@ def crash_leaving_a_fork(_):
         (lambda _: threading.Lock(), "TypeError: cannot pickle '_thread.lock' object"),
     ],
 )
-def test_a_fault_costs_one_job(start_method, job, error):
-    with open_workers(1, None) as workers:
+def test_a_fault_costs_one_job(open_anywhere, job, error):
+    with open_anywhere(1, None) as workers:
         assert run(workers, job).error == error
         assert run(workers, lambda _: 7).value == 7
 
@@ -112,9 +115,10 @@ def test_a_worker_that_died_while_idle_costs_nothing(start_method):
         assert run(workers, lambda _: 7).value == 7
 
 
-def test_large_data_goes_both_ways(start_method):
+@pytest.mark.filterwarnings("ignore:Sending large graph")
+def test_large_data_goes_both_ways(open_anywhere):
     data = np.arange(4_000_000)
-    with open_workers(1, data) as workers:
+    with open_anywhere(1, data) as workers:
         assert np.array_equal(run(workers, np.add, data).value, 2 * data)
 
 
@@ -143,7 +147,7 @@ workers.collect()
 """
 
 
-def test_no_process_outlives_a_killed_parent(start_method, tmp_path):
+def test_no_process_outlives_a_killed_parent(start_method, tmp_path, soon):
     (tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
     with subprocess.Popen([sys.executable, tmp_path / "script.py"], stdout=subprocess.PIPE) as top:
         try:

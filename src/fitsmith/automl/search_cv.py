@@ -21,9 +21,13 @@ from fitsmith.automl.search_cv_space import ParameterSpace
 from fitsmith.study import Study, Trial
 from fitsmith.study.loop import limit
 from fitsmith.study.study import OptimizerSpec
+from fitsmith.workers import ClusterError
+from fitsmith.workers.cluster.address import TakesScheduler
+
+_REPORTED = {"scores", "multimetric", "failure"}
 
 
-class SearchCV(GridSearchCV):
+class SearchCV(TakesScheduler, GridSearchCV):
     """Tunes an estimator by cross-validation, in place of `GridSearchCV` or `RandomizedSearchCV`.
 
     Their arguments, attributes and methods mean the same here, and `study_` is the search itself.
@@ -34,6 +38,7 @@ class SearchCV(GridSearchCV):
         n_trials: The most candidates to try, or None for no limit. `n_iter` is another name for it.
         timeout: Seconds for the search, the refit aside.
         trial_timeout: Seconds after which a candidate is killed and counts as failed.
+        scheduler: A Dask client or a scheduler's address, whose workers replace `n_jobs`.
         pre_dispatch: Ignored, as candidates are handed out one at a time.
     """
 
@@ -48,6 +53,7 @@ class SearchCV(GridSearchCV):
         *,
         refit: Any = True,
         n_jobs: int | None = None,
+        scheduler: Any = None,
         random_state: Any = 0,
         timeout: float | None = None,
         trial_timeout: float | None = None,
@@ -74,6 +80,7 @@ class SearchCV(GridSearchCV):
         self.space = space
         self.optimizer = optimizer
         self.n_trials = n_trials
+        self.scheduler = scheduler
         self.random_state = random_state
         self.timeout = timeout
         self.trial_timeout = trial_timeout
@@ -144,16 +151,23 @@ class SearchCV(GridSearchCV):
             error_score=self.error_score,
             return_train_score=self.return_train_score,
         )
-        self.study_ = Study(parameters.space, optimizer, int(seed), maximize=True).run(
-            CrossValidation(one_candidate, parameters, X, y, params, self.refit),
-            n_trials,
-            self.timeout,
-            self.n_jobs,
-            bool(self.verbose),
-            trial_timeout=self.trial_timeout,
-            callbacks=self._raise_from,
-            max_initial_failures=None,
-        )
+        self.study_ = Study(parameters.space, optimizer, int(seed), maximize=True)
+        try:
+            self.study_.run(
+                CrossValidation(one_candidate, parameters, X, y, params, self.refit),
+                n_trials,
+                self.timeout,
+                self.n_jobs,
+                bool(self.verbose),
+                trial_timeout=self.trial_timeout,
+                scheduler=self.scheduler,
+                callbacks=self._raise_from,
+                max_initial_failures=None,
+            )
+        except ClusterError as error:
+            if not (finished := len(self.study_.history)):
+                raise
+            warnings.warn(f"{error} The search ends with {finished} tried.", stacklevel=3)
         if self.study_.stop_reason == "interrupted":
             raise KeyboardInterrupt
         trials = self.study_.history
@@ -163,20 +177,21 @@ class SearchCV(GridSearchCV):
 
     def _raise_from(self, study: Study, trial: Trial) -> None:
         """Pass on what a candidate raised or warned of."""
-        if trial.info is None:
-            if self.error_score == "raise":
-                raise RuntimeError(f"the candidate {trial.config} failed: {trial.error}")
-            return
-        if "exception" in trial.info:
-            raise trial.info["exception"]
+        report = trial.info or {}
+        if "exception" in report:
+            raise report["exception"]
+        if "warnings" not in report and self.error_score == "raise":  # it was killed
+            raise RuntimeError(f"the candidate {trial.config} failed: {trial.error}")
         shown = globals().setdefault("__warningregistry__", {})  # so that each shows once
-        for text, category, filename, line in trial.info.pop("warnings"):
+        for text, category, filename, line in report.pop("warnings", ()):
             warnings.warn_explicit(text, category, filename, line, registry=shown)
 
     def _tabulate(self, parameters: ParameterSpace, trials: list[Trial]) -> None:
         if not trials:
             raise ValueError(f"no candidate finished within timeout={self.timeout}")
-        reports = [trial.info or {"failure": trial.error} for trial in trials]
+        reports = [
+            t.info if t.info and _REPORTED & t.info.keys() else {"failure": t.error} for t in trials
+        ]
         failures = [report["failure"] for report in reports if "failure" in report]
         first_scored = next(
             (r for r, t in zip(reports, trials, strict=True) if t.state == "complete"), None
@@ -194,8 +209,8 @@ class SearchCV(GridSearchCV):
             [report.get("scores") for report in reports],
             self.error_score,
         )
-        for trial in trials:
-            trial.info = None  # cv_results_ has it now
+        for trial in trials:  # cv_results_ has the reports now
+            trial.info = {k: v for k, v in (trial.info or {}).items() if k not in _REPORTED} or None
         if isinstance(self.scoring, list | tuple | set | Mapping):
             named = (
                 self.scoring if isinstance(self.scoring, Mapping) else {s: s for s in self.scoring}

@@ -3,31 +3,25 @@
 import math
 import operator
 import os
-import sys
 from typing import Any
 
 from fitsmith.workers.inline import InlineWorkers
 from fitsmith.workers.interface import ClusterError, Outcome, Workers
-from fitsmith.workers.launch import Forker, Spawner
-from fitsmith.workers.pickling import uses_only
+from fitsmith.workers.launch import launcher
 from fitsmith.workers.processes import ProcessWorkers
 
 __all__ = ["ClusterError", "Outcome", "Workers", "count_slots", "open_workers"]
 
-# A fresh interpreter takes seconds to import these, and a fork has them at once.
-_FORK_SAFE = {
-    "fitsmith",
-    "numpy",
-    "pandas",
-    "pyarrow",
-    "scipy",
-    "sklearn",
-    *sys.stdlib_module_names,
-}
-
 
 def count_slots(n_jobs: int | None, scheduler: Any = None) -> int:
-    """`n_jobs` as scikit-learn reads it: None is 1, -1 every usable core, -2 all but one."""
+    """`n_jobs` as scikit-learn reads it: None is 1, -1 every usable core, -2 all but one.
+
+    With a `scheduler`, it is instead the threads that its Dask workers have now.
+    """
+    if scheduler is not None:
+        from fitsmith.workers.cluster.connection import count_threads
+
+        return count_threads(scheduler)
     if n_jobs is None:
         return 1
     if not hasattr(n_jobs, "__index__") or n_jobs == 0:
@@ -55,18 +49,18 @@ def open_workers(
     safe in a fork: the thread pools of PyTorch, polars and the like do not survive one. `inline`
     lets a single slot run in this process, where a job cannot be stopped. When this process and
     its workers hold more than `memory` bytes, the job of the largest worker fails.
+
+    With a `scheduler`, each thread of each Dask worker is a slot, and that worker's own memory
+    limit applies. `n_jobs`, `inline` and `memory` then play no part.
     """
+    if scheduler is not None:
+        from fitsmith.workers.cluster.facade import ClusterWorkers
+
+        return ClusterWorkers(scheduler, shared, users_code)
     slots = count_slots(n_jobs)
     if inline and slots == 1:
         return InlineWorkers(shared)
     threads = "1"
     if users_code:
         threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, count_slots(-1) // slots))
-    if not (method := os.environ.get("FITSMITH_START_METHOD")):
-        safe = not users_code or (threads == "1" and uses_only(_FORK_SAFE, shared))
-        method = "fork" if safe and sys.platform == "linux" else "spawn"
-    if method == "fork":
-        return ProcessWorkers(slots, Forker(shared), memory)
-    if method == "spawn":
-        return ProcessWorkers(slots, Spawner(shared, threads), memory)
-    raise ValueError(f"FITSMITH_START_METHOD must be 'fork' or 'spawn'; got {method!r}")
+    return ProcessWorkers(slots, launcher(shared, threads, fork_safe=not users_code), memory)

@@ -58,7 +58,18 @@ def _die_with_parent(lifeline: Connection) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _run(shared: Outcome, job: bytes) -> bytes:
+def attach(jobs: Connection, lifeline: Connection) -> None:
+    """Leave Ctrl-C to the parent, die with it, and let it see this process die."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _die_with_parent(lifeline)
+    if sys.platform != "win32":
+        # The parent learns of a crash when `jobs` closes, so no descendant may keep it open.
+        os.set_inheritable(jobs.fileno(), False)
+        os.register_at_fork(after_in_child=jobs.close)
+
+
+def answer(shared: Outcome, job: bytes) -> bytes:
+    """The pickled outcome of a pickled job."""
     if shared.error:
         return dumps(shared)
     try:
@@ -71,18 +82,13 @@ def _run(shared: Outcome, job: bytes) -> bytes:
 def serve(jobs: Connection, lifeline: Connection, load_shared: Callable[[], Any]) -> NoReturn:
     """Say when ready, then answer jobs until killed."""
     try:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        _die_with_parent(lifeline)
-        if sys.platform != "win32":
-            # The parent learns of a crash when `jobs` closes, so no descendant may keep it open.
-            os.set_inheritable(jobs.fileno(), False)
-            os.register_at_fork(after_in_child=jobs.close)
+        attach(jobs, lifeline)
         with suppress(OSError):  # when memory runs out, Linux should pick a worker
             Path("/proc/self/oom_score_adj").write_text("1000")
         shared = attempt(load_shared)
         jobs.send_bytes(b"")
         while True:
-            reply = _run(shared, jobs.recv_bytes())
+            reply = answer(shared, jobs.recv_bytes())
             flush_output()
             jobs.send_bytes(reply)
             del reply

@@ -21,7 +21,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from fitsmith.workers.child import flush_output, serve
-from fitsmith.workers.pickling import dumps
+from fitsmith.workers.pickling import dumps_shared, uses_only
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -32,8 +32,18 @@ _THREAD_VARIABLES = (
     "NUMBA_NUM_THREADS",
     "NUMEXPR_NUM_THREADS",
 )
+# A fresh interpreter takes seconds to import these, and a fork has them at once.
+_FORK_SAFE = {
+    "fitsmith",
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "scipy",
+    "sklearn",
+    *sys.stdlib_module_names,
+}
 _BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[3:]; from fitsmith.workers.child import main; "
+    "import sys; sys.path[:] = sys.argv[3:]; from {} import main; "
     "main(int(sys.argv[1]), int(sys.argv[2]))"
 )
 
@@ -119,34 +129,46 @@ class Spawner:
     """Starts fresh interpreters and sends each a pickle of `shared`."""
 
     def __init__(self, shared: Any, threads: str) -> None:
-        try:
-            self._shared = dumps(shared)
-        except Exception as error:
-            raise TypeError(
-                f"the work cannot be sent to a worker process ({error}). Open files, locks and "
-                "connections inside the function that uses them, or run one job with no time limit"
-            ) from error
-        self._environment = dict.fromkeys(_THREAD_VARIABLES, threads)
+        self._shared, self._threads = dumps_shared(shared), threads
 
     def __call__(self) -> Child:
-        (jobs, their_jobs), (lifeline, their_lifeline) = _pipe(), _pipe()
-        handles = [their_jobs.fileno(), their_lifeline.fileno()]
-        options: dict[str, Any] = {"pass_fds": handles, "start_new_session": True}
-        if sys.platform == "win32":
-            for handle in handles:
-                os.set_handle_inheritable(handle, True)
-            options = {
-                "startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles}),
-                "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP,
-            }
-        with their_jobs, their_lifeline:
-            process = subprocess.Popen(
-                [sys.executable, "-u", "-c", _BOOTSTRAP, *map(str, [*handles, *sys.path])],
-                stdin=subprocess.DEVNULL,
-                env={**self._environment, **os.environ},
-                **options,
-            )
+        child = spawn("fitsmith.workers.child", self._threads)
         with suppress(OSError):  # a worker that died on the way is reported with its first job
-            jobs.send(sys.argv)
-            jobs.send_bytes(self._shared)
-        return Child(process.pid, jobs, lifeline, process.wait)
+            child.jobs.send(sys.argv)
+            child.jobs.send_bytes(self._shared)
+        return child
+
+
+def spawn(module: str, threads: str) -> Child:
+    """A fresh interpreter that calls `module.main` with the handles of its two connections."""
+    (jobs, their_jobs), (lifeline, their_lifeline) = _pipe(), _pipe()
+    handles = [their_jobs.fileno(), their_lifeline.fileno()]
+    options: dict[str, Any] = {"pass_fds": handles, "start_new_session": True}
+    if sys.platform == "win32":
+        for handle in handles:
+            os.set_handle_inheritable(handle, True)
+        options = {
+            "startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles}),
+            "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP,
+        }
+    arguments = map(str, [*handles, *sys.path])
+    with their_jobs, their_lifeline:
+        process = subprocess.Popen(
+            [sys.executable, "-u", "-c", _BOOTSTRAP.format(module), *arguments],
+            stdin=subprocess.DEVNULL,
+            env={**dict.fromkeys(_THREAD_VARIABLES, threads), **os.environ},
+            **options,
+        )
+    return Child(process.pid, jobs, lifeline, process.wait)
+
+
+def launcher(shared: Any, threads: str, fork_safe: bool) -> Callable[[], Child]:
+    """Forks on Linux, if one thread is enough and `shared` is `fork_safe` or can be seen to be."""
+    if not (method := os.environ.get("FITSMITH_START_METHOD")):
+        safe = threads == "1" and (fork_safe or uses_only(_FORK_SAFE, shared))
+        method = "fork" if safe and sys.platform == "linux" else "spawn"
+    if method == "fork":
+        return Forker(shared)
+    if method == "spawn":
+        return Spawner(shared, threads)
+    raise ValueError(f"FITSMITH_START_METHOD must be 'fork' or 'spawn'; got {method!r}")

@@ -63,6 +63,16 @@ def dumps(value: Any) -> bytes:
     return file.getvalue()
 
 
+def dumps_shared(shared: Any) -> bytes:
+    try:
+        return dumps(shared)
+    except Exception as error:
+        raise TypeError(
+            f"the work cannot be sent to a worker process ({error}). Open files, locks and "
+            "connections inside the function that uses them, or run one job with no time limit"
+        ) from error
+
+
 def uses_only(packages: Container[str], value: Any) -> bool:
     """Whether every class and function that `value` holds comes from one of `packages`."""
 

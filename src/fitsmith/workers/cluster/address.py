@@ -26,4 +26,6 @@ class TakesScheduler:
 
     def __sklearn_clone__(self) -> Self:
         with_address: Any = super(TakesScheduler, copy.copy(self))
-        return with_address.__sklearn_clone__().set_params(scheduler=self.scheduler)
+        clone = with_address.__sklearn_clone__()
+        clone.scheduler = self.scheduler
+        return clone

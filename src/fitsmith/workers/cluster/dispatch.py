@@ -1,0 +1,89 @@
+"""Which worker gets a job, and what becomes of the job when that worker is lost."""
+
+import asyncio
+import time
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+from fitsmith.workers.cluster.roster import Member, Roster
+from fitsmith.workers.interface import Outcome
+
+_MAX_LOSSES = 3
+_SHUTDOWN_SECONDS = 0.5
+_RESTART_SECONDS = 10
+
+
+@dataclass
+class _Job:
+    losses: int = 0
+    crashed: bool = False
+
+    @property
+    def suspect(self) -> bool:
+        """Of killing the workers that it ran on."""
+        return self.losses == _MAX_LOSSES - 1
+
+
+class Dispatcher:
+    """Each job is held to one worker. Left to itself, Dask would let one job kill four."""
+
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+        self._busy: Counter[Member] = Counter()
+        self._with_suspect: set[Member] = set()
+
+    async def run(self, pickled: bytes, time_limit: float | None) -> Outcome:
+        job, started = _Job(), time.monotonic()
+        while True:
+            member = await self._roster.until(partial(self._place_for, job))
+            outcome = await self._run_on(member, job, pickled, time_limit)
+            if outcome is None:
+                job.losses += 1
+                if job.losses == _MAX_LOSSES or (job.suspect and not await self._worker_to_spare()):
+                    return Outcome(
+                        error=f"worker died ({job.losses} Dask workers were lost while it ran)",
+                        seconds=time.monotonic() - started,
+                        worker=member.first_slot,
+                        dask_worker=member.address,
+                    )
+            elif (outcome.error or "").startswith("worker died") and not job.crashed:
+                # A host that is shutting down may end the job's process before the Dask worker.
+                job.crashed = True
+                await asyncio.sleep(_SHUTDOWN_SECONDS)
+            else:
+                return outcome
+
+    def _place_for(self, job: _Job) -> Member | None:
+        """The least busy worker. Suspects are kept apart, so that none takes another's blame."""
+        free = [
+            member
+            for member in self._roster.members.values()
+            if member.ready
+            and self._busy[member] < member.threads
+            and not (job.suspect and member in self._with_suspect)
+        ]
+        return min(free, key=lambda member: self._busy[member] / member.threads, default=None)
+
+    async def _run_on(
+        self, member: Member, job: _Job, pickled: bytes, time_limit: float | None
+    ) -> Outcome | None:
+        self._busy[member] += 1
+        if job.suspect:
+            self._with_suspect.add(member)
+        try:
+            return await self._roster.run(member, pickled, time_limit)
+        finally:
+            self._busy[member] -= 1
+            if job.suspect:
+                self._with_suspect.remove(member)
+            self._roster.notify()
+
+    async def _worker_to_spare(self) -> bool:
+        """A suspect never gets the cluster's last worker, but a nanny may soon restart another."""
+        members = self._roster.members
+        try:
+            async with asyncio.timeout(_RESTART_SECONDS):
+                return await self._roster.until(lambda: sum(m.ready for m in members.values()) > 1)
+        except TimeoutError:
+            return False
