@@ -1,0 +1,54 @@
+"""`fitsmith report`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import fitsmith as fs
+from fitsmith.cli import options as shared
+
+
+@shared.reads_tables
+def report(
+    file: Annotated[Path, Argument(help="A model file written by fit, or a study file.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The page.  [default: report.html]")
+    ] = None,
+    data: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Judge a model on this labelled table, or folder of images."),
+    ] = None,
+    target: Annotated[
+        str | None,
+        Option("--target", "-t", metavar="COLUMN", help="The true values.  [default: as in fit]"),
+    ] = None,
+    weight: shared.Weight = None,
+    quiet: shared.Quiet = False,
+    **reading: Any,
+) -> None:
+    """Write a page on a model or a study, as one HTML file that opens offline."""
+    from fitsmith.report.figures import MODEL_FILE, STUDY_FILE, destination
+
+    shared.silence_notes(quiet)
+    with file.open("rb") as opened:
+        start = opened.read(len(STUDY_FILE))
+    if not start.startswith((MODEL_FILE, STUDY_FILE)):
+        raise ValueError(f"{file} is neither a model file nor a study file.")
+    if output:
+        shared.refuse_to_replace(output, file, *([data] if data else []))
+    output, of_data = destination(output), {"--target": target, "--weight": weight}
+    if start == STUDY_FILE:
+        from fitsmith.study.figures import page_of_file
+
+        shared.refuse_options("a study", {"--data": data} | of_data, reading)
+        page_of_file(file).write(output)
+    elif data is None:
+        shared.refuse_options("a report without --data", of_data, reading)
+        fs.load(file).report(output)
+    else:
+        model = fs.load(file)
+        model.report(output, *shared.labelled_data(model, data, target, weight, reading))
+    if not quiet:
+        print(f"Wrote {output}", file=sys.stderr)

@@ -1,0 +1,147 @@
+"""A classifier's mistakes, and the quality of its chances."""
+
+import numpy as np
+from sklearn.metrics import auc, roc_curve
+
+from fitsmith.report import charts
+from fitsmith.report.charts import PALETTE, axis, chart, guide, hover, line
+from fitsmith.report.figures import Chart, Confusion, Figure, Table
+from fitsmith.report.findings import Predictions
+from fitsmith.report.text import number, shortened
+
+_MOST_CLASSES = 15
+_MISTAKES = 50
+_CURVE_POINTS = 400
+_BINS, _ROWS_IN_A_BIN = 10, 20
+_UNIT = [-0.03, 1.03]
+
+
+def class_figures(found: Predictions, classes: list[str], positive: int | None) -> list[Figure]:
+    """`positive` is the one of two classes that the curves are about."""
+    assert found.decided is not None
+    names = [*classes, "(unseen)"] if (found.truth < 0).any() else classes
+    counts = np.zeros((len(names), len(names)))
+    np.add.at(counts, (found.truth, found.decided), found.weight)  # -1 is the last row
+    unit = "weighted rows" if found.weighted else "rows"
+    only = (1 if positive is None else positive) if len(classes) == 2 else None
+    figures: list[Figure] = [_confusion(counts, names, unit), *_roc(found, classes, only)]
+    figures += [_calibration(found, classes, only), _by_class(counts, names, unit)]
+    if len(names) > _MOST_CLASSES and np.count_nonzero(counts - np.diag(counts.diagonal())):
+        figures.append(_mistakes(counts, names, unit))
+    return figures
+
+
+def _confusion(counts: np.ndarray, names: list[str], unit: str) -> Confusion:
+    caption = f"{unit.capitalize()} by their true class and the one predicted."
+    if pooled := len(names) > _MOST_CLASSES:
+        wrong = counts - np.diag(counts.diagonal())
+        # Taking classes pair by pair keeps both sides of the commonest mistakes in view.
+        pairs = np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:500], wrong.shape)
+        involved = np.transpose(pairs)[wrong[pairs] > 0].ravel().tolist()
+        largest = np.argsort(-counts.sum(axis=1), kind="stable").tolist()
+        kept = sorted(list(dict.fromkeys(involved + largest))[: _MOST_CLASSES - 1])
+        place = np.full(len(names), len(kept))
+        place[kept] = range(len(kept))
+        pooling = np.eye(len(kept) + 1)[place]
+        counts = pooling.T @ counts @ pooling
+        names = [*(names[code] for code in kept), f"{len(names) - len(kept):,} others"]
+        caption += f" The {len(kept)} classes in the commonest mistakes are named."
+    return Confusion("Confusion matrix", caption, names, counts.tolist(), pooled)
+
+
+def _by_class(counts: np.ndarray, names: list[str], unit: str) -> Table:
+    hits, true, called = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
+    with np.errstate(invalid="ignore"):
+        columns = true, hits / true, hits / called, 2 * hits / (true + called)
+    rows = list(zip(names, *(column.tolist() for column in columns), strict=True))
+    caption = (
+        "Recall is the share of a class that was found; precision, of its calls that were right."
+    )
+    shares = ["recall", "precision", "F1"]
+    return Table("Classes", caption, ["class", unit, *shares], rows, shares)
+
+
+def _mistakes(counts: np.ndarray, names: list[str], unit: str) -> Table:
+    wrong = counts - np.diag(counts.diagonal())
+    pairs = np.argwhere(wrong)[np.argsort(-wrong[wrong > 0], kind="stable")[:_MISTAKES]]
+    rows = [(names[true], names[called], float(wrong[true, called])) for true, called in pairs]
+    caption = f"The first {len(rows)} of {np.count_nonzero(wrong):,} pairs."
+    return Table("Commonest mistakes", caption, ["true", "predicted", unit], rows)
+
+
+def _roc(found: Predictions, classes: list[str], only: int | None) -> list[Chart]:
+    """Nothing if the rows are all of one class."""
+    present = np.unique(found.truth)
+    codes = [c for c in (present if only is None else [only]) if c >= 0 and c in present]
+    if len(present) < 2 or not codes:
+        return []
+    curves = {
+        code: roc_curve(found.truth == code, found.outputs[:, code], sample_weight=found.weight)
+        for code in codes
+    }
+    areas = {code: auc(*curve[:2]) for code, curve in curves.items()}
+    caption = "Each class against the rest, with the area under its curve."
+    if len(codes) > len(PALETTE):
+        codes = sorted(codes, key=areas.__getitem__)[:5]
+        caption += f" These are the hardest {len(codes)} of {len(areas):,}."
+    traces = [guide([0, 1], [0, 1])]
+    for code, colour in zip(codes, PALETTE, strict=False):
+        false, true, chance = curves[code]
+        # Evenly along the curve's length, so that its steep start keeps its detail.
+        some = np.unique(np.searchsorted(false + true, np.linspace(0, 2 - 1e-9, _CURVE_POINTS)))
+        some = some if len(false) > _CURVE_POINTS else np.arange(len(false))
+        notes = [
+            hover(
+                classes[code],
+                f"from a chance of {min(c, 1):.3g}",
+                f"finds {t:.1%}",
+                f"{f:.1%} false",
+            )
+            for f, t, c in zip(false[some], true[some], chance[some], strict=True)
+        ]
+        name = f"{shortened(classes[code], 24)}: {areas[code]:.3f}"
+        traces.append(line(false[some], true[some], colour, name, notes))
+    if only is not None:
+        is_true, called = found.truth == only, np.asarray(found.decided == only)
+        x, y = (
+            np.average(called[rows], weights=found.weight[rows]) for rows in (~is_true, is_true)
+        )
+        note = hover("The model's threshold", f"finds {y:.1%}", f"{x:.1%} false")
+        traces.append(
+            charts.dots([x], [y], charts.ORANGE, "its threshold", [note], size=10, opacity=1)
+        )
+        caption = f"Finding {shortened(classes[only], 80)}, with the area under the curve."
+    across, up = axis("false positive rate", range=_UNIT), axis("true positive rate", range=_UNIT)
+    return [chart("ROC curve", caption, traces, across, up, showlegend=True)]
+
+
+def _calibration(found: Predictions, classes: list[str], only: int | None) -> Chart:
+    if only is None:
+        chance, happened = found.outputs.max(axis=1), found.outputs.argmax(axis=1) == found.truth
+        event = "the likeliest class"
+    else:
+        chance, happened, event = found.outputs[:, only], found.truth == only, classes[only]
+    n_bins = int(np.clip(len(chance) // _ROWS_IN_A_BIN, 2, _BINS))
+    # Edges at even shares alone would lump together all the rows that are in doubt.
+    shares = np.linspace(0, 1, n_bins + 1)[1:-1]
+    blend = (chance + np.searchsorted(np.sort(chance), chance) / len(chance)) / 2
+    bins = np.unique(np.searchsorted(shares, blend), return_inverse=True)[1]
+    total = np.bincount(bins, found.weight)
+    said, seen = (np.bincount(bins, found.weight * v) / total for v in (chance, happened))
+    # Wilson's interval, for as many rows as the weights are worth.
+    n, z = total**2 / np.bincount(bins, found.weight**2), 1.96
+    centre = (seen + z**2 / (2 * n)) / (1 + z**2 / n)
+    reach = z * np.sqrt(np.maximum(seen * (1 - seen), 0) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
+    notes = [
+        hover(f"said {s:.1%}", f"happened {h:.1%}", f"rows: {number(rows)}")
+        for s, h, rows in zip(said, seen, np.bincount(bins), strict=True)
+    ]
+    curve = charts.dots(said, seen, charts.BLUE, notes=notes, size=8, opacity=1)
+    bounds = charts.whiskers(centre + reach - seen, seen - centre + reach)
+    curve["error_y"] = bounds | {"color": charts.PALE_BLUE}
+    caption = (
+        f"The chance given to {shortened(event, 80)} against how often it was true, with 95% "
+        "intervals. Honest chances lie on the diagonal."
+    )
+    across, up = axis("predicted chance", range=_UNIT), axis("observed share", range=_UNIT)
+    return chart("Calibration", caption, [guide([0, 1], [0, 1]), curve], across, up)

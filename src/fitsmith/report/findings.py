@@ -1,0 +1,52 @@
+"""A model as plain data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitsmith.report.text import shortened
+
+
+@dataclass
+class Description:
+    estimator: str
+    family: str
+    target: str | None
+    classes: list[str] | None
+    record: dict[str, Any]
+    """How the search went."""
+    inputs: list[tuple[str, str, str]]
+    winner: tuple[str, str]
+    one_sided: tuple[str, ...]
+    """The metrics that are about one of two classes."""
+
+    def name_of(self, metric: str) -> str:
+        positive = self.record["positive"]
+        if metric in self.one_sided and self.classes and positive is not None:
+            return f"{metric} of {shortened(self.classes[positive], 40)}"
+        return metric
+
+
+@dataclass
+class Predictions:
+    """What a model said about some rows that it never saw."""
+
+    truth: np.ndarray
+    """Values, or class codes. A class that fitting never saw is -1."""
+    outputs: np.ndarray
+    """Values, or chances by class."""
+    decided: np.ndarray | None
+    """Class codes, by the model's own rule."""
+    weight: np.ndarray
+    scores: dict[str, float]
+    """By metric, the model's own first."""
+    guessed: dict[str, float]
+    """The same for a guess that ignores the input."""
+    importance: dict[str, Any] | None
+    given: bool
+    """Whether these are the user's rows, and not those kept from validation."""
+
+    @property
+    def weighted(self) -> bool:
+        return bool((self.weight != 1).any())

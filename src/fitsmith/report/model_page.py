@@ -1,0 +1,133 @@
+"""A model's report, and an estimator's summary in a notebook."""
+
+from typing import Any
+
+from fitsmith.report import charts
+from fitsmith.report.figures import Figure, Page, Table, Tile, card
+from fitsmith.report.findings import Description, Predictions
+from fitsmith.report.search import leaderboard, search_figures
+from fitsmith.report.text import count, duration, number, shortened, without_paths
+
+_MOST_BARS = 15
+_MOST_COLUMNS = 2000
+
+
+def model_page(model: Description, found: Predictions) -> Page:
+    from fitsmith.report.classes import class_figures
+    from fitsmith.report.residuals import residual_figures
+
+    record = model.record
+    if model.classes is None:
+        quality = residual_figures(found)
+    else:
+        quality = class_figures(found, model.classes, record["positive"])
+    tiles, rows = _tiles(model), count(len(found.truth), "row")
+    if found.given:
+        metric, score = next(iter(found.scores.items()))
+        tiles[0] = tiles[0]._replace(note=f"on {record['validation']}, at fitting")
+        tiles[:2] = [
+            Tile(
+                f"{model.name_of(metric)} on your {rows}", number(score), _direction(metric, record)
+            ),
+            Tile("Naive baseline", number(found.guessed[metric]), "one guess for all these rows"),
+            tiles[0],
+        ]
+        source = f"The predictions below are for the {rows} that you gave."
+    else:
+        source = f"The predictions below are for {rows} kept from validation."
+    quality.insert(3 if model.classes is None else 1, _scores(model, found))
+    sections = {
+        "Predictions": quality,
+        "Search": search_figures(record),
+        "Images" if model.family == "image" else "Columns": [*_importance(found), _inputs(model)],
+    }
+    footnotes = []
+    if found.importance is None and not found.given and model.family != "image":
+        footnotes.append(
+            "This model holds no importances. To measure them, give the report some labelled "
+            "rows: model.report(path, X, y), or fitsmith report --data FILE."
+        )
+    title = "Model" if model.target is None else f"Predicting {model.target}"
+    subtitle = f"{model.estimator}, {_task(model)}. {_winner(model)} {source}"
+    return Page(title, subtitle, tiles, _notices(model), sections, footnotes)
+
+
+def model_card(model: Description) -> str:
+    target = "" if model.target is None else f" of {model.target}"
+    subtitle = f"{_task(model)}{target}. {_winner(model)}"
+    best = leaderboard(model.record, 5, ["model", "score", "weight", "seconds"])
+    return card(model.estimator, subtitle, _tiles(model), _notices(model), best)
+
+
+def unfitted_card(estimator: str, settings: dict[str, Any]) -> str:
+    rows = [(name, shortened(repr(v), 200)) for name, v in settings.items() if v is not None]
+    table = Table("Settings", "", ["parameter", "value"], rows)
+    return card(estimator, "Not fitted yet. Call fit(X, y).", [], [], table)
+
+
+def _task(model: Description) -> str:
+    return "regression" if model.classes is None else f"{len(model.classes):,} classes"
+
+
+def _winner(model: Description) -> str:
+    heading, winner = model.winner
+    return f"{heading}: {shortened(without_paths(winner), 400).rstrip('.')}."
+
+
+def _notices(model: Description) -> list[str]:
+    return [without_paths(notice) for notice in model.record["notices"]]
+
+
+def _direction(metric: str, record: dict[str, Any]) -> str:
+    """A custom metric does not travel with a file, and the default one stands in for it."""
+    higher = metric == record["metric"] and record["greater_is_better"]
+    return f"{'higher' if higher else 'lower'} is better"
+
+
+def _tiles(model: Description) -> list[Tile]:
+    record, metric = model.record, model.record["metric"]
+    tried = sum(row["origin"] != "baseline" for row in record["leaderboard"])
+    scored = f"on {record['validation']}; {_direction(metric, record)}"
+    searched = f"in {duration(record['seconds'])}; {without_paths(record['ending'])}"
+    return [
+        Tile(f"Validation {model.name_of(metric)}", number(record["score"]), scored),
+        Tile("Naive baseline", number(record["baseline"]), "a guess that ignores the input"),
+        Tile("Models tried", f"{tried:,}", searched),
+    ]
+
+
+def _scores(model: Description, found: Predictions) -> Table:
+    caption = "The guess is the same for every row."
+    # The headline score allows for the search's luck, so a second figure for it would confuse.
+    names = [name for name in found.scores if found.given or name != model.record["metric"]]
+    rows = [(model.name_of(name), found.scores[name], found.guessed[name]) for name in names]
+    title = "Scores" if found.given else "Other scores"
+    return Table(title, caption, ["metric", "model", "guess"], rows)
+
+
+def _importance(found: Predictions) -> list[Figure]:
+    if not found.importance or not (columns := found.importance["columns"]):
+        return []
+    measure, first = found.importance["measure"], columns[:_MOST_BARS]
+    caption = (
+        f"How far {measure} rises from {number(found.importance['base'], 3)} when a column is "
+        f"shuffled among {count(found.importance['rows'], 'row')}, with its standard error. "
+        "Columns that say the same thing cover for each other."
+    )
+    if len(first) < len(columns):
+        caption += f" These are the first {len(first)} of {len(columns):,}."
+    if unmeasured := found.importance["unmeasured"]:
+        caption += f" Not measured: {count(unmeasured, 'column')}."
+    values, errors = [(c["column"], c["rise"]) for c in first], [c["error"] for c in first]
+    return [charts.bars("Permutation importance", caption, f"rise in {measure}", values, errors)]
+
+
+def _inputs(model: Description) -> Table:
+    rows = model.inputs[:_MOST_COLUMNS]
+    if model.family == "image":
+        rows = [(name, kind, without_paths(detail)) for name, kind, detail in rows]
+        return Table("How the images were read", "", ["input", "read as", "detail"], rows)
+    caption = "To change a kind, pass column_types to the estimator."
+    if len(rows) < len(model.inputs):
+        caption += f" These are the first {len(rows):,} of {len(model.inputs):,}."
+    return Table("How each column was read", caption, ["column", "read as", "detail"], rows)

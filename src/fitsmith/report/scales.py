@@ -1,0 +1,67 @@
+"""Ranges and ticks that keep the good results apart, whatever the bad ones did."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+_FENCE = 10
+_EARLY = 20
+_LOG_FROM_RATIO = 30
+
+
+def capped(losses: np.ndarray) -> np.ndarray:
+    """Losses in the order of their trials, with those of runs that blew up brought to a fence.
+
+    The early trials set a fence too, as later ones may all crowd round the optimum.
+    """
+    losses = np.clip(losses, -1e300, 1e300)
+    reach = max(np.quantile(v, 0.75, method="lower") for v in (losses, losses[:_EARLY]))
+    best = losses.min()
+    return losses if reach == best else np.minimum(losses, reach + _FENCE * (reach - best))
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+    log: bool = False
+
+    @classmethod
+    def of_results(cls, values: np.ndarray, maximize: bool) -> Self:
+        log = bool(values.min() > 0 and np.quantile(values, 0.75) / _LOG_FROM_RATIO > values.min())
+        log &= not maximize  # it would squeeze the best values together
+        sign = -1 if maximize else 1
+        spread = sign * (np.log10(values) if log else values)
+        kept = values[spread <= capped(spread).max()]
+        return cls(float(kept.min()), float(kept.max()), log)
+
+    def positions(self, values: np.ndarray) -> np.ndarray:
+        """From 0 to 1, with values beyond the scale at its ends."""
+        low, high, inside = self.low, self.high, np.clip(values, self.low, self.high)
+        if self.log:
+            low, high, inside = math.log(low), math.log(high), np.log(inside)
+        return (inside - low) / (high - low) if high > low else 0 * inside + 0.5
+
+    def padded(self) -> list[float]:
+        """The ends with a margin, as Plotly takes them: exponents for a log scale."""
+        low, high = (math.log10(end) if self.log else end for end in (self.low, self.high))
+        margin = 0.06 * ((high - low) or abs(high) or 1)
+        return [low - margin, high + margin]
+
+    def ticks(self) -> list[float]:
+        """A few round values."""
+        if self.high == self.low:
+            return [self.low]
+        if self.log and self.high / self.low >= 10:
+            powers = range(math.floor(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
+            digits = "125" if len(powers) <= 3 else "1"
+            values = [float(f"{d}e{p}") for p in powers[:: 1 + len(powers) // 9] for d in digits]
+        else:
+            rough = (self.high - self.low) / 6
+            power = 10.0 ** math.floor(math.log10(rough))
+            step = next(power * k for k in (1, 2, 5, 10) if power * k >= rough)
+            first = math.floor(self.low / step)
+            values = [float(f"{(first + k) * step:.14g}") for k in range(8)]
+        return [value for value in values if self.low <= value <= self.high]

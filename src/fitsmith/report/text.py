@@ -1,0 +1,66 @@
+"""Names and numbers as they are shown."""
+
+import html
+import math
+import re
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+_FOLDERS = re.compile(
+    r"""(?:file://|(?<![\w/\\.<]))   # not inside a word, a web address or a closing tag
+    (?:[A-Za-z]:[\\/]+|\\\\+|~?/)    # a drive, a share or the root
+    (?:[^\s/\\"'<>]                  # folders, whose names may hold spaces between words
+       (?:[^\s/\\"<>]|(?<![,:;.'])[ ](?![~/\\]))*
+       [\\/]+)+""",
+    re.VERBOSE,
+)
+
+
+def number(value: Any, digits: int = 5) -> str:
+    if value is None or math.isnan(value):
+        return "\N{EN DASH}"
+    if isinstance(value, Integral) or 10 ** min(digits, 4) <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return re.sub(r"e\+?(-?)0*", r"e\1", f"{value + 0.0:.{digits}g}")
+
+
+def aligned(values: Sequence[Any]) -> list[str]:
+    """A column of numbers, with one count of decimals unless their sizes are far apart."""
+    texts = list(map(number, values))
+    decimals = max((len(text.partition(".")[2]) for text in texts), default=0)
+    if decimals > 6 or any("e" in text for text in texts):
+        return texts
+    return [f"{value:,.{decimals}f}" for value in values]
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}" + "s" * (n != 1)
+
+
+def time_unit(seconds: float) -> tuple[str, float]:
+    """The unit that suits a span of time, and its length in seconds."""
+    units = ("days", 86400.0), ("hours", 3600.0), ("minutes", 60.0), ("seconds", 1.0)
+    return next((unit for unit in units if seconds >= 2 * unit[1]), units[-1])
+
+
+def duration(seconds: float) -> str:
+    name, length = time_unit(seconds)
+    short = {"seconds": "s", "minutes": "min"}.get(name, name)
+    return f"{number(seconds / length, 3)} {short}"
+
+
+def shortened(text: str, most: int) -> str:
+    """Long names tend to differ at their ends, so the middle goes."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
+
+
+def literal(text: str, most: int = 80) -> str:
+    """Text that Plotly shows as it is: no tags, no LaTeX and no template fields."""
+    escaped = html.escape(shortened(" ".join(text.split()), most), quote=False)
+    return escaped.replace("$", "&#36;").replace("%{", "&#37;{")
+
+
+def without_paths(text: str) -> str:
+    """A report gets passed around, so a message keeps a file's name but not its folders."""
+    return _FOLDERS.sub("…/", text)

@@ -1,0 +1,119 @@
+"""A space, and one of its configs, as trees."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fitsmith.report.figures import Node, Tree
+from fitsmith.report.text import count, number, shortened
+from fitsmith.report.trials import Parameters
+from fitsmith.space import Float, Int
+from fitsmith.space.hdl import SELECTOR
+from fitsmith.space.tree import Clause
+
+_MOST_OPTIONS = 12
+
+
+@dataclass
+class _Group:
+    """A namespace, found again from the flat keys."""
+
+    members: dict[tuple[str, bool], "int | _Group"] = field(default_factory=dict)
+    """By name, and by whether it is a group."""
+    selector: int | None = None
+
+    def group(self, name: str) -> "_Group":
+        found = self.members.setdefault((name, True), _Group())
+        assert isinstance(found, _Group)
+        return found
+
+
+def space_tree(space: Parameters) -> Tree:
+    def nodes(group: _Group) -> list[Node]:
+        found = []
+        bans: dict[str, None] = {}
+        for (name, _), member in group.members.items():
+            if isinstance(member, _Group):
+                note = "" if member.selector is None else f"one of{_when(space, member.selector)}"
+                found.append(Node(name, note, nodes(member), marked=group.selector is not None))
+            else:
+                found.append(Node(name, _range(space, member) + _when(space, member)))
+                bans |= dict.fromkeys(_clauses(space, ban) for ban in space.forbidden(member))
+        if group.selector is not None:
+            bans |= dict.fromkeys(_clauses(space, ban) for ban in space.forbidden(group.selector))
+        return found + [Node("", f"never {ban}") for ban in bans]
+
+    caption = f"Varying: {count(space.cube.dims, 'parameter')}."
+    return Tree("Search space", caption, nodes(_grouped(space)))
+
+
+def config_tree(space: Parameters, point: np.ndarray, title: str, caption: str) -> Tree:
+    def nodes(group: _Group) -> list[Node]:
+        found = []
+        for (name, _), member in group.members.items():
+            if not isinstance(member, _Group):
+                if not math.isnan(point[member]):
+                    found.append(Node(name, space.text(member, point[member])))
+            elif member.selector is None:
+                if children := nodes(member):  # the chosen branch is named by its choice
+                    found += children if group.selector is not None else [Node(name, "", children)]
+            elif not math.isnan(code := point[member.selector]):
+                found.append(Node(name, space.text(member.selector, code), nodes(member), True))
+        return found
+
+    return Tree(title, caption, nodes(_grouped(space)))
+
+
+def _grouped(space: Parameters) -> _Group:
+    root = _Group()
+    for index, name in enumerate(space.names):
+        group, rest = root, name
+        while ":" in rest:
+            # A branch's own name may hold a colon.
+            branches = [] if group.selector is None else space.options[group.selector]
+            heads = [branch for branch in branches if rest.startswith(f"{branch}:")]
+            head = max(heads, key=len, default=rest.partition(":")[0])
+            group, rest = group.group(head), rest[len(head) + 1 :]
+        if rest == SELECTOR and index in space.options:
+            group.selector = index
+            for branch in space.options[index]:
+                group.group(branch)
+        else:
+            group.members[rest, False] = index
+    return root
+
+
+def _range(space: Parameters, index: int) -> str:
+    parameter = space.columns[index].parameter
+    if parameter.size == 1:
+        return f"always {space.text(index, parameter.level(0))}"
+    if not isinstance(parameter, Float):
+        options = space.options[index]
+        more = len(options) - _MOST_OPTIONS
+        listed = " | ".join(shortened(option, 80) for option in options[:_MOST_OPTIONS])
+        return listed + (f" and {more:,} more" if more > 0 else "")
+    parts = [f"{space.text(index, parameter.low)} to {space.text(index, parameter.high)}"]
+    if parameter.step:
+        whole = isinstance(parameter, Int) and parameter.step == 1
+        parts.append("whole" if whole else f"in steps of {number(parameter.step)}")
+    return ", ".join(parts + ["log scale"] * parameter.log)
+
+
+def _when(space: Parameters, index: int) -> str:
+    """The conditions that the parameter's place in the tree does not already show."""
+    column = space.columns[index]
+    shown = [
+        (parent, codes)
+        for parent, codes in column.conditions
+        if not column.name.startswith(f"{space.label(parent)}:{space.text(parent, codes[0])}:")
+    ]
+    return f", if {_clauses(space, shown)}" if shown else ""
+
+
+def _clauses(space: Parameters, clauses: list[Clause]) -> str:
+    return " and ".join(
+        f"{space.label(index).rpartition(':')[2]} = "
+        + " or ".join(space.text(index, code) for code in codes)
+        for index, codes in clauses
+    )

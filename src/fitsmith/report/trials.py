@@ -1,0 +1,169 @@
+"""A study as plain data, which a live study and a file give alike."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fitsmith.report.figures import NoPlot
+from fitsmith.report.text import number
+from fitsmith.space import Choice, Cube, Float, Int
+from fitsmith.space.rules import Rules
+from fitsmith.space.tree import Clause, Column
+
+_ENOUGH_RESULTS = 20
+_SHORTEST_PAUSE = 60.0
+
+
+class Parameters:
+    """A space, rebuilt from `Space.describe`. Options are known by position and by label."""
+
+    def __init__(self, described: Mapping[str, Any]) -> None:
+        self._described = list(described.values())
+        self.names = list(described)
+        self.options = {
+            index: _distinct_texts(entry["options"])
+            for index, entry in enumerate(self._described)
+            if entry["type"] == "choice"
+        }
+        self.columns = [
+            Column(name, _parameter(entry), self._clauses(entry.get("conditions", {})))
+            for name, entry in described.items()
+        ]
+        self.cube = Cube(self.columns, Rules(self.columns, []))
+
+    def forbidden(self, index: int) -> list[list[Clause]]:
+        return [self._clauses(ban) for ban in self._described[index].get("forbidden", [])]
+
+    def text(self, index: int, code: float) -> str:
+        """A parameter's value."""
+        if index in self.options:
+            return self.options[index][int(code)]
+        value = self.columns[index].parameter.decode(code)
+        return str(value) if isinstance(value, int) else number(value)
+
+    def label(self, index: int) -> str:
+        return self.names[index].removesuffix(":__choice__")
+
+    def brief(self, index: int) -> str:
+        """The label without its outer namespaces, if they tell nothing apart."""
+        label = self.label(index)
+        tail = ":".join(label.split(":")[-2:])
+        alike = sum(self.label(other).endswith(tail) for other in self.cube.axes)
+        return tail if alike == 1 else label
+
+    def settings(self, point: np.ndarray) -> list[str]:
+        """The values that vary and are active, under the last parts of their names."""
+        short = self._short_names
+        active = [index for index in self.cube.axes if not math.isnan(point[index])]
+        return [f"{short[index]} = {self.text(index, point[index])}" for index in active]
+
+    @cached_property
+    def _short_names(self) -> list[str]:
+        labels = [self.label(index) for index in range(len(self.names))]
+        parts = [label.split(":") for label in labels]
+        # What a branch's name would add is said by its choice, which is listed before it.
+        return [
+            ":".join(part[-1:] if column.conditions else part)
+            for part, column in zip(parts, self.columns, strict=True)
+        ]
+
+    def _clauses(self, described: Mapping[str, list[Any]]) -> list[Clause]:
+        clauses = []
+        for name, values in described.items():
+            index = self.names.index(name)
+            if index in self.options:
+                wanted = set(map(json.dumps, values))  # 1 is not True
+                options = self._described[index]["options"]
+                values = [code for code, o in enumerate(options) if json.dumps(o) in wanted]
+            clauses.append((index, tuple(map(float, values))))
+        return clauses
+
+
+class Trials:
+    """The finished trials, in arrays. A failed one's loss is NaN, and no budget is 0.
+
+    Args:
+        rows: For each trial, finished or not: number, point, state, loss, budget, error, start,
+            end, worker and owner.
+    """
+
+    def __init__(
+        self, space: Mapping[str, Any], rows: Sequence[Mapping[str, Any]], maximize: bool
+    ) -> None:
+        self.space, self.maximize = Parameters(space), maximize
+        self.measure = "value" if maximize else "loss"
+        self.rows = [row for row in rows if row["state"] in ("complete", "failed")]
+        self.n_unfinished = len(rows) - len(self.rows)
+        self.number, self.loss = self._field("number").astype(int), self._field("loss")
+        self.start, self.end = self._field("start"), self._field("end")
+        self.budget = np.nan_to_num(self._field("budget"))
+        self.points = self._field("point").reshape(len(self.rows), len(space))
+        self.complete = ~np.isnan(self.loss)
+        self.to_minimise = -self.loss if maximize else self.loss
+        self.budgets: list[float] = np.unique(self.budget[self.complete]).tolist()
+        order = np.lexsort((self.to_minimise, -self.budget))
+        self.ranking = order[self.complete[order]]
+        """The complete trials: the largest budget first, and the best first within it."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def _field(self, name: str) -> np.ndarray:
+        return np.array([row[name] for row in self.rows], dtype=float)
+
+    def require_results(self, plot: str) -> None:
+        if not self.complete.any():
+            why = f"all {len(self):,} failed" if len(self) else "none has finished"
+            raise NoPlot(f"{plot} needs a trial with a result, and {why}.")
+
+    def comparable(self, budget: float | None, needed: int | None = None) -> tuple[np.ndarray, str]:
+        """The results on one budget, and words for it.
+
+        By default it is the largest with enough results that have the `needed` parameter set.
+        """
+        if budget is None:
+            useful = self.complete & (needed is None or ~np.isnan(self.points[:, needed]))
+            sizes = {b: np.count_nonzero(useful & (self.budget == b)) for b in self.budgets}
+            budget = max(sizes, key=lambda b: (min(sizes[b], _ENOUGH_RESULTS), b))
+        elif budget not in self.budgets or not budget:
+            known = ", ".join(f"{each:.15g}" for each in self.budgets if each)
+            allowed = f"one of {known}" if known else "None in a study without a fidelity"
+            raise ValueError(f"budget must be {allowed}; got {budget!r}.")
+        rows = np.flatnonzero(self.complete & (self.budget == budget))
+        return rows, f" on budget {number(budget)}" if budget else ""
+
+    @cached_property
+    def clock(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """Each start and end in seconds from the first, and the length of the pauses left out.
+
+        Otherwise a study that was resumed the next day would be two specks and a gap.
+        """
+        order = np.argsort(self.start, kind="stable")
+        idle = self.start[order][1:] - np.maximum.accumulate(self.end[order])[:-1]
+        working = self.end.max() - self.start.min() - idle[idle > _SHORTEST_PAUSE].sum()
+        # If all trials come far apart, as results added by hand do, the gaps are the time.
+        usual = 10 * np.median(np.abs(idle)) if len(idle) > 2 else 0
+        pauses = np.where(idle > max(_SHORTEST_PAUSE, usual, 0.1 * working), idle, 0)
+        shift = np.empty(len(self))
+        shift[order] = self.start.min() + np.append(0, np.cumsum(pauses))
+        return self.start - shift, self.end - shift, float(pauses.sum())
+
+
+def _parameter(entry: Mapping[str, Any]) -> Float | Choice:
+    if entry["type"] == "choice":
+        return Choice(range(len(entry["options"])), entry["ordered"])
+    kind = Int if entry["type"] == "int" else Float
+    return kind(entry["low"], entry["high"], entry["log"], entry["step"])
+
+
+def _distinct_texts(labels: list[Any]) -> list[str]:
+    """Quotes tell 1 from "1", and positions tell two lambdas apart."""
+    for spell in str, repr:
+        texts = list(map(spell, labels))
+        if len(set(texts)) == len(texts) and all(map(str.strip, texts)):
+            return texts
+    return [f"{label} #{position}" for position, label in enumerate(labels, 1)]
