@@ -40,7 +40,7 @@ def test_learns_and_each_stage_predicts_what_it_reported(name, n_classes):
     shared, stages = run(name, fold, keep_all=True)
     assert min(error(fold, stage.predictions) for stage in stages) < 0.16
     for stage in stages[0], stages[-1]:
-        predictions = SEARCHED[name].load(shared | stage.state)(fold.x_valid)
+        predictions = SEARCHED[name].load([shared | stage.state])(fold.x_valid)[0]
         np.testing.assert_allclose(predictions, stage.predictions, atol=0.01)
         if n_classes:
             np.testing.assert_allclose(predictions.sum(axis=1), 1, atol=1e-5)
@@ -58,7 +58,7 @@ def test_weightless_rows_teach_nothing(name):
 def test_gives_a_model_when_there_is_no_time(name):
     fold = make_fold(2)
     shared, stages = run(name, fold, seconds=0)
-    assert np.isfinite(SEARCHED[name].load(shared | stages[-1].state)(fold.x_valid)).all()
+    assert np.isfinite(SEARCHED[name].load([shared | stages[-1].state])(fold.x_valid)).all()
 
 
 @each_learner

@@ -147,7 +147,7 @@ def test_one_row_is_read_as_the_training_file_was(read):
 def test_a_row_with_no_values_keeps_its_place_at_prediction(tmp_path, suffix, names):
     frame = pd.DataFrame({name: [np.nan, 1.5, np.nan, 3.5] for name in names})
     schema = Schema.infer(frame)
-    write_table(frame, tmp_path / f"t.{suffix}")
+    write_table([frame], tmp_path / f"t.{suffix}")
     assert_same(
         schema.read(fs.read_table(tmp_path / f"t.{suffix}", like=schema)), schema.read(frame)
     )
@@ -176,7 +176,7 @@ def test_a_column_s_own_date_order_outranks_the_file_s(read):
 @pytest.mark.parametrize(("suffix", "long_id"), [("jsonl", 2**60 + 1), ("xlsx", 10**14 + 1)])
 def test_ids_keep_their_digits(tmp_path, suffix, long_id):
     ids = pd.Series([7, None, long_id], dtype=object)
-    write_table(pd.DataFrame({"id": ids, "x": 0.5}), tmp_path / f"t.{suffix}")
+    write_table([pd.DataFrame({"id": ids, "x": 0.5})], tmp_path / f"t.{suffix}")
     frame = fs.read_table(tmp_path / f"t.{suffix}", as_text=["id"])
     assert frame.to_csv(index=False).split()[1:] == ["7,0.5", ",0.5", f"{long_id},0.5"]
 
@@ -257,13 +257,13 @@ def test_nested_json(read):
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "parquet", "xlsx", "jsonl", "jsonl.gz"])
 def test_what_is_written_is_read_back(tmp_path, suffix):
     columns = {"code": ["007", 'é,\n"x"', "=1+1"], "n": [1, 2, 3], "x": [0.1, 1e-300, -5.5]}
-    write_table(pd.DataFrame(columns), tmp_path / f"t.{suffix}")
+    write_table([pd.DataFrame(columns)], tmp_path / f"t.{suffix}")
     assert fs.read_table(tmp_path / f"t.{suffix}").to_dict("list") == columns
 
 
 def test_text_in_a_workbook_stays_text(tmp_path):
     texts = ["=1+1", "#N/A", "007", "@SUM(A1)", 2**60, "bell\a"]
-    write_table(pd.DataFrame({"=A1": texts}), tmp_path / "t.xlsx")
+    write_table([pd.DataFrame({"=A1": texts})], tmp_path / "t.xlsx")
     cells = openpyxl.load_workbook(tmp_path / "t.xlsx").active["A"]
     assert {cell.data_type for cell in cells} == {"s"}
     assert [cell.value for cell in cells[:-1]] == ["=A1", *map(str, texts[:-1])]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fitsmith.automl.importance import ensemble_importance
 from fitsmith.automl.model import TableModel
 from fitsmith.automl.notices import search_notices
 from fitsmith.automl.search import Search
@@ -22,9 +23,16 @@ def conclude(
     predictions = [scored.predictions for scored in kept.values()]
     blend, held_out, score = standings.ensembler.finish(predictions)
     weights = dict(zip(kept, blend.weights.tolist(), strict=True))
-    bags = [scored.bag for entry, scored in kept.items() if weights[entry]]
+    of_folds = {entry: scored.bag for entry, scored in kept.items() if weights[entry]}
+    bags = [bag.joined(*entry.refit) if entry.refit else bag for entry, bag in of_folds.items()]
     blend.weights = blend.weights[blend.weights > 0]
     features = problem.features.export(bag.recipe for bag in bags)
+    for bag in bags:
+        bag.predictors  # noqa: B018 (so that the first prediction is as quick as any)
+    # A search that ended early has time over, and one that ran late has a little grace.
+    budget = search.budget
+    seconds = min(budget.left + 0.2, budget.spare_seconds * (1 if budget.n_models else 2))
+    importance = ensemble_importance(problem, schema, list(of_folds.values()), blend, seconds)
     record = search_record(
         problem.metric,
         score=score,
@@ -32,8 +40,9 @@ def conclude(
         validation=_describe_validation(search),
         ending=search.ending,
         leaderboard=[_row(entry, weights.get(entry, 0.0)) for entry in search.entries],
-        notices=notices + search_notices(search, held_out, predictions[0]),
-        seconds=search.budget.elapsed,
+        notices=notices + search.notices + search_notices(search, held_out, predictions[0]),
+        seconds=budget.elapsed,
+        importance=importance,
     )
     validation = validation_sample(standings.ensembler.y, held_out, standings.ensembler.weight)
     return TableModel(
@@ -58,6 +67,7 @@ def _row(entry: Entry, weight: float) -> dict[str, Any]:
         "model": f"{settings.get('estimator', entry.candidate.learner)}_{entry.number}",
         "learner": entry.candidate.learner,
         "features": settings.pop("features"),
+        "rows": entry.candidate.rows,
         "score": entry.score,
         "weight": weight,
         "status": entry.status,

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from fitsmith.tables.words import nearest_hint
 
 _FACTORISATION_PICKS = 16
 _LEADING = 0.1
+_MANY_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -77,18 +78,65 @@ class Proposer:
             self._tuners["scikit"] = EstimatorTuner(menu.space, problem.seed)
         self._spent = dict.fromkeys(self._tuners, 0.0)
         self._queue = self._advice.portfolio(is_hurried(problem.table, problem.n_classes, budget))
+        self._problem = problem
+        self._too_slow: set[str] = set()
+        self._queue = self._suited(self._queue, menu.learners)
         if len(menu.learners) < len(SEARCHED) or not self._queue:
             # Each learner that the user named gets a turn before any gets a second.
             firsts = {each.learner: each for each in reversed(self._queue)}
             self._queue[:0] = [firsts.get(n, Candidate(n, origin="default")) for n in menu.learners]
+
+    def _suited(self, portfolio: list[Candidate], learners: list[str]) -> list[Candidate]:
+        """Past tables were narrow and dense, and had few classes. Others need a different start."""
+        table, first = self._problem.table, []
+        if table.sparse is not None and table.sparse.shape[1] > len(
+            self._problem.features.distinct_numbers
+        ):
+            tokens = {"features": "tokens"}
+            portfolio = [
+                replace(each, params=each.params | tokens) if each.learner == "lightgbm" else each
+                for each in portfolio
+            ]
+            first = [Candidate("linear", {"features": "sparse"})]
+        elif table.numbers.shape[1] + table.categories.shape[1] > self._problem.max_columns:
+            first = [Candidate("linear", {"features": "sparse"})]
+        elif self._problem.n_classes > _MANY_CLASSES:
+            shallow = {"muon": True, "layers": 1, "width": 192, "epochs": 20, "waves": 0}
+            first = [Candidate("neural_net", shallow)]
+        return [replace(c, origin="shape") for c in first if c.learner in learners] + portfolio
 
     @property
     def adapts(self) -> bool:
         """Whether the next proposal depends on results."""
         return not self._queue or "scikit" in self._tuners
 
-    def ask(self, seconds: float, standings: Standings) -> Candidate | None:
-        """A new candidate that should be of use within `seconds` over all folds."""
+    def ask(
+        self, seconds: float, standings: Standings, rows: int | None = None
+    ) -> Candidate | None:
+        """A new candidate that should be of use within `seconds` over all folds.
+
+        `rows` is the size of the sample that it will get, if not all the rows.
+        """
+        problem = self._problem
+        if problem.n_classes > _MANY_CLASSES:
+            rows = rows or len(problem.splits[0][0])
+            slow = {
+                name
+                for name in self._tuners.keys() & SEARCHED.keys()
+                if SEARCHED[name].least_seconds(rows, problem.n_classes) * len(problem.splits)
+                > seconds
+            }
+            if slow < self._tuners.keys():  # the user's own choice is tried whatever it costs
+                self._tuners = {name: t for name, t in self._tuners.items() if name not in slow}
+                self._too_slow |= slow
+        while (
+            candidate := self._propose(seconds, standings)
+        ) and candidate.learner in self._too_slow:
+            self.reserve(candidate)
+            del self._results[self._key(candidate)]
+        return candidate
+
+    def _propose(self, seconds: float, standings: Standings) -> Candidate | None:
         self._digest()
         if "scikit" in self._tuners and len(self._seen) % 2 and (own := self._tune("scikit")):
             return own
@@ -124,6 +172,8 @@ class Proposer:
             if result is not None:
                 del self._results[key]
                 candidate, loss, seconds = result
+                if candidate.origin == "grown":  # its loss is not to be compared with the tries'
+                    continue
                 self._advice.tell(candidate, loss, seconds)
                 if candidate.learner in self._tuners:
                     self._tuners[candidate.learner].tell(candidate, loss)

@@ -61,4 +61,4 @@ class Refits:
 
     def _adopt(self, entry: Entry, fit: FoldFit) -> None:
         if entry.scored and fit.stages[-1].index >= 0.85 * entry.scored.last_stage:
-            entry.scored.bag = entry.scored.bag.joined(fit.state(0), self._share)
+            entry.refit = fit.state(0), self._share

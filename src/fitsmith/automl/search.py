@@ -1,10 +1,12 @@
 """The loop that spends the budget: one job for each fold of each candidate."""
 
 import math
+import warnings
 from collections.abc import Callable
 from statistics import median
 
 from fitsmith.automl.checkpoint import Checkpoint
+from fitsmith.automl.growth import Growth
 from fitsmith.automl.proposals import Proposer
 from fitsmith.automl.refits import Refits
 from fitsmith.automl.standings import Entry, Standings
@@ -13,7 +15,7 @@ from fitsmith.estimators.plan import FEWEST_CANDIDATES, useful_candidates
 from fitsmith.evaluation.fitting import Candidate, fit_fold
 from fitsmith.evaluation.out_of_fold import Scored, assemble
 from fitsmith.evaluation.problem import Problem
-from fitsmith.workers import Outcome, Workers
+from fitsmith.workers import ClusterError, Outcome, Workers
 
 _LARGEST_SHARE = 0.25
 """Of all core-seconds, for one candidate."""
@@ -35,7 +37,7 @@ class Search:
     ) -> None:
         self.problem, self.budget = problem, budget
         self.folds = list(range(len(problem.splits)))
-        self.standings = Standings(problem, self.folds)
+        self.standings = Standings(problem, self.folds, budget.spare_seconds)
         self.entries: list[Entry] = []
         self.ending = "the time was up" if budget.n_models is None else "all models were tried"
         self._proposer, self._checkpoint = proposer, checkpoint
@@ -47,13 +49,14 @@ class Search:
             self._timed and len(self.folds) > 2 and len(problem.splits[0][1]) >= _RACING_ROWS
         )
         self._refits = Refits(problem, budget, own_splits)
+        grows = not self._refits.needed and Growth.suits(problem, budget)
+        self._growth = Growth(problem, budget, proposer) if grows else None
         self._exhausted = False
+        self.notices: list[str] = []
 
     def run(self, show: Callable[[int, str], None]) -> None:
         """Search until the budget ends. Ctrl-C ends it too, and keeps what has finished."""
-        baseline = Candidate("constant", origin="baseline")
-        fits = {fold: fit_fold(self.problem, baseline, fold) for fold in self.folds}
-        self._finish(self._enter(baseline), assemble(self.problem, baseline, fits))
+        self._add_baseline(self._enter(Candidate("constant", origin="baseline")))
         try:
             for scored in self._checkpoint.load() if self._checkpoint else ():
                 self._finish(self._enter(scored.candidate), scored)
@@ -69,6 +72,17 @@ class Search:
         except KeyboardInterrupt:
             self.ending = "it was interrupted"
             self._salvage()
+        except ClusterError as error:
+            self.ending = "the cluster was lost"
+            self._salvage()
+            if len(self.standings.kept) == 1:
+                raise
+            self.notices.append(str(error))
+            warnings.warn(str(error), stacklevel=3)
+
+    def _add_baseline(self, entry: Entry) -> None:
+        fits = {fold: fit_fold(self.problem, entry.candidate, fold) for fold in self.folds}
+        self._finish(entry, assemble(self.problem, entry.candidate, fits))
 
     def _news(self) -> tuple[int, str]:
         best = min(self.standings.kept, key=lambda entry: entry.loss)
@@ -116,6 +130,9 @@ class Search:
         ):
             self.ending = "nothing was left to gain"
             return None
+        if self._growth:
+            proposal = self._growth.ask(self._left(), self.standings)
+            return proposal and self._enter(*proposal)
         allowance = self._allowance(len(self.folds))
         if len(self.standings.kept) > 1 and allowance < 0.35 * median(self._job_seconds or [0]):
             return None
@@ -127,13 +144,13 @@ class Search:
             return None
         return self._enter(candidate)
 
-    def _enter(self, candidate: Candidate) -> Entry:
-        self.entries.append(Entry(candidate, len(self.entries), waiting=list(self.folds)))
+    def _enter(self, candidate: Candidate, allowance: float | None = None) -> Entry:
+        self.entries.append(Entry(candidate, len(self.entries), allowance, list(self.folds)))
         self._proposer.reserve(candidate)
         return self.entries[-1]
 
     def _start(self, workers: Workers, entry: Entry) -> None:
-        seconds = self._allowance(len(entry.waiting))
+        seconds = entry.allowance or self._allowance(len(entry.waiting))
         fold = entry.waiting.pop(0)
         entry.on_trial = fold == 0 and self._racing and entry.number > 1
         key = (entry.number, fold)
@@ -199,10 +216,9 @@ class Search:
         unfinished = [entry for entry in self.entries if entry.status == "running"]
         furthest = max(unfinished, key=lambda entry: len(entry.fits), default=None)
         if furthest and furthest.fits and len(self.standings.kept) == 1:
-            baseline, self.folds = self.entries[0], sorted(furthest.fits)
-            fits = {fold: fit_fold(self.problem, baseline.candidate, fold) for fold in self.folds}
-            self.standings = Standings(self.problem, self.folds)
-            self.standings.add(baseline, assemble(self.problem, baseline.candidate, fits))
+            self.folds = sorted(furthest.fits)
+            self.standings = Standings(self.problem, self.folds, self.budget.spare_seconds)
+            self._add_baseline(self.entries[0])
             self._finish(furthest, assemble(self.problem, furthest.candidate, furthest.fits))
         for entry in unfinished:
             if entry.status == "running":

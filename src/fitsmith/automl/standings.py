@@ -10,6 +10,7 @@ from fitsmith.evaluation.fitting import Candidate, FoldFit
 from fitsmith.evaluation.losses import standard_errors
 from fitsmith.evaluation.out_of_fold import Scored
 from fitsmith.evaluation.problem import Problem
+from fitsmith.tables.features import State
 
 _MAX_KEPT = 24
 """Finished candidates whose models stay in memory. More would only overfit the blend."""
@@ -23,9 +24,11 @@ class Entry:
 
     candidate: Candidate
     number: int
-    status: str = "running"
+    allowance: float | None = None
+    """Seconds for its job, if those were settled when it was proposed."""
     waiting: list[int] = field(default_factory=list)
     """Folds not yet started."""
+    status: str = "running"
     fits: dict[int, FoldFit] = field(default_factory=dict)
     on_trial: bool = False
     """Whether its other folds wait for the verdict on its first."""
@@ -35,10 +38,13 @@ class Entry:
     ended: float = np.nan
     error: str | None = None
     scored: Scored | None = None
+    refit: tuple[State, float] | None = None
+    """A model fitted on all rows, and its share of the bag."""
 
 
 class Standings:
-    def __init__(self, problem: Problem, folds: list[int]) -> None:
+    def __init__(self, problem: Problem, folds: list[int], spare_seconds: float) -> None:
+        self._fixed_seconds = 0.06 + spare_seconds + problem.features.export_seconds
         self.ensembler = Ensembler(problem, folds)
         self.kept: list[Entry] = []
         self.weights = np.zeros(0)
@@ -90,8 +96,8 @@ class Standings:
 
     @property
     def closing_seconds(self) -> float:
-        """What the final blend and its cross-fitting will take."""
-        return 0.06 + 5 * self._blend_seconds + (self._metric_seconds or 0.0)
+        """What the final blend, its cross-fitting and the record will take."""
+        return self._fixed_seconds + 5 * self._blend_seconds + (self._metric_seconds or 0.0)
 
     def nothing_to_gain(self, n_tried: int) -> bool:
         """Whether the blend is all but perfect, or has stood still for half of the search."""

@@ -7,16 +7,24 @@ from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from time import monotonic
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
 import fitsmith as fs
 from fitsmith.atomic import check_writable
 from fitsmith.cli import options as shared
 
+if TYPE_CHECKING:
+    from fitsmith.tables.labelled import Labelled
+
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".parquet", ".jsonl", ".json")
 _WINDING_UP_SECONDS = 3
+
+
+class Mode(StrEnum):
+    ensemble = "ensemble"
+    pipeline = "pipeline"
 
 
 class Task(StrEnum):
@@ -24,10 +32,21 @@ class Task(StrEnum):
     regression = "regression"
 
 
+@shared.reads_tables
 def fit(
     data: shared.Data,
-    target: Annotated[str, Option("--target", "-t", metavar="COLUMN", help="What to predict.")],
-    time: Annotated[float, Option(metavar="SECONDS", help="The time budget.")] = 60,
+    target: Annotated[
+        str | None, Option("--target", "-t", metavar="COLUMN", help="What to predict in a table.")
+    ] = None,
+    time: Annotated[
+        float | None, Option(metavar="SECONDS", help="The time budget.  [default: 60; images: 600]")
+    ] = None,
+    mode: Annotated[
+        Mode | None, Option(help="An ensemble, or one readable pipeline.  [default: ensemble]")
+    ] = None,
+    export: Annotated[
+        Path | None, Option(metavar="FILE", help="With --mode pipeline: also write it as a script.")
+    ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="The model file.  [default: DATA.fitsmith]")
     ] = None,
@@ -65,62 +84,104 @@ def fit(
     checkpoint: Annotated[
         Path | None, Option(metavar="FOLDER", help="Keep finished models here for a rerun.")
     ] = None,
+    pretrained: Annotated[
+        bool | None, Option(help="Images: whether to try pretrained networks.  [default: yes]")
+    ] = None,
+    backbone: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Images: a Hugging Face model or a folder. Repeatable."),
+    ] = None,
+    augment: Annotated[
+        bool | None, Option(help="Images: whether to try shifts and flips.  [default: yes]")
+    ] = None,
     jobs: Annotated[int, Option(metavar="COUNT", help="Cores to use; -1 is all.")] = -1,
+    scheduler: shared.Scheduler = None,
+    memory_limit: Annotated[
+        str | None, Option(metavar="SIZE", help="Such as 4GB.  [default: what the machine has]")
+    ] = None,
     seed: Annotated[int, Option(metavar="NUMBER", help="The random seed.")] = 0,
-    separator: shared.Separator = None,
-    decimal: shared.DecimalMark = None,
-    date_order: shared.DateOrder = None,
-    encoding: shared.Encoding = None,
-    sheet: shared.Sheet = None,
     quiet: shared.Quiet = False,
+    **reading: Any,
 ) -> None:
-    """Find the best model for a table, and save it."""
+    """Find the best model for a table or a folder of images, and save it."""
     shared.silence_notes(quiet)
+    if target is None and not data.is_dir():
+        problem = f"{data} is not a folder of images, so name the column to predict."
+        raise BadParameter(problem, param_hint="--target")
+    of_images = {"--pretrained": pretrained, "--backbone": backbone, "--augment": augment}
+    of_ensembles = {"--learner": learner, "--space": space}
+    of_ensembles |= {"--experience": experience, "--checkpoint": checkpoint}
+    of_tables = {"--target": target, "--mode": mode, "--export": export, "--task": task}
+    of_tables |= {"--folds": folds, "--weight": weight, "--group": group, "--ignore": ignore}
+    if data.is_dir():
+        unused = of_tables | of_ensembles | {"--column-type": column_type}
+        shared.refuse_options("a folder of images", unused, reading)
+    elif mode == Mode.pipeline:
+        shared.refuse_options("--mode pipeline", of_images | of_ensembles)
+    else:
+        shared.refuse_options("an ensemble for a table", of_images | {"--export": export})
     output = _model_path(output, data)
-    types = _column_types(column_type or [], ignore or [])
-    frame = shared.read(
-        data,
-        separator,
-        target=target,
-        as_text=[name for name, kind in types.items() if kind != "number"],
-        decimal=decimal,
-        date_order=date_order,
-        encoding=encoding,
-        sheet=sheet,
-    )
-    rows = shared.labelled_rows(frame, target, weight, group)
+    if export:
+        _check_script_path(export, data, output)
+    arguments: tuple[Any, ...]
+    settings: dict[str, Any]
+    if target is None:
+        from fitsmith.cli.images import labelled_images
 
-    from fitsmith.tables.words import loosely
+        kind, arguments = "ImageClassifier", labelled_images(data)
+        settings = {"pretrained": pretrained, "backbones": backbone or None, "augment": augment}
+    else:
+        types = _column_types(column_type or [], ignore or [])
+        rows, types = _read_table(data, target, weight, group, types, reading)
+        chosen, reason = _choose_task(task, metric, rows.y)
+        if not quiet:
+            hint = "" if task else "; --task overrides"
+            print(f"Task: {chosen} ({reason}{hint}).", file=sys.stderr)
+        kind = "Pipeline" if mode == Mode.pipeline else "Auto"
+        kind += "Classifier" if chosen == Task.classification else "Regressor"
+        arguments = rows.X, rows.y, rows.weights, rows.groups
+        settings = {"cv": folds, "column_types": types or None, "learners": learner or None}
+        settings |= {"space": space, "experience": experience, "checkpoint": checkpoint}
+    settings |= {"time_budget": time, "n_models": models, "metric": metric}
+    settings |= {"scheduler": scheduler, "memory_limit": memory_limit}
+    given = {name: value for name, value in settings.items() if value is not None}
+    model = getattr(fs, kind)(n_jobs=jobs, random_state=seed, verbose=not quiet, **given)
+    _fit_and_save(model, arguments, output, export)
 
-    roles = {loosely(name) for name in (target, weight, group) if name}
-    types = {name: kind for name, kind in types.items() if loosely(name) not in roles}
-    chosen, reason = _choose_task(task, metric, rows.y)
-    if not quiet:
-        hint = "" if task else "; --task overrides"
-        print(f"Task: {chosen} ({reason}{hint}).", file=sys.stderr)
-    estimator = fs.AutoClassifier if chosen == Task.classification else fs.AutoRegressor
-    model = estimator(
-        time_budget=time,
-        n_models=models,
-        metric=metric,
-        learners=learner or None,
-        space=space,
-        experience=experience,
-        cv=folds,
-        column_types=types or None,
-        checkpoint=checkpoint,
-        n_jobs=jobs,
-        random_state=seed,
-        verbose=not quiet,
-    )
+
+def _fit_and_save(
+    model: Any, arguments: tuple[Any, ...], output: Path, export: Path | None
+) -> None:
     with _impatience_forgiven():
-        model.fit(rows.X, rows.y, sample_weight=rows.weights, groups=rows.groups)
+        model.fit(*arguments)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the search is over: do not lose it now
-        only_guesses = (model.leaderboard()["status"] == "scored").sum() == 1
-        if only_guesses and output.is_file():
+        tried = model.leaderboard().query("origin != 'baseline'")
+        if tried["score"].isna().all() and output.is_file():
             raise ValueError(f"No learner finished, so {output} was left as it is.")
         model.save(output)
-    print(f"Saved {output}: {chosen}, validation {model.metric_} {model.validation_score_:.6g}")
+        if export:
+            model.export(export)
+    saved = f"{output} and {export}" if export else output
+    task = Task.regression if model.target_.classes is None else Task.classification
+    print(f"Saved {saved}: {task}, validation {model.metric_} {model.validation_score_:.6g}")
+
+
+def _read_table(
+    data: Path,
+    target: str,
+    weight: str | None,
+    group: str | None,
+    types: dict[str, str],
+    reading: dict[str, Any],
+) -> tuple["Labelled", dict[str, str]]:
+    """The rows, and the types of those columns that are features."""
+    from fitsmith.tables.words import loosely
+
+    as_text = [name for name, kind in types.items() if kind != "number"]
+    frame = fs.read_table(data, target=target, as_text=as_text, **reading)
+    roles = {loosely(name) for name in (target, weight, group) if name}
+    of_features = {name: kind for name, kind in types.items() if loosely(name) not in roles}
+    return shared.labelled_rows(frame, target, weight, group), of_features
 
 
 def _choose_task(task: Task | None, metric: str | None, y: Any) -> tuple[str, str]:
@@ -158,6 +219,7 @@ def _impatience_forgiven() -> Iterator[None]:
 def _model_path(output: Path | None, data: Path) -> Path:
     if output is None:
         stem = "model" if str(data) == "-" else Path(data.name.removesuffix(".gz")).stem
+        stem = data.resolve().name if data.is_dir() else stem
         output = Path(f"{stem}.fitsmith")
         if output.exists():
             raise ValueError(f"{output} already exists. To replace it, give --output {output}.")
@@ -166,6 +228,14 @@ def _model_path(output: Path | None, data: Path) -> Path:
         raise ValueError(f"The model would replace a table, {output}. Give --output another name.")
     check_writable(output)
     return output
+
+
+def _check_script_path(export: Path, data: Path, output: Path) -> None:
+    if export.suffix != ".py" or export.resolve() in (data.resolve(), output.resolve()):
+        raise ValueError(
+            f"--export takes a .py file of its own, such as pipeline.py, not {export}."
+        )
+    check_writable(export)
 
 
 def _column_types(assignments: list[str], ignored: list[str]) -> dict[str, str]:

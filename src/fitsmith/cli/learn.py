@@ -1,14 +1,16 @@
 """`fitsmith learn`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import fitsmith as fs
 from fitsmith.atomic import check_writable
 from fitsmith.cli import options as shared
 
 
+@shared.reads_tables
 def learn(
     tables: Annotated[list[Path], Argument(help="Two or more table files.")],
     target: Annotated[
@@ -35,11 +37,8 @@ def learn(
     ] = 0,
     seconds: Annotated[float, Option(min=0.01, help="For one pipeline on one table.")] = 1.6,
     jobs: Annotated[int, Option(metavar="COUNT", help="Cores to use; -1 is all.")] = -1,
-    separator: shared.Separator = None,
-    decimal: shared.DecimalMark = None,
-    date_order: shared.DateOrder = None,
-    encoding: shared.Encoding = None,
     quiet: shared.Quiet = False,
+    **reading: Any,
 ) -> None:
     """Learn from your own tables what fit should try first."""
     shared.silence_notes(quiet)
@@ -65,14 +64,7 @@ def learn(
     pipelines, scores = standard_pipelines(extra), []
     for number, path in enumerate(tables):
         column = target[number % len(target)]
-        frame = shared.read(
-            path,
-            separator,
-            target=column,
-            decimal=decimal,
-            date_order=date_order,
-            encoding=encoding,
-        )
+        frame = fs.read_table(path, target=column, **reading)
         rows = shared.labelled_rows(frame, column, None)
         task = tasks.get(path.stem) or infer_task(rows.y)[0]
         console.print(f"{number + 1} of {len(tables)}: {path.name}, {task}")

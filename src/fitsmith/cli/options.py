@@ -1,10 +1,15 @@
 """Arguments and checks that several commands share."""
 
 import warnings
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+import fitsmith as fs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -12,26 +17,66 @@ if TYPE_CHECKING:
     from fitsmith.tables.labelled import Labelled
 
 Data = Annotated[
-    Path, Argument(help="A CSV, TSV, xlsx, Parquet or JSON Lines file, or - for standard input.")
+    Path,
+    Argument(
+        help="A CSV, TSV, xlsx, Parquet or JSON Lines file, - for standard input, "
+        "or a folder of images."
+    ),
 ]
 Model = Annotated[Path, Argument(help="A model file written by fit.")]
 Weight = Annotated[str | None, Option(metavar="COLUMN", help="The column of row weights.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only results and errors.")]
-Separator = Annotated[
-    str | None, Option(metavar="CHARACTER", help="What parts the cells, such as ';' or 'tab'.")
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://host:8786.")
 ]
-DecimalMark = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: '.' or ','.")]
-DateOrder = Annotated[
-    str | None, Option(metavar="ORDER", help="How to read 01/02/03: dmy, mdy or ymd.")
-]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, such as cp1250.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
+_READING = {
+    "separator": Option(metavar="CHARACTER", help="What parts the cells, such as ';' or 'tab'."),
+    "decimal": Option(metavar="MARK", help="The decimal mark: '.' or ','."),
+    "date_order": Option(metavar="ORDER", help="How to read 01/02/03: dmy, mdy or ymd."),
+    "encoding": Option(metavar="NAME", help="The text encoding, such as cp1250."),
+    "sheet": Option(metavar="NAME", help="The sheet of a workbook."),
+}
 
 
-def read(data: Path, separator: str | None, **options: Any) -> "pd.DataFrame":
-    from fitsmith.tables.files import read_table
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `read_table`, which it takes as `**reading`."""
 
-    return read_table(data, separator="\t" if separator in ("tab", r"\t") else separator, **options)
+    @wraps(command)
+    def with_options(*, separator: str | None, **arguments: Any) -> None:
+        command(separator="\t" if separator in ("tab", r"\t") else separator, **arguments)
+
+    *own, _ = signature(command).parameters.values()
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, how])
+        for name, how in _READING.items()
+    ]
+    vars(with_options)["__signature__"] = Signature([*own, *added])
+    with_options.__annotations__ = {each.name: each.annotation for each in [*own, *added]}
+    return with_options
+
+
+def labelled_data(
+    model: Any, data: Path, target: str | None, weight: str | None, reading: dict[str, Any]
+) -> tuple[Any, Any, Any]:
+    """The rows or images on which to judge a fitted model, their truth and their weights."""
+    if model.model_.family == "image":
+        from fitsmith.cli.images import labelled_images
+
+        refuse_options("images", {"--target": target, "--weight": weight}, reading)
+        return *labelled_images(data), None
+    target = target or model.target_.name
+    if target is None:
+        raise ValueError("The model's target had no name. Name its column with --target.")
+    frame = fs.read_table(data, like=model, target=target, **reading)
+    rows = labelled_rows(frame, target, weight)
+    return rows.X, rows.y, rows.weights
+
+
+def refuse_options(job: str, given: dict[str, Any], reading: dict[str, Any] | None = None) -> None:
+    """An option that does nothing for this job is more likely a mistake than a wish."""
+    given = given | {f"--{name.replace('_', '-')}": v for name, v in (reading or {}).items()}
+    if named := [name for name, value in given.items() if value not in (None, [])]:
+        raise ValueError(f"{named[0]} does not apply to {job}.")
 
 
 def labelled_rows(

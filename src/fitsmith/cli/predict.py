@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@shared.reads_tables
 def predict(
     model: shared.Model,
     data: shared.Data,
@@ -28,16 +31,11 @@ def predict(
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")
     ] = None,
-    separator: shared.Separator = None,
-    decimal: shared.DecimalMark = None,
-    date_order: shared.DateOrder = None,
-    encoding: shared.Encoding = None,
-    sheet: shared.Sheet = None,
     quiet: shared.Quiet = False,
+    **reading: Any,
 ) -> None:
-    """Write a prediction for each row of a table, in order."""
+    """Write a prediction for each row of a table, in order, or for each image."""
     from fitsmith.tables.files import check_output, is_delimited, write_csv, write_table
-    from fitsmith.tables.words import require_column
 
     shared.silence_notes(quiet)
     if str(output) == "-":
@@ -48,34 +46,49 @@ def predict(
     fitted = fs.load(model)
     if probabilities and fitted.target_.classes is None:
         raise ValueError(f"--probabilities needs a classifier, and {model} is a regression model.")
-    frame = shared.read(
-        data,
-        separator,
-        like=fitted,
-        as_text=(keep or []) if output is None or is_delimited(output) else [],
-        decimal=decimal,
-        date_order=date_order,
-        encoding=encoding,
-        sheet=sheet,
-    )
-    kept = [require_column(name, list(map(str, frame.columns)), "--keep") for name in keep or []]
-    result = frame.iloc[:, list(dict.fromkeys(kept))]
-    result = _with_predictions(result, fitted, frame, probabilities)
-    if output:
-        write_table(result, output)
+    if fitted.model_.family == "image":
+        shared.refuse_options("images", {"--keep": keep}, reading)
+        inputs = _images(data)
     else:
-        write_csv(result, sys.stdout.buffer)
+        as_text = (keep or []) if output is None or is_delimited(output) else []
+        inputs = _rows(data, keep or [], like=fitted, as_text=as_text, **reading)
+    results = (_with_predictions(kept, fitted, X, probabilities) for kept, X in inputs)
+    if output:
+        write_table(results, output)
+    else:
+        write_csv(results, sys.stdout.buffer)
+
+
+def _rows(data: Path, keep: list[str], **options: Any) -> Iterator[tuple["pd.DataFrame", Any]]:
+    """A part of the file at a time: its kept columns, and all of it."""
+    from fitsmith.tables.files import read_parts
+    from fitsmith.tables.words import require_column
+
+    for frame in read_parts(data, **options):
+        kept = [require_column(name, list(map(str, frame.columns)), "--keep") for name in keep]
+        yield frame.iloc[:, list(dict.fromkeys(kept))], frame
+
+
+def _images(data: Path) -> Iterator[tuple["pd.DataFrame", Any]]:
+    import pandas as pd
+
+    from fitsmith.cli.images import images_to_predict
+
+    paths = images_to_predict(data)
+    yield pd.DataFrame({"path": [os.fsencode(p).decode(errors="replace") for p in paths]}), paths
 
 
 def _with_predictions(
-    kept: "pd.DataFrame", model: Any, frame: "pd.DataFrame", probabilities: bool
+    kept: "pd.DataFrame", model: Any, X: Any, probabilities: bool
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    columns = {model.target_.name or "prediction": model.predict(frame)}
+    target = model.target_.name or "prediction"
     if probabilities:
-        names = (f"probability_{label}" for label in model.classes_)
-        columns |= dict(zip(names, model.predict_proba(frame).T, strict=True))
+        chances, names = model.predict_proba(X), (f"probability_{c}" for c in model.classes_)
+        columns = {target: model.labels_of(chances)} | dict(zip(names, chances.T, strict=True))
+    else:
+        columns = {target: model.predict(X)}
     named = {}
     for name, values in columns.items():
         while name in kept:
@@ -86,6 +99,7 @@ def _with_predictions(
     return result
 
 
+@shared.reads_tables
 def evaluate(
     model: shared.Model,
     data: shared.Data,
@@ -95,31 +109,13 @@ def evaluate(
     ] = None,
     weight: shared.Weight = None,
     as_json: Annotated[bool, Option("--json", help="Print the scores as a JSON object.")] = False,
-    separator: shared.Separator = None,
-    decimal: shared.DecimalMark = None,
-    date_order: shared.DateOrder = None,
-    encoding: shared.Encoding = None,
-    sheet: shared.Sheet = None,
     quiet: shared.Quiet = False,
+    **reading: Any,
 ) -> None:
-    """Score a model on a table that holds the true values."""
+    """Score a model on a table that holds the true values, or on a folder of images."""
     shared.silence_notes(quiet)
     fitted = fs.load(model)
-    target = target or fitted.target_.name
-    if target is None:
-        raise ValueError(f"The target of {model} had no name. Name its column with --target.")
-    frame = shared.read(
-        data,
-        separator,
-        like=fitted,
-        target=target,
-        decimal=decimal,
-        date_order=date_order,
-        encoding=encoding,
-        sheet=sheet,
-    )
-    rows = shared.labelled_rows(frame, target, weight)
-    scores = fitted.evaluate(rows.X, rows.y, sample_weight=rows.weights)
+    scores = fitted.evaluate(*shared.labelled_data(fitted, data, target, weight, reading))
     if as_json:
         print(json.dumps({k: float(v) if math.isfinite(v) else None for k, v in scores.items()}))
     else:

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import sys
+import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from numbers import Integral, Real
@@ -24,13 +25,14 @@ from fitsmith.evaluation.calibration import decide
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.metrics import built_in_metrics
 from fitsmith.workers import count_slots
+from fitsmith.workers.cluster.address import TakesScheduler
 from fitsmith.workers.memory import memory_bytes
 
 _NEVER_STORED = ("checkpoint", "experience", "space", "scheduler", "backbones")
 """Parameters that name a place on the user's machine or network, or hold code."""
 
 
-class Estimator(Reporting, BaseEstimator, ABC):
+class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
     """A subclass has the parameters below, a `fit` that ends in `_finish`, and `_outputs`."""
 
     time_budget: float | None
@@ -46,11 +48,14 @@ class Estimator(Reporting, BaseEstimator, ABC):
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
         """The fitted metric, then every other built-in one, on these rows."""
-        outputs, classes = self._outputs(X), self.target_.classes
-        truth = self.target_.encode(y, allow_unseen=True)
+        outputs, truth = self._outputs(X), self.target_.encode(y, allow_unseen=True)
         check_lengths(outputs, truth)
-        weight = row_weights(sample_weight, len(truth))
-        shown = {"values": outputs}
+        return self._scores(outputs, truth, row_weights(sample_weight, len(truth)))
+
+    def _scores(
+        self, outputs: np.ndarray, truth: np.ndarray, weight: np.ndarray
+    ) -> dict[str, float]:
+        shown, classes = {"values": outputs}, self.target_.classes
         positive = self.model_.record["positive"]
         metrics = built_in_metrics(0 if classes is None else len(classes), positive)
         if classes is not None:
@@ -88,6 +93,7 @@ class Estimator(Reporting, BaseEstimator, ABC):
 
     def _budget(self) -> Budget:
         """Checks the limits, and starts the clock."""
+        started = time.monotonic()  # reaching a cluster counts too
         if self.n_models is not None:
             if not isinstance(self.n_models, Integral) or self.n_models < 1:
                 raise ValueError(f"n_models must be a whole number above 0; got {self.n_models!r}.")
@@ -99,6 +105,7 @@ class Estimator(Reporting, BaseEstimator, ABC):
             count_slots(self.n_jobs, self.scheduler),
             self.scheduler,
             memory_bytes(self.memory_limit),
+            started,
         )
 
     def _seed(self) -> int:

@@ -34,6 +34,11 @@ class Budget:
     def core_seconds(self) -> float:
         return self.seconds * self.slots
 
+    @property
+    def spare_seconds(self) -> float:
+        """For measuring the columns' importance, once the search is over."""
+        return max(0.03 * self.elapsed, 0.3) if self.n_models else 0.025 * self.seconds
+
     def share_spent(self, n_tried: int) -> float:
         return n_tried / self.n_models if self.n_models else self.elapsed / self.seconds
 

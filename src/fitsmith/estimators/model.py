@@ -11,7 +11,7 @@ from fitsmith.archive import write_archive
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.tables import Target
 
-KIND, VERSION = "model", 1
+KIND, VERSION = "model", 2
 _STORED_CELLS = 20_000
 
 

@@ -20,7 +20,7 @@ _THREE_FOLDS_ABOVE = 8000
 _HOLDOUT_ABOVE = 30_000
 _NO_REFIT_ABOVE = 200_000
 _SAMPLE_ABOVE = 2_500_000
-_MAX_VALIDATION_ROWS = 40_000
+_MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS = 40_000, 3_000_000
 
 
 def cells_per_row(table: Table, n_classes: int) -> float:
@@ -31,7 +31,9 @@ def cells_per_row(table: Table, n_classes: int) -> float:
     if table.sparse is not None:
         width += _TEXT_WIDTH + min(table.sparse.shape[1], 300)
     # Trees sample the columns of a wide table, which also tend to be sparse.
-    return min(width, 10 * math.sqrt(width)) * (0.7 * n_classes if n_classes > 2 else 1)
+    width = min(width, 10 * math.sqrt(width), 200 + width / 50)  # and a very wide one is screened
+    # Trees pay for each class, so many classes are left to learners that do not.
+    return width * (min(0.7 * n_classes, 8 + n_classes / 50) if n_classes > 2 else 1)
 
 
 def is_hurried(table: Table, n_classes: int, budget: Budget) -> bool:
@@ -67,11 +69,13 @@ def choose_splits(
     rows = len(y)
     load = rows * row_cells / budget.core_seconds
     telling = telling_rows(y)
-    if rows > 5 * _MAX_VALIDATION_ROWS or (load > _HOLDOUT_ABOVE and telling > _MANY_ROWS):
+    n_classes = 1 if y.dtype.kind == "f" else int(y.max()) + 1
+    validated = max(min(_MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS // n_classes), 2 * n_classes)
+    if rows > 5 * validated or (load > _HOLDOUT_ABOVE and telling > _MANY_ROWS):
         used = min(rows, affordable_rows(row_cells, budget))
         # A thirteenth is little enough to do without a refit, if it is still 3,000 rows.
-        small = used > 5 * _MAX_VALIDATION_ROWS or (used > 39_000 and load > _NO_REFIT_ABOVE)
-        shares = max(13, round(used / _MAX_VALIDATION_ROWS)) if small else 5
+        small = used > 5 * validated or (used > 39_000 and load > _NO_REFIT_ABOVE)
+        shares = max(13, round(used / validated)) if small else 5
         return k_fold(y, groups, shares, rng, first_only=True)
     if rows > _MANY_ROWS and load > _THREE_FOLDS_ABOVE:
         return k_fold(y, groups, 3, rng)

@@ -13,8 +13,15 @@ from fitsmith.estimators.plan import affordable_rows, cells_per_row, choose_spli
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.duplicates import copies_as_groups, hash_columns, hash_rows
 from fitsmith.evaluation.metrics import Metric
-from fitsmith.evaluation.splits import Split, assign_parts, group_codes
+from fitsmith.evaluation.splits import MAX_PARTS, Split, assign_parts, group_codes, sample_rows
 from fitsmith.tables import Schema, Table, Target
+from fitsmith.workers.memory import in_use, size_in_words
+
+_WORKING_BYTES = 100e6
+_ROW_BYTES = 120
+"""For a row's target, weight, hash and place in the splits."""
+_FEATURES_SHARE = 0.45
+"""Of the free memory, for the rows that workers share. They need the rest for their fits."""
 
 
 @dataclass
@@ -81,7 +88,14 @@ def read_rows(
     seed: int = 0,
 ) -> Rows:
     """Check and read the arguments of `fit`, and split the rows as the budget allows."""
-    schema, table = Schema.infer_and_read(X, column_types)
+    free = budget.memory - in_use()
+    if free < _WORKING_BYTES:
+        raise ValueError(
+            f"memory_limit is {size_in_words(budget.memory)}, and this process already holds "
+            f"{size_in_words(budget.memory - free)}. Raise it by "
+            f"{size_in_words(_WORKING_BYTES - free)} at least."
+        )
+    schema, table = Schema.infer_and_read(X, column_types, free - _WORKING_BYTES / 2)
     target = Target.infer(y, task)
     y = target.encode(y)
     check_lengths(table, y)
@@ -102,15 +116,25 @@ def read_rows(
         if groups is not None:
             copies = len(y) - 1 - groups.max()
             notices.append(f"{copies:,} rows are copies of others, and were validated with them.")
-    splits = choose_splits(cv, X, y, groups, row_cells, budget, rng)
+    # Rows that are alike become one in each part, which makes a table of few such rows cheap.
+    distinct = _shuffled(hashes, y, weight)
+    share = min(1, MAX_PARTS * len(distinct) / len(y))
+    splits = choose_splits(cv, X, y, groups, share * row_cells, budget, rng)
     parts = assign_parts(splits, y, groups, rng)
-    if (rows := affordable_rows(row_cells, budget)) < np.count_nonzero(weight):
-        kept = rng.choice(np.flatnonzero(weight), int(rows), replace=False)
-        weight = weight * np.bincount(kept, minlength=len(y))
+    row_bytes = _ROW_BYTES + 4 * (table.numbers.shape[1] + 3 * table.categories.shape[1])
+    limits = {
+        "budget": affordable_rows(row_cells, budget),
+        "memory limit": max(2000, _FEATURES_SHARE * (budget.memory - in_use()) / row_bytes),
+    }
+    limit = min(limits, key=limits.__getitem__)
+    if limits[limit] < len(distinct):
+        counted = rng.permutation(np.flatnonzero(weight))
+        kept, factors = sample_rows(y[counted], int(limits[limit]))
+        weight = weight * np.bincount(counted[kept], factors, minlength=len(y))
         notices.append(
-            f"The budget allowed for {len(kept):,} of the {len(y):,} rows, drawn at random."
+            f"The {limit} allowed for {len(kept):,} of the {len(y):,} rows, drawn at random."
         )
-    notices += leak_notices(schema, table, y, _shuffled(hashes, y, weight), n_classes)
+    notices += leak_notices(schema, table, y, distinct, n_classes)
     return Rows(schema, table, hashes, target, y, metric, weight, splits, parts, notices)
 
 

@@ -20,15 +20,28 @@ class Bag:
     shares: list[float]
 
     @cached_property
-    def predictors(self) -> list[Predictor]:
-        return [LEARNERS[state["learner"]].load(state) for state in self.states]
+    def predictors(self) -> list[tuple[Predictor, State, np.ndarray]]:
+        """For each group of models that can run as one: that, its first state and its shares."""
+        groups: dict[Any, list[int]] = {}
+        for position, state in enumerate(self.states):
+            lacks_classes = len(state["classes"]) < self.n_classes
+            apart = lacks_classes or state.get("columns") is not None
+            groups.setdefault(position if apart else state["learner"], []).append(position)
+        return [
+            (
+                LEARNERS[self.states[group[0]]["learner"]].load([self.states[at] for at in group]),
+                self.states[group[0]],
+                np.array(self.shares)[group],
+            )
+            for group in groups.values()
+        ]
 
     def predict(self, x: Matrix) -> np.ndarray:
         total: Any = 0.0
-        for predictor, state, share in zip(self.predictors, self.states, self.shares, strict=True):
-            own = predictor(x)
+        for predictor, state, shares in self.predictors:
+            own = predictor(x if state.get("columns") is None else x[:, state["columns"]])
             own = self.scaling.invert(own) if self.scaling else widen(own, state, self.n_classes)
-            total += share * own
+            total += np.einsum("m,m...->...", shares, own)
         return total
 
     def joined(self, state: State, share: float) -> "Bag":
@@ -60,6 +73,6 @@ def widen(predictions: np.ndarray, state: State, n_classes: int) -> np.ndarray:
     """Give each class that a model never saw the chance of half a training row."""
     if len(state["classes"]) == n_classes:
         return predictions
-    wide = np.full((len(predictions), n_classes), 0.5 / state["rows"], dtype=predictions.dtype)
-    wide[:, state["classes"]] = predictions
-    return wide / wide.sum(axis=1, keepdims=True)
+    wide = np.full((*predictions.shape[:-1], n_classes), 0.5 / state["rows"], predictions.dtype)
+    wide[..., state["classes"]] = predictions
+    return wide / wide.sum(axis=-1, keepdims=True)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fitsmith.activation import activate
 from fitsmith.evaluation.losses import SMALLEST_CHANCE
 from fitsmith.evaluation.metrics import Metric
-from fitsmith.learners.base import activate
 
 _MAX_CELLS = 200_000
 

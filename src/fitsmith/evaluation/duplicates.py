@@ -13,7 +13,7 @@ def hash_rows(table: Table) -> np.ndarray:
     total = hash_columns([np.zeros(len(table)), *table.texts.T])
     for block in table.numbers, table.categories:
         salt, salts = np.split(salts, [block.shape[1]])
-        for rows in row_chunks(block):
+        for rows in row_chunks(*block.shape):
             total[rows] += hash_array(block[rows].ravel()).reshape(block[rows].shape) @ salt
     if (matrix := table.sparse) is not None:
         cells = hash_array(matrix.data.astype(float)) * _salts(matrix.shape[1])[matrix.indices]

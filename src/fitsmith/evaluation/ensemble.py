@@ -168,10 +168,9 @@ class Ensembler:
         if predictions[0].ndim == 2:
             chances = mix(blend.weights, predictions)[rows]
             blend.power = fit_power(y, chances, weight)
+            chances = sharpen(chances, blend.power) if self.metric.takes == "labels" else chances
             rules = favours_to_try(self.metric, y, chances, weight)
             if len(rules) > 1:
-                chances = sharpen(chances, blend.power)
-                rules = favours_to_try(self.metric, y, chances, weight)
                 errors = [self.metric.error(y, decide(chances, rule), weight) for rule in rules]
                 rules = rules[[best_rule(np.array(errors))]]
             blend.favour = rules[0]

@@ -7,20 +7,29 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+from scipy.sparse import issparse
 
+from fitsmith.activation import count_outputs
 from fitsmith.evaluation.bag import widen
 from fitsmith.evaluation.losses import ABSOLUTE
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.scaling import Scaling
+from fitsmith.evaluation.splits import sample_rows
 from fitsmith.learners import LEARNERS, Fold, Params, Watch
 from fitsmith.learners.base import Stage
 from fitsmith.tables.features import State
+from fitsmith.tables.features.screening import most_relevant
 
 ALL_ROWS = -1
 """The fold of a refit."""
 _OWN_STOP_ROWS = 2000
 """From this many validation rows, a fold picks its own stage with no optimism to speak of."""
 _MAX_STAGE_CELLS = 40_000
+_NO_ROWS = np.zeros(0, dtype=np.intp)
+_FEWEST_ROWS = 500
+_BYTES_PER_ROW = 70
+"""For targets, weights and positions."""
+_WIDE, _SPARSE_LEEWAY = 1.3, 5
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,8 @@ class Candidate:
     learner: str
     params: Params = field(default_factory=dict)
     origin: str = field(default="", compare=False)
+    rows: int | None = field(default=None, compare=False)
+    """The size of the sample that it is fitted on, if not all the rows."""
 
     def settings(self) -> Params:
         return LEARNERS[self.learner].defaults() | self.params
@@ -62,24 +73,27 @@ def fit_fold(
     """Fit in about `seconds` at most. A refit has nothing to stop on, so it takes `last_stage`."""
     started = time.monotonic()
     params = candidate.settings()
-    everything = np.arange(len(problem))
-    train, valid = (everything, everything[:0]) if fold == ALL_ROWS else problem.splits[fold]
-    x, x_valid = problem.features.split(params["features"], fold, train, valid)
-    scaling = candidate.scaling(problem)
-    y = scaling.apply(problem.y) if scaling else problem.y
-    # Learners see only the classes that their rows have.
-    present = np.zeros(0, int) if scaling else np.unique(y[train])
-    codes = y if scaling else np.searchsorted(present, y).clip(max=len(present) - 1)
-    weight = problem.weight / problem.weight[train].mean()
+    train, valid = problem.splits[fold] if fold != ALL_ROWS else (np.arange(len(problem)), _NO_ROWS)
+    used, weight, columns = _affordable(problem, candidate, fold, train)
+    matrix = partial(problem.features.matrix, params["features"], fold, train, columns=columns)
+    scaling, y, y_valid = candidate.scaling(problem), problem.y[used], problem.y[valid]
+    weight_valid = problem.weight[valid] / weight.mean()
+    if scaling:
+        present, y, y_valid = _NO_ROWS, scaling.apply(y), scaling.apply(y_valid)
+    else:  # learners see only the classes that their rows have
+        present = np.flatnonzero(np.bincount(y))
+        weight_valid = weight_valid * np.isin(y_valid, present)
+        y, y_valid = (present.searchsorted(a).clip(max=len(present) - 1) for a in (y, y_valid))
+    n_categories = len(problem.table.cardinalities)
     data = Fold(
-        x,
-        codes[train],
-        weight[train],
-        x_valid,
-        codes[valid],
-        weight[valid] * (1 if scaling else np.isin(y[valid], present)),
+        matrix(used, for_training=True),
+        y,
+        weight / weight.mean(),
+        matrix(valid, for_training=False),
+        y_valid,
+        weight_valid,
         n_classes=len(present),
-        n_categories=problem.features.n_categories,
+        n_categories=n_categories if columns is None else int((columns < n_categories).sum()),
         median=problem.metric.loss == ABSOLUTE,
         seed=(problem.seed + 7919 * (fold + 1)) % 2**31,
     )
@@ -95,10 +109,34 @@ def fit_fold(
         shared = LEARNERS[learner].fit(data, params, watch)
     if not watch.stages:
         raise FloatingPointError("the predictions are not finite")
-    shared |= {"learner": learner, "classes": present, "rows": len(train)}
+    shared |= {"learner": learner, "classes": present, "rows": len(used)}
+    shared |= {"fold": fold, "columns": None if learner == "constant" else columns}
     for stage in watch.stages if len(valid) else []:
         stage.predictions = widen(stage.predictions, shared, problem.n_classes)
     return FoldFit(shared, watch.stages, params, time.monotonic() - started)
+
+
+def _affordable(
+    problem: Problem, candidate: Candidate, fold: int, train: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The training rows to use, their weights, and the columns if not all of them."""
+    learner, recipe = LEARNERS[candidate.learner], candidate.settings()["features"]
+    if candidate.learner == "constant":
+        return train, problem.weight[train], _NO_ROWS
+    some, columns = problem.features.matrix(recipe, fold, train, train[:32], False), None
+    limit = problem.max_columns * (_SPARSE_LEEWAY if issparse(some) else 1)
+    if learner.needs_few_columns is not None and some.shape[1] > _WIDE * limit:
+        scores = problem.features.relevance(recipe, fold, train, some.size // some.shape[0])
+        columns = most_relevant(scores, limit, learner.needs_few_columns)
+        some = some[:, columns]
+    row_bytes = (12 if issparse(some) else 4) * some.size / some.shape[0] * learner.copies
+    row_bytes += _BYTES_PER_ROW + learner.bytes_per_output * count_outputs(problem.n_classes)
+    count = min(candidate.rows or math.inf, learner.most_rows, problem.job_bytes / row_bytes)
+    if count >= len(train):
+        return train, problem.weight[train], columns
+    # The rows are in no order, and the learners that take few of them rely on that.
+    kept, factors = sample_rows(problem.y[train], max(int(count), _FEWEST_ROWS))
+    return train[kept], problem.weight[train[kept]] * factors, columns
 
 
 def _validation_loss(problem: Problem, fold: Fold, predictions: np.ndarray) -> float:

@@ -61,7 +61,7 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
         bag,
         predictions,
         seconds=sum(fit.seconds for fit in fits.values()),
-        refit=Candidate(candidate.learner, fullest.params),
+        refit=Candidate(candidate.learner, fullest.params, rows=candidate.rows),
         last_stage=fullest.stages[min(best, len(fullest.stages) - 1)].index,
     )
 

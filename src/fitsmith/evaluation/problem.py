@@ -32,8 +32,11 @@ class Problem:
         seed: int,
         max_characters: float = np.inf,
         row_hashes: np.ndarray | None = None,
+        max_columns: int = 1000,
     ) -> None:
         self.n_classes, self.metric, self.seed = n_classes, metric, seed
+        self.max_columns, self.job_bytes = max_columns, np.inf
+        """What a fit may take: a wider matrix is screened, and a larger one sampled."""
         sides = [_sides(split, len(y)) for split in splits]
         # A metric that takes no weights needs every row.
         apart = [] if metric.weighted else [np.arange(len(y))]
@@ -42,7 +45,7 @@ class Problem:
         counted = np.flatnonzero(weight > 0)
         hashes, first, merged = np.unique(hashes[counted], return_index=True, return_inverse=True)
         rows = counted[first]
-        self.table, self.y, self.part = table.take(rows), y[rows], parts[rows]
+        self.y, self.part = y[rows], parts[rows].astype(np.int8)
         summed = np.bincount(merged, weight[counted])
         self.weight = summed / summed.mean()
         splits = [(np.flatnonzero(s[rows] == 1), np.flatnonzero(s[rows] == 2)) for s in sides]
@@ -52,10 +55,15 @@ class Problem:
         self.scaling = None if n_classes else Scaling.plain(self.y, self.weight)
         standard = self.scaling.apply(self.y) if self.scaling else self.y
         target = Supervision(standard, n_classes, self.weight, self.part)
-        self.features = Features(self.table, target, seed, max_characters)
+        self.features = Features(table, rows, target, seed, max_characters)
         digest = hashlib.sha256(hashes.tobytes() + self.weight.tobytes())
         digest.update(f"{n_classes} {metric.name} {seed} {self.features.text_limits}".encode())
         self.fingerprint = digest.hexdigest()[:20]
+
+    @property
+    def table(self) -> Table:
+        """The rows, with their numbers centred and scaled."""
+        return self.features.table
 
     def __len__(self) -> int:
         return len(self.y)

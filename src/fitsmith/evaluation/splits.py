@@ -10,6 +10,8 @@ import pandas as pd
 Split = tuple[np.ndarray, np.ndarray]
 """Positions of training rows and of validation rows."""
 MAX_PARTS = 10
+_RARE = 10
+"""A class this many times smaller than the largest is favoured in a sample."""
 
 
 def deal(y: np.ndarray, groups: np.ndarray | None, k: int, rng: np.random.Generator) -> np.ndarray:
@@ -100,6 +102,30 @@ def assign_parts(
         # Or a training row's target means would come from only one or two other folds.
         return 2 * parts + rng.integers(2, size=len(y))[slice(None) if groups is None else groups]
     return parts
+
+
+def sample_rows(y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """About `count` positions among shuffled rows, and weights that make up for those left out.
+
+    Each class gives its first rows, in proportion to the root of its size, so rare ones stay whole.
+    """
+    if y.dtype.kind == "f":
+        return np.arange(min(count, len(y))), np.ones(min(count, len(y)))
+    sizes = np.bincount(y)
+    if sizes[sizes > 0].min() > sizes.max() / _RARE:
+        quotas = np.ceil(sizes * min(count / len(y), 1))
+    else:
+        level = 0.0
+        for _ in range(20):  # what small classes cannot take goes to the larger ones
+            level += (count - np.minimum(sizes, level * sizes**0.5).sum()) / (sizes**0.5).sum()
+        quotas = np.minimum(sizes, np.ceil(level * sizes**0.5))
+    order = np.argsort(y.astype(np.int16), kind="stable")
+    rank = np.empty(len(y), dtype=np.intp)
+    rank[order] = np.arange(len(y)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    # Each class is spread evenly through the sample, so that any first part of it is fair too.
+    kept = np.flatnonzero(rank < quotas[y])
+    kept = kept[np.argsort((rank[kept] + 0.5) / quotas[y[kept]], kind="stable")]
+    return kept, (sizes / np.maximum(quotas, 1))[y[kept]]
 
 
 def telling_rows(y: np.ndarray) -> int:

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.activation import count_outputs
 from fitsmith.space import Choice, Float
 from fitsmith.tables.features import Matrix, State
 
 Params = dict[str, Any]
 Predictor = Callable[[Matrix], np.ndarray]
-"""Rows x classes of probabilities, or one value for each row."""
+"""Of a matrix. Predictions are rows x classes of probabilities, or one value for each row."""
 THOROUGH = 2.5
 
 
@@ -39,13 +40,14 @@ class Fold:
 
     @property
     def outputs(self) -> int:
-        return self.n_classes if self.n_classes > 2 else 1
+        return count_outputs(self.n_classes)
 
-    def targets(self) -> np.ndarray:
+    def targets(self, rows: np.ndarray | slice) -> np.ndarray:
         """Rows x columns to regress on: the value, or a flag for each class."""
-        if self.n_classes:
-            return np.eye(self.n_classes, dtype=np.float32)[self.y]
-        return self.y[:, None].astype(np.float32)
+        values = self.y[rows, None]
+        return (values == np.arange(self.n_classes) if self.n_classes else values).astype(
+            np.float32
+        )
 
 
 @dataclass
@@ -112,6 +114,13 @@ class Learner(ABC):
 
     space: dict[str, Float | Choice]
     """What can be tuned, each with its default. `features` names a recipe."""
+    most_rows: float = math.inf
+    copies = 1.0
+    """The memory of a fit, as a multiple of its matrix's."""
+    bytes_per_output = 0
+    """And for each row and class."""
+    needs_few_columns: bool | None = True
+    """On a wide table: True for the telling columns alone, False for the best, None for all."""
 
     def defaults(self) -> Params:
         return {name: parameter.default for name, parameter in self.space.items()}
@@ -124,8 +133,19 @@ class Learner(ABC):
         """
 
     @abstractmethod
-    def load(self, state: State) -> Predictor:
-        """The predictor of the shared state joined with one stage's."""
+    def load(self, states: list[State]) -> Predictor:
+        """Gives the stacked predictions of some folds' models, which know the same classes.
+
+        Each state is a shared one joined with one stage's.
+        """
+
+    def least_seconds(self, rows: int, n_classes: int) -> float:
+        """Below this a fit to many classes is of no use."""
+        return 0.0
+
+    def for_more_rows(self, params: Params, factor: float) -> Params:
+        """Settings with the capacity for this many times the rows."""
+        return params
 
     def thorough(self, params: Params) -> Params:
         """Settings that take about `THOROUGH` times as long, and tend to do better for it."""
@@ -136,29 +156,30 @@ class Learner(ABC):
         return state
 
 
-def activate(raw: np.ndarray, n_classes: int) -> np.ndarray:
-    """Scores to predictions. Two classes may come as one column of log odds."""
-    raw = raw.reshape(len(raw), -1)
-    if not n_classes:
-        return raw[:, 0]
-    if raw.shape[1] == 1:
-        positive = 0.5 + 0.5 * np.tanh(raw / 2)
-        return np.hstack([1 - positive, positive])
-    powers = np.exp(raw - raw.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
+def squared_distances(known: np.ndarray, added: float | np.ndarray) -> Predictor:
+    """Gives rows x known rows, with a little `added` to each, from a single product."""
+    extra = [np.ones(len(known)), np.einsum("ij,ij->i", known, known) + added]
+    right, least = np.vstack([-2 * known.T, *extra], dtype=known.dtype), float(np.min(added))
+
+    def from_known(x: np.ndarray) -> np.ndarray:
+        left = np.ones((len(x), len(right)), dtype=right.dtype)
+        left[:, :-2], left[:, -2] = x, np.einsum("ij,ij->i", x, x)
+        distances = left @ right
+        return np.maximum(distances, least, out=distances)
+
+    return from_known
 
 
-def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    distances = (-2 * a) @ b.T
-    distances += np.einsum("ij,ij->i", a, a)[:, None]
-    distances += np.einsum("ij,ij->i", b, b)
-    return np.maximum(distances, 0, out=distances)
+def stacked(predictors: list[Predictor]) -> Predictor:
+    return lambda x: np.array([predict(x) for predict in predictors])
 
 
-def in_chunks(predict: Predictor, rows: int) -> Predictor:
-    """Bound the memory of a predictor that makes a large array for each row."""
+def in_chunks(predict: Predictor, rows: int, axis: int = 0) -> Predictor:
+    """Keep within the processor's cache a predictor that makes a large array for each row."""
 
     def chunked(x: Matrix) -> np.ndarray:
-        return np.concatenate([predict(x[i : i + rows]) for i in range(0, x.shape[0], rows)])
+        if x.shape[0] <= rows:
+            return predict(x)
+        return np.concatenate([predict(x[i : i + rows]) for i in range(0, x.shape[0], rows)], axis)
 
     return chunked

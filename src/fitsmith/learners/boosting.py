@@ -2,11 +2,15 @@
 
 import math
 import time
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fitsmith.learners.base import THOROUGH, Learner, Params, Watch
+from fitsmith.activation import activate, count_outputs
+from fitsmith.learners.base import THOROUGH, Learner, Params, Predictor, Watch
+from fitsmith.learners.trees import first_trees, tree_sums
+from fitsmith.tables.features import State
 
 TREE_RECIPES = ["means", "codes", "arithmetic", "crosses"]
 TIMED_ROUNDS = 4
@@ -17,8 +21,38 @@ _MAX_SPAN = 150.0
 
 
 class Booster(Learner):
+    bytes_per_output, needs_few_columns = 24, False
+
+    def least_seconds(self, rows: int, n_classes: int) -> float:
+        return 25 * n_classes * (1e-4 + 5e-8 * rows)
+
     def thorough(self, params: Params) -> Params:
         return params | {"learning_rate": max(params["learning_rate"] / THOROUGH, 0.02)}
+
+
+class FlatBooster(Booster):
+    """Its state holds `trees` as arrays and their `start`, or in format 1 the library's `model`."""
+
+    @abstractmethod
+    def flatten(self, model: bytes, outputs: int) -> State:
+        """`trees` and `start`, from the library's own format."""
+
+    def load(self, states: list[State]) -> Predictor:
+        n_classes, flat = states[0]["n_classes"], [self.stored(state) for state in states]
+        sums = tree_sums([state["trees"] for state in flat], count_outputs(n_classes))
+        starts = np.array([state["start"] for state in flat])[:, None]
+        return lambda x: activate(sums(x) + starts, n_classes)
+
+    def stored(self, state: State) -> State:
+        outputs = count_outputs(state["n_classes"])
+        flat = {name: value for name, value in state.items() if name != "model"}
+        flat |= self.flatten(state["model"], outputs) if "model" in state else {}
+        return flat | {"trees": first_trees(flat["trees"], state["rounds"] * outputs)}
+
+
+def deeper(depth: int, factor: float, deepest: int) -> int:
+    """Leaves should grow with about the square root of the rows."""
+    return max(depth, min(round(depth + math.log2(factor) / 2), deepest))
 
 
 def checkpoints(params: Params) -> Iterator[int]:

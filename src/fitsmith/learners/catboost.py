@@ -10,13 +10,16 @@ from typing import Any
 import catboost
 import numpy as np
 
-from fitsmith.learners.base import Fold, Params, Predictor, Watch, activate
-from fitsmith.learners.boosting import TIMED_ROUNDS, Booster, affordable_rate, checkpoints
+from fitsmith.activation import activate
+from fitsmith.learners.base import Fold, Params, Predictor, Watch
+from fitsmith.learners.boosting import TIMED_ROUNDS, Booster, affordable_rate, checkpoints, deeper
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
 
 class CatBoost(Booster):
+    copies = 2.6
+
     def __init__(self) -> None:
         self.space = {
             "features": Choice(["means", "arithmetic", "crosses"], default="means"),
@@ -75,12 +78,19 @@ class CatBoost(Booster):
             "logging_level": "Silent",
         }
 
-    def load(self, state: State) -> Predictor:
-        model = catboost.CatBoost().load_model(blob=state["model"])
+    def for_more_rows(self, params: Params, factor: float) -> Params:
+        return params | {"depth": deeper(params["depth"], factor, 10)}
+
+    def load(self, states: list[State]) -> Predictor:
+        models = [catboost.CatBoost().load_model(blob=state["model"]) for state in states]
 
         def predict(x: np.ndarray) -> np.ndarray:
-            raw = model.predict(x, "RawFormulaVal", 0, state["rounds"], thread_count=1)
-            return activate(raw, state["n_classes"])
+            rows = catboost.Pool(x, thread_count=1)
+            raw = [
+                model.predict(rows, "RawFormulaVal", 0, state["rounds"], thread_count=1)
+                for model, state in zip(models, states, strict=True)
+            ]
+            return activate(np.reshape(raw, (len(raw), len(x), -1)), states[0]["n_classes"])
 
         return predict
 

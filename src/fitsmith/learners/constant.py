@@ -8,6 +8,8 @@ from fitsmith.tables.features import State
 
 
 class Constant(Learner):
+    needs_few_columns = None
+
     def __init__(self) -> None:
         self.space = {"features": Choice(["codes"], default="codes")}
 
@@ -19,8 +21,9 @@ class Constant(Learner):
         else:
             guess = np.average(fold.y, weights=fold.weight)
         state = {"guess": np.asarray(guess)}
-        watch.record(lambda: self.load(state)(fold.x_valid))
+        watch.record(lambda: self.load([state])(fold.x_valid)[0])
         return state
 
-    def load(self, state: State) -> Predictor:
-        return lambda x: np.repeat(state["guess"][None], x.shape[0], axis=0)
+    def load(self, states: list[State]) -> Predictor:
+        guesses = np.array([state["guess"] for state in states])
+        return lambda x: np.repeat(guesses[:, None], x.shape[0], axis=1)

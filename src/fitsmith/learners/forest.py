@@ -1,14 +1,16 @@
 """Random forests (Breiman, 2001) and extra trees (Geurts, Ernst and Wehenkel, 2006).
 
-scikit-learn grows the trees. They are kept as plain arrays, which any release can walk.
+scikit-learn grows the trees, and they are kept as plain arrays.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 from sklearn import tree
 
-from fitsmith.learners.base import THOROUGH, Fold, Learner, Params, Predictor, Watch, in_chunks
+from fitsmith.learners.base import THOROUGH, Fold, Learner, Params, Predictor, Watch
+from fitsmith.learners.trees import renumbered, rounded_down, tree_sums
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
@@ -19,6 +21,8 @@ _MAX_VALUES = 1_500_000
 
 
 class Forest(Learner):
+    copies, needs_few_columns = 3.5, False
+
     def __init__(self, extra: bool) -> None:
         self.extra = extra
         self.space = {
@@ -64,25 +68,13 @@ class Forest(Learner):
     def thorough(self, params: Params) -> Params:
         return params | {"trees": min(round(params["trees"] * THOROUGH), 150)}
 
-    def load(self, state: State) -> Predictor:
-        roots, children, feature, threshold, values = (state[name] for name in _PARTS)
+    def least_seconds(self, rows: int, n_classes: int) -> float:
+        return math.inf if rows * n_classes > _MAX_VALUES else 0.0
 
-        def predict(x: np.ndarray) -> np.ndarray:
-            cells = _fill(x).ravel()
-            ends = np.tile(roots, len(x))
-            walking = np.flatnonzero(ends >= 0)
-            node, row_start = ends[walking], walking // len(roots) * x.shape[1]
-            for _ in range(len(feature)):  # bounded, whatever a damaged file holds
-                if not len(node):
-                    break
-                right = cells[row_start + feature[node]] > threshold[node]
-                ends[walking] = node = children[2 * node + right]
-                inner = node >= 0
-                walking, node, row_start = walking[inner], node[inner], row_start[inner]
-            leaves = values[~ends].reshape(len(x), len(roots), -1)
-            return _shaped(leaves.mean(axis=1, dtype=float), state["n_classes"])
-
-        return in_chunks(predict, 1024)
+    def load(self, states: list[State]) -> Predictor:
+        sums = tree_sums(states, states[0]["values"].shape[1])
+        counts = np.array([len(state["roots"]) for state in states])[:, None, None]
+        return lambda x: _shaped(sums(_fill(x)) / counts, states[0]["n_classes"])
 
 
 _PARTS = ("roots", "children", "feature", "threshold", "values")
@@ -92,19 +84,15 @@ def _arrays(grown: Any, previous: State | None) -> State:
     """Splits and leaves, numbered on from the previous tree's. Leaf `i` is referred to as `~i`."""
     first_split, first_leaf = previous["next"] if previous else (0, 0)
     inner = grown.children_left >= 0
-    number = np.where(
-        inner, first_split + np.cumsum(inner) - 1, ~(first_leaf + np.cumsum(~inner) - 1)
-    ).astype(np.int32)
-    exact = grown.threshold[inner]
-    rounded = exact.astype(np.float32)
+    number = renumbered(inner)
+    number += np.where(inner, first_split, -first_leaf).astype(np.int32)
     return {
         "roots": number[:1],
         "children": number[
             np.column_stack([grown.children_left, grown.children_right])[inner]
         ].ravel(),
         "feature": grown.feature[inner].astype(np.int32),
-        # Rounded down, a threshold parts float32 values just as the exact one does.
-        "threshold": np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded),
+        "threshold": rounded_down(grown.threshold[inner]),
         "values": grown.value[~inner, 0].astype(np.float32),
         "next": (first_split + int(inner.sum()), first_leaf + int((~inner).sum())),
     }
@@ -116,4 +104,4 @@ def _fill(x: np.ndarray) -> np.ndarray:
 
 def _shaped(means: np.ndarray, n_classes: int) -> np.ndarray:
     # No vote for a class is not proof that it cannot happen.
-    return 0.999 * means + 0.001 / n_classes if n_classes else means[:, 0]
+    return 0.999 * means + 0.001 / n_classes if n_classes else means[..., 0]

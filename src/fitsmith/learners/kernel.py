@@ -9,28 +9,33 @@ import time
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from fitsmith.activation import activate
 from fitsmith.learners.base import (
     Fold,
     Learner,
     Params,
     Predictor,
     Watch,
-    activate,
     in_chunks,
     squared_distances,
+    stacked,
 )
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
-_MAX_ROWS = 8000
 _LEARNING_ROWS = 1500
 """Rows from which the distance is learned. Only the last solve takes more."""
 _PROBE_ROWS = 450
 _RIDGES = (1.0, 0.2, 0.04, 0.008, 1.5e-3, 3e-4)
 _CHUNK = 256
+_CACHE_CELLS = 60_000
+_JITTER = 1e-6
+"""Keeps rounding error in a distance of zero from being magnified by the root."""
 
 
 class KernelRidge(Learner):
+    most_rows = 8000
+
     def __init__(self) -> None:
         self.space = {
             "features": Choice(["clipped", "ranks"], default="clipped"),
@@ -42,7 +47,7 @@ class KernelRidge(Learner):
         }
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
-        targets = fold.targets()[:, 1:] if fold.n_classes == 2 else fold.targets()
+        targets = fold.targets(slice(None))[:, -fold.outputs :]
         mean = np.average(targets, axis=0, weights=fold.weight).astype(np.float32)
         targets = targets - mean
         shared = {"shape": params["shape"], "mean": mean, "n_classes": fold.n_classes}
@@ -54,7 +59,7 @@ class KernelRidge(Learner):
         for stage_index in range(stages):
             if stage_index == stages - 1 and stages > 1:
                 affordable = rows * (0.7 * max(watch.seconds_left, 0) / spent) ** (1 / 3)
-                most = rows = int(min(len(targets), _MAX_ROWS, max(affordable, rows)))
+                most = rows = int(min(len(targets), max(affordable, rows)))
             z = _project(fold.x[:rows], metric)
             spread = np.sqrt(2 * z[:_LEARNING_ROWS].var(axis=0).sum()) * params["bandwidth"] + 1e-6
             metric, z = metric / spread, z / spread
@@ -72,21 +77,24 @@ class KernelRidge(Learner):
                 metric = _stretch(z, dual, metric, params)
         return shared | {"x": fold.x[:most]}
 
-    def load(self, state: State) -> Predictor:
-        return _predictor(state, np.float64)
+    def load(self, states: list[State]) -> Predictor:
+        return stacked([_predictor(state, np.float64) for state in states])
 
 
 def _predictor(state: State, dtype: type) -> Predictor:
     metric, dual = state["metric"].astype(dtype), state["dual"].astype(dtype)
-    known = _project(state["x"][: len(dual)], metric)
+    distances = squared_distances(_project(state["x"][: len(dual)], metric), _JITTER)
+    fit = in_chunks(
+        lambda z: _similarity(distances(z), state["shape"]) @ dual, 1 + _CACHE_CELLS // len(dual)
+    )
 
     def predict(x: np.ndarray) -> np.ndarray:
-        fitted = _kernel(_project(x, metric), known, state["shape"]) @ dual + state["mean"]
+        fitted = fit(_project(x, metric)) + state["mean"]
         if state["n_classes"]:
             fitted = _link_terms(fitted) @ state["link"]
         return activate(fitted, state["n_classes"])
 
-    return in_chunks(predict, _CHUNK)
+    return predict
 
 
 def _project(x: np.ndarray, metric: np.ndarray) -> np.ndarray:
@@ -94,14 +102,20 @@ def _project(x: np.ndarray, metric: np.ndarray) -> np.ndarray:
 
 
 def _kernel(a: np.ndarray, b: np.ndarray, shape: str) -> np.ndarray:
-    values = squared_distances(a, b)
-    if shape != "gauss":
-        values += 1e-6  # keeps rounding error at zero from being magnified by the root
-        np.sqrt(values, out=values)
-    if shape == "matern":
-        values *= 2
-        return (1 + values) * np.exp(-values)
-    return np.exp(np.negative(values, out=values), out=values)
+    return _similarity(squared_distances(b, _JITTER)(a), shape)
+
+
+def _similarity(values: np.ndarray, shape: str) -> np.ndarray:
+    """From squared distances, which it overwrites."""
+    if shape == "gauss":
+        return np.exp(np.subtract(_JITTER, values, out=values), out=values)
+    np.sqrt(values, out=values)
+    values *= -2 if shape == "matern" else -1
+    if shape == "laplace":
+        return np.exp(values, out=values)
+    powers = np.exp(values)
+    powers *= np.subtract(1, values, out=values)
+    return powers
 
 
 def _solve(
@@ -166,7 +180,7 @@ def _link_terms(fitted: np.ndarray) -> np.ndarray:
     if fitted.shape[1] == 1:
         fitted = np.hstack([1 - fitted, fitted])
     softened = (fitted + np.sqrt(np.square(fitted) + 0.004)) / 2
-    return np.dstack([fitted, np.log(softened + 1e-6)])
+    return np.stack([fitted, np.log(softened + 1e-6)], axis=2)
 
 
 def _fit_link(fitted: np.ndarray, fold: Fold, rows: int) -> np.ndarray:

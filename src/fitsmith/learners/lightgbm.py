@@ -1,15 +1,22 @@
 """LightGBM (Ke et al., 2017)."""
 
+import re
+
 import lightgbm
 import numpy as np
+from scipy.sparse import csr_matrix, issparse
 
-from fitsmith.learners.base import Fold, Params, Predictor, Watch, activate
-from fitsmith.learners.boosting import TREE_RECIPES, Booster, boost
+from fitsmith.activation import activate
+from fitsmith.learners.base import Fold, Params, Watch
+from fitsmith.learners.boosting import TREE_RECIPES, FlatBooster, boost
+from fitsmith.learners.trees import BY_SET, rounded_down
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
 
-class LightGBM(Booster):
+class LightGBM(FlatBooster):
+    copies = 1.5
+
     def __init__(self) -> None:
         self.space = {
             "features": Choice(TREE_RECIPES, default="means"),
@@ -23,6 +30,7 @@ class LightGBM(Booster):
         }
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        x, x_valid = (csr_matrix(a) if issparse(a) else a for a in (fold.x, fold.x_valid))
         settings = {name: params[name] for name in self.space if name != "features"} | {
             "objective": _objective(fold),
             "num_class": fold.outputs,
@@ -47,16 +55,16 @@ class LightGBM(Booster):
             settings["feature_fraction_bynode"] = max(settings.pop("feature_fraction"), 0.5)
         native = list(range(fold.n_categories)) if params["features"] == "codes" else []
         data = lightgbm.Dataset(
-            fold.x, fold.y, weight=fold.weight, categorical_feature=native, params=settings
+            x, fold.y, weight=fold.weight, categorical_feature=native, params=settings
         )
         booster = lightgbm.Booster(settings, data)
-        raw, scored = np.zeros((len(fold.x_valid), fold.outputs)), 0
+        raw, scored = np.zeros((len(fold.y_valid), fold.outputs)), 0
 
         def predict(rounds: int) -> np.ndarray:
             nonlocal raw, scored
             built = booster.current_iteration()  # fewer than `rounds` when no split was left
             if built > scored:
-                added = booster.predict(fold.x_valid, scored, built - scored, True, num_threads=1)
+                added = booster.predict(x_valid, scored, built - scored, True, num_threads=1)
                 raw, scored = raw + np.reshape(added, raw.shape), built
             return activate(raw, fold.n_classes)
 
@@ -73,16 +81,43 @@ class LightGBM(Booster):
         for stage in watch.stages:
             stage.state["rounds"] = trees_after[stage.state["rounds"] - 1]
         model = booster.model_to_string(watch.stages[-1].state["rounds"] if watch.stages else None)
-        return {"model": model.encode(), "n_classes": fold.n_classes}
+        return self.flatten(model.encode(), fold.outputs) | {"n_classes": fold.n_classes}
 
-    def load(self, state: State) -> Predictor:
-        booster = lightgbm.Booster(model_str=state["model"].decode())
+    def for_more_rows(self, params: Params, factor: float) -> Params:
+        return params | {
+            "num_leaves": min(round(params["num_leaves"] * factor**0.5), 511),
+            "min_data_in_leaf": round(params["min_data_in_leaf"] * factor**0.5),
+        }
 
-        def predict(x: np.ndarray) -> np.ndarray:
-            raw = booster.predict(x, 0, state["rounds"], raw_score=True, num_threads=1)
-            return activate(np.asarray(raw), state["n_classes"])
+    def flatten(self, model: bytes, outputs: int) -> State:
+        lines: dict[bytes, list[bytes]] = {}
+        for name, values in re.findall(rb"\n([a-z_]+)=(.*)", model):
+            lines.setdefault(name, []).append(values)
 
-        return predict
+        def numbers(name: bytes, dtype: type = np.int32) -> np.ndarray:
+            return np.array(b" ".join(lines.get(name, [])).split(), dtype=float).astype(dtype)
+
+        leaves = numbers(b"num_leaves")
+        splits = leaves - 1
+        first_split, first_leaf = np.cumsum(splits) - splits, np.cumsum(leaves) - leaves
+        owner = np.repeat(np.arange(len(leaves)), splits)[:, None]
+        own = np.column_stack([numbers(b"left_child"), numbers(b"right_child")])
+        children = np.where(own >= 0, own + first_split[owner], own - first_leaf[owner])
+        threshold, decision = numbers(b"threshold", float), numbers(b"decision_type")
+        # From the lowest, its bits say: by a set; gaps go left; the column had gaps (two bits).
+        gaps_right = np.where(decision >> 2, decision & 2 == 0, threshold < 0)
+        set_sizes = np.diff(numbers(b"cat_boundaries"))  # each tree's start again from zero
+        trees = {
+            "roots": np.where(splits > 0, first_split, ~first_leaf).astype(np.int32),
+            "children": children.ravel().astype(np.int32),
+            "feature": numbers(b"split_feature"),
+            "threshold": rounded_down(threshold),
+            "rule": np.where(decision & 1, BY_SET, gaps_right).astype(np.int8),
+            "values": numbers(b"leaf_value", np.float32)[:, None],
+            "set_sizes": set_sizes[set_sizes > 0],
+            "bits": numbers(b"cat_threshold", np.uint32),
+        }
+        return {"trees": trees, "start": np.zeros(outputs)}
 
 
 def _objective(fold: Fold) -> str:

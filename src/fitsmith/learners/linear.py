@@ -4,14 +4,17 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activate
+from fitsmith.activation import activate
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch
 from fitsmith.space import Choice
-from fitsmith.tables.features import State
+from fitsmith.tables.features import Matrix, State
 
 _PENALTIES = np.geomspace(300, 0.003, 11)
 
 
 class Linear(Learner):
+    copies, bytes_per_output, needs_few_columns = 4.0, 32, None
+
     def __init__(self) -> None:
         self.space = {
             "features": Choice(["sparse_steps", "sparse", "ranks"], default="sparse_steps")
@@ -32,10 +35,19 @@ class Linear(Learner):
                 "intercept": np.atleast_1d(model.intercept_).copy(),
                 "n_classes": fold.n_classes,
             }
-            if not watch.record(lambda: self.load(stage)(fold.x_valid), 1, **stage):  # noqa: B023
+            if not watch.record(lambda: self.load([stage])(fold.x_valid)[0], 1, **stage):  # noqa: B023
                 break
         return {}
 
-    def load(self, state: State) -> Predictor:
-        slopes = state["slopes"].astype(float)
-        return lambda x: activate(x @ slopes + state["intercept"], state["n_classes"])
+    def least_seconds(self, rows: int, n_classes: int) -> float:
+        return 8e-7 * rows * n_classes
+
+    def load(self, states: list[State]) -> Predictor:
+        slopes = np.hstack([state["slopes"] for state in states], dtype=float)
+        intercepts = np.array([state["intercept"] for state in states])
+
+        def predict(x: Matrix) -> np.ndarray:
+            raw = (x @ slopes).reshape(-1, *intercepts.shape) + intercepts
+            return activate(raw, states[0]["n_classes"]).swapaxes(0, 1)
+
+        return predict

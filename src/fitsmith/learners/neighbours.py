@@ -10,16 +10,18 @@ from fitsmith.learners.base import (
     Watch,
     in_chunks,
     squared_distances,
+    stacked,
 )
 from fitsmith.space import Choice, Float
 from fitsmith.tables.features import State
 
 _COUNTS = (96, 48, 24, 12, 6, 3)
-_MAX_ROWS = 10_000
-_CHUNK = 256
+_CHUNK = 64
 
 
 class Neighbours(Learner):
+    most_rows = 10_000
+
     def __init__(self) -> None:
         self.space = {
             "features": Choice(["ranks", "clipped"], default="ranks"),
@@ -28,7 +30,7 @@ class Neighbours(Learner):
         }
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
-        x, targets, weight = (a[:_MAX_ROWS] for a in (fold.x, fold.targets(), fold.weight))
+        x, targets, weight = fold.x, fold.targets(slice(None)), fold.weight
         mean = np.average(targets, axis=0, weights=weight)
         covariance = x.T @ ((targets - mean) * weight[:, None]) / weight.sum()
         relevance = np.linalg.norm(covariance, axis=1) / (x.std(axis=0) + 1e-3) + 1e-3
@@ -42,26 +44,30 @@ class Neighbours(Learner):
             "n_classes": fold.n_classes,
         }
         if len(fold.x_valid):
-            nearest = in_chunks(_finder(state, np.float32), _CHUNK)(fold.x_valid)
+            nearest = in_chunks(_finder(state, np.float32, max(_COUNTS)), _CHUNK)(fold.x_valid)
         for count in _COUNTS:
             if not watch.record(lambda: _vote(state, nearest[:, :count]), count=count):  # noqa: B023
                 break
         return state
 
-    def load(self, state: State) -> Predictor:
-        find = _finder(state, np.float64)
-        return in_chunks(lambda x: _vote(state, find(x)[:, : state["count"]]), _CHUNK)
+    def load(self, states: list[State]) -> Predictor:
+        return stacked([_predictor(state) for state in states])
 
 
-def _finder(state: State, dtype: type) -> Predictor:
+def _predictor(state: State) -> Predictor:
+    find = _finder(state, np.float64, state["count"])
+    return in_chunks(lambda x: _vote(state, find(x)), _CHUNK)
+
+
+def _finder(state: State, dtype: type, count: int) -> Predictor:
     """Gives rows x neighbours x (position, squared distance), nearest first."""
     known = (state["x"] * state["scale"]).astype(dtype)
-    count = min(max(_COUNTS), len(known))
+    count = min(count, len(known))
     # Ties go to the earlier row, whatever rounding a batch's size brings.
-    tie_break: np.ndarray = np.linspace(0, 1e-6, len(known), dtype=dtype)
+    from_known = squared_distances(known, np.linspace(0, 1e-6, len(known)))
 
     def find(x: np.ndarray) -> np.ndarray:
-        distances = squared_distances((x * state["scale"]).astype(dtype), known) + tie_break
+        distances = from_known((x * state["scale"]).astype(dtype))
         near = np.argpartition(distances, count - 1, axis=1)[:, :count]
         distances = np.take_along_axis(distances, near, axis=1)
         order = np.argsort(distances, axis=1)[:, :, None]

@@ -6,10 +6,13 @@ input follows RealMLP (Holzmüller et al., 2024). It trains by AdamW or Muon (Jo
 
 import math
 import time
+from collections.abc import Iterable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from fitsmith.activation import activate
 from fitsmith.learners.base import (
     THOROUGH,
     Fold,
@@ -17,7 +20,6 @@ from fitsmith.learners.base import (
     Params,
     Predictor,
     Watch,
-    activate,
     in_chunks,
 )
 from fitsmith.space import Choice, Float, Int
@@ -26,6 +28,7 @@ from fitsmith.tables.features.blocks import count_distinct
 
 _STAGES = 12
 _MAX_WAVES = 256
+_WAVE_PARTS = ("waved", "frequency", "phase")
 
 
 class NeuralNet(Learner):
@@ -48,7 +51,6 @@ class NeuralNet(Learner):
         rows = len(fold.y)
         batch = min(rows, int(np.clip(rows // 16, 48, 256)))
         network = _Network(fold, params, batch, rng)
-        targets = fold.targets()[:, 1:] if fold.n_classes == 2 else fold.targets()
         weight = (fold.weight / batch).astype(np.float32)[:, None]
         per_epoch = rows // batch
         steps = max(round(params["epochs"] * per_epoch), 4 * _STAGES)
@@ -58,7 +60,8 @@ class NeuralNet(Learner):
                 order = rng.permutation(rows)
             chosen = order[step % per_epoch * batch :][:batch]
             outputs = network.forward(fold.x[chosen])
-            network.backward(_residuals(outputs, targets[chosen], fold) * weight[chosen])
+            targets = fold.targets(chosen)[:, -fold.outputs :]
+            network.backward(_residuals(outputs, targets, fold) * weight[chosen])
             step += 1
             progress = step / steps
             network.update(params["learning_rate"] * min(progress / 0.1, 1.02 - progress), step)
@@ -73,7 +76,7 @@ class NeuralNet(Learner):
             if step * _STAGES >= stage * steps or (step > 16 and watch.seconds_left < 0):
                 state = network.state()
                 more = watch.record(
-                    lambda: _predictor(state, np.float32)(fold.x_valid),  # noqa: B023
+                    lambda: _predictor([state], np.float32)(fold.x_valid)[0],  # noqa: B023
                     patience=4,
                     **state,
                 )
@@ -86,21 +89,45 @@ class NeuralNet(Learner):
         longer = max(THOROUGH * (params["width"] / width) ** 1.2, 1)
         return params | {"width": width, "epochs": min(round(params["epochs"] * longer), 150)}
 
-    def load(self, state: State) -> Predictor:
-        return _predictor(state, np.float64)
+    def for_more_rows(self, params: Params, factor: float) -> Params:
+        return params | {
+            "weight_decay": params["weight_decay"] / factor,
+            "dropout": params["dropout"] / factor,
+        }
+
+    def load(self, states: list[State]) -> Predictor:
+        return _predictor(states, np.float64)
 
 
-def _predictor(state: State, dtype: type) -> Predictor:
-    weights = [matrix.astype(dtype) for matrix in state["weights"]]
+def _predictor(states: list[State], dtype: type) -> Predictor:
+    """The networks run as one stack. Those with fewer waves get more, of no weight."""
+    waves = max(len(state["waved"]) for state in states)
+
+    def stack(arrays: Iterable[np.ndarray], like: Any = None) -> np.ndarray:
+        given = list(arrays)
+        shape = (len(given), max(map(len, given)), *given[0].shape[1:])
+        padded = np.zeros(shape, like or given[0].dtype)
+        for slot, array in zip(padded, given, strict=True):
+            slot[: len(array)] = array
+        return padded
+
+    waved, frequency, phase = (stack(s[name] for s in states) for name in _WAVE_PARTS)
+    weights, biases = (
+        [stack(layer, dtype) for layer in zip(*(s[name] for s in states), strict=True)]
+        for name in ("weights", "biases")
+    )
 
     def predict(x: np.ndarray) -> np.ndarray:
-        x = x.astype(dtype)
-        hidden = np.hstack([x, np.sin(x[:, state["waved"]] * state["frequency"] + state["phase"])])
-        for matrix, bias in zip(weights[:-1], state["biases"], strict=False):
-            hidden = np.maximum(hidden @ matrix + bias, 0)
-        return activate(hidden @ weights[-1] + state["biases"][-1], state["n_classes"])
+        hidden = np.empty((len(states), len(x), x.shape[1] + waves), dtype)
+        hidden[:, :, : x.shape[1]] = x
+        # In float32, as in training: NumPy's sine is many times slower in float64.
+        hidden[:, :, x.shape[1] :] = np.sin(x[:, waved] * frequency + phase).swapaxes(0, 1)
+        for layer, (matrix, bias) in enumerate(zip(weights, biases, strict=True)):
+            hidden = (np.maximum(hidden, 0, out=hidden) if layer else hidden) @ matrix
+            hidden += bias[:, None]
+        return activate(hidden, states[0]["n_classes"])
 
-    return in_chunks(predict, 2048)
+    return in_chunks(predict, 1 + 768 // len(states), axis=1)
 
 
 def _residuals(outputs: np.ndarray, targets: np.ndarray, fold: Fold) -> np.ndarray:

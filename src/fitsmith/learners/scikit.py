@@ -14,7 +14,8 @@ from sklearn.utils import all_estimators
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activate
+from fitsmith.activation import activate
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, stacked
 from fitsmith.space import Choice
 from fitsmith.tables.features import State
 
@@ -37,6 +38,8 @@ def estimator_class(name: str, classification: bool) -> Any:
 class ScikitEstimator(Learner):
     """Its params are `estimator`, a class's name, and `settings`, its arguments."""
 
+    copies, needs_few_columns = 5.0, None
+
     def __init__(self) -> None:
         self.space = {"features": Choice(["clipped"], default="clipped")}
 
@@ -51,27 +54,31 @@ class ScikitEstimator(Learner):
             "seed": fold.seed,
         }
         state["fitted"] = _fit(state)
-        watch.record(lambda: self.load(state)(fold.x_valid))
+        watch.record(lambda: _predictor(state)(fold.x_valid))
         return state
 
-    def load(self, state: State) -> Predictor:
-        model = state["fitted"] if "fitted" in state else _fit(state)
-        n_classes = state["n_classes"]
-
-        def predict(x: np.ndarray) -> np.ndarray:
-            x = x.astype(float)
-            if not n_classes:
-                return np.ravel(model.predict(x))
-            if hasattr(model, "predict_proba"):
-                return model.predict_proba(x)
-            if hasattr(model, "decision_function"):
-                return activate(2 * model.decision_function(x), n_classes)
-            return np.eye(n_classes)[model.predict(x)]
-
-        return predict
+    def load(self, states: list[State]) -> Predictor:
+        return stacked([_predictor(state) for state in states])
 
     def stored(self, state: State) -> State:
         return {name: value for name, value in state.items() if name != "fitted"}
+
+
+def _predictor(state: State) -> Predictor:
+    model = state["fitted"] if "fitted" in state else _fit(state)
+    n_classes = state["n_classes"]
+
+    def predict(x: np.ndarray) -> np.ndarray:
+        x = x.astype(float)
+        if not n_classes:
+            return np.ravel(model.predict(x))
+        if hasattr(model, "predict_proba"):
+            return model.predict_proba(x)
+        if hasattr(model, "decision_function"):
+            return activate(2 * model.decision_function(x).reshape(len(x), -1), n_classes)
+        return np.eye(n_classes)[model.predict(x)]
+
+    return predict
 
 
 def _fit(state: State) -> Any:

@@ -1,15 +1,23 @@
 """XGBoost (Chen and Guestrin, 2016)."""
 
+import re
+
 import numpy as np
 import xgboost
 
-from fitsmith.learners.base import Fold, Params, Predictor, Watch, activate
-from fitsmith.learners.boosting import TREE_RECIPES, Booster, boost
+from fitsmith.activation import activate
+from fitsmith.learners.base import Fold, Params, Watch
+from fitsmith.learners.boosting import TREE_RECIPES, FlatBooster, boost, deeper
+from fitsmith.learners.trees import first_trees, renumbered, tree_sums
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
+_UBJSON_TYPES = {b"d": ">f4", b"l": ">i4", b"L": ">i8", b"U": "u1"}
 
-class XGBoost(Booster):
+
+class XGBoost(FlatBooster):
+    copies = 1.8
+
     def __init__(self) -> None:
         self.space = {
             "features": Choice(TREE_RECIPES, default="means"),
@@ -40,23 +48,53 @@ class XGBoost(Booster):
             watch,
             add_round=lambda done: booster.update(train, done),
             set_rate=lambda rate: booster.set_param({"learning_rate": rate}),
-            predict=lambda _: activate(booster.predict(valid, output_margin=True), fold.n_classes),
+            predict=lambda _: activate(
+                booster.predict(valid, output_margin=True, strict_shape=True), fold.n_classes
+            ),
         )
-        return {"model": bytes(booster.save_raw("ubj")), "n_classes": fold.n_classes}
+        return _flattened(booster, fold.outputs) | {"n_classes": fold.n_classes}
 
-    def load(self, state: State) -> Predictor:
-        booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(state["model"]))
+    def for_more_rows(self, params: Params, factor: float) -> Params:
+        return params | {
+            "max_depth": deeper(params["max_depth"], factor, 12),
+            "min_child_weight": params["min_child_weight"] * factor**0.5,
+        }
 
-        def predict(x: np.ndarray) -> np.ndarray:
-            raw = booster.inplace_predict(
-                x,
-                iteration_range=(0, state["rounds"]),
-                predict_type="margin",
-                validate_features=False,
-            )
-            return activate(raw.astype(float), state["n_classes"])
+    def flatten(self, model: bytes, outputs: int) -> State:
+        return _flattened(xgboost.Booster({"nthread": 1}, model_file=bytearray(model)), outputs)
 
-        return predict
+
+def _flattened(booster: xgboost.Booster, outputs: int) -> State:
+    """From the typed arrays of its binary JSON, as its text takes a good part of a fit to parse."""
+    model = bytes(booster.save_raw("ubj"))
+
+    def by_tree(name: bytes) -> list[np.ndarray]:
+        return [
+            np.frombuffer(model, _UBJSON_TYPES[found[1]], int.from_bytes(found[2]), found.end())
+            for found in re.finditer(name + rb"\[\$(.)#L(.{8})", model, re.DOTALL)
+        ]
+
+    lefts = by_tree(b"left_children")
+    sizes = np.array(list(map(len, lefts)))
+    own = np.column_stack([np.concatenate(lefts), np.concatenate(by_tree(b"right_children"))])
+    inner, firsts = own[:, 0] >= 0, np.cumsum(sizes) - sizes
+    number = renumbered(inner)
+    conditions = np.concatenate(by_tree(b"split_conditions"), dtype=np.float32)
+    trees = {
+        "roots": number[firsts],
+        "children": number[(own + np.repeat(firsts, sizes)[:, None])[inner]].ravel(),
+        "feature": np.concatenate(by_tree(b"split_indices"), dtype=np.int32)[inner],
+        "threshold": np.nextafter(conditions[inner], -np.inf),  # it goes right when equal too
+        "rule": (np.concatenate(by_tree(b"default_left"))[inner] == 0).astype(np.int8),
+        "values": conditions[~inner, None],
+        "set_sizes": np.zeros(0, np.int32),
+        "bits": np.zeros(0, np.uint32),
+    }
+    # The intercept's form differs by release and objective, so it is measured.
+    row = np.zeros((1, booster.num_features()), np.float32)
+    after_one = booster.inplace_predict(row, iteration_range=(0, 1), predict_type="margin")
+    start = after_one.ravel() - tree_sums([first_trees(trees, outputs)], outputs)(row).ravel()
+    return {"trees": trees, "start": start}
 
 
 def _objective(fold: Fold) -> Params:

@@ -21,6 +21,7 @@ from fitsmith.tables.words import BOOLEANS, GAPS, NO_VALUE, counted, fold, listi
 class Blocks:
     """The columns of a `Table`, as they are gathered."""
 
+    rows_before: int = 0
     numbers: list[np.ndarray] = field(default_factory=list)
     categories: list[np.ndarray] = field(default_factory=list)
     texts: list[np.ndarray] = field(default_factory=list)
@@ -49,14 +50,16 @@ class Column:
         }
         return {"name": self.name, "kind": self.kind, **settings}
 
-    def _report_strays(self, cells: Distinct, strays: list[int], expected: bool) -> None:
+    def _report_strays(
+        self, cells: Distinct, strays: list[int], out: Blocks, expected: bool
+    ) -> None:
         """A few unreadable cells are gaps. Where most are, this is not the fitted column."""
         if not strays:
             return
         counts = cells.counts()
         n_strays = int(counts[strays].sum())
         n_filled = sum(n for n, value in zip(counts, cells.values, strict=True) if spell(value))
-        row = int(np.isin(cells.codes, strays).argmax()) + 1
+        row = out.rows_before + int(np.isin(cells.codes, strays).argmax()) + 1
         examples = listing([cells.values[position] for position in strays])
         problem = (
             f"Column {self.name!r} was fitted as a {self.kind}, but holds {examples} "
@@ -95,7 +98,7 @@ class Number(Column):
             numbers = _numbers(cells, stated.decimal or self.decimal)
             if None in numbers:
                 strays = [position for position, number in enumerate(numbers) if number is None]
-                self._report_strays(cells, strays, self.strays)
+                self._report_strays(cells, strays, out, self.strays)
             cells = cells.spread(numbers, np.float64)
         out.numbers.append(cells)
 
@@ -122,7 +125,7 @@ class Boolean(Column):
                 if word not in BOOLEANS and word not in NO_VALUE
             ]
             # A "maybe" among yes and no is only a new level, so it is no cause to stop.
-            self._report_strays(cells, strays, expected=True)
+            self._report_strays(cells, strays, out, expected=True)
             cells = cells.spread([BOOLEANS.get(word) for word in words], np.float64)
         out.numbers.append(cells)
 
@@ -150,7 +153,7 @@ class Date(Column):
             for position, moment in enumerate(moments)
             if moment is None and fold(spell(cells.values[position])) not in NO_VALUE
         ]
-        self._report_strays(cells, strays, self.strays)
+        self._report_strays(cells, strays, out, self.strays)
         parts = date_parts(local_clock(moments, self.zone), self.parts)
         out.numbers += [part[cells.codes] for part in parts]
 

@@ -14,6 +14,8 @@ from fitsmith.tables.conventions import Conventions
 
 # Up to this many rows, one conversion of a whole frame costs less than a look at each column.
 _FEW_ROWS = 8
+ROWS_BEFORE = "fitsmith rows before"
+"""In the `attrs` of a part of a file, so that messages give the file's row numbers."""
 _ONLY_ROW = np.zeros(1, dtype=np.intp)
 
 
@@ -25,6 +27,7 @@ class Input:
         self.n_rows, self.n_columns = data.shape
         self.is_sparse = sparse.issparse(data)
         self.conventions = Conventions.of(data)
+        self.rows_before = data.attrs.get(ROWS_BEFORE, 0) if isinstance(data, pd.DataFrame) else 0
         self.names = _names(data)
         for size, unit in ((self.n_rows, "sample(s)"), (self.n_columns, "feature(s)")):
             if size == 0:
@@ -32,6 +35,14 @@ class Input:
                     f"X is empty: it has 0 {unit} (shape={tuple(data.shape)}) "
                     "while a minimum of 1 is required."
                 )
+
+    @property
+    def is_large_and_float64(self) -> bool:
+        if self.n_rows < 1000:
+            return False
+        if isinstance(self.data, pd.DataFrame):
+            return set(self.data.dtypes) == {np.dtype(float)}
+        return type(self.data) is np.ndarray and self.data.dtype == np.dtype(float)
 
     def columns(self) -> list[Any]:
         """Every column, in a form that `cells` takes."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -48,10 +49,16 @@ class Schema:
 
     @classmethod
     def infer_and_read(
-        cls, X: Any, column_types: Mapping[Any, str] | None = None
+        cls, X: Any, column_types: Mapping[Any, str] | None = None, max_bytes: float = np.inf
     ) -> tuple["Schema", Table]:
         """Like `infer` and then `read`, but each string is parsed only once."""
         source = Input(X)
+        size = 8 * source.n_rows * source.n_columns
+        if size > max_bytes and not (source.is_sparse or source.is_large_and_float64):
+            raise ValueError(
+                f"Reading the table takes {size / 1e6:,.0f} MB, and memory_limit leaves "
+                f"{max_bytes / 1e6:,.0f} MB. Raise the limit, or fit on fewer rows or columns."
+            )
         schema, table = cls._infer(source, column_types)
         return schema, schema._table(source, zip(schema.columns, table, strict=True))
 
@@ -89,7 +96,7 @@ class Schema:
         return self._table(source, ((c, source.cells(columns[at])) for c, at in positions))
 
     def _table(self, source: Input, columns: Iterable[tuple[Column, Cells]]) -> Table:
-        blocks, stated = Blocks(), source.conventions
+        blocks, stated = Blocks(source.rows_before), source.conventions
         # Where the new data says nothing new, each column keeps its own convention.
         if stated.decimal == (self.conventions.decimal or "."):
             stated = replace(stated, decimal=None)
@@ -97,8 +104,15 @@ class Schema:
             stated = replace(stated, date_order=None)
         for column, cells in columns:
             column.read(cells, blocks, stated)
+        needs_no_copy = (
+            source.is_large_and_float64
+            and source.names == self.names
+            and {column.kind for column in self.columns} == {Number.kind}
+        )
         return Table(
-            _stack(blocks.numbers, source.n_rows, np.float64),
+            np.asarray(source.data)
+            if needs_no_copy
+            else _stack(blocks.numbers, source.n_rows, float),
             _stack(blocks.categories, source.n_rows, np.int32),
             tuple(len(column.levels) for column in self.columns if isinstance(column, Category)),
             _stack(blocks.texts, source.n_rows, object),
@@ -160,6 +174,31 @@ class Schema:
     def category_sources(self) -> list[str]:
         """The name of the input column behind each column of `Table.categories`."""
         return [column.name for column in self.columns if isinstance(column, Category)]
+
+    @property
+    def used_names(self) -> list[str]:
+        """The columns that a model may rely on."""
+        return [column.name for column in self.columns if not isinstance(column, Ignored)]
+
+    def shuffled(
+        self, table: Table, columns: list[str], rows: np.ndarray, donors: np.ndarray
+    ) -> Table:
+        """Some rows of a table that this schema read, with the named columns from other rows."""
+        result = table.take(rows)
+        for block, positions in self._positions_in_blocks.items():
+            moved = [position for name in columns for position in positions.get(name, [])]
+            getattr(result, block)[:, moved] = getattr(table, block)[np.ix_(donors, moved)]
+        return result
+
+    @cached_property
+    def _positions_in_blocks(self) -> dict[str, dict[str, list[int]]]:
+        texts = [c.name for c in self.columns if "text" in (c.kind, getattr(c, "also", None))]
+        sources = {"numbers": self.number_sources, "categories": self.category_sources}
+        positions: dict[str, dict[str, list[int]]] = {}
+        for block, names in (sources | {"texts": texts}).items():
+            for position, name in enumerate(names):
+                positions.setdefault(block, {}).setdefault(name, []).append(position)
+        return positions
 
     def describe(self) -> list[tuple[str, str, str]]:
         """A row of (column, kind, detail) for each input column."""

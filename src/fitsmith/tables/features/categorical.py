@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from fitsmith.tables.features.blocks import Rows, State, random_pairs, sample
-from fitsmith.tables.features.numeric import CONTINUOUS_FROM
+from fitsmith.tables.features.blocks import Matrix, Rows, State, no_columns, random_pairs, sample
+from fitsmith.tables.features.numeric import CONTINUOUS_FROM, squashed
 
 
 class Codes:
@@ -43,25 +43,28 @@ class Indicators:
     def fit(self, rows: Rows, rng: np.random.Generator) -> State:
         return {"offsets": np.cumsum([0, *rows.table.cardinalities])}
 
-    def transform(self, state: State, rows: Rows) -> csr_array:
+    def transform(self, state: State, rows: Rows) -> Matrix:
         codes, offsets = rows.table.categories, state["offsets"]
+        if not codes.shape[1]:
+            return no_columns(rows)
         return flags(np.where(codes < 0, -1, codes + offsets[:-1]), offsets[-1])
 
 
 class GroupMeans:
     """A quantity's mean within a category, and each row's distance from it."""
 
-    max_pairs = 12
+    max_pairs, max_levels, max_cells = 12, 100_000, 4_000_000
 
     def fit(self, rows: Rows, rng: np.random.Generator) -> State:
         levels = np.array(rows.table.cardinalities, dtype=int)
-        groups = np.flatnonzero(levels >= CONTINUOUS_FROM)
+        groups = np.flatnonzero((levels >= CONTINUOUS_FROM) & (levels <= self.max_levels))
         quantities = np.flatnonzero(rows.states["numbers"]["distinct"] >= CONTINUOUS_FROM)
-        left, right = random_pairs(len(groups), len(quantities), self.max_pairs, rng)
+        most = min(self.max_pairs, 1 + self.max_cells // len(rows))
+        left, right = random_pairs(len(groups), len(quantities), most, rng)
         group, quantity = groups[left], quantities[right]
         offsets = np.cumsum([0, *levels[group]])
         cells = (rows.table.categories[:, group] + offsets[:-1]).ravel()
-        sums = np.bincount(cells, rows["clipped"][:, quantity].ravel(), offsets[-1])
+        sums = np.bincount(cells, squashed(rows["numbers"][:, quantity]).ravel(), offsets[-1])
         means = sums / (np.bincount(cells, minlength=offsets[-1]) + 1)
         return {
             "group": group,

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from fitsmith.tables.features.blocks import (
+    SAMPLE_ROWS,
     Rows,
     State,
     column_quantiles,
@@ -11,6 +12,7 @@ from fitsmith.tables.features.blocks import (
     row_chunks,
     sample,
 )
+from fitsmith.tables.table import Table
 
 LARGEST = 1e15
 """Infinities become this, which keeps their order and leaves room to square them in float32."""
@@ -19,19 +21,34 @@ CONTINUOUS_FROM = 8
 
 
 def bounded(values: np.ndarray) -> np.ndarray:
-    return np.clip(values, -LARGEST, LARGEST).astype(np.float32)
+    return np.minimum(np.maximum(values, -LARGEST), LARGEST).astype(np.float32, copy=False)
+
+
+def without_gaps(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(values), 0, values)
+
+
+def squashed(values: np.ndarray) -> np.ndarray:
+    values = without_gaps(values)
+    return values / np.sqrt(1 + np.square(values / 3))
 
 
 class Numbers:
     """The numbers, centred and scaled first so that float32 keeps their detail. Gaps stay."""
 
-    max_sparse_columns = 300
+    max_sparse_columns, max_sparse_cells = 300, 20_000_000
 
     def fit(self, rows: Rows, rng: np.random.Generator) -> State:
         sparse = rows.table.sparse
         filled = np.zeros(0, int) if sparse is None else (sparse != 0).sum(axis=0)
-        state = {"sparse": np.sort(np.argsort(-filled, kind="stable")[: self.max_sparse_columns])}
-        values = sample(self._raw(state, rows))
+        kept = min(self.max_sparse_columns, max(20, self.max_sparse_cells // len(rows)))
+        state = {"sparse": np.sort(np.argsort(-filled, kind="stable")[:kept])}
+        values = (
+            rows.table.numbers
+            if sparse is None
+            else sparse[:SAMPLE_ROWS, state["sparse"]].toarray()
+        )
+        values = sample(values)
         low, lower, centre, upper, high = column_quantiles(values, np.linspace(0, 1, 5))
         scale = np.where(upper > lower, upper - lower, (high - low) / 2)
         return state | {
@@ -41,17 +58,24 @@ class Numbers:
         }
 
     def transform(self, state: State, rows: Rows) -> np.ndarray:
-        raw = self._raw(state, rows)
-        scaled = np.empty(raw.shape, dtype=np.float32)
-        with np.errstate(over="ignore"):
-            for chunk in row_chunks(raw):
-                scaled[chunk] = bounded((raw[chunk] - state["centre"]) / state["scale"])
-        return scaled
+        return self.of_rows(state, rows.table)
 
-    @staticmethod
-    def _raw(state: State, rows: Rows) -> np.ndarray:
-        sparse = rows.table.sparse
-        return rows.table.numbers if sparse is None else sparse[:, state["sparse"]].toarray()
+    def of_rows(self, state: State, table: Table, order: np.ndarray | None = None) -> np.ndarray:
+        """In chunks, so that a large table is never copied whole."""
+        raw = table.numbers if table.sparse is None else table.sparse[:, state["sparse"]]
+        scaled = np.empty((len(table if order is None else order), raw.shape[1]), dtype=np.float32)
+        if order is not None:
+            # Reading in the table's order and writing in the new one suits columns stored apart.
+            places = np.full(len(table), -1)
+            places[order] = np.arange(len(order))
+        with np.errstate(over="ignore"):
+            for chunk in row_chunks(*raw.shape):
+                values = raw[chunk] if table.sparse is None else raw[chunk].toarray()
+                if order is not None:
+                    kept = places[chunk] >= 0
+                    values, chunk = values if kept.all() else values[kept], places[chunk][kept]
+                scaled[chunk] = bounded((values - state["centre"]) / state["scale"])
+        return scaled
 
 
 class Gaps:
@@ -71,8 +95,7 @@ class Clipped:
         return {}
 
     def transform(self, state: State, rows: Rows) -> np.ndarray:
-        values = np.nan_to_num(rows["numbers"])
-        return values / np.sqrt(1 + np.square(values / 3))
+        return squashed(rows["numbers"])
 
 
 class Ranks:
@@ -88,12 +111,12 @@ class Ranks:
         return {"columns": columns, "knots": knots, "scores": scores}
 
     def transform(self, state: State, rows: Rows) -> np.ndarray:
-        ranked = rows["clipped"].copy()
+        ranked, numbers = rows["clipped"].copy(), rows["numbers"]
         for column, knots, scores in zip(
             state["columns"], state["knots"], state["scores"], strict=True
         ):
-            ranked[:, column] = np.interp(rows["numbers"][:, column], knots, scores)
-        return np.nan_to_num(ranked, copy=False)
+            ranked[:, column] = np.interp(numbers[:, column], knots, scores)
+        return without_gaps(ranked)
 
 
 class Steps:
@@ -110,7 +133,7 @@ class Steps:
 
     def transform(self, state: State, rows: Rows) -> np.ndarray:
         ramps = (rows["numbers"][:, state["column"]] - state["middle"]) / state["width"]
-        return np.nan_to_num(np.clip(ramps, -0.5, 0.5), copy=False)
+        return without_gaps(ramps.clip(-0.5, 0.5))
 
 
 class Arithmetic:
@@ -123,7 +146,7 @@ class Arithmetic:
         numbers = rows.states["numbers"]
         columns = np.flatnonzero(numbers["distinct"] > 2)[: self.max_columns]
         left, right = np.triu_indices(len(columns), 1)
-        values = sample(rows["clipped"], 2000)[:, columns].astype(float)
+        values = squashed(sample(rows["numbers"], 2000)[:, columns]).astype(float)
         values = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-9)
         # Correlated columns tend to measure alike things, whose ratio or difference has meaning.
         likeness = np.abs(values.T @ values)[left, right] / len(values)

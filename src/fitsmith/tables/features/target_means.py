@@ -5,16 +5,25 @@ A training row is always encoded from other rows (Micci-Barreca, 2001, with cros
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from fitsmith.tables.features.blocks import Matrix, Rows, State, count_distinct, sample
+from fitsmith.tables.features.blocks import (
+    SAMPLE_ROWS,
+    Matrix,
+    Rows,
+    State,
+    count_distinct,
+    positions_in,
+    sample,
+)
 from fitsmith.tables.features.categorical import flags
 
 MAX_OUTPUTS = 10
+_CHUNK_ROWS = 16_384
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], dtype=np.uint64)
 
 
@@ -31,13 +40,16 @@ class Supervision:
     part: np.ndarray
     """Rows in one part never inform each other's features. A group is in one part."""
 
-    def outputs(self) -> np.ndarray:
+    def outputs(self, rows: np.ndarray | slice) -> np.ndarray:
         """The columns to average: the value, or a flag for each of the commonest classes."""
-        if not self.n_classes:
-            return self.y[:, None]
+        values = self.y[rows, None]
+        return (values == self._commonest) * 2.0 if self.n_classes else values
+
+    @cached_property
+    def _commonest(self) -> np.ndarray:
         counts = np.bincount(self.y, self.weight, self.n_classes)
-        classes = [1] if self.n_classes == 2 else np.argsort(-counts, kind="stable")[:MAX_OUTPUTS]
-        return (self.y[:, None] == classes) * 2.0
+        order = np.argsort(-counts, kind="stable")
+        return np.array([1]) if self.n_classes == 2 else order[:MAX_OUTPUTS]
 
 
 class TargetMeans(ABC):
@@ -61,38 +73,47 @@ class TargetMeans(ABC):
     def read(self, state: State, located: Matrix, means: np.ndarray) -> np.ndarray:
         """The features of some rows."""
 
-    def means(self, state: State, located: Matrix, target: Supervision) -> np.ndarray:
-        """The means over all rows, with which new rows are encoded."""
-        return self._shrink(self._sums(state, located, _weighted_outputs(target)))
+    def for_new_rows(self, state: State) -> State:
+        """An exported state, as `locate` needs it."""
+        return state
 
-    def cross_fit(
-        self,
-        state: State,
-        located: Matrix,
-        target: Supervision,
-        train: np.ndarray,
-        valid: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Features for the training and validation rows, from the training rows' targets alone."""
-        weighted = _weighted_outputs(target)
-        parts = [
-            np.flatnonzero(target.part[train] == part) for part in np.unique(target.part[train])
-        ]
-        pieces = [located[train[part]] for part in parts]
-        sums = [
-            self._sums(state, piece, weighted[train[part]])
-            for piece, part in zip(pieces, parts, strict=True)
-        ]
-        total = np.sum(sums, axis=0)
-        for_valid = self.read(state, located[valid], self._shrink(total))
-        for_train = np.empty((len(train), for_valid.shape[1]), dtype=np.float32)
-        for part, piece, own in zip(parts, pieces, sums, strict=True):
-            for_train[part] = self.read(state, piece, self._shrink(total - own))
-        return for_train, for_valid
+    def means(
+        self, state: State, located: Matrix, target: Supervision, rows: np.ndarray | None
+    ) -> np.ndarray:
+        """The means over these rows or over all, with which new rows are encoded."""
+        return self._shrink(
+            self._sums(state, located, target, slice(None) if rows is None else rows)
+        )
 
-    def _sums(self, state: State, located: Matrix, weighted: np.ndarray) -> np.ndarray:
-        """By key, then over all rows in the last line."""
-        return np.vstack([self.membership(state, located).T @ weighted, weighted.sum(axis=0)])
+    def means_by_part(
+        self, state: State, located: Matrix, target: Supervision, train: np.ndarray
+    ) -> dict[int | None, np.ndarray]:
+        """The means over the training rows without each part, and with all of them under None."""
+        parts = target.part[train]
+        sums = {
+            part: self._sums(state, located, target, train[parts == part])
+            for part in np.flatnonzero(np.bincount(parts)).tolist()
+        }
+        total = sum(sums.values())
+        return {part: self._shrink(total - own) for part, own in (sums | {None: 0}).items()}
+
+    def read_by_part(
+        self, state: State, located: Matrix, means: dict[int | None, np.ndarray], parts: np.ndarray
+    ) -> np.ndarray:
+        """Training rows' features, each from the other parts."""
+        places = {part: np.flatnonzero(parts == part) for part in means if part is not None}
+        read = np.concatenate([self.read(state, located[at], means[p]) for p, at in places.items()])
+        features = np.empty_like(read)
+        features[np.concatenate(list(places.values()))] = read
+        return features
+
+    def _sums(
+        self, state: State, located: Matrix, target: Supervision, rows: np.ndarray | slice
+    ) -> np.ndarray:
+        """By key, then over all of the rows in the last line."""
+        weight = target.weight[rows, None]
+        weighted = np.hstack([target.outputs(rows) * weight, weight])
+        return np.vstack([self.membership(state, located[rows]).T @ weighted, weighted.sum(axis=0)])
 
     def _shrink(self, sums: np.ndarray) -> np.ndarray:
         """Distances from the overall mean. The last line is zero, and serves unseen keys."""
@@ -123,14 +144,28 @@ class LevelMeans(TargetMeans):
         return rows["codes"]
 
     def locate(self, state: State, rows: Rows) -> np.ndarray:
-        bits = (self._values(rows) + np.float32(0)).view(np.uint32)  # adding zero unsigns -0.0
-        hashes = bits[:, state["left"]] * _MIXERS[0] + bits[:, state["right"]] * _MIXERS[1]
-        hashes += np.arange(hashes.shape[1], dtype=np.uint64)
+        if len(rows) <= _CHUNK_ROWS:
+            hashes = self._hashes(state, rows)
+        else:
+            chunks = (
+                slice(first, first + _CHUNK_ROWS) for first in range(0, len(rows), _CHUNK_ROWS)
+            )
+            hashes = np.concatenate([self._hashes(state, rows.take(chunk)) for chunk in chunks])
         if "keys" in state:
-            cells = pd.Index(state["keys"]).get_indexer(hashes.ravel())
+            cells = positions_in(state["keys"], hashes.ravel())
         else:
             cells, state["keys"] = pd.factorize(hashes.ravel())
         return cells.reshape(hashes.shape).astype(np.int32)
+
+    def for_new_rows(self, state: State) -> State:
+        order = np.argsort(state["keys"])
+        return state | {"keys": state["keys"][order], "means": state["means"][np.append(order, -1)]}
+
+    def _hashes(self, state: State, rows: Rows) -> np.ndarray:
+        bits = (self._values(rows) + np.float32(0)).view(np.uint32)  # adding zero unsigns -0.0
+        hashes = bits[:, state["left"]] * _MIXERS[0] + bits[:, state["right"]] * _MIXERS[1]
+        hashes += np.arange(hashes.shape[1], dtype=np.uint64)
+        return hashes
 
     def membership(self, state: State, located: np.ndarray) -> csr_array:
         return flags(located, len(state["keys"]))
@@ -142,14 +177,14 @@ class LevelMeans(TargetMeans):
 class CrossMeans(LevelMeans):
     """By pair of levels, and by value of numbers that repeat as codes do."""
 
-    max_features = 36
+    max_features, max_cells = 36, 8_000_000
 
     def choose(self, rows: Rows, outputs: int, rng: np.random.Generator) -> State:
-        values = sample(self._values(rows))
+        values = sample(self._values(rows.take(slice(SAMPLE_ROWS))))
         levels = count_distinct(values)
         is_number = np.arange(len(levels)) >= len(rows.table.cardinalities)
         repeating = (levels > 1) & (levels < len(values) / 3)
-        limit = max(self.max_features // outputs, 3)
+        limit = max(min(self.max_features // outputs, self.max_cells // len(rows)), 3)
         alone = np.flatnonzero(repeating & is_number & (levels >= self.from_levels))
         alone = rng.permutation(alone)[: limit // 2]
         varied = (values != np.sort(values, axis=0)[len(values) // 2]).mean(axis=0) > 0.1
@@ -161,7 +196,8 @@ class CrossMeans(LevelMeans):
         return {"left": np.append(alone, left[pairs]), "right": np.append(alone, right[pairs])}
 
     def _values(self, rows: Rows) -> np.ndarray:
-        return np.hstack([rows["codes"], np.nan_to_num(rows["numbers"], nan=np.inf)])
+        numbers = rows["numbers"]
+        return np.hstack([rows["codes"], np.where(np.isnan(numbers), np.inf, numbers)])
 
 
 class TokenMeans(TargetMeans):
@@ -180,19 +216,16 @@ class TokenMeans(TargetMeans):
         return located
 
     def read(self, state: State, located: csr_array, means: np.ndarray) -> np.ndarray:
-        # Side by side, each text column's means and a one, so that a single product gives all.
-        texts = len(state["bounds"]) - 1
-        table = np.zeros((located.shape[1], texts, means.shape[1] + 1), dtype=np.float32)
-        for text, (first, end) in enumerate(pairwise(state["bounds"])):
-            table[first:end, text, :-1], table[first:end, text, -1] = means[first:end], 1
-        sums = (located @ table.reshape(len(table), -1)).reshape(-1, *table.shape[1:])
-        return (3 * sums[..., :-1] / (sums[..., -1:] + 1)).reshape(-1, texts * means.shape[1])
+        # Each text becomes a row of its own, so that a single product gives all.
+        n_rows, texts = located.shape[0], len(state["bounds"]) - 1
+        owner = np.repeat(np.arange(n_rows) * texts, np.diff(located.indptr))
+        owner += state["bounds"].searchsorted(located.indices, "right") - 1
+        starts = owner.searchsorted(np.arange(n_rows * texts + 1))
+        by_text = csr_array((located.data, located.indices, starts), (n_rows * texts, len(means)))
+        mass = np.bincount(owner, located.data, n_rows * texts).astype(np.float32)[:, None]
+        return (3 * (by_text @ means) / (mass + 1)).reshape(n_rows, texts * means.shape[1])
 
 
 def is_empty(state: State) -> bool:
     """Whether `choose` found nothing to encode."""
     return len(state["left"]) == 0 if "left" in state else len(state["bounds"]) < 2
-
-
-def _weighted_outputs(target: Supervision) -> np.ndarray:
-    return np.column_stack([target.outputs() * target.weight[:, None], target.weight])

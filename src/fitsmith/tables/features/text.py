@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, hstack
 
-from fitsmith.tables.features.blocks import Rows, State, sample
+from fitsmith.tables.features.blocks import Matrix, Rows, State, no_columns, positions_in, sample
 
 _SEPARATORS = re.compile(r"[^\w!?$%]+")
 _BASE = 0x9E3779B97F4A7C15
@@ -56,14 +56,15 @@ class Tokens:
         rarity = 1 + np.log1p(len(some) / counts[kept])
         return state | {"tokens": tokens[kept], "rarity": rarity.astype(np.float32)}
 
-    def transform(self, state: State, rows: Rows) -> csr_array:
-        parts = [csr_array((len(rows), 0), dtype=np.float32)]
+    def transform(self, state: State, rows: Rows) -> Matrix:
+        parts = []
         for column, column_state in zip(rows.table.texts.T, state["columns"], strict=True):
             codes, distinct = pd.factorize(column)
-            parts.append(_weigh(distinct, column_state)[codes])
+            weights = _weigh(distinct, column_state)
+            parts.append(weights if len(distinct) == len(codes) else weights[codes])
         if rows.table.sparse is not None:
             parts.append(_finite(rows.table.sparse) * state["sparse_scale"])
-        return hstack(parts, format="csr", dtype=np.float32)
+        return hstack(parts, format="csr", dtype=np.float32) if parts else no_columns(rows)
 
 
 class Topics:
@@ -72,7 +73,7 @@ class Topics:
     dimensions = 20
 
     def fit(self, rows: Rows, rng: np.random.Generator) -> State:
-        tokens = sample(rows["tokens"], 3000)
+        tokens = csr_array(sample(rows["tokens"], 3000))
         sparse = rows.table.sparse
         if sparse is not None and sparse.shape[1] == rows["numbers"].shape[1]:
             tokens = tokens * 0  # every column is in the numbers block already
@@ -90,6 +91,8 @@ class Topics:
 
     def transform(self, state: State, rows: Rows) -> np.ndarray:
         texts = rows.table.texts
+        if not texts.size and not state["directions"].shape[1]:
+            return no_columns(rows)
         lengths = np.array([len(text) for text in texts.ravel()]).reshape(texts.shape)
         parts = [np.log1p(lengths) / 2]
         if state["directions"].shape[1]:
@@ -104,13 +107,14 @@ def _finite(matrix: csr_array) -> csr_array:
 
 def _weigh(texts: np.ndarray, state: State) -> csr_array:
     text, hashes = _hash_tokens(texts, state)
-    token = pd.Index(state["tokens"]).get_indexer(hashes)
-    known = token >= 0
-    ones = np.ones(known.sum(), dtype=np.float32)
-    counts = csr_array((ones, (text[known], token[known])), (len(texts), len(state["tokens"])))
-    counts.data = (1 + np.log(counts.data)) * state["rarity"][counts.indices]
-    counts.data /= np.repeat(np.sqrt(counts.power(2).sum(axis=1)), np.diff(counts.indptr))
-    return counts
+    token = positions_in(state["tokens"], hashes)
+    known, width = token >= 0, len(state["tokens"])
+    cells, counts = np.unique(text[known] * np.int64(width) + token[known], return_counts=True)
+    text, token = np.divmod(cells, max(width, 1))
+    weights = (1 + np.log(counts, dtype=np.float32)) * state["rarity"][token]
+    weights /= np.sqrt(np.bincount(text, np.square(weights)))[text]
+    starts = text.searchsorted(np.arange(len(texts) + 1))
+    return csr_array((weights, token, starts), shape=(len(texts), width))
 
 
 def _hash_tokens(texts: np.ndarray, state: State) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,16 @@ _TITLE_ROWS = 30
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale)\W*")
 
 Row = Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where some rows stand in a file that is read in parts."""
+
+    is_first: bool = True
+    is_last: bool = True
+    sums_before: Mapping[str, float] = field(default_factory=dict)
+    """Of the columns of numbers in earlier parts, by which a row of totals is known."""
 
 
 def tell(message: str) -> None:
@@ -70,7 +81,7 @@ def _as_shown(cell: Any) -> Any:
     return cell.strip() if isinstance(cell, str) else cell
 
 
-def tidy(header: Row, body: pd.DataFrame, keep_empty: bool) -> pd.DataFrame:
+def tidy(header: Row, body: pd.DataFrame, keep_empty: bool, place: Place) -> pd.DataFrame:
     """Name the columns, and keep only the rows that are records.
 
     An empty cell comes as "", and a blank line as nulls. With `keep_empty`, a row of empty cells
@@ -83,13 +94,16 @@ def tidy(header: Row, body: pd.DataFrame, keep_empty: bool) -> pd.DataFrame:
     body, n_filled = body.iloc[:, used], filled.sum(axis=1)
     body.columns = [names[position] or f"Unnamed: {position}" for position in used]
 
-    keep = has_cells.copy()
-    if len(used) > 1 and n_filled.any():  # in a single column, an empty row is a missing value
+    keep = has_cells.copy()  # in a single column, an empty row is a missing value
+    if len(used) > 1 and (n_filled.any() or not place.is_first):
         keep = n_filled > 0
         _drop_repeated_headers(body, [names[position] for position in used], keep)
-        _drop_units(body, keep)
-        _drop_footer(body, np.trim_zeros(n_filled, "b"), keep)
-        within = np.arange(len(body)) < len(np.trim_zeros(keep, "b"))
+        if place.is_first:
+            _drop_units(body, keep)
+        within = np.ones(len(body), dtype=bool)
+        if place.is_last:
+            _drop_footer(body, np.trim_zeros(n_filled, "b"), keep, place.sums_before)
+            within[len(np.trim_zeros(keep, "b")) :] = False
         if keep_empty:
             keep |= within & has_cells & (n_filled == 0)
         if n_skipped := int((~keep & (n_filled == 0) & (within | has_cells)).sum()):
@@ -124,7 +138,9 @@ def _drop_units(body: pd.DataFrame, keep: np.ndarray) -> None:
         tell(f"Skipped the row of units below the header ({listing(units)}).")
 
 
-def _drop_footer(body: pd.DataFrame, n_filled: np.ndarray, keep: np.ndarray) -> None:
+def _drop_footer(
+    body: pd.DataFrame, n_filled: np.ndarray, keep: np.ndarray, sums: Mapping[str, float]
+) -> None:
     """Drop notes that an empty row parts from the table, and a last row that adds the others up."""
     records = np.flatnonzero(n_filled > 1)
     if len(records) == 0:
@@ -137,17 +153,17 @@ def _drop_footer(body: pd.DataFrame, n_filled: np.ndarray, keep: np.ndarray) -> 
         tell(f"Skipped {counted(len(notes), 'line')} of notes below the table.")
         keep[start:] = False
     label = next(filter(None, map(spell, body.iloc[last])))
-    if _TOTAL.fullmatch(fold(label)) and _adds_up(body.iloc[: last + 1][keep[: last + 1]]):
+    if _TOTAL.fullmatch(fold(label)) and _adds_up(body.iloc[: last + 1][keep[: last + 1]], sums):
         keep[last] = False
         tell(f"Skipped the last row, {label!r}, which adds up the others.")
 
 
-def _adds_up(body: pd.DataFrame) -> bool:
-    for _, column in body.items():
+def _adds_up(body: pd.DataFrame, sums_before: Mapping[str, float]) -> bool:
+    for name, column in body.items():
         for mark in ".,":
             total = to_number(column.iloc[-1], mark)
             if total and len(column) > 2:
                 parts = np.array([to_number(cell, mark) for cell in column.iloc[:-1]], dtype=float)
-                if np.isclose(np.nansum(parts), total, rtol=1e-4):
+                if np.isclose(np.nansum(parts) + sums_before.get(name, 0), total, rtol=1e-4):
                     return True
     return False

@@ -1,42 +1,33 @@
-"""A file in, a DataFrame out."""
+"""A file in, a DataFrame out: the whole of it, or a part at a time."""
 
-import bz2
-import gzip
-import io
-import json
-import lzma
+import math
 import os
-import sys
-import zlib
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import chardet
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as parquet
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError
 
-from fitsmith.tables.columns import Number
+from fitsmith.tables.columns import Date, Number
 from fitsmith.tables.conventions import Conventions
+from fitsmith.tables.dates import date_order as shown_order
 from fitsmith.tables.files.delimited import find_separator, read_delimited
-from fitsmith.tables.files.grid import Row, find_header, from_rows, tell, tidy
+from fitsmith.tables.files.grid import Place, tidy
+from fitsmith.tables.files.json_lines import read_json
 from fitsmith.tables.files.numbers import convert_numbers
+from fitsmith.tables.files.sheets import read_sheet
+from fitsmith.tables.files.source import Source, open_source
+from fitsmith.tables.inputs import ROWS_BEFORE
 from fitsmith.tables.numerals import to_number
 from fitsmith.tables.schema import Schema, check_width
-from fitsmith.tables.words import listing, loosely, spell
+from fitsmith.tables.words import loosely
 
-_UNPACKERS: dict[str, Any] = {
-    ".gz": gzip.decompress,
-    ".bz2": bz2.decompress,
-    ".xz": lzma.decompress,
-}
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON = (".jsonl", ".ndjson", ".json")
-_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-# Other code pages must be named: a table has too few words to tell them from this one.
-_LEGACY = "cp1252"
+_PART_BYTES = 2**25
 
 
 def read_table(
@@ -63,156 +54,143 @@ def read_table(
     separator, decimal ("." or ","), date_order ("dmy", "mdy" or "ymd"), encoding, sheet: these
     settle what would otherwise be found from the file.
     """
-    Conventions(decimal, date_order)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise ValueError(f"separator must be one character, such as ';', not {separator!r}.")
-    schema: Schema | None = getattr(like, "schema_", like)
-    if not isinstance(schema, Schema | None):
-        raise ValueError(f"like must be a fitted model, not {like!r}.")
-    fitted = schema.conventions if schema else Conventions()
-    names = (schema and schema.names) or []
-    wanted = [*names, target] if target else names
-    try:
-        data, suffix = _unpacked(path)
-        if not data:
-            raise ValueError("it is empty.")
-        if suffix in (".parquet", ".pq") or data.startswith(b"PAR1"):
-            frame = _read_parquet(data)
-        else:
-            if suffix in _SPREADSHEETS or data.startswith(b"PK\3\4"):
-                frame = tidy(*_read_sheet(data, sheet, wanted), keep_empty=bool(schema))
-            else:
-                text, encoding = _decode(data, encoding, fitted.encoding)
-                del data
-                if suffix in _JSON or text.startswith('{"'):
-                    frame = _read_json(text)
-                else:
-                    separator = separator or find_separator(text, fitted.separator, names)
-                    frame = tidy(*read_delimited(text, separator, wanted), keep_empty=bool(schema))
-            if schema and not schema.named:
-                _require_header(list(frame.columns))
-            doubtful = _doubtful_marks(separator, fitted)
-            positions = _maybe_numbers(list(frame.columns), as_text, schema)
-            usual = fitted.decimal or "."
-            frame, decimal = convert_numbers(frame, positions, decimal, usual, doubtful)
-        if frame.empty:
-            raise ValueError("it has no rows of data.")
-    except (CalamineError, pa.ArrowException) as error:
-        raise ValueError(
-            f"Cannot read {path}: it is damaged or of another format ({error})."
-        ) from error
-    except ValueError as error:
-        raise ValueError(f"Cannot read {path}: {error}") from error
-    Conventions(decimal, date_order, encoding, separator).attach(frame)
+    reader = _Reader(like, target, as_text, separator, decimal, date_order, encoding, sheet)
+    (frame,) = reader.frames(path, math.inf)
+    pa.default_memory_pool().release_unused()  # the cells as text took several times the room
     return frame
 
 
-def _unpacked(path: str | os.PathLike[str]) -> tuple[bytes, str]:
-    """The file's content, and the suffix that names its format."""
-    file = Path(path).expanduser()
-    data = sys.stdin.buffer.read() if str(path) == "-" else file.read_bytes()
-    suffix = file.suffix.lower()
-    is_packed = suffix in _UNPACKERS
-    if is_packed or data.startswith(b"\x1f\x8b"):
+def read_parts(
+    path: str | os.PathLike[str], *, part_bytes: int = _PART_BYTES, **options: Any
+) -> Iterator[pd.DataFrame]:
+    """The rows that `read_table` gives with these `options`, in frames of about `part_bytes`."""
+    return _Reader(**options).frames(path, part_bytes)
+
+
+@dataclass
+class _Reader:
+    like: Any = None
+    target: str | None = None
+    as_text: Sequence[str] = ()
+    separator: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    _rows: int = 0
+    _shown: Conventions = field(default_factory=Conventions)
+    """What the parts so far have shown, which settles the doubtful values of later ones."""
+    _sums: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        Conventions(self.decimal, self.date_order)
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError(
+                f"separator must be one character, such as ';', not {self.separator!r}."
+            )
+        self._schema: Schema | None = getattr(self.like, "schema_", self.like)
+        if not isinstance(self._schema, Schema | None):
+            raise ValueError(f"like must be a fitted model, not {self.like!r}.")
+        self._fitted = self._schema.conventions if self._schema else Conventions()
+
+    def frames(self, path: str | os.PathLike[str], part_bytes: float) -> Iterator[pd.DataFrame]:
         try:
-            data = _UNPACKERS.get(suffix, gzip.decompress)(data)
-        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-            raise ValueError(f"its compression is damaged ({error}).") from error
-    return data, Path(file.stem).suffix.lower() if is_packed else suffix
+            with open_source(path) as source:
+                for frame in self._parts(source, part_bytes):
+                    if not frame.empty:
+                        yield self._marked(frame, source.encoding)
+            if not self._rows:
+                raise ValueError("it has no rows of data.")
+        except (CalamineError, pa.ArrowException) as error:
+            raise ValueError(
+                f"Cannot read {path}: it is damaged or of another format ({error})."
+            ) from error
+        except ValueError as error:
+            raise ValueError(f"Cannot read {path}: {error}") from error
 
+    def _parts(self, source: Source, part_bytes: float) -> Iterator[pd.DataFrame]:
+        if not source.start:
+            raise ValueError("it is empty.")
+        if source.suffix in (".parquet", ".pq") or source.start.startswith(b"PAR1"):
+            return _read_parquet(source, part_bytes)
+        return map(self._with_numbers, self._as_written(source, part_bytes))
 
-def _decode(data: bytes, stated: str | None, fitted: str | None) -> tuple[str, str | None]:
-    """The text, and its encoding unless that is one of Unicode's."""
-    candidates = [*_UNICODE, fitted or _LEGACY]
-    encoding = (
-        stated
-        or chardet.detect(
-            data,
-            max_bytes=len(data) + 1,
-            include_encodings=candidates,
-            no_match_encoding=candidates[-1],
-            compat_names=False,
-        )["encoding"]
-    )
-    if encoding is None:
-        raise ValueError(
-            "it is not text, Parquet or a spreadsheet. If it is text, give --encoding."
+    def _as_written(self, source: Source, part_bytes: float) -> Iterator[pd.DataFrame]:
+        names = (self._schema and self._schema.names) or []
+        wanted, keep_empty = [*names, self.target] if self.target else names, bool(self._schema)
+        if source.suffix in _SPREADSHEETS or source.start.startswith(b"PK\3\4"):
+            yield tidy(*read_sheet(source.seekable(), self.sheet, wanted), keep_empty, Place())
+            return
+        texts = source.texts(self.encoding, self._fitted.encoding)
+        start = next(texts)
+        if source.suffix in _JSON or start.startswith('{"'):
+            yield from read_json(start, texts, math.isfinite(part_bytes))
+            return
+        self.separator = self.separator or find_separator(start, self._fitted.separator, names)
+        header, bodies = read_delimited(start, texts, self.separator, wanted, part_bytes)
+        for number, (body, is_last) in enumerate(bodies):
+            yield tidy(header, body, keep_empty, Place(number == 0, is_last, self._sums))
+
+    def _with_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
+        names, known = list(frame.columns), self._shown.decimal
+        if self._schema and not self._schema.named:
+            _require_header(names)
+        doubtful = "" if known else _doubtful_marks(self.separator, self._fitted)
+        positions = _maybe_numbers(names, self.as_text, self._schema)
+        usual = known or self._fitted.decimal or "."
+        frame, shown = convert_numbers(frame, positions, self.decimal, usual, doubtful)
+        if self._rows and not (known or self.decimal) and shown not in (None, usual):
+            raise ValueError(self._too_late(f"the decimal mark is {shown!r}", "--decimal"))
+        self._shown = replace(self._shown, decimal=known or shown)
+        for name, column in frame.select_dtypes("number").items():
+            self._sums[name] = self._sums.get(name, 0) + column.astype(float).sum()
+        return frame
+
+    def _marked(self, frame: pd.DataFrame, encoding: str | None) -> pd.DataFrame:
+        """With what a schema needs to read the part as it would the whole file."""
+        order = self.date_order or self._shown.date_order
+        Conventions(self.decimal or self._shown.decimal, order, encoding, self.separator).attach(
+            frame
         )
-    try:
-        text = data.decode(encoding).removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(f"{error}. Name the file's encoding with --encoding.") from error
-    if encoding.lower().startswith(("utf", "ascii")):
-        return text, None
-    if not stated:
-        tell(f"The file is not UTF-8 and was read as {encoding}; --encoding names another.")
-    return text, encoding
+        if self._rows:
+            frame.attrs[ROWS_BEFORE] = self._rows
+        if self._schema and not self.date_order:
+            self._note_date_order(self._schema, frame)
+        self._rows += len(frame)
+        return frame
+
+    def _note_date_order(self, schema: Schema, frame: pd.DataFrame) -> None:
+        for column, position in schema.locate(list(map(str, frame.columns))):
+            if isinstance(column, Date) and column.order in (None, "dmy", "mdy") and position >= 0:
+                used, values = self._shown.date_order or column.order, frame.iloc[:, position]
+                shown = shown_order(values.unique())[0] if values.dtype.kind == "O" else None
+                if shown not in (None, used):
+                    if self._rows and used:
+                        finding = f"the dates in {column.name!r} are {shown}"
+                        raise ValueError(self._too_late(finding, "--date-order"))
+                    self._shown = replace(self._shown, date_order=shown)
+
+    def _too_late(self, finding: str, option: str) -> str:
+        return (
+            f"only after row {self._rows:,} does it show that {finding}, unlike in the model's "
+            f"data. Say so with {option}."
+        )
 
 
-def _read_parquet(data: bytes) -> pd.DataFrame:
-    file = parquet.ParquetFile(pa.BufferReader(data))
+def _read_parquet(source: Source, part_bytes: float) -> Iterator[pd.DataFrame]:
+    # With no buffer, a whole group of rows is read at once, and a file may be a single group.
+    file = parquet.ParquetFile(source.seekable(), buffer_size=2**16, pre_buffer=False)
     check_width(len(file.schema_arrow))
-    frame = file.read().to_pandas(integer_object_nulls=True)
-    named = [name for name in frame.index.names if name is not None and name not in frame]
-    return (frame.reset_index(named) if named else frame).reset_index(drop=True)
-
-
-def _read_sheet(data: bytes, sheet: str | None, wanted: list[str]) -> tuple[Row, pd.DataFrame]:
-    """The named sheet, or else the first of those whose header has the most wanted columns."""
-    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    if sheet is not None and sheet not in book.sheet_names:
-        raise ValueError(f"it has no sheet {sheet!r}, only {listing(book.sheet_names, 10)}.")
-    visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    tables = []
-    for name in [sheet] if sheet else visible:
-        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
-        if any(spell(cell) for row in rows for cell in row):
-            tables.append((name, rows[find_header(rows, wanted) :]))
-    if not tables:
-        raise ValueError("it is empty.")
-    names = set(map(loosely, wanted))
-    name, (header, *rows) = max(
-        tables, key=lambda table: sum(loosely(spell(cell)) in names for cell in table[1][0])
-    )
-    if len(tables) > 1:
-        tell(f"Read the sheet {name!r}, one of {len(tables)}; --sheet names another.")
-    return header, from_rows(header, rows)
-
-
-def _read_json(text: str) -> pd.DataFrame:
-    """One object on each line, or one list of objects. Nested objects become dotted columns."""
-    decoder, records = json.JSONDecoder(), []
-    position = 0
-    while position < len(text):
-        if text[position].isspace():
-            position += 1
-            continue
-        try:
-            value, position = decoder.raw_decode(text, position)
-        except json.JSONDecodeError as error:
-            raise ValueError(f"line {error.lineno} is not valid JSON ({error.msg}).") from error
-        except RecursionError:
-            raise ValueError("its JSON is nested too deeply.") from None
-        for record in value if isinstance(value, list) else [value]:
-            if not isinstance(record, dict):
-                line = text.count("\n", 0, position) + 1
-                raise ValueError(f'line {line} is not an object such as {{"column": 1}}.')
-            records.append(_flatten(record))
-    names = list(dict.fromkeys(name for record in records for name in record))
-    frame = from_rows(names, [[record.get(name, "") for name in names] for record in records])
-    return frame.set_axis(names, axis=1)
-
-
-def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in record.items():
-        if isinstance(value, dict):
-            flat |= _flatten(value, f"{prefix}{key}.")
-        elif value is not None:
-            flat[prefix + key] = spell(value) if isinstance(value, list) else value
-        else:
-            flat[prefix + key] = ""
-    return flat
+    if math.isinf(part_bytes):
+        tables = iter([file.read()])
+    else:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        size = sum(group.total_byte_size for group in groups) / max(file.metadata.num_rows, 1)
+        tables = file.iter_batches(1 + int(part_bytes / max(size, 16 * len(file.schema_arrow), 1)))
+    for table in tables:
+        frame = table.to_pandas(integer_object_nulls=True)
+        named = [name for name in frame.index.names if name is not None and name not in frame]
+        yield (frame.reset_index(named) if named else frame).reset_index(drop=True)
 
 
 def _require_header(names: list[str]) -> None:

@@ -5,12 +5,16 @@ import gzip
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.feather as feather
+import pyarrow.parquet as parquet
 
 from fitsmith.atomic import atomic_write, check_writable
 from fitsmith.tables.cells import is_null
@@ -20,14 +24,14 @@ _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+def write_table(parts: Iterable[pd.DataFrame], path: str | os.PathLike[str]) -> None:
     """Write CSV, TSV, Parquet, xlsx or JSON Lines, with gzip if the name ends in .gz."""
     suffix = _format_of(path)
     with atomic_write(path) as file:
         if not str(path).lower().endswith(".gz"):
-            return _write(frame, file, suffix)
+            return _write(parts, file, suffix)
         with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file) as packed:
-            return _write(frame, packed, suffix)
+            return _write(parts, packed, suffix)
 
 
 def check_output(path: str | os.PathLike[str]) -> None:
@@ -40,8 +44,9 @@ def is_delimited(path: str | os.PathLike[str]) -> bool:
     return _format_of(path) in _SEPARATORS
 
 
-def write_csv(frame: pd.DataFrame, file: BinaryIO, separator: str = ",") -> None:
-    frame.to_csv(file, sep=separator, index=False, lineterminator="\n")
+def write_csv(parts: Iterable[pd.DataFrame], file: BinaryIO, separator: str = ",") -> None:
+    for number, part in enumerate(parts):
+        part.to_csv(file, sep=separator, header=number == 0, index=False, lineterminator="\n")
 
 
 def _format_of(path: str | os.PathLike[str]) -> str:
@@ -52,23 +57,46 @@ def _format_of(path: str | os.PathLike[str]) -> str:
     return suffix
 
 
-def _write(frame: pd.DataFrame, file: Any, suffix: str) -> None:
+def _write(parts: Iterable[pd.DataFrame], file: Any, suffix: str) -> None:
     if suffix in _SEPARATORS:
-        write_csv(frame, file, _SEPARATORS[suffix])
+        write_csv(parts, file, _SEPARATORS[suffix])
     else:
-        _WRITERS[suffix](frame, file)
+        _WRITERS[suffix](parts, file)
 
 
-def _write_parquet(frame: pd.DataFrame, file: BinaryIO) -> None:
+def _write_parquet(parts: Iterable[pd.DataFrame], file: BinaryIO) -> None:
+    """The parts wait on disk, as a column's type is not known until the last of them is."""
+    with TemporaryDirectory() as folder:
+        schemas = []
+        for number, table in enumerate(map(_to_arrow, parts)):
+            feather.write_feather(table, Path(folder, str(number)))
+            schemas.append(table.schema)
+        schema = schemas[0]
+        if any(other != schema for other in schemas):
+            schema = pa.schema(map(_common_field, *schemas))
+        with parquet.ParquetWriter(file, schema) as writer:
+            for number in range(len(schemas)):
+                writer.write_table(feather.read_table(Path(folder, str(number))).cast(schema))
+
+
+def _to_arrow(frame: pd.DataFrame) -> pa.Table:
     mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("mixed")]
     texts = {name: frame[name].map(spell, na_action="ignore") for name in mixed}
-    frame.assign(**texts).to_parquet(file, index=False)
+    return pa.Table.from_pandas(frame.assign(**texts), preserve_index=False)
 
 
-def _write_json_lines(frame: pd.DataFrame, file: BinaryIO) -> None:
-    for row in frame.astype(object).itertuples(index=False):
-        record = dict(zip(frame.columns, map(_plain, row), strict=True))
-        file.write(json.dumps(record, ensure_ascii=False, default=spell).encode() + b"\n")
+def _common_field(*fields: pa.Field) -> pa.Field:
+    try:
+        return pa.unify_schemas([pa.schema([f]) for f in fields], promote_options="permissive")[0]
+    except pa.ArrowTypeError:
+        return fields[0].with_type(pa.large_string())
+
+
+def _write_json_lines(parts: Iterable[pd.DataFrame], file: BinaryIO) -> None:
+    for part in parts:
+        for row in part.astype(object).itertuples(index=False):
+            record = dict(zip(part.columns, map(_plain, row), strict=True))
+            file.write(json.dumps(record, ensure_ascii=False, default=spell).encode() + b"\n")
 
 
 def _plain(value: Any) -> Any:
@@ -77,19 +105,19 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, float) and math.isinf(value) else value
 
 
-def _write_xlsx(frame: pd.DataFrame, file: BinaryIO) -> None:
+def _write_xlsx(parts: Iterable[pd.DataFrame], file: BinaryIO) -> None:
     from openpyxl import Workbook  # slow to import
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
-    if len(frame) > _SHEET_ROWS or frame.shape[1] > _SHEET_COLUMNS:
-        raise ValueError(
-            f"An xlsx sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, and this "
-            f"table is {len(frame):,} by {frame.shape[1]:,}. Write CSV or Parquet."
-        )
-    rows = [
-        [_sheet_value(value) for value in row]
-        for row in [frame.columns, *frame.astype(object).itertuples(index=False)]
-    ]
+    rows: list[list[Any]] = []
+    for part in parts:
+        rows = rows or [list(map(_sheet_value, part.columns))]
+        if len(rows) - 1 + len(part) > _SHEET_ROWS or part.shape[1] > _SHEET_COLUMNS:
+            raise ValueError(
+                f"An xlsx sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, and "
+                "this table has more. Write CSV or Parquet."
+            )
+        rows += [list(map(_sheet_value, row)) for row in part.astype(object).itertuples(False)]
     book = Workbook(write_only=True)
     sheet = book.create_sheet()
 
@@ -120,7 +148,7 @@ def _sheet_value(value: Any) -> Any:
     return text
 
 
-_WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {
+_WRITERS: dict[str, Callable[[Iterable[pd.DataFrame], BinaryIO], None]] = {
     ".parquet": _write_parquet,
     ".xlsx": _write_xlsx,
     ".jsonl": _write_json_lines,

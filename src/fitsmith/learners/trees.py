@@ -1,0 +1,113 @@
+"""Decision trees as plain arrays, which any release can walk, whatever library grew them.
+
+Splits and leaves are numbered through all the trees in order, and leaf `i` is referred to as `~i`.
+
+| array | for each | holds |
+| roots | tree | its first split, or its only leaf |
+| children | split | left and right, which come after it |
+| feature, threshold | split | a row goes right if that column is above the threshold |
+| values | leaf | a line of outputs |
+| rule (optional) | split | `GAPS_LEFT`, `GAPS_RIGHT` or `BY_SET` |
+| set_sizes, bits (optional) | `BY_SET` split | its words of bits; levels with a bit go left |
+"""
+
+import numpy as np
+from scipy.sparse import issparse
+
+from fitsmith.learners.base import Predictor
+from fitsmith.learners.walking import add_leaves
+from fitsmith.tables.features import Matrix, State
+
+GAPS_LEFT, GAPS_RIGHT, BY_SET = 0, 1, 2
+_LARGEST = np.finfo(np.float32).max
+
+
+def rounded_down(exact: np.ndarray) -> np.ndarray:
+    """Thresholds that part float32 values just as the exact ones do."""
+    rounded = np.clip(exact, -_LARGEST, _LARGEST).astype(np.float32)
+    return np.where(rounded > exact, np.nextafter(rounded, -_LARGEST), rounded)
+
+
+def renumbered(inner: np.ndarray) -> np.ndarray:
+    """From nodes of which some are splits, the number of each split and `~` that of each leaf."""
+    return np.where(inner, np.cumsum(inner) - 1, ~(np.cumsum(~inner) - 1)).astype(np.int32)
+
+
+def first_trees(trees: State, count: int) -> State:
+    count = min(count, len(trees["roots"]))
+    splits = int(_starts(trees)[count])
+    sets = np.count_nonzero(trees["rule"][:splits] == BY_SET)
+    ends = {"roots": count, "children": 2 * splits, "values": splits + count}
+    ends |= {"set_sizes": sets, "bits": int(trees["set_sizes"][:sets].sum())}
+    return {name: array[: ends.get(name, splits)] for name, array in trees.items()}
+
+
+def tree_sums(models: list[State], outputs: int) -> Predictor:
+    """Gives models x rows x outputs. Trees with a single value take the outputs in turn."""
+    packed, roots, sizes, targets = [], [], [], []
+    n_splits = n_leaves = n_sets = 0
+    for number, trees in enumerate(models):
+        starts = _starts(trees)
+        _check(trees, starts, outputs)
+        links = [trees["roots"], trees["children"]]
+        root, children = (np.where(to >= 0, to + n_splits, to - n_leaves) for to in links)
+        rule = trees.get("rule", np.zeros(starts[-1], np.int8))
+        by_set = rule == BY_SET
+        line = 2 * trees["feature"] + (rule == GAPS_RIGHT)
+        test = trees["threshold"].astype(np.float32).view(np.int32)
+        line[by_set], test[by_set] = ~line[by_set], n_sets + np.arange(by_set.sum())
+        packed.append(np.column_stack([line, test, children.reshape(-1, 2)]))
+        roots.append(root)
+        sizes.append(np.diff(starts))
+        turns = np.arange(len(root)) % outputs if trees["values"].shape[1] == 1 else 0 * root
+        targets.append(number * outputs + turns)
+        n_splits, n_leaves = n_splits + starts[-1], n_leaves + len(trees["values"])
+        n_sets += by_set.sum()
+    bounds = np.cumsum([0, *(size for trees in models for size in trees.get("set_sizes", []))])
+    arrays = (
+        np.concatenate(packed, dtype=np.int32),
+        bounds.astype(np.int32),
+        np.concatenate([trees.get("bits", np.zeros(0, "u4")) for trees in models], dtype=np.uint32),
+        *(np.concatenate(each, dtype=np.int32) for each in (roots, sizes, targets)),
+        np.concatenate([trees["values"] for trees in models], dtype=np.float32),
+    )
+    width = 1 + max(int(trees["feature"].max(initial=-1)) for trees in models)
+
+    def predict(x: Matrix) -> np.ndarray:
+        if x.shape[1] < width:
+            raise ValueError(
+                f"The model is damaged: its trees read {width} of {x.shape[1]} columns."
+            )
+        rows = np.require(x.toarray() if issparse(x) else x, np.float32, "CW")
+        sums = np.zeros((len(models) * outputs, len(rows)))
+        add_leaves(rows, *arrays, sums)
+        return sums.reshape(len(models), outputs, len(rows)).transpose(0, 2, 1)
+
+    return predict
+
+
+def _starts(trees: State) -> np.ndarray:
+    """Each tree's first split, or else the next one's, and then the count of splits."""
+    count = len(trees["feature"])
+    starts = np.append(np.where(trees["roots"] >= 0, trees["roots"], count), count)
+    return np.minimum.accumulate(starts[::-1])[::-1]
+
+
+def _check(trees: State, starts: np.ndarray, outputs: int) -> None:
+    """The compiled loop trusts its indices, and a model file may come from anywhere."""
+    roots, children = trees["roots"], trees["children"].reshape(-1, 2)
+    set_sizes = trees.get("set_sizes", np.zeros(0))
+    own, ends = np.arange(starts[-1])[:, None], np.repeat(starts[1:], np.diff(starts))[:, None]
+    is_sound = (
+        starts[0] == 0
+        and ((roots < 0) | ((roots == starts[:-1]) & (np.diff(starts) > 0))).all()
+        and ((children < 0) | ((own < children) & (children < ends))).all()
+        and ~min(roots.min(), children.min(initial=0)) < len(trees["values"])
+        and trees["values"].shape[1] in (1, outputs)
+        and ((trees["feature"] >= 0) & (trees["feature"] < 2**30)).all()
+        and len(set_sizes) == np.count_nonzero(trees.get("rule", 0) == BY_SET)
+        and (set_sizes >= 0).all()
+        and set_sizes.sum() == len(trees.get("bits", []))
+    )
+    if not is_sound:
+        raise ValueError("The model is damaged: its trees do not hold together.")

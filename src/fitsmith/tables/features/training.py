@@ -1,0 +1,176 @@
+"""The training rows' features, for any fold and any sample of its rows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from fitsmith.tables.features import text
+from fitsmith.tables.features.blocks import SAMPLE_ROWS, Matrix, Rows, State
+from fitsmith.tables.features.numeric import Numbers
+from fitsmith.tables.features.recipes import BLOCKS, RECIPES, TARGET_BLOCKS, join, needed_blocks
+from fitsmith.tables.features.screening import relevance
+from fitsmith.tables.features.target_means import Supervision, is_empty
+from fitsmith.tables.table import Table
+
+_CACHED_CELLS = 25_000_000
+"""Blocks of a table up to this size are computed once. A larger one's are made for each job."""
+_CHUNK_CELLS = 2_000_000
+_SCREENED_CELLS = 40_000_000
+_RANKED_COLUMNS = 2000
+"""Ranking takes a pass for each column, which a wider table does not repay."""
+
+
+class Features:
+    """Of the rows of `table` that `order` picks. Their numbers are held once, as float32."""
+
+    def __init__(
+        self,
+        table: Table,
+        order: np.ndarray,
+        target: Supervision,
+        seed: int,
+        max_characters: float = np.inf,
+    ) -> None:
+        self.target = target
+        self._states: dict[str, State] = {}
+        self._located: dict[str, Matrix] = {}
+        self._fold_means: dict[tuple[str, int], dict[int | None, np.ndarray]] = {}
+        self._read_means: dict[tuple[str, int], np.ndarray] = {}
+        self._relevance: dict[tuple[str, int], np.ndarray] = {}
+        rng = np.random.default_rng(seed)
+        self._rows = self._with_numbers(table, order, rng)
+        self._width = 30 + self._rows["numbers"].shape[1] + len(table.cardinalities)
+        self._is_small = len(order) * self._width <= _CACHED_CELLS
+        for name, block in (BLOCKS | {"tokens": text.Tokens(max_characters)}).items():
+            if name != "numbers":
+                self._states[name] = block.fit(self._rows, rng)
+        outputs = target.outputs(slice(1)).shape[1]
+        for name, means in TARGET_BLOCKS.items():
+            self._states[name] = means.choose(self._rows, outputs, rng)
+        self._locate("level_means")  # most recipes need it, so once for all the workers
+
+    def _with_numbers(self, table: Table, order: np.ndarray, rng: np.random.Generator) -> Rows:
+        rest = replace(table, numbers=table.numbers[:, :0]).take(order)
+        sample = table.take(order[:SAMPLE_ROWS]) if table.sparse is None else rest
+        block = Numbers()
+        self._states["numbers"] = block.fit(Rows(sample, BLOCKS, self._states), rng)
+        numbers = block.of_rows(self._states["numbers"], table, order)
+        rest = replace(rest, numbers=numbers[:, : table.numbers.shape[1]])
+        return Rows(rest, BLOCKS, self._states, {"numbers": numbers})
+
+    @property
+    def table(self) -> Table:
+        """The rows, with their numbers centred and scaled."""
+        return self._rows.table
+
+    def as_read(self, rows: np.ndarray) -> Table:
+        """Some rows with their numbers in the user's units again."""
+        table, state = self.table.take(rows), self._states["numbers"]
+        if table.sparse is not None:
+            return table
+        return replace(table, numbers=table.numbers * state["scale"] + state["centre"])
+
+    def matrix(
+        self,
+        recipe: str,
+        fold: int,
+        train: np.ndarray,
+        rows: np.ndarray,
+        for_training: bool,
+        columns: np.ndarray | None = None,
+    ) -> Matrix:
+        """Some rows' features. Only the targets of `train` count, and never a row's own."""
+        if columns is not None and not len(columns):
+            return np.zeros((len(rows), 0), dtype=np.float32)
+        chunks = (x for _, x in self._chunks(recipe, fold, train, rows, for_training))
+        chunks = chunks if columns is None else (x[:, columns] for x in chunks)
+        first = next(chunks)
+        if first.shape[0] == len(rows):
+            return first
+        if sparse.issparse(first):
+            return sparse.vstack([first, *chunks], format="csr")
+        whole = np.empty((len(rows), first.shape[1]), dtype=first.dtype)
+        whole[: len(first)] = first
+        for number, chunk in enumerate(chunks, 1):
+            whole[number * len(first) :][: len(chunk)] = chunk
+        return whole
+
+    def relevance(self, recipe: str, fold: int, train: np.ndarray, width: int) -> np.ndarray:
+        """Each feature's bearing on the target, among the fold's training rows."""
+        if (recipe, fold) not in self._relevance:
+            rows = train[: max(1000, _SCREENED_CELLS // width)]
+            self._relevance[recipe, fold] = relevance(
+                (x, self.target.outputs(some), self.target.weight[some])
+                for some, x in self._chunks(recipe, fold, train, rows, True)
+            )
+        return self._relevance[recipe, fold]
+
+    def export(self, recipes: Iterable[str], rows: np.ndarray | None = None) -> State:
+        """What an `Encoder` needs for these recipes, with target means over `rows`, or over all."""
+        contents = {recipe: self._blocks_of(recipe) for recipe in recipes}
+        names = needed_blocks(name for names in contents.values() for name in names)
+        states = {name: self._states[name] for name in names}
+        for name in states.keys() & TARGET_BLOCKS.keys():
+            means = TARGET_BLOCKS[name].means(states[name], self._locate(name), self.target, rows)
+            states[name] = states[name] | {"means": means}
+        return {"recipes": contents, "blocks": states}
+
+    @property
+    def export_seconds(self) -> float:
+        """About how long `export` takes."""
+        keys = sum(len(self._states[name].get("left", [])) for name in TARGET_BLOCKS)
+        return 3e-8 * len(self._rows) * keys
+
+    @property
+    def distinct_numbers(self) -> np.ndarray:
+        """How many values each number column takes, in a sample of the rows."""
+        return self._states["numbers"]["distinct"]
+
+    @property
+    def text_limits(self) -> list[tuple[int, bool]]:
+        """How much of each text column the budget allowed reading."""
+        return [(each["reach"], each["letters"]) for each in self._states["tokens"]["columns"]]
+
+    def _chunks(
+        self, recipe: str, fold: int, train: np.ndarray, rows: np.ndarray, for_training: bool
+    ) -> Iterator[tuple[np.ndarray, Matrix]]:
+        step = max(64, _CHUNK_CELLS // self._width)
+        for first in range(0, max(len(rows), 1), step):
+            some = rows[first : first + step]
+            source = None if self._is_small else self._rows.take(some)
+            parts = []
+            for name in self._blocks_of(recipe):
+                if name in TARGET_BLOCKS:
+                    parts.append(self._target_block(name, fold, train, some, for_training))
+                else:
+                    parts.append(self._rows[name][some] if source is None else source[name])
+            yield some, join(parts)
+
+    def _target_block(
+        self, name: str, fold: int, train: np.ndarray, rows: np.ndarray, for_training: bool
+    ) -> np.ndarray:
+        block, state, located = TARGET_BLOCKS[name], self._states[name], self._locate(name)
+        if (name, fold) not in self._fold_means:
+            self._fold_means[name, fold] = block.means_by_part(state, located, self.target, train)
+        means = self._fold_means[name, fold]
+        if not for_training:
+            return block.read(state, located[rows], means[None])
+        if not self._is_small:
+            return block.read_by_part(state, located[rows], means, self.target.part[rows])
+        if (name, fold) not in self._read_means:
+            read = block.read_by_part(state, located[train], means, self.target.part[train])
+            self._read_means[name, fold] = read
+        return self._read_means[name, fold][np.searchsorted(train, rows)]
+
+    def _locate(self, name: str) -> Matrix:
+        if name not in self._located:
+            self._located[name] = TARGET_BLOCKS[name].locate(self._states[name], self._rows)
+        return self._located[name]
+
+    def _blocks_of(self, recipe: str) -> list[str]:
+        names = [n for n in RECIPES[recipe] if n in BLOCKS or not is_empty(self._states[n])]
+        if len(self.distinct_numbers) > _RANKED_COLUMNS:
+            return ["clipped" if name == "ranks" else name for name in names]
+        return names
