@@ -68,3 +68,14 @@ def test_embeddings_recover_the_hidden_order_of_options(rng):
     units = cube.sample(rng, 120)
     losses = hidden[(units[:, 0] * 15).astype(int)] / 15 + 2 * units[:, 1]
     assert abs(spearmanr(learn_embeddings(cube, units, losses)[0][:, 0], hidden)[0]) > 0.9
+
+
+def test_drawn_functions_have_the_predicted_spread_and_agree_where_inputs_do(rng):
+    x, new = rng.random((12, 2)) - 0.5, rng.random((5, 2)) - 0.5
+    process = GaussianProcess(np.zeros(2, bool), 2, trend=True)
+    process.fit(x, np.sin(8 * x[:, 0]), steps=8)
+    drawn = process.draw(np.vstack([new[0], new]), rng, 20_000)
+    mean, deviation = process.predict(new)
+    assert (drawn[:, 1:].mean(axis=0) - mean) / deviation == pytest.approx(0, abs=0.03)
+    assert drawn[:, 1:].std(axis=0) == pytest.approx(deviation, rel=0.03)
+    assert drawn[:, 0] == pytest.approx(drawn[:, 1], abs=1e-4)

@@ -4,6 +4,7 @@ import math
 import pickle
 import subprocess
 import sys
+from collections import deque
 
 import numpy as np
 import pytest
@@ -223,6 +224,41 @@ def test_many_pending_points_are_spread_out(name):
     run(optimizer, lambda config: math.sin(9 * config["x"]) * math.cos(7 * config["y"]), 14)
     points = np.array([optimizer.ask() for _ in range(64)])
     assert np.median(np.sort(cdist(points, points))[:, 1]) > 0.005
+
+
+def run_among_a_crowd(optimizer, objective, n):
+    """The configs and losses of `n` trials, of which 48 are always pending."""
+    running, configs, losses = deque(), [], []
+    while len(configs) < n:
+        while len(running) < 48 and (point := optimizer.ask()) is not None:
+            running.append(point)
+        configs.append(optimizer.space.decode(point := running.popleft()))
+        losses.append(objective(configs[-1]))
+        optimizer.tell(point, losses[-1])
+    return configs, np.array(losses)
+
+
+def test_auto_closes_in_on_an_optimum_in_a_corner_with_a_crowd_pending():
+    def objective(config):
+        return sum(10**i * (x - 0.95) ** 2 for i, x in enumerate(config.values()))
+
+    optimizer = make_optimizer("auto", {f"x{i}": Float(0, 1) for i in range(4)}, 0)
+    assert run_among_a_crowd(optimizer, objective, 200)[1].min() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("space", "losses"),
+    [
+        (MIXED, [3.0, 1.0, 4.0, 1.0, 5.0]),
+        (CONDITIONAL, [3.0, 1.0, math.nan, 1.0, 5.0]),
+        ({"a": Int(1, 10), "b": Choice(range(10))}, [1.0]),
+        (PLANE, [1e308, -1e308, 0, 1e-308, -math.inf]),
+    ],
+)
+def test_auto_gives_a_crowd_valid_and_fresh_points(space, losses):
+    stream = iter(losses * 100)
+    optimizer = make_optimizer("auto", space, 0)
+    assert distinct(run_among_a_crowd(optimizer, lambda _: next(stream), 100)[0]) == 100
 
 
 def test_learners_pandas_and_plotting_stay_unloaded():

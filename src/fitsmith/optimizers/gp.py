@@ -1,5 +1,6 @@
 """Bayesian optimisation with a Gaussian process (Snoek, Larochelle and Adams, 2012)."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -7,8 +8,32 @@ import numpy as np
 from fitsmith.optimizers.models.gaussian_process import GaussianProcess
 from fitsmith.optimizers.models.inputs import active_dims, model_inputs, nominal_axes
 from fitsmith.optimizers.surrogate import Predict, SurrogateOptimizer
+from fitsmith.space import Cube
 
 _FIT_STEPS = 8
+
+
+@dataclass
+class Lens:
+    """A process that sees units from `origin`, magnified by `zoom`."""
+
+    process: GaussianProcess
+    cube: Cube
+    origin: np.ndarray | float = 0
+    zoom: np.ndarray | float = 1
+
+    def fit(self, units: np.ndarray, losses: np.ndarray, pending: np.ndarray) -> None:
+        self.process.fit(self._inputs(units), losses, _FIT_STEPS)
+        self.process.believe(self._inputs(pending))
+
+    def predict(self, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.process.predict(self._inputs(units))
+
+    def draw(self, units: np.ndarray, rng: np.random.Generator, n: int) -> np.ndarray:
+        return self.process.draw(self._inputs(units), rng, n)
+
+    def _inputs(self, units: np.ndarray) -> np.ndarray:
+        return (model_inputs(self.cube, units) - self.origin) * self.zoom
 
 
 class GPSearch(SurrogateOptimizer):
@@ -24,19 +49,6 @@ class GPSearch(SurrogateOptimizer):
         return GaussianProcess(nominal_axes(self.cube), active_dims(self.cube))
 
     def _fit(self, units: np.ndarray, losses: np.ndarray) -> Predict:
-        return self._fit_process(self._process, units, losses)
-
-    def _fit_process(
-        self,
-        process: GaussianProcess,
-        units: np.ndarray,
-        losses: np.ndarray,
-        origin: np.ndarray | float = 0,
-        zoom: np.ndarray | float = 1,
-    ) -> Predict:
-        def inputs(rows: np.ndarray) -> np.ndarray:
-            return (model_inputs(self.cube, rows) - origin) * zoom
-
-        process.fit(inputs(units), losses, _FIT_STEPS)
-        process.believe(inputs(self.pending))
-        return lambda candidates: process.predict(inputs(candidates))
+        lens = Lens(self._process, self.cube)
+        lens.fit(units, losses, self.pending)
+        return lens.predict

@@ -9,12 +9,12 @@ from scipy.spatial.distance import cdist
 from fitsmith.optimizers.guided import GuidedOptimizer
 from fitsmith.optimizers.models.acquisition import acquisition_named
 from fitsmith.optimizers.models.inputs import model_inputs, representative_rows
-from fitsmith.optimizers.models.maximise import rank_candidates
+from fitsmith.optimizers.models.maximise import rank_candidates, whole
 from fitsmith.space import SpaceSpec
 from fitsmith.threads import one_thread
 
 MAX_ROWS = 150
-_ELITE = 5
+ELITE = 5
 
 # From units to the mean and deviation of their loss, on any increasing scale.
 Predict = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -44,30 +44,32 @@ class SurrogateOptimizer(GuidedOptimizer):
     def _suggest(self, units: np.ndarray, losses: np.ndarray) -> np.ndarray:
         with one_thread():
             candidates = self._search(units, losses)
-        if len(self.pending):
-            return self._clear_of_pending_first(
-                candidates, units[representative_rows(losses, MAX_ROWS)]
-            )
-        return candidates
+        return self._clear_of_pending_first(candidates, units, losses)
 
-    def _clear_of_pending_first(self, candidates: np.ndarray, known: np.ndarray) -> np.ndarray:
+    def _clear_of_pending_first(
+        self, candidates: np.ndarray, units: np.ndarray, losses: np.ndarray
+    ) -> np.ndarray:
         """A model that is sure of itself would send every worker to its predicted optimum.
 
         So each pending point claims the ground up to half way to the nearest result.
         """
+        if not self._pending:
+            return candidates
+        known = units[representative_rows(losses, MAX_ROWS)]
         new, pending, old = (model_inputs(self.cube, u) for u in (candidates, self.pending, known))
         claims = cdist(pending, old).min(axis=1) / 2
         return candidates[np.argsort((cdist(new, pending) < claims).any(axis=1), kind="stable")]
 
-    def _search(
-        self, units: np.ndarray, losses: np.ndarray, box: np.ndarray | None = None
-    ) -> np.ndarray:
+    def _search(self, units: np.ndarray, losses: np.ndarray) -> np.ndarray:
         rows = representative_rows(losses, MAX_ROWS)
-        return self._ranked(self._fit(units[rows], losses[rows]), units[rows[:_ELITE]], box)
+        predict = self._fit(units[rows], losses[rows])
+        return self._ranked(predict, units[rows[:ELITE]], whole(self.cube), self.pending)
 
-    def _ranked(self, predict: Predict, elite: np.ndarray, box: np.ndarray | None) -> np.ndarray:
+    def _ranked(
+        self, predict: Predict, elite: np.ndarray, box: np.ndarray, pending: np.ndarray
+    ) -> np.ndarray:
         # The model's view of the best loss, since the lowest one seen may be noise.
-        best = predict(np.vstack([elite, self.pending]))[0].min()
+        best = predict(np.vstack([elite, pending]))[0].min()
 
         def score(candidates: np.ndarray) -> np.ndarray:
             return self._acquisition(*predict(candidates), best)

@@ -48,6 +48,13 @@ def cross(
     )
 
 
+def recombine(cube: Cube, ranked: np.ndarray) -> np.ndarray:
+    """The mean of these units, weighted by rank as in CMA-ES, with the categories of the first."""
+    weights = np.log(len(ranked) + 0.5) - np.log(np.arange(len(ranked)) + 1)
+    mean = weights @ np.where(np.isnan(ranked), ranked[0], ranked) / weights.sum()
+    return np.where(cube.categorical, ranked[0], mean)
+
+
 def legal(cube: Cube, rng: np.random.Generator, units: np.ndarray) -> np.ndarray:
     """The rows that the space allows, snapped to it."""
     return cube.snap(_filled(rng, units))

@@ -79,6 +79,17 @@ class GaussianProcess:
         variance = prior - np.einsum("ij,ij->i", explained, explained)
         return cross @ self._weights, np.sqrt(self._variance * np.maximum(variance, 1e-13 * prior))
 
+    def draw(self, inputs: np.ndarray, rng: np.random.Generator, n: int) -> np.ndarray:
+        """`n` functions from the posterior, a row for each, at these inputs."""
+        cross, prior = self._covariance(inputs, self._inputs), self._covariance(inputs, inputs)
+        explained = cross @ self._whitener.T
+        # With pivots, as inputs that lie close together make the covariance singular.
+        factor, pivots, rank, _ = lapack.dpstrf(
+            prior - explained @ explained.T, tol=1e-13 * prior.diagonal().max(), lower=True
+        )
+        factor = np.tril(factor)[np.argsort(pivots), :rank] * math.sqrt(self._variance)
+        return cross @ self._weights + rng.standard_normal((n, rank)) @ factor.T
+
     def _condition(self, inputs: np.ndarray, targets: np.ndarray) -> None:
         self._inputs = inputs
         factor = _cholesky(self._covariance(inputs, inputs), math.exp(self._theta[self._dims]))

@@ -14,6 +14,7 @@ _DRAWS = 100
 _LEADERS = 2
 _CLIMB_STEPS = 15
 _NUDGE = 1e-5
+_SCATTERED = 150
 
 
 def rank_candidates(
@@ -21,14 +22,14 @@ def rank_candidates(
     rng: np.random.Generator,
     score: Score,
     elite: np.ndarray,
-    box: np.ndarray | None,
+    box: np.ndarray,
     smooth: bool,
 ) -> np.ndarray:
     """Candidates, best first, from around the `elite` and from all over `box` (lows, highs).
 
     The leaders are refined, along the gradient if the score is `smooth`, and by mutation.
     """
-    low, high = whole(cube) if box is None else box
+    low, high = box
 
     def around(centres: np.ndarray, n: int) -> np.ndarray:
         parents = centres[(len(centres) * rng.random(n) ** 2).astype(int)]
@@ -47,6 +48,16 @@ def rank_candidates(
         if len(more := legal(cube, rng, more)):
             units, scores = np.vstack([units, more]), np.append(scores, score(more))
     return units[np.argsort(-scores)]
+
+
+def shortlist(
+    cube: Cube, rng: np.random.Generator, ranked: np.ndarray, best: np.ndarray, box: np.ndarray
+) -> np.ndarray:
+    """The first of `ranked`, and points at many distances from its leader and the `best` trial."""
+    centres = np.vstack([ranked[:1], ranked[:1], best])
+    scales = 10 ** rng.uniform(-2, -0.5, (_SCATTERED, 1)) * (box[1] - box[0])
+    scattered = mutate(cube, rng, rng.choice(centres, _SCATTERED), scales, 1.0)
+    return np.vstack([ranked[:_DRAWS], legal(cube, rng, np.clip(scattered, *box))])
 
 
 def whole(cube: Cube) -> np.ndarray:
