@@ -30,9 +30,14 @@ class CommandFailed(Exception):
 
 
 class Command:
-    """Runs `arguments`, never through a shell, with each `{name}` replaced by its value."""
+    """Runs `arguments`, never through a shell, with each `{name}` replaced by its value.
 
-    def __init__(self, arguments: list[str], space: Space, has_budget: bool) -> None:
+    Unless it is `local`, the program need only exist where the workers are.
+    """
+
+    def __init__(
+        self, arguments: list[str], space: Space, has_budget: bool, local: bool = True
+    ) -> None:
         self._arguments, self._space = arguments, space
         self._keys = {name: name for name in space.names}
         self._keys |= {name.removesuffix(f":{SELECTOR}"): name for name in space.names}
@@ -61,7 +66,7 @@ class Command:
             raise ValueError("with a fidelity, the command must take {budget}")
         if has_budget and "budget" in self._keys:
             raise ValueError("with a fidelity, no parameter may be called 'budget'")
-        if not _BRACES.search(arguments[0]) and not shutil.which(arguments[0]):
+        if local and not _BRACES.search(arguments[0]) and not shutil.which(arguments[0]):
             raise ValueError(
                 f"cannot run {arguments[0]!r}: no such program. Give the program and each of its "
                 "arguments as separate words after --"

@@ -200,6 +200,8 @@ class Ledger:
 
 def _result(outcome: Outcome) -> dict[str, Any]:
     loss, info = outcome.value or (math.nan, None)
+    if outcome.dask_worker:
+        info = {**(info or {}), "dask_worker": outcome.dask_worker}
     if outcome.error is None and math.isfinite(loss):
         return {"loss": loss, "info": info, "state": "complete"}
     error = outcome.error or f"the loss was {loss}"

@@ -4,7 +4,7 @@ import inspect
 import math
 import operator
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
@@ -18,6 +18,9 @@ from fitsmith.study.trial import Trial, read_result
 from fitsmith.workers import Workers
 
 _TICK = 1.0  # seconds between looks at the progress bar, a stop request and other processes' work
+
+Brief = Callable[[Trial], Mapping[str, Any]]
+TrialTimeout = float | Callable[[Trial], float | None] | None
 
 
 class TrialsFailed(RuntimeError):
@@ -46,13 +49,15 @@ class Objective:
         with suppress(ValueError):  # compiled functions may have no signature
             self._budget_by_name = "budget" in inspect.signature(function).parameters
 
-    def __call__(self, point: np.ndarray, budget: float | None) -> tuple[float, dict | None]:
+    def __call__(
+        self, point: np.ndarray, budget: float | None, notes: Mapping[str, Any]
+    ) -> tuple[float, dict | None]:
         config = self._space.decode(point)
         if budget is None:
-            return read_result(self._function(config))
+            return read_result(self._function(config, **notes))
         if self._budget_by_name:
-            return read_result(self._function(config, budget=budget))
-        return read_result(self._function(config, budget))
+            return read_result(self._function(config, budget=budget, **notes))
+        return read_result(self._function(config, budget, **notes))
 
 
 def limit(name: str, value: Any, whole: bool = False) -> float:
@@ -67,23 +72,25 @@ def limit(name: str, value: Any, whole: bool = False) -> float:
 
 
 class Loop:
-    """One run of a study. `stop_reason` may be set from outside to end it."""
+    """One run of a study. `stop_reason` or `deadline` may be set from outside to end it."""
 
     def __init__(
         self,
         ledger: Ledger,
         n_trials: int | None,
         timeout: float | None,
-        trial_timeout: float | None,
+        trial_timeout: TrialTimeout,
         max_initial_failures: int | None,
+        brief: Brief | None,
     ) -> None:
         self.stop_reason: str | None = None
         self.max_configs = limit("n_trials", n_trials, whole=True)
         self.timeout = limit("timeout", timeout)
-        limit("trial_timeout", trial_timeout)
+        if not callable(trial_timeout):
+            limit("trial_timeout", trial_timeout)
         self._patience = limit("max_initial_failures", max_initial_failures, whole=True)
-        self._ledger, self._trial_timeout = ledger, trial_timeout
-        self._deadline = time.monotonic() + self.timeout
+        self._ledger, self._trial_timeout, self._brief = ledger, trial_timeout, brief
+        self.deadline = time.monotonic() + self.timeout
         self._running: set[int] = set()
 
     def run(self, workers: Workers, progress: Progress, notify: Callable[[Trial], None]) -> str:
@@ -107,7 +114,7 @@ class Loop:
 
     def _step(self, workers: Workers, progress: Progress, notify: Callable[[Trial], None]) -> None:
         ledger = self._ledger
-        while workers.idle and time.monotonic() < self._deadline:
+        while workers.idle and time.monotonic() < self.deadline:
             if (trial := ledger.start(self.max_configs)) is None:
                 if not self._running:
                     self.stop_reason = (
@@ -116,10 +123,12 @@ class Loop:
                     return
                 break
             self._running.add(trial.number)
-            job = operator.call, trial.point, trial.budget
-            workers.submit(trial.number, *job, time_limit=self._trial_timeout)
+            notes = self._brief(trial) if self._brief else {}
+            job, allowed = (operator.call, trial.point, trial.budget, notes), self._trial_timeout
+            seconds = allowed(trial) if callable(allowed) else allowed
+            workers.submit(trial.number, *job, time_limit=seconds)
         finished = []
-        for outcome in workers.collect(min(_TICK, self._deadline - time.monotonic())):
+        for outcome in workers.collect(min(_TICK, self.deadline - time.monotonic())):
             finished.append(ledger.finish(outcome.key, outcome, ran_here=True))
             self._running.remove(outcome.key)
         progress.update()
@@ -127,7 +136,7 @@ class Loop:
             notify(trial)
         if self._hopeless(ended=False):
             self.stop_reason = "failed"
-        elif time.monotonic() >= self._deadline:
+        elif time.monotonic() >= self.deadline:
             self.stop_reason = self.stop_reason or "timeout"
 
     def _hopeless(self, ended: bool) -> bool:

@@ -92,15 +92,21 @@ class Storage:
         return Trial(config=self._space.decode(point), point=point, info=info, **plain)
 
 
-def read_results(path: str | os.PathLike[str]) -> list[tuple[dict[str, Any], float, float | None]]:
-    """The stored config, loss to minimise and budget of each complete trial in a study file."""
+def read_study(path: str | os.PathLike[str]) -> tuple[dict[str, Any], list[dict[str, Any]]] | None:
+    """The settings and the rows of a study file, with each config as stored. None if empty."""
     path = _resolved(path)
     with _transaction(path, "rw") as database:
         if (settings := _settings(database, path)) is None:
-            return []
-        sign = -1 if settings["maximize"] else 1
-        rows = database.execute("SELECT config, loss, budget FROM trials WHERE state = 'complete'")
-        return [(json.loads(config), sign * loss, budget) for config, loss, budget in rows]
+            return None
+        rows = database.execute("SELECT * FROM trials ORDER BY number").fetchall()
+    return settings, [dict(row) | {"config": json.loads(row["config"])} for row in rows]
+
+
+def read_results(path: str | os.PathLike[str]) -> list[tuple[dict[str, Any], float, float | None]]:
+    """The stored config, loss to minimise and budget of each complete trial in a study file."""
+    settings, rows = read_study(path) or ({}, [])
+    sign = -1 if settings.get("maximize") else 1
+    return [(r["config"], sign * r["loss"], r["budget"]) for r in rows if r["state"] == "complete"]
 
 
 def _resolved(path: str | os.PathLike[str]) -> Path:

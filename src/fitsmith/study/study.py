@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
@@ -16,12 +17,12 @@ from fitsmith.study.codec import Codec
 from fitsmith.study.fidelity import Fidelity
 from fitsmith.study.figures import Figures
 from fitsmith.study.ledger import Ledger
-from fitsmith.study.loop import Loop, Objective, TrialsFailed
+from fitsmith.study.loop import Brief, Loop, Objective, TrialsFailed, TrialTimeout
 from fitsmith.study.progress import Progress
 from fitsmith.study.proposer import Prior, Proposer, select_prior
 from fitsmith.study.storage import Storage, read_results
 from fitsmith.study.trial import Trial, read_result
-from fitsmith.workers import Outcome, open_workers
+from fitsmith.workers import ClusterError, Outcome, Workers, open_workers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +69,8 @@ class Study(Figures):
             )
         if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
             raise ValueError(f"seed must be None or an integer from 0 up, got {seed!r}")
-        self.space, self.maximize, self.fidelity = Space(space), bool(maximize), fidelity
+        self.space = space if isinstance(space, Space) else Space(space)
+        self.maximize, self.fidelity = bool(maximize), fidelity
         self.stop_reason: str | None = None
         self._loop: Loop | None = None
         if isinstance(initial_configs, Mapping):
@@ -130,22 +132,27 @@ class Study(Figures):
         n_jobs: int | None = 1,
         verbose: bool = True,
         *,
-        trial_timeout: float | None = None,
+        trial_timeout: TrialTimeout = None,
         isolate: bool = False,
         scheduler: Any = None,
         callbacks: Callback | Iterable[Callback] | None = None,
         max_initial_failures: int | None = 10,
+        brief: Brief | None = None,
+        workers: Callable[[Any], Workers] | None = None,
     ) -> Self:
         """Score trials with `objective(config)`, or `objective(config, budget)` under a fidelity.
 
         Args:
             n_trials: How many configs the study should hold in all, earlier runs' included.
             timeout: Seconds for this call.
-            trial_timeout: Seconds after which a trial is killed and counts as failed.
+            trial_timeout: Seconds after which a trial is killed and counts as failed, or a
+                function that gives them for a trial as it starts.
             isolate: Use a worker process even for one job, so that a crash costs one trial.
             scheduler: A Dask client or a scheduler's address, whose workers replace `n_jobs`.
             callbacks: Each is called as `callback(study, trial)` after a trial, and may `stop`.
             max_initial_failures: Raise `TrialsFailed` if this many fail before any has worked.
+            brief: Gives further keyword arguments for the objective, for a trial as it starts.
+            workers: Opens workers for some shared data, in place of `n_jobs` and `scheduler`.
         """
         callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
         if not all(map(callable, callbacks)):
@@ -155,22 +162,31 @@ class Study(Figures):
             for callback in callbacks:
                 callback(self, trial)
 
-        loop = Loop(self._ledger, n_trials, timeout, trial_timeout, max_initial_failures)
+        loop = Loop(self._ledger, n_trials, timeout, trial_timeout, max_initial_failures, brief)
         inline = trial_timeout is None and not isolate
-        shared = Objective(objective, self.space)
-        workers = open_workers(n_jobs, shared, inline=inline, users_code=True, scheduler=scheduler)
+        own = partial(open_workers, n_jobs, inline=inline, users_code=True, scheduler=scheduler)
+        opened = (workers or own)(Objective(objective, self.space))
         self._loop, self.stop_reason = loop, None
         try:
             progress = Progress(self._ledger, loop.max_configs, loop.timeout, verbose)
-            self.stop_reason = loop.run(workers, progress, notify)
+            self.stop_reason = loop.run(opened, progress, notify)
+        except ClusterError as error:
+            error.study = self
+            error.add_note(f"Finished trials are kept in this error's `study`. {self}")
+            raise
         finally:
             self._loop = None
         return self
 
-    def stop(self) -> None:
-        """End the current `run`. Trials that workers still hold are left for the next one."""
-        if self._loop:
+    def stop(self, after: float | None = None) -> None:
+        """End the current `run`, now or `after` some seconds, which replace its timeout.
+
+        Trials that workers still hold are left for the next run.
+        """
+        if self._loop and after is None:
             self._loop.stop_reason = "stopped"
+        elif self._loop and after is not None:
+            self._loop.deadline = time.monotonic() + after
 
     @property
     def best_trial(self) -> Trial:
