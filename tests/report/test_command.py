@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import fitsmith as fs
@@ -53,9 +54,11 @@ def test_the_first_study_format(report):
 def test_a_model_with_and_without_data(report):
     report("model", "--output", "a.html")
     assert "344 rows kept from validation" in Path("a.html").read_text()
-    assert report("model", "--data", "rows.csv", "--weight", "year", "-q") == ""
-    assert "log_loss on your 344 rows" in Path("report.html").read_text()
-    assert "Weighted rows" in Path("report.html").read_text()
+    pd.read_csv("rows.csv").assign(count=2).to_csv("rows.csv", sep=";", index=False)
+    assert (
+        report("model", "--data", "rows.csv", "--weight", "count", "--separator", ";", "-q") == ""
+    )
+    assert "log_loss on your 344 weighted rows" in Path("report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_own_rows_are_judged_by_the_models_rule_and_their_weights(quick, path, f
     assert guessed["recall of fraud"] == 0
     _, curve, rule = drawn["ROC curve"].data
     area = metrics.roc_auc_score(y == "fraud", chances[:, 0], sample_weight=weight)
-    assert curve["name"] == f"fraud: {area:.3f}"
+    assert curve["name"] == f"fraud ({area:.3f})"
     assert np.trapezoid(curve["y"], curve["x"]) == pytest.approx(area, abs=0.002)
     assert rule["y"] == pytest.approx([expected[0, 0] / expected[0].sum()])
     calibration = drawn["Calibration"].data[1]

@@ -158,6 +158,11 @@ def test_the_trees(branching):
     assert study.plot_config().nodes == study.plot_config(study.best_trial).nodes
 
 
+def test_a_narrow_range_keeps_its_digits():
+    study = fs.Study({"x": fs.Float(50_000, 50_000.01)})
+    assert outline(study.plot_config({"x": 50_000.00125}).nodes) == {"x 50000.00125": {}}
+
+
 def test_options_that_look_alike_stay_apart(tmp_path, figures):
     space = {"one": fs.Choice([1, "1", True, None, (1, 2)]), "f": fs.Choice([lambda: 0, lambda: 1])}
     study = searched(lambda c: c["f"]() + len(str(c["one"])), space, storage=tmp_path / "s.db")

@@ -11,12 +11,14 @@ from fitsmith import __version__
 from fitsmith.cli.fit import fit
 from fitsmith.cli.learn import learn
 from fitsmith.cli.predict import evaluate, predict
+from fitsmith.cli.report import report
 from fitsmith.cli.tune import tune
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(fit)
 app.command()(predict)
 app.command()(evaluate)
+app.command()(report)
 app.command()(learn)
 app.command()(tune)
 
@@ -26,7 +28,7 @@ def _root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
 ) -> None:
-    """A table goes in, the best model that the time allows comes out."""
+    """A table or a folder of images goes in, the best model that the time allows comes out."""
     if version or context.invoked_subcommand is None:
         print(f"fitsmith {__version__}" if version else context.get_help())
         raise typer.Exit

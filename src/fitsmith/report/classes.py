@@ -65,7 +65,7 @@ def _mistakes(counts: np.ndarray, names: list[str], unit: str) -> Table:
     wrong = counts - np.diag(counts.diagonal())
     pairs = np.argwhere(wrong)[np.argsort(-wrong[wrong > 0], kind="stable")[:_MISTAKES]]
     rows = [(names[true], names[called], float(wrong[true, called])) for true, called in pairs]
-    caption = f"The first {len(rows)} of {np.count_nonzero(wrong):,} pairs."
+    caption = f"{len(rows)} of the {np.count_nonzero(wrong):,} pairs of classes that were confused."
     return Table("Commonest mistakes", caption, ["true", "predicted", unit], rows)
 
 
@@ -99,7 +99,7 @@ def _roc(found: Predictions, classes: list[str], only: int | None) -> list[Chart
             )
             for f, t, c in zip(false[some], true[some], chance[some], strict=True)
         ]
-        name = f"{shortened(classes[code], 24)}: {areas[code]:.3f}"
+        name = f"{shortened(classes[code], 24)} ({areas[code]:.3f})"
         traces.append(line(false[some], true[some], colour, name, notes))
     if only is not None:
         is_true, called = found.truth == only, np.asarray(found.decided == only)

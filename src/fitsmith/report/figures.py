@@ -188,7 +188,7 @@ class Page(Document):
 
     def to_html(self) -> str:
         figures = [figure for section in self.sections.values() for figure in section]
-        return _page_html("report.html", figures, title=self.title, page=self)
+        return _page_html("page.html", figures, title=self.title, page=self)
 
     def write(self, path: Path) -> "Page":
         self.save(path)

@@ -78,6 +78,7 @@ def plot(trials: Trials, found: Importance) -> Chart:
         caption += " That is little, so these shares may be noise."
     if len(found.shares) > _MOST_BARS:
         caption += f" These are the first {_MOST_BARS} of {len(found.shares):,}."
-    values = [(trials.space.brief(index), share) for index, share in found.shares.items()]
+    first = list(found.shares.items())[:_MOST_BARS]
+    values = [(trials.space.brief(index), share) for index, share in first]
     measured = "share of the total effect"
-    return charts.bars("Parameter importance", caption, measured, values[:_MOST_BARS], shares=True)
+    return charts.bars("Parameter importance", caption, measured, values, shares=True)

@@ -21,7 +21,10 @@ def model_page(model: Description, found: Predictions) -> Page:
         quality = residual_figures(found)
     else:
         quality = class_figures(found, model.classes, record["positive"])
-    tiles, rows = _tiles(model), count(len(found.truth), "row")
+    tiles, rows = (
+        _tiles(model),
+        count(len(found.truth), "weighted row" if found.weighted else "row"),
+    )
     if found.given:
         metric, score = next(iter(found.scores.items()))
         tiles[0] = tiles[0]._replace(note=f"on {record['validation']}, at fitting")
@@ -48,13 +51,12 @@ def model_page(model: Description, found: Predictions) -> Page:
             "rows: model.report(path, X, y), or fitsmith report --data FILE."
         )
     title = "Model" if model.target is None else f"Predicting {model.target}"
-    subtitle = f"{model.estimator}, {_task(model)}. {_winner(model)} {source}"
+    subtitle = f"{model.estimator}{_classes(model)}. {_winner(model)} {source}"
     return Page(title, subtitle, tiles, _notices(model), sections, footnotes)
 
 
 def model_card(model: Description) -> str:
-    target = "" if model.target is None else f" of {model.target}"
-    subtitle = f"{_task(model)}{target}. {_winner(model)}"
+    subtitle = f"Predicting {model.target or 'the target'}{_classes(model)}. {_winner(model)}"
     best = leaderboard(model.record, 5, ["model", "score", "weight", "seconds"])
     return card(model.estimator, subtitle, _tiles(model), _notices(model), best)
 
@@ -65,8 +67,8 @@ def unfitted_card(estimator: str, settings: dict[str, Any]) -> str:
     return card(estimator, "Not fitted yet. Call fit(X, y).", [], [], table)
 
 
-def _task(model: Description) -> str:
-    return "regression" if model.classes is None else f"{len(model.classes):,} classes"
+def _classes(model: Description) -> str:
+    return "" if model.classes is None else f", {len(model.classes):,} classes"
 
 
 def _winner(model: Description) -> str:

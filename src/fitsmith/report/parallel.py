@@ -30,7 +30,7 @@ def parallel_coordinates(trials: Trials, branch: str | None) -> Parallel:
     ranked = np.append(trials.ranking, np.flatnonzero(~trials.complete))
     rows = thinned(ranked, min(MOST_POINTS, _MOST_CELLS // len(drawn)))
     scale = Scale.of_results(trials.loss[trials.complete], trials.maximize)
-    axes = [_axis(trials.measure, trials.loss[rows], scale, number) | {"absent": "failed"}]
+    axes = [_axis(trials.measure, trials.loss[rows], scale, scale.text) | {"absent": "failed"}]
     if len(trials.budgets) > 1:
         axes.append(_levels("budget", trials.budget[rows], number))
     first_parameter = len(axes)

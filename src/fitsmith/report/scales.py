@@ -6,8 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from fitsmith.report.text import number
+
 _FENCE = 10
 _EARLY = 20
+_LARGEST = 1e300  # so that differences stay finite
 _LOG_FROM_RATIO = 30
 
 
@@ -16,7 +19,7 @@ def capped(losses: np.ndarray) -> np.ndarray:
 
     The early trials set a fence too, as later ones may all crowd round the optimum.
     """
-    losses = np.clip(losses, -1e300, 1e300)
+    losses = np.clip(losses, -_LARGEST, _LARGEST)
     reach = max(np.quantile(v, 0.75, method="lower") for v in (losses, losses[:_EARLY]))
     best = losses.min()
     return losses if reach == best else np.minimum(losses, reach + _FENCE * (reach - best))
@@ -35,7 +38,12 @@ class Scale:
         sign = -1 if maximize else 1
         spread = sign * (np.log10(values) if log else values)
         kept = values[spread <= capped(spread).max()]
-        return cls(float(kept.min()), float(kept.max()), log)
+        return cls(*np.clip([kept.min(), kept.max()], -_LARGEST, _LARGEST).tolist(), log)
+
+    def text(self, value: float) -> str:
+        """With more digits where the scale is narrow for the size of its values."""
+        size, span = max(abs(self.low), abs(self.high)), self.high - self.low
+        return number(value, 5 + (max(int(math.log10(size / span)), 0) if span else 0))
 
     def positions(self, values: np.ndarray) -> np.ndarray:
         """From 0 to 1, with values beyond the scale at its ends."""

@@ -89,7 +89,7 @@ def _over_time(record: dict[str, Any], rows: list[Row]) -> Chart:
         f"Each candidate's validation score when it finished. {'Higher' if higher else 'Lower'} "
         f"is better.{charts.off_scale(scale, scores)}"
     )
-    if final < scores.max() if higher else final > scores.min():
+    if len(rows) > 1 and (final < scores.max() if higher else final > scores.min()):
         caption += " The best of many is partly luck, which the final score leaves out."
     across, up = axis(unit, rangemode="tozero"), axis(record["metric"], scale)
     return chart("Score over time" if higher else "Error over time", caption, traces, across, up)
@@ -158,7 +158,10 @@ def _candidates(
 ) -> charts.Trace:
     some = [row for row, wanted in zip(rows, mask, strict=True) if wanted]
     notes = [
-        hover(_cell("model", row["model"]), f"{record['metric']} {number(row['score'])}")
+        hover(
+            *filter(None, (_cell(key, row.get(key)) for key in ("model", "pipeline", "change"))),
+            f"{record['metric']} {number(row['score'])}",
+        )
         for row in some
     ]
     return dots(x[mask], _column(some, "score"), colour, name if some else "", notes, **marker)

@@ -20,7 +20,7 @@ _FOLDERS = re.compile(
 def number(value: Any, digits: int = 5) -> str:
     if value is None or math.isnan(value):
         return "\N{EN DASH}"
-    if isinstance(value, Integral) or 10 ** min(digits, 4) <= abs(value) < 1e12:
+    if isinstance(value, Integral) or 10 ** max(digits - 1, 3) <= abs(value) < 1e12:
         return f"{value:,.0f}"
     return re.sub(r"e\+?(-?)0*", r"e\1", f"{value + 0.0:.{digits}g}")
 
@@ -29,7 +29,8 @@ def aligned(values: Sequence[Any]) -> list[str]:
     """A column of numbers, with one count of decimals unless their sizes are far apart."""
     texts = list(map(number, values))
     decimals = max((len(text.partition(".")[2]) for text in texts), default=0)
-    if decimals > 6 or any("e" in text for text in texts):
+    largest = max(map(abs, values), default=0)
+    if decimals > 6 or largest * 10**decimals >= 1e7 or any("e" in text for text in texts):
         return texts
     return [f"{value:,.{decimals}f}" for value in values]
 

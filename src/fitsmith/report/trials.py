@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.report.figures import NoPlot
+from fitsmith.report.scales import Scale
 from fitsmith.report.text import number
 from fitsmith.space import Choice, Cube, Float, Int
 from fitsmith.space.rules import Rules
@@ -42,8 +43,10 @@ class Parameters:
         """A parameter's value."""
         if index in self.options:
             return self.options[index][int(code)]
-        value = self.columns[index].parameter.decode(code)
-        return str(value) if isinstance(value, int) else number(value)
+        entry = self._described[index]
+        if entry["type"] == "int":
+            return str(int(code))
+        return Scale(entry["low"], entry["high"]).text(code)
 
     def label(self, index: int) -> str:
         return self.names[index].removesuffix(":__choice__")
