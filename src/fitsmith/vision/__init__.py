@@ -1,0 +1,1 @@
+"""Image classification: networks grown or fine-tuned within a budget."""

@@ -1,0 +1,187 @@
+"""Pretrained networks from `transformers`, built from a configuration and safetensors alone."""
+
+import copy
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import safetensors.torch
+import torch
+import transformers
+from torch import Tensor
+
+from fitsmith.vision.downloads import CONFIG, PREPROCESSOR, WEIGHTS
+from fitsmith.vision.layout import Size
+from fitsmith.vision.network import Network
+
+
+@dataclass(frozen=True)
+class _Kind:
+    model_class: str
+    rate: float
+    """For fine-tuning."""
+    has_fixed_grid: bool = False
+    """Whether it must be told to take other sizes of image, and to do without a pooling layer."""
+
+
+# A list, because a configuration of some other kinds can name further models or code to fetch.
+KINDS = {
+    "resnet": _Kind("ResNetModel", 1e-4),
+    "regnet": _Kind("RegNetModel", 1e-4),
+    "mobilenet_v2": _Kind("MobileNetV2Model", 5e-5),
+    "convnext": _Kind("ConvNextModel", 1e-4),
+    "convnextv2": _Kind("ConvNextV2Model", 1e-4),
+    "dinov2": _Kind("Dinov2Model", 1.5e-5),
+    "vit": _Kind("ViTModel", 5e-5, has_fixed_grid=True),
+    "deit": _Kind("DeiTModel", 5e-5, has_fixed_grid=True),
+}
+_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_HEAD_RATE = 1e-4
+
+
+class Pretrained(Network):
+    """A backbone. Its normalisation statistics stay fixed, and its dropout off."""
+
+    smoothing = 0.1
+    mean: Tensor
+    deviation: Tensor
+    feature_mean: Tensor
+    feature_deviation: Tensor
+
+    def __init__(self, name: str, body: Any, n_classes: int, size: Size) -> None:
+        channels = body.config.num_channels
+        with torch.no_grad():
+            n_features = _pooled(body, torch.zeros(1, channels, 64, 64)).shape[1]
+        super().__init__(n_features, n_classes, size)
+        self.name, self.body = name, body
+        self.register_buffer("mean", torch.zeros(channels, 1, 1))
+        self.register_buffer("deviation", torch.ones(channels, 1, 1))
+        self.register_buffer("feature_mean", torch.zeros(n_features))
+        self.register_buffer("feature_deviation", torch.ones(n_features))
+
+    @classmethod
+    def from_files(cls, name: str, files: dict[str, Path], n_classes: int, size: Size) -> Self:
+        settings = json.loads(files[CONFIG].read_bytes())
+        body = _build(settings, safetensors.torch.load_file(files[WEIGHTS]))
+        network = cls(name, body, n_classes, size)
+        given = json.loads(files[PREPROCESSOR].read_bytes()) if PREPROCESSOR in files else {}
+        for buffer, key in (network.mean, "image_mean"), (network.deviation, "image_std"):
+            buffer.copy_(
+                torch.tensor(given.get(key) or _IMAGENET[key]).view(-1, 1, 1)[: len(buffer)]
+            )
+        return network
+
+    @property
+    def grain(self) -> int:
+        """Pixels that the sides of an image should be a multiple of."""
+        is_transformer = hasattr(self.body.config, "num_attention_heads")
+        return int(self.body.config.patch_size) if is_transformer else 32
+
+    def train(self, mode: bool = True) -> Self:
+        return self
+
+    def features(self, images: Tensor) -> Tensor:
+        if len(self.mean) == 1:
+            images = images.mean(1, keepdim=True)
+        images = ((images - self.mean) / self.deviation).contiguous(
+            memory_format=torch.channels_last
+        )
+        return (_pooled(self.body, images) - self.feature_mean) / self.feature_deviation
+
+    def with_head(self, centre: Tensor, spread: Tensor, weight: Tensor, bias: Tensor) -> Self:
+        """A copy that shares the backbone."""
+        network = copy.deepcopy(self, {id(self.body): self.body})
+        head = {"head_weight": weight, "head_bias": bias}
+        head |= {"feature_mean": centre, "feature_deviation": spread}
+        network.load_state_dict(head, strict=False)
+        return network
+
+    def rates(self, steps: float) -> dict[str, float]:
+        rate = KINDS[self.body.config.model_type].rate * min(1, (100 / steps) ** 0.2)
+        return {
+            name: _HEAD_RATE if name.startswith("head") else rate
+            for name, _ in self.named_parameters()
+        }
+
+    def describe(self) -> str:
+        return self.name
+
+    def export(self) -> dict[str, Any]:
+        # Its own writer uses the weights' published names, which outlive its inner layout.
+        with tempfile.TemporaryDirectory() as folder, _quiet():
+            self.body.save_pretrained(folder, max_shard_size="100GB")
+            body = (Path(folder) / WEIGHTS).read_bytes()
+        own = {k: v for k, v in self.state_dict().items() if not k.startswith("body.")}
+        return {
+            "kind": "pretrained",
+            "name": self.name,
+            "config": _shape_only(self.body.config.to_dict()),
+            "backbone": body,
+            "weights": safetensors.torch.save(own),
+        }
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any], n_classes: int, size: Size) -> Self:
+        body = _build(stored["config"], safetensors.torch.load(stored["backbone"]))
+        network = cls(stored["name"], body, n_classes, size)
+        weights = safetensors.torch.load(stored["weights"])
+        network.load_state_dict(weights | body.state_dict(prefix="body."))
+        return network
+
+
+def _pooled(body: Any, images: Tensor) -> Tensor:
+    """The mean over positions, and from a transformer its class token too."""
+    resizes = KINDS[body.config.model_type].has_fixed_grid
+    hidden = body(images, **({"interpolate_pos_encoding": True} if resizes else {}))[0].float()
+    if hidden.ndim == 4:
+        return hidden.mean((2, 3))
+    return torch.cat([hidden[:, 0], hidden[:, 1:].mean(1)], 1)
+
+
+def _model_class(settings: dict[str, Any]) -> Any:
+    if (kind := settings.get("model_type")) not in KINDS:
+        raise ValueError(f"its model_type must be one of {', '.join(KINDS)}; got {kind!r}")
+    return getattr(transformers, KINDS[kind].model_class)
+
+
+def _shape_only(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without the settings that all models have, among which are paths and code to import."""
+    own = set(_model_class(settings).config_class().to_dict())
+    own -= {*transformers.PreTrainedConfig().to_dict(), "out_features", "out_indices"}
+    kept = {key: settings[key] for key in settings if key in own and not key.startswith("_")}
+    return kept | {"model_type": settings["model_type"]}
+
+
+def _build(settings: dict[str, Any], weights: dict[str, Tensor]) -> Any:
+    model_class, kind = _model_class(settings), KINDS[settings["model_type"]]
+    with _quiet(), torch.random.fork_rng(devices=[]):
+        body, report = model_class.from_pretrained(
+            None,
+            config=model_class.config_class.from_dict(_shape_only(settings)),
+            state_dict=weights,
+            dtype=torch.float32,
+            output_loading_info=True,
+            **({"add_pooling_layer": False} if kind.has_fixed_grid else {}),
+        )
+    if missing := sorted(k for k in report["missing_keys"] if "num_batches_tracked" not in k):
+        raise ValueError(f"its weights lack {missing[0]}")
+    return body.eval()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """It would list the weights of the classifier that is left behind, under a progress bar."""
+    logging = transformers.logging
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()

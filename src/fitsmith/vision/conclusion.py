@@ -1,0 +1,92 @@
+"""From a finished search to the model, with an honest score."""
+
+from typing import Any
+
+import numpy as np
+
+from fitsmith.estimators.model import search_record, validation_sample
+from fitsmith.evaluation.calibration import best_rule, decide, favours_to_try, fit_power, sharpen
+from fitsmith.evaluation.ensemble import SURE
+from fitsmith.evaluation.losses import LOG, standard_errors
+from fitsmith.evaluation.metrics import Metric
+from fitsmith.tables import Target
+from fitsmith.tables.words import counted
+from fitsmith.vision.layout import Layout
+from fitsmith.vision.model import ImageModel
+from fitsmith.vision.search import Search
+
+_PARTS = 5
+_FEW_IMAGES = 30
+
+
+def conclude(
+    search: Search, layout: Layout, target: Target, settings: dict[str, Any]
+) -> ImageModel:
+    contest = search.contest
+    if contest.leader is None or (chances := contest.leader.result.chances) is None:
+        raise ValueError("No network was trained.")
+    data, metric, result = contest.data, contest.metric, contest.leader.result
+    y, weight = data.y[data.valid[: len(chances)]], np.ones(len(chances))
+    held_out, labels = _cross_fitted(metric, y, chances)
+    shares = np.bincount(data.y[data.train], minlength=data.n_classes) / len(data.train)
+    guess = np.tile(shares, (len(y), 1))
+    by_labels = metric.takes == "labels"
+    notices = list(contest.notices)
+    if len(y) < _FEW_IMAGES:
+        notices.append(f"The validation score rests on only {counted(len(y), 'image')}.")
+    elif standard_errors(LOG.by_row(y, guess) - LOG.by_row(y, held_out)) < SURE:
+        notices.append("The model is no better than guessing. Give it more images or more time.")
+    score = metric.score(y, labels if by_labels else held_out, weight)
+    record = search_record(
+        metric,
+        score=score,
+        baseline=metric.score(y, guess.argmax(axis=1) if by_labels else guess, weight),
+        validation=counted(len(y), "held-out image"),
+        ending=search.ending,
+        leaderboard=[
+            row | {"weight": 1.0, "score": score} if row is contest.leader.row else row
+            for row in contest.rows
+        ],
+        notices=notices,
+        seconds=contest.budget.elapsed,
+    )
+    power, favours = _calibration(metric, y, chances)
+    return ImageModel(
+        layout,
+        result.refit or result.run.network,
+        power,
+        favours,
+        len(data.y),
+        target=target,
+        settings=settings,
+        record=record,
+        validation=validation_sample(y, held_out, weight),
+    )
+
+
+def _calibration(metric: Metric, y: np.ndarray, chances: np.ndarray) -> tuple[float, np.ndarray]:
+    """The temperature, as a power, and the decision rule."""
+    weight = np.ones(len(y))
+    power = fit_power(y, chances, weight)
+    chances = sharpen(chances, power)
+    if len(y) < _FEW_IMAGES:
+        return power, np.ones(chances.shape[1])
+    rules = favours_to_try(metric, y, chances, weight)
+    if len(rules) == 1:
+        return power, rules[0]
+    errors = [metric.error(y, decide(chances, rule), weight) for rule in rules]
+    return power, rules[best_rule(np.array(errors))]
+
+
+def _cross_fitted(
+    metric: Metric, y: np.ndarray, chances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's chances and label, by a calibration that was fitted without it."""
+    held_out, labels = chances.copy(), chances.argmax(axis=1)
+    parts = np.arange(len(y)) % _PARTS
+    for part in np.unique(parts) if len(y) > 1 else ():
+        own = parts == part
+        power, favours = _calibration(metric, y[~own], chances[~own])
+        held_out[own] = sharpen(chances[own], power)
+        labels[own] = decide(held_out[own], favours)
+    return held_out, labels

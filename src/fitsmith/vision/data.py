@@ -1,0 +1,148 @@
+"""The training images: decoded once, kept in memory or on disk, and split for validation."""
+
+import math
+import shutil
+import tempfile
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fitsmith.estimators.budget import Budget
+from fitsmith.evaluation.splits import deal
+from fitsmith.tables.words import counted
+from fitsmith.vision.images import Images
+from fitsmith.vision.layout import Layout
+from fitsmith.workers import count_slots
+
+_READING_SHARE = 0.35
+_MEMORY_SHARE = 0.25
+_CHUNK_BYTES = 2**24
+_CHUNK_SECONDS = 0.05
+_MOST_UNREADABLE = 0.1
+_NAMED = 5
+
+
+class Pixels:
+    """Up to `capacity` images of one shape, in an array or in a temporary file."""
+
+    def __init__(self, shape: tuple[int, int, int], capacity: int, in_memory: bool) -> None:
+        self.shape, self._count = shape, 0
+        self._array = np.empty((capacity if in_memory else 0, *shape), dtype=np.uint8)
+        self._file = None if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
+
+    def append(self, images: np.ndarray) -> None:
+        if self._file:
+            self._file.write(images.tobytes())
+        else:
+            self._array[self._count : self._count + len(images)] = images
+        self._count += len(images)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        if not self._file:
+            return self._array[rows]
+        # Unlike those of a memory map, pages that are read do not count as this process's.
+        images = np.empty((len(rows), *self.shape), dtype=np.uint8)
+        for image, row in zip(images, rows.tolist(), strict=True):
+            self._file.seek(row * image.nbytes)
+            self._file.readinto(image.data)
+        return images
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+@dataclass
+class Data:
+    """What every job is given. It goes to each worker once."""
+
+    pixels: Pixels
+    y: np.ndarray
+    n_classes: int
+    train: np.ndarray
+    valid: np.ndarray
+    """In a random order, so that a job short of time can score the first few."""
+    device: str | None
+    fixed_size: bool = False
+    """Whether networks must see the images at the size at which they are kept."""
+
+
+def read_data(
+    images: Images,
+    y: np.ndarray,
+    groups: np.ndarray | None,
+    layout: Layout,
+    budget: Budget,
+    device: str | None,
+    rng: np.random.Generator,
+) -> tuple[Data, list[str]]:
+    """As many images as time and space allow, and notices of any that were left out."""
+    order = rng.permutation(len(y))
+    is_needed = pd.Series(y[order]).groupby(y[order]).cumcount().to_numpy() < 2
+    order = order[np.argsort(~is_needed, kind="stable")]
+    image_bytes, needed = math.prod(layout.shape), int(is_needed.sum())
+    room = _MEMORY_SHARE * budget.memory
+    in_memory = len(y) * image_bytes <= room or budget.scheduler is not None
+    if not in_memory:
+        room = shutil.disk_usage(tempfile.gettempdir()).free / 2
+    order = order[: max(needed, int(room / image_bytes))]
+
+    pixels = Pixels(layout.shape, len(order), in_memory)
+    span, threads = images.span(layout), count_slots(-1) if budget.scheduler else budget.slots
+    deadline = time.monotonic() + _READING_SHARE * budget.left
+    hashes: list[int] = []
+    problems: dict[int, str] = {}
+    done, chunk = 0, threads
+    while done < len(order) and (done < needed or time.monotonic() < deadline):
+        started, rows = time.monotonic(), order[done : done + chunk]
+        batch, unreadable = images.read(rows, layout, span, threads)
+        pixels.append(batch)
+        hashes += [hash(image.tobytes()) for image in batch]
+        problems |= unreadable
+        done += len(rows)
+        if time.monotonic() - started < _CHUNK_SECONDS and chunk * image_bytes < _CHUNK_BYTES:
+            chunk *= 2
+
+    kept = order[:done][~np.isin(order[:done], list(problems))]
+    notices = _unreadable(images, problems, done, set(y[kept]) != set(y))
+    if done < len(y):
+        limit = "space" if done == len(order) else "time"
+        notices.append(f"There was {limit} for {done:,} of the {len(y):,} images, drawn at random.")
+    # Without groups, an image and its copies are one, or validation would score on seen images.
+    together = pd.factorize(np.array(hashes) if groups is None else groups[kept])[0]
+    train, valid = _hold_out(y[kept], together, rng)
+    return Data(pixels, y[kept], int(y.max()) + 1, train, valid, device), notices
+
+
+def _unreadable(
+    images: Images, problems: dict[int, str], tried: int, class_lost: bool
+) -> list[str]:
+    if not problems:
+        return []
+    is_fatal = class_lost or len(problems) > max(_MOST_UNREADABLE * tried, 2)
+    rows = sorted(problems)[:_NAMED]
+    named = "; ".join(f"{images.name(row, is_fatal)} ({problems[row]})" for row in rows)
+    named += f"; and {len(problems) - len(rows):,} more." if len(problems) > len(rows) else "."
+    if is_fatal:
+        raise ValueError(f"{len(problems):,} of {tried:,} images cannot be read: {named}")
+    return [f"Left out {counted(len(problems), 'unreadable image')}: {named}"]
+
+
+def _hold_out(
+    y: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A fifth of a small set, and less of a large one. No class is held out whole."""
+    wanted = min(len(y) / 5, max(1000, len(y) / 25), 10_000)
+    folds = deal(y, groups, round(len(y) / wanted), rng)
+    for fold in np.unique(folds):
+        is_valid = folds == fold
+        untrained = ~np.isin(y, y[~is_valid])
+        is_valid &= ~np.isin(groups, groups[untrained])
+        if is_valid.any():
+            return np.flatnonzero(~is_valid), rng.permutation(np.flatnonzero(is_valid))
+    raise ValueError(
+        "Validation needs a class with two different images at least, in different groups if "
+        "there are groups."
+    )

@@ -1,0 +1,162 @@
+"""The search from scratch: a root network, then generations of its morphed children."""
+
+import math
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from fitsmith.vision.augmentation import Augmentation
+from fitsmith.vision.contest import Candidate, Contest
+from fitsmith.vision.convnet import ConvNet
+from fitsmith.vision.plan import Plan
+from fitsmith.vision.proposals import Design, Proposal, Proposer
+from fitsmith.vision.training import Run, Schedule, first_trial, trial
+from fitsmith.workers import Outcome
+
+_ROOT_SHARE, _TRIAL_SHARE, _SEARCH_SHARE = 0.04, 0.012, 0.1
+"""Of the training that there is time for."""
+_MOST_SEARCH_SHARE = 0.5
+_FEWEST_STEPS, _MOST_STEPS = 20, 400
+_CHILDREN = 3
+_MOST_TRIALS = 100
+_HALFWAY_MARGIN = 1.04
+_WHITENING_PIXELS = 400_000
+
+
+class Growth:
+    """Each generation trains the leader on, beside a few changed copies that get the same images.
+
+    The best is the next one's parent, so the winner has had every generation's training.
+    """
+
+    def __init__(
+        self, contest: Contest, plan: Plan, augment: bool, rng: np.random.Generator
+    ) -> None:
+        self._contest, self._plan, self._augment, self._rng = contest, plan, augment, rng
+        self._budget = contest.budget
+
+    def root(self) -> Candidate:
+        contest, plan, data = self._contest, self._plan, self._contest.data
+        some = data.train[: 1 + _WHITENING_PIXELS // math.prod(data.pixels.shape[:2])]
+        network = ConvNet(plan.root, data.n_classes, plan.sizes[0])
+        network.start(data.pixels[some], self._rng)
+        run = Run(network, Augmentation(plan.strength * self._augment), self._rng.spawn(1)[0])
+        images = max(_ROOT_SHARE * plan.images * self._speed_up, 2 * _FEWEST_STEPS * plan.batch)
+        seconds = 2.5 * _ROOT_SHARE * self._budget.left
+        job = run, self._schedule(images), seconds, contest.rows_to_score(images), self._augment
+        row = contest.enter("convnet", "first network")
+        if (root := contest.record(row, contest.run(first_trial, *job))) is None:
+            raise ValueError(f"The first network failed: {row['error']}")
+        root.result.run.augmentation = replace(run.augmentation, flips=root.result.flips)
+        contest.consider(root)
+        return root
+
+    def grow(self, root: Candidate) -> Candidate:
+        """The last generation's winner."""
+        contest, plan, budget = self._contest, self._plan, self._budget
+        needed = plan.most_images * self._speed_up / root.result.speed
+        # Time that the final training has no use for goes to the search.
+        share = np.clip(1 - 1.5 * needed / budget.left, _SEARCH_SHARE, _MOST_SEARCH_SHARE)
+        deadline = budget.elapsed + share * budget.left
+        steps = _TRIAL_SHARE * plan.images * self._speed_up / plan.batch
+        images = plan.batch * round(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS))
+        seconds = 1.15 * images / root.result.speed
+        proposer = Proposer(_design(root), plan, self._augment, int(self._rng.integers(2**31)))
+        parent, slots = root, contest.workers.slots
+        while room := max(0, (budget.n_models or _MOST_TRIALS) - len(contest.rows)):
+            trials, limit = min(room, 1 + _CHILDREN), math.inf
+            if not budget.n_models:
+                rounds = round((deadline - budget.elapsed) / seconds)
+                trials = min(room, max(1 + _CHILDREN, slots), rounds * slots)
+                limit = min(3 * seconds, budget.left / 10)
+                if trials < 2:
+                    break
+            started, before = budget.elapsed, len(contest.rows)
+            job = self._schedule(images), limit, contest.rows_to_score(images)
+            parent = _Generation(contest, proposer, parent, job, self._rng).winner(trials - 1)
+            if (tried := len(contest.rows) - before) == 1:  # no change was left
+                break
+            seconds = (budget.elapsed - started) / math.ceil(tried / slots)
+        return parent
+
+    @property
+    def _speed_up(self) -> float:
+        """Of the search, by its smaller images."""
+        plan = self._plan
+        return plan.root.operations(plan.size) / plan.root.operations(plan.sizes[0])
+
+    def _schedule(self, images: float) -> Schedule:
+        plan = self._plan
+        return Schedule(images, plan.images / plan.batch, plan.batch, plan.sizes[:1])
+
+
+class _Generation:
+    """The parent trained on, which is the control, and the children that are judged against it."""
+
+    def __init__(
+        self,
+        contest: Contest,
+        proposer: Proposer,
+        parent: Candidate,
+        job: tuple[Schedule, float, int],
+        rng: np.random.Generator,
+    ) -> None:
+        self._contest, self._proposer, self._job, self._rng = contest, proposer, job, rng
+        self._parent = self._best = parent
+        self._control: Candidate | None = None
+        self._running: dict[str, tuple[dict[str, Any], Proposal | None]] = {}
+        self._unjudged: list[tuple[Proposal, Candidate | None]] = []
+
+    def winner(self, children: int) -> Candidate:
+        contest, design = self._contest, _design(self._parent)
+        self._start(None)
+        while True:
+            while children and contest.workers.idle and (proposal := self._proposer.ask(design)):
+                self._start(proposal)
+                children -= 1
+            if not self._running:
+                return self._best
+            for outcome in contest.collect():
+                self._receive(outcome)
+            while self._control and self._unjudged:
+                self._judge(*self._unjudged.pop(0), self._control)
+
+    def _start(self, proposal: Proposal | None) -> None:
+        change = proposal.change if proposal else "trained on"
+        row, run = self._contest.enter("convnet", change, self._parent), self._parent.result.run
+        if proposal:
+            run = run.branch(
+                cast(ConvNet, run.network).grown(proposal.design.architecture, self._rng)
+            )
+            run.augmentation = proposal.design.augmentation
+        else:
+            run = run.branch()
+        bar = _HALFWAY_MARGIN * self._control.result.halfway if self._control else math.inf
+        self._contest.workers.submit(row["model"], trial, run, *self._job, bar)
+        self._running[row["model"]] = row, proposal
+
+    def _receive(self, outcome: Outcome) -> None:
+        row, proposal = self._running.pop(outcome.key)
+        candidate = self._contest.record(row, outcome)
+        if candidate and candidate.result.run.progress < 1:
+            row["status"] = "dropped"
+        elif candidate:
+            self._contest.consider(candidate)
+        if proposal:
+            self._unjudged.append((proposal, candidate))
+        elif candidate:
+            self._control = self._best = candidate
+
+    def _judge(self, proposal: Proposal, child: Candidate | None, control: Candidate) -> None:
+        is_whole = child is not None and child.row["status"] == "scored"
+        par = control.loss if is_whole else control.result.halfway + 1e-9
+        self._proposer.tell(proposal, _design(control), child.loss / par if child else math.nan)
+        losses = self._proposer.losses
+        if child and is_whole and losses[proposal.design] < losses[_design(self._best)]:
+            self._best = child
+
+
+def _design(candidate: Candidate) -> Design:
+    run = candidate.result.run
+    return Design(cast(ConvNet, run.network).architecture, run.augmentation)

@@ -1,0 +1,117 @@
+"""A linear head on a frozen backbone, at a resolution that the budget can afford."""
+
+import math
+import time
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from fitsmith.vision.data import Data
+from fitsmith.vision.hardware import device_named, working_on
+from fitsmith.vision.layout import LARGEST_SIDE, side_of, with_side
+from fitsmith.vision.training import Result, Run, harmless_flips
+
+if TYPE_CHECKING:
+    from fitsmith.vision.backbones import Pretrained
+
+_TRAINING_COST = 3.2
+"""Of a step on an image, in forward passes."""
+_SMALLEST_SIDE = 128
+"""Below this, backbones lose more than their speed wins back."""
+_MOST_ENLARGEMENT = 4.5
+_WANTED_EPOCHS = 3
+_MOST_IMAGES = 20_000
+_FLIP_ROWS = 100
+_PENALTIES = 10.0 ** np.arange(-2.5, 1.1, 0.5)
+"""As multiples of the count of features."""
+
+
+def fit_head(data: Data, run: Run, seconds: float, tuning: float, may_flip: bool) -> Result:
+    """Takes `seconds` at most. The resolution suits fine-tuning for `tuning` more."""
+    deadline, network = time.monotonic() + seconds, cast("Pretrained", run.network)
+    with working_on(network, device_named(data.device)), torch.no_grad():
+        _choose_size(data, network, tuning)
+        share = 0.2 if may_flip else 0.25
+        held = _features(data, network, data.valid, share * (deadline - time.monotonic()))
+        flip_rows = min(len(held) // 2 + 2, _FLIP_ROWS)
+        # The flips are judged on as many images as validation took, at most.
+        share = 0.65 if may_flip else 0.9
+        rows = data.train[:_MOST_IMAGES]
+        started = time.monotonic()
+        seen = _features(data, network, rows, share * (deadline - started))
+        speed = len(seen) / max(time.monotonic() - started, 1e-9)
+        rows, valid = rows[: len(seen)], data.valid[: len(held)]
+        if len(rows) < min(len(data.train), 2 * data.n_classes):
+            raise TimeoutError("it is too slow for this budget")
+        fitted = network.with_head(*_ridge(seen, data.y[rows], data.n_classes))
+        everything = torch.cat([seen, held]), data.y[np.append(rows, valid)]
+        refit = network.with_head(*_ridge(*everything, data.n_classes))
+        scaled = (held.to(fitted.device) - fitted.feature_mean) / fitted.feature_deviation
+        logits = F.linear(scaled, fitted.head_weight, fitted.head_bias)
+        chances = logits.cpu().double().softmax(1).numpy()
+        flips = harmless_flips(data, fitted, chances, flip_rows) if may_flip else 0
+    run.network, run.seen = fitted.cpu(), len(rows)
+    return Result(run, chances, speed / _TRAINING_COST, flips=flips, refit=refit.cpu())
+
+
+def _choose_size(data: Data, network: "Pretrained", tuning: float) -> None:
+    stored = data.pixels.shape[:2]
+    side = max(min(_MOST_ENLARGEMENT * side_of(stored), LARGEST_SIDE), _SMALLEST_SIDE)
+    if data.fixed_size:
+        side = side_of(stored)
+    elif math.isfinite(tuning):
+        network.size = with_side(stored, _SMALLEST_SIDE, network.grain, 2 * network.grain)
+        _speed(data, network)  # the first pass is slow
+        passes = _speed(data, network) * tuning / (_TRAINING_COST * _WANTED_EPOCHS * len(data.y))
+        side = min(side, _SMALLEST_SIDE * max(1, passes**0.5))
+    network.size = with_side(stored, side, network.grain, 2 * network.grain)
+
+
+def _speed(data: Data, network: "Pretrained") -> float:
+    """Images a second, forwards."""
+    started, rows = time.perf_counter(), data.train[:4]
+    network.chances(data.pixels[rows])
+    return len(rows) / (time.perf_counter() - started)
+
+
+def _features(data: Data, network: "Pretrained", rows: np.ndarray, seconds: float) -> Tensor:
+    """Of as many of the first rows as there is time for."""
+    deadline, found = time.monotonic() + seconds, []
+    for batch in network.batches(rows):
+        found.append(network.embed(network.as_input(data.pixels[batch])).cpu())
+        if time.monotonic() > deadline:
+            break
+    return torch.cat(found)
+
+
+def _ridge(features: Tensor, y: np.ndarray, n_classes: int) -> tuple[Tensor, ...]:
+    """The features' centre and spread, and a head's weight and bias.
+
+    It has a closed form, so its time is known. Leave-one-out predictions, also in closed form,
+    choose the penalty and the scale that turns its outputs into logits.
+    """
+    centre, spread = features.mean(0), features.std(0, correction=0)
+    spread = spread + 0.1 * spread.mean() + 1e-6
+    x, truth = (features - centre) / spread, torch.from_numpy(y).long()
+    targets = F.one_hot(truth, n_classes).float()
+    shares = targets.mean(0)
+    if len(x) < x.shape[1]:
+        variances, left = torch.linalg.eigh(x @ x.T)
+    else:
+        variances, right = torch.linalg.eigh(x.T @ x)
+        left = x @ right / variances.clamp(min=1e-3).sqrt()
+    projected, best = left.T @ (targets - shares), (math.inf, 0.0, 0.0)
+    for penalty in _PENALTIES * x.shape[1]:
+        kept = variances / (variances + penalty)
+        leverage = (left.square() @ kept + 1 / len(x)).clamp(max=1 - 1e-4)
+        errors = targets - shares - left @ (kept[:, None] * projected)
+        unseen = (targets - errors / (1 - leverage[:, None]))[:2000]
+        for scale in 2.0 ** np.arange(1, 6.1, 0.5):
+            loss = F.cross_entropy(scale * unseen, truth[:2000], label_smoothing=0.02).item()
+            best = min(best, (loss, penalty, scale))
+    _, penalty, scale = best
+    weight = x.T @ (left @ (projected / (variances + penalty)[:, None]))
+    return centre, spread, scale * weight.T, scale * shares

@@ -1,0 +1,84 @@
+"""The finished network: all that prediction needs. PyTorch is imported only when it is used."""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fitsmith.estimators.model import Model
+from fitsmith.evaluation.calibration import sharpen
+from fitsmith.extras import needs_extra
+from fitsmith.tables.words import counted
+from fitsmith.vision.layout import Layout
+
+if TYPE_CHECKING:
+    from fitsmith.vision.network import Network
+
+
+@dataclass
+class ImageModel(Model):
+    family = "image"
+    layout: Layout
+    network: "Network"
+    power: float
+    favours: np.ndarray
+    n_images: int
+
+    @property
+    def favour(self) -> np.ndarray:
+        return self.favours
+
+    def predict(self, given: Any, threads: int, device: str | None) -> np.ndarray:
+        """Calibrated chances. Images are decoded a batch at a time."""
+        with needs_extra("vision", "An image model"):
+            from fitsmith.vision.hardware import borrowed, device_named, working_on
+            from fitsmith.vision.images import Images
+
+        images, chances = Images(given), []
+        span = images.span(self.layout)
+        with borrowed(threads), working_on(self.network, device_named(device)):
+            for rows in self.network.batches(np.arange(len(images))):
+                pixels, problems = images.read(rows, self.layout, span, threads)
+                for row, problem in problems.items():
+                    raise ValueError(f"Cannot read {images.name(row)}: {problem}.")
+                chances.append(self.network.chances(pixels))
+        return sharpen(np.concatenate(chances), self.power)
+
+    def describe_inputs(self) -> list[tuple[str, str, str]]:
+        (height, width), is_grey = self.layout.size, self.layout.channels == 1
+        detail = f"{len(self.favours):,} classes, read at {width} x {height} pixels"
+        return [(counted(self.n_images, "image"), "grey" if is_grey else "colour", detail)]
+
+    def describe_winner(self) -> tuple[str, str]:
+        row = next(row for row in self.record["leaderboard"] if row["weight"])
+        height, width = self.network.size
+        return "Network", (
+            f"{row['model']} ({row['network']}), {row['parameters']:,} parameters, at "
+            f"{width} x {height} pixels; augmentation: {row['augmentation']}"
+        )
+
+    def _parts_to_store(self) -> dict[str, Any]:
+        use = {"size": self.network.size, "mirrored": self.network.mirrored}
+        return {"layout": asdict(self.layout), "network": self.network.export() | use}
+
+    @classmethod
+    def _restored_parts(cls, content: dict[str, Any]) -> dict[str, Any]:
+        layout, stored = content["layout"], content["network"]
+        with needs_extra("vision", "An image model"):
+            from safetensors import SafetensorError
+
+            kind: Any
+            if stored["kind"] == "pretrained":
+                from fitsmith.vision.backbones import Pretrained as kind
+            else:
+                from fitsmith.vision.convnet import ConvNet as kind
+        try:
+            network = kind.restore(stored, len(content["favours"]), tuple(stored["size"]))
+        except SafetensorError as error:
+            raise ValueError(error) from None
+        network.mirrored = stored["mirrored"]
+        span = layout["span"] and tuple(layout["span"])
+        return {
+            "network": network,
+            "layout": Layout(tuple(layout["size"]), layout["channels"], span),
+        }

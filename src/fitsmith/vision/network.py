@@ -1,0 +1,78 @@
+"""What every network does, whether grown or pretrained."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fitsmith.vision.hardware import fast_precision
+from fitsmith.vision.layout import Size
+
+_BATCH_PIXELS = 2**18
+
+
+class Network(nn.Module, ABC):
+    """Features of an image, and a linear head on them."""
+
+    smoothing: ClassVar[float]
+    """Of the labels, in training."""
+
+    def __init__(self, n_features: int, n_classes: int, size: Size) -> None:
+        super().__init__()
+        self.size = size
+        self.mirrored = False
+        """Whether a prediction is the mean of the image's and its mirror image's."""
+        self.head_weight = nn.Parameter(torch.zeros(n_classes, n_features))
+        self.head_bias = nn.Parameter(torch.zeros(n_classes))
+
+    @abstractmethod
+    def features(self, images: Tensor) -> Tensor:
+        """Of images at `size`, with values from 0 to 1."""
+
+    @abstractmethod
+    def rates(self, steps: float) -> dict[str, float]:
+        """Each parameter's highest learning rate, in a schedule of this many steps."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def export(self) -> dict[str, Any]:
+        """JSON values and safetensors bytes, for a model file."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.head_bias.device
+
+    def forward(self, images: Tensor) -> Tensor:
+        return F.linear(self.embed(images), self.head_weight, self.head_bias)
+
+    def embed(self, images: Tensor) -> Tensor:
+        if images.shape[2:] != self.size:
+            images = F.interpolate(images, self.size, mode="bilinear")
+        with fast_precision(self.device):
+            return self.features(images).float()
+
+    def as_input(self, pixels: np.ndarray) -> Tensor:
+        """Bytes with channels last, as floats on the device. They are shrunk, but not enlarged."""
+        images = torch.from_numpy(np.ascontiguousarray(pixels)).permute(0, 3, 1, 2)
+        if images.shape[2] * images.shape[3] > self.size[0] * self.size[1]:
+            images = F.interpolate(images, self.size, mode="bilinear", antialias=True)
+        return images.to(self.device) / 255
+
+    def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """As many rows at a time as prediction is quickest with."""
+        pixels = _BATCH_PIXELS * (1 if self.device.type == "cpu" else 8)
+        step = int(np.clip(pixels // (self.size[0] * self.size[1]), 1, 128))
+        return (rows[start : start + step] for start in range(0, len(rows), step))
+
+    @torch.no_grad()
+    def chances(self, pixels: np.ndarray) -> np.ndarray:
+        self.eval()
+        images = self.as_input(pixels)
+        logits = (self(images) + self(images.flip(3))) / 2 if self.mirrored else self(images)
+        return logits.cpu().double().softmax(1).numpy()

@@ -1,0 +1,70 @@
+"""What a budget can afford: how large a network, at what resolution, for how many images."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fitsmith.vision.architecture import Architecture
+from fitsmith.vision.layout import LARGEST_SIDE, Layout, Size, side_of, with_side
+
+MOST_EPOCHS = 300
+_FEWEST_IMAGES = 10_000
+_UNTIMED_EPOCHS, _FEWEST_UNTIMED_IMAGES = 12, 2000
+_ROOT_SHARE = 0.75
+"""Of the affordable cost. The search spends the rest where it helps."""
+_STRENGTH_FROM_EPOCHS = (0, 20, 60)
+_SHRINKS_BELOW_EPOCHS = 60
+
+
+@dataclass(frozen=True)
+class Plan:
+    """For a network that is trained from scratch."""
+
+    operations: float
+    """What training on one image should cost."""
+    size: Size
+    root: Architecture
+    images: float
+    """About how many it will be trained on, repeats included."""
+    most_images: float
+    """More than this would teach it nothing."""
+    epochs: float
+
+    @classmethod
+    def of(cls, n_images: int, layout: Layout, compute: float, fixed_size: bool = False) -> Self:
+        """`compute` is all the operations that there is time for, and infinite with no clock."""
+        if math.isinf(compute):
+            operations = 0.5e9 * (n_images / 50_000) ** 0.5
+            most_images = max(_UNTIMED_EPOCHS * n_images, _FEWEST_UNTIMED_IMAGES)
+        else:
+            # More compute is better spent on a larger network than on more epochs, while there
+            # are images enough to fill it.
+            operations = min(0.55e9 * (compute / 2.5e14) ** 0.7, 0.3e9 * (n_images / 500) ** 0.5)
+            most_images = max(MOST_EPOCHS * n_images, _FEWEST_IMAGES)
+        affordable = np.clip(8 * round(12 * (operations / 1e9) ** (1 / 3)), 32, LARGEST_SIDE)
+        size = with_side(layout.size, min(side_of(layout.size), affordable))
+        size = layout.size if fixed_size else size
+        root = Architecture.costing(_ROOT_SHARE * operations, size, layout.channels)
+        images = min(compute / max(operations, root.operations(size)), most_images)
+        return cls(operations, size, root, images, most_images, images / n_images)
+
+    @property
+    def strength(self) -> int:
+        """Of augmentation: the more often an image comes round, the more it should vary."""
+        return sum(self.epochs >= epochs for epochs in _STRENGTH_FROM_EPOCHS)
+
+    @property
+    def batch(self) -> int:
+        return int(np.clip(32 * round((self.images / 20) ** 0.5 / 32), 32, 512))
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        """Through training. Where time is short, early steps learn as much from smaller images."""
+        if self.epochs > _SHRINKS_BELOW_EPOCHS:
+            return (self.size,)
+        step, smallest = 4 * self.root.stride, self.root.smallest_side
+        shares = (0.65, 0.75, 0.75, 0.875)
+        early = (with_side(self.size, s * side_of(self.size), step, smallest) for s in shares)
+        return (*early, self.size, self.size)

@@ -1,0 +1,106 @@
+"""The course of a fit: a first network, backbones, growth, and the winner's final training."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from fitsmith.vision.contest import Candidate, Contest, OutOfTime
+from fitsmith.vision.data import Data
+from fitsmith.vision.downloads import Download
+from fitsmith.vision.finale import train_fully
+from fitsmith.vision.growth import Growth
+from fitsmith.vision.hardware import device_named, training_speed
+from fitsmith.vision.layout import Layout
+from fitsmith.vision.plan import Plan
+from fitsmith.vision.training import Schedule
+from fitsmith.vision.transfer import best_head, fine_tuning, wait_for
+from fitsmith.workers import ClusterError
+
+_LEARNING_EXPONENT = 0.28
+"""A loss falls about as this power of the images seen, until they have come round too often."""
+_TELLING_EPOCHS = {"convnet": 30, "pretrained": 4}
+
+
+class Search:
+    def __init__(
+        self,
+        contest: Contest,
+        layout: Layout,
+        downloads: list[Download],
+        augment: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        self.contest, self._layout, self._downloads = contest, layout, downloads
+        self._augment, self._rng, self._budget = augment, rng, contest.budget
+        self.ending = "the time was up"
+
+    def run(self) -> None:
+        contest = self.contest
+        try:
+            # PyTorch does not survive a fork, and uses every core from one process.
+            budget = replace(self._budget, slots=1)
+            with budget.workers(contest.data, inline=True) as contest.workers:
+                self._search()
+        except KeyboardInterrupt:
+            if contest.leader is None:
+                raise
+            self.ending = "it was interrupted"
+        except ClusterError as error:
+            if contest.leader is None:
+                raise
+            self.ending = "the cluster was lost"
+            contest.notices.append(str(error))
+        except OutOfTime:
+            if contest.leader is None:
+                raise TimeoutError("The cluster trained no network within the budget.") from None
+
+    def _search(self) -> None:
+        contest, budget = self.contest, self._budget
+        compute = math.inf
+        if not budget.n_models:
+            if (speed := contest.run(_speed)).error:
+                raise ValueError(f"PyTorch cannot train here: {speed.error}")
+            compute = speed.value * max(budget.left, 0.1)
+        plan = Plan.of(len(contest.data.y), self._layout, compute, contest.data.fixed_size)
+        growth = Growth(contest, plan, self._augment, self._rng)
+        winner = growth.root()
+        # While weights are on their way, there is no better use of the time than to search.
+        is_grown = not budget.n_models and not all(d.ended.is_set() for d in self._downloads)
+        if is_grown:
+            winner = growth.grow(winner)
+        head = self._transfer()
+        if head and self._outlook(head) < self._outlook(winner):
+            if tuning := fine_tuning(head, contest, self._augment):
+                train_fully(contest, head, "fine-tuned", tuning)
+        else:
+            winner = winner if is_grown else growth.grow(winner)
+            schedule = Schedule(plan.most_images, plan.images / plan.batch, plan.batch, plan.sizes)
+            train_fully(contest, winner, "final training", schedule)
+        if budget.n_models:
+            self.ending = "n_models was reached"
+        elif budget.left > 0.05 * budget.seconds + 0.5:
+            self.ending = "more training would not have helped"
+
+    def _transfer(self) -> Candidate | None:
+        downloads = self._downloads[: self._budget.n_models and self._budget.n_models - 1]
+        if not downloads:
+            return None
+        wait_for(downloads, self.contest)
+        head, problems = best_head(downloads, self.contest, self._augment, self._rng)
+        if problems:
+            outcome = "" if head else " The search was from scratch."
+            notice = f"Pretrained weights could not be used: {'; '.join(problems)}.{outcome}"
+            self.contest.notices.append(notice)
+        return head
+
+    def _outlook(self, candidate: Candidate) -> float:
+        """The loss that it might reach with all the time that is left."""
+        result, kind = candidate.result, candidate.row["origin"]
+        useful = _TELLING_EPOCHS[kind] * len(self.contest.data.train)
+        images = min(result.run.seen + result.speed * self._budget.left, useful)
+        return candidate.loss * max(1, images / result.run.seen) ** -_LEARNING_EXPONENT
+
+
+def _speed(data: Data) -> float:
+    return training_speed(device_named(data.device))

@@ -1,0 +1,93 @@
+"""Pretrained backbones as candidates: a head on each, and a schedule to fine-tune the best."""
+
+import math
+import sys
+
+import numpy as np
+
+from fitsmith.vision.augmentation import Augmentation
+from fitsmith.vision.contest import Candidate, Contest
+from fitsmith.vision.downloads import Download
+from fitsmith.vision.heads import fit_head
+from fitsmith.vision.training import Run, Schedule
+from fitsmith.workers.interface import Outcome
+from fitsmith.workers.memory import in_use
+
+_ANSWER_SECONDS = 10
+"""A hub that has sent nothing by then is taken to be out of reach."""
+_WAITING_SHARE = 0.35
+_UNTIMED_WAIT = 900
+_IMPORT_SECONDS = 6
+"""With less time left than this, importing transformers could take all of it."""
+_HEADS_SHARE = 0.3
+_MOST_EPOCHS, _UNTIMED_EPOCHS, _FEWEST_STEPS = 15, 3, 20
+_BYTES_PER_PARAMETER = 24
+"""The weights, two copies, gradients and Adam's two moments."""
+_BYTES_PER_PIXEL = 1200
+"""Of a batch, in the activations of a backbone like ResNet-50."""
+
+
+def wait_for(downloads: list[Download], contest: Contest) -> None:
+    budget = contest.budget
+    deadline = _UNTIMED_WAIT if budget.n_models else _WAITING_SHARE * budget.seconds
+    for download in downloads:
+        if download.answered.wait(max(0, min(deadline, _ANSWER_SECONDS) - budget.elapsed)):
+            download.ended.wait(max(0, deadline - budget.elapsed))
+
+
+def best_head(
+    downloads: list[Download], contest: Contest, augment: bool, rng: np.random.Generator
+) -> tuple[Candidate | None, list[str]]:
+    """The best backbone with a fitted head, and what kept any others out."""
+    budget, best, problems = contest.budget, None, []
+    seconds = _HEADS_SHARE * budget.left / len(downloads)
+    for download in downloads:
+        if not download.ended.is_set():
+            problem = "the download did not finish in time"
+        elif "transformers" not in sys.modules and budget.left < _IMPORT_SECONDS:
+            problem = download.error or "the budget is too short"
+        elif not (problem := download.error or ""):
+            row = contest.enter("pretrained", f"head on {download.name}")
+            outcome = _fit(download, contest, seconds, augment, rng)
+            outcome.error = outcome.error and download.without_paths(outcome.error)
+            if head := contest.record(row, outcome):
+                contest.consider(head)
+                best = head if best is None or head.behind(best) < 0 else best
+            problem = outcome.error or ""
+        problems += [f"{download.name} ({problem})"] if problem else []
+    return best, problems
+
+
+def _fit(
+    download: Download, contest: Contest, seconds: float, augment: bool, rng: np.random.Generator
+) -> Outcome:
+    from fitsmith.vision.backbones import Pretrained
+
+    data, budget = contest.data, contest.budget
+    try:
+        size = data.pixels.shape[:2]
+        network = Pretrained.from_files(download.name, download.files, data.n_classes, size)
+    except Exception as error:  # they are somebody else's files
+        return Outcome.of_exception(error)
+    run = Run(network, Augmentation(), rng.spawn(1)[0])
+    tuning = (1 - _HEADS_SHARE) * budget.left
+    return contest.run(fit_head, run, min(seconds, budget.left / 2), tuning, augment)
+
+
+def fine_tuning(head: Candidate, contest: Contest, augment: bool) -> Schedule | None:
+    """None if there is not the time or the memory for it. Sets the head's augmentation."""
+    budget, run, n_images = contest.budget, head.result.run, len(contest.data.y)
+    epochs = _UNTIMED_EPOCHS if budget.n_models else _MOST_EPOCHS
+    most = max(epochs * n_images, 16 * _FEWEST_STEPS)
+    images = min(most, head.result.speed * budget.left)
+    batch = int(np.clip(16 * round((images / 2000) ** 0.5), 16, 128))
+    needed = _BYTES_PER_PARAMETER * head.row["parameters"]
+    needed += _BYTES_PER_PIXEL * batch * math.prod(run.network.size)
+    if images < _FEWEST_STEPS * batch:
+        return None
+    if budget.scheduler is None and in_use() + needed > budget.memory:
+        contest.notices.append("The backbone was not fine-tuned, for want of memory.")
+        return None
+    if augment:
+        run.augmentation = Augmentation(1 + (images > 2 * n_images), head.result.flips)
+    return Schedule(most, images / batch, batch, (run.network.size,))
