@@ -1,0 +1,1 @@
+"""Whole scikit-learn pipelines, evolved and then handed over as plain code."""

@@ -1,0 +1,189 @@
+"""The trees that one table allows, and what each is as a pipeline, in words and in seconds.
+
+A model's child is its features: the `INPUT`, under transformers and unions. A stack feeds one
+model's predictions to another, and a vote, which is only ever the root, averages its children.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+
+from fitsmith.pipelines.expressions import Call, Labelled, call, chain
+from fitsmith.pipelines.operators import Facts, models, transformers
+from fitsmith.space import Int
+from fitsmith.space.grammar import Grammar, Node, Production
+from fitsmith.tables.words import listing, nearest_hint
+
+INPUT = Node("input")
+GUESS = Node("guess", children=(INPUT,))
+MOST_VOTERS, HEAVIEST_VOTE = 4, 6
+_INNER_FOLDS = 3
+_JOINERS = ("union", "stack", "vote")
+_RESCALERS = {"standard_scaler", "min_max_scaler", "robust_scaler", "power", "quantiles"}
+_TREES = {"tree", "random_forest", "extra_trees", "boosting", "exact_boosting"}
+_MOST_CELLS = 100_000_000
+
+
+def is_vote(tree: Node) -> bool:
+    return tree.name.startswith("vote")
+
+
+def members(tree: Node) -> tuple[Node, ...]:
+    """The voters, or else the tree itself."""
+    return tree.children if is_vote(tree) else (tree,)
+
+
+def shares(tree: Node) -> list[int]:
+    return [value for _, value in tree.values] if is_vote(tree) else [1]
+
+
+def features_of(tree: Node) -> Node:
+    return tree.children[0] if len(tree.children) == 1 else INPUT
+
+
+def describe(tree: Node) -> str:
+    inner = [describe(child) for child in tree.children]
+    if len(inner) > 1:
+        return f"{tree.name.partition('_')[0]}({', '.join(inner)})"
+    return tree.name if features_of(tree) == INPUT else f"{inner[0]} > {tree.name}"
+
+
+def operator_names() -> list[str]:
+    """Of both tasks."""
+    plain = Facts(100, 80, 10, 0, 50, False, False, False, False, 0)
+    every = models(plain) | models(replace(plain, n_classes=2)) | transformers(plain)
+    return [*every, *_JOINERS]
+
+
+def checked_operators(operators: Any) -> list[str]:
+    known = operator_names()
+    if operators is None:
+        return known
+    if not isinstance(operators, Iterable):
+        raise ValueError(f"operators must be a list of names; got {operators!r}.")
+    wanted = [operators] if isinstance(operators, str) else list(operators)
+    if unknown := [name for name in wanted if name not in known]:
+        hint = nearest_hint(str(unknown[0]), known)
+        raise ValueError(
+            f"operators must be among {', '.join(known)}; got {listing(unknown)}.{hint}"
+        )
+    return wanted
+
+
+class Catalogue:
+    def __init__(self, facts: Facts, wanted: Collection[str], max_size: int) -> None:
+        self.facts = facts
+        suitable = models(facts)
+        self.operators = suitable | transformers(facts)
+        productions = {INPUT.name: Production("features")}
+        for name, operator in self.operators.items():
+            kind = "model" if name in suitable else "features"
+            if name in wanted:
+                productions[name] = Production(kind, ("features",), operator.parameters)
+        if not suitable.keys() & productions.keys():
+            raise ValueError(
+                f"operators must name a model that suits this table: one of {', '.join(suitable)}."
+            )
+        if "union" in wanted:
+            productions["union"] = Production("features", ("features",) * 2)
+        if "stack" in wanted:
+            productions["stack"] = Production("model", ("model",) * 2)
+        for n in range(2, MOST_VOTERS + 1) if "vote" in wanted else ():
+            weights = {f"weight_{index}": Int(1, HEAVIEST_VOTE) for index in range(n)}
+            productions[f"vote_{n}"] = Production("vote", ("model",) * n, weights)
+        self.grammar = Grammar(productions, "model", max_size)
+
+    def is_sensible(self, tree: Node) -> bool:
+        """Whether no step is pointless, and scikit-learn can fit it."""
+        for _, node in tree.walk():
+            below = features_of(node).name
+            if below == node.name != INPUT.name:
+                return False
+            if below in _RESCALERS and node.name in _RESCALERS | _TREES:
+                return False
+            if node.name == "union" and node.children[0].name >= node.children[1].name:
+                return False  # so that each union has one spelling
+            if node.name == "stack" and any(child.name == "stack" for child in node.children):
+                return False
+            is_ensemble = node.name == "stack" or is_vote(node)
+            # Without metadata routing, weights do not reach a model inside an inner pipeline.
+            if is_ensemble and self.facts.weighted and any(c.size > 1 for c in node.children):
+                return False
+        return True
+
+    def seconds(self, tree: Node, rows: float) -> float:
+        """A rough cost of one fit. Infinite if a matrix on the way would be too large."""
+        return self._cost(tree, rows, self.facts.width)[0]
+
+    def _cost(self, node: Node, rows: float, width: float) -> tuple[float, float]:
+        if not node.children:
+            return 0.0, width
+        costs, widths = zip(
+            *(self._cost(child, rows, width) for child in node.children), strict=True
+        )
+        if node.name == "stack":
+            return _INNER_FOLDS * costs[0] + costs[1], 0
+        if len(costs) > 1:
+            return sum(costs), sum(widths)
+        operator, values = self.operators[node.name], dict(node.values)
+        own = operator.seconds(rows, widths[0], values)
+        own = 0.02 + 2.5 * own if operator.needs_calibration else own
+        wider = operator.width(rows, widths[0], values)
+        if wider > width and wider * rows > _MOST_CELLS:
+            own = float("inf")
+        return costs[0] + own, wider
+
+    def pipeline(self, tree: Node, head: list[tuple[str, Any]], **decision: Any) -> Call:
+        """The whole of it. `decision` has the arguments of a threshold, if there is one."""
+        steps = [] if tree == GUESS else list(head)
+        for name, step in self._steps(features_of(tree)):
+            steps.append((name + "_" + str(len(steps)) if name in dict(steps) else name, step))
+        model = self.model(tree)
+        if decision:
+            model = call("FixedThresholdClassifier", model, **decision)
+        return call("Pipeline", [*steps, ("model", model)])
+
+    def model(self, tree: Node) -> Call:
+        """The last step alone."""
+        facts = self.facts
+        if tree == GUESS:
+            middle = {"strategy": "median"} if facts.by_absolute_error else {}
+            return call(f"Dummy{facts.task}", **middle)
+        if is_vote(tree):
+            names = [child.name for child in tree.children]
+            names = [f"{n}_{i + 1}" if names.count(n) > 1 else n for i, n in enumerate(names)]
+            pairs = zip(names, tree.children, strict=True)
+            voters = [(name, Labelled(name, self._branch(child))) for name, child in pairs]
+            soft = {"voting": "soft"} if facts.n_classes else {}
+            return call(f"Voting{facts.task}", voters, weights=shares(tree), **soft)
+        if tree.name == "stack":
+            base, final = tree.children
+            return call(
+                f"Stacking{facts.task}",
+                [(base.name, self._branch(base))],
+                final_estimator=self._branch(final),
+                cv=call("KFold", _INNER_FOLDS, shuffle=True, random_state=facts.seed),
+                passthrough=True,
+            )
+        operator = self.operators[tree.name]
+        model = operator.call(dict(tree.values))
+        if operator.needs_calibration:
+            way = "sigmoid" if facts.n_classes == 2 else "temperature"
+            return call(
+                "CalibratedClassifierCV", model, method=way, cv=_INNER_FOLDS, ensemble=False
+            )
+        if not facts.n_classes and (operator.scales_target or facts.odd_scale):
+            return call("TransformedTargetRegressor", model, transformer=call("StandardScaler"))
+        return model
+
+    def _branch(self, tree: Node) -> Any:
+        return chain([*(step for _, step in self._steps(features_of(tree))), self.model(tree)])
+
+    def _steps(self, node: Node) -> list[tuple[str, Any]]:
+        if node == INPUT:
+            return []
+        if node.name == "union":
+            sides = [chain([step for _, step in self._steps(child)]) for child in node.children]
+            return [("union", call("make_union", *sides))]
+        step = self.operators[node.name].call(dict(node.values))
+        return [*self._steps(node.children[0]), (node.name, step)]

@@ -1,0 +1,192 @@
+"""A pipeline as data: calls of listed names, which can be built, stored or written as source.
+
+Model files hold these expressions, so a name or keyword that was ever listed must stay listed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from importlib import import_module
+from operator import attrgetter, methodcaller
+from typing import Any
+
+from sklearn.preprocessing import FunctionTransformer
+
+
+def step(function: Callable, **options: Any) -> FunctionTransformer:
+    return FunctionTransformer(function, kw_args=options, feature_names_out="one-to-one")
+
+
+def method(name: str, *arguments: Any, **options: Any) -> FunctionTransformer:
+    return step(methodcaller(name, *arguments, **options))
+
+
+HELPERS = {"step": step, "method": method}
+"""A script defines these for itself. What they return holds nothing of this package."""
+_CALLED = {
+    "operator": "attrgetter methodcaller",
+    "sklearn.calibration": "CalibratedClassifierCV",
+    "sklearn.compose": "ColumnTransformer TransformedTargetRegressor",
+    "sklearn.decomposition": "PCA TruncatedSVD",
+    "sklearn.discriminant_analysis": "LinearDiscriminantAnalysis",
+    "sklearn.dummy": "DummyClassifier DummyRegressor",
+    "sklearn.ensemble": """ExtraTreesClassifier ExtraTreesRegressor GradientBoostingClassifier
+        GradientBoostingRegressor HistGradientBoostingClassifier HistGradientBoostingRegressor
+        RandomForestClassifier RandomForestRegressor StackingClassifier StackingRegressor
+        VotingClassifier VotingRegressor""",
+    "sklearn.feature_extraction.text": "TfidfVectorizer",
+    "sklearn.feature_selection": "SelectFromModel SelectKBest",
+    "sklearn.impute": "SimpleImputer",
+    "sklearn.kernel_approximation": "Nystroem",
+    "sklearn.kernel_ridge": "KernelRidge",
+    "sklearn.linear_model": "Lasso LogisticRegression Ridge RidgeClassifier",
+    "sklearn.model_selection": "FixedThresholdClassifier KFold",
+    "sklearn.neighbors": "KNeighborsClassifier KNeighborsRegressor",
+    "sklearn.neural_network": "MLPClassifier MLPRegressor",
+    "sklearn.pipeline": "Pipeline make_pipeline make_union",
+    "sklearn.preprocessing": """FunctionTransformer MaxAbsScaler MinMaxScaler OneHotEncoder
+        OrdinalEncoder PolynomialFeatures PowerTransformer QuantileTransformer RobustScaler
+        SplineTransformer StandardScaler TargetEncoder""",
+    "sklearn.svm": "SVC SVR",
+    "sklearn.tree": "DecisionTreeClassifier DecisionTreeRegressor",
+}
+_PASSED = {
+    "builtins": "float object str str.casefold str.strip",
+    "numpy": "np.clip np.column_stack",
+    "pandas": """pd.DataFrame pd.DatetimeIndex pd.Timedelta.total_seconds pd.to_datetime
+        pd.to_numeric pd.to_timedelta""",
+    "pyarrow": "pa.table",
+    "scipy.sparse": "csr_array",
+    "sklearn.feature_selection": "f_classif f_regression",
+    "sklearn.utils": "check_array",
+}
+# Such as `memory` and `input` would let a file name other files to read.
+_KEYWORDS = """C a_max a_min activation add_indicator alpha analyzer axis batch_size categories
+    class_weight columns cv dayfirst degree dtype early_stopping ensemble ensure_all_finite epsilon
+    errors fill_value final_estimator format gamma handle_unknown hidden_layer_sizes include_bias
+    interaction_only k keep_empty_features kernel l2_regularization learning_rate learning_rate_init
+    loss max_categories max_depth max_features max_iter max_leaf_nodes method min_df
+    min_samples_leaf n_components n_estimators n_knots n_neighbors n_quantiles na_action ngram_range
+    order origin output_distribution p passthrough pos_label random_state regex response_method
+    shrinkage shuffle solver sparse_output sparse_threshold strategy sublinear_tf subsample
+    target_type threshold transformer unit unknown_value utc voting weights whiten"""
+_METHODS = "apply astype fillna map rename replace set_axis to_pandas toarray tz_convert"
+DATE_FIELDS = ("year", "month", "day", "day_of_week", "day_of_year", "hour", "minute", "second")
+ALIASES = {"np": "numpy", "pd": "pandas", "pa": "pyarrow"}
+
+
+def _homes(listed: dict[str, str]) -> dict[str, str]:
+    return {name: module for module, names in listed.items() for name in names.split()}
+
+
+def _found(homes: dict[str, str]) -> dict[str, Any]:
+    def find(name: str, module: str) -> Any:
+        path = [part for part in name.split(".") if part not in ALIASES]
+        return reduce(getattr, path, import_module(module))
+
+    return {name: find(name, module) for name, module in homes.items()}
+
+
+HOMES = _homes(_CALLED) | _homes(_PASSED)
+_MAKERS, _FUNCTIONS = _found(_homes(_CALLED)) | HELPERS, _found(_homes(_PASSED))
+_ALLOWED_KEYWORDS, _ALLOWED_METHODS = frozenset(_KEYWORDS.split()), _METHODS.split()
+
+
+@dataclass(frozen=True)
+class Function:
+    """A function that is handed to a step."""
+
+    name: str
+
+    def __post_init__(self) -> None:
+        _require(self.name in _FUNCTIONS, self.name)
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        _require(self.name in _MAKERS, self.name)
+        for keyword in self.options:
+            _require(keyword in _ALLOWED_KEYWORDS, keyword)
+        maker = _MAKERS[self.name]
+        if maker is attrgetter:
+            _require(all(field in DATE_FIELDS for field in self.arguments), self.arguments)
+        if maker in (method, methodcaller):
+            _require(self.arguments[0] in _ALLOWED_METHODS, self.arguments[0])
+            if self.arguments[0] == "apply":  # which would take text for a method's name
+                _require(isinstance(self.arguments[1], Function), self.arguments[1])
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A part that a script gives a variable of its own."""
+
+    label: str
+    value: Any
+
+    def __post_init__(self) -> None:
+        _require(self.label.isidentifier() and self.label not in _MAKERS, self.label)
+
+
+def _require(is_allowed: bool, name: Any) -> None:
+    if not is_allowed:
+        raise ValueError(f"{name!r} is not among the names that a pipeline may use")
+
+
+def call(name: str, /, *arguments: Any, **options: Any) -> Call:
+    return Call(name, arguments, options)
+
+
+def chain(steps: list[Any]) -> Any:
+    """The shortest expression for these steps in a row."""
+    return call("make_pipeline", *steps) if len(steps) > 1 else (steps or ["passthrough"])[0]
+
+
+def build(expression: Any) -> Any:
+    """The unfitted object."""
+    match expression:
+        case Call(name, arguments, options):
+            return _MAKERS[name](*build(arguments), **build(options))
+        case Function(name):
+            return _FUNCTIONS[name]
+        case Labelled(_, value):
+            return build(value)
+        case list() | tuple():
+            return type(expression)(map(build, expression))
+        case dict():
+            return {key: build(value) for key, value in expression.items()}
+    return expression
+
+
+def to_json(expression: Any) -> Any:
+    match expression:
+        case Call(name, arguments, options):
+            return {"call": [name, to_json(arguments), to_json(options)]}
+        case Function(name):
+            return {"function": [name]}
+        case Labelled(label, value):
+            return {"labelled": [label, to_json(value)]}
+        case tuple():
+            return {"tuple": list(map(to_json, expression))}
+        case dict():
+            return {"dict": [[key, to_json(value)] for key, value in expression.items()]}
+        case list():
+            return list(map(to_json, expression))
+    return expression
+
+
+def from_json(record: Any) -> Any:
+    """Refuses any name that is not listed, and calls nothing."""
+    if isinstance(record, list):
+        return list(map(from_json, record))
+    if not isinstance(record, dict):
+        _require(isinstance(record, str | int | float | None), type(record).__name__)
+        return record
+    ((tag, parts),) = record.items()
+    if tag in ("tuple", "dict"):
+        return (tuple if tag == "tuple" else dict)(from_json(parts))
+    return {"call": Call, "function": Function, "labelled": Labelled}[tag](*from_json(parts))

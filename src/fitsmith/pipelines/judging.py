@@ -1,0 +1,139 @@
+"""Scores of out-of-fold predictions, and how much of a winner's score is luck."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitsmith.evaluation.calibration import best_rule, favours_to_try
+from fitsmith.evaluation.ensemble import SURE
+from fitsmith.evaluation.losses import ABSOLUTE, standard_errors
+from fitsmith.evaluation.metrics import Metric
+
+_PRICE_OF_A_STEP = 0.001
+"""The share of the error that one more operator must remove."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    error: float
+    """The metric, with its sign such that lower is better."""
+    by_part: np.ndarray
+    threshold: float | None = None
+
+
+class Judge:
+    """Of predictions for the validation rows, fold after fold."""
+
+    def __init__(
+        self,
+        metric: Metric,
+        y: np.ndarray,
+        weight: np.ndarray,
+        part: np.ndarray,
+        n_classes: int,
+        tunes_threshold: bool,
+    ) -> None:
+        self.metric, self.y, self.weight = metric, y, weight
+        self._parts = [part == each for each in np.unique(part)]
+        self._tunes_threshold = tunes_threshold
+        self._unit = float(np.ptp(y)) or 1.0
+        if n_classes:
+            middle = np.bincount(y, weight, n_classes) / weight.sum()
+        elif metric.loss == ABSOLUTE:
+            middle = np.quantile(y, 0.5, weights=weight, method="inverted_cdf")
+        else:
+            middle = np.average(y, weights=weight)
+        self.guess = np.full((len(y), *np.shape(middle)), middle)
+        perfect = self._error(np.eye(n_classes)[y] if n_classes else y)
+        self._perfect = perfect if math.isfinite(perfect) else 0.0
+        self.of_guess = self.verdict(self.guess, may_tune=False)
+
+    def verdict(self, predictions: np.ndarray, may_tune: bool = True) -> Verdict:
+        threshold = None
+        if self._tunes_threshold and may_tune:
+            threshold, predictions = self._tuned(predictions)
+        by_part = [self._error(predictions[own], own) for own in self._parts]
+        return Verdict(self._error(predictions), np.array(by_part), threshold)
+
+    def score(self, error: float) -> float:
+        if not math.isfinite(error):
+            return math.nan
+        return -error if self.metric.greater_is_better else error
+
+    def shortfall(self, error: float) -> float:
+        """How far from a perfect score."""
+        return abs(error - self._perfect)
+
+    def priced(self, error: float, size: int) -> tuple[float, int]:
+        """What the final choice minimises."""
+        return error + _PRICE_OF_A_STEP * size * self.shortfall(error), size
+
+    def lag(self, own: np.ndarray, rival: np.ndarray) -> tuple[float, float]:
+        """On the first rows: by how many standard errors `own` trails, and its error's multiple."""
+        rows = slice(len(own))
+        own_losses, rival_losses = self._losses(own), self._losses(rival[rows])
+        if self.metric.takes == "probabilities":
+            errors = [self.shortfall(self._error(each[rows], rows)) for each in (own, rival)]
+        else:
+            errors = [float(own_losses.sum()), float(rival_losses.sum())]
+        return standard_errors(own_losses - rival_losses), errors[0] / (errors[1] + 1e-300)
+
+    def choices_without_each_part(self, verdicts: list[Verdict]) -> tuple[list[int], float]:
+        """Who wins when each part in turn has no say, and how much worse those do on that part.
+
+        That loss is the optimism of choosing and scoring on the same rows (Tsamardinos,
+        Greasidou and Borboudakis, 2018).
+        """
+        errors = np.array([verdict.by_part for verdict in verdicts])
+        errors = np.where(np.isfinite(errors).all(axis=0), errors, 0)  # as where a class is absent
+        total = errors.sum(axis=1, keepdims=True)
+        winners = (total - errors).argmin(axis=0)
+        overall = np.argmin([verdict.error for verdict in verdicts])
+        unseen = errors[winners, np.arange(len(winners))].mean()
+        return winners.tolist(), max(0.0, float(unseen - errors[overall].mean()))
+
+    def sureness(self, by_part: list[np.ndarray]) -> float:
+        """By how many standard errors guessing is beaten, given predictions to use in each part."""
+        joined = self.guess.copy()
+        for own, predictions in zip(self._parts, by_part, strict=True):
+            joined[own] = predictions[own]
+        return standard_errors(self._losses(self.guess) - self._losses(joined))
+
+    def estimate(self, error: float, optimism: float, sureness: float) -> float:
+        """The score to expect on new rows. A lead over guessing counts as far as it is sure."""
+        error, guess = error + optimism, self.of_guess.error
+        if self._tunes_threshold:  # calling every row positive may be the better guess
+            guess = min(guess, self._error(np.ones(len(self.y), dtype=np.intp)))
+        if error < guess < math.inf:
+            error = guess + float(np.clip(sureness - SURE + 1, 0, 1)) * (error - guess)
+        return self.score(error)
+
+    def _error(self, predictions: np.ndarray, rows: np.ndarray | slice = slice(None)) -> float:
+        if self.metric.takes == "labels" and predictions.ndim == 2:
+            predictions = predictions.argmax(axis=1)
+        return float(self.metric.error(self.y[rows], predictions, self.weight[rows]))
+
+    def _losses(self, predictions: np.ndarray) -> np.ndarray:
+        """Weighted, for each of the first rows."""
+        y, weight = self.y[: len(predictions)], self.weight[: len(predictions)]
+        if predictions.ndim == 1:
+            return weight * self.metric.loss.penalty((y - predictions) / self._unit)
+        if self.metric.name == "log_loss":
+            return weight * self.metric.loss.by_row(y, predictions)
+        # Brier's score, which does not condemn a good ranking for one chance of zero.
+        of_truth = predictions[np.arange(len(y)), y]
+        return weight * (np.square(predictions).sum(axis=1) - 2 * of_truth + 1)
+
+    def _tuned(self, chances: np.ndarray) -> tuple[float, np.ndarray]:
+        """The threshold, and each part's labels by the threshold that suits the other parts."""
+        rules = favours_to_try(self.metric, self.y, chances, self.weight)[::2, 0]
+        # Off the round numbers that a forest's chances take, where > and >= would differ.
+        thresholds = np.round(np.round(rules, 4) + 1e-7, 7)
+        labels = (chances[:, 1] > thresholds[:, None]).astype(np.intp)
+        chosen, held_out = [], np.empty(len(chances), dtype=np.intp)
+        for own in self._parts:
+            rest = own if own.all() else ~own
+            chosen.append(best_rule(np.array([self._error(each[rest], rest) for each in labels])))
+            held_out[own] = labels[chosen[-1], own]
+        return float(thresholds[int(np.median(chosen))]), held_out

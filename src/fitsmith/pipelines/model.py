@@ -1,0 +1,132 @@
+"""The finished model: the pipelines of the front, the training rows, and which one is in use.
+
+A fitted scikit-learn object can be stored only through its private layout. So the file holds each
+pipeline's constructor calls and the rows, and the first use after loading fits it again.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
+
+from fitsmith.estimators.model import Model
+from fitsmith.pipelines.expressions import Call, from_json, to_json
+from fitsmith.pipelines.training import Training
+from fitsmith.tables import Schema, Table, Target
+
+_PROOF_ROWS = 100
+
+
+@dataclass
+class Choice:
+    """A pipeline that a user may pick."""
+
+    expression: Call
+    summary: str
+    rows: int
+    """How many it is fitted on."""
+    score: float
+    threshold: float | None
+    validation: dict[str, np.ndarray]
+    importance: dict[str, Any] | None
+
+
+@dataclass
+class PipelineModel(Model):
+    family = "pipeline"
+    schema: Schema
+    training: Training
+    choices: dict[str, Choice]
+    chosen: str
+    proof: dict[str, Any] | None = None
+    """From a file: what the saved pipeline gave for some rows, and under which scikit-learn."""
+
+    @property
+    def choice(self) -> Choice:
+        return self.choices[self.chosen]
+
+    @property
+    def favour(self) -> np.ndarray:
+        threshold = self.choice.threshold
+        return super().favour if threshold is None else np.array([threshold, 1 - threshold])
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        rows = self.training.sample(self.choice.rows)
+        with threadpool_limits(1):  # as in a worker, so that sums round in the same way
+            pipeline = self.training.fit(self.choice.expression, rows)
+        if self.proof is not None:
+            saved = self.proof["outputs"]
+            drift = np.abs(self._first_outputs(pipeline) - saved).max()
+            if drift > 1e-6 * np.abs(saved).max():
+                warnings.warn(
+                    f"This pipeline's predictions differ by up to {drift:.3g} from those that it "
+                    f"gave when saved, under scikit-learn {self.proof['scikit_learn']}. It was "
+                    f"fitted again here, under {sklearn.__version__}.",
+                    stacklevel=2,
+                )
+        return pipeline
+
+    def predict(self, table: Table, n_jobs: int | None = None) -> np.ndarray:
+        """Chances, or values. The steps choose their own threads."""
+        return self.training.predict(self.pipeline, table)
+
+    def choosing(self, name: str) -> "PipelineModel":
+        """This model with another of its choices in use, fitted."""
+        if name == self.chosen:
+            return self
+        choice = self.choices[name]
+        board = [
+            row | {"weight": float(row["model"] == name)} for row in self.record["leaderboard"]
+        ]
+        news = {"score": choice.score, "importance": choice.importance, "leaderboard": board}
+        record = self.record | news
+        model = replace(self, chosen=name, proof=None, record=record, validation=choice.validation)
+        model.pipeline  # noqa: B018 (if the fit fails, the present model stays in use)
+        return model
+
+    def describe_inputs(self) -> list[tuple[str, str, str]]:
+        described = self.schema.describe()
+        for position, form in enumerate(self.training.tidier.forms):
+            name, kind, _ = described[position]
+            if form == "unused" and kind != "ignored":
+                described[position] = name, "ignored", f"a {kind} that pandas cannot read"
+        return described
+
+    def describe_winner(self) -> tuple[str, str]:
+        return "Pipeline", self.choice.summary
+
+    def _first_outputs(self, pipeline: Pipeline) -> np.ndarray:
+        return self.training.predict(pipeline, self.training.table.take(slice(_PROOF_ROWS)))
+
+    def _parts_to_store(self) -> dict[str, Any]:
+        return {
+            "schema": self.schema.to_json(),
+            "training": self.training.to_json(),
+            "choices": {
+                name: vars(choice) | {"expression": to_json(choice.expression)}
+                for name, choice in self.choices.items()
+            },
+            "proof": self.proof
+            or {"outputs": self._first_outputs(self.pipeline), "scikit_learn": sklearn.__version__},
+        }
+
+    @classmethod
+    def _restored_parts(cls, content: dict[str, Any]) -> dict[str, Any]:
+        schema, target = Schema.from_json(content["schema"]), Target.from_json(content["target"])
+        choices = {
+            name: Choice(
+                **stored
+                | {"expression": from_json(stored["expression"]), "rows": int(stored["rows"])}
+            )
+            for name, stored in content["choices"].items()
+        }
+        if content["chosen"] not in choices:
+            raise ValueError(f"it has no pipeline {content['chosen']!r}")
+        training = Training.from_json(content["training"], schema, target.classes)
+        return {"schema": schema, "training": training, "choices": choices}

@@ -1,0 +1,307 @@
+"""The scikit-learn steps that evolution chooses among, each with its space and its cost."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from fitsmith.pipelines.expressions import Call, Function, call
+from fitsmith.space import Choice, Float, Int
+from fitsmith.space.parameters import Parameter
+
+Estimate = Callable[[float, float, dict[str, Any]], float]
+"""Of the rows, the columns and the values."""
+_NODES_IN_A_TREE = 5000
+_FEWEST_TO_CALIBRATE = 8
+_MOST_KERNEL_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What decides the operators that suit a table, and their ranges."""
+
+    rows: int
+    fold_rows: int
+    """The fewest that a fold trains on."""
+    width: int
+    n_classes: int
+    rarest_class: int
+    weighted: bool
+    by_absolute_error: bool
+    favours_rare_classes: bool
+    odd_scale: bool
+    """Whether the target is too large, small or far from zero for single precision."""
+    seed: int
+
+    @property
+    def task(self) -> str:
+        return "Classifier" if self.n_classes else "Regressor"
+
+    @property
+    def outputs(self) -> int:
+        return self.n_classes if self.n_classes > 2 else 1
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    seconds: Estimate
+    """Roughly, on one core. A search corrects it by what it measures."""
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    fixed: dict[str, Any] = field(default_factory=dict)
+    arguments: tuple[Any, ...] = ()
+    width: Estimate = lambda n, d, v: d
+    effort: str | None = None
+    """The parameter that the cost is in proportion to."""
+    scales_target: bool = False
+    needs_calibration: bool = False
+
+    def call(self, values: dict[str, Any]) -> Call:
+        given = {key: value for key, value in values.items() if value is not None}
+        return call(self.name, *self.arguments, **given, **self.fixed)
+
+
+def _log(low: float, high: float, default: float) -> Float:
+    return Float(low, high, log=True, default=min(max(default, low), high))
+
+
+def _count(low: int, high: int, default: float) -> Int:
+    low = max(1, min(low, high))
+    return Int(low, max(low, high), log=True, default=max(min(round(default), high), low))
+
+
+def _gamma(facts: Facts) -> Float:
+    return _log(0.01 / facts.width, 200 / facts.width, 0.7 / facts.width)
+
+
+def transformers(facts: Facts) -> dict[str, Operator]:
+    seeded, width = {"random_state": facts.seed}, facts.width
+    test = Function("f_classif" if facts.n_classes else "f_regression")
+    judge = call(
+        f"ExtraTrees{facts.task}", n_estimators=30, max_features=0.3, min_samples_leaf=3, **seeded
+    )
+    return {
+        "standard_scaler": Operator("StandardScaler", lambda n, d, v: 1e-8 * n * d),
+        "min_max_scaler": Operator("MinMaxScaler", lambda n, d, v: 1e-8 * n * d),
+        "robust_scaler": Operator("RobustScaler", lambda n, d, v: d * (1e-4 + 5e-8 * n)),
+        "power": Operator("PowerTransformer", lambda n, d, v: d * (4e-3 + 1e-6 * n)),
+        "quantiles": Operator(
+            "QuantileTransformer",
+            lambda n, d, v: d * (5e-4 + 3e-7 * n),
+            {"output_distribution": Choice(["normal", "uniform"])},
+            {"n_quantiles": max(2, min(200, facts.fold_rows // 2)), **seeded},
+        ),
+        "pca": Operator(
+            "PCA",
+            lambda n, d, v: 1e-3 + 1e-9 * n * d * min(n, d),
+            {"n_components": Float(0.5, 0.99, default=0.95), "whiten": Choice([False, True])},
+            width=lambda n, d, v: max(1, min(n, d) * v["n_components"] ** 4),
+        ),
+        "polynomial": Operator(
+            "PolynomialFeatures",
+            lambda n, d, v: 5e-9 * n * d * d,
+            {"interaction_only": Choice([False, True])},
+            {"include_bias": False},
+            width=lambda n, d, v: d * (d + 3) / 2,
+        ),
+        "splines": Operator(
+            "SplineTransformer",
+            lambda n, d, v: d * (2e-4 + 3e-7 * n),
+            {"n_knots": _count(3, 12, 5), "degree": Int(1, 3, default=2)},
+            width=lambda n, d, v: d * (v["n_knots"] + v["degree"] - 1),
+        ),
+        "kernel_features": Operator(
+            "Nystroem",
+            lambda n, d, v: (m := v["n_components"]) * (4e-10 * m * m + 1e-10 * n * (100 + d + m)),
+            {"gamma": _gamma(facts), "n_components": _count(30, min(1500, facts.fold_rows), 400)},
+            seeded,
+            width=lambda n, d, v: v["n_components"],
+        ),
+        "select_by_test": Operator(
+            "SelectKBest",
+            lambda n, d, v: 1e-3 + 1e-8 * n * d,
+            {"k": _count(1, width, min(width / 2, 4 * math.sqrt(width)))},
+            arguments=(test,),
+            width=lambda n, d, v: min(d, v["k"]),
+        ),
+        "select_by_trees": Operator(
+            "SelectFromModel",
+            lambda n, d, v: 0.03 + 1e-6 * n * d,
+            {"threshold": Choice(["median", "mean", "0.3*mean"])},
+            arguments=(judge,),
+            width=lambda n, d, v: max(1, d / 2),
+        ),
+    }
+
+
+def models(facts: Facts) -> dict[str, Operator]:
+    found = _tree_models(facts) | _smooth_models(facts)
+    if facts.weighted:  # these take no weights
+        found.pop("neighbours")
+        found.pop("discriminant", None)
+    if facts.n_classes and facts.rarest_class < _FEWEST_TO_CALIBRATE:
+        found = {name: each for name, each in found.items() if not each.needs_calibration}
+    if facts.rows > _MOST_KERNEL_ROWS:
+        found.pop("kernel_ridge", None)
+    return found
+
+
+def _balance(facts: Facts) -> dict[str, Parameter]:
+    return {"class_weight": Choice(["balanced", None])} if facts.favours_rare_classes else {}
+
+
+def _tree_models(facts: Facts) -> dict[str, Operator]:
+    task, k, seeded = facts.task, facts.outputs, {"random_state": facts.seed}
+    absolute = {"loss": "absolute_error"} if facts.by_absolute_error else {}
+    # Fully grown forests of many rows take gigabytes.
+    least = math.ceil(facts.rows * max(1, facts.n_classes / 10) / _NODES_IN_A_TREE)
+    share = max(0.35, 1 / math.sqrt(facts.width)) if facts.width < 50 else 2.5 / facts.width**0.5
+
+    def forest(name: str, seconds: float, leaf: int, columns: float) -> Operator:
+        return Operator(
+            name + task,
+            lambda n, d, v: (
+                v["n_estimators"]
+                * (8e-4 + seconds * n * math.log2(n + 1) * (1 + d * v["max_features"]))
+            ),
+            {
+                "n_estimators": _count(30, 500, 150),
+                "max_features": _log(min(0.05, share / 2), 1, columns),
+                "min_samples_leaf": _count(least, 30 * least, leaf),
+                **_balance(facts),
+            },
+            seeded,
+            effort="n_estimators",
+        )
+
+    def boosting_seconds(n: float, d: float, v: dict[str, Any]) -> float:
+        leaves = min(v["max_leaf_nodes"], 1 + n / v["min_samples_leaf"] / 1.5)
+        each = 3e-4 + leaves * (4e-5 + 1e-6 * d) + n * (2e-8 + 6e-10 * d * math.log2(2 * leaves))
+        return v["max_iter"] * k * each + d * (3e-4 + 1e-7 * n)
+
+    return {
+        "tree": Operator(
+            f"DecisionTree{task}",
+            lambda n, d, v: 1e-3 + 8e-8 * n * d * v["max_depth"],
+            {"max_depth": _count(1, 16, 4), "min_samples_leaf": _count(1, 200, facts.rows**0.4)}
+            | _balance(facts),
+            seeded,
+        ),
+        "random_forest": forest("RandomForest", 1e-8, 3, share),
+        "extra_trees": forest("ExtraTrees", 4e-9, 1, 1.5 * share),
+        "boosting": Operator(
+            f"HistGradientBoosting{task}",
+            boosting_seconds,
+            {
+                "max_iter": _count(10, 2000, 100),
+                "learning_rate": _log(0.01, 0.4, 0.1),
+                "max_leaf_nodes": _count(2, 255, min(31, math.sqrt(facts.rows) / 4 + 2)),
+                "min_samples_leaf": _count(1, 200, min(20, facts.fold_rows / 30)),
+                "max_features": _log(0.05, 1, 0.5),
+                "l2_regularization": _log(0.01, 100, 1),
+                **_balance(facts),
+            },
+            {"early_stopping": False, **absolute, **seeded},
+            effort="max_iter",
+        ),
+        "exact_boosting": Operator(
+            f"GradientBoosting{task}",
+            lambda n, d, v: (
+                v["n_estimators"]
+                * k
+                * (5e-4 + 4e-8 * n * v["subsample"] * v["max_depth"] * (1 + d * v["max_features"]))
+            ),
+            {
+                "n_estimators": _count(20, 1500, 250),
+                "learning_rate": _log(0.01, 0.3, 0.04),
+                "max_depth": _count(1, 10, 4),
+                "min_samples_leaf": _count(1, 100, min(5, facts.fold_rows / 100)),
+                "max_features": _log(min(0.05, share / 2), 1, share),
+                "subsample": Float(0.4, 1, default=0.7),
+            },
+            absolute | seeded,
+            effort="n_estimators",
+        ),
+    }
+
+
+def _smooth_models(facts: Facts) -> dict[str, Operator]:
+    task, k = facts.task, facts.outputs
+
+    def net_seconds(n: float, d: float, v: dict[str, Any]) -> float:
+        sizes = [d, *v["hidden_layer_sizes"], k]
+        weights = sum(map(math.prod, pairwise(sizes)))
+        return v["max_iter"] * (3e-4 + n * (8e-7 + 2e-10 * weights + 8e-9 * sum(sizes[1:])))
+
+    def ridge_seconds(n: float, d: float, v: dict[str, Any]) -> float:
+        return 2e-3 + n * d * (1e-8 + 5e-11 * min(n, d))
+
+    def kernel_seconds(n: float, d: float, v: dict[str, Any]) -> float:
+        return 2e-3 + n * n * (2e-8 + 3e-10 * d) * max(1, v["C"] / 5) ** 0.4
+
+    shared = {
+        "neighbours": Operator(
+            f"KNeighbors{task}",
+            lambda n, d, v: (
+                3e-3 + n * min(n / 4, 5000) * (3e-9 + d * (1e-10 if v["p"] == 2 else 6e-10))
+            ),
+            {
+                "n_neighbors": _count(1, min(150, facts.fold_rows // 2), 15),
+                "weights": Choice(["distance", "uniform"]),
+                "p": Choice([2, 1]),
+            },
+        ),
+        "neural_net": Operator(
+            f"MLP{task}",
+            net_seconds,
+            {
+                "hidden_layer_sizes": Choice([(64,), (16,), (128,), (64, 64), (128, 64)]),
+                "alpha": _log(1e-4, 30, 300 / facts.rows),
+                "learning_rate_init": _log(5e-4, 0.02, 0.004),
+                "max_iter": _count(8, 400, 80),
+                "activation": Choice(["relu", "tanh"]),
+            },
+            {"random_state": facts.seed},
+            effort="max_iter",
+            scales_target=True,
+        ),
+    }
+    penalty = {"alpha": _log(1e-4, 1e4, 3)}
+    kernel: dict[str, Parameter] = {"C": _log(0.05, 300, 2), "gamma": _gamma(facts)}
+    if facts.n_classes:
+        return shared | {
+            "linear": Operator(
+                "LogisticRegression",
+                lambda n, d, v: 5e-3 + n * (1e-6 * k + 3e-8 * d * math.sqrt(k)),
+                {"C": _log(1e-3, 1e3, 0.3), **_balance(facts)},
+                {"max_iter": 300},
+            ),
+            "ridge": Operator("RidgeClassifier", ridge_seconds, penalty, needs_calibration=True),
+            "discriminant": Operator(
+                "LinearDiscriminantAnalysis",
+                lambda n, d, v: 3e-3 + 2e-10 * d * d * (n + 2 * d),
+                {"shrinkage": _log(1e-4, 1, 0.1)},
+                {"solver": "lsqr"},
+            ),
+            "svm": Operator("SVC", kernel_seconds, kernel, needs_calibration=True),
+        }
+    return shared | {
+        "linear": Operator("Ridge", ridge_seconds, penalty),
+        "lasso": Operator(
+            "Lasso",
+            lambda n, d, v: 3e-3 + 1e-7 * n * d,
+            {"alpha": _log(1e-4, 0.5, 0.02)},
+            scales_target=True,
+        ),
+        "svm": Operator(
+            "SVR", kernel_seconds, kernel | {"epsilon": _log(0.01, 0.8, 0.1)}, scales_target=True
+        ),
+        "kernel_ridge": Operator(
+            "KernelRidge",
+            lambda n, d, v: 3e-3 + n * n * (1.5e-8 + 1e-11 * n + 5e-11 * d),
+            {"alpha": _log(1e-4, 30, 0.2), "gamma": _gamma(facts)},
+            {"kernel": "rbf"},
+            scales_target=True,
+        ),
+    }

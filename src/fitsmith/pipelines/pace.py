@@ -1,0 +1,113 @@
+"""How long candidates and the final fit will take, from rough costs and what has been measured."""
+
+import math
+import statistics
+
+from fitsmith.estimators.budget import Budget
+from fitsmith.pipelines.catalogue import GUESS, is_vote, members
+from fitsmith.pipelines.evaluator import Evaluator, Result
+from fitsmith.pipelines.plan import rows_that_fit
+from fitsmith.space.grammar import Node
+
+UNDERSTUDY_SHARE = 0.25
+"""Of the winner's final fit."""
+_CANDIDATE_SHARE, _FIT_SHARE, _REFIT_SHARE = 0.2, 0.09, 0.35
+_UNTIMED_FIT_SECONDS = 60.0
+_OVERRUN = 2.5
+_CAUTION = 1.2
+_START_UP = 0.08
+_TIMER_NOISE = 0.03
+
+
+class Pace:
+    """Without a time budget it reads no clock, so that one seed gives one result."""
+
+    def __init__(self, evaluator: Evaluator, budget: Budget) -> None:
+        self._catalogue, self._budget = evaluator.catalogue, budget
+        self._n_folds = len(evaluator.splits)
+        self._all_rows = rows_that_fit(evaluator.training, evaluator.head, budget)
+        self._rows = round(statistics.mean(len(train) for train, _ in evaluator.splits))
+        # Leaving out a few rows saves little, and complicates the script.
+        self._fewest_rows = self._all_rows if self._all_rows <= 1.6 * self._rows else self._rows
+        self._head_seconds = 0.02 + self._rows * evaluator.head.row_seconds
+        self._measured: dict[Node, float] = {}
+        self._slowness: dict[str, float] = {}
+        self._is_timed = math.isfinite(budget.seconds)
+        self._reserve = min(0.2 * budget.seconds, 0.3) if self._is_timed else 0.0
+
+    @property
+    def search_seconds(self) -> float:
+        """What is left before the final fit must start."""
+        return self._budget.left - self._reserve
+
+    def learn(self, tree: Node, result: Result) -> None:
+        if result.fit_seconds:
+            self._measured[tree] = result.fit_seconds
+            expected = self._catalogue.seconds(tree, self._rows)
+            ratio = (result.fit_seconds + _TIMER_NOISE) / (expected + _TIMER_NOISE)
+            self._slowness[tree.name] = math.sqrt(ratio * self._slowness.get(tree.name, ratio))
+        self._head_seconds = result.head_seconds or self._head_seconds
+
+    def learn_of_timeout(self, tree: Node, seconds: float) -> None:
+        if not is_vote(tree) and seconds / self._n_folds > self._expected(tree):
+            self.learn(tree, Result(fit_seconds=1.5 * seconds / self._n_folds))
+
+    def reserve_for(self, winner: Node) -> None:
+        if self._is_timed:
+            seconds = self._budget.seconds
+            refit = min(self.refit_seconds(winner, self._all_rows), _REFIT_SHARE * seconds)
+            refit = max(refit, self.refit_seconds(winner, self._fewest_rows))
+            if self._budget.slots == 1:
+                refit = (1 + UNDERSTUDY_SHARE) * refit + self._budget.spare_seconds
+            self._reserve = refit
+
+    def excess(self, tree: Node) -> float:
+        if not self._is_timed:
+            return (
+                0
+                if is_vote(tree)
+                else self._catalogue.seconds(tree, self._all_rows) / _UNTIMED_FIT_SECONDS
+            )
+        if is_vote(tree):  # it must not win at the price of rows
+            allowed = min(_REFIT_SHARE * self._budget.seconds, self._budget.left)
+            return self.refit_seconds(tree, self._all_rows) / max(allowed, 1e-9)
+        return self._expected(tree) / self._fit_seconds()
+
+    def limits(self) -> tuple[float | None, float]:
+        """The seconds after which a candidate is killed, and those that one fold may take."""
+        if not self._is_timed or not self._measured:
+            return None, math.inf
+        fit = _OVERRUN * self._fit_seconds() + _TIMER_NOISE
+        return _START_UP + self._n_folds * (fit + 2 * self._head_seconds), fit
+
+    def can_refit(self, tree: Node) -> bool:
+        return self.refit_seconds(tree, self._fewest_rows) <= self._budget.left + 2 * _START_UP
+
+    def refit_seconds(self, tree: Node, rows: float) -> float:
+        if tree == GUESS:
+            return 0.0
+        total = self._head_seconds * rows / self._rows
+        for member in members(tree):
+            growth = self._catalogue.seconds(member, rows) / self._catalogue.seconds(
+                member, self._rows
+            )
+            # Fixed costs may be less than was thought, and caches help less with more rows.
+            total += self._measured[member] * max(growth, math.sqrt(growth * rows / self._rows))
+        return _START_UP + _CAUTION * total
+
+    def refit_rows(self, tree: Node, seconds: float, fewest: int | None = None) -> int:
+        """The most rows that a fit of these seconds can take."""
+        rows, fewest = self._all_rows, fewest or self._fewest_rows
+        while rows > fewest and self.refit_seconds(tree, rows) > seconds:
+            rows = max(fewest, int(float(f"{0.9 * rows:.2g}")))
+        return rows
+
+    def _expected(self, tree: Node) -> float:
+        usual = statistics.median([1.0, *self._slowness.values()])
+        return self._catalogue.seconds(tree, self._rows) * self._slowness.get(tree.name, usual)
+
+    def _fit_seconds(self) -> float:
+        """For one fold of a new candidate, which must leave time for its own final fit."""
+        budget, folds = self._budget, self._n_folds
+        share = min(_FIT_SHARE, _CANDIDATE_SHARE / folds) * budget.seconds
+        return max(1e-9, min(share, 0.85 * self.search_seconds / folds, budget.left / (folds + 2)))

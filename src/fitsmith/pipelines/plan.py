@@ -1,0 +1,102 @@
+"""What the budget allows for a table: the folds, their rows, and the operators."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from fitsmith.estimators.budget import Budget
+from fitsmith.estimators.rows import Rows
+from fitsmith.evaluation.losses import ABSOLUTE
+from fitsmith.evaluation.splits import Split, deal, telling_rows
+from fitsmith.pipelines.catalogue import Catalogue
+from fitsmith.pipelines.evaluator import Evaluator
+from fitsmith.pipelines.head import Head
+from fitsmith.pipelines.judging import Judge
+from fitsmith.pipelines.operators import Facts
+from fitsmith.pipelines.training import Training
+from fitsmith.workers.memory import in_use
+
+_VALIDATION_ROWS_IN_A_MINUTE = 2500
+"""For a minute of one core. It grows with the root of the time."""
+_MOST_VALIDATION_ROWS = 40_000
+_MOST_VALIDATION_CELLS = 1_000_000
+_SHARE_OF_A_QUICK_FIT = 0.04
+_FEWEST_ROWS = 1500
+_HEAT_FROM_ROWS, _HEAT_SHARE = 20_000, 8
+_PARTS = 5
+_CELL_BYTES = 48  # a fit holds several copies
+_FEWEST_TELLING_ROWS = 60
+
+
+def plan_evaluation(
+    rows: Rows,
+    training: Training,
+    head: Head,
+    budget: Budget,
+    own_splits: bool,
+    operators: Collection[str],
+    max_size: int,
+) -> Evaluator:
+    """With `own_splits`, the user's, every split is used."""
+    splits = _affordable_splits(rows, training, head, budget, own_splits)
+    scored = np.concatenate([valid for _, valid in splits])
+    y, metric, n_classes = rows.y[scored], rows.metric, rows.n_classes
+    part = rows.parts[scored] % _PARTS
+    if len(np.unique(part)) < 3:
+        part = deal(y, None, _PARTS, np.random.default_rng(training.seed))
+    weighted = training.weight is not None
+    decides = metric.takes == "labels" and metric.name != "accuracy"
+    # scikit-learn's threshold passes weights on only under metadata routing.
+    tunes_threshold = decides and n_classes == 2 and not weighted
+    counts = np.bincount(rows.y[splits[0][0]], minlength=n_classes) if n_classes else np.zeros(1)
+    spread = float(np.ptp(y))
+    facts = Facts(
+        rows=training.n_rows,
+        fold_rows=min(len(train) for train, _ in splits),
+        width=max(1, head.width),
+        n_classes=n_classes,
+        rarest_class=int(counts.min()),
+        weighted=weighted,
+        by_absolute_error=metric.loss == ABSOLUTE,
+        favours_rare_classes=decides and not tunes_threshold,
+        odd_scale=not n_classes and not max(1e-3, 1e-4 * np.abs(y).max()) < spread < 1e12,
+        seed=training.seed,
+    )
+    heat = None
+    if len(splits[0][0]) >= _HEAT_FROM_ROWS:
+        heat = training.sample(len(splits[0][0]) // _HEAT_SHARE, splits[0][0]), splits[0][1]
+    judge = Judge(metric, y, training.weights(scored), part, n_classes, tunes_threshold)
+    return Evaluator(training, head, Catalogue(facts, operators, max_size), splits, heat, judge)
+
+
+def rows_that_fit(training: Training, head: Head, budget: Budget) -> int:
+    """How many the memory limit allows for one fit."""
+    free = (budget.memory - in_use()) / min(budget.slots, 2)
+    rows = math.inf if budget.scheduler else free / (_CELL_BYTES * (head.width + 4))
+    return int(min(training.n_rows, max(_FEWEST_ROWS, float(f"{rows:.1g}"))))
+
+
+def _affordable_splits(
+    rows: Rows, training: Training, head: Head, budget: Budget, own_splits: bool
+) -> list[Split]:
+    outputs = rows.n_classes if rows.n_classes > 2 else 1
+    boosting = outputs * (2e-6 + 4e-7 * head.width)  # a hundred rounds, for each row
+    affordable = _SHARE_OF_A_QUICK_FIT * budget.seconds / (boosting + head.row_seconds / 2)
+    dilution = len(rows.y) / max(1, telling_rows(rows.y))  # above 1 where a class is rare
+    affordable = max(affordable, _FEWEST_TELLING_ROWS * dilution, _FEWEST_ROWS)
+    most_train = int(min(affordable, rows_that_fit(training, head, budget)))
+    wanted = dilution * _VALIDATION_ROWS_IN_A_MINUTE * math.sqrt(budget.core_seconds / 60)
+    most_valid = min(_MOST_VALIDATION_ROWS, _MOST_VALIDATION_CELLS // outputs, 4 * wanted)
+    most_valid = int(max(_FEWEST_ROWS, min(most_valid, affordable)))
+    splits: list[Split] = []
+    for train, valid in rows.splits:
+        split = training.sample(most_train, train), training.sample(most_valid, valid)
+        if len(split[0]) and len(split[1]):
+            splits.append(split)
+        enough = sum(len(valid) for _, valid in splits) >= min(wanted, _MOST_VALIDATION_ROWS)
+        if splits and not own_splits and (enough or len(split[0]) == most_train < training.n_rows):
+            break
+    if not splits:
+        raise ValueError("No split has rows with weight in both training and validation.")
+    return splits

@@ -1,0 +1,137 @@
+"""The exported script: the pipeline, how it was fitted, and a command line for CSV files."""
+
+import inspect
+import re
+import textwrap
+
+import sklearn
+
+from fitsmith.pipelines.expressions import HELPERS, Labelled
+from fitsmith.pipelines.model import PipelineModel
+from fitsmith.pipelines.readers import thousands_and_money
+from fitsmith.pipelines.source import Source, literal
+
+
+def write_script(model: PipelineModel) -> str:
+    source = Source()
+    source.assign("pipeline", model.choice.expression)
+    pipeline, n_assigned = "\n".join(source.assignments), len(source.assignments)
+    helpers = _helpers(source)
+    fitting, reading = _fitting(model, source), _reading(model, source)
+    constants = "\n".join(source.assignments[n_assigned:])
+    blocks = [*helpers, pipeline, fitting, constants, *reading, _command(model)]
+    return f"{_docstring(model)}\n\n{source.imports()}\n\n\n" + "\n\n\n".join(blocks) + "\n"
+
+
+def _docstring(model: PipelineModel) -> str:
+    words = f"{model.choice.summary}; validation {model.record['metric']} {model.choice.score:.5g}."
+    words = re.sub(r"[^\w +>(),.;-]", "?", words)  # a metric has its user's name for it
+    weights = "" if model.training.weight is None else " WEIGHT_COLUMN"
+    return f'''"""A pipeline for scikit-learn {sklearn.__version__}.
+
+{textwrap.fill(words, 88)}
+
+    python pipeline.py train.csv new.csv{weights} > predictions.csv
+
+Or import it, and call fit(X, y{", sample_weight" * bool(weights)}).predict(X_new).
+"""'''
+
+
+def _helpers(source: Source) -> list[str]:
+    if "method" in source.used:
+        source.used.add("step")
+        source.need("operator", "methodcaller")
+    if "step" in source.used:
+        source.need("sklearn.preprocessing", "FunctionTransformer")
+    written = [inspect.getsource(HELPERS[name]) for name in HELPERS if name in source.used]
+    return [re.sub(r": (Callable|Any|str)| -> \w+", "", text).rstrip() for text in written]
+
+
+def _fitting(model: PipelineModel, source: Source) -> str:
+    """The twin of `Training.fit`."""
+    training, rows = model.training, model.choice.rows
+    weighted, sampled = training.weight is not None, rows < training.n_rows
+    lines = []
+    if training.spells_labels:
+        lines.append("y = pd.Series(y).map(str)  # scikit-learn takes such labels only as text")
+    if weighted or sampled:
+        source.need("numpy")
+        source.need("sklearn.utils", "_safe_indexing")
+        lines.append(f"rows = np.{'flatnonzero(sample_weight)' if weighted else 'arange(len(y))'}")
+        if sampled:
+            draw = f"np.random.RandomState({training.seed}).permutation(len(rows))"
+            lines += ["# The time budget allowed for a sample.", f"rows = rows[{draw} < {rows}]"]
+        lines.append("X, y = _safe_indexing(X, rows), _safe_indexing(y, rows)")
+    if weighted:
+        lines.append("weight = np.asarray(sample_weight, dtype=float)[rows]")
+    weights = ", model__sample_weight=weight / weight.mean()" * weighted
+    source.need("threadpoolctl", "threadpool_limits")
+    lines += [
+        "with threadpool_limits(1):  # more threads are faster, but round differently",
+        f"    return pipeline.fit(X, y{weights})",
+    ]
+    body = textwrap.indent("\n".join(lines), "    ")
+    return f"def fit(X, y{', sample_weight' * weighted}):\n{body}"
+
+
+def _reading(model: PipelineModel, source: Source) -> list[str]:
+    schema, classes = model.schema, model.target.classes
+    for module in "pandas", "re", "sys":
+        source.need(module)
+    target = model.target.name or "target"
+    while target in (schema.names or []):
+        target += "_"
+    source.assign("TARGET", target)
+    numbers, others = model.training.tidier.numbers_and_others()
+    converters = [
+        f"dict.fromkeys({source.lines(Labelled(label, columns))}, {reader})"
+        for label, columns, reader in (("NUMBERS", numbers, "number"), ("TEXTS", others, "str"))
+        if columns
+    ]
+    decimal = schema.conventions.decimal or "."
+    cleaned = f're.sub({literal(thousands_and_money(decimal))}, "", text)'
+    blocks = [
+        f"""def number(text):
+    text = {cleaned}{'.replace(",", ".")' * (decimal == ",")}
+    return float(text.replace("%", "e-2") if re.search(r"\\d|[Ii]nf", text) else "nan")"""
+    ]
+    are_words = classes is not None and all(isinstance(label, str) for label in classes.tolist())
+    if classes is None:
+        converters.append("{TARGET: number}")
+    elif are_words:
+        by_word = {label.strip().lower(): label for label in map(str, classes)}
+        reader = "str"
+        if schema.conventions.separator and len(by_word) == len(classes):  # fitted on a file
+            source.assign("LABELS", by_word)
+            blocks.append("def label(text):\n    return LABELS.get(text.strip().lower())")
+            reader = "label"
+        converters.append(f"{{TARGET: {reader}}}")
+    stated = {"sep": schema.conventions.separator, "encoding": schema.conventions.encoding}
+    options = "".join(f", {k}={literal(v)}" for k, v in stated.items() if v not in (None, ","))
+    gaps = '{TARGET: ["", "NA"]}' if classes is not None and not are_words else '[""]'
+    joined = "\n    converters |= ".join(converters or ["{}"])
+    blocks.append(f"""def read(path):
+    if path.endswith(".parquet"):
+        return pd.read_parquet(path)
+    converters = {joined}
+    gaps = {{"na_values": {gaps}, "keep_default_na": False}}
+    return pd.read_csv(path, converters=converters{options}, **gaps)""")
+    return blocks
+
+
+def _command(model: PipelineModel) -> str:
+    classes, weighted = model.target.classes, model.training.weight is not None
+    labels = "train.pop(TARGET)"
+    if classes is not None and classes.dtype.kind in "biu":  # a gap changes the column's type
+        labels += f".astype({'bool' if classes.dtype.kind == 'b' else 'int'})"
+    new = "read(sys.argv[2])"
+    if not model.schema.named:
+        new += "[train.columns]"
+    return f"""if __name__ == "__main__":
+    if len(sys.argv) != {3 + weighted}:
+        sys.exit(__doc__)
+    train = read(sys.argv[1]).dropna(subset=[TARGET])
+    y = {labels}
+    model = fit(train, y{", train.pop(sys.argv[3])" * weighted})
+    predictions = pd.DataFrame({{TARGET: model.predict({new})}})
+    predictions.to_csv(sys.stdout.buffer, index=False)"""

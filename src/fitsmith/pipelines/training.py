@@ -1,0 +1,141 @@
+"""The rows that pipelines are fitted on, and the one way in which they are fitted."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from sklearn.pipeline import Pipeline
+
+from fitsmith.pipelines.expressions import Call, build
+from fitsmith.pipelines.tidy import Tidier
+from fitsmith.tables import Table
+
+_CHUNK_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    tidier: Tidier
+    classes: np.ndarray | None
+    table: Table
+    y: np.ndarray
+    """Class codes, or values."""
+    weight: np.ndarray | None
+    rank: np.ndarray
+    """Each row's place in a random order. A sample of n is the rows whose place is below n."""
+    n_rows: int
+    """The rows that the user gave any weight. Those with none come last in that order."""
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        tidier: Tidier,
+        classes: np.ndarray | None,
+        table: Table,
+        y: np.ndarray,
+        weight: np.ndarray | None,
+        seed: int,
+    ) -> "Training":
+        counted = np.arange(len(y)) if weight is None else np.flatnonzero(weight)
+        rank = np.full(len(y), len(counted))
+        # The one generator whose numbers NumPy promises never to change: scripts draw them again.
+        rank[counted] = np.random.RandomState(seed).permutation(len(counted))
+        training = cls(tidier, classes, table, y, weight, rank, len(counted), seed)
+        if training.labels is not None and len(set(training.labels)) < len(training.labels):
+            raise ValueError("Some labels differ only in their type, as 1 and '1'. Give them one.")
+        return training
+
+    @property
+    def spells_labels(self) -> bool:
+        """Whether scikit-learn would refuse the labels, as it does dates and fractions."""
+        if (classes := self.classes) is None or classes.dtype.kind in "biuU":
+            return False
+        if classes.dtype.kind == "f":
+            return bool((classes % 1).any())
+        return not all(isinstance(label, str) for label in classes)
+
+    @cached_property
+    def labels(self) -> np.ndarray | None:
+        """The classes as a pipeline knows them."""
+        if not self.spells_labels:
+            return self.classes
+        return np.array([str(label) for label in pd.Series(self.classes)], dtype=object)
+
+    def sample(self, n: int, among: np.ndarray | None = None) -> np.ndarray:
+        """The positions of up to `n` rows that have weight, in their own order."""
+        if among is None:
+            return np.flatnonzero(self.rank < min(n, self.n_rows))
+        among = among[self.rank[among] < self.n_rows]
+        return (
+            among if len(among) <= n else np.sort(among[np.argpartition(self.rank[among], n)[:n]])
+        )
+
+    def frame(self, rows: np.ndarray) -> Any:
+        return self.tidier.frame(self.table.take(rows))
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        if self.weight is None:
+            return np.ones(len(rows))
+        return self.weight[rows] / self.weight[rows].mean()
+
+    def fit(self, expression: Call, rows: np.ndarray) -> Pipeline:
+        y = self.y[rows] if self.labels is None else self.labels[self.y[rows]]
+        weights = {} if self.weight is None else {"model__sample_weight": self.weights(rows)}
+        with warnings.catch_warnings(action="ignore"):
+            return build(expression).fit(self.frame(rows), y, **weights)
+
+    def predict(self, pipeline: Pipeline, table: Table) -> np.ndarray:
+        chunks = (
+            table.take(slice(at, at + _CHUNK_ROWS)) for at in range(0, len(table), _CHUNK_ROWS)
+        )
+        return np.concatenate(
+            [outputs(pipeline, self.tidier.frame(c), self.labels) for c in chunks]
+        )
+
+    def only(self, n: int) -> "Training":
+        """Without the rows that no sample of up to `n` has."""
+        if len(rows := self.sample(n)) == len(self.y):
+            return self
+        weight = None if self.weight is None else self.weight[rows]
+        table = self.table.take(rows)
+        return replace(self, table=table, y=self.y[rows], weight=weight, rank=self.rank[rows])
+
+    def to_json(self) -> dict[str, Any]:
+        table, matrix = self.table, self.table.sparse
+        return {
+            **{name: getattr(self, name) for name in ("y", "weight", "rank", "n_rows", "seed")},
+            "forms": self.tidier.forms,
+            "numbers": table.numbers,
+            "categories": table.categories,
+            "cardinalities": table.cardinalities,
+            "texts": table.texts.T.tolist(),
+            "sparse": None if matrix is None else [matrix.data, matrix.indices, matrix.indptr],
+        }
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any], schema: Any, classes: Any) -> "Training":
+        n, matrix = len(record["y"]), None
+        if record["sparse"]:
+            matrix = csr_array(tuple(record["sparse"]), shape=(n, schema.n_columns))
+            matrix.check_format()
+        texts = np.array(record["texts"], dtype=object).reshape(len(record["texts"]), n).T
+        sizes = tuple(record["cardinalities"])
+        table = Table(record["numbers"], record["categories"], sizes, texts, matrix)
+        rest = [record[name] for name in ("y", "weight", "rank")]
+        tidier = Tidier(schema, record["forms"])
+        return cls(tidier, classes, table, *rest, int(record["n_rows"]), int(record["seed"]))
+
+
+def outputs(estimator: Any, X: Any, labels: np.ndarray | None) -> np.ndarray:
+    """Values, or a column of chances for each label, even one that fitting never saw."""
+    if labels is None:
+        return np.asarray(estimator.predict(X), dtype=float).reshape(-1)
+    known = estimator.predict_proba(X)
+    chances = np.zeros((len(known), len(labels)))
+    chances[:, pd.Index(labels).get_indexer(estimator.classes_)] = known
+    return chances
