@@ -19,6 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 class Fitsmith:
     imports = ("fitsmith.automl.estimators",)
+    family = "Auto"
     metrics: ClassVar = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "rmse"}
 
     def fit(self, X: pd.DataFrame, y: pd.Series, job: dict[str, Any]) -> None:
@@ -26,7 +27,9 @@ class Fitsmith:
 
         task = job["task"]
         settings = {"time_budget": job["budget"], "n_jobs": job["cores"], "verbose": False}
-        estimator = fs.AutoRegressor if task == "regression" else fs.AutoClassifier
+        estimator = getattr(
+            fs, self.family + ("Regressor" if task == "regression" else "Classifier")
+        )
         self.model = estimator(**settings | {"metric": self.metrics[task]} | job["params"])
         self.model.fit(X, y)
         score = self.model.validation_score_
@@ -37,6 +40,11 @@ class Fitsmith:
 
     def probabilities(self, X: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(self.model.predict_proba(X), columns=self.model.classes_)
+
+
+class Pipeline(Fitsmith):
+    imports = ("fitsmith.pipelines.estimators",)
+    family = "Pipeline"
 
 
 class Flaml(Fitsmith):
@@ -120,7 +128,13 @@ class Tpot(Fitsmith):
         return pd.DataFrame(self.model.predict_proba(X), columns=self.classes)
 
 
-SYSTEMS = {"fitsmith": Fitsmith, "flaml": Flaml, "autogluon": AutoGluon, "tpot": Tpot}
+SYSTEMS = {
+    "fitsmith": Fitsmith,
+    "pipeline": Pipeline,
+    "flaml": Flaml,
+    "autogluon": AutoGluon,
+    "tpot": Tpot,
+}
 
 
 def error_of(task: str, truth: np.ndarray, predicted: Any) -> float:

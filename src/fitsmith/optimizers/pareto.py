@@ -6,7 +6,7 @@ import numpy as np
 def fronts(objectives: np.ndarray) -> np.ndarray:
     """For each row, 0 if no other dominates it, 1 if only those do, and so on."""
     one, other = objectives[:, None], objectives[None]
-    dominates = (one <= other).all(axis=2) & (one < other).any(axis=2)
+    dominates = np.asarray((one <= other).all(axis=2) & (one < other).any(axis=2))
     front, left = np.zeros(len(objectives), dtype=int), np.ones(len(objectives), dtype=bool)
     while left.any():
         left &= dominates[left].any(axis=0)

@@ -192,7 +192,7 @@ class TreeEvolution(Optimizer):
         return self.grammar.productions[one.name].kind == self.grammar.productions[other.name].kind
 
     def _tournament(self, ranked: Sequence[T], entrants: int = 2) -> T:
-        return ranked[self.rng.integers(len(ranked), size=entrants).min()]
+        return ranked[int(self.rng.integers(len(ranked), size=entrants).min())]
 
     def _any(self, options: Sequence[T]) -> T:
         return options[self.rng.integers(len(options))]

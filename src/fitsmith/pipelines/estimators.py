@@ -1,6 +1,7 @@
 """`PipelineClassifier` and `PipelineRegressor`: evolve one scikit-learn pipeline."""
 
 import os
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -23,7 +24,7 @@ from fitsmith.pipelines.plan import plan_evaluation
 from fitsmith.pipelines.refit import Refit
 from fitsmith.pipelines.script import write_script
 from fitsmith.pipelines.search import Search
-from fitsmith.pipelines.training import Training
+from fitsmith.pipelines.training import Training, counts_as_copies
 from fitsmith.tables.words import listing
 from fitsmith.threads import one_thread
 
@@ -106,10 +107,8 @@ class _PipelineEstimator(TabularEstimator):
                 seed=seed,
             )
             head = design_head(X, rows.schema, rows.table, rows.n_classes, seed)
-            weight = rows.weight if np.ptp(rows.weight) else None
-            training = Training.of(
-                head.tidier, rows.target.classes, rows.table, rows.y, weight, seed
-            )
+            given, rows = rows, counts_as_copies(rows)
+            training = Training.of(rows, head.tidier, seed, repeated=rows is not given)
             own_splits, max_size = self.cv is not None, int(self.max_size)
             evaluator = plan_evaluation(
                 rows, training, head, budget, own_splits, operators, max_size
@@ -118,7 +117,13 @@ class _PipelineEstimator(TabularEstimator):
             search.run(progress.show)
             refuse_if_all_failed(search)
             fitted = Refit(search).run()
-            model = conclude(search, fitted, rows.target, self._plain_settings(), rows.notices)
+            close = partial(
+                conclude, search, fitted, rows.target, self._plain_settings(), rows.notices
+            )
+            try:
+                model = close()
+            except KeyboardInterrupt:  # it came a moment too late to end the search
+                model = close()
         return self._finish(model)
 
     @property

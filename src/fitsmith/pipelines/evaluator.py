@@ -19,6 +19,7 @@ from fitsmith.space.grammar import Node
 
 _CACHE_BYTES = 250_000_000
 _HEAT = -1
+_HEAT_HANDICAP = 1.05  # few rows flatter the simpler model
 
 
 @dataclass
@@ -82,7 +83,8 @@ class Evaluator:
         heat = None
         if self.heat:
             heat, _ = self._fit(tree, _HEAT)
-            if any(self._trails(heat, rival.result.heat, rival) for rival in rivals):
+            lenient = [r._replace(multiple=r.multiple * _HEAT_HANDICAP) for r in rivals]
+            if any(self._trails(heat, rival.result.heat, rival) for rival in lenient):
                 return Result("dropped")
         folds, seconds = [], []
         for fold in range(len(self.splits)):
@@ -122,7 +124,8 @@ class Evaluator:
     def _features(self, node: Node, fold: int) -> _Features:
         """Candidates share subtrees, so the most recently used stay in memory."""
         cache = self._cache
-        found = cache[node, fold] = cache.pop((node, fold), None) or self._transformed(node, fold)
+        found = cache.pop((node, fold)) if (node, fold) in cache else self._transformed(node, fold)
+        cache[node, fold] = found
         held = sum(each.train.nbytes + each.valid.nbytes for each in cache.values())
         for key in [key for key in cache if key[0] != INPUT] if held > _CACHE_BYTES else ():
             dropped = cache.pop(key)

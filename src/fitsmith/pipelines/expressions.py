@@ -21,7 +21,7 @@ def method(name: str, *arguments: Any, **options: Any) -> FunctionTransformer:
     return step(methodcaller(name, *arguments, **options))
 
 
-HELPERS = {"step": step, "method": method}
+HELPERS: dict[str, Any] = {"step": step, "method": method}
 """A script defines these for itself. What they return holds nothing of this package."""
 _CALLED = {
     "operator": "attrgetter methodcaller",

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import FunctionTransformer
 
 from fitsmith.pipelines.expressions import Call, Function, Labelled, build, call, chain
 from fitsmith.pipelines.readers import TO_NUMERIC, Reader, find_reader, open_frame
@@ -51,6 +52,8 @@ class Head:
 
 
 def design_head(X: Any, schema: Schema, table: Table, n_classes: int, seed: int) -> Head:
+    # scikit-learn imports its dataframe support on first use: better here than in each worker.
+    FunctionTransformer().fit(pd.DataFrame([[0.0]], columns=["x"]))
     designer = _Designer(len(table), n_classes, seed)
     if table.sparse is not None:
         steps = [("columns", Labelled("columns", designer.for_sparse(table.sparse)))]

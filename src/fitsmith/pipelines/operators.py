@@ -189,7 +189,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
             seeded,
         ),
         "random_forest": forest("RandomForest", 1e-8, 3, share),
-        "extra_trees": forest("ExtraTrees", 4e-9, 1, 1.5 * share),
+        "extra_trees": forest("ExtraTrees", 4e-9, 1, (1.5 if facts.n_classes else 2) * share),
         "boosting": Operator(
             f"HistGradientBoosting{task}",
             boosting_seconds,
@@ -267,7 +267,7 @@ def _smooth_models(facts: Facts) -> dict[str, Operator]:
             scales_target=True,
         ),
     }
-    penalty = {"alpha": _log(1e-4, 1e4, 3)}
+    penalty: dict[str, Parameter] = {"alpha": _log(1e-4, 1e4, 3)}
     kernel: dict[str, Parameter] = {"C": _log(0.05, 300, 2), "gamma": _gamma(facts)}
     if facts.n_classes:
         return shared | {

@@ -11,7 +11,9 @@ from fitsmith.space.grammar import Node
 
 UNDERSTUDY_SHARE = 0.25
 """Of the winner's final fit."""
-_CANDIDATE_SHARE, _FIT_SHARE, _REFIT_SHARE = 0.2, 0.09, 0.35
+_CANDIDATE_SHARE, _FIT_SHARE = 0.2, 0.09
+_VOTE_SHARE, _REFIT_SHARE = 0.35, 0.6
+"""Of the budget, for a final fit. On a large table, more rows are worth more than more search."""
 _UNTIMED_FIT_SECONDS = 60.0
 _OVERRUN = 2.5
 _CAUTION = 1.2
@@ -69,7 +71,7 @@ class Pace:
                 else self._catalogue.seconds(tree, self._all_rows) / _UNTIMED_FIT_SECONDS
             )
         if is_vote(tree):  # it must not win at the price of rows
-            allowed = min(_REFIT_SHARE * self._budget.seconds, self._budget.left)
+            allowed = min(_VOTE_SHARE * self._budget.seconds, self._budget.left)
             return self.refit_seconds(tree, self._all_rows) / max(allowed, 1e-9)
         return self._expected(tree) / self._fit_seconds()
 

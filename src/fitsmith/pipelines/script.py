@@ -11,6 +11,9 @@ from fitsmith.pipelines.model import PipelineModel
 from fitsmith.pipelines.readers import thousands_and_money
 from fitsmith.pipelines.source import Source, literal
 
+_GAPS = ("NA", "N/A", "NaN", "nan", "NULL", "null", "None")
+"""What a file may write for a gap, unless it is a level or a label."""
+
 
 def write_script(model: PipelineModel) -> str:
     source = Source()
@@ -26,7 +29,7 @@ def write_script(model: PipelineModel) -> str:
 def _docstring(model: PipelineModel) -> str:
     words = f"{model.choice.summary}; validation {model.record['metric']} {model.choice.score:.5g}."
     words = re.sub(r"[^\w +>(),.;-]", "?", words)  # a metric has its user's name for it
-    weights = "" if model.training.weight is None else " WEIGHT_COLUMN"
+    weights = " WEIGHT_COLUMN" * model.training.takes_weights
     return f'''"""A pipeline for scikit-learn {sklearn.__version__}.
 
 {textwrap.fill(words, 88)}
@@ -54,10 +57,13 @@ def _fitting(model: PipelineModel, source: Source) -> str:
     lines = []
     if training.spells_labels:
         lines.append("y = pd.Series(y).map(str)  # scikit-learn takes such labels only as text")
-    if weighted or sampled:
+    if training.takes_weights or sampled:
         source.need("numpy")
         source.need("sklearn.utils", "_safe_indexing")
-        lines.append(f"rows = np.{'flatnonzero(sample_weight)' if weighted else 'arange(len(y))'}")
+        counted = "np.flatnonzero(sample_weight)" if weighted else "np.arange(len(y))"
+        if training.repeated:
+            counted += ".repeat(np.asarray(sample_weight, dtype=int))"
+        lines.append(f"rows = {counted}")
         if sampled:
             draw = f"np.random.RandomState({training.seed}).permutation(len(rows))"
             lines += ["# The time budget allowed for a sample.", f"rows = rows[{draw} < {rows}]"]
@@ -71,7 +77,7 @@ def _fitting(model: PipelineModel, source: Source) -> str:
         f"    return pipeline.fit(X, y{weights})",
     ]
     body = textwrap.indent("\n".join(lines), "    ")
-    return f"def fit(X, y{', sample_weight' * weighted}):\n{body}"
+    return f"def fit(X, y{', sample_weight' * training.takes_weights}):\n{body}"
 
 
 def _reading(model: PipelineModel, source: Source) -> list[str]:
@@ -108,19 +114,23 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
         converters.append(f"{{TARGET: {reader}}}")
     stated = {"sep": schema.conventions.separator, "encoding": schema.conventions.encoding}
     options = "".join(f", {k}={literal(v)}" for k, v in stated.items() if v not in (None, ","))
-    gaps = '{TARGET: ["", "NA"]}' if classes is not None and not are_words else '[""]'
+    words = {level for column in schema.columns for level in getattr(column, "levels", ())}
+    words |= {label.casefold() for label in classes} if classes is not None and are_words else set()
+    gaps = source.lines(["", *(gap for gap in _GAPS if gap.casefold() not in words)])
     joined = "\n    converters |= ".join(converters or ["{}"])
     blocks.append(f"""def read(path):
     if path.endswith(".parquet"):
         return pd.read_parquet(path)
     converters = {joined}
-    gaps = {{"na_values": {gaps}, "keep_default_na": False}}
-    return pd.read_csv(path, converters=converters{options}, **gaps)""")
+    gaps = {gaps}
+    return pd.read_csv(
+        path, converters=converters, na_values=gaps, keep_default_na=False{options}
+    )""")
     return blocks
 
 
 def _command(model: PipelineModel) -> str:
-    classes, weighted = model.target.classes, model.training.weight is not None
+    classes, weighted = model.target.classes, model.training.takes_weights
     labels = "train.pop(TARGET)"
     if classes is not None and classes.dtype.kind in "biu":  # a gap changes the column's type
         labels += f".astype({'bool' if classes.dtype.kind == 'b' else 'int'})"

@@ -23,7 +23,7 @@ def seeds(catalogue: Catalogue) -> list[Node]:
     rounds = min(1000, 6 * math.sqrt(facts.rows))
     found = [
         make("linear"),
-        make("boosting"),
+        make("boosting", max_features=0.9),
         make("extra_trees"),
         make(
             "boosting", max_iter=rounds, learning_rate=0.04, max_leaf_nodes=leaves, max_features=0.3

@@ -10,11 +10,13 @@ import pandas as pd
 from scipy.sparse import csr_array
 from sklearn.pipeline import Pipeline
 
+from fitsmith.estimators.rows import Rows
 from fitsmith.pipelines.expressions import Call, build
 from fitsmith.pipelines.tidy import Tidier
 from fitsmith.tables import Table
 
 _CHUNK_ROWS = 20_000
+_MOST_COPIES = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,22 +32,18 @@ class Training:
     n_rows: int
     """The rows that the user gave any weight. Those with none come last in that order."""
     seed: int
+    repeated: bool
+    """Whether the user's weights were counts, and became copies of the rows."""
 
     @classmethod
-    def of(
-        cls,
-        tidier: Tidier,
-        classes: np.ndarray | None,
-        table: Table,
-        y: np.ndarray,
-        weight: np.ndarray | None,
-        seed: int,
-    ) -> "Training":
-        counted = np.arange(len(y)) if weight is None else np.flatnonzero(weight)
-        rank = np.full(len(y), len(counted))
+    def of(cls, rows: Rows, tidier: Tidier, seed: int, repeated: bool) -> "Training":
+        weight = rows.weight if np.ptp(rows.weight) else None
+        counted = np.flatnonzero(rows.weight)
+        rank = np.full(len(rows.y), len(counted))
         # The one generator whose numbers NumPy promises never to change: scripts draw them again.
         rank[counted] = np.random.RandomState(seed).permutation(len(counted))
-        training = cls(tidier, classes, table, y, weight, rank, len(counted), seed)
+        table, classes = rows.table, rows.target.classes
+        training = cls(tidier, classes, table, rows.y, weight, rank, len(counted), seed, repeated)
         if training.labels is not None and len(set(training.labels)) < len(training.labels):
             raise ValueError("Some labels differ only in their type, as 1 and '1'. Give them one.")
         return training
@@ -58,6 +56,10 @@ class Training:
         if classes.dtype.kind == "f":
             return bool((classes % 1).any())
         return not all(isinstance(label, str) for label in classes)
+
+    @property
+    def takes_weights(self) -> bool:
+        return self.repeated or self.weight is not None
 
     @cached_property
     def labels(self) -> np.ndarray | None:
@@ -109,6 +111,7 @@ class Training:
         table, matrix = self.table, self.table.sparse
         return {
             **{name: getattr(self, name) for name in ("y", "weight", "rank", "n_rows", "seed")},
+            "repeated": self.repeated,
             "forms": self.tidier.forms,
             "numbers": table.numbers,
             "categories": table.categories,
@@ -126,9 +129,23 @@ class Training:
         texts = np.array(record["texts"], dtype=object).reshape(len(record["texts"]), n).T
         sizes = tuple(record["cardinalities"])
         table = Table(record["numbers"], record["categories"], sizes, texts, matrix)
-        rest = [record[name] for name in ("y", "weight", "rank")]
-        tidier = Tidier(schema, record["forms"])
-        return cls(tidier, classes, table, *rest, int(record["n_rows"]), int(record["seed"]))
+        rest = {name: record[name] for name in ("y", "weight", "rank", "repeated")}
+        rest |= {name: int(record[name]) for name in ("n_rows", "seed")}
+        return cls(Tidier(schema, record["forms"]), classes, table, **rest)
+
+
+def counts_as_copies(rows: Rows) -> Rows:
+    """Whole weights that add up to a small table become copies of rows, which every step heeds."""
+    if not np.ptp(rows.weight) or (rows.weight % 1).any() or rows.weight.sum() > _MOST_COPIES:
+        return rows
+    source = np.repeat(np.arange(len(rows.y)), rows.weight.astype(int))
+    splits = [
+        (np.flatnonzero(np.isin(source, train)), np.flatnonzero(np.isin(source, valid)))
+        for train, valid in rows.splits
+    ]
+    copied = {name: getattr(rows, name)[source] for name in ("hashes", "y", "parts")}
+    table, weight = rows.table.take(source), np.ones(len(source))
+    return replace(rows, table=table, weight=weight, splits=splits, **copied)
 
 
 def outputs(estimator: Any, X: Any, labels: np.ndarray | None) -> np.ndarray:

@@ -1,0 +1,89 @@
+import ast
+import io
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+import fitsmith as fs
+from fitsmith.pipelines.source import Source
+
+NAMES = ['a"b', "it's\nnew", "back\\slash\\", '"""); raise SystemExit(3) #', "größe {x}"]
+WITHOUT_FITSMITH = (
+    "import runpy, sys; sys.modules['fitsmith'] = None; del sys.argv[0]; "
+    "runpy.run_path(sys.argv[0], run_name='__main__')"
+)
+
+
+def run_script(folder, *arguments):
+    command = [sys.executable, "-W", "error", "-c", WITHOUT_FITSMITH, "pipeline.py", *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", check=False)
+    assert done.returncode == 0, done.stderr
+    return pd.read_csv(io.StringIO(done.stdout), keep_default_na=False)
+
+
+def test_the_script_runs_alone_with_awkward_names_and_labels(customers, tmp_path, agree):
+    X, value = customers(200)
+    X.columns = NAMES
+    y = pd.Series(np.array(['"""', "NA", "ü\\n'"])[np.digitize(value, [2, 5])], name="'''\n#")
+    model = fs.PipelineClassifier(n_models=3, cv=2, verbose=False).fit(X[:150], y[:150])
+    script = agree(model, X[:150], y[:150], X)
+    assert len(script.splitlines()) < 200
+    X[:150].join(y).to_csv(tmp_path / "train.csv", index=False)
+    X[150:].iloc[:, ::-1].to_csv(tmp_path / "new.csv", index=False)
+    written = run_script(tmp_path, "train.csv", "new.csv")
+    assert written[y.name].tolist() == list(model.predict(X[150:]))
+
+
+def test_the_command_line_exports_a_script_that_reads_the_same_file(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = [
+        f"{price:.2f} €;{code};{'ja' if code == '007' else 'nein'};{weight};{price / 3:.3f}"
+        for price, code, weight in zip(
+            rng.uniform(0, 90, 80), ["007", "07"] * 40, rng.integers(3, size=80), strict=True
+        )
+    ]
+    text = "\n".join(["Preis;PLZ;grün;w;y", *rows, "1.5;07;ja;1;", "?;07;ja;1;2"]).replace(".", ",")
+    (tmp_path / "train.csv").write_text(text, encoding="cp1252")
+    options = "-t y --weight w --mode pipeline --models 2 --export pipeline.py -o model -q"
+    command = [sys.executable, "-m", "fitsmith", "fit", "train.csv", *options.split()]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    model = fs.load(tmp_path / "model")
+    with pytest.warns(UserWarning, match="cp1252"):
+        expected = model.predict(fs.read_table(tmp_path / "train.csv", like=model))
+    np.testing.assert_allclose(run_script(tmp_path, "train.csv", "train.csv", "w").y, expected)
+
+
+def test_the_pipeline_is_plain(customers):
+    X, y = customers(100)
+    pipeline = fs.PipelineRegressor(n_models=1, cv=2, verbose=False).fit(X, y).best_pipeline_
+    assert type(pipeline) is Pipeline
+    assert b"fitsmith" not in pickle.dumps(pipeline)
+    np.testing.assert_allclose(clone(pipeline).fit(X, y).predict(X), pipeline.predict(X))
+
+
+def test_features_keep_their_names(customers):
+    X, y = customers(100)
+    model = fs.PipelineRegressor(n_models=1, cv=2, verbose=False).fit(X[["size", "shop"]], y)
+    names = set(model.best_pipeline_[:-1].get_feature_names_out())
+    assert {"numbers__size", "categories__shop_s3"} <= names
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(
+    st.recursive(
+        st.text(st.sampled_from("\\\"'\n\r\0\ud800\u202eé a#")) | st.integers() | st.booleans(),
+        lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.text(), inner),
+    )
+)
+def test_any_value_is_written_as_a_literal(value):
+    source = Source().lines(value).encode()
+    assert eval(source) == value
+    assert not {type(node) for node in ast.walk(ast.parse(source))} & {ast.Attribute, ast.BinOp}
