@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from fitsmith.cli.options import Quiet
+from fitsmith.cli.options import Quiet, Scheduler
 
 if TYPE_CHECKING:
     from fitsmith.study.fidelity import Fidelity
@@ -28,6 +28,7 @@ def tune(
     time: Annotated[float | None, Option(help="Seconds for this run.")] = None,
     trial_timeout: Annotated[float | None, Option(help="Seconds before a trial is killed.")] = None,
     jobs: Annotated[int, Option(help="Trials to run at once; -1 for one on each core.")] = 1,
+    scheduler: Scheduler = None,
     storage: Annotated[Path | None, Option(help="A SQLite file to save to and resume.")] = None,
     warm_start: Annotated[Path | None, Option(help="An earlier study's file.")] = None,
     optimizer: Annotated[str, Option(help="auto, tpe, etpe, gp, random, grid...")] = "auto",
@@ -52,10 +53,11 @@ def tune(
     from fitsmith.space import Space
     from fitsmith.study import Study, TrialsFailed
     from fitsmith.study.command import Command
+    from fitsmith.workers import ClusterError
 
     parsed = Space(space)
     schedule = _read_fidelity(fidelity) if fidelity else None
-    objective = Command(command, parsed, has_budget=schedule is not None)
+    objective = Command(command, parsed, has_budget=schedule is not None, local=scheduler is None)
     if objective.unused:
         names = ", ".join(f"{{{name}}}" for name in objective.unused)
         warnings.warn(printable(f"the command never uses {names}"), stacklevel=1)
@@ -80,6 +82,7 @@ def tune(
             not quiet,
             trial_timeout=trial_timeout,
             isolate=True,  # even for one job, so that the command never outlives this process
+            scheduler=scheduler,
             max_initial_failures=max_initial_failures,
         )
         best = study.best_trial
@@ -89,6 +92,10 @@ def tune(
         message = message.replace("max_initial_failures", "--max-initial-failures").rstrip()
         print(printable(f"Error: {message}"), file=sys.stderr)
         raise typer.Exit(1) from None
+    except ClusterError:
+        if study.history:
+            print(study, file=sys.stderr)
+        raise
     result = {"loss": best.loss, "config": best.config, "trial": best.number, "budget": best.budget}
     print(json.dumps(result, default=str) if as_json else study)
     if study.stop_reason == "interrupted":

@@ -20,7 +20,8 @@ from fitsmith.threads import one_thread
 _DESIGN_WIDTH = 0.7
 _NEGLIGIBLE_GAIN = 1e-7  # as a share of the spread of the losses
 _SMALLEST_RADIUS = 1e-9
-_CROWD = 16  # pending trials, from which each fit proposes one point for every so many
+_CROWD = 16  # pending trials
+_LARGEST_BATCH = 32
 
 
 class Auto(GPSearch):
@@ -97,7 +98,9 @@ class Auto(GPSearch):
         lens, elite, box = self._take_turn(self._batches, units, losses, pending=units[:0])
         ranked = self._ranked(lens.predict, elite, box, pending=units[:0])
         candidates = np.vstack([shortlist(self.cube, self.rng, ranked, elite[0], box), elite[0]])
-        for drawn in lens.draw(candidates, self.rng, min(self._crowd // _CROWD, 16)):
+        # Small batches use fresher results, which matters most in the first few waves of trials.
+        size = self._crowd // (16 if len(units) < 6 * self._crowd else 8)
+        for drawn in lens.draw(candidates, self.rng, min(size, _LARGEST_BATCH)):
             self._batch.append((candidates[np.argsort(drawn)], lens.process is self._local_process))
         if self._batches % 4 == 0:  # the middle of the leaders sees through a rugged function
             leaders = units[np.argsort(losses)[: max(2, min(self._crowd, len(units)) // 6)]]

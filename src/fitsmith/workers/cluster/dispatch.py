@@ -1,6 +1,7 @@
 """Which worker gets a job, and what becomes of the job when that worker is lost."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from fitsmith.workers.interface import Outcome
 _MAX_LOSSES = 3
 _SHUTDOWN_SECONDS = 0.5
 _RESTART_SECONDS = 10
+_ROUND_TRIP_SECONDS = 0.15  # from a job's end to the start of the next, on a busy cluster
 
 
 @dataclass
@@ -32,6 +34,12 @@ class Dispatcher:
         self._roster = roster
         self._busy: Counter[Member] = Counter()
         self._with_suspect: set[Member] = set()
+        self._usual_seconds = math.inf
+
+    @property
+    def capacity(self) -> int:
+        """How many jobs the workers can hold. Any thread may ask."""
+        return sum(map(self._room, self._roster.members.copy().values()))
 
     async def run(self, pickled: bytes, time_limit: float | None) -> Outcome:
         job, started = _Job(), time.monotonic()
@@ -52,7 +60,14 @@ class Dispatcher:
                 job.crashed = True
                 await asyncio.sleep(_SHUTDOWN_SECONDS)
             else:
+                usual = outcome.seconds if math.isinf(self._usual_seconds) else self._usual_seconds
+                self._usual_seconds = 0.9 * usual + 0.1 * outcome.seconds
                 return outcome
+
+    def _room(self, member: Member) -> int:
+        """Short jobs queue at a large worker, so that its threads need not wait for the next."""
+        queued = _ROUND_TRIP_SECONDS / max(self._usual_seconds, 4 * _ROUND_TRIP_SECONDS)
+        return int(member.threads * (1 + queued))
 
     def _place_for(self, job: _Job) -> Member | None:
         """The least busy worker. Suspects are kept apart, so that none takes another's blame."""
@@ -60,7 +75,7 @@ class Dispatcher:
             member
             for member in self._roster.members.values()
             if member.ready
-            and self._busy[member] < member.threads
+            and self._busy[member] < self._room(member)
             and not (job.suspect and member in self._with_suspect)
         ]
         return min(free, key=lambda member: self._busy[member] / member.threads, default=None)

@@ -86,7 +86,7 @@ class ClusterWorkers(Workers):
 
     def _take_stock(self) -> None:
         """A job always has a slot to wait in, so callers need no case for a shrunken cluster."""
-        self.slots = max(1, self._roster.slots, len(self._jobs))
+        self.slots = max(1, self._dispatcher.capacity, len(self._jobs))
 
     async def _serve(self, scheduler: Any, address: str, setting: bytes, shared: bytes) -> None:
         async def follow() -> None:

@@ -1,9 +1,13 @@
-"""The tasks that a Dask worker runs. They only pass bytes on, so no job can hang or crash it."""
+"""The tasks that a Dask worker runs. They only pass bytes on, so no job can hang or crash it.
 
+They are coroutines, which fill the worker's slots as threads would, at less cost.
+"""
+
+import asyncio
 import math
 import threading
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from queue import SimpleQueue
 from typing import Any
 
 from distributed import get_worker
@@ -16,38 +20,39 @@ _TICK = 0.05
 _hosts: dict[str, "_Host"] = {}
 
 
-def start(lease: str, setting: bytes, shared: bytes) -> str | None:
+async def start(lease: str, setting: bytes, shared: bytes) -> str | None:
     """Start a relay, which lives as long as this task's result. Gives any error in loading."""
     worker = get_worker()
     limits = worker.state.nthreads, worker.memory_manager.memory_limit or math.inf
-    if (loaded := _Host(worker, lease).ask(lease, (setting, *limits), shared)) is None:
+    if (loaded := await _Host(worker, lease).ask(lease, (setting, *limits), shared)) is None:
         raise ChildProcessError("its process died while loading the work")
     return loaded.error
 
 
-def run(lease: str, key: str, job: bytes, time_limit: float | None) -> Outcome | None:
+async def run(lease: str, key: str, job: bytes, time_limit: float | None) -> Outcome | None:
     """None if the relay is gone, or if this task is no longer wanted."""
     host = _hosts.get(lease)
-    return host.ask(key, time_limit, job) if host else None
+    return await host.ask(key, time_limit, job) if host else None
 
 
 class _Host:
-    """One search's relay, as the threads of a Dask worker see it."""
+    """One search's relay, as the tasks of a Dask worker see it."""
 
     def __init__(self, worker: Any, lease: str) -> None:
         self._worker, self._lease = worker, lease
         self._relay = spawn("fitsmith.workers.cluster.relay", threads="1")
         self._sending = threading.Lock()
-        self._waiting: dict[str, SimpleQueue[Outcome | None]] = {}
+        self._waiting: dict[str, Future[Outcome | None]] = {}
         _hosts[lease] = self
         threading.Thread(target=self._listen, name="fitsmith", daemon=True).start()
 
-    def ask(self, key: str, details: Any, pickled: bytes) -> Outcome | None:
-        reply = self._waiting[key] = SimpleQueue()
+    async def ask(self, key: str, details: Any, pickled: bytes) -> Outcome | None:
+        reply = self._waiting[key] = Future()
         try:
-            self._send(key, details, pickled)
-            if (outcome := reply.get()) is None:
-                self._send(key, None, b"")  # stops the job, before Dask can reuse this thread
+            await asyncio.to_thread(self._send, key, details, pickled)
+            if (outcome := await asyncio.wrap_future(reply)) is None:
+                # An empty job stops this one, before Dask can give its slot to another.
+                await asyncio.to_thread(self._send, key, None, b"")
             return outcome
         except OSError:
             return None
@@ -74,14 +79,14 @@ class _Host:
             self._end()
 
     def _wanted(self, key: str) -> bool:
-        """Dask cannot stop a thread, but it marks the task when its client lets go or dies."""
+        """Dask never stops a running task, but marks it when its client lets go or dies."""
         task = self._worker.state.tasks.get(key)
         closing = self._worker.status.name in ("closing", "closed", "failed")
         return task is not None and task.state in ("executing", "memory") and not closing
 
     def _wake(self, key: str, outcome: Outcome | None) -> None:
-        if reply := self._waiting.get(key):
-            reply.put(outcome)
+        with suppress(KeyError, InvalidStateError):  # it has had an answer
+            self._waiting[key].set_result(outcome)
 
     def _end(self) -> None:
         del _hosts[self._lease]

@@ -26,8 +26,14 @@ _MAX_SETBACKS = 3
 
 T = TypeVar("T")
 
-# Only a lambda is pickled by value, and that spares the scheduler's host from having fitsmith.
-_on_host = lambda name, *args: resolve_name(f"fitsmith.workers.cluster.host:{name}")(*args)  # noqa: E731
+
+def _by_value() -> Callable[..., Any]:
+    """A nested function is pickled whole, so the scheduler's host needs no fitsmith."""
+
+    async def on_host(name: str, *args: Any) -> Any:
+        return await resolve_name(f"fitsmith.workers.cluster.host:{name}")(*args)
+
+    return on_host
 
 
 @dataclass(eq=False)
@@ -43,11 +49,10 @@ class Member:
 
 
 class Roster:
-    """Other threads may read `slots` and `ever_ready`, and take from `refusals`."""
+    """Other threads may copy `members`, read `ever_ready` and take from `refusals`."""
 
     def __init__(self, client: Client, address: str, setting: bytes, shared: bytes) -> None:
         self.members: dict[str, Member] = {}
-        self.slots = 0
         self.ever_ready = False
         self.refusals: list[str] = []
         self._client, self._address, self._setting, self._shared = client, address, setting, shared
@@ -122,14 +127,12 @@ class Roster:
                     self._first_slots[address] = self._numbered
                     self._numbered += count
                 member = self.members[address] = Member(address, count, self._first_slots[address])
-                self.slots += count
                 self._stays[member] = asyncio.create_task(self._stay(member))
 
     def _drop(self, member: Member) -> None:
         """If the scheduler still lists its worker, the next look takes that on afresh."""
         if not member.gone.done():
             del self.members[member.address]
-            self.slots -= member.threads
             member.gone.set_result(None)
             self._stays.pop(member).cancel()
             self.notify()
@@ -185,7 +188,7 @@ class Roster:
 
     @contextmanager
     def _task(self, member: Member, key: str, *call: Any) -> Iterator[Any]:
-        task = self._client.submit(_on_host, *call, key=key, workers=[member.address])
+        task = self._client.submit(_by_value(), *call, key=key, workers=[member.address])
         try:
             yield task
         finally:
