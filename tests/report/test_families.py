@@ -1,4 +1,9 @@
+import numpy as np
+import pytest
+from PIL import Image
+
 import fitsmith as fs
+from fitsmith.cli import main
 
 
 def test_a_pipelines_page_has_its_pareto_front(penguins, tmp_path, figures, visit):
@@ -14,3 +19,47 @@ def test_a_pipelines_page_has_its_pareto_front(penguins, tmp_path, figures, visi
     assert drawn["Permutation importance"].data[1]["text"][0].startswith("bill_length_mm")
     assert {"pipeline", "size", "on_front"} <= set(drawn["Leaderboard"].columns)
     assert visit(page).get_by_text("Pareto front").is_visible()
+
+
+def test_an_image_models_page_has_its_lineage(tmp_path, figures, visit):
+    rng = np.random.default_rng(0)
+    labels = np.arange(90) % 3
+    images = rng.integers(120, size=(90, 8, 8, 3)) + 120 * np.eye(3)[labels, None, None]
+    images, names = images.astype(np.uint8), np.array(["red", "green", "blue"])[labels]
+    model = fs.ImageClassifier(pretrained=False, n_models=3, n_jobs=1, verbose=False)
+    model.fit(images, names).save(tmp_path / "model")
+    page = fs.load(tmp_path / "model").report(tmp_path / "report.html")
+
+    def edges(nodes, parent=None):
+        return {e for n in nodes for e in {(parent, n.label)} | edges(n.children, n.label)}
+
+    grown = model.leaderboard().dropna(subset="parent")
+    assert len(grown)
+    assert set(zip(grown["parent"], grown["model"], strict=True)) <= edges(
+        figures(page)["Lineage"].nodes
+    )
+    assert not page.footnotes
+    assert (
+        visit(page)
+        .get_by_role("figure", name="Lineage")
+        .get_by_text(grown["change"].iloc[0])
+        .first.is_visible()
+    )
+
+    for number, (image, name) in enumerate(zip(images[:12], names, strict=False)):
+        (tmp_path / "test" / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(tmp_path / "test" / name / f"{number}.png")
+    with pytest.raises(SystemExit, match="0"):
+        main(
+            [
+                "report",
+                f"{tmp_path}/model",
+                "--data",
+                f"{tmp_path}/test",
+                "-o",
+                f"{tmp_path}/own.html",
+            ]
+        )
+    text = (tmp_path / "own.html").read_text()
+    assert "on your 12 images" in text
+    assert tmp_path.name not in text

@@ -12,7 +12,7 @@ from fitsmith.report.text import number, shortened
 _MOST_CLASSES = 15
 _MISTAKES = 50
 _CURVE_POINTS = 400
-_BINS, _ROWS_IN_A_BIN = 10, 20
+_BINS, _FEWEST_IN_A_BIN = 10, 10
 _UNIT = [-0.03, 1.03]
 
 
@@ -121,11 +121,7 @@ def _calibration(found: Predictions, classes: list[str], only: int | None) -> Ch
         event = "the likeliest class"
     else:
         chance, happened, event = found.outputs[:, only], found.truth == only, classes[only]
-    n_bins = int(np.clip(len(chance) // _ROWS_IN_A_BIN, 2, _BINS))
-    # Edges at even shares alone would lump together all the rows that are in doubt.
-    shares = np.linspace(0, 1, n_bins + 1)[1:-1]
-    blend = (chance + np.searchsorted(np.sort(chance), chance) / len(chance)) / 2
-    bins = np.unique(np.searchsorted(shares, blend), return_inverse=True)[1]
+    bins = _bins(chance)
     total = np.bincount(bins, found.weight)
     said, seen = (np.bincount(bins, found.weight * v) / total for v in (chance, happened))
     # Wilson's interval, for as many rows as the weights are worth.
@@ -145,3 +141,16 @@ def _calibration(found: Predictions, classes: list[str], only: int | None) -> Ch
     )
     across, up = axis("predicted chance", range=_UNIT), axis("observed share", range=_UNIT)
     return chart("Calibration", caption, [guide([0, 1], [0, 1]), curve], across, up)
+
+
+def _bins(chance: np.ndarray) -> np.ndarray:
+    """Half way between even widths and even counts, which would lump the doubtful rows together."""
+    blend = (chance + np.searchsorted(np.sort(chance), chance) / len(chance)) / 2
+    bins = np.minimum(blend * _BINS, _BINS - 1).astype(int)
+    merged, current, filled, left = [], 0, 0, len(chance)
+    for size in np.bincount(bins):
+        if min(filled, left) >= _FEWEST_IN_A_BIN:
+            current, filled = current + 1, 0
+        merged.append(current)
+        filled, left = filled + size, left - size
+    return np.array(merged)[bins]

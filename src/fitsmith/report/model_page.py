@@ -21,10 +21,8 @@ def model_page(model: Description, found: Predictions) -> Page:
         quality = residual_figures(found)
     else:
         quality = class_figures(found, model.classes, record["positive"])
-    tiles, rows = (
-        _tiles(model),
-        count(len(found.truth), "weighted row" if found.weighted else "row"),
-    )
+    noun = "image" if model.family == "image" else "row"
+    tiles, rows = _tiles(model), count(len(found.truth), "weighted " * found.weighted + noun)
     if found.given:
         metric, score = next(iter(found.scores.items()))
         tiles[0] = tiles[0]._replace(note=f"on {record['validation']}, at fitting")
@@ -32,7 +30,9 @@ def model_page(model: Description, found: Predictions) -> Page:
             Tile(
                 f"{model.name_of(metric)} on your {rows}", number(score), _direction(metric, record)
             ),
-            Tile("Naive baseline", number(found.guessed[metric]), "one guess for all these rows"),
+            Tile(
+                "Naive baseline", number(found.guessed[metric]), f"one guess for all these {noun}s"
+            ),
             tiles[0],
         ]
         source = f"The predictions below are for the {rows} that you gave."
@@ -50,7 +50,8 @@ def model_page(model: Description, found: Predictions) -> Page:
             "This model holds no importances. To measure them, give the report some labelled "
             "rows: model.report(path, X, y), or fitsmith report --data FILE."
         )
-    title = "Model" if model.target is None else f"Predicting {model.target}"
+    task = "Regression" if model.classes is None else f"Classifying {noun}s"
+    title = task if model.target is None else f"Predicting {model.target}"
     subtitle = f"{model.estimator}{_classes(model)}. {_winner(model)} {source}"
     return Page(title, subtitle, tiles, _notices(model), sections, footnotes)
 

@@ -38,7 +38,8 @@ class Scale:
         sign = -1 if maximize else 1
         spread = sign * (np.log10(values) if log else values)
         kept = values[spread <= capped(spread).max()]
-        return cls(*np.clip([kept.min(), kept.max()], -_LARGEST, _LARGEST).tolist(), log)
+        low, high = np.clip([kept.min(), kept.max()], -_LARGEST, _LARGEST).tolist()
+        return cls(low, high, log)
 
     def text(self, value: float) -> str:
         """With more digits where the scale is narrow for the size of its values."""

@@ -46,7 +46,8 @@ def leaderboard(record: dict[str, Any], most: int, columns: list[str] | None = N
         rows = ranked[:most]
     else:
         rows = [r for i, r in enumerate(ranked) if i < most or r["weight"] or r.get("on_front")]
-        columns = list(dict.fromkeys([*_LEADING, *(name for row in rows for name in row)]))
+        others = (name for row in rows for name in row if name != record["metric"])
+        columns = list(dict.fromkeys([*_LEADING, *others]))
     cells = {name: [_cell(name, row.get(name)) for row in rows] for name in columns}
     cells = {name: values for name, values in cells.items() if any(v is not None for v in values)}
     names = [record["metric"] if name == "score" else name for name in cells]
