@@ -24,8 +24,11 @@ class Cluster:
 
     def __init__(self, folder):
         self.folder, self.workers = folder, []
-        file = folder / "scheduler.json"
-        self.scheduler = self._dask("scheduler", "--port", "0", "--scheduler-file", file)
+        file, shadow = folder / "scheduler.json", folder / "shadow"
+        shadow.mkdir()
+        (shadow / "fitsmith.py").write_text("raise ImportError('the scheduler needs no fitsmith')")
+        options = ["--port", "0", "--scheduler-file", file]
+        self.scheduler = self._dask("scheduler", *options, PYTHONPATH=str(shadow))
         assert eventually(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
         self.address = json.loads(file.read_text())["address"]
         self.client = Client(self.address, set_as_default=False)

@@ -189,7 +189,7 @@ class SearchCV(TakesScheduler, GridSearchCV):
     def _tabulate(self, parameters: ParameterSpace, trials: list[Trial]) -> None:
         if not trials:
             raise ValueError(f"no candidate finished within timeout={self.timeout}")
-        reports = [
+        reports: list[dict[str, Any]] = [
             t.info if t.info and _REPORTED & t.info.keys() else {"failure": t.error} for t in trials
         ]
         failures = [report["failure"] for report in reports if "failure" in report]

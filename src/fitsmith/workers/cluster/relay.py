@@ -49,7 +49,8 @@ class _Relay(ProcessWorkers):
         while True:
             busy = [self._children[slot].jobs for slot in self._jobs]
             if host in wait([host, *busy], _TICK if busy else None):
-                self.obey(*host.recv(), host.recv_bytes())
+                key, time_limit = host.recv()
+                self.obey(key, time_limit, host.recv_bytes())
             for outcome in self.collect(0):
                 host.send(outcome)
 
