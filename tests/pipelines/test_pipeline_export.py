@@ -31,13 +31,13 @@ def run_script(folder, *arguments):
 
 def test_the_script_runs_alone_with_awkward_names_and_labels(customers, tmp_path, agree):
     X, value = customers(200)
-    X.columns = NAMES
+    X.loc[::9, "shop"], X.columns = None, NAMES
     y = pd.Series(np.array(['"""', "NA", "ü\\n'"])[np.digitize(value, [2, 5])], name="'''\n#")
     model = fs.PipelineClassifier(n_models=3, cv=2, verbose=False).fit(X[:150], y[:150])
     script = agree(model, X[:150], y[:150], X)
     assert len(script.splitlines()) < 200
     X[:150].join(y).to_csv(tmp_path / "train.csv", index=False)
-    X[150:].iloc[:, ::-1].to_csv(tmp_path / "new.csv", index=False)
+    X[150:].iloc[:, ::-1].to_csv(tmp_path / "new.csv", index=False, na_rep="NULL")
     written = run_script(tmp_path, "train.csv", "new.csv")
     assert written[y.name].tolist() == list(model.predict(X[150:]))
 

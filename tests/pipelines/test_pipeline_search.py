@@ -113,6 +113,14 @@ def test_weights_count_in_every_model(agree):
     agree(model, x, y, x, weight)
 
 
+def test_whole_weights_are_copies_for_the_script_too(agree):
+    X, counts = curved(60)[0][["a"]], np.arange(60) % 4
+    y = 2 * X.a
+    model = fs.PipelineRegressor(operators="neighbours", **CHECKED).fit(X, y, sample_weight=counts)
+    assert model.best_pipeline_[-1].n_samples_fit_ == 90
+    agree(model, X, y, X, counts)
+
+
 def test_a_sample_drawn_for_want_of_memory_is_drawn_by_the_script_too(agree, monkeypatch):
     monkeypatch.setattr("fitsmith.pipelines.plan._CELL_BYTES", 1e12)
     X, y = curved(3000)

@@ -195,4 +195,4 @@ class TreeEvolution(Optimizer):
         return ranked[int(self.rng.integers(len(ranked), size=entrants).min())]
 
     def _any(self, options: Sequence[T]) -> T:
-        return options[self.rng.integers(len(options))]
+        return options[int(self.rng.integers(len(options)))]

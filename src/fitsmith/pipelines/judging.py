@@ -104,7 +104,7 @@ class Judge:
         """The score to expect on new rows. A lead over guessing counts as far as it is sure."""
         error, guess = error + optimism, self.of_guess.error
         if self._tunes_threshold:  # calling every row positive may be the better guess
-            guess = min(guess, self._error(np.ones(len(self.y), dtype=np.intp)))
+            guess = min(self._error(np.full(len(self.y), label)) for label in (0, 1))
         if error < guess < math.inf:
             error = guess + float(np.clip(sureness - SURE + 1, 0, 1)) * (error - guess)
         return self.score(error)

@@ -85,16 +85,18 @@ class Refit:
     def _fit(self, workers: Workers) -> None:
         winner, pace, budget = self._winner, self._pace, self._budget
         share = 1 if budget.slots > 1 else 1 / (1 + UNDERSTUDY_SHARE)
-        self._rows[winner] = pace.refit_rows(winner.tree, 1.1 * share * budget.left)
+        is_interrupted = self._search.stop_reason == "interrupted"
+        left = min(budget.left, budget.elapsed) if is_interrupted else budget.left
+        self._rows[winner] = pace.refit_rows(winner.tree, 1.1 * share * left)
         seconds = pace.refit_seconds(winner.tree, self._rows[winner])
         understudy = self._understudy(UNDERSTUDY_SHARE * seconds)
         queue: list[Any] = [winner]
-        if understudy and 2 * seconds > self._deadline - time.monotonic():
+        if understudy and (is_interrupted or 2 * seconds > self._deadline - time.monotonic()):
             queue.insert(budget.slots > 1, understudy)
-        if self._training.table.sparse is None:
+        if self._training.table.sparse is None and not is_interrupted:
             queue.append(_IMPORTANCE)
         # The first Ctrl-C asks for what has been found, and that takes this fit.
-        patience = int(self._search.stop_reason != "interrupted")
+        patience = int(not is_interrupted)
         while (queue or self._running) and time.monotonic() < self._deadline:
             try:
                 while queue and workers.idle:
