@@ -55,7 +55,7 @@ def _uniform(images: Tensor, columns: int, rng: np.random.Generator) -> Tensor:
 def _shifted(images: Tensor, share: float, rng: np.random.Generator) -> Tensor:
     """By whole pixels, which blurs nothing."""
     count, _, height, width = images.shape
-    down, across = (min(max(1, round(share * side)), side - 1) for side in (height, width))
+    down, across = (min(max(1, int(share * side)), side - 1) for side in (height, width))
     padded = F.pad(images, (across, across, down, down), mode="reflect")
     windows = padded.unfold(2, height, 1).unfold(3, width, 1).permute(0, 2, 3, 1, 4, 5)
     tops, lefts = (rng.integers(2 * reach + 1, size=count) for reach in (down, across))

@@ -15,7 +15,7 @@ import transformers
 from torch import Tensor
 
 from fitsmith.vision.downloads import CONFIG, PREPROCESSOR, WEIGHTS
-from fitsmith.vision.layout import Size
+from fitsmith.vision.layout import LARGEST_SIDE, Size
 from fitsmith.vision.network import Network
 
 
@@ -30,14 +30,14 @@ class _Kind:
 
 # A list, because a configuration of some other kinds can name further models or code to fetch.
 KINDS = {
-    "resnet": _Kind("ResNetModel", 1e-4),
-    "regnet": _Kind("RegNetModel", 1e-4),
-    "mobilenet_v2": _Kind("MobileNetV2Model", 5e-5),
-    "convnext": _Kind("ConvNextModel", 1e-4),
-    "convnextv2": _Kind("ConvNextV2Model", 1e-4),
-    "dinov2": _Kind("Dinov2Model", 1.5e-5),
-    "vit": _Kind("ViTModel", 5e-5, has_fixed_grid=True),
-    "deit": _Kind("DeiTModel", 5e-5, has_fixed_grid=True),
+    "resnet": _Kind("ResNetModel", 5e-5),
+    "regnet": _Kind("RegNetModel", 5e-5),
+    "mobilenet_v2": _Kind("MobileNetV2Model", 3e-5),
+    "convnext": _Kind("ConvNextModel", 5e-5),
+    "convnextv2": _Kind("ConvNextV2Model", 5e-5),
+    "dinov2": _Kind("Dinov2Model", 1e-5),
+    "vit": _Kind("ViTModel", 3e-5, has_fixed_grid=True),
+    "deit": _Kind("DeiTModel", 3e-5, has_fixed_grid=True),
 }
 _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _HEAD_RATE = 1e-4
@@ -81,6 +81,12 @@ class Pretrained(Network):
         is_transformer = hasattr(self.body.config, "num_attention_heads")
         return int(self.body.config.patch_size) if is_transformer else 32
 
+    @property
+    def largest_side(self) -> int:
+        """That of the images which it was trained on, where it says so."""
+        side = getattr(self.body.config, "image_size", None)
+        return min(side, LARGEST_SIDE) if isinstance(side, int) else LARGEST_SIDE
+
     def train(self, mode: bool = True) -> Self:
         return self
 
@@ -93,10 +99,11 @@ class Pretrained(Network):
         return (_pooled(self.body, images) - self.feature_mean) / self.feature_deviation
 
     def with_head(self, centre: Tensor, spread: Tensor, weight: Tensor, bias: Tensor) -> Self:
-        """A copy that shares the backbone."""
+        """A copy that shares the backbone. `centre` and `spread` are of our `features`."""
         network = copy.deepcopy(self, {id(self.body): self.body})
         head = {"head_weight": weight, "head_bias": bias}
-        head |= {"feature_mean": centre, "feature_deviation": spread}
+        mean, deviation = self.feature_mean.cpu(), self.feature_deviation.cpu()
+        head |= {"feature_mean": mean + centre * deviation, "feature_deviation": deviation * spread}
         network.load_state_dict(head, strict=False)
         return network
 
@@ -136,10 +143,11 @@ class Pretrained(Network):
 def _pooled(body: Any, images: Tensor) -> Tensor:
     """The mean over positions, and from a transformer its class token too."""
     resizes = KINDS[body.config.model_type].has_fixed_grid
-    hidden = body(images, **({"interpolate_pos_encoding": True} if resizes else {}))[0].float()
+    outputs = body(images, **({"interpolate_pos_encoding": True} if resizes else {}))
+    hidden = outputs.last_hidden_state
     if hidden.ndim == 4:
-        return hidden.mean((2, 3))
-    return torch.cat([hidden[:, 0], hidden[:, 1:].mean(1)], 1)
+        return outputs.pooler_output.flatten(1).float()
+    return torch.cat([hidden[:, 0].float(), hidden[:, 1:].float().mean(1)], 1)
 
 
 def _model_class(settings: dict[str, Any]) -> Any:

@@ -87,7 +87,7 @@ def read_data(
     in_memory = len(y) * image_bytes <= room or budget.scheduler is not None
     if not in_memory:
         room = shutil.disk_usage(tempfile.gettempdir()).free / 2
-    order = order[: max(needed, int(room / image_bytes))]
+    order = order[: max(needed, int(min(room / image_bytes, len(y))))]
 
     pixels = Pixels(layout.shape, len(order), in_memory)
     span, threads = images.span(layout), count_slots(-1) if budget.scheduler else budget.slots

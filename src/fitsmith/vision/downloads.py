@@ -6,7 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-DEFAULT_BACKBONES = ("facebook/dinov2-small", "microsoft/resnet-50")
+from fitsmith.extras import needs_extra
+
+DEFAULT_BACKBONES = ("facebook/dinov2-small",)
 CONFIG, PREPROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
 
 
@@ -30,6 +32,10 @@ class Download:
             or Path(text).is_absolute()
         )
         self.name = Path(text).expanduser().resolve().name if self._is_local else text
+        if not self._is_local:
+            with needs_extra("vision", "A pretrained backbone"):  # threads must not race to import
+                from huggingface_hub import errors, hf_hub_download
+            self._download, self._not_found = hf_hub_download, errors.EntryNotFoundError
         threading.Thread(target=self._fetch, daemon=True).start()
 
     def without_paths(self, message: str) -> str:
@@ -59,10 +65,7 @@ class Download:
         return path if path.is_file() else None
 
     def _from_hub(self, name: str) -> Path | None:
-        from huggingface_hub import hf_hub_download
-        from huggingface_hub.errors import EntryNotFoundError
-
         for cache_only in True, False:
-            with suppress(EntryNotFoundError):
-                return Path(hf_hub_download(str(self.source), name, local_files_only=cache_only))
+            with suppress(self._not_found):
+                return Path(self._download(self.name, name, local_files_only=cache_only))
         return None

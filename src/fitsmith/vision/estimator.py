@@ -32,7 +32,7 @@ class ImageClassifier(Classifier):
     metric : as for `AutoClassifier`. The default is accuracy.
     n_models : how many candidates to try before the final training. It replaces `time_budget`, and
         makes one seed give one result on one machine.
-    backbones : Hugging Face names or local folders. The default is DINOv2-small and ResNet-50.
+    backbones : Hugging Face names or local folders. The default is facebook/dinov2-small.
     augment : whether training may shift, flip and otherwise vary the images.
     image_size : the side of a square with as many pixels as the networks should see. The default
         suits the images and the budget.

@@ -31,6 +31,7 @@ def train_fully(contest: Contest, parent: Candidate, change: str, schedule: Sche
     run.admit(data.valid)
     outcome = contest.run(train, run, schedule, 1, _seconds_left(contest.budget))
     leader.row["seconds"] += outcome.seconds
+    leader.row["ended"] = contest.budget.elapsed
     if outcome.error:
         contest.notices.append(f"Training on the validation images failed: {outcome.error}")
     else:

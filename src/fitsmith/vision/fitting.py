@@ -77,5 +77,5 @@ def _useful_side(
     side = min(side_of(layout.size), LARGEST_SIDE)
     if pretrained or budget.scheduler or side <= _SMALL_SIDE:
         return side
-    speed = math.inf if budget.n_models else training_speed(device_named(device))
+    speed = math.inf if budget.n_models else training_speed(device_named(device), budget.left)
     return side_of(Plan.of(n_images, layout, speed * max(budget.left, 0.1)).size)

@@ -1,10 +1,12 @@
 """The search from scratch: a root network, then generations of its morphed children."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+from scipy.stats import entropy
 
 from fitsmith.vision.augmentation import Augmentation
 from fitsmith.vision.contest import Candidate, Contest
@@ -18,6 +20,8 @@ _ROOT_SHARE, _TRIAL_SHARE, _SEARCH_SHARE = 0.04, 0.012, 0.1
 """Of the training that there is time for."""
 _MOST_SEARCH_SHARE = 0.5
 _FEWEST_STEPS, _MOST_STEPS = 20, 400
+_TRIAL_CALM = 3
+"""Trials take the rates of a training this many times as long, to undo less of the parent's."""
 _CHILDREN = 3
 _MOST_TRIALS = 100
 _HALFWAY_MARGIN = 1.04
@@ -35,6 +39,11 @@ class Growth:
     ) -> None:
         self._contest, self._plan, self._augment, self._rng = contest, plan, augment, rng
         self._budget = contest.budget
+        # The search's images may be smaller, and so quicker, than the final training's.
+        self._speed_up = plan.root.operations(plan.size) / plan.root.operations(plan.sizes[0])
+        steps = _TRIAL_SHARE * plan.images * self._speed_up / plan.batch
+        self._trial_images = plan.batch * round(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS))
+        self._n_scored = contest.rows_to_score(self._trial_images)
 
     def root(self) -> Candidate:
         contest, plan, data = self._contest, self._plan, self._contest.data
@@ -44,7 +53,7 @@ class Growth:
         run = Run(network, Augmentation(plan.strength * self._augment), self._rng.spawn(1)[0])
         images = max(_ROOT_SHARE * plan.images * self._speed_up, 2 * _FEWEST_STEPS * plan.batch)
         seconds = 2.5 * _ROOT_SHARE * self._budget.left
-        job = run, self._schedule(images), seconds, contest.rows_to_score(images), self._augment
+        job = run, self._schedule(images), seconds, self._n_scored, self._augment
         row = contest.enter("convnet", "first network")
         if (root := contest.record(row, contest.run(first_trial, *job))) is None:
             raise ValueError(f"The first network failed: {row['error']}")
@@ -52,17 +61,17 @@ class Growth:
         contest.consider(root)
         return root
 
-    def grow(self, root: Candidate) -> Candidate:
-        """The last generation's winner."""
+    def generations(self, root: Candidate) -> Iterator[Candidate]:
+        """Each one's winner."""
         contest, plan, budget = self._contest, self._plan, self._budget
         needed = plan.most_images * self._speed_up / root.result.speed
         # Time that the final training has no use for goes to the search.
         share = np.clip(1 - 1.5 * needed / budget.left, _SEARCH_SHARE, _MOST_SEARCH_SHARE)
         deadline = budget.elapsed + share * budget.left
-        steps = _TRIAL_SHARE * plan.images * self._speed_up / plan.batch
-        images = plan.batch * round(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS))
-        seconds = 1.15 * images / root.result.speed
-        proposer = Proposer(_design(root), plan, self._augment, int(self._rng.integers(2**31)))
+        seconds = 1.15 * self._trial_images / root.result.speed
+        guessing = entropy(np.bincount(contest.data.y))
+        has_learnt, seed = root.loss < guessing / 2, int(self._rng.integers(2**31))
+        proposer = Proposer(_design(root), plan, self._augment, has_learnt, seed)
         parent, slots = root, contest.workers.slots
         while room := max(0, (budget.n_models or _MOST_TRIALS) - len(contest.rows)):
             trials, limit = min(room, 1 + _CHILDREN), math.inf
@@ -73,22 +82,17 @@ class Growth:
                 if trials < 2:
                     break
             started, before = budget.elapsed, len(contest.rows)
-            job = self._schedule(images), limit, contest.rows_to_score(images)
+            job = self._schedule(self._trial_images, _TRIAL_CALM), limit, self._n_scored
             parent = _Generation(contest, proposer, parent, job, self._rng).winner(trials - 1)
-            if (tried := len(contest.rows) - before) == 1:  # no change was left
-                break
+            tried = len(contest.rows) - before
             seconds = (budget.elapsed - started) / math.ceil(tried / slots)
-        return parent
+            yield parent
+            if tried == 1:  # no change was left
+                break
 
-    @property
-    def _speed_up(self) -> float:
-        """Of the search, by its smaller images."""
+    def _schedule(self, images: float, calm: float = 1) -> Schedule:
         plan = self._plan
-        return plan.root.operations(plan.size) / plan.root.operations(plan.sizes[0])
-
-    def _schedule(self, images: float) -> Schedule:
-        plan = self._plan
-        return Schedule(images, plan.images / plan.batch, plan.batch, plan.sizes[:1])
+        return Schedule(images, calm * plan.images / plan.batch, plan.batch, plan.sizes[:1])
 
 
 class _Generation:
@@ -132,7 +136,10 @@ class _Generation:
             run.augmentation = proposal.design.augmentation
         else:
             run = run.branch()
-        bar = _HALFWAY_MARGIN * self._control.result.halfway if self._control else math.inf
+        bar = math.inf
+        if proposal and self._control:
+            handicap = self._proposer.handicap(proposal.design, _design(self._parent))
+            bar = _HALFWAY_MARGIN * self._control.result.halfway / math.exp(handicap)
         self._contest.workers.submit(row["model"], trial, run, *self._job, bar)
         self._running[row["model"]] = row, proposal
 

@@ -11,7 +11,6 @@ import torch
 from torch.nn import functional as F
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
-_MEASURING_SECONDS = 0.1
 
 
 def device_named(name: str | None) -> torch.device:
@@ -73,16 +72,20 @@ def _freed_memory_kept() -> Iterator[None]:
         libc.mallopt(_MMAP_MAX, 65536)
         libc.mallopt(_MMAP_THRESHOLD, 2**25)
         libc.mallopt(_TRIM_THRESHOLD, 2**26)
+        libc.malloc_trim(0)
 
 
-def training_speed(device: torch.device) -> float:
-    """About how many floating-point operations a second a network trains at."""
+def training_speed(device: torch.device, budget: float) -> float:
+    """About how many floating-point operations a second a network trains at.
+
+    It takes a moment of the `budget`, which is in seconds.
+    """
     batch, width, side = 32 if device.type == "cpu" else 1024, 64, 16
     x = torch.ones(batch, side, side, width, device=device).permute(0, 3, 1, 2).requires_grad_()
     filters = torch.ones(width, 3, 3, width, device=device).permute(0, 3, 1, 2).requires_grad_()
     seconds: list[float] = []
     with _freed_memory_kept(), torch.enable_grad():
-        while len(seconds) < 4 or sum(seconds[1:]) < _MEASURING_SECONDS:
+        while len(seconds) < 4 or sum(seconds[1:]) < min(budget / 300, 1):
             started = time.perf_counter()
             with fast_precision(device):
                 y = F.conv2d(x, filters, padding=1)

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from fitsmith.vision.data import Data
 from fitsmith.vision.hardware import device_named, working_on
-from fitsmith.vision.layout import LARGEST_SIDE, side_of, with_side
+from fitsmith.vision.layout import side_of, with_side
 from fitsmith.vision.training import Result, Run, harmless_flips
 
 if TYPE_CHECKING:
@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 
 _TRAINING_COST = 3.2
 """Of a step on an image, in forward passes."""
-_SMALLEST_SIDE = 128
-"""Below this, backbones lose more than their speed wins back."""
-_MOST_ENLARGEMENT = 4.5
-_WANTED_EPOCHS = 3
+_LEAST_SIDES = 96, 128
+"""For tiny images and for photographs. Below it, a backbone loses more than its speed wins back."""
+_ENLARGEMENTS = 3, 4.5
+"""The least and the most that are of use to a tiny image."""
+_WANTED_EPOCHS = 4
 _MOST_IMAGES = 20_000
 _FLIP_ROWS = 100
 _PENALTIES = 10.0 ** np.arange(-2.5, 1.1, 0.5)
@@ -33,7 +34,8 @@ def fit_head(data: Data, run: Run, seconds: float, tuning: float, may_flip: bool
     """Takes `seconds` at most. The resolution suits fine-tuning for `tuning` more."""
     deadline, network = time.monotonic() + seconds, cast("Pretrained", run.network)
     with working_on(network, device_named(data.device)), torch.no_grad():
-        _choose_size(data, network, tuning)
+        if not run.seen:  # or it has a head already, and keeps its size
+            _choose_size(data, network, tuning)
         share = 0.2 if may_flip else 0.25
         held = _features(data, network, data.valid, share * (deadline - time.monotonic()))
         flip_rows = min(len(held) // 2 + 2, _FLIP_ROWS)
@@ -46,12 +48,11 @@ def fit_head(data: Data, run: Run, seconds: float, tuning: float, may_flip: bool
         rows, valid = rows[: len(seen)], data.valid[: len(held)]
         if len(rows) < min(len(data.train), 2 * data.n_classes):
             raise TimeoutError("it is too slow for this budget")
-        fitted = network.with_head(*_ridge(seen, data.y[rows], data.n_classes))
+        centre, spread, weight, bias = _ridge(seen, data.y[rows], data.n_classes)
+        fitted = network.with_head(centre, spread, weight, bias)
         everything = torch.cat([seen, held]), data.y[np.append(rows, valid)]
         refit = network.with_head(*_ridge(*everything, data.n_classes))
-        scaled = (held.to(fitted.device) - fitted.feature_mean) / fitted.feature_deviation
-        logits = F.linear(scaled, fitted.head_weight, fitted.head_bias)
-        chances = logits.cpu().double().softmax(1).numpy()
+        chances = F.linear((held - centre) / spread, weight, bias).double().softmax(1).numpy()
         flips = harmless_flips(data, fitted, chances, flip_rows) if may_flip else 0
     run.network, run.seen = fitted.cpu(), len(rows)
     return Result(run, chances, speed / _TRAINING_COST, flips=flips, refit=refit.cpu())
@@ -59,20 +60,21 @@ def fit_head(data: Data, run: Run, seconds: float, tuning: float, may_flip: bool
 
 def _choose_size(data: Data, network: "Pretrained", tuning: float) -> None:
     stored = data.pixels.shape[:2]
-    side = max(min(_MOST_ENLARGEMENT * side_of(stored), LARGEST_SIDE), _SMALLEST_SIDE)
+    least = float(np.clip(_ENLARGEMENTS[0] * side_of(stored), *_LEAST_SIDES))
+    side = min(max(_ENLARGEMENTS[1] * side_of(stored), least), network.largest_side)
     if data.fixed_size:
         side = side_of(stored)
-    elif math.isfinite(tuning):
-        network.size = with_side(stored, _SMALLEST_SIDE, network.grain, 2 * network.grain)
+    elif math.isfinite(tuning) and side > least:
+        network.size = with_side(stored, least, network.grain, 2 * network.grain)
         _speed(data, network)  # the first pass is slow
         passes = _speed(data, network) * tuning / (_TRAINING_COST * _WANTED_EPOCHS * len(data.y))
-        side = min(side, _SMALLEST_SIDE * max(1, passes**0.5))
+        side = min(side, side_of(network.size) * max(1, passes**0.5))
     network.size = with_side(stored, side, network.grain, 2 * network.grain)
 
 
 def _speed(data: Data, network: "Pretrained") -> float:
     """Images a second, forwards."""
-    started, rows = time.perf_counter(), data.train[:4]
+    started, rows = time.perf_counter(), data.train[:8]
     network.chances(data.pixels[rows])
     return len(rows) / (time.perf_counter() - started)
 

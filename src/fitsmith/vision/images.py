@@ -132,7 +132,7 @@ def _as_batch(array: np.ndarray, listed: bool = False) -> np.ndarray:
 
 
 def _some(pixels: np.ndarray) -> np.ndarray:
-    return pixels.flat[:: 1 + 2 * (pixels.size // 8000)]
+    return pixels.flat[:: 1 + 6 * (pixels.size // 24_000)]  # a step that visits every channel
 
 
 @contextmanager
@@ -153,8 +153,9 @@ def _inspect(item: Any) -> tuple[tuple[int, int], bool, np.ndarray | None]:
     if isinstance(item, np.ndarray):
         return item.shape[:2], item.shape[2] > 2, None if item.dtype == np.uint8 else item
     with _opened(item) as image:
-        # To look for a PNG's orientation is to decode it, and few have one.
-        is_turned = image.format != "PNG" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+        # The PNG reader would decode the whole image in search of an orientation.
+        is_turned = image.format != "PNG" or "exif" in image.info
+        is_turned = is_turned and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
         size = (image.width, image.height) if is_turned else (image.height, image.width)
         values = np.asarray(image) if image.mode.startswith(_DEEP_MODES) else None
         return size, image.mode == "LAB" or not image.mode.startswith(_GREY_MODES), values

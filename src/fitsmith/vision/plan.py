@@ -15,7 +15,7 @@ _UNTIMED_EPOCHS, _FEWEST_UNTIMED_IMAGES = 12, 2000
 _ROOT_SHARE = 0.75
 """Of the affordable cost. The search spends the rest where it helps."""
 _STRENGTH_FROM_EPOCHS = (0, 20, 60)
-_SHRINKS_BELOW_EPOCHS = 60
+_SHRINKS_BELOW_EPOCHS, _SHRINKS_FROM_SIDE = 60, 32
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,9 @@ class Plan:
     @property
     def sizes(self) -> tuple[Size, ...]:
         """Through training. Where time is short, early steps learn as much from smaller images."""
-        if self.epochs > _SHRINKS_BELOW_EPOCHS:
+        if self.epochs > _SHRINKS_BELOW_EPOCHS or side_of(self.size) < _SHRINKS_FROM_SIDE:
             return (self.size,)
         step, smallest = 4 * self.root.stride, self.root.smallest_side
-        shares = (0.65, 0.75, 0.75, 0.875)
+        shares = (0.7, 0.75, 0.875)
         early = (with_side(self.size, s * side_of(self.size), step, smallest) for s in shares)
         return (*early, self.size, self.size)

@@ -23,6 +23,8 @@ _MOST_OVERSIZE = 1.6
 # A short trial cannot show what a network's cost or its augmentation is worth over a long
 # training. These penalties, on the logarithm of its loss, stand in for that.
 _COST_PENALTY, _STRONGER_PENALTY, _WEAKER_PENALTY, _FLIP_PENALTY = 0.2, 0.02, 0.08, 0.04
+_MIRROR_BONUS = 0.1
+"""Shoes that all point left lose a little by flips at first, and gain later. Digits lose much."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,12 @@ class _AmongOptions(GPSearch):
 class Proposer:
     """A design's loss in the study is its parent's, plus what its change gained or lost."""
 
-    def __init__(self, root: Design, plan: Plan, augment: bool, seed: int) -> None:
+    def __init__(
+        self, root: Design, plan: Plan, augment: bool, has_learnt: bool, seed: int
+    ) -> None:
+        """`has_learnt`: whether the root knows the classes well enough to show what flips cost."""
         self._root, self._plan, self._augment = root, plan, augment
+        self._may_gain_by_flips = has_learnt and not root.augmentation.flips
         space: dict[str, Any] = {"strength": Int(0, len(STRENGTHS) - 1)}
         space["flips"] = Int(0, len(FLIPS) - 1)
         for i in range(len(root.architecture.widths)):
@@ -93,9 +99,11 @@ class Proposer:
         ]
         if not options:
             return None
-        # At first, one of each kind of change before a second of any.
+        # At first: a change that has a bonus, then one of each kind before a second of any.
         kinds = [name.split()[0] for name, _ in options]
-        order = np.argsort([kinds[:i].count(kind) for i, kind in enumerate(kinds)], kind="stable")
+        repeats = [kinds[:i].count(kind) for i, kind in enumerate(kinds)]
+        plain = [self.handicap(design, parent) > -_MIRROR_BONUS / 2 for _, design in options]
+        order = np.lexsort((repeats, plain))
         points = np.array([self._study.space.encode(options[i][1].config) for i in order])
         self._optimizer.options = self._optimizer.cube.units(points)
         if (trial := self._study.ask()) is None:
@@ -104,19 +112,21 @@ class Proposer:
 
     def tell(self, proposal: Proposal, parent: Design, loss_ratio: float) -> None:
         """`loss_ratio` is over the parent's loss, after as much further training. NaN if none."""
-        change = math.log(loss_ratio) + self._penalty(proposal.design) - self._penalty(parent)
-        loss = self.losses[parent] + change
+        loss = self.losses[parent] + math.log(loss_ratio) + self.handicap(proposal.design, parent)
         self._study.tell(proposal.trial, loss)
         self.losses[proposal.design] = loss
+
+    def handicap(self, child: Design, parent: Design) -> float:
+        return self._penalty(child) - self._penalty(parent)
 
     def _cost(self, design: Design) -> float:
         return design.architecture.operations(self._plan.size)
 
     def _penalty(self, design: Design) -> float:
         ours, first = design.augmentation, self._root.augmentation
-        step = ours.strength - first.strength
+        step, flips = ours.strength - first.strength, abs(ours.flips - first.flips)
         return (
             _COST_PENALTY * math.log(self._cost(design) / self._plan.operations) ** 2
             + (_STRONGER_PENALTY if step > 0 else _WEAKER_PENALTY) * step**2
-            + _FLIP_PENALTY * abs(ours.flips - first.flips)
+            + (-_MIRROR_BONUS if self._may_gain_by_flips and flips == 1 else _FLIP_PENALTY * flips)
         )

@@ -14,12 +14,14 @@ from fitsmith.vision.hardware import device_named, training_speed
 from fitsmith.vision.layout import Layout
 from fitsmith.vision.plan import Plan
 from fitsmith.vision.training import Schedule
-from fitsmith.vision.transfer import best_head, fine_tuning, wait_for
+from fitsmith.vision.transfer import best_head, complete_head, fine_tuning, wait_for
 from fitsmith.workers import ClusterError
 
 _LEARNING_EXPONENT = 0.28
 """A loss falls about as this power of the images seen, until they have come round too often."""
 _TELLING_EPOCHS = {"convnet": 30, "pretrained": 4}
+_TUNED_LOSS = 0.7
+"""As a share of the head's, from fine-tuning on the same images."""
 
 
 class Search:
@@ -59,28 +61,34 @@ class Search:
         contest, budget = self.contest, self._budget
         compute = math.inf
         if not budget.n_models:
-            if (speed := contest.run(_speed)).error:
+            if (speed := contest.run(_speed, budget.left)).error:
                 raise ValueError(f"PyTorch cannot train here: {speed.error}")
             compute = speed.value * max(budget.left, 0.1)
         plan = Plan.of(len(contest.data.y), self._layout, compute, contest.data.fixed_size)
         growth = Growth(contest, plan, self._augment, self._rng)
         winner = growth.root()
+        generations = growth.generations(winner)
         # While weights are on their way, there is no better use of the time than to search.
-        is_grown = not budget.n_models and not all(d.ended.is_set() for d in self._downloads)
-        if is_grown:
-            winner = growth.grow(winner)
+        while not (budget.n_models or all(each.ended.is_set() for each in self._downloads)):
+            if (grown := next(generations, None)) is None:
+                break
+            winner = grown
         head = self._transfer()
-        if head and self._outlook(head) < self._outlook(winner):
-            if tuning := fine_tuning(head, contest, self._augment):
-                train_fully(contest, head, "fine-tuned", tuning)
+        if head and self._outlook(head) >= self._outlook(winner):
+            head = None
+        if head and (tuning := fine_tuning(head, contest, self._augment)):
+            train_fully(contest, head, "fine-tuned", tuning)
+        elif head and head is contest.leader:
+            complete_head(head, contest)
         else:
-            winner = winner if is_grown else growth.grow(winner)
+            for grown in generations:
+                winner = grown
             schedule = Schedule(plan.most_images, plan.images / plan.batch, plan.batch, plan.sizes)
             train_fully(contest, winner, "final training", schedule)
         if budget.n_models:
             self.ending = "n_models was reached"
         elif budget.left > 0.05 * budget.seconds + 0.5:
-            self.ending = "more training would not have helped"
+            self.ending = "no further training was worth the time left"
 
     def _transfer(self) -> Candidate | None:
         downloads = self._downloads[: self._budget.n_models and self._budget.n_models - 1]
@@ -99,8 +107,9 @@ class Search:
         result, kind = candidate.result, candidate.row["origin"]
         useful = _TELLING_EPOCHS[kind] * len(self.contest.data.train)
         images = min(result.run.seen + result.speed * self._budget.left, useful)
-        return candidate.loss * max(1, images / result.run.seen) ** -_LEARNING_EXPONENT
+        loss = candidate.loss * (_TUNED_LOSS if kind == "pretrained" else 1)
+        return loss * max(1, images / result.run.seen) ** -_LEARNING_EXPONENT
 
 
-def _speed(data: Data) -> float:
-    return training_speed(device_named(data.device))
+def _speed(data: Data, budget: float) -> float:
+    return training_speed(device_named(data.device), budget)

@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional as F
 
 from fitsmith.evaluation.calibration import fit_power, sharpen
-from fitsmith.evaluation.losses import LOG, standard_errors
+from fitsmith.evaluation.losses import LOG
 from fitsmith.vision.augmentation import MIRRORS, Augmentation
 from fitsmith.vision.data import Data
 from fitsmith.vision.descent import Descent
@@ -21,8 +21,10 @@ from fitsmith.vision.network import Network
 
 _WARM_UP, _COOL_DOWN = 0.03, 0.75
 """Shares of a schedule."""
-_FLIP_LIMITS = ((2.5, 0.25), (1.0, 0.1))
-"""What each kind of flip may cost: in standard errors, and as a share of the lead over guessing."""
+_FLIP_LIMITS = ((2.5, 0.25, 0), (1.0, 0.1, 1.5))
+"""What each kind of flip may cost: in standard errors, and as a share of the lead over guessing
+once so many standard errors are added. Few images can be turned upside down, so that needs proof.
+"""
 
 
 @dataclass(frozen=True)
@@ -175,10 +177,9 @@ def harmless_flips(data: Data, network: Network, chances: np.ndarray | None, n_r
     upright = losses(data, chances)
     shares = np.bincount(data.y[data.train]) / len(data.train)
     lead = -np.log(shares[data.y[data.valid[: len(upright)]]]).mean() - upright.mean()
-    for kinds, (axis, (errors, share)) in enumerate(zip(MIRRORS, _FLIP_LIMITS, strict=True)):
+    for kinds, (axis, (errors, share, doubt)) in enumerate(zip(MIRRORS, _FLIP_LIMITS, strict=True)):
         costs = losses(data, score(data, network, len(upright), axis), chances) - upright
-        if costs.mean() >= share * lead or (
-            standard_errors(costs) > errors and costs.mean() > 0.005
-        ):
+        cost, error = costs.mean(), costs.std() / len(costs) ** 0.5
+        if cost + doubt * error >= share * lead or cost > max(errors * error, 0.005):
             return kinds
     return len(MIRRORS)

@@ -5,12 +5,13 @@ import sys
 
 import numpy as np
 
+from fitsmith.extras import needs_extra
 from fitsmith.vision.augmentation import Augmentation
 from fitsmith.vision.contest import Candidate, Contest
 from fitsmith.vision.downloads import Download
 from fitsmith.vision.heads import fit_head
 from fitsmith.vision.training import Run, Schedule
-from fitsmith.workers.interface import Outcome
+from fitsmith.workers import Outcome
 from fitsmith.workers.memory import in_use
 
 _ANSWER_SECONDS = 10
@@ -19,7 +20,7 @@ _WAITING_SHARE = 0.35
 _UNTIMED_WAIT = 900
 _IMPORT_SECONDS = 6
 """With less time left than this, importing transformers could take all of it."""
-_HEADS_SHARE = 0.3
+_HEAD_SHARE, _ALL_HEADS_SHARE = 0.12, 0.3
 _MOST_EPOCHS, _UNTIMED_EPOCHS, _FEWEST_STEPS = 15, 3, 20
 _BYTES_PER_PARAMETER = 24
 """The weights, two copies, gradients and Adam's two moments."""
@@ -40,7 +41,7 @@ def best_head(
 ) -> tuple[Candidate | None, list[str]]:
     """The best backbone with a fitted head, and what kept any others out."""
     budget, best, problems = contest.budget, None, []
-    seconds = _HEADS_SHARE * budget.left / len(downloads)
+    seconds = min(_HEAD_SHARE, _ALL_HEADS_SHARE / len(downloads)) * budget.left
     for download in downloads:
         if not download.ended.is_set():
             problem = "the download did not finish in time"
@@ -61,7 +62,8 @@ def best_head(
 def _fit(
     download: Download, contest: Contest, seconds: float, augment: bool, rng: np.random.Generator
 ) -> Outcome:
-    from fitsmith.vision.backbones import Pretrained
+    with needs_extra("vision", "A pretrained backbone"):
+        from fitsmith.vision.backbones import Pretrained
 
     data, budget = contest.data, contest.budget
     try:
@@ -70,8 +72,18 @@ def _fit(
     except Exception as error:  # they are somebody else's files
         return Outcome.of_exception(error)
     run = Run(network, Augmentation(), rng.spawn(1)[0])
-    tuning = (1 - _HEADS_SHARE) * budget.left
+    tuning = (1 - _ALL_HEADS_SHARE) * budget.left
     return contest.run(fit_head, run, min(seconds, budget.left / 2), tuning, augment)
+
+
+def complete_head(head: Candidate, contest: Contest) -> None:
+    """Spend the time that is left on the images which the head has not seen."""
+    run, seconds = head.result.run, 0.85 * contest.budget.left
+    if run.seen < len(contest.data.train) and seconds > head.row["seconds"]:
+        row = contest.enter("pretrained", "head on more images", head)
+        outcome = contest.run(fit_head, run.branch(run.network), seconds, 0, False)
+        if fuller := contest.record(row, outcome):
+            contest.leader = fuller
 
 
 def fine_tuning(head: Candidate, contest: Contest, augment: bool) -> Schedule | None:

@@ -1,0 +1,92 @@
+"""Fit an image classifier within a budget, and score it on the test images.
+
+    python benchmarks/images/run.py cifar10.parquet --budget 600 --system scratch
+    python benchmarks/images/run.py cifar10.parquet --budget 120 --train 500 --test 2000
+
+DATA is an .npz with x_train, y_train, x_test and y_test; a folder with the four gzipped IDX files
+of MNIST or Fashion-MNIST; or a Parquet file with the columns split, label and jpeg. Reading it is
+not timed. Importing PyTorch is.
+"""
+
+import argparse
+import gzip
+import io
+import json
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from fitsmith import ImageClassifier
+
+Part = tuple[np.ndarray, np.ndarray]
+
+
+def read(path: Path) -> list[Part]:
+    """The training images and labels, then the test ones."""
+    if path.is_dir():
+        return [
+            (idx(path / f"{part}-images-idx3-ubyte.gz"), idx(path / f"{part}-labels-idx1-ubyte.gz"))
+            for part in ("train", "t10k")
+        ]
+    if path.suffix == ".npz":
+        arrays = np.load(path)
+        return [(arrays[f"x_{part}"], arrays[f"y_{part}"]) for part in ("train", "test")]
+    frame = pd.read_parquet(path)
+    images = np.stack([np.asarray(Image.open(io.BytesIO(jpeg))) for jpeg in frame["jpeg"]])
+    labels = pd.factorize(frame["label"], sort=True)[0]
+    parts = [(frame["split"] == part).to_numpy() for part in ("train", "test")]
+    return [(images[rows], labels[rows]) for rows in parts]
+
+
+def idx(path: Path) -> np.ndarray:
+    content = gzip.decompress(path.read_bytes())
+    shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
+    return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+
+
+def sample(part: Part, count: int | None) -> Part:
+    rows = np.sort(np.random.default_rng(0).permutation(len(part[1]))[:count])
+    return part[0][rows], part[1][rows]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--budget", type=float, required=True, help="seconds")
+    parser.add_argument("--system", choices=["default", "scratch", "resnet"], default="default")
+    parser.add_argument("--train", type=int, help="use this many training images, at random")
+    parser.add_argument("--test", type=int, help="use this many test images, at random")
+    parser.add_argument("--flips", action="store_true", help="let the ResNet flip its images")
+    options = parser.parse_args()
+    train, test = read(options.data)
+    train, test = sample(train, options.train), sample(test, options.test)
+
+    started = time.monotonic()
+    if options.system == "resnet":
+        from resnet import FixedResNet
+
+        model = FixedResNet(options.flips).fit(*train, deadline=started + options.budget)
+    else:
+        model = ImageClassifier(options.budget, pretrained=options.system == "default").fit(*train)
+    fitted = time.monotonic()
+    accuracy = np.mean(model.predict(test[0]) == test[1])
+    result = vars(options) | {
+        "data": options.data.name,
+        "accuracy": accuracy,
+        "validation": getattr(model, "validation_score_", None),
+        "fit_s": round(fitted - started, 1),
+        "predictions_per_s": round(len(test[1]) / (time.monotonic() - fitted)),
+    }
+    if options.system != "resnet":
+        print(model.leaderboard().sort_values("ended").to_string(), file=sys.stderr)
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()
