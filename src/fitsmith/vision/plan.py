@@ -41,7 +41,7 @@ class Plan:
         else:
             # More compute is better spent on a larger network than on more epochs, while there
             # are images enough to fill it.
-            operations = min(0.55e9 * (compute / 2.5e14) ** 0.7, 0.3e9 * (n_images / 500) ** 0.5)
+            operations = min(0.65e9 * (compute / 2.5e14) ** 0.66, 0.3e9 * (n_images / 500) ** 0.5)
             most_images = max(MOST_EPOCHS * n_images, _FEWEST_IMAGES)
         affordable = np.clip(8 * round(12 * (operations / 1e9) ** (1 / 3)), 32, LARGEST_SIDE)
         size = with_side(layout.size, min(side_of(layout.size), affordable))
