@@ -8,8 +8,8 @@ from fitsmith.automl.notices import search_notices
 from fitsmith.automl.search import Search
 from fitsmith.automl.standings import Entry
 from fitsmith.estimators.model import search_record, validation_sample
+from fitsmith.printing import counted
 from fitsmith.tables import Schema, Target
-from fitsmith.tables.words import counted
 
 
 def conclude(

@@ -35,6 +35,7 @@ class Growth:
             self._probe_seconds * _CELLS_PER_SECOND / row_cells, 1000, 20 * problem.n_classes
         )
         self._probe_rows = int(min(rows, self._all_rows / 2))
+        self._is_sparse = problem.features.has_wide_sparse
         self._grown: set[Entry] = set()
         self._weights: dict[Entry, float] = {}
 
@@ -61,6 +62,9 @@ class Growth:
         probes = [entry for entry in scored if entry.candidate.rows == self._probe_rows]
         if len(probes) == len(scored):
             self._weights = dict(standings.members())
+            # A slope for each of very many columns needs far more rows than a try has.
+            starved = (e for e in probes if e.candidate.params.get("features") == "sparse")
+            self._weights |= dict.fromkeys(starved, 1.0) if self._is_sparse else {}
         near = _NEAR * min((entry.loss for entry in probes), default=0)
         waiting = [
             e for e in scored if e not in self._grown and (e in self._weights or e.loss < near)

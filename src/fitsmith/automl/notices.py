@@ -4,7 +4,7 @@ import numpy as np
 
 from fitsmith.automl.search import Search
 from fitsmith.evaluation.ensemble import SURE
-from fitsmith.tables.words import counted
+from fitsmith.printing import counted
 
 _ALMOST_PERFECT = 0.01
 

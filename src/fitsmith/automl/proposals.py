@@ -87,23 +87,21 @@ class Proposer:
             self._queue[:0] = [firsts.get(n, Candidate(n, origin="default")) for n in menu.learners]
 
     def _suited(self, portfolio: list[Candidate], learners: list[str]) -> list[Candidate]:
-        """Past tables were narrow and dense, and had few classes. Others need a different start."""
-        table, first = self._problem.table, []
-        if table.sparse is not None and table.sparse.shape[1] > len(
-            self._problem.features.distinct_numbers
-        ):
+        """Past tables were narrow. A wide one needs a different start."""
+        problem = self._problem
+        if problem.features.has_wide_sparse:
             tokens = {"features": "tokens"}
             portfolio = [
                 replace(each, params=each.params | tokens) if each.learner == "lightgbm" else each
                 for each in portfolio
             ]
-            first = [Candidate("linear", {"features": "sparse"})]
-        elif table.numbers.shape[1] + table.categories.shape[1] > self._problem.max_columns:
-            first = [Candidate("linear", {"features": "sparse"})]
-        elif self._problem.n_classes > _MANY_CLASSES:
-            shallow = {"muon": True, "layers": 1, "width": 192, "epochs": 20, "waves": 0}
-            first = [Candidate("neural_net", shallow)]
-        return [replace(c, origin="shape") for c in first if c.learner in learners] + portfolio
+            added = [Candidate("linear", {"features": "sparse"}), Candidate("lightgbm", tokens)]
+        elif len(problem.features.distinct_numbers) > problem.max_columns:
+            linear = (Candidate("linear", {"features": recipe}) for recipe in ("ranks", "sparse"))
+            added = [Candidate("lightgbm"), *linear]
+        else:
+            return portfolio
+        return [replace(c, origin="shape") for c in added if c.learner in learners] + portfolio
 
     @property
     def adapts(self) -> bool:

@@ -77,7 +77,9 @@ class Standings:
             del self._reduced[dropped.number]
         self.kept, self.weights = kept, weights
         self._blend_seconds = (
-            time.process_time() - started + 2e-8 * scored.predictions.size * len(kept)
+            time.process_time()
+            - started
+            + 1e-8 * scored.predictions.size * (3 + np.count_nonzero(weights))
         )
 
     def judge(self, first_fold: np.ndarray) -> tuple[float, float]:

@@ -82,8 +82,8 @@ def refuse_options(job: str, given: dict[str, Any], reading: dict[str, Any] | No
 def labelled_rows(
     frame: "pd.DataFrame", target: str, weight: str | None, group: str | None = None
 ) -> "Labelled":
+    from fitsmith.printing import counted
     from fitsmith.tables.labelled import split_target
-    from fitsmith.tables.words import counted
 
     rows = split_target(frame, target, weight, group)
     if rows.n_unlabelled:

@@ -9,8 +9,8 @@ from rich.progress import BarColumn, Progress, TextColumn
 from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.model import Model
 from fitsmith.evaluation.metrics import ONE_SIDED
-from fitsmith.printing import printable
-from fitsmith.tables.words import counted, listing
+from fitsmith.printing import counted, printable
+from fitsmith.tables.words import listing
 
 _LISTED_COLUMNS = 30
 _REDRAW_SECONDS = 0.15

@@ -29,7 +29,7 @@ def cells_per_row(table: Table, n_classes: int) -> float:
     if table.texts.shape[1]:
         width += _TEXT_WIDTH
     if table.sparse is not None:
-        width += _TEXT_WIDTH + min(table.sparse.shape[1], 300)
+        width += _TEXT_WIDTH + min(table.sparse.shape[1], 50 + table.sparse.nnz / len(table))
     # Trees sample the columns of a wide table, which also tend to be sparse.
     width = min(width, 10 * math.sqrt(width), 200 + width / 50)  # and a very wide one is screened
     # Trees pay for each class, so many classes are left to learners that do not.

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -119,7 +119,9 @@ class Ensembler:
         for part in np.unique(self._part):
             own = self._part == part
             blend = self._fit(predictions, reduced, np.flatnonzero(own if own.all() else ~own))
-            held_out[own] = blend.combine([each[own] for each in predictions])
+            used = np.flatnonzero(blend.weights)
+            slim = replace(blend, weights=blend.weights[used])
+            held_out[own] = slim.combine([predictions[each][own] for each in used])
             if blend.favour is not None:
                 labels[own] = decide(held_out[own], blend.favour)
             blends.append(blend)

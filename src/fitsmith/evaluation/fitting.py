@@ -125,8 +125,9 @@ def _affordable(
         return train, problem.weight[train], _NO_ROWS
     some, columns = problem.features.matrix(recipe, fold, train, train[:32], False), None
     limit = problem.max_columns * (_SPARSE_LEEWAY if issparse(some) else 1)
-    if learner.needs_few_columns is not None and some.shape[1] > _WIDE * limit:
-        scores = problem.features.relevance(recipe, fold, train, some.size // some.shape[0])
+    takes_all = recipe == "sparse" or candidate.learner == "scikit"
+    if not takes_all and some.shape[1] > _WIDE * limit:
+        scores = problem.features.relevance(recipe, fold, train)
         columns = most_relevant(scores, limit, learner.needs_few_columns)
         some = some[:, columns]
     row_bytes = (12 if issparse(some) else 4) * some.size / some.shape[0] * learner.copies

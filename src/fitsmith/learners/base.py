@@ -119,8 +119,8 @@ class Learner(ABC):
     """The memory of a fit, as a multiple of its matrix's."""
     bytes_per_output = 0
     """And for each row and class."""
-    needs_few_columns: bool | None = True
-    """On a wide table: True for the telling columns alone, False for the best, None for all."""
+    needs_few_columns: bool = True
+    """Whether it gets only the telling columns of a wide table, or as many as time allows."""
 
     def defaults(self) -> Params:
         return {name: parameter.default for name, parameter in self.space.items()}

@@ -8,8 +8,6 @@ from fitsmith.tables.features import State
 
 
 class Constant(Learner):
-    needs_few_columns = None
-
     def __init__(self) -> None:
         self.space = {"features": Choice(["codes"], default="codes")}
 

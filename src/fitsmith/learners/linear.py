@@ -13,7 +13,7 @@ _PENALTIES = np.geomspace(300, 0.003, 11)
 
 
 class Linear(Learner):
-    copies, bytes_per_output, needs_few_columns = 4.0, 32, None
+    copies, bytes_per_output = 4.0, 32
 
     def __init__(self) -> None:
         self.space = {
@@ -27,7 +27,8 @@ class Linear(Learner):
         else:
             model = Ridge(solver="sparse_cg" if issparse(x) or x.shape[1] > 500 else "cholesky")
             model.set_params(max_iter=100, tol=1e-3)
-        for penalty in _PENALTIES:
+        # Thousands of dense columns can fit anything, unless the path starts far higher.
+        for penalty in _PENALTIES * max(x.size / x.shape[0] / 400, 1):
             model.set_params(**{"C": 1 / penalty} if fold.n_classes else {"alpha": penalty})
             model.fit(x, fold.y, fold.weight)
             stage = {

@@ -38,7 +38,7 @@ def estimator_class(name: str, classification: bool) -> Any:
 class ScikitEstimator(Learner):
     """Its params are `estimator`, a class's name, and `settings`, its arguments."""
 
-    copies, needs_few_columns = 5.0, None
+    copies = 5.0
 
     def __init__(self) -> None:
         self.space = {"features": Choice(["clipped"], default="clipped")}

@@ -11,8 +11,8 @@ from fitsmith.pipelines.catalogue import GUESS, describe, is_vote
 from fitsmith.pipelines.model import Choice, PipelineModel
 from fitsmith.pipelines.refit import Fitted, expression_of
 from fitsmith.pipelines.search import Entry, Search
+from fitsmith.printing import counted
 from fitsmith.tables import Target
-from fitsmith.tables.words import counted
 
 
 def refuse_if_all_failed(search: Search) -> None:

@@ -9,12 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from fitsmith.printing import counted
 from fitsmith.tables.cells import Cells, Distinct, distinct
 from fitsmith.tables.conventions import Conventions
 from fitsmith.tables.dates import date_order, date_parts, local_clock, read_moment
 from fitsmith.tables.numerals import decimal_mark, to_number, without_unit
 from fitsmith.tables.table import UNSEEN
-from fitsmith.tables.words import BOOLEANS, GAPS, NO_VALUE, counted, fold, listing, spell
+from fitsmith.tables.words import BOOLEANS, GAPS, NO_VALUE, fold, listing, spell
 
 
 @dataclass

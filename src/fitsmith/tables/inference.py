@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitsmith.printing import counted
 from fitsmith.tables.cells import LARGEST_EXACT_FLOAT, Cells, Distinct, distinct
 from fitsmith.tables.columns import Boolean, Category, Column, Date, Ignored, Number, Text
 from fitsmith.tables.conventions import Conventions
@@ -24,16 +25,7 @@ from fitsmith.tables.dates import (
     zone_name,
 )
 from fitsmith.tables.numerals import decimal_mark, shared_unit, to_number, without_unit
-from fitsmith.tables.words import (
-    BOOLEANS,
-    NO_VALUE,
-    are_booleans,
-    counted,
-    fold,
-    level_keys,
-    listing,
-    spell,
-)
+from fitsmith.tables.words import BOOLEANS, NO_VALUE, are_booleans, fold, level_keys, listing, spell
 
 _SAMPLE = 200
 _MOST_STRAYS = 0.1

@@ -11,11 +11,12 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
+from fitsmith.printing import counted
 from fitsmith.tables.cells import Cells, Distinct, distinct, to_cells
 from fitsmith.tables.inputs import from_list, is_arrow, is_polars
 from fitsmith.tables.numerals import decimal_mark, to_number
 from fitsmith.tables.table import UNSEEN
-from fitsmith.tables.words import BOOLEANS, counted, fold, listing, spell
+from fitsmith.tables.words import BOOLEANS, fold, listing, spell
 
 TASKS = ("classification", "regression")
 MAX_CLASSES = 2_000

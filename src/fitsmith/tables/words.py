@@ -121,10 +121,6 @@ def listing(values: Sequence[Any], most: int = 3) -> str:
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def loosely(name: str) -> str:
     """A column name without its differences of case and word separators."""
     return fold(name.replace("_", " ").replace("-", " "))

@@ -9,8 +9,8 @@ from fitsmith.evaluation.calibration import best_rule, decide, favours_to_try, f
 from fitsmith.evaluation.ensemble import SURE
 from fitsmith.evaluation.losses import LOG, standard_errors
 from fitsmith.evaluation.metrics import Metric
+from fitsmith.printing import counted
 from fitsmith.tables import Target
-from fitsmith.tables.words import counted
 from fitsmith.vision.layout import Layout
 from fitsmith.vision.model import ImageModel
 from fitsmith.vision.search import Search

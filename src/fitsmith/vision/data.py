@@ -11,7 +11,7 @@ import pandas as pd
 
 from fitsmith.estimators.budget import Budget
 from fitsmith.evaluation.splits import deal
-from fitsmith.tables.words import counted
+from fitsmith.printing import counted
 from fitsmith.vision.images import Images
 from fitsmith.vision.layout import Layout
 from fitsmith.workers import count_slots

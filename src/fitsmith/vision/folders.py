@@ -4,7 +4,8 @@ import os
 import warnings
 from pathlib import Path
 
-from fitsmith.tables.words import counted, listing
+from fitsmith.printing import counted
+from fitsmith.tables.words import listing
 
 FORMATS = {
     "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),

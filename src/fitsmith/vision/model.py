@@ -8,7 +8,7 @@ import numpy as np
 from fitsmith.estimators.model import Model
 from fitsmith.evaluation.calibration import sharpen
 from fitsmith.extras import needs_extra
-from fitsmith.tables.words import counted
+from fitsmith.printing import counted
 from fitsmith.vision.layout import Layout
 
 if TYPE_CHECKING:

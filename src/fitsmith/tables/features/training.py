@@ -14,7 +14,7 @@ from fitsmith.tables.features.screening import relevance
 from fitsmith.tables.features.target_means import Supervision, is_empty
 from fitsmith.tables.table import Table
 
-_CACHED_CELLS = 25_000_000
+_CACHED_CELLS = 32_000_000
 """Blocks of a table up to this size are computed once. A larger one's are made for each job."""
 _CHUNK_CELLS = 2_000_000
 _SCREENED_CELLS = 40_000_000
@@ -84,8 +84,8 @@ class Features:
         """Some rows' features. Only the targets of `train` count, and never a row's own."""
         if columns is not None and not len(columns):
             return np.zeros((len(rows), 0), dtype=np.float32)
-        chunks = (x for _, x in self._chunks(recipe, fold, train, rows, for_training))
-        chunks = chunks if columns is None else (x[:, columns] for x in chunks)
+        names = self._blocks_of(recipe)
+        chunks = (x for _, x in self._chunks(names, fold, train, rows, for_training, columns))
         first = next(chunks)
         if first.shape[0] == len(rows):
             return first
@@ -97,15 +97,18 @@ class Features:
             whole[number * len(first) :][: len(chunk)] = chunk
         return whole
 
-    def relevance(self, recipe: str, fold: int, train: np.ndarray, width: int) -> np.ndarray:
+    def relevance(self, recipe: str, fold: int, train: np.ndarray) -> np.ndarray:
         """Each feature's bearing on the target, among the fold's training rows."""
-        if (recipe, fold) not in self._relevance:
-            rows = train[: max(1000, _SCREENED_CELLS // width)]
-            self._relevance[recipe, fold] = relevance(
-                (x, self.target.outputs(some), self.target.weight[some])
-                for some, x in self._chunks(recipe, fold, train, rows, True)
-            )
-        return self._relevance[recipe, fold]
+        # These three have the same columns, in the same order of value.
+        names = ["numbers" if n in ("clipped", "ranks") else n for n in self._blocks_of(recipe)]
+        rows = train[: max(1000, _SCREENED_CELLS // self._width)]
+        for name in names:
+            if (name, fold) not in self._relevance:
+                self._relevance[name, fold] = relevance(
+                    (x, self.target.outputs(some), self.target.weight[some])
+                    for some, x in self._chunks([name], fold, train, rows, True)
+                )
+        return np.concatenate([self._relevance[name, fold] for name in names])
 
     def export(self, recipes: Iterable[str], rows: np.ndarray | None = None) -> State:
         """What an `Encoder` needs for these recipes, with target means over `rows`, or over all."""
@@ -129,23 +132,38 @@ class Features:
         return self._states["numbers"]["distinct"]
 
     @property
+    def has_wide_sparse(self) -> bool:
+        """Whether the input is a sparse matrix of which only some columns are among the numbers."""
+        matrix = self.table.sparse
+        return matrix is not None and matrix.shape[1] > len(self.distinct_numbers)
+
+    @property
     def text_limits(self) -> list[tuple[int, bool]]:
         """How much of each text column the budget allowed reading."""
         return [(each["reach"], each["letters"]) for each in self._states["tokens"]["columns"]]
 
     def _chunks(
-        self, recipe: str, fold: int, train: np.ndarray, rows: np.ndarray, for_training: bool
+        self,
+        names: list[str],
+        fold: int,
+        train: np.ndarray,
+        rows: np.ndarray,
+        for_training: bool,
+        columns: np.ndarray | None = None,
     ) -> Iterator[tuple[np.ndarray, Matrix]]:
         step = max(64, _CHUNK_CELLS // self._width)
         for first in range(0, max(len(rows), 1), step):
-            some = rows[first : first + step]
+            some, parts, start = rows[first : first + step], [], 0
             source = None if self._is_small else self._rows.take(some)
-            parts = []
-            for name in self._blocks_of(recipe):
+            for name in names:
                 if name in TARGET_BLOCKS:
-                    parts.append(self._target_block(name, fold, train, some, for_training))
+                    part = self._target_block(name, fold, train, some, for_training)
                 else:
-                    parts.append(self._rows[name][some] if source is None else source[name])
+                    part = self._rows[name][some] if source is None else source[name]
+                if columns is not None:
+                    own = columns[(columns >= start) & (columns < start + part.shape[1])] - start
+                    start, part = start + part.shape[1], part[:, own]
+                parts.append(part)
             yield some, join(parts)
 
     def _target_block(
@@ -171,6 +189,8 @@ class Features:
 
     def _blocks_of(self, recipe: str) -> list[str]:
         names = [n for n in RECIPES[recipe] if n in BLOCKS or not is_empty(self._states[n])]
+        if recipe == "sparse" and self.has_wide_sparse:
+            return ["tokens"]
         if len(self.distinct_numbers) > _RANKED_COLUMNS:
             return ["clipped" if name == "ranks" else name for name in names]
         return names

@@ -14,10 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from fitsmith.printing import counted
 from fitsmith.tables.files.grid import HEAD_ROWS, Row, find_header, tell
 from fitsmith.tables.numerals import to_number
 from fitsmith.tables.schema import check_width
-from fitsmith.tables.words import counted, loosely
+from fitsmith.tables.words import loosely
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=[\r\n])', re.IGNORECASE)

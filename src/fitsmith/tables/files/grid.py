@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitsmith.printing import counted
 from fitsmith.tables.cells import LARGEST_EXACT_FLOAT
 from fitsmith.tables.numerals import to_number
 from fitsmith.tables.schema import check_width
-from fitsmith.tables.words import NO_VALUE, counted, fold, listing, loosely, spell
+from fitsmith.tables.words import NO_VALUE, fold, listing, loosely, spell
 
 HEAD_ROWS = 100
 """The header is sought among this many rows."""
