@@ -27,6 +27,8 @@ def open_anywhere(request, monkeypatch):
     """`open_workers`, for what every kind of worker promises."""
     if request.param == "cluster":
         return partial(open_workers, scheduler=request.getfixturevalue("cluster").address)
+    if request.param == "inline":
+        return partial(open_workers, inline=True)
     monkeypatch.setenv("FITSMITH_START_METHOD", request.param)
     return open_workers
 
@@ -56,9 +58,9 @@ def hang_with_a_child(path):
     time.sleep(600)
 
 
-@pytest.mark.parametrize("inline", [False, True])
-def test_a_worker_keeps_its_cache_through_an_exception(open_anywhere, inline):
-    with open_anywhere(1, [], inline=inline) as workers:
+@pytest.mark.parametrize("open_anywhere", ["inline", "fork", "spawn", "cluster"], indirect=True)
+def test_a_worker_keeps_its_cache_through_an_exception(open_anywhere):
+    with open_anywhere(1, []) as workers:
         assert run(workers, count).value == 1
         failure = run(workers, lambda shared, text: int(text), "two\nlines")
         assert failure.error.startswith("ValueError: invalid literal")
@@ -92,19 +94,27 @@ def crash_leaving_a_fork(_):
     os._exit(3)
 
 
-@pytest.mark.parametrize(
-    ("job", "error"),
-    [
-        (lambda _: os.kill(os.getpid(), 9), "worker died (signal 9)"),
-        (crash_leaving_a_fork, "worker died (exit code 3)"),
-        (lambda _: sys.exit(2), "SystemExit: 2"),
-        (lambda _: threading.Lock(), "TypeError: cannot pickle '_thread.lock' object"),
-    ],
-)
-def test_a_fault_costs_one_job(open_anywhere, job, error):
+def test_a_fault_costs_one_job(open_anywhere):
+    faults = [
+        (lambda _: os.kill(os.getpid(), 9), "worker died (signal 9)", True),
+        (crash_leaving_a_fork, "worker died (exit code 3)", True),
+        (lambda _: sys.exit(2), "SystemExit: 2", False),
+        (lambda _: threading.Lock(), "TypeError: cannot pickle '_thread.lock' object", False),
+    ]
     with open_anywhere(1, None) as workers:
-        assert run(workers, job).error == error
-        assert run(workers, lambda _: 7).value == 7
+        for job, error, crashed in faults:
+            outcome = run(workers, job)
+            assert (outcome.error, outcome.crashed) == (error, crashed)
+            assert run(workers, lambda _: 7).value == 7
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_job_needs_a_free_slot(inline):
+    with open_workers(1, None, inline=inline) as workers:
+        workers.submit("first", str)
+        with pytest.raises(RuntimeError, match="no slot is free"):
+            workers.submit("second", str)
+        assert [outcome.key for outcome in workers.collect(60)] == ["first"]
 
 
 def test_a_worker_that_died_while_idle_costs_nothing(start_method):

@@ -6,11 +6,11 @@ import os
 from typing import Any
 
 from fitsmith.workers.inline import InlineWorkers
-from fitsmith.workers.interface import ClusterError, Outcome, Workers
+from fitsmith.workers.interface import TIMED_OUT, ClusterError, Outcome, Workers
 from fitsmith.workers.launch import launcher
 from fitsmith.workers.processes import ProcessWorkers
 
-__all__ = ["ClusterError", "Outcome", "Workers", "count_slots", "open_workers"]
+__all__ = ["TIMED_OUT", "ClusterError", "Outcome", "Workers", "count_slots", "open_workers"]
 
 
 def count_slots(n_jobs: int | None, scheduler: Any = None) -> int:

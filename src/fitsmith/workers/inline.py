@@ -1,9 +1,9 @@
 """One slot in the calling process: nothing is pickled, and a debugger works."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
-from fitsmith.workers.interface import Outcome, Workers, attempt
+from fitsmith.workers.interface import Outcome, Work, Workers, attempt
 
 
 class InlineWorkers(Workers):
@@ -13,24 +13,12 @@ class InlineWorkers(Workers):
 
     def __init__(self, shared: Any) -> None:
         self._shared = shared
-        self._jobs: dict[Hashable, tuple[Callable[..., Any], tuple[Any, ...]]] = {}
+        self._jobs: dict[Hashable, Work] = {}
 
-    @property
-    def idle(self) -> int:
-        return 1 - len(self._jobs)
-
-    def submit(
-        self,
-        key: Hashable,
-        function: Callable[..., Any],
-        *args: Any,
-        time_limit: float | None = None,
-    ) -> None:
+    def _start(self, key: Hashable, work: Work, time_limit: float | None) -> None:
         if time_limit is not None:
             raise ValueError("a job in the calling process cannot be given a time limit")
-        if self._jobs:
-            raise RuntimeError("no slot is free: collect an outcome first")
-        self._jobs[key] = function, args
+        self._jobs[key] = work
 
     def collect(self, timeout: float | None = None) -> list[Outcome]:
         if not self._jobs:

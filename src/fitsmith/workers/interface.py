@@ -3,9 +3,14 @@
 import time
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sized
 from dataclasses import dataclass
 from typing import Any, Self
+
+TIMED_OUT = "timed out"
+"""The error of a job that was killed at its time limit."""
+Work = tuple[Callable[..., Any], tuple[Any, ...]]
+"""A function, and its arguments after the shared data."""
 
 
 class ClusterError(ConnectionError):
@@ -27,6 +32,12 @@ class Outcome:
     worker: int = 0
     dask_worker: str | None = None
     """On a cluster, the address of the Dask worker that has the slot numbered `worker`."""
+    crashed: bool = False
+    """Whether the job's process died without answering."""
+
+    @classmethod
+    def of_crash(cls, cause: str, seconds: float) -> Self:
+        return cls(error=f"worker died ({cause})", seconds=seconds, crashed=True)
 
     @classmethod
     def of_exception(cls, error: BaseException) -> Self:
@@ -59,13 +70,13 @@ class Workers(ABC):
 
     slots: int
     """A cluster's may change in `collect` and `cancel`, but never to 0 or below the jobs held."""
+    _jobs: Sized
 
     @property
-    @abstractmethod
     def idle(self) -> int:
         """How many more jobs can be submitted now."""
+        return self.slots - len(self._jobs)
 
-    @abstractmethod
     def submit(
         self,
         key: Hashable,
@@ -74,6 +85,13 @@ class Workers(ABC):
         time_limit: float | None = None,
     ) -> None:
         """Run `function(shared, *args)` in a free slot. Start-up is not counted in the limit."""
+        if not self.idle:
+            raise RuntimeError("no slot is free: collect an outcome first")
+        self._start(key, (function, args), time_limit)
+
+    @abstractmethod
+    def _start(self, key: Hashable, work: Work, time_limit: float | None) -> None:
+        """Add it to `_jobs`. A slot is free."""
 
     @abstractmethod
     def collect(self, timeout: float | None = None) -> list[Outcome]:

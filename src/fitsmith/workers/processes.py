@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import wait
-from typing import Any
+from multiprocessing.connection import Connection, wait
 
 from fitsmith.workers.child import kill_group
-from fitsmith.workers.interface import Outcome, Workers, attempt, describe_exit
+from fitsmith.workers.interface import TIMED_OUT, Outcome, Work, Workers, attempt, describe_exit
 from fitsmith.workers.launch import Child
 from fitsmith.workers.memory import OUT_OF_MEMORY, greediest
 from fitsmith.workers.pickling import dumps
@@ -41,20 +40,13 @@ class ProcessWorkers(Workers):
         self._jobs: dict[int, _Job] = {}
 
     @property
-    def idle(self) -> int:
-        return self.slots - len(self._jobs)
+    def pipes(self) -> list[Connection]:
+        """Those of the busy slots, for a caller that waits on others too. Only `collect` reads."""
+        return [self._children[slot].jobs for slot in self._jobs]
 
-    def submit(
-        self,
-        key: Hashable,
-        function: Callable[..., Any],
-        *args: Any,
-        time_limit: float | None = None,
-    ) -> None:
-        if not self.idle:
-            raise RuntimeError("no slot is free: collect an outcome first")
+    def _start(self, key: Hashable, work: Work, time_limit: float | None) -> None:
         limit = math.inf if time_limit is None else time_limit
-        job = _Job(key, limit, dumps((function, args)), time.monotonic())
+        job = _Job(key, limit, dumps(work), time.monotonic())
         free = (slot for slot in [*self._children, *range(self.slots)] if slot not in self._jobs)
         slot = next(free)  # a warm worker if there is one
         if slot in self._children and self._children[slot].jobs.poll():
@@ -70,9 +62,8 @@ class ProcessWorkers(Workers):
         outcomes: list[Outcome] = []
         while self._jobs:
             wake = min(give_up, *(job.deadline for job in self._jobs.values()))
-            pipes = [self._children[slot].jobs for slot in self._jobs]
             longest = _LONGEST_WAIT if math.isinf(self._memory) else _MEMORY_TICK
-            readable = wait(pipes, min(max(0.0, wake - time.monotonic()), longest))
+            readable = wait(self.pipes, min(max(0.0, wake - time.monotonic()), longest))
             greedy, now = self._over_memory(), time.monotonic()
             for slot, job in list(self._jobs.items()):
                 outcome = None
@@ -80,7 +71,7 @@ class ProcessWorkers(Workers):
                     outcome = self._receive(slot, job)
                 elif now >= job.deadline or slot == greedy:
                     self._retire(slot)
-                    error = OUT_OF_MEMORY if slot == greedy else "timed out"
+                    error = OUT_OF_MEMORY if slot == greedy else TIMED_OUT
                     outcome = Outcome(error=error, seconds=now - job.started)
                 if outcome:
                     outcome.key, outcome.worker = job.key, slot
@@ -121,8 +112,7 @@ class ProcessWorkers(Workers):
             message = self._children[slot].jobs.recv_bytes()
         except (EOFError, OSError):
             (code,) = self._retire(slot)
-            cause = describe_exit(code)
-            return Outcome(error=f"worker died ({cause})", seconds=time.monotonic() - job.started)
+            return Outcome.of_crash(describe_exit(code), time.monotonic() - job.started)
         if job.unsent:  # the worker's first message says that it is ready
             self._send(slot, job)
             return None

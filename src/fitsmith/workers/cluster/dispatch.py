@@ -49,13 +49,11 @@ class Dispatcher:
             if outcome is None:
                 job.losses += 1
                 if job.losses == _MAX_LOSSES or (job.suspect and not await self._worker_to_spare()):
-                    return Outcome(
-                        error=f"worker died ({job.losses} Dask workers were lost while it ran)",
-                        seconds=time.monotonic() - started,
-                        worker=member.first_slot,
-                        dask_worker=member.address,
-                    )
-            elif (outcome.error or "").startswith("worker died") and not job.crashed:
+                    cause = f"{job.losses} Dask workers were lost while it ran"
+                    outcome = Outcome.of_crash(cause, time.monotonic() - started)
+                    outcome.worker, outcome.dask_worker = member.first_slot, member.address
+                    return outcome
+            elif outcome.crashed and not job.crashed:
                 # A host that is shutting down may end the job's process before the Dask worker.
                 job.crashed = True
                 await asyncio.sleep(_SHUTDOWN_SECONDS)

@@ -5,7 +5,7 @@ import math
 import pickle
 import threading
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -15,7 +15,7 @@ from fitsmith.workers.cluster.connection import checked_address, connected
 from fitsmith.workers.cluster.dispatch import Dispatcher
 from fitsmith.workers.cluster.relay import Setting
 from fitsmith.workers.cluster.roster import Roster
-from fitsmith.workers.interface import Outcome, Workers, attempt
+from fitsmith.workers.interface import Outcome, Work, Workers, attempt
 from fitsmith.workers.pickling import dumps, dumps_shared
 
 _CLOSING_SECONDS = 0.2  # it then carries on in the background, so that budgets are kept
@@ -25,13 +25,13 @@ class ClusterWorkers(Workers):
     """All talk with the cluster is in a thread of its own, so no call here waits on the network."""
 
     def __init__(self, scheduler: Any, shared: Any, users_code: bool) -> None:
-        work = checked_address(scheduler), dumps(Setting.here(users_code)), dumps_shared(shared)
+        sent = checked_address(scheduler), dumps(Setting.here(users_code)), dumps_shared(shared)
         self._jobs: dict[Future[Outcome], Hashable] = {}
         self._opened: Future[Any] = Future()
         self._failure: Future[Any] = Future()
         self._closed: Future[None] = Future()
         self._thread = threading.Thread(
-            target=asyncio.run, args=[self._serve(scheduler, *work)], name="fitsmith", daemon=True
+            target=asyncio.run, args=[self._serve(scheduler, *sent)], name="fitsmith", daemon=True
         )
         self._thread.start()
         try:
@@ -43,20 +43,8 @@ class ClusterWorkers(Workers):
             raise
         self._take_stock()
 
-    @property
-    def idle(self) -> int:
-        return self.slots - len(self._jobs)
-
-    def submit(
-        self,
-        key: Hashable,
-        function: Callable[..., Any],
-        *args: Any,
-        time_limit: float | None = None,
-    ) -> None:
-        if not self.idle:
-            raise RuntimeError("no slot is free: collect an outcome first")
-        job = self._dispatcher.run(dumps((function, args)), time_limit)
+    def _start(self, key: Hashable, work: Work, time_limit: float | None) -> None:
+        job = self._dispatcher.run(dumps(work), time_limit)
         self._jobs[asyncio.run_coroutine_threadsafe(job, self._loop)] = key
 
     def collect(self, timeout: float | None = None) -> list[Outcome]:

@@ -44,21 +44,21 @@ class Setting:
             os.chdir(self.folder)
 
 
-class _Relay(ProcessWorkers):
-    def serve(self, host: Connection) -> NoReturn:
-        while True:
-            busy = [self._children[slot].jobs for slot in self._jobs]
-            if host in wait([host, *busy], _TICK if busy else None):
-                key, time_limit = host.recv()
-                self.obey(key, time_limit, host.recv_bytes())
-            for outcome in self.collect(0):
-                host.send(outcome)
+def _serve(workers: ProcessWorkers, host: Connection) -> NoReturn:
+    while True:
+        busy = workers.pipes
+        if host in wait([host, *busy], _TICK if busy else None):
+            key, time_limit = host.recv()
+            _obey(workers, key, time_limit, host.recv_bytes())
+        for outcome in workers.collect(0):
+            host.send(outcome)
 
-    def obey(self, key: str, time_limit: float | None, job: bytes) -> None:
-        if job:
-            self.submit(key, answer, job, time_limit=time_limit)
-        else:
-            self.cancel(key)
+
+def _obey(workers: ProcessWorkers, key: str, time_limit: float | None, job: bytes) -> None:
+    if job:
+        workers.submit(key, answer, job, time_limit=time_limit)
+    else:
+        workers.cancel(key)
 
 
 def _threads_and_files() -> tuple[int, int]:
@@ -80,6 +80,6 @@ def main(jobs_handle: int, lifeline_handle: int) -> None:
     attempt(pickle.loads, job)  # so that its modules are imported once, and not by every slot
     threads = os.environ["OMP_NUM_THREADS"] if setting.users_code else "1"
     fork_safe = not setting.users_code or _threads_and_files() == before
-    relay = _Relay(slots, launcher(shared, threads, fork_safe), memory)
-    relay.obey(key, time_limit, job)
-    relay.serve(host)
+    workers = ProcessWorkers(slots, launcher(shared, threads, fork_safe), memory)
+    _obey(workers, key, time_limit, job)
+    _serve(workers, host)
