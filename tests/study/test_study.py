@@ -287,3 +287,16 @@ def test_a_search_imports_no_table_learner_or_plotting_library():
         "print({'pandas', 'sklearn', 'lightgbm', 'matplotlib', 'plotly'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_run_can_brief_its_trials_and_move_its_end():
+    study = fs.Study({"x": fs.Float(0, 1)}, "random")
+    study.run(
+        lambda config, offset: offset,
+        n_trials=None,
+        verbose=False,
+        brief=lambda trial: {"offset": trial.number},
+        callbacks=lambda study, trial: study.stop(after=0 if trial.number == 2 else 600),
+    )
+    assert study.trials.loss.tolist() == [0, 1, 2]
+    assert study.stop_reason == "timeout"

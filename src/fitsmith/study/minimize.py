@@ -6,6 +6,7 @@ from typing import Any
 
 from fitsmith.space import SpaceSpec
 from fitsmith.study.fidelity import Fidelity
+from fitsmith.study.loop import TrialTimeout
 from fitsmith.study.study import Callback, Config, FilePath, OptimizerSpec, Study
 
 
@@ -26,7 +27,7 @@ def fmin(
     initial_configs: Iterable[Config] | None = None,
     warm_start: Study | FilePath | None = None,
     optimizer_options: Mapping[str, Any] | None = None,
-    trial_timeout: float | None = None,
+    trial_timeout: TrialTimeout = None,
     isolate: bool = False,
     scheduler: Any = None,
     callbacks: Callback | Iterable[Callback] | None = None,

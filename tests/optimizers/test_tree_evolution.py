@@ -59,16 +59,3 @@ def test_ranking_is_by_front_and_then_by_room():
     objectives = np.array([[5, 5], [0, 10], [1, 4], [1.1, 3.9], [10, 0], [6, 6]])
     assert fronts(objectives).tolist() == [1, 0, 0, 0, 0, 2]
     assert ranking(objectives).tolist() == [1, 4, 3, 2, 0, 5]
-
-
-def test_a_run_can_brief_its_trials_and_move_its_end():
-    study = fs.Study({"x": fs.Float(0, 1)}, "random")
-    study.run(
-        lambda config, offset: offset,
-        n_trials=None,
-        verbose=False,
-        brief=lambda trial: {"offset": trial.number},
-        callbacks=lambda study, trial: study.stop(after=0 if trial.number == 2 else 600),
-    )
-    assert study.trials.loss.tolist() == [0, 1, 2]
-    assert study.stop_reason == "timeout"
