@@ -1,7 +1,20 @@
+import pickle
 import runpy
 
 import numpy as np
 import pytest
+
+from fitsmith.workers import open_workers
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Spares a small fit its processes and its importances, which take most of its time."""
+    monkeypatch.setattr(
+        "fitsmith.estimators.budget.Budget.workers",
+        lambda budget, shared: open_workers(1, shared, inline=True),
+    )
+    monkeypatch.setattr("fitsmith.pipelines.refit._weigh_columns", lambda *_: None)
 
 
 @pytest.fixture
@@ -13,13 +26,14 @@ def agree(tmp_path):
         script = (tmp_path / "pipeline.py").read_text(encoding="utf-8")
         assert "fitsmith" not in script
         refitted = runpy.run_path(str(tmp_path / "pipeline.py"))["fit"](X, y, *weights)
-        for pipeline in model.best_pipeline_, refitted:
+        expected = model.predict(new)
+        for pipeline in pickle.loads(pickle.dumps(model.best_pipeline_)), refitted:
             if hasattr(model, "classes_"):
                 chances = model.predict_proba(new)
                 np.testing.assert_allclose(pipeline.predict_proba(new), chances, atol=1e-9)
-                assert list(pipeline.predict(new)) == list(model.predict(new))
+                assert list(pipeline.predict(new)) == list(expected)
             else:
-                np.testing.assert_allclose(pipeline.predict(new), model.predict(new), rtol=1e-9)
+                np.testing.assert_allclose(pipeline.predict(new), expected, rtol=1e-9)
         return script
 
     return check

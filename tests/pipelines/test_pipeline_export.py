@@ -3,6 +3,7 @@ import io
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,7 @@ def test_the_script_runs_alone_with_awkward_names_and_labels(customers, tmp_path
 def test_the_command_line_exports_a_script_that_reads_the_same_file(tmp_path):
     rng = np.random.default_rng(0)
     rows = [
-        f"{price:.2f} €;{code};{'ja' if code == '007' else 'nein'};{weight};{price / 3:.3f}"
+        f"{price:.2f} €;{code};{'ja' if code == '007' else 'nein'};{weight:.1f};{price / 3:.3f}"
         for price, code, weight in zip(
             rng.uniform(0, 90, 80), ["007", "07"] * 40, rng.integers(3, size=80), strict=True
         )
@@ -59,6 +60,16 @@ def test_the_command_line_exports_a_script_that_reads_the_same_file(tmp_path):
     with pytest.warns(UserWarning, match="cp1252"):
         expected = model.predict(fs.read_table(tmp_path / "train.csv", like=model))
     np.testing.assert_allclose(run_script(tmp_path, "train.csv", "train.csv", "w").y, expected)
+
+
+def test_the_script_replaces_only_a_script(tmp_path):
+    model = fs.load(Path(__file__).with_name("format_2") / "classifier.fitsmith")
+    for name in "rows.csv", "old.py":
+        (tmp_path / name).write_text("mine")
+    model.export(tmp_path / "old.py")
+    with pytest.raises(ValueError, match="is not a script"):
+        model.export(tmp_path / "rows.csv")
+    assert (tmp_path / "rows.csv").read_text() == "mine" != (tmp_path / "old.py").read_text()
 
 
 def test_the_pipeline_is_plain(customers):

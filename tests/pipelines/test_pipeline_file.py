@@ -9,9 +9,10 @@ import pytest
 import fitsmith as fs
 from fitsmith.pipelines import expressions
 from fitsmith.pipelines.catalogue import INPUT, Catalogue, operator_names
-from fitsmith.pipelines.operators import Facts
+from fitsmith.pipelines.facts import Facts
 
 SAVED = Path(__file__).with_name("format_2")
+LINEAR = {"n_models": 1, "cv": 2, "n_jobs": 1, "verbose": False}
 
 
 def rewritten(folder, old, new):
@@ -36,6 +37,44 @@ def test_a_saved_model_opens_and_predicts_as_it_did():
     np.testing.assert_allclose(
         model.best_pipeline_.predict_proba(rows)[:, 1], rows.chance, atol=1e-6
     )
+
+
+def test_the_file_holds_no_column_or_row_that_the_pipeline_leaves_out(tmp_path, agree):
+    rows, months = np.arange(120), ["Januar", "Februar", "Mai", "Juni", "Juli", "Oktober"]
+    X = pd.DataFrame(
+        {
+            "id": [f"SECRET-{row:04}" for row in rows],
+            "born": [f"{1 + row % 25}. {months[row % 6]} 1971" for row in rows],
+            "note": [" ".join(f"SECRET{word}{row}" for word in "abcdef") for row in rows],
+            "salary": 7654321.5 + rows % 7,
+            "x": np.sin(rows),
+            "shop": list("abc") * 40,
+        }
+    )
+    types = {"salary": "ignored", "note": "text"}
+    y, weight = 2 * X.x, np.where(rows < 20, 0, 1.5)
+    model = fs.PipelineRegressor(column_types=types, **LINEAR).fit(X, y, weight)
+    assert "Left out 'born'" in model.summary()
+    agree(model, X, y, X, weight)
+    model.save(tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        assert not [name for name in archive.namelist() if b"SECRET" in archive.read(name)]
+    loaded = fs.load(tmp_path / "model")
+    stored = loaded.model_.training.table
+    np.testing.assert_array_equal(stored.numbers, X[["x"]][20:])
+    assert (stored.categories.shape, stored.texts.shape) == ((100, 1), (100, 0))
+    np.testing.assert_array_equal(loaded.predict(X[["x", "shop"]]), model.predict(X))
+
+
+def test_changing_the_table_after_the_fit_does_not_change_the_file(tmp_path):
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=(1000, 2)), rng.uniform(1, 2, 1000)
+    y, new = X[:, 0] + X[:, 1] ** 2, X[:5].copy()
+    model = fs.PipelineRegressor(**LINEAR).fit(X, y, weight)
+    for values in X, y, weight:
+        rng.shuffle(values)
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(fs.load(tmp_path / "model").predict(new), model.predict(new))
 
 
 def test_a_fit_that_comes_out_otherwise_is_reported(tmp_path):

@@ -11,6 +11,7 @@ from scipy import sparse
 
 import fitsmith as fs
 
+pytestmark = pytest.mark.usefixtures("in_process")
 LINEAR = {"n_models": 1, "cv": 2, "n_jobs": 1, "verbose": False}
 N = 150
 CODE = np.random.default_rng(0).permutation(N) % 50
@@ -79,14 +80,6 @@ def test_new_data_may_be_reordered_and_hold_surprises(customers, agree):
     new["shop"], new["review"] = ["S1 ", "new", None, "s2", "", "s3"], None
     agree(model, X, y > 3, new)
     assert list(model.predict(new)[1:3]) == [True, False]
-
-
-def test_a_column_that_pandas_cannot_read_is_left_out_by_all(agree):
-    months = ["Januar", "Februar", "Mai", "Juni", "Juli", "Oktober"]
-    X = pd.DataFrame({"x": CODE, "Tag": [f"{1 + r % 25}. {months[r % 6]} 2021" for r in range(N)]})
-    model = fs.PipelineRegressor(**LINEAR).fit(X, CODE)
-    assert "Left out 'Tag'" in model.summary()
-    agree(model, X, CODE, X)
 
 
 NUMBERS = np.random.default_rng(1).normal(size=(60, 3))

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import time
 
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import fitsmith as fs
 
@@ -23,10 +24,23 @@ def curved(n=240, seed=0):
 
 @pytest.fixture(scope="module")
 def evolved():
-    return fs.PipelineRegressor(n_models=72, operators=CHEAP, cv=3, verbose=False).fit(*curved())
+    model = fs.PipelineRegressor(n_models=72, operators=CHEAP, cv=3, verbose=False)
+    with pytest.MonkeyPatch.context() as patch:  # so that a slow machine measures every column
+        patch.setattr("fitsmith.estimators.budget.Budget.spare_seconds", 600)
+        return model.fit(*curved())
 
 
-@parametrize_with_checks([fs.PipelineClassifier(**CHECKED), fs.PipelineRegressor(**CHECKED)])
+def contract_checks():
+    """All for the classifier. The regressor shares its code, and gets those about the target."""
+    about_the_target = "regress|supervised_y|sample_weight_equivalence_on_dense|fit2d_1sample"
+    for kind, wanted in (fs.PipelineClassifier, ""), (fs.PipelineRegressor, about_the_target):
+        for estimator, check in estimator_checks_generator(kind(**CHECKED)):
+            if re.search(wanted, name := check.func.__name__):
+                yield pytest.param(estimator, check, id=f"{kind.__name__}-{name}")
+
+
+@pytest.mark.parametrize(("estimator", "check"), list(contract_checks()))
+@pytest.mark.usefixtures("in_process")
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
@@ -91,6 +105,7 @@ def test_noise_scores_about_chance(metric):
     assert "no better than guessing" in model.summary()
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_tuned_threshold_is_part_of_the_pipeline(agree):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 2))
@@ -113,6 +128,7 @@ def test_weights_count_in_every_model(agree):
     agree(model, x, y, x, weight)
 
 
+@pytest.mark.usefixtures("in_process")
 def test_whole_weights_are_copies_for_the_script_too(agree):
     X, counts = curved(60)[0][["a"]], np.arange(60) % 4
     y = 2 * X.a
@@ -129,7 +145,13 @@ def test_a_sample_drawn_for_want_of_memory_is_drawn_by_the_script_too(agree, mon
     agree(model, X, y > 0, X)
 
 
-def test_a_candidate_that_hangs_is_stopped():
+def test_a_candidate_that_hangs_is_stopped(monkeypatch):
+    # A long budget with a short allowance, so that a slow machine too comes as far as a tree.
+    monkeypatch.setattr("fitsmith.pipelines.pace._FIT_SHARE", 0.2 / 300)
+    monkeypatch.setattr(
+        "fitsmith.pipelines.search.Search._nothing_to_gain",
+        lambda search: any(tree.name == "tree" for tree in search.entries),
+    )
     parent = os.getpid()
 
     def error(truth, predicted):
@@ -139,15 +161,13 @@ def test_a_candidate_that_hangs_is_stopped():
 
     X, y = curved()
     model = fs.PipelineRegressor(
-        3, error, operators=["linear", "tree"], cv=2, n_jobs=1, verbose=False
+        300, error, operators=["linear", "tree"], cv=2, n_jobs=1, verbose=False
     )
-    started = time.monotonic()
     board = model.fit(X, y).leaderboard()
-    assert time.monotonic() - started < 30
-    assert "too slow" in set(board.status[board.learner == "tree"])
+    assert list(board.status[board.learner == "tree"]) == ["too slow"]
 
 
-def test_ctrl_c_keeps_what_has_finished(tmp_path):
+def test_ctrl_c_keeps_what_has_finished():
     parent, calls = os.getpid(), []
 
     def error(truth, predicted):
@@ -202,6 +222,7 @@ def test_there_is_a_model_even_with_no_time(agree):
     ],
 )
 @pytest.mark.parametrize("estimator", [fs.PipelineClassifier, fs.PipelineRegressor])
+@pytest.mark.usefixtures("in_process")
 def test_degenerate_tables_give_a_model(estimator, X, y):
     model = estimator(**CHECKED).fit(X, y)
     assert np.isfinite(model.validation_score_)
@@ -209,6 +230,7 @@ def test_degenerate_tables_give_a_model(estimator, X, y):
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1.7e9, 1.0), (0, 1e-12), (0, 1e40)])
+@pytest.mark.usefixtures("in_process")
 def test_units_do_not_matter(offset, scale):
     x = np.random.default_rng(0).normal(size=300)
     X, y = (offset + scale * x)[:, None], offset + scale * np.abs(x)

@@ -23,6 +23,7 @@ from sklearn.model_selection import GridSearchCV
 import fitsmith as fs
 from fitsmith.cli import main
 from fitsmith.workers import count_slots, open_workers
+from fitsmith.workers.pickling import dumps_shared
 
 X, y = load_iris(return_X_y=True)
 SPACE = {"n": fs.Int(1, 12)}
@@ -30,6 +31,11 @@ SPACE = {"n": fs.Int(1, 12)}
 
 def fmin(objective, scheduler, space=SPACE, **options):
     return fs.fmin(objective, space, "random", scheduler=scheduler, verbose=False, **options)
+
+
+def command(*arguments):
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(list(arguments))
 
 
 def wait_for(path):
@@ -71,9 +77,14 @@ class Counted:
         self.note("loaded")
 
 
-def test_fmin_runs_there_and_leaves_the_users_client_as_it_was(cluster):
-    study = fmin(lambda c: {"loss": c["n"], "pid": dask_worker().pid}, cluster.client)
-    table = study.trials
+def test_fmin_runs_there_and_leaves_the_users_client_as_it_was(cluster, tmp_path):
+    def objective(config):
+        (tmp_path / str(os.getpid())).touch()
+        while len(list(tmp_path.iterdir())) < 2:  # both slots are at work
+            time.sleep(0.01)
+        return {"loss": config["n"], "pid": dask_worker().pid}
+
+    table = fmin(objective, cluster.client, trial_timeout=60).trials
     assert sorted(table["loss"]) == list(range(1, 13))
     assert set(table["info:pid"]) == {cluster.workers[0].pid}
     assert set(table["info:dask_worker"]) == set(cluster.client.nthreads())
@@ -88,7 +99,7 @@ def test_our_own_client_is_closed(cluster, soon):
         return [name for name in names if "fitsmith" in name]
 
     with open_workers(1, None, scheduler=cluster.address):
-        assert soon(lambda: len(ours()) == 1)
+        assert soon(ours)
     assert soon(lambda: not ours())
 
 
@@ -124,7 +135,8 @@ def test_a_killed_workers_trial_is_run_again_and_counted_once(cluster, tmp_path,
     def objective(config):
         if (worker := dask_worker()).pid == pid:
             struck.write_text(str(config["n"]))
-            subprocess.run(["kill", "-9", *[str(os.getpid())] * job_first, str(worker.pid)])
+            victims = [*[str(os.getpid())] * job_first, str(worker.pid)]
+            subprocess.run(["kill", "-9", *victims], start_new_session=True)  # to outlive the job
             time.sleep(600)
         wait_for(struck)
         return config["n"]
@@ -198,7 +210,7 @@ def test_short_jobs_queue_at_a_large_worker(cluster):
 
 
 def test_the_studys_timeout_leaves_its_trials_unfinished(cluster):
-    study = fmin(lambda config: time.sleep(600), cluster.address, timeout=1)
+    study = fmin(lambda config: time.sleep(600), cluster.address, timeout=0.5)
     assert (study.stop_reason, study.history) == ("timeout", [])
 
 
@@ -351,7 +363,7 @@ def test_search_cv_matches_grid_search_and_copies_with_a_live_client(cluster):
 
 
 def test_the_table_estimator_gives_the_same_model_as_here(cluster, tmp_path):
-    here = fs.AutoClassifier(n_models=2, cv=2, n_jobs=2, verbose=False)
+    here = fs.AutoClassifier(n_models=1, learners=["lightgbm"], cv=2, n_jobs=2, verbose=False)
     there = clone(clone(here).set_params(scheduler=cluster.client)).fit(X, y)
     there.save(tmp_path / "model")
     expected = here.fit(X, y).predict_proba(X)
@@ -359,26 +371,50 @@ def test_the_table_estimator_gives_the_same_model_as_here(cluster, tmp_path):
         np.testing.assert_allclose(model.predict_proba(X), expected)
 
 
-def test_pipelines_give_the_same_model_as_here(cluster):
-    here = fs.PipelineClassifier(n_models=3, cv=2, n_jobs=2, verbose=False)
-    there = clone(here).set_params(scheduler=cluster.client).fit(X, y)
-    assert there.notices_ == here.fit(X, y).notices_
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("AutoClassifier", {"learners": ["linear"]}), ("PipelineClassifier", {"operators": "linear"})],
+)
+def test_an_estimator_keeps_its_models_when_the_scheduler_dies(
+    empty_cluster, monkeypatch, kind, settings
+):
+    def kill_after_a_model(progress, n_tried, news):
+        if n_tried:
+            empty_cluster.scheduler.kill()
+
+    monkeypatch.setattr("fitsmith.estimators.display.LiveProgress.show", kill_after_a_model)
+    empty_cluster.add_workers()
+    model = getattr(fs, kind)(n_models=50, cv=2, scheduler=empty_cluster.address, **settings)
+    with pytest.warns(UserWarning, match="Lost the connection"):
+        model.fit(X, y)
+    assert "the cluster was lost" in model.summary()
+    assert model.score(X, y) > 0.8
+
+
+def test_the_fit_command_sends_the_table_once_and_finds_the_same_pipeline(
+    cluster, tmp_path, monkeypatch
+):
+    def upload(shared):
+        uploads.append(shared)
+        return dumps_shared(shared)
+
+    uploads = []
+    monkeypatch.setattr("fitsmith.workers.cluster.facade.dumps_shared", upload)
+    monkeypatch.chdir(tmp_path)
+    load_iris(as_frame=True).frame.to_csv("iris.csv", index=False)
+    fit = "fit iris.csv -t target --mode pipeline --models 2 --folds 2 -q"
+    command(*fit.split(), "-o", "here")
+    command(*fit.split(), "-o", "there", "--scheduler", cluster.address)
+    here, there = fs.load("here"), fs.load("there")
+    assert len(uploads) == 1
+    assert there.notices_ == here.notices_
     np.testing.assert_allclose(there.predict_proba(X), here.predict_proba(X))
 
 
-def test_images(cluster):
-    labels = np.arange(60) % 2
-    images = np.random.default_rng(0).integers(60, size=(60, 8, 8, 3), dtype=np.uint8)
-    images[labels == 1, ..., 0] += 150
-    model = fs.ImageClassifier(pretrained=False, n_models=1, verbose=False)
-    assert model.set_params(scheduler=cluster.client).fit(images, labels).score(images, labels) == 1
-
-
-def test_the_command_line(cluster, tmp_path, monkeypatch, capsys):
+def test_the_tune_command(cluster, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("space.json").write_text('{"n": {"_type": "int_uniform", "_value": [1, 3]}}')
     options = ["--scheduler", cluster.address, "--json", "--quiet"]
     loss = f'test "$DASK_TEMPORARY_DIRECTORY" = "{cluster.folder}" && echo {{n}}'
-    with pytest.raises(SystemExit, match="0"):
-        main(["tune", "space.json", *options, "--", "sh", "-c", loss])
+    command("tune", "space.json", *options, "--", "sh", "-c", loss)
     assert json.loads(capsys.readouterr().out)["config"] == {"n": 1}

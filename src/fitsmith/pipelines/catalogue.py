@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from fitsmith.pipelines.expressions import Call, Labelled, call, chain
-from fitsmith.pipelines.operators import Facts, models, transformers
+from fitsmith.pipelines.facts import Facts
+from fitsmith.pipelines.operators import models, transformers
 from fitsmith.space import Int
 from fitsmith.space.grammar import Grammar, Node, Production
 from fitsmith.tables.words import listing, nearest_hint

@@ -96,7 +96,9 @@ def _row(search: Search, entry: Entry, on_front: bool, is_chosen: bool) -> dict[
 
 def _notices(search: Search, fitted: Fitted, sureness: float) -> list[str]:
     evaluator = search.evaluator
-    notices = [*evaluator.head.notices, *search.notices, *filter(None, [fitted.notice])]
+    notices = [*evaluator.head.notices, *filter(None, [fitted.notice])]
+    if search.stop_reason == "lost":  # not the error, as a model file holds no address
+        notices.append("The cluster was lost, so the search ended early.")
     if failed := [entry for entry in search.entries.values() if entry.error]:
         first = f"{describe(failed[0].tree)}: {failed[0].error}"
         notices.append(f"{counted(len(failed), 'candidate')} failed (first {first}).")

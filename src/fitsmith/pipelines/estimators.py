@@ -1,8 +1,10 @@
 """`PipelineClassifier` and `PipelineRegressor`: evolve one scikit-learn pipeline."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -35,6 +37,8 @@ _SEEDS = 10_000  # short ones, as the script shows them
 
 class _PipelineEstimator(TabularEstimator):
     """Evolves one plain scikit-learn pipeline for a table, within a budget.
+
+    The fitted estimator and its model file hold the training rows, in the columns that it uses.
 
     Parameters
     ----------
@@ -106,8 +110,9 @@ class _PipelineEstimator(TabularEstimator):
                 column_types=self.column_types,
                 seed=seed,
             )
-            head = design_head(X, rows.schema, rows.table, rows.n_classes, seed)
-            given, rows = rows, counts_as_copies(rows)
+            head, table = design_head(X, rows.schema, rows.table, rows.n_classes, seed)
+            given = replace(rows, schema=head.tidier.schema, table=table)
+            rows = counts_as_copies(given)
             training = Training.of(rows, head.tidier, seed, repeated=rows is not given)
             own_splits, max_size = self.cv is not None, int(self.max_size)
             evaluator = plan_evaluation(
@@ -154,6 +159,8 @@ class _PipelineEstimator(TabularEstimator):
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write a script that builds, fits and applies the pipeline in use, without fitsmith."""
         check_is_fitted(self)
+        if (old := Path(path)).suffix != ".py" and old.is_file() and old.stat().st_size:
+            raise ValueError(f"{old} exists and is not a script. Choose a name that ends in .py.")
         script = write_script(self.model_)
         with atomic_write(path) as file:
             file.write(script.encode())

@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from fitsmith.pipelines.expressions import Call, Function, Labelled, build, call, chain
 from fitsmith.pipelines.readers import TO_NUMERIC, Reader, find_reader, open_frame
-from fitsmith.pipelines.tidy import Tidier, stored_columns
+from fitsmith.pipelines.tidy import Form, Tidier, ignoring, stored_columns
 from fitsmith.tables import Schema, Table
 from fitsmith.tables.columns import Category, Ignored
 from fitsmith.tables.words import listing
@@ -51,42 +51,53 @@ class Head:
     notices: list[str] = field(default_factory=list)
 
 
-def design_head(X: Any, schema: Schema, table: Table, n_classes: int, seed: int) -> Head:
+def design_head(
+    X: Any, schema: Schema, table: Table, n_classes: int, seed: int
+) -> tuple[Head, Table]:
+    """The head, and the table with only the columns that it takes: a model file will hold those."""
     # scikit-learn imports its dataframe support on first use: better here than in each worker.
     FunctionTransformer().fit(pd.DataFrame([[0.0]], columns=["x"]))
     designer = _Designer(len(table), n_classes, seed)
     if table.sparse is not None:
         steps = [("columns", Labelled("columns", designer.for_sparse(table.sparse)))]
-        return Head(Tidier(schema, []), steps, designer.width, designer.row_seconds)
+        return Head(Tidier(schema, []), steps, designer.width, designer.row_seconds), table
     raw, opening = open_frame(X)
     stored = list(stored_columns(schema, table))
     readers = [find_reader(c, stored[at], raw, at) for at, c in enumerate(schema.columns)]
-    tidier = Tidier(schema, [reader.form for reader in readers])
+    labels = Tidier(schema, []).labels
     most_levels = int(np.clip(_ONE_HOT_COLUMNS // max(len(table.cardinalities), 1), 3, 25))
-    for label, column, held, reader in zip(
-        tidier.labels, schema.columns, stored, readers, strict=True
-    ):
+    unread: dict[str, str] = {}
+    wordless: dict[str, str] = {}
+    for label, column, held, reader in zip(labels, schema.columns, stored, readers, strict=True):
         if reader.form in ("date", "serial"):
             designer.add_date(label, reader)
         elif reader.form == "words":
             if isinstance(column, Category):
                 designer.add_category(label, reader, column, most_levels)
-            if held.text is not None:
-                designer.add_text(label, reader, held.text)
+            has_terms = held.text is not None and designer.add_text(label, reader, held.text)
+            if not has_terms and not isinstance(column, Category):
+                wordless[column.name] = "a text in which too few words recur"
         elif reader.form != "unused":
             designer.add_number(label, reader, held.number)
+        elif not isinstance(column, Ignored):
+            unread[column.name] = f"a {column.kind} that pandas cannot read"
+    schema, table = ignoring(schema, table, unread | wordless)
+    forms: list[Form] = [
+        "unused" if isinstance(column, Ignored) else reader.form
+        for column, reader in zip(schema.columns, readers, strict=True)
+    ]
+    tidier = Tidier(schema, forms)
     head = Head(tidier, [], designer.width, designer.row_seconds)
     if entries := designer.entries():
         if opening and (schema.named or tidier.numbers_and_others()[1]):
             head.steps.append(("frame", chain(opening)))
         head.steps.append(("columns", Labelled("columns", call("ColumnTransformer", entries))))
-    pairs = zip(schema.columns, tidier.forms, strict=True)
-    if unread := [c.name for c, form in pairs if form == "unused" and not isinstance(c, Ignored)]:
+    if unread:
         head.notices.append(
-            f"Left out {listing(unread, 5)}: a plain pipeline cannot read values written in that "
-            "way. Convert them to numbers or dates first."
+            f"Left out {listing(list(unread), 5)}: a plain pipeline cannot read values written in "
+            "that way. Convert them to numbers or dates first."
         )
-    return head
+    return head, table
 
 
 @dataclass
@@ -146,8 +157,11 @@ class _Designer:
             )
             self._count(1, 1.5e-6)
 
-    def add_text(self, label: Any, reader: Reader, texts: np.ndarray) -> None:
-        """Words for prose, and runs of letters for names and for scripts that have no spaces."""
+    def add_text(self, label: Any, reader: Reader, texts: np.ndarray) -> bool:
+        """Words for prose, and runs of letters for names and for scripts that have no spaces.
+
+        False if too few recur to be of use.
+        """
         sample = [text[:2000] for text in texts[:: max(2, len(texts) // _SAMPLED_TEXTS)]]
         is_prose = np.mean([text.count(" ") for text in sample]) >= 4
         runs: dict[str, Any] = {} if is_prose else {"analyzer": "char_wb", "ngram_range": (2, 3)}
@@ -155,7 +169,7 @@ class _Designer:
         split = build(counts).build_analyzer()
         found = Counter(term for text in sample for term in set(split(text)))
         if (n_terms := sum(count > 1 for count in found.values())) < 4:
-            return
+            return False
         most = int(np.clip(self._n_rows // 20, 10, 300 if is_prose else 30))
         steps = [
             *reader.steps,
@@ -166,6 +180,7 @@ class _Designer:
         self._count(
             0, 2e-5 + float(np.mean([len(text) for text in sample])) * (3e-7 if is_prose else 2e-6)
         )
+        return True
 
     def for_sparse(self, matrix: Any) -> Call:
         n_columns, most = matrix.shape[1], int(np.clip(_DENSE_CELLS // self._n_rows, 100, 2000))

@@ -91,12 +91,7 @@ class PipelineModel(Model):
         return model
 
     def describe_inputs(self) -> list[tuple[str, str, str]]:
-        described = self.schema.describe()
-        for position, form in enumerate(self.training.tidier.forms):
-            name, kind, _ = described[position]
-            if form == "unused" and kind != "ignored":
-                described[position] = name, "ignored", f"a {kind} that pandas cannot read"
-        return described
+        return self.schema.describe()
 
     def describe_winner(self) -> tuple[str, str]:
         return "Pipeline", self.choice.summary

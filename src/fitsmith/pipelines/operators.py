@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from fitsmith.pipelines.expressions import Call, Function, call
+from fitsmith.pipelines.facts import Facts
 from fitsmith.space import Choice, Float, Int
 from fitsmith.space.parameters import Parameter
 
@@ -15,32 +16,6 @@ Estimate = Callable[[float, float, dict[str, Any]], float]
 _NODES_IN_A_TREE = 5000
 _FEWEST_TO_CALIBRATE = 8
 _MOST_KERNEL_ROWS = 10_000
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What decides the operators that suit a table, and their ranges."""
-
-    rows: int
-    fold_rows: int
-    """The fewest that a fold trains on."""
-    width: int
-    n_classes: int
-    rarest_class: int
-    weighted: bool
-    by_absolute_error: bool
-    favours_rare_classes: bool
-    odd_scale: bool
-    """Whether the target is too large, small or far from zero for single precision."""
-    seed: int
-
-    @property
-    def task(self) -> str:
-        return "Classifier" if self.n_classes else "Regressor"
-
-    @property
-    def outputs(self) -> int:
-        return self.n_classes if self.n_classes > 2 else 1
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from fitsmith.evaluation.losses import ABSOLUTE
 from fitsmith.evaluation.splits import Split, deal, telling_rows
 from fitsmith.pipelines.catalogue import Catalogue
 from fitsmith.pipelines.evaluator import Evaluator
+from fitsmith.pipelines.facts import Facts
 from fitsmith.pipelines.head import Head
 from fitsmith.pipelines.judging import Judge
-from fitsmith.pipelines.operators import Facts
 from fitsmith.pipelines.training import Training
 from fitsmith.workers.memory import in_use
 
@@ -71,9 +71,9 @@ def plan_evaluation(
 
 
 def rows_that_fit(training: Training, head: Head, budget: Budget) -> int:
-    """How many the memory limit allows for one fit."""
+    """How many the memory limit allows for one fit here, where the final one is made."""
     free = (budget.memory - in_use()) / min(budget.slots, 2)
-    rows = math.inf if budget.scheduler else free / (_CELL_BYTES * (head.width + 4))
+    rows = free / (_CELL_BYTES * (head.width + 4))
     return int(min(training.n_rows, max(_FEWEST_ROWS, float(f"{rows:.1g}"))))
 
 

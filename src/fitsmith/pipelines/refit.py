@@ -1,9 +1,12 @@
-"""The final fit, in workers, so that it too can be stopped."""
+"""The final fit, in workers, so that it too can be stopped.
+
+They are always this machine's. A cluster's would need the table again, and seconds to start.
+"""
 
 import math
 import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,7 @@ from fitsmith.pipelines.expressions import Call
 from fitsmith.pipelines.pace import UNDERSTUDY_SHARE
 from fitsmith.pipelines.search import Entry, Search
 from fitsmith.pipelines.training import Training
-from fitsmith.workers import ClusterError, Workers
+from fitsmith.workers import Workers, count_slots
 
 _TICK = 0.1
 _GRACE_SHARE, _GRACE_SECONDS = 0.035, 0.3
@@ -52,6 +55,9 @@ class Refit:
 
     def __init__(self, search: Search) -> None:
         self._search, self._budget, self._pace = search, search.budget, search.pace
+        if search.budget.scheduler is not None:
+            slots = min(search.budget.slots, count_slots(-1))
+            self._budget = replace(search.budget, scheduler=None, slots=slots)
         self._training, self._winner = search.evaluator.training, search.winner
         self._rows: dict[Entry, int] = {}
         self._done: dict[Any, Any] = {}
@@ -64,13 +70,8 @@ class Refit:
     def run(self) -> Fitted:
         winner, training = self._winner, self._training
         if winner.tree != GUESS:
-            try:
-                with self._budget.workers(training) as workers:
-                    self._fit(workers)
-            except ClusterError as error:
-                self._search.leave_cluster(error)
-                if winner not in self._done:
-                    return Refit(self._search).run()
+            with self._budget.workers(training) as workers:
+                self._fit(workers)
         if winner in self._done:
             return Fitted(
                 winner, self._rows[winner], self._done[winner], self._done.get(_IMPORTANCE)

@@ -114,6 +114,7 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
         converters.append(f"{{TARGET: {reader}}}")
     stated = {"sep": schema.conventions.separator, "encoding": schema.conventions.encoding}
     options = "".join(f", {k}={literal(v)}" for k, v in stated.items() if v not in (None, ","))
+    options += ', decimal=","' * (decimal == ",")  # for the weights, which have no converter
     words = {level for column in schema.columns for level in getattr(column, "levels", ())}
     words |= {label.casefold() for label in classes} if classes is not None and are_words else set()
     gaps = source.lines(["", *(gap for gap in _GAPS if gap.casefold() not in words)])

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from fitsmith.pipelines.judging import Verdict
 from fitsmith.pipelines.pace import Pace
 from fitsmith.space.grammar import Node
 from fitsmith.study import Study, Trial
-from fitsmith.workers import ClusterError
+from fitsmith.workers import TIMED_OUT, ClusterError
 
 _PERFECT = 1e-6
 """Of the guess's error."""
@@ -61,7 +61,6 @@ class Search:
         self.winner = Entry(GUESS, 0, "baseline", guess, ended=budget.elapsed)
         self.entries = {GUESS: self.winner}
         self.stop_reason = "timeout"
-        self.notices: list[str] = []
         self._breeder = Breeder(evaluator.catalogue, self.pace, budget.n_models is not None)
         self._fits = self._fits_to_winner = 0
 
@@ -101,14 +100,8 @@ class Search:
         except ClusterError as error:
             if len(self.scored()) == 1:
                 raise
-            self.leave_cluster(error)
             self.stop_reason = "lost"
-
-    def leave_cluster(self, error: ClusterError) -> None:
-        """The final fit can still be made on this machine."""
-        self.budget = replace(self.budget, scheduler=None, slots=1)
-        self.notices.append(str(error))
-        warnings.warn(str(error), stacklevel=4)
+            warnings.warn(str(error), stacklevel=3)
 
     def scored(self) -> list[Entry]:
         """The most preferred first."""
@@ -144,7 +137,7 @@ class Search:
         origin, error = self._breeder.origins[tree], None
         if result := (trial.info or {}).get("result"):
             self.pace.learn(tree, result)
-        elif trial.error == "timed out":
+        elif trial.error == TIMED_OUT:
             result = Result("too slow")
             self.pace.learn_of_timeout(tree, seconds)
         else:

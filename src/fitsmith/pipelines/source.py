@@ -7,7 +7,7 @@ from fitsmith.pipelines.expressions import ALIASES, HOMES, Call, Function, Label
 
 _WIDTH = 88
 _INDENT = "    "
-_STANDARD_LIBRARY = ("collections.abc", "operator", "re", "sys", "typing")
+_STANDARD_LIBRARY = ("operator", "re", "sys")
 
 
 class Source:

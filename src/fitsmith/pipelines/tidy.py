@@ -5,14 +5,15 @@ reading. `readers.py` finds the steps by which a raw frame comes to the same val
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from fitsmith.tables import UNSEEN, Schema, Table
-from fitsmith.tables.columns import Category, Column, Date, Text
+from fitsmith.tables.columns import Category, Column, Date, Ignored, Text
 from fitsmith.tables.words import spell
 
 Form = Literal["number", "written", "duration", "date", "serial", "words", "unused"]
@@ -37,13 +38,34 @@ class Stored:
 def stored_columns(schema: Schema, table: Table) -> Iterator[Stored]:
     codes, texts, position = iter(table.categories.T), iter(table.texts.T), 0
     for column in schema.columns:
-        has_text = isinstance(column, Text) or getattr(column, "also", None) == "text"
         yield Stored(
             table.numbers[:, position] if column.n_numbers else None,
             next(codes) if isinstance(column, Category) else None,
-            next(texts) if has_text else None,
+            next(texts) if _has_text(column) else None,
         )
         position += column.n_numbers
+
+
+def ignoring(schema: Schema, table: Table, reasons: dict[str, str]) -> tuple[Schema, Table]:
+    """Both without the columns that `reasons` names."""
+    if not reasons:
+        return schema, table
+    text_sources = [column.name for column in schema.columns if _has_text(column)]
+    numbers, categories, texts = (
+        np.array([name not in reasons for name in sources], dtype=bool)
+        for sources in (schema.number_sources, schema.category_sources, text_sources)
+    )
+    columns = [Ignored(c.name, reasons[c.name]) if c.name in reasons else c for c in schema.columns]
+    return replace(schema, columns=columns), Table(
+        table.numbers[:, numbers],
+        table.categories[:, categories],
+        tuple(compress(table.cardinalities, categories)),
+        table.texts[:, texts],
+    )
+
+
+def _has_text(column: Column) -> bool:
+    return isinstance(column, Text) or getattr(column, "also", None) == "text"
 
 
 def tidy_values(column: Column, stored: Stored, form: Form) -> Any:

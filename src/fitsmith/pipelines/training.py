@@ -100,9 +100,8 @@ class Training:
         )
 
     def only(self, n: int) -> "Training":
-        """Without the rows that no sample of up to `n` has."""
-        if len(rows := self.sample(n)) == len(self.y):
-            return self
+        """The rows of a sample of `n`. They are copied, as the user may change the originals."""
+        rows = self.sample(n)
         weight = None if self.weight is None else self.weight[rows]
         table = self.table.take(rows)
         return replace(self, table=table, y=self.y[rows], weight=weight, rank=self.rank[rows])
