@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 import fitsmith as fs
 from fitsmith import archive
 
-FIXTURES = Path(__file__).parent / "format_1"
+FIXTURES = Path(__file__).parent
 
 
 @pytest.fixture(scope="module")
@@ -113,9 +113,18 @@ def test_archives_return_what_they_were_given(tmp_path_factory, content):
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
-def test_format_1_still_predicts_the_same(task):
-    """These two files hold every learner and every block of features between them."""
-    rows = pd.read_csv(FIXTURES / "rows.csv")
-    model = fs.load(FIXTURES / f"{task}.fitsmith")
+@pytest.mark.parametrize("version", ["format_1", "format_2"])
+def test_a_stored_file_still_predicts_the_same(version, task):
+    """Format 1's files hold every learner and block of features, and format 2's what changed."""
+    rows = pd.read_csv(FIXTURES / version / "rows.csv")
+    model = fs.load(FIXTURES / version / f"{task}.fitsmith")
     outputs = model.predict(rows) if task == "regression" else model.predict_proba(rows)[:, 0]
     np.testing.assert_allclose(outputs, rows[task], rtol=1e-5)
+
+
+def test_a_file_of_format_1_can_be_saved_again(tmp_path):
+    rows = pd.read_csv(FIXTURES / "format_1" / "rows.csv")
+    fs.load(FIXTURES / "format_1" / "regression.fitsmith").save(tmp_path / "again")
+    np.testing.assert_allclose(
+        fs.load(tmp_path / "again").predict(rows), rows.regression, rtol=1e-5
+    )

@@ -58,9 +58,11 @@ def test_parts_agree_with_the_whole_whatever_the_file_holds(tmp_path, encoding, 
     assert (len(towns), towns[10_097], towns[15_000]) == (ROWS + 1, f"two{ending}lines", "Zürich")
 
 
-def test_a_last_row_that_adds_up_all_the_parts_is_skipped(tmp_path):
+def test_a_last_row_that_adds_up_all_the_parts_is_skipped_with_the_padding_below(tmp_path):
     body = "".join(f"a,{row},13/01/2024\n" for row in range(ROWS))
-    (tmp_path / "t.csv").write_text(f"town,n,day\n{body}Total,{sum(range(ROWS))},\n")
+    (tmp_path / "t.csv").write_text(
+        f"town,n,day\n{body}Total,{sum(range(ROWS))},\n" + ",,\n" * 25_000
+    )
     assert sum(map(len, in_parts(tmp_path / "t.csv"))) == ROWS
 
 
@@ -99,6 +101,20 @@ def test_parts_are_written_and_read_back(tmp_path, suffix):
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "t.csv"), table)
     else:
         assert numbers(in_parts(tmp_path / f"t.{suffix}"))[:, 0].tolist() == list(range(3000))
+
+
+def test_a_key_may_first_come_in_a_late_part_but_must_come(tmp_path):
+    early = '{"town": "a", "day": "2024-01-13"}\n' * 6000
+    (tmp_path / "t.jsonl").write_text(early + '{"n": 4}\n')
+    assert np.nansum(numbers(in_parts(tmp_path / "t.jsonl"))[:, 0]) == 4
+    (tmp_path / "t.jsonl").write_text(early)
+    with pytest.raises(ValueError, match=r"lacks columns .*'n'"):
+        numbers(in_parts(tmp_path / "t.jsonl"))
+
+
+def test_a_named_index_is_a_column_of_every_part(tmp_path):
+    pd.DataFrame({"n": 1.0}, pd.RangeIndex(5, 605, 2, name="id")).to_parquet(tmp_path / "t.parquet")
+    assert pd.concat(in_parts(tmp_path / "t.parquet"))["id"].tolist() == list(range(5, 605, 2))
 
 
 def test_a_parquet_column_takes_a_type_that_holds_every_part(tmp_path):

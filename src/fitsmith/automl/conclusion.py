@@ -30,8 +30,8 @@ def conclude(
     for bag in bags:
         bag.predictors  # noqa: B018 (so that the first prediction is as quick as any)
     # A search that ended early has time over, and one that ran late has a little grace.
-    budget = search.budget
-    seconds = min(budget.left + 0.2, budget.spare_seconds * (1 if budget.n_models else 2))
+    budget, spare = search.budget, search.budget.spare_seconds
+    seconds = spare if budget.n_models else min(max(budget.left - 0.03, 0.4 * spare), 3 * spare)
     importance = ensemble_importance(problem, schema, list(of_folds.values()), blend, seconds)
     record = search_record(
         problem.metric,
@@ -67,7 +67,7 @@ def _row(entry: Entry, weight: float) -> dict[str, Any]:
         "model": f"{settings.get('estimator', entry.candidate.learner)}_{entry.number}",
         "learner": entry.candidate.learner,
         "features": settings.pop("features"),
-        "rows": entry.candidate.rows,
+        "rows": entry.sample,
         "score": entry.score,
         "weight": weight,
         "status": entry.status,

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from fitsmith.automl.checkpoint import Checkpoint
 from fitsmith.automl.conclusion import conclude
 from fitsmith.automl.model import TableModel
-from fitsmith.automl.preparation import job_bytes, prepare
+from fitsmith.automl.preparation import prepare, share_memory
 from fitsmith.automl.proposals import Menu, Proposer
 from fitsmith.automl.search import Search
 from fitsmith.estimators.base import Classifier, Regressor
@@ -99,7 +99,7 @@ class _AutoEstimator(TabularEstimator):
             problem = prepare(rows, budget, seed)
             schema, target, notices = rows.schema, rows.target, rows.notices
             del rows  # the problem has its own copy, in another order
-            problem.job_bytes = job_bytes(problem, budget)
+            budget = share_memory(problem, budget)
             checkpoint = None
             if self.checkpoint is not None:
                 identity = [problem.fingerprint, schema.to_json(), menu.describe()]

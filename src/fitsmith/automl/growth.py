@@ -8,14 +8,12 @@ from dataclasses import replace
 from fitsmith.automl.proposals import Proposer
 from fitsmith.automl.standings import Entry, Standings
 from fitsmith.estimators.budget import Budget
-from fitsmith.estimators.plan import cells_per_row
+from fitsmith.estimators.plan import HEAVY_ABOVE, cells_per_row
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import LEARNERS
 from fitsmith.learners.base import THOROUGH
 
-_FROM_LOAD = 200_000
-"""Cells for each core-second, from which a fit on all rows is too dear to be a mere try."""
 _PROBE_SHARE, _PROBING_SHARE = 0.065, 0.27
 """Of the time: for one try on the sample, and for all of them."""
 _CELLS_PER_SECOND = 2_500_000
@@ -42,7 +40,7 @@ class Growth:
     @staticmethod
     def suits(problem: Problem, budget: Budget) -> bool:
         cells = len(problem) * cells_per_row(problem.table, problem.n_classes)
-        return len(problem.splits) == 1 and cells / budget.core_seconds > _FROM_LOAD
+        return len(problem.splits) == 1 and cells / budget.core_seconds > HEAVY_ABOVE
 
     def ask(self, left: float, standings: Standings) -> tuple[Candidate, float] | None:
         """The next candidate and its seconds, with `left` to go."""
@@ -59,7 +57,7 @@ class Growth:
     def _promising(self, standings: Standings) -> list[Entry]:
         """Ranked as they stood among equals: a model grown on more rows takes all the weight."""
         scored = [entry for entry in standings.kept if entry.candidate.rows]
-        probes = [entry for entry in scored if entry.candidate.rows == self._probe_rows]
+        probes = [entry for entry in scored if entry.candidate.origin != "grown"]
         if len(probes) == len(scored):
             self._weights = dict(standings.members())
             # A slope for each of very many columns needs far more rows than a try has.
@@ -76,6 +74,8 @@ class Growth:
         learner = LEARNERS[candidate.learner]
         affordable = had * seconds / max(1.2 * entry.seconds, 1e-3)
         rows = int(min(self._all_rows, affordable, learner.most_rows))
+        if (entry.sample or had) < 0.9 * had:  # memory has stopped it growing
+            return None
         if rows < 1.5 * had:
             return None
         params = learner.for_more_rows(candidate.settings(), rows / had)

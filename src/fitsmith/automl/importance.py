@@ -15,8 +15,8 @@ from fitsmith.tables.features import Encoder
 from fitsmith.tables.features.screening import relevance
 
 _ENOUGH_ROWS, _MOST_ROWS = 300, 2000
-_CALL_SECONDS = 0.002
-"""About what it takes to predict a few rows with one fold's models."""
+_BAG_SECONDS = 0.0004
+"""About twice what it takes to predict a few rows with one model."""
 
 
 def ensemble_importance(
@@ -27,7 +27,8 @@ def ensemble_importance(
     folds = sorted(set.intersection(*({state["fold"] for state in bag.states} for bag in bags)))
     if not names or not folds or seconds <= 0:
         return None
-    wanted = min(_ENOUGH_ROWS / len(problem.splits[-1][1]), seconds / _CALL_SECONDS / len(names))
+    for_each_fold = _BAG_SECONDS * (4 + len(bags)) * len(names)
+    wanted = min(_ENOUGH_ROWS / len(problem.splits[-1][1]), seconds / for_each_fold)
     folds = folds[-max(1, round(wanted)) :]
     valid = [problem.splits[fold][1][:_MOST_ROWS] for fold in folds]
     rows, owner = np.concatenate(valid), np.repeat(folds, list(map(len, valid)))

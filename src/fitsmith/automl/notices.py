@@ -1,9 +1,12 @@
 """What a user should hear before trusting a score."""
 
+import math
+
 import numpy as np
 
 from fitsmith.automl.search import Search
 from fitsmith.evaluation.ensemble import SURE
+from fitsmith.learners import LEARNERS
 from fitsmith.printing import counted
 
 _ALMOST_PERFECT = 0.01
@@ -14,6 +17,10 @@ def search_notices(search: Search, held_out: np.ndarray, baseline: np.ndarray) -
     if failed := [entry for entry in search.entries if entry.error]:
         first = f"{failed[0].candidate.learner}: {failed[0].error}"
         notices.append(f"{counted(len(failed), 'candidate')} failed (first {first}).")
+    for entry, _ in search.standings.members()[:1]:
+        wanted = min(entry.candidate.rows or math.inf, LEARNERS[entry.candidate.learner].most_rows)
+        if entry.sample and entry.sample < 0.9 * wanted:
+            notices.append(f"Memory allowed the leading model only {entry.sample:,} of the rows.")
     if len(search.standings.kept) == 1:
         notices.append("No learner finished, so the model only guesses. Give it more time.")
     elif search.standings.ensembler.sureness(held_out, baseline) < SURE:

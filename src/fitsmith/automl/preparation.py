@@ -1,5 +1,7 @@
 """From what the user passed to `fit` to a problem that is ready to search."""
 
+from dataclasses import replace
+
 from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.rows import Rows
 from fitsmith.evaluation.problem import Problem
@@ -7,7 +9,9 @@ from fitsmith.workers.memory import in_use
 
 _CHARACTERS_PER_SECOND = 600_000
 """Of the budget. Reading that much text takes about a sixth of it."""
-_JOB_BYTES, _WORKER_BYTES = 380e6, 30e6
+_JOB_BYTES, _WORKER_BYTES = 380e6, 40e6
+_FAIR_BYTES = 150e6
+"""Fewer jobs with this much each do better than more of them on slivers of the rows."""
 
 
 def prepare(rows: Rows, budget: Budget, seed: int) -> Problem:
@@ -27,10 +31,16 @@ def prepare(rows: Rows, budget: Budget, seed: int) -> Problem:
     )
 
 
-def job_bytes(problem: Problem, budget: Budget) -> float:
-    """The memory for one fit. Even where there is plenty, a short search has no use for much."""
-    cells = len(problem) * (problem.table.numbers.shape[1] + problem.table.categories.shape[1])
-    useful = max(_JOB_BYTES, 9 * cells, _JOB_BYTES * budget.seconds / 30)
+def share_memory(problem: Problem, budget: Budget) -> Budget:
+    """Set what one job may take, and give the budget with no more slots than can have that."""
+    table = problem.table
+    cells = len(problem) * (table.numbers.shape[1] + table.categories.shape[1])
+    # Even where there is plenty, a short search has no use for much.
+    problem.job_bytes = max(_JOB_BYTES, 9 * cells, _JOB_BYTES * budget.seconds / 30)
     if budget.scheduler is not None:  # its workers have their own limits
-        return useful
-    return min(useful, 0.8 * (budget.memory - in_use()) / budget.slots - _WORKER_BYTES)
+        return budget
+    free = 0.8 * (budget.memory - in_use())
+    needed = _WORKER_BYTES + min(_FAIR_BYTES, 30 * cells + 1000 * len(problem))
+    slots = int(max(1, min(budget.slots, free / needed)))
+    problem.job_bytes = min(problem.job_bytes, max(free / slots - _WORKER_BYTES, free / slots / 2))
+    return replace(budget, slots=slots)

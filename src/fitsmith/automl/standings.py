@@ -34,6 +34,8 @@ class Entry:
     """Whether its other folds wait for the verdict on its first."""
     loss: float = np.nan
     score: float = np.nan
+    sample: int | None = None
+    """How many rows its models were fitted on, if that was not all of a fold's."""
     seconds: float = 0.0
     ended: float = np.nan
     error: str | None = None
@@ -44,7 +46,7 @@ class Entry:
 
 class Standings:
     def __init__(self, problem: Problem, folds: list[int], spare_seconds: float) -> None:
-        self._fixed_seconds = 0.06 + spare_seconds + problem.features.export_seconds
+        self._fixed_seconds = 0.09 + spare_seconds + problem.features.export_seconds
         self.ensembler = Ensembler(problem, folds)
         self.kept: list[Entry] = []
         self.weights = np.zeros(0)
@@ -59,6 +61,8 @@ class Standings:
     def add(self, entry: Entry, scored: Scored) -> None:
         reduced = self.ensembler.reduce(scored.predictions)
         entry.scored, entry.loss = scored, self.ensembler.loss(reduced)
+        state = scored.bag.states[-1]
+        entry.sample = state["rows"] if state["rows"] < state["offered"] else None
         entry.score = self.ensembler.score(scored.predictions)
         if self._metric_seconds is None:
             self._metric_seconds = self.ensembler.metric_seconds(scored.predictions)

@@ -52,7 +52,10 @@ def fit(
     ] = None,
     task: Annotated[Task | None, Option(help="Overrides what the target suggests.")] = None,
     metric: Annotated[
-        str | None, Option(metavar="NAME", help="What to optimise.  [default: log_loss or rmse]")
+        str | None,
+        Option(
+            metavar="NAME", help="What to optimise.  [default: log_loss or rmse; images: accuracy]"
+        ),
     ] = None,
     models: Annotated[
         int | None, Option(metavar="COUNT", help="Fit this many models, in place of --time.")

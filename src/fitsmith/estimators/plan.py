@@ -18,7 +18,8 @@ _MANY_ROWS = 4000
 _FIVE_FOLDS_ABOVE = 3000
 _THREE_FOLDS_ABOVE = 8000
 _HOLDOUT_ABOVE = 30_000
-_NO_REFIT_ABOVE = 200_000
+HEAVY_ABOVE = 200_000
+"""From here a fit on all rows is too dear to be a mere try, or to be repeated as a refit."""
 _SAMPLE_ABOVE = 2_500_000
 _MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS = 40_000, 3_000_000
 
@@ -74,7 +75,7 @@ def choose_splits(
     if rows > 5 * validated or (load > _HOLDOUT_ABOVE and telling > _MANY_ROWS):
         used = min(rows, affordable_rows(row_cells, budget))
         # A thirteenth is little enough to do without a refit, if it is still 3,000 rows.
-        small = used > 5 * validated or (used > 39_000 and load > _NO_REFIT_ABOVE)
+        small = used > 5 * validated or (used > 39_000 and load > HEAVY_ABOVE)
         shares = max(13, round(used / validated)) if small else 5
         return k_fold(y, groups, shares, rng, first_only=True)
     if rows > _MANY_ROWS and load > _THREE_FOLDS_ABOVE:

@@ -121,10 +121,9 @@ def read_rows(
     share = min(1, MAX_PARTS * len(distinct) / len(y))
     splits = choose_splits(cv, X, y, groups, share * row_cells, budget, rng)
     parts = assign_parts(splits, y, groups, rng)
-    row_bytes = _ROW_BYTES + 4 * (table.numbers.shape[1] + 3 * table.categories.shape[1])
     limits = {
         "budget": affordable_rows(row_cells, budget),
-        "memory limit": max(2000, _FEATURES_SHARE * (budget.memory - in_use()) / row_bytes),
+        "memory limit": _rows_within(table, _FEATURES_SHARE * (budget.memory - in_use())),
     }
     limit = min(limits, key=limits.__getitem__)
     if limits[limit] < len(distinct):
@@ -136,6 +135,14 @@ def read_rows(
         )
     notices += leak_notices(schema, table, y, distinct, n_classes)
     return Rows(schema, table, hashes, target, y, metric, weight, splits, parts, notices)
+
+
+def _rows_within(table: Table, size: float) -> float:
+    """In coarse steps, so that a rerun draws the same sample though its memory differs a little."""
+    values = table.numbers.shape[1] + 3 * table.categories.shape[1]
+    values += 0 if table.sparse is None else 100 + 12 * table.sparse.nnz / len(table)
+    rows = max(2048, size / (_ROW_BYTES + 4 * values))
+    return float(2 ** (np.floor(2 * np.log2(rows)) / 2))
 
 
 def _shuffled(hashes: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:

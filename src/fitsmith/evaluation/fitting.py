@@ -110,7 +110,11 @@ def fit_fold(
     if not watch.stages:
         raise FloatingPointError("the predictions are not finite")
     shared |= {"learner": learner, "classes": present, "rows": len(used)}
-    shared |= {"fold": fold, "columns": None if learner == "constant" else columns}
+    shared |= {
+        "fold": fold,
+        "offered": len(train),
+        "columns": None if learner == "constant" else columns,
+    }
     for stage in watch.stages if len(valid) else []:
         stage.predictions = widen(stage.predictions, shared, problem.n_classes)
     return FoldFit(shared, watch.stages, params, time.monotonic() - started)

@@ -52,8 +52,8 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
             scaling = scaling.unbiased(y, predictions, weight)
         predictions = scaling.invert(predictions)
     # The first folds of a time-ordered split have seen too little to join the bag.
-    fullest = max((fits[fold] for fold in folds), key=lambda fit: fit.shared["rows"])
-    kept = [fits[f] for f in folds if fits[f].shared["rows"] >= 0.7 * fullest.shared["rows"]]
+    fullest = max((fits[fold] for fold in folds), key=lambda fit: fit.shared["offered"])
+    kept = [fits[f] for f in folds if fits[f].shared["offered"] >= 0.7 * fullest.shared["offered"]]
     states, shares = [fit.state(best) for fit in kept], [1 / len(kept)] * len(kept)
     bag = Bag(fullest.params["features"], problem.n_classes, scaling, states, shares)
     return Scored(

@@ -28,7 +28,7 @@ _LEARNING_ROWS = 1500
 _PROBE_ROWS = 450
 _RIDGES = (1.0, 0.2, 0.04, 0.008, 1.5e-3, 3e-4)
 _CHUNK = 256
-_CACHE_CELLS = 60_000
+_CACHE_CELLS = 120_000
 _JITTER = 1e-6
 """Keeps rounding error in a distance of zero from being magnified by the root."""
 

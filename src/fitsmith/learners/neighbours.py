@@ -1,6 +1,7 @@
 """Nearest neighbours, weighted by closeness, in columns scaled by how much they tell."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fitsmith.learners.base import (
     Fold,
@@ -55,6 +56,7 @@ class Neighbours(Learner):
 
 
 def _predictor(state: State) -> Predictor:
+    state = state | {"targets": state["targets"].astype(float)}  # or each product would convert
     find = _finder(state, np.float64, state["count"])
     return in_chunks(lambda x: _vote(state, find(x)), _CHUNK)
 
@@ -79,5 +81,8 @@ def _finder(state: State, dtype: type, count: int) -> Predictor:
 def _vote(state: State, nearest: np.ndarray) -> np.ndarray:
     rows, distances = nearest[:, :, 0].astype(int), nearest[:, :, 1]
     votes = state["weight"][rows] * (distances + 1e-2) ** (-state["closeness"] / 2)
-    means = np.einsum("rn,rnc->rc", votes, state["targets"][rows]) / votes.sum(axis=1)[:, None]
+    votes /= votes.sum(axis=1, keepdims=True)
+    starts = np.arange(len(rows) + 1) * rows.shape[1]
+    ballots = csr_array((votes.ravel(), rows.ravel(), starts), (len(rows), len(state["x"])))
+    means = ballots @ state["targets"]
     return 0.99 * means + 0.01 * state["mean"] if state["n_classes"] else means[:, 0]

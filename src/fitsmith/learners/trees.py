@@ -7,7 +7,7 @@ Splits and leaves are numbered through all the trees in order, and leaf `i` is r
 | children | split | left and right, which come after it |
 | feature, threshold | split | a row goes right if that column is above the threshold |
 | values | leaf | a line of outputs |
-| rule (optional) | split | `GAPS_LEFT`, `GAPS_RIGHT` or `BY_SET` |
+| rule (optional) | split | 0 if gaps go left, `GAPS_RIGHT` or `BY_SET` |
 | set_sizes, bits (optional) | `BY_SET` split | its words of bits; levels with a bit go left |
 """
 
@@ -18,7 +18,7 @@ from fitsmith.learners.base import Predictor
 from fitsmith.learners.walking import add_leaves
 from fitsmith.tables.features import Matrix, State
 
-GAPS_LEFT, GAPS_RIGHT, BY_SET = 0, 1, 2
+GAPS_RIGHT, BY_SET = 1, 2
 _LARGEST = np.finfo(np.float32).max
 
 

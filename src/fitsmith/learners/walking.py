@@ -10,22 +10,39 @@ _BLOCK = 256
 """Pairs of a tree and a row that are under way at once, which hides the wait for memory."""
 _SWEPT_SPLITS = 200
 """Up to this size, vector instructions take all rows past every split sooner than a walk ends."""
+_SWEPT_WORDS = 4
 
 
 @njit(inline="always")
-def _is_outside(value: float, which: int, bounds: np.ndarray, bits: np.ndarray) -> bool:
+def _is_outside(level: float, bits: np.ndarray, first: int, end: int) -> bool:
     """Whether a level is missing from a set, in which each level has one bit."""
-    if not 0 <= value < 32 * (bounds[which + 1] - bounds[which]):
+    if not 0 <= level < 32 * (end - first):
         return True
-    return not (bits[bounds[which] + (int(value) >> 5)] >> (int(value) & 31)) & 1
+    return not (bits[first + (int(level) >> 5)] >> (int(level) & 31)) & 1
 
 
-@njit(
-    "void(f4[:,::1], i4[:,::1], i4[::1], u4[::1], i4[::1], i4[::1], i4[::1], f4[:,::1], f8[:,::1])",
-    nogil=True,
-    cache=True,
-)
-def add_leaves(
+@njit
+def _sweep_set(
+    levels: np.ndarray, at: np.ndarray, here: int, left: int, right: int, words: np.ndarray
+) -> None:
+    """Move on the rows that are `here`. A pass for each word needs no branch, so it is quicker."""
+    if len(words) > _SWEPT_WORDS:
+        for row in range(len(at)):
+            if at[row] == here:
+                at[row] = right if _is_outside(levels[row], words, 0, len(words)) else left
+        return
+    for number in range(len(words)):
+        word, first = words[number], np.float32(32 * number)
+        for row in range(len(at)):
+            offset = levels[row] - first
+            within = (offset >= 0) & (offset < 32)
+            bit = uint32(word >> uint32(np.int32(offset if within else np.float32(0)) & 31)) & 1
+            at[row] = left if (at[row] == here) & within & (bit == 1) else at[row]
+    for row in range(len(at)):
+        at[row] = right if at[row] == here else at[row]
+
+
+def _add_leaves(
     x: np.ndarray,
     splits: np.ndarray,
     bounds: np.ndarray,
@@ -63,20 +80,15 @@ def add_leaves(
             if together == 1 and sizes[first] <= _SWEPT_SPLITS:
                 for split in range(roots[first], roots[first] + sizes[first]):
                     line, here = splits[split, 0], np.int32(split)
-                    left, right, threshold = (
-                        splits[split, 2],
-                        splits[split, 3],
-                        thresholds[split, 1],
-                    )
+                    left, right = splits[split, 2], splits[split, 3]
                     if line >= 0:
+                        threshold = thresholds[split, 1]
                         for row in range(rows):
                             below = right if lines[uint32(line), row] > threshold else left
                             at[row] = below if at[row] == here else at[row]
                         continue
-                    for row in range(rows):
-                        if at[row] == here:
-                            outside = _is_outside(lines[~line, row], splits[split, 1], bounds, bits)
-                            at[row] = right if outside else left
+                    words = bits[bounds[splits[split, 1]] : bounds[splits[split, 1] + 1]]
+                    _sweep_set(lines[~line], at[:rows], here, left, right, words)
             else:
                 count = 0
                 for pair in range(trees * rows):
@@ -91,8 +103,8 @@ def add_leaves(
                         if line >= 0:
                             side = lines[uint32(line), row_of[one]] > thresholds[node, 1]
                         else:
-                            level = lines[~line, row_of[one]]
-                            side = _is_outside(level, splits[node, 1], bounds, bits)
+                            level, which = lines[~line, row_of[one]], splits[node, 1]
+                            side = _is_outside(level, bits, bounds[which], bounds[which + 1])
                         below = splits[node, uint32(2 + side)]
                         at[one], walking[uint32(count)] = below, one
                         count += below >= 0
@@ -102,3 +114,13 @@ def add_leaves(
                     for row in range(rows):
                         leaf = uint32(~at[uint32(tree * rows + row)])
                         sums[into, uint32(start + row)] += values[leaf, output]
+
+
+# Compiled on import, so that no budget and no first prediction pays for it.
+_TYPES = (
+    "void(f4[:,::1], i4[:,::1], i4[::1], u4[::1], i4[::1], i4[::1], i4[::1], f4[:,::1], f8[:,::1])"
+)
+try:
+    add_leaves = njit(_TYPES, nogil=True, cache=True)(_add_leaves)
+except (RuntimeError, OSError):  # no folder for the cache can be written, as in some containers
+    add_leaves = njit(_TYPES, nogil=True)(_add_leaves)

@@ -66,7 +66,8 @@ class Column:
             f"Column {self.name!r} was fitted as a {self.kind}, but holds {examples} "
             f"(in {counted(n_strays, 'row')}, first in row {row})"
         )
-        if 2 * n_strays > n_filled and (not expected or len(strays) > 10):
+        # In a later part of a file, the earlier ones have shown that it is.
+        if not out.rows_before and 2 * n_strays > n_filled and (not expected or len(strays) > 10):
             raise ValueError(f"{problem}. Correct these cells or leave them empty.")
         if not expected:
             warnings.warn(f"{problem}. These cells count as missing.", stacklevel=2)

@@ -37,12 +37,22 @@ class Input:
                 )
 
     @property
-    def is_large_and_float64(self) -> bool:
+    def is_one_float64_array(self) -> bool:
+        """A small table is never said to be, as copying it is quicker than finding out."""
+        data = self.data
         if self.n_rows < 1000:
             return False
-        if isinstance(self.data, pd.DataFrame):
-            return set(self.data.dtypes) == {np.dtype(float)}
-        return type(self.data) is np.ndarray and self.data.dtype == np.dtype(float)
+        if isinstance(data, pd.DataFrame) and set(data.dtypes) == {np.dtype(float)}:
+            return np.may_share_memory(data.iloc[:1].to_numpy(), data.iloc[:, 0].to_numpy())
+        return type(data) is np.ndarray and data.dtype == np.dtype(float)
+
+    def check_copy(self, max_bytes: float) -> None:
+        size = 45 * self.data.nnz if self.is_sparse else 8 * self.n_rows * self.n_columns
+        if size > max_bytes:
+            raise ValueError(
+                f"Reading the table takes {size / 1e6:,.0f} MB, and memory_limit leaves "
+                f"{max_bytes / 1e6:,.0f} MB. Raise the limit, or fit on fewer rows or columns."
+            )
 
     def columns(self) -> list[Any]:
         """Every column, in a form that `cells` takes."""

@@ -53,13 +53,11 @@ class Schema:
     ) -> tuple["Schema", Table]:
         """Like `infer` and then `read`, but each string is parsed only once."""
         source = Input(X)
-        size = 8 * source.n_rows * source.n_columns
-        if size > max_bytes and not (source.is_sparse or source.is_large_and_float64):
-            raise ValueError(
-                f"Reading the table takes {size / 1e6:,.0f} MB, and memory_limit leaves "
-                f"{max_bytes / 1e6:,.0f} MB. Raise the limit, or fit on fewer rows or columns."
-            )
+        if not source.is_one_float64_array:
+            source.check_copy(max_bytes)
         schema, table = cls._infer(source, column_types)
+        if not schema._reads_in_place(source):
+            source.check_copy(max_bytes)
         return schema, schema._table(source, zip(schema.columns, table, strict=True))
 
     @classmethod
@@ -104,19 +102,21 @@ class Schema:
             stated = replace(stated, date_order=None)
         for column, cells in columns:
             column.read(cells, blocks, stated)
-        needs_no_copy = (
-            source.is_large_and_float64
-            and source.names == self.names
-            and {column.kind for column in self.columns} == {Number.kind}
-        )
         return Table(
             np.asarray(source.data)
-            if needs_no_copy
+            if self._reads_in_place(source)
             else _stack(blocks.numbers, source.n_rows, float),
             _stack(blocks.categories, source.n_rows, np.int32),
             tuple(len(column.levels) for column in self.columns if isinstance(column, Category)),
             _stack(blocks.texts, source.n_rows, object),
             None if self.columns else _to_sparse(source),
+        )
+
+    def _reads_in_place(self, source: Input) -> bool:
+        return (
+            source.is_one_float64_array
+            and source.names == self.names
+            and {column.kind for column in self.columns} == {Number.kind}
         )
 
     def _positions(self, source: Input, owner: str) -> list[tuple[Column, int]]:

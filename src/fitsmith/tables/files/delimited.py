@@ -24,8 +24,6 @@ _SEPARATORS = [",", ";", "\t", "|"]
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=[\r\n])', re.IGNORECASE)
 _QUOTED = re.compile(r'(?<![^,;\t|\r\n ])"(?:[^"]|"")*+(?:"|\Z)')
 _BLOCK_CELLS = 250_000
-_TAIL_ROWS = 100
-"""The last part has at least this many, so that it holds all of a footer."""
 
 Record = tuple[list[str], int]
 """Cells, and the number of their first line."""
@@ -204,12 +202,18 @@ def _in_parts(
 ) -> Iterator[tuple[pd.DataFrame, bool]]:
     held, size = [_schema(width).empty_table()], 0
     for table in tables:
-        if size >= part_bytes and len(table) >= _TAIL_ROWS:
+        if size >= part_bytes and _has_records(table):
             yield _to_frame(held), False
             held, size = [], 0
         held.append(table)
         size += table.get_total_buffer_size()
     yield _to_frame(held), True
+
+
+def _has_records(table: pa.Table) -> bool:
+    """A part ends only before records, so the last has any row of totals, notes and padding."""
+    lengths = (pc.binary_length(column).fill_null(0).to_numpy() for column in table.columns)
+    return np.count_nonzero(sum(length > 0 for length in lengths) >= min(2, table.num_columns)) > 3
 
 
 def _to_frame(tables: list[pa.Table]) -> pd.DataFrame:

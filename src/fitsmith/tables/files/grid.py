@@ -31,6 +31,8 @@ class Place:
     is_last: bool = True
     sums_before: Mapping[str, float] = field(default_factory=dict)
     """Of the columns of numbers in earlier parts, by which a row of totals is known."""
+    expected: Sequence[str] = ()
+    """Columns that count even where they have no name and no cells."""
 
 
 def tell(message: str) -> None:
@@ -91,12 +93,16 @@ def tidy(header: Row, body: pd.DataFrame, keep_empty: bool, place: Place) -> pd.
     names = [spell(cell) for cell in header] + [""] * (body.shape[1] - len(header))
     has_cells = body.iloc[:, 0].notna().to_numpy()
     filled = (body != "").to_numpy(dtype=bool, na_value=False)
-    used = [position for position, name in enumerate(names) if name or filled[:, position].any()]
+    used = [
+        position
+        for position, name in enumerate(names)
+        if name or f"Unnamed: {position}" in place.expected or filled[:, position].any()
+    ]
     body, n_filled = body.iloc[:, used], filled.sum(axis=1)
     body.columns = [names[position] or f"Unnamed: {position}" for position in used]
 
     keep = has_cells.copy()  # in a single column, an empty row is a missing value
-    if len(used) > 1 and (n_filled.any() or not place.is_first):
+    if len(used) > 1 and n_filled.any():
         keep = n_filled > 0
         _drop_repeated_headers(body, [names[position] for position in used], keep)
         if place.is_first:

@@ -1,28 +1,37 @@
 """JSON Lines, and a JSON list of objects."""
 
 import json
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 import pandas as pd
 
 from fitsmith.tables.files.grid import from_rows
-from fitsmith.tables.words import spell
+from fitsmith.tables.words import loosely, spell
 
 
-def read_json(start: str, texts: Iterator[str], in_parts: bool) -> Iterator[pd.DataFrame]:
-    """Nested objects become dotted columns. Only a file of one object on each line has parts."""
+def read_json(
+    start: str, texts: Iterator[str], expected: Sequence[str] | None
+) -> Iterator[pd.DataFrame]:
+    """Nested objects become dotted columns.
+
+    With the `expected` columns, a file of one object on each line comes in parts. A key that has
+    not come up yet is a column of gaps, until the last part shows that it never does.
+    """
     first_line = start.lstrip().partition("\n")[0].strip()
-    in_parts = in_parts and first_line.startswith("{") and first_line.endswith("}")
-    names: dict[str, None] = {}
+    in_parts = expected is not None and first_line.startswith("{") and first_line.endswith("}")
+    parts = filter(str.strip, chain([start], texts) if in_parts else ["".join([start, *texts])])
+    seen: dict[str, None] = {}
     lines_before = 0
-    for text in chain([start], texts) if in_parts else ["".join([start, *texts])]:
+    for text, following in pairwise(chain(parts, [""])):
         records = list(_records(text, lines_before))
         lines_before += text.count("\n")
-        names |= dict.fromkeys(name for record in records for name in record)
+        seen |= dict.fromkeys(name for record in records for name in record)
+        spelt = set(map(loosely, seen))
+        names = [*seen, *(n for n in expected or () if following and loosely(n) not in spelt)]
         rows = [[record.get(name, "") for name in names] for record in records]
-        yield from_rows(list(names), rows).set_axis(list(names), axis=1)
+        yield from_rows(names, rows).set_axis(names, axis=1)
 
 
 def _records(text: str, lines_before: int) -> Iterator[dict[str, Any]]:

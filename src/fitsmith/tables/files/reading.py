@@ -124,12 +124,13 @@ class _Reader:
         texts = source.texts(self.encoding, self._fitted.encoding)
         start = next(texts)
         if source.suffix in _JSON or start.startswith('{"'):
-            yield from read_json(start, texts, math.isfinite(part_bytes))
+            yield from read_json(start, texts, wanted if math.isfinite(part_bytes) else None)
             return
         self.separator = self.separator or find_separator(start, self._fitted.separator, names)
         header, bodies = read_delimited(start, texts, self.separator, wanted, part_bytes)
         for number, (body, is_last) in enumerate(bodies):
-            yield tidy(header, body, keep_empty, Place(number == 0, is_last, self._sums))
+            expected = [*wanted, *self.as_text] if number or not is_last else []
+            yield tidy(header, body, keep_empty, Place(number == 0, is_last, self._sums, expected))
 
     def _with_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
         names, known = list(frame.columns), self._shown.decimal
@@ -187,8 +188,17 @@ def _read_parquet(source: Source, part_bytes: float) -> Iterator[pd.DataFrame]:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         size = sum(group.total_byte_size for group in groups) / max(file.metadata.num_rows, 1)
         tables = file.iter_batches(1 + int(part_bytes / max(size, 16 * len(file.schema_arrow), 1)))
+    indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    # An index that only counts is stored as its bounds, which Arrow drops from a part of the file.
+    counts = [index for index in indexes if isinstance(index, dict) and index["name"] is not None]
+    done = 0
     for table in tables:
         frame = table.to_pandas(integer_object_nulls=True)
+        for index in counts:
+            whole = pd.RangeIndex(index["start"], index["stop"], index["step"], name=index["name"])
+            if len(whole) == file.metadata.num_rows:
+                frame.index = whole[done : done + len(frame)]
+        done += len(frame)
         named = [name for name in frame.index.names if name is not None and name not in frame]
         yield (frame.reset_index(named) if named else frame).reset_index(drop=True)
 

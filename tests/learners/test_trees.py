@@ -1,0 +1,56 @@
+"""Trees as arrays predict what the libraries that grew them do."""
+
+import lightgbm
+import numpy as np
+import pytest
+import xgboost
+
+from fitsmith.learners import LEARNERS
+from fitsmith.learners.trees import tree_sums
+
+
+def rows(count, seed):
+    rng = np.random.default_rng(seed)
+    x = np.column_stack([rng.integers(70, size=count), rng.normal(size=(count, 3)).round(1)])
+    y = (x[:, 0] % 3 + (x[:, 1] > x[:, 2]) + (rng.random(count) < 0.3)) % 3
+    x[rng.random(count) < 0.1, 1] = np.nan
+    return x.astype(np.float32), y
+
+
+def grown(name, leaves):
+    x, y = rows(3000, 0)
+    if name == "lightgbm":
+        settings = {"objective": "multiclass", "num_class": 3, "num_leaves": leaves, "verbose": -1}
+        settings |= {"min_data_in_leaf": 1, "min_data_per_group": 5, "num_threads": 1}
+        booster = lightgbm.train(settings, lightgbm.Dataset(x, y, categorical_feature=[0]), 4)
+        return booster.model_to_string().encode(), lambda x: booster.predict(x, raw_score=True)
+    settings = {"objective": "multi:softprob", "num_class": 3, "max_leaves": leaves, "nthread": 1}
+    settings |= {"max_depth": 0, "min_child_weight": 0}
+    booster = xgboost.train(settings, xgboost.DMatrix(x, y), 4)
+    return bytes(booster.save_raw("ubj")), lambda x: booster.inplace_predict(
+        x, predict_type="margin"
+    )
+
+
+@pytest.mark.parametrize("leaves", [8, 400])
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
+def test_any_batch_gets_the_librarys_own_scores(name, leaves):
+    model, native = grown(name, leaves)
+    flat = LEARNERS[name].flatten(model, 3)
+    x, _ = rows(600, 1)
+    x[:30, 2], x[30:40, 0], x[40:50, 0] = np.nan, 500, np.nan  # none of these was in training
+    predict = tree_sums([flat["trees"]] * 2, 3)
+    np.testing.assert_allclose(predict(x)[1] + flat["start"], native(x), atol=1e-5)
+    for size in 1, 7, 70:
+        np.testing.assert_array_equal(predict(x[:size]), predict(x)[:, :size])
+
+
+@pytest.mark.parametrize(
+    ("array", "value"),
+    [("children", 0), ("children", 10**6), ("children", -(10**6)), ("feature", -1), ("feature", 9)],
+)
+def test_trees_that_point_astray_are_refused(array, value):
+    trees = LEARNERS["lightgbm"].flatten(grown("lightgbm", 8)[0], 3)["trees"]
+    trees[array][3] = value
+    with pytest.raises(ValueError, match="damaged"):
+        tree_sums([trees], 3)(rows(5, 0)[0])
