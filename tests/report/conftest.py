@@ -98,7 +98,9 @@ def quick():
 
 @pytest.fixture(scope="session")
 def species(penguins, quick):
-    return quick(fs.AutoClassifier, *penguins, n_models=3, learners=["linear", "lightgbm"])
+    with pytest.MonkeyPatch.context() as patch:  # so that a slow machine measures every column
+        patch.setattr("fitsmith.estimators.budget.Budget.spare_seconds", 600)
+        return quick(fs.AutoClassifier, *penguins, n_models=3, learners=["linear", "lightgbm"])
 
 
 @pytest.fixture(scope="session")

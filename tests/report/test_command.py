@@ -68,6 +68,7 @@ def test_a_model_with_and_without_data(report):
         ("study.db -o ./study.db", "also an input"),
         ("model --data rows.csv -o rows.csv", "also an input"),
         ("model -o study.db", "holds a model, a study"),
+        ("model -o rows.csv", "or other data"),
         ("model -o nowhere/r.html", "folder does not exist"),
         ("rows.csv", "neither a model file nor a study file"),
         ("missing.db", "No such file"),

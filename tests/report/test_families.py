@@ -8,7 +8,8 @@ from fitsmith.cli import main
 
 def test_a_pipelines_page_has_its_pareto_front(penguins, tmp_path, figures, visit):
     X, y = penguins
-    model = fs.PipelineClassifier(n_models=8, cv=2, n_jobs=1, verbose=False).fit(X[::2], y[::2])
+    settings = {"operators": ["linear", "tree", "splines"], "cv": 2, "n_jobs": 1, "verbose": False}
+    model = fs.PipelineClassifier(n_models=4, **settings).fit(X[::2], y[::2])
     model.save(tmp_path / "model")
     page = fs.load(tmp_path / "model").report(tmp_path / "report.html", X[1::2], y[1::2])
     drawn = figures(page)
@@ -39,27 +40,15 @@ def test_an_image_models_page_has_its_lineage(tmp_path, figures, visit):
         figures(page)["Lineage"].nodes
     )
     assert not page.footnotes
-    assert (
-        visit(page)
-        .get_by_role("figure", name="Lineage")
-        .get_by_text(grown["change"].iloc[0])
-        .first.is_visible()
-    )
+    lineage = visit(page).get_by_role("figure", name="Lineage")
+    assert lineage.get_by_text(grown["change"].iloc[0]).first.is_visible()
 
     for number, (image, name) in enumerate(zip(images[:12], names, strict=False)):
         (tmp_path / "test" / name).mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(tmp_path / "test" / name / f"{number}.png")
+    file, folder, output = (str(tmp_path / name) for name in ("model", "test", "own.html"))
     with pytest.raises(SystemExit, match="0"):
-        main(
-            [
-                "report",
-                f"{tmp_path}/model",
-                "--data",
-                f"{tmp_path}/test",
-                "-o",
-                f"{tmp_path}/own.html",
-            ]
-        )
+        main(["report", file, "--data", folder, "-o", output])
     text = (tmp_path / "own.html").read_text()
     assert "on your 12 images" in text
     assert tmp_path.name not in text

@@ -29,7 +29,7 @@ def report(
     **reading: Any,
 ) -> None:
     """Write a page on a model or a study, as one HTML file that opens offline."""
-    from fitsmith.report.figures import MODEL_FILE, STUDY_FILE, destination
+    from fitsmith.report.files import MODEL_FILE, STUDY_FILE, destination
 
     shared.silence_notes(quiet)
     with file.open("rb") as opened:

@@ -35,7 +35,7 @@ class Reporting:
 
         It judges the model on the rows kept from validation, or else on `X` and `y`.
         """
-        from fitsmith.report.figures import destination
+        from fitsmith.report.files import destination
         from fitsmith.report.model_page import model_page
 
         check_is_fitted(self)

@@ -16,16 +16,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fitsmith import __version__
-from fitsmith.atomic import atomic_write, check_writable
+from fitsmith.atomic import atomic_write
+from fitsmith.report.files import DEFAULT_PATH, destination
 from fitsmith.report.text import aligned, literal, number
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
-MODEL_FILE, STUDY_FILE = b"PK\x03\x04", b"SQLite format 3"
-"""How those files begin."""
-_DEFAULT_PATH = Path("report.html")
-_SIGNATURE = b'<meta name="generator" content="fitsmith'
 _CAPTION_WIDTH = 100
 _PLOTLY_CONFIG = {
     "displaylogo": False,
@@ -183,7 +180,7 @@ class Page(Document):
     notices: list[str]
     sections: dict[str, list[Figure]]
     footnotes: list[str] = field(default_factory=list)
-    path: Path = field(default=_DEFAULT_PATH, init=False)
+    path: Path = field(default=DEFAULT_PATH, init=False)
     _frame_height = 800
 
     def to_html(self) -> str:
@@ -200,24 +197,6 @@ class Page(Document):
 
     def __repr__(self) -> str:
         return f"<Report in {self.path}>"
-
-
-def destination(path: str | os.PathLike[str] | None) -> Path:
-    """Where a page goes, checked before the work of making it."""
-    if not isinstance(path, str | os.PathLike | None):
-        raise TypeError(f"path must be a file's name or None; got a {type(path).__name__}.")
-    target, start = _DEFAULT_PATH if path is None else Path(path), b""
-    if target.suffix.lower() in (".png", ".jpg", ".jpeg", ".svg", ".pdf"):
-        raise ValueError(f"This is saved as a page, so its name should end in .html: {target}")
-    if target.is_file():
-        with target.open("rb") as file:
-            start = file.read(200)
-    if start.startswith((MODEL_FILE, STUDY_FILE)):
-        raise ValueError(f"{target} holds a model, a study or other data. Choose another name.")
-    if path is None and start and _SIGNATURE not in start:  # the user never chose this name
-        raise ValueError(f"{target} exists, and is not from fitsmith. Name the file to write.")
-    check_writable(target)
-    return target
 
 
 def card(title: str, subtitle: str, tiles: list[Tile], notes: list[str], *tables: Table) -> str:

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from fitsmith.printing import counted
 from fitsmith.report import charts
 from fitsmith.report.figures import Figure, Page, Table, Tile, card
 from fitsmith.report.findings import Description, Predictions
 from fitsmith.report.search import leaderboard, search_figures
-from fitsmith.report.text import count, duration, number, shortened, without_paths
+from fitsmith.report.text import duration, number, shortened, without_paths
 
 _MOST_BARS = 15
 _MOST_COLUMNS = 2000
@@ -22,7 +23,7 @@ def model_page(model: Description, found: Predictions) -> Page:
     else:
         quality = class_figures(found, model.classes, record["positive"])
     noun = "image" if model.family == "image" else "row"
-    tiles, rows = _tiles(model), count(len(found.truth), "weighted " * found.weighted + noun)
+    tiles, rows = _tiles(model), counted(len(found.truth), "weighted " * found.weighted + noun)
     if found.given:
         metric, score = next(iter(found.scores.items()))
         tiles[0] = tiles[0]._replace(note=f"on {record['validation']}, at fitting")
@@ -114,13 +115,13 @@ def _importance(found: Predictions) -> list[Figure]:
     measure, first = found.importance["measure"], columns[:_MOST_BARS]
     caption = (
         f"How far {measure} rises from {number(found.importance['base'], 3)} when a column is "
-        f"shuffled among {count(found.importance['rows'], 'row')}, with its standard error. "
+        f"shuffled among {counted(found.importance['rows'], 'row')}, with its standard error. "
         "Columns that say the same thing cover for each other."
     )
     if len(first) < len(columns):
         caption += f" These are the first {len(first)} of {len(columns):,}."
     if unmeasured := found.importance["unmeasured"]:
-        caption += f" Not measured: {count(unmeasured, 'column')}."
+        caption += f" Not measured: {counted(unmeasured, 'column')}."
     values, errors = [(c["column"], c["rise"]) for c in first], [c["error"] for c in first]
     return [charts.bars("Permutation importance", caption, f"rise in {measure}", values, errors)]
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from fitsmith.optimizers.models.inputs import thinned
+from fitsmith.printing import counted
 from fitsmith.report import charts
 from fitsmith.report.charts import MOST_POINTS, axis, chart, dots, hover, named_axis
 from fitsmith.report.figures import Chart, NoPlot
 from fitsmith.report.scales import Scale
-from fitsmith.report.text import count, duration, number, time_unit, without_paths
+from fitsmith.report.text import duration, number, time_unit, without_paths
 from fitsmith.report.trials import Trials
 
 _DETAILED_TRIALS, _DETAILED_SETTINGS = 2000, 12
@@ -78,7 +79,7 @@ def timeline(trials: Trials) -> Chart:
         traces.append(bars | drawn | {"marker": {"color": colour, "line": edge}})
     busy = (end - start)[ran].sum() / (len(names) * (end[ran].max() - start[ran].min()))
     caption = (
-        f"{count(len(names), 'worker')}, in trials for {min(busy, 1):.0%} of the time.{pauses}"
+        f"{counted(len(names), 'worker')}, in trials for {min(busy, 1):.0%} of the time.{pauses}"
     )
     if len(shown) < len(ran):
         caption += f" The last {len(shown):,} trials are drawn."

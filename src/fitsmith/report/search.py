@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.printing import counted
 from fitsmith.report import charts
 from fitsmith.report.charts import BLUE, ORANGE, PALE_BLUE, axis, chart, dots, hover
 from fitsmith.report.figures import Chart, Figure, Node, Table, Tree
 from fitsmith.report.scales import Scale
-from fitsmith.report.text import count, number, shortened, time_unit, without_paths
+from fitsmith.report.text import number, shortened, time_unit, without_paths
 
 Row = dict[str, Any]
 
@@ -99,7 +100,7 @@ def _over_time(record: dict[str, Any], rows: list[Row]) -> Chart:
 def _weights(board: list[Row]) -> Chart:
     used = sorted((row for row in board if row["weight"] > 0), key=lambda row: -row["weight"])
     values = [(_cell("model", row["model"]), row["weight"]) for row in used[:_MOST_WEIGHTS]]
-    caption = f"The final model blends {count(len(used), 'candidate')}."
+    caption = f"The final model blends {counted(len(used), 'candidate')}."
     return charts.bars("Ensemble weights", caption, "weight", values, shares=True)
 
 

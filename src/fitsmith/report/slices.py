@@ -14,10 +14,11 @@ from fitsmith.optimizers.surrogate import MAX_ROWS, Predict
 from fitsmith.report import charts
 from fitsmith.report.charts import BLUE, ORANGE, axis, dots, hover, line
 from fitsmith.report.figures import Chart, NoPlot
+from fitsmith.report.parameters import Parameters
 from fitsmith.report.progress import describe
 from fitsmith.report.scales import Scale, capped
 from fitsmith.report.text import number
-from fitsmith.report.trials import Parameters, Trials
+from fitsmith.report.trials import Trials
 from fitsmith.space import Cube, Float
 from fitsmith.threads import one_thread
 

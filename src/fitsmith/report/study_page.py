@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from fitsmith.printing import counted
 from fitsmith.report.figures import Figure, NoPlot, Page, Table, Tile, Tree, card
-from fitsmith.report.text import count, duration, number, shortened, without_paths
+from fitsmith.report.text import duration, number, shortened, without_paths
 from fitsmith.report.trees import config_tree, space_tree
 from fitsmith.report.trials import Trials
 
@@ -61,7 +62,7 @@ def best_config(trials: Trials) -> Tree:
 
 def _subtitle(trials: Trials) -> str:
     aim = "highest value" if trials.maximize else "lowest loss"
-    return f"A search of {count(trials.space.cube.dims, 'parameter')} for the {aim}."
+    return f"A search of {counted(trials.space.cube.dims, 'parameter')} for the {aim}."
 
 
 def _tiles(trials: Trials) -> list[Tile]:

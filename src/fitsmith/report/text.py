@@ -35,10 +35,6 @@ def aligned(values: Sequence[Any]) -> list[str]:
     return [f"{value:,.{decimals}f}" for value in values]
 
 
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}" + "s" * (n != 1)
-
-
 def time_unit(seconds: float) -> tuple[str, float]:
     """The unit that suits a span of time, and its length in seconds."""
     units = ("days", 86400.0), ("hours", 3600.0), ("minutes", 60.0), ("seconds", 1.0)

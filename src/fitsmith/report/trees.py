@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fitsmith.printing import counted
 from fitsmith.report.figures import Node, Tree
-from fitsmith.report.text import count, number, shortened
-from fitsmith.report.trials import Parameters
+from fitsmith.report.parameters import Parameters
+from fitsmith.report.text import number, shortened
 from fitsmith.space import Float, Int
 from fitsmith.space.hdl import SELECTOR
 from fitsmith.space.tree import Clause
@@ -44,7 +45,7 @@ def space_tree(space: Parameters) -> Tree:
             bans |= dict.fromkeys(_clauses(space, ban) for ban in space.forbidden(group.selector))
         return found + [Node("", f"never {ban}") for ban in bans]
 
-    caption = f"Varying: {count(space.cube.dims, 'parameter')}."
+    caption = f"Varying: {counted(space.cube.dims, 'parameter')}."
     return Tree("Search space", caption, nodes(_grouped(space)))
 
 

@@ -24,7 +24,7 @@ class Figures:
 
     def report(self, path: str | os.PathLike[str] | None = None) -> "Page":
         """Write one page with every plot that applies, by default to report.html."""
-        from fitsmith.report.figures import destination
+        from fitsmith.report.files import destination
         from fitsmith.report.study_page import study_page
 
         path = destination(path)

@@ -1,0 +1,97 @@
+"""A study's space as plain data, with words for its parameters and their values."""
+
+import json
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fitsmith.report.scales import Scale
+from fitsmith.space import Choice, Cube, Float, Int
+from fitsmith.space.rules import Rules
+from fitsmith.space.tree import Clause, Column
+
+
+class Parameters:
+    """A space, rebuilt from `Space.describe`. Options are known by position and by label."""
+
+    def __init__(self, described: Mapping[str, Any]) -> None:
+        self._described = list(described.values())
+        self.names = list(described)
+        self.options = {
+            index: _distinct_texts(entry["options"])
+            for index, entry in enumerate(self._described)
+            if entry["type"] == "choice"
+        }
+        self.columns = [
+            Column(name, _parameter(entry), self._clauses(entry.get("conditions", {})))
+            for name, entry in described.items()
+        ]
+        self.cube = Cube(self.columns, Rules(self.columns, []))
+
+    def forbidden(self, index: int) -> list[list[Clause]]:
+        return [self._clauses(ban) for ban in self._described[index].get("forbidden", [])]
+
+    def text(self, index: int, code: float) -> str:
+        """A parameter's value."""
+        if index in self.options:
+            return self.options[index][int(code)]
+        entry = self._described[index]
+        if entry["type"] == "int":
+            return str(int(code))
+        return Scale(entry["low"], entry["high"]).text(code)
+
+    def label(self, index: int) -> str:
+        return self.names[index].removesuffix(":__choice__")
+
+    def brief(self, index: int) -> str:
+        """The label without its outer namespaces, if they tell nothing apart."""
+        label = self.label(index)
+        tail = ":".join(label.split(":")[-2:])
+        alike = sum(self.label(other).endswith(tail) for other in self.cube.axes)
+        return tail if alike == 1 else label
+
+    def settings(self, point: np.ndarray) -> list[str]:
+        """The values that vary and are active, under the last parts of their names."""
+        short = self._short_names
+        active = [index for index in self.cube.axes if not math.isnan(point[index])]
+        return [f"{short[index]} = {self.text(index, point[index])}" for index in active]
+
+    @cached_property
+    def _short_names(self) -> list[str]:
+        labels = [self.label(index) for index in range(len(self.names))]
+        parts = [label.split(":") for label in labels]
+        # What a branch's name would add is said by its choice, which is listed before it.
+        return [
+            ":".join(part[-1:] if column.conditions else part)
+            for part, column in zip(parts, self.columns, strict=True)
+        ]
+
+    def _clauses(self, described: Mapping[str, list[Any]]) -> list[Clause]:
+        clauses = []
+        for name, values in described.items():
+            index = self.names.index(name)
+            if index in self.options:
+                wanted = set(map(json.dumps, values))  # 1 is not True
+                options = self._described[index]["options"]
+                values = [code for code, o in enumerate(options) if json.dumps(o) in wanted]
+            clauses.append((index, tuple(map(float, values))))
+        return clauses
+
+
+def _parameter(entry: Mapping[str, Any]) -> Float | Choice:
+    if entry["type"] == "choice":
+        return Choice(range(len(entry["options"])), entry["ordered"])
+    kind = Int if entry["type"] == "int" else Float
+    return kind(entry["low"], entry["high"], entry["log"], entry["step"])
+
+
+def _distinct_texts(labels: list[Any]) -> list[str]:
+    """Quotes tell 1 from "1", and positions tell two lambdas apart."""
+    for spell in str, repr:
+        texts = list(map(spell, labels))
+        if len(set(texts)) == len(texts) and all(map(str.strip, texts)):
+            return texts
+    return [f"{label} #{position}" for position, label in enumerate(labels, 1)]
