@@ -86,7 +86,19 @@ def test_sixteen_bits_are_scaled_and_not_clipped():
     ramp = np.arange(256, dtype=np.uint8).reshape(16, 16)
     full, twelve = (encoded(Image.fromarray(ramp.astype(np.uint16) * k)) for k in (257, 16))
     np.testing.assert_array_equal(decoded([full, encoded(Image.fromarray(ramp))])[0, ..., 0], ramp)
+    pnm = encoded(Image.fromarray(ramp.astype(np.uint16) * 257), "PPM")
+    np.testing.assert_array_equal(decoded([pnm], Layout((16, 16), 1, None))[0, ..., 0], ramp)
     np.testing.assert_allclose(decoded([twelve])[0, ..., 0], ramp, atol=1)
+
+
+def test_the_scale_of_training_holds_whatever_else_is_in_the_batch():
+    dim = np.full((60, 8, 8), 200, np.uint16)
+    layout, bright = Images(dim).natural_layout(), dim[:1] + 80
+    assert (decoded(bright, layout) == 255).all()
+    assert (decoded(np.concatenate([dim, bright]), layout)[-1] == 255).all()
+    for other in dim * 100, dim / 255:
+        with pytest.raises(ValueError, match="fitted on pixels from 0 to 255"):
+            decoded(other, layout)
 
 
 @pytest.mark.parametrize("ink", [0, 255])

@@ -25,7 +25,7 @@ def transfer_wins(monkeypatch):
 def test_a_fine_tuned_model_needs_only_its_file(quick, shapes, backbone, tmp_path, transfer_wins):
     folder, (images, labels) = backbone("resnet"), shapes(seed=1)
     state = torch.get_rng_state()
-    model = quick(backbones=folder, n_models=2, image_size=32).fit(*shapes())
+    model = quick(backbones=folder, image_size=32).fit(*shapes())
     assert torch.equal(torch.get_rng_state(), state)
     board = model.leaderboard().set_index("change")
     assert board.loc["head on tiny-resnet", "score"] > 0.8
@@ -93,7 +93,7 @@ def test_a_hub_that_never_answers_is_left_behind(quick, shapes, monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: released.wait())
     monkeypatch.setattr("fitsmith.vision.transfer._ANSWER_SECONDS", 0.1)
     with pytest.warns(UserWarning, match="dinov2-small .the download did not finish in time"):
-        model = quick(pretrained=True, n_models=2).fit(*shapes(30))
+        model = quick(pretrained=True).fit(*shapes(30))
     released.set()
     assert set(model.leaderboard()["origin"]) == {"convnet"}
 

@@ -169,6 +169,8 @@ def _decode(item: Any, layout: Layout, span: Span | None) -> np.ndarray:
             image = ImageOps.exif_transpose(opened)
         if image.mode.startswith(_DEEP_MODES):
             item, span = np.asarray(image)[..., None], None
+            if image.mode == "I" and not layout.span:  # how Pillow holds a 16-bit PNM
+                span = (0, 65535)
     if isinstance(item, np.ndarray):
         pixels = to_bytes(item, span or layout.span_for(_some(item)))
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)

@@ -12,6 +12,8 @@ Span = tuple[float, float]
 
 SMALLEST_SIDE, LARGEST_SIDE = 16, 224
 _UNIT, _BYTE, _WORD = (0.0, 1.0), (0.0, 255.0), (0.0, 65535.0)
+_MOST_CLIPPED = 0.15
+"""On average, as a share of the span. Pixels that lie further out are on some other scale."""
 
 
 @dataclass(frozen=True)
@@ -26,17 +28,20 @@ class Layout:
         return *self.size, self.channels
 
     def span_for(self, values: np.ndarray) -> Span:
-        """The scale of some pixels that are not bytes: that of training if they fit it."""
-        spans = [self.span] if self.span else []
-        if self.span in (None, _UNIT, _BYTE, _WORD):
-            is_whole = values.dtype.kind in "iu"
-            spans += [_BYTE, _WORD][values.dtype == np.uint16 :] if is_whole else [_UNIT, _BYTE]
-        values = _finite(values)
-        are_fractions = values.max() <= 1 and (values % 1).any()
-        for low, high in spans:
-            beyond = np.abs(values - values.clip(low, high)).mean() / (high - low)
-            if beyond < 0.02 and not (are_fractions and high >= 255):
-                return low, high
+        """The scale of pixels that are not bytes: that of training, or else their type's usual one.
+
+        Their values decide only for floats, and only if training saw none.
+        """
+        kind, values = values.dtype.str[1:], _finite(values)
+        if kind == "b1" or (kind[0] == "f" and values.max() < 2):
+            usual = _UNIT
+        else:
+            usual = _WORD if kind == "u2" else _BYTE
+        low, high = self.span or usual
+        beyond = np.abs(values - values.clip(low, high)).mean() / (high - low)
+        are_fractions = values.min() >= 0 and values.max() <= 1 and (values % 1).any()
+        if beyond < _MOST_CLIPPED and not (are_fractions and (low, high) == _BYTE):
+            return low, high
         low, high = self.span or _BYTE
         raise ValueError(
             f"The pixels run from {values.min():.4g} to {values.max():.4g}, but the model was "

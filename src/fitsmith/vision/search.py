@@ -91,8 +91,7 @@ class Search:
             self.ending = "no further training was worth the time left"
 
     def _transfer(self) -> Candidate | None:
-        downloads = self._downloads[: self._budget.n_models and self._budget.n_models - 1]
-        if not downloads:
+        if not (downloads := self._downloads):
             return None
         wait_for(downloads, self.contest)
         head, problems = best_head(downloads, self.contest, self._augment, self._rng)
