@@ -388,8 +388,7 @@ def test_an_estimator_keeps_its_models_when_the_scheduler_dies(
     with pytest.warns(UserWarning, match="Lost the connection"):
         model.fit(X, y)
     assert "the cluster was lost" in model.summary()
-    if kind == "PipelineClassifier":
-        assert empty_cluster.address not in model.summary()
+    assert empty_cluster.address not in model.summary()
     assert model.score(X, y) > 0.8
 
 

@@ -11,6 +11,7 @@ from fitsmith.automl.proposals import Proposer
 from fitsmith.automl.refits import Refits
 from fitsmith.automl.standings import Entry, Standings
 from fitsmith.estimators.budget import Budget
+from fitsmith.estimators.model import LOST_CLUSTER
 from fitsmith.estimators.plan import FEWEST_CANDIDATES, useful_candidates
 from fitsmith.evaluation.fitting import Candidate, fit_fold
 from fitsmith.evaluation.out_of_fold import Scored, assemble
@@ -77,7 +78,7 @@ class Search:
             self._salvage()
             if len(self.standings.kept) == 1:
                 raise
-            self.notices.append(str(error))
+            self.notices.append(LOST_CLUSTER)
             warnings.warn(str(error), stacklevel=3)
 
     def _add_baseline(self, entry: Entry) -> None:

@@ -42,7 +42,11 @@ def fit(
         float | None, Option(metavar="SECONDS", help="The time budget.  [default: 60; images: 600]")
     ] = None,
     mode: Annotated[
-        Mode | None, Option(help="An ensemble, or one readable pipeline.  [default: ensemble]")
+        Mode | None,
+        Option(
+            help="An ensemble, or one readable pipeline, whose file holds the rows.  "
+            "[default: ensemble]"
+        ),
     ] = None,
     export: Annotated[
         Path | None, Option(metavar="FILE", help="With --mode pipeline: also write it as a script.")

@@ -12,6 +12,8 @@ from fitsmith.evaluation.metrics import Metric
 from fitsmith.tables import Target
 
 KIND, VERSION = "model", 2
+LOST_CLUSTER = "The cluster was lost, so the search ended early."
+"""A notice in place of the error, whose address must not go into a model file."""
 _STORED_CELLS = 20_000
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.estimators.model import search_record, validation_sample
+from fitsmith.estimators.model import LOST_CLUSTER, search_record, validation_sample
 from fitsmith.evaluation.ensemble import SURE
 from fitsmith.optimizers.pareto import fronts
 from fitsmith.pipelines.catalogue import GUESS, describe, is_vote
@@ -98,7 +98,7 @@ def _notices(search: Search, fitted: Fitted, sureness: float) -> list[str]:
     evaluator = search.evaluator
     notices = [*evaluator.head.notices, *filter(None, [fitted.notice])]
     if search.stop_reason == "lost":  # not the error, as a model file holds no address
-        notices.append("The cluster was lost, so the search ended early.")
+        notices.append(LOST_CLUSTER)
     if failed := [entry for entry in search.entries.values() if entry.error]:
         first = f"{describe(failed[0].tree)}: {failed[0].error}"
         notices.append(f"{counted(len(failed), 'candidate')} failed (first {first}).")

@@ -252,7 +252,8 @@ class Category(Column):
             return ""
         if word.isdecimal():
             return word.lstrip("0") or "0"  # as text, since long codes overflow a float
-        number = to_number(word, self.decimal) if word[-1].isdigit() else None
+        may_be_number = word[-1].isdigit() and not word[:4].isalpha()  # a currency is shorter
+        number = to_number(word, self.decimal) if may_be_number else None
         return word if number is None or math.isnan(number) else spell(number)
 
     @cached_property
