@@ -16,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 import fitsmith as fs
 from fitsmith.cli import main
 from fitsmith.vision import training
+from fitsmith.workers import ClusterError
 
 
 def test_it_learns_and_shows_each_networks_descent(fitted, shapes):
@@ -121,6 +122,18 @@ def test_ctrl_c_keeps_what_has_finished(quick, shapes, monkeypatch):
     assert "interrupted" in model.summary()
     assert sorted(model.leaderboard()["status"]) == ["scored", "unfinished"]
     assert model.score(*shapes(seed=1)) > 0.9
+
+
+def test_a_lost_cluster_keeps_what_has_finished_but_not_its_address(quick, shapes, monkeypatch):
+    def lost(*_):
+        raise ClusterError("Lost tcp://private:8786.")
+
+    monkeypatch.setattr("fitsmith.vision.search.train_fully", lost)
+    with pytest.warns(UserWarning) as caught:
+        model = quick().fit(*shapes())
+    assert any("private" in str(each.message) for each in caught)
+    assert "the cluster was lost" in model.summary()
+    assert "private" not in str(model.model_.record)
 
 
 def test_jobs_run_on_a_cluster(quick, shapes):

@@ -1,10 +1,12 @@
 """The course of a fit: a first network, backbones, growth, and the winner's final training."""
 
 import math
+import warnings
 from dataclasses import replace
 
 import numpy as np
 
+from fitsmith.estimators.model import LOST_CLUSTER
 from fitsmith.vision.contest import Candidate, Contest, OutOfTime
 from fitsmith.vision.data import Data
 from fitsmith.vision.downloads import Download
@@ -52,7 +54,8 @@ class Search:
             if contest.leader is None:
                 raise
             self.ending = "the cluster was lost"
-            contest.notices.append(str(error))
+            contest.notices.append(LOST_CLUSTER)
+            warnings.warn(str(error), stacklevel=4)
         except OutOfTime:
             if contest.leader is None:
                 raise TimeoutError("The cluster trained no network within the budget.") from None
