@@ -52,7 +52,9 @@ class Growth:
         if left < 3 * self._probe_seconds and len(standings.kept) > 1:
             return None
         probe = self._proposer.ask(self._probe_seconds, standings, self._probe_rows)
-        return probe and (replace(probe, rows=self._probe_rows), min(self._probe_seconds, left))
+        if probe is None:
+            return None
+        return replace(probe, rows=self._probe_rows), min(self._probe_seconds, left)
 
     def _promising(self, standings: Standings) -> list[Entry]:
         """Ranked as they stood among equals: a model grown on more rows takes all the weight."""

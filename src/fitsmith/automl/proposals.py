@@ -22,6 +22,8 @@ from fitsmith.tables.words import nearest_hint
 _FACTORISATION_PICKS = 16
 _LEADING = 0.1
 _MANY_CLASSES = 20
+_PORTFOLIO_ROWS, _MANY_ROWS = 16_000, 60_000
+"""The most that a portfolio was learned on, and from where its models need more capacity."""
 
 
 @dataclass(frozen=True)
@@ -115,24 +117,29 @@ class Proposer:
 
         `rows` is the size of the sample that it will get, if not all the rows.
         """
-        problem = self._problem
+        problem, is_sample = self._problem, rows is not None
+        rows = rows or len(problem.splits[0][0])
         if problem.n_classes > _MANY_CLASSES:
-            rows = rows or len(problem.splits[0][0])
-            slow = {
-                name
-                for name in self._tuners.keys() & SEARCHED.keys()
-                if SEARCHED[name].least_seconds(rows, problem.n_classes) * len(problem.splits)
-                > seconds
-            }
-            if slow < self._tuners.keys():  # the user's own choice is tried whatever it costs
-                self._tuners = {name: t for name, t in self._tuners.items() if name not in slow}
-                self._too_slow |= slow
-        while (
-            candidate := self._propose(seconds, standings)
-        ) and candidate.learner in self._too_slow:
-            self.reserve(candidate)
-            del self._results[self._key(candidate)]
+            self._rule_out_slow(seconds / len(problem.splits), rows)
+        candidate = self._propose(seconds, standings)
+        while candidate and candidate.learner in self._too_slow:
+            self._seen.add(self._key(candidate))
+            self._advice.reserve(candidate)
+            candidate = self._propose(seconds, standings)
+        if candidate and candidate.origin == "portfolio" and not is_sample and rows > _MANY_ROWS:
+            learner = SEARCHED[candidate.learner]
+            params = learner.for_more_rows(candidate.settings(), rows / _PORTFOLIO_ROWS)
+            return replace(candidate, params=params)
         return candidate
+
+    def _rule_out_slow(self, seconds: float, rows: int) -> None:
+        families, n_classes = self._tuners.keys() & SEARCHED.keys(), self._problem.n_classes
+        slow = {
+            name for name in families if SEARCHED[name].least_seconds(rows, n_classes) > seconds
+        }
+        if slow < self._tuners.keys():  # the user's own choice is tried whatever it costs
+            self._tuners = {name: each for name, each in self._tuners.items() if name not in slow}
+            self._too_slow |= slow
 
     def _propose(self, seconds: float, standings: Standings) -> Candidate | None:
         self._digest()

@@ -118,7 +118,12 @@ def fit(
     of_images = {"--pretrained": pretrained, "--backbone": backbone, "--augment": augment}
     of_ensembles = {"--learner": learner, "--space": space}
     of_ensembles |= {"--experience": experience, "--checkpoint": checkpoint}
-    of_tables = {"--target": target, "--mode": mode, "--export": export, "--task": task}
+    of_tables: dict[str, Any] = {
+        "--target": target,
+        "--mode": mode,
+        "--export": export,
+        "--task": task,
+    }
     of_tables |= {"--folds": folds, "--weight": weight, "--group": group, "--ignore": ignore}
     if data.is_dir():
         unused = of_tables | of_ensembles | {"--column-type": column_type}

@@ -58,8 +58,9 @@ class Model(ABC):
 
     @classmethod
     def restore(cls, content: dict[str, Any]) -> Self:
-        target = Target.from_json(content["target"])
-        return cls(**content | {"target": target} | cls._restored_parts(content))
+        parts = cls._restored_parts(content)
+        parts["target"] = Target.from_json(content["target"])
+        return cls(**content | parts)
 
 
 def search_record(

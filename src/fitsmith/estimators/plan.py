@@ -76,7 +76,8 @@ def choose_splits(
         used = min(rows, affordable_rows(row_cells, budget))
         # A thirteenth is little enough to do without a refit, if it is still 3,000 rows.
         small = used > 5 * validated or (used > 39_000 and load > HEAVY_ABOVE)
-        shares = max(13, round(used / validated)) if small else 5
+        fewest = 20 if used > 5 * _MAX_VALIDATION_ROWS else 13
+        shares = max(fewest, round(used / validated)) if small else 5
         return k_fold(y, groups, shares, rng, first_only=True)
     if rows > _MANY_ROWS and load > _THREE_FOLDS_ABOVE:
         return k_fold(y, groups, 3, rng)

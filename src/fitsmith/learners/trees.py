@@ -36,7 +36,7 @@ def renumbered(inner: np.ndarray) -> np.ndarray:
 def first_trees(trees: State, count: int) -> State:
     count = min(count, len(trees["roots"]))
     splits = int(_starts(trees)[count])
-    sets = np.count_nonzero(trees["rule"][:splits] == BY_SET)
+    sets = int(np.count_nonzero(trees["rule"][:splits] == BY_SET))
     ends = {"roots": count, "children": 2 * splits, "values": splits + count}
     ends |= {"set_sizes": sets, "bits": int(trees["set_sizes"][:sets].sum())}
     return {name: array[: ends.get(name, splits)] for name, array in trees.items()}
@@ -78,7 +78,7 @@ def tree_sums(models: list[State], outputs: int) -> Predictor:
             raise ValueError(
                 f"The model is damaged: its trees read {width} of {x.shape[1]} columns."
             )
-        rows = np.require(x.toarray() if issparse(x) else x, np.float32, "CW")
+        rows = np.require(x.toarray() if issparse(x) else x, np.float32, ["C", "W"])
         sums = np.zeros((len(models) * outputs, len(rows)))
         add_leaves(rows, *arrays, sums)
         return sums.reshape(len(models), outputs, len(rows)).transpose(0, 2, 1)

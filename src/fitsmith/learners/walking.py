@@ -3,6 +3,8 @@
 No index is checked here, as `trees.py` has done so. Unsigned ones spare a test for negatives.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numba import njit, uint32
 
@@ -23,7 +25,7 @@ def _is_outside(level: float, bits: np.ndarray, first: int, end: int) -> bool:
 
 @njit
 def _sweep_set(
-    levels: np.ndarray, at: np.ndarray, here: int, left: int, right: int, words: np.ndarray
+    levels: np.ndarray, at: np.ndarray, here: np.int32, left: int, right: int, words: np.ndarray
 ) -> None:
     """Move on the rows that are `here`. A pass for each word needs no branch, so it is quicker."""
     if len(words) > _SWEPT_WORDS:
@@ -120,6 +122,7 @@ def _add_leaves(
 _TYPES = (
     "void(f4[:,::1], i4[:,::1], i4[::1], u4[::1], i4[::1], i4[::1], i4[::1], f4[:,::1], f8[:,::1])"
 )
+add_leaves: Callable[..., None]
 try:
     add_leaves = njit(_TYPES, nogil=True, cache=True)(_add_leaves)
 except (RuntimeError, OSError):  # no folder for the cache can be written, as in some containers

@@ -186,8 +186,8 @@ class Schema:
         """Some rows of a table that this schema read, with the named columns from other rows."""
         result = table.take(rows)
         for block, positions in self._positions_in_blocks.items():
-            moved = [position for name in columns for position in positions.get(name, [])]
-            getattr(result, block)[:, moved] = getattr(table, block)[np.ix_(donors, moved)]
+            moved = np.array([at for name in columns for at in positions.get(name, [])], int)
+            getattr(result, block)[:, moved] = getattr(table, block)[donors[:, None], moved]
         return result
 
     @cached_property

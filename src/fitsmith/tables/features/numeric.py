@@ -5,6 +5,7 @@ from scipy.special import ndtri
 
 from fitsmith.tables.features.blocks import (
     SAMPLE_ROWS,
+    Matrix,
     Rows,
     State,
     column_quantiles,
@@ -62,7 +63,7 @@ class Numbers:
 
     def of_rows(self, state: State, table: Table, order: np.ndarray | None = None) -> np.ndarray:
         """In chunks, so that a large table is never copied whole."""
-        raw = table.numbers if table.sparse is None else table.sparse[:, state["sparse"]]
+        raw: Matrix = table.numbers if table.sparse is None else table.sparse[:, state["sparse"]]
         scaled = np.empty((len(table if order is None else order), raw.shape[1]), dtype=np.float32)
         if order is not None:
             # Reading in the table's order and writing in the new one suits columns stored apart.
@@ -71,10 +72,12 @@ class Numbers:
         with np.errstate(over="ignore"):
             for chunk in row_chunks(*raw.shape):
                 values = raw[chunk] if table.sparse is None else raw[chunk].toarray()
-                if order is not None:
+                values = bounded((values - state["centre"]) / state["scale"])
+                if order is None:
+                    scaled[chunk] = values
+                else:
                     kept = places[chunk] >= 0
-                    values, chunk = values if kept.all() else values[kept], places[chunk][kept]
-                scaled[chunk] = bounded((values - state["centre"]) / state["scale"])
+                    scaled[places[chunk][kept]] = values if kept.all() else values[kept]
         return scaled
 
 

@@ -5,7 +5,7 @@ A training row is always encoded from other rows (Micci-Barreca, 2001, with cros
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
@@ -94,8 +94,9 @@ class TargetMeans(ABC):
             part: self._sums(state, located, target, train[parts == part])
             for part in np.flatnonzero(np.bincount(parts)).tolist()
         }
-        total = sum(sums.values())
-        return {part: self._shrink(total - own) for part, own in (sums | {None: 0}).items()}
+        total = reduce(np.add, sums.values())
+        without = {part: self._shrink(total - own) for part, own in sums.items()}
+        return without | {None: self._shrink(total)}
 
     def read_by_part(
         self, state: State, located: Matrix, means: dict[int | None, np.ndarray], parts: np.ndarray

@@ -213,7 +213,8 @@ def _in_parts(
 def _has_records(table: pa.Table) -> bool:
     """A part ends only before records, so the last has any row of totals, notes and padding."""
     lengths = (pc.binary_length(column).fill_null(0).to_numpy() for column in table.columns)
-    return np.count_nonzero(sum(length > 0 for length in lengths) >= min(2, table.num_columns)) > 3
+    filled = sum(length > 0 for length in lengths)
+    return int(np.count_nonzero(filled >= min(2, table.num_columns))) > 3
 
 
 def _to_frame(tables: list[pa.Table]) -> pd.DataFrame:
