@@ -87,7 +87,11 @@ def start_fit(folder):
     np.savetxt(folder / "data.csv", np.c_[X, y], "%.17g", ",", header="a,b,c,y", comments="")
     command = "fit data.csv --target y --models 100000 --folds 2 --checkpoint kept -o model"
     process = subprocess.Popen(
-        [sys.executable, "-m", "fitsmith", *command.split()], cwd=folder, stderr=subprocess.PIPE
+        [sys.executable, "-m", "fitsmith", *command.split()],
+        cwd=folder,
+        stderr=subprocess.PIPE,
+        # Tests that run as a background job would pass on their deafness to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while len(list(folder.glob("kept/*/[0-9]*.zip"))) < 2:
         assert process.poll() is None, process.stderr.read()
@@ -105,7 +109,10 @@ def is_running(pid):
 def test_ctrl_c_keeps_the_best_model_so_far(tmp_path):
     process = start_fit(tmp_path)
     process.send_signal(signal.SIGINT)
-    assert b"it was interrupted" in process.communicate(timeout=60)[1]
+    try:
+        assert b"it was interrupted" in process.communicate(timeout=60)[1]
+    finally:
+        process.kill()
     assert fs.load(tmp_path / "model").validation_score_ < 0.75 * y.std()
 
 

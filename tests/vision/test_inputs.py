@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from fitsmith.cli.images import images_to_predict, labelled_images
 from fitsmith.estimators.budget import Budget
 from fitsmith.vision.data import read_data
+from fitsmith.vision.folders import class_folders, image_files
 from fitsmith.vision.images import Images
 from fitsmith.vision.layout import Layout
 
@@ -154,15 +154,15 @@ def test_folders_are_read_past_their_litter(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "dog" / "loop").symlink_to(tmp_path)
     with pytest.warns(UserWarning, match="loose.png"):
-        paths, labels = labelled_images(tmp_path)
+        paths, labels = class_folders(tmp_path)
     assert (paths, labels) == ([tmp_path / name for name in images], ["cat"] * 3 + ["dog"])
-    assert images_to_predict(tmp_path) == [*paths, tmp_path / "loose.png"]
+    assert image_files(tmp_path) == [*paths, tmp_path / "loose.png"]
     with pytest.raises(ValueError, match="a subfolder of images for each class"):
-        labelled_images(tmp_path / "cat" / "old")
+        class_folders(tmp_path / "cat" / "old")
     (tmp_path / "cat").rename(tmp_path / "train")
     (tmp_path / "dog").rename(tmp_path / "test")
     with pytest.raises(ValueError, match="splits and not classes"):
-        labelled_images(tmp_path)
+        class_folders(tmp_path)
 
 
 def read(images, y, groups=None, **limits):

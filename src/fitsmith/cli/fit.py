@@ -138,9 +138,9 @@ def fit(
     arguments: tuple[Any, ...]
     settings: dict[str, Any]
     if target is None:
-        from fitsmith.cli.images import labelled_images
+        from fitsmith.vision.folders import class_folders
 
-        kind, arguments = "ImageClassifier", labelled_images(data)
+        kind, arguments = "ImageClassifier", class_folders(data)
         settings = {"pretrained": pretrained, "backbones": backbone or None, "augment": augment}
     else:
         types = _column_types(column_type or [], ignore or [])

@@ -24,6 +24,10 @@ Data = Annotated[
     ),
 ]
 Model = Annotated[Path, Argument(help="A model file written by fit.")]
+Truth = Annotated[
+    str | None,
+    Option("--target", "-t", metavar="COLUMN", help="The true values.  [default: as in fit]"),
+]
 Weight = Annotated[str | None, Option(metavar="COLUMN", help="The column of row weights.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only results and errors.")]
 Scheduler = Annotated[
@@ -60,10 +64,10 @@ def labelled_data(
 ) -> tuple[Any, Any, Any]:
     """The rows or images on which to judge a fitted model, their truth and their weights."""
     if model.model_.family == "image":
-        from fitsmith.cli.images import labelled_images
+        from fitsmith.vision.folders import class_folders
 
         refuse_options("images", {"--target": target, "--weight": weight}, reading)
-        return *labelled_images(data), None
+        return *class_folders(data), None
     target = target or model.target_.name
     if target is None:
         raise ValueError("The model's target had no name. Name its column with --target.")

@@ -72,9 +72,9 @@ def _rows(data: Path, keep: list[str], **options: Any) -> Iterator[tuple["pd.Dat
 def _images(data: Path) -> Iterator[tuple["pd.DataFrame", Any]]:
     import pandas as pd
 
-    from fitsmith.cli.images import images_to_predict
+    from fitsmith.vision.folders import image_files
 
-    paths = images_to_predict(data)
+    paths = image_files(data)
     yield pd.DataFrame({"path": [os.fsencode(p).decode(errors="replace") for p in paths]}), paths
 
 
@@ -103,10 +103,7 @@ def _with_predictions(
 def evaluate(
     model: shared.Model,
     data: shared.Data,
-    target: Annotated[
-        str | None,
-        Option("--target", "-t", metavar="COLUMN", help="The true values.  [default: as in fit]"),
-    ] = None,
+    target: shared.Truth = None,
     weight: shared.Weight = None,
     as_json: Annotated[bool, Option("--json", help="Print the scores as a JSON object.")] = False,
     quiet: shared.Quiet = False,

@@ -20,10 +20,7 @@ def report(
         Path | None,
         Option(metavar="FILE", help="Judge a model on this labelled table, or folder of images."),
     ] = None,
-    target: Annotated[
-        str | None,
-        Option("--target", "-t", metavar="COLUMN", help="The true values.  [default: as in fit]"),
-    ] = None,
+    target: shared.Truth = None,
     weight: shared.Weight = None,
     quiet: shared.Quiet = False,
     **reading: Any,
