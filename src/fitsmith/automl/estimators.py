@@ -107,6 +107,9 @@ class _AutoEstimator(TabularEstimator):
             proposer = Proposer(menu, problem, budget)
             search = Search(problem, proposer, budget, checkpoint, own_splits=self.cv is not None)
             search.run(progress.show)
+        # OpenBLAS restarts its threads here after the forks, and they spin for a tenth of a second.
+        # That is better spent beside the closing steps than beside the user's first prediction.
+        with one_thread():
             notices += checkpoint.notices if checkpoint else []
             close = partial(conclude, search, schema, target, self._plain_settings(), notices)
             try:
