@@ -1,8 +1,8 @@
-"""AutoML for tables, and the hyperparameter optimiser under it."""
+"""AutoML for tables and images, and the hyperparameter optimiser under it."""
 
 from fitsmith.lazy import lazy_names
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that the optimiser and `--help` never pay for the learners.
 __all__, __getattr__, __dir__ = lazy_names(

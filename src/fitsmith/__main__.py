@@ -1,4 +1,4 @@
-from fitsmith.cli import main
+from fitsmith.cli import start
 
 if __name__ == "__main__":
-    main()
+    start()

@@ -1,24 +1,39 @@
 """Opening a model file of any family."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 import fitsmith
 from fitsmith.archive import read_archive
-from fitsmith.estimators.model import KIND, VERSION
+from fitsmith.estimators.model import KIND, VERSION, Model
 
-_PREFIXES = {"table": "Auto", "pipeline": "Pipeline", "image": "Image"}
+_FAMILIES = {
+    "table": ("automl", "TableModel", "Auto"),
+    "pipeline": ("pipelines", "PipelineModel", "Pipeline"),
+    "image": ("vision", "ImageModel", "Image"),
+}
+"""The package, the model's class, and how its estimators' names begin."""
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a saved model as the estimator that saved it. No code from the file is run."""
+    return read_archive(path, KIND, VERSION, lambda contents: _estimator_of(_restore(contents)))
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """The model alone, which spares importing an estimator and all that it could fit."""
     return read_archive(path, KIND, VERSION, _restore)
 
 
-def _restore(contents: dict[str, Any]) -> Any:
+def _restore(contents: dict[str, Any]) -> Model:
     ((family, content),) = contents.items()
-    task = "Regressor" if "classes" not in content["target"] else "Classifier"
-    kind = getattr(fitsmith, _PREFIXES[family] + task)  # imports only that family
-    estimator = kind(**content["settings"])
-    estimator._adopt(kind._model_class.restore(content))
+    package, name, _ = _FAMILIES[family]
+    return getattr(import_module(f"fitsmith.{package}.model"), name).restore(content)
+
+
+def _estimator_of(model: Model) -> Any:
+    task = "Classifier" if model.target.n_classes else "Regressor"
+    estimator = getattr(fitsmith, _FAMILIES[model.family][2] + task)(**model.settings)
+    estimator._adopt(model)
     return estimator

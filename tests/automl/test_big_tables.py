@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import fitsmith as fs
-from fitsmith.automl import growth
+from fitsmith.automl import growth, search
 from fitsmith.evaluation.splits import sample_rows
 from fitsmith.learners import LEARNERS
 from fitsmith.tables.features import training
@@ -19,7 +19,7 @@ QUICK = {"cv": 2, "verbose": False}
 
 
 def test_the_best_tries_on_a_sample_are_grown(monkeypatch):
-    monkeypatch.setattr(growth, "HEAVY_ABOVE", 0)
+    monkeypatch.setattr(search, "is_heavy", lambda *_: True)
     monkeypatch.setattr(growth, "_CELLS_PER_SECOND", 50_000)
     monkeypatch.setattr(growth, "_PROBING_SHARE", 0.02)
     X = np.random.default_rng(0).normal(size=(210_000, 3))

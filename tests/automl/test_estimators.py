@@ -163,3 +163,24 @@ def test_bad_settings_are_named(settings, fitting, message):
     X = np.arange(20.0)[:, None]
     with pytest.raises(ValueError, match=message):
         fs.AutoRegressor(verbose=False, **settings).fit(X, X[:, 0], **fitting)
+
+
+def test_rows_that_recur_in_a_batch_get_their_own_predictions(customers):
+    X, y = customers(150)
+    model = fs.AutoRegressor(**QUICK).fit(X, y)
+    varied = pd.concat([X[:1].assign(**{name: X[name][at]}) for name in X for at in (5, 9)])
+    alone = np.concatenate([model.predict(varied[at : at + 1]) for at in range(len(varied))])
+    drawn = np.random.default_rng(0).integers(len(varied), size=900)
+    assert len(set(alone.round(6))) > 3
+    np.testing.assert_allclose(model.predict(varied.iloc[drawn]), alone[drawn], rtol=1e-6)
+
+
+def test_an_ensemble_keeps_about_twenty_models_and_every_fold():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4))
+    y = X[:, 0] + X[:, 1] * X[:, 2] + rng.normal(scale=2, size=300)
+    model = fs.AutoRegressor(n_models=10, cv=8, verbose=False).fit(X, y)
+    folds = [state["fold"] for bag in model.model_.bags for state in bag.states]
+    assert (model.leaderboard().weight > 0).sum() >= 5
+    assert set(folds) == set(range(8))
+    assert len(folds) <= 26

@@ -113,9 +113,9 @@ def test_archives_return_what_they_were_given(tmp_path_factory, content):
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
-@pytest.mark.parametrize("version", ["format_1", "format_2"])
+@pytest.mark.parametrize("version", ["format_1", "format_2", "format_3"])
 def test_a_stored_file_still_predicts_the_same(version, task):
-    """Format 1's files hold every learner and block of features, and format 2's what changed."""
+    """Format 1's files hold every learner and block of features, and later ones what changed."""
     rows = pd.read_csv(FIXTURES / version / "rows.csv")
     model = fs.load(FIXTURES / version / f"{task}.fitsmith")
     outputs = model.predict(rows) if task == "regression" else model.predict_proba(rows)[:, 0]

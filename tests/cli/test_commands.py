@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -206,3 +207,13 @@ def test_help_imports_nothing_heavy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "predict" in result.stdout
     assert "numpy" not in result.stderr
+
+
+def test_predict_imports_nothing_that_only_fitting_needs():
+    stored = Path(__file__).parents[1] / "automl" / "format_3"
+    arguments = "predict", stored / "classification.fitsmith", stored / "rows.csv"
+    result = process(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert len(result.stdout.splitlines()) == 13
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "pandas" in imported
+    assert not imported & {"sklearn", "catboost", "lightgbm", "xgboost", "scipy.stats"}

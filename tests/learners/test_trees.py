@@ -1,24 +1,26 @@
 """Trees as arrays predict what the libraries that grew them do."""
 
+import catboost
 import lightgbm
 import numpy as np
 import pytest
 import xgboost
 
 from fitsmith.learners import LEARNERS
+from fitsmith.learners.symmetric import some_trees, symmetric_sums
 from fitsmith.learners.trees import tree_sums
 
 
-def rows(count, seed):
+def rows(count, seed, levels=70):
     rng = np.random.default_rng(seed)
-    x = np.column_stack([rng.integers(70, size=count), rng.normal(size=(count, 3)).round(1)])
+    x = np.column_stack([rng.integers(levels, size=count), rng.normal(size=(count, 3)).round(1)])
     y = (x[:, 0] % 3 + (x[:, 1] > x[:, 2]) + (rng.random(count) < 0.3)) % 3
     x[rng.random(count) < 0.1, 1] = np.nan
     return x.astype(np.float32), y
 
 
-def grown(name, leaves):
-    x, y = rows(3000, 0)
+def grown(name, leaves, levels=70):
+    x, y = rows(5000, 0, levels)
     if name == "lightgbm":
         settings = {"objective": "multiclass", "num_class": 3, "num_leaves": leaves, "verbose": -1}
         settings |= {"min_data_in_leaf": 1, "min_data_per_group": 5, "num_threads": 1}
@@ -32,12 +34,12 @@ def grown(name, leaves):
     )
 
 
-@pytest.mark.parametrize("leaves", [8, 400])
+@pytest.mark.parametrize(("leaves", "levels"), [(8, 70), (8, 200), (1000, 70)])
 @pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
-def test_any_batch_gets_the_librarys_own_scores(name, leaves):
-    model, native = grown(name, leaves)
+def test_any_batch_gets_the_librarys_own_scores(name, leaves, levels):
+    model, native = grown(name, leaves, levels)
     flat = LEARNERS[name].flatten(model, 3)
-    x, _ = rows(600, 1)
+    x, _ = rows(600, 1, levels)
     x[:30, 2], x[30:40, 0], x[40:50, 0] = np.nan, 500, np.nan  # none of these was in training
     predict = tree_sums([flat["trees"]] * 2, 3)
     np.testing.assert_allclose(predict(x)[1] + flat["start"], native(x), atol=1e-5)
@@ -54,3 +56,32 @@ def test_trees_that_point_astray_are_refused(array, value):
     trees[array][3] = value
     with pytest.raises(ValueError, match="damaged"):
         tree_sums([trees], 3)(rows(5, 0)[0])
+
+
+def symmetric(objective, outputs):
+    x, y = rows(2000, 0)
+    settings = {"loss_function": objective, "iterations": 12, "depth": 9, "thread_count": 1}
+    model = catboost.CatBoost(settings | {"allow_writing_files": False, "verbose": False})
+    model.fit(np.column_stack([np.ones(len(x)), x]), y > 0 if objective == "Logloss" else y)
+    return model, LEARNERS["catboost"].flatten(bytes(model._serialize_model()), outputs)
+
+
+@pytest.mark.parametrize(("objective", "outputs"), [("RMSE", 1), ("Logloss", 1), ("MultiClass", 3)])
+def test_any_batch_gets_catboosts_own_scores(objective, outputs):
+    model, flat = symmetric(objective, outputs)
+    x = np.column_stack([np.ones(600), rows(600, 1)[0]])
+    x[:30, 3] = np.nan
+    predict = symmetric_sums([flat["trees"], some_trees(flat["trees"], 0, 5)], outputs)
+    for own, rounds in zip(predict(x), [12, 5], strict=True):
+        native = model.predict(x, "RawFormulaVal", 0, rounds).reshape(own.shape)
+        np.testing.assert_allclose(own + flat["start"], native, atol=1e-5)
+    for size in 1, 7, 70:
+        np.testing.assert_array_equal(predict(x[:size]), predict(x)[:, :size])
+
+
+@pytest.mark.parametrize(("array", "value"), [("depths", -1), ("depths", 15), ("feature", 9)])
+def test_symmetric_trees_that_point_astray_are_refused(array, value):
+    trees = symmetric("RMSE", 1)[1]["trees"]
+    trees[array][3] = value
+    with pytest.raises(ValueError, match="damaged"):
+        symmetric_sums([trees], 1)(np.zeros((2, 5)))

@@ -62,3 +62,9 @@ def test_a_model_is_not_an_experience():
     model = Path(__file__).parents[1] / "automl" / "format_1" / "regression.fitsmith"
     with pytest.raises(ValueError, match="is a fitsmith model, not a fitsmith experience"):
         Experience.load(model)
+
+
+def test_a_target_of_another_length_is_refused(tmp_path):
+    X, y = linear_table(0)
+    with pytest.raises(ValueError, match="120 and 100 rows"):
+        score_table(X, y[:100], "regression", PIPELINES, tmp_path)

@@ -64,6 +64,10 @@ SAME_TABLE = {
 }
 
 
+def schema_of(X, types=None):
+    return Schema.infer_and_read(X, types)[0]
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(content, name="table.csv", **options):
@@ -95,10 +99,10 @@ def test_numbers_are_converted_and_codes_are_not(read):
 @pytest.mark.parametrize("form", SAME_TABLE)
 def test_each_form_gives_the_clean_result_at_fitting_and_at_prediction(read, form):
     clean = read(CLEAN)
-    schema = Schema.infer(clean)
+    schema = schema_of(clean)
     expected = schema.read(clean)
     frame = read(SAME_TABLE[form])
-    assert_same(Schema.infer(frame).read(frame), expected)
+    assert_same(schema_of(frame).read(frame), expected)
     assert_same(schema.read(read(SAME_TABLE[form], like=schema)), expected)
 
 
@@ -135,7 +139,7 @@ def test_punctuation_in_values_is_not_the_separator(read, header, row, cells):
 
 def test_one_row_is_read_as_the_training_file_was(read):
     training = read(GERMAN.replace("Málaga", "Łódź").encode("cp1250"), encoding="cp1250")
-    schema = Schema.from_json(Schema.infer(training).to_json())
+    schema = Schema.from_json(schema_of(training).to_json())
     row = "town;zip;price;stock;sold\nŁódź;501;1.234;45.000;01.02.2024\n".encode("cp1250")
     table = schema.read(read(row, like=schema))
     assert table.numbers[0, :4].tolist() == [501, 1234, 45000, 19754]
@@ -146,7 +150,7 @@ def test_one_row_is_read_as_the_training_file_was(read):
 @pytest.mark.parametrize("names", ["a", "ab"])
 def test_a_row_with_no_values_keeps_its_place_at_prediction(tmp_path, suffix, names):
     frame = pd.DataFrame({name: [np.nan, 1.5, np.nan, 3.5] for name in names})
-    schema = Schema.infer(frame)
+    schema = schema_of(frame)
     write_table([frame], tmp_path / f"t.{suffix}")
     assert_same(
         schema.read(fs.read_table(tmp_path / f"t.{suffix}", like=schema)), schema.read(frame)
@@ -156,12 +160,12 @@ def test_a_row_with_no_values_keeps_its_place_at_prediction(tmp_path, suffix, na
 def test_in_one_column_every_line_is_a_row(read):
     for gap in "", '""':
         assert read(f"a\n1\n{gap}\n3\n{gap}\n")["a"].isna().tolist() == [False, True] * 2
-    schema = Schema.infer(read("a;y\n1,5;1\n2,5;0\n")[["a"]])
+    schema = schema_of(read("a;y\n1,5;1\n2,5;0\n")[["a"]])
     assert read("a\n1,5\n2,25\n", like=schema)["a"].tolist() == [1.5, 2.25]
 
 
 def test_a_model_without_names_does_not_take_a_row_for_the_header(read):
-    schema = Schema.infer(np.eye(2))
+    schema = schema_of(np.eye(2))
     assert len(read("0,1\n5,6\n", like=schema)) == 1
     with pytest.raises(ValueError, match="column names"):
         read("1.5,2\n5,6\n", like=schema)
@@ -169,7 +173,7 @@ def test_a_model_without_names_does_not_take_a_row_for_the_header(read):
 
 def test_a_column_s_own_date_order_outranks_the_file_s(read):
     frame = read("a,b\n01/02/2024,1\n03/04/2024,2\n", date_order="mdy")
-    schema = Schema.infer(frame, {"a": "date:dmy", "b": "ignored"})
+    schema = schema_of(frame, {"a": "date:dmy", "b": "ignored"})
     assert schema.read(frame).numbers[:, 1].tolist() == [2, 4]
 
 
@@ -187,10 +191,10 @@ def test_a_mark_that_could_be_either_needs_the_option(read):
         read(text)
     assert read(text, decimal=",")["a"].tolist() == [1234, 2500]
     assert read(text, decimal=".")["a"].tolist() == [1.234, 2.5]
-    fitted_on_points = Schema.infer(read("a,b\n1.5,x\n2.5,y\n"))
+    fitted_on_points = schema_of(read("a,b\n1.5,x\n2.5,y\n"))
     with pytest.raises(ValueError, match="--decimal"):
         read("a;b\n1,234;x\n", like=fitted_on_points)
-    fitted_on_no_mark = Schema.infer(read("a;b\n1;x\n2;y\n"))
+    fitted_on_no_mark = schema_of(read("a;b\n1;x\n2;y\n"))
     with pytest.raises(ValueError, match="--decimal"):
         read("a;b\n1.234;x\n", like=fitted_on_no_mark)
 

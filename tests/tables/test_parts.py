@@ -16,7 +16,13 @@ from fitsmith.tables import Schema
 from fitsmith.tables.files import read_parts, source, write_table
 
 ROWS = 31_000
-SCHEMA = Schema.infer(
+
+
+def schema_of(X, types=None):
+    return Schema.infer_and_read(X, types)[0]
+
+
+SCHEMA = schema_of(
     pd.DataFrame({"n": [1.5, 2.5], "town": ["a", "b"], "day": ["31/01/2024", "01/02/2024"]})
 )
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

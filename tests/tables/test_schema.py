@@ -15,6 +15,10 @@ from fitsmith.tables import UNSEEN, Schema
 NAN = np.nan
 
 
+def schema_of(X, types=None):
+    return Schema.infer_and_read(X, types)[0]
+
+
 def saved(schema):
     copy = Schema.from_json(json.loads(json.dumps(schema.to_json(), allow_nan=False)))
     assert copy == schema
@@ -23,7 +27,7 @@ def saved(schema):
 
 def fitted(values, kind=None):
     frame = pd.DataFrame({"a": values})
-    schema = saved(Schema.infer(frame, kind and {"a": kind}))
+    schema = saved(schema_of(frame, kind and {"a": kind}))
     return schema, schema.read(frame)
 
 
@@ -63,7 +67,7 @@ ARROW_COLUMNS = [
 )
 def test_a_column_reads_alike_in_every_library(column, kind):
     arrow = pa.table({"a": pa.chunked_array([column] * 4)})
-    schema = saved(Schema.infer(arrow))
+    schema = saved(schema_of(arrow))
     expected = schema.read(arrow)
     assert kinds(schema) == [kind]
     if kind != "ignored":
@@ -77,7 +81,7 @@ def test_a_column_reads_alike_in_every_library(column, kind):
         polars,
         polars.lazy(),
     ):
-        assert kinds(Schema.infer(frame)) == [kind]
+        assert kinds(schema_of(frame)) == [kind]
         assert_same(schema.read(frame), expected)
         for row in range(3):
             assert_same(schema.read(frame[row : row + 1]), expected.take([row]))
@@ -113,9 +117,9 @@ def test_types_that_only_one_library_has():
             pl.Series("object", [1.5, "2"], pl.Object),
         ]
     )
-    assert_array_equal(Schema.infer(polars).read(polars).numbers, [[1, 2.0**100, 1.5], [0, 1, 2]])
+    assert_array_equal(schema_of(polars).read(polars).numbers, [[1, 2.0**100, 1.5], [0, 1, 2]])
     views = pa.table({"a": pa.array(["x", "z", "z"], pa.string_view())})
-    assert Schema.infer(views).read(views).categories[:, 0].tolist() == [1, 0, 0]
+    assert schema_of(views).read(views).categories[:, 0].tolist() == [1, 0, 0]
     schema, table = fitted(pd.period_range("1970-01", periods=2, freq="M"))
     assert kinds(schema) == ["date"]
     assert table.numbers[:, 0].tolist() == [0, 31]
@@ -143,7 +147,7 @@ def test_the_order_of_day_and_month_is_never_guessed():
     assert fitted(unsettled, "date:dmy")[1].numbers[0, 0] == 19754  # 1 February
     assert fitted(unsettled, "date:mdy")[1].numbers[0, 0] == 19724  # 2 January
     beside = pd.DataFrame({"a": unsettled, "b": ["01/25/2024", "01/02/2024"]})
-    assert Schema.infer(beside).read(beside).numbers[0, 0] == 19724
+    assert schema_of(beside).read(beside).numbers[0, 0] == 19724
     one_row = pd.DataFrame({"a": unsettled[:1]})
     assert fitted(["25/01/2024", *unsettled])[0].read(one_row).numbers[0, 0] == 19754
     with pytest.raises(ValueError, match="--date-order"):
@@ -154,7 +158,7 @@ def test_dates_that_became_numbers():
     schema, table = fitted([20240131, 20230615])
     assert_same(schema.read(pd.DataFrame({"a": [45322, 45092]})), table)
     serial = pd.DataFrame({"order date": [45322, 45092]})
-    assert_same(Schema.infer(serial).read(serial), table)
+    assert_same(schema_of(serial).read(serial), table)
     assert_same(fitted(["31012024", "15062023"], "date:%d%m%Y")[1], table)
 
 
@@ -196,7 +200,7 @@ def test_strings_are_told_apart():
             "ticked": ["x", None] * 100,
         }
     )
-    schema = saved(Schema.infer(frame))
+    schema = saved(schema_of(frame))
     assert kinds(schema) == [
         *("ignored", "ignored", "number", "text", "category", "category"),
         *("ignored", "ignored", "category"),
@@ -243,13 +247,13 @@ FRAME = pd.DataFrame({"unit price": [1.0, 2.0], "Size": [3.0, 4.0]}, index=["r",
     ],
 )
 def test_other_forms_of_the_same_table(new):
-    assert Schema.infer(FRAME).read(new).numbers.tolist() == [[1, 3], [2, 4]]
+    assert schema_of(FRAME).read(new).numbers.tolist() == [[1, 3], [2, 4]]
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [10, 5], pd.MultiIndex.from_product([["a"], [1, 2]])])
 def test_names_of_any_type_are_matched(labels):
     frame = FRAME.set_axis(labels, axis=1)
-    assert saved(Schema.infer(frame)).read(frame.iloc[:, ::-1]).numbers[0].tolist() == [1, 3]
+    assert saved(schema_of(frame)).read(frame.iloc[:, ::-1]).numbers[0].tolist() == [1, 3]
 
 
 @pytest.mark.parametrize(
@@ -267,7 +271,7 @@ def test_names_of_any_type_are_matched(labels):
 )
 def test_refusals_at_prediction(new, message):
     with pytest.raises(ValueError, match=message):
-        Schema.infer(FRAME).read(new)
+        schema_of(FRAME).read(new)
 
 
 @pytest.mark.parametrize(
@@ -284,18 +288,17 @@ def test_refusals_at_prediction(new, message):
 )
 def test_refusals_at_fitting(X, types, message):
     with pytest.raises(ValueError, match=message):
-        Schema.infer(X, types)
+        schema_of(X, types)
 
 
 def test_overrides_by_name_and_position():
-    assert kinds(Schema.infer(FRAME, {0: "ignored", "size": "category"})) == ["ignored", "category"]
+    assert kinds(schema_of(FRAME, {0: "ignored", "size": "category"})) == ["ignored", "category"]
 
 
-def test_inferring_and_reading_at_once_gives_the_same(customers):
+def test_the_training_rows_read_the_same_as_new_ones(customers):
     X = customers(60)[0].assign(price=[f"${n},000.50" for n in range(1, 61)], flat=1)
     X["day"] = X["day"].dt.strftime("%d/%m/%Y")
     schema, table = Schema.infer_and_read(X, {"shop": "ignored"})
-    assert schema == Schema.infer(X, {"shop": "ignored"})
     for block in "numbers", "categories", "texts":
         assert_array_equal(getattr(table, block), getattr(schema.read(X), block))
     assert Schema.infer_and_read(sparse.eye_array(3))[1].sparse.nnz == 3
@@ -323,7 +326,7 @@ def test_a_tuple_may_hold_a_list():
 
 def test_a_dict_of_values_is_one_row():
     record = FRAME.iloc[1].to_dict()
-    assert Schema.infer(FRAME).read(record).numbers.tolist() == [[2, 4]]
+    assert schema_of(FRAME).read(record).numbers.tolist() == [[2, 4]]
 
 
 @pytest.mark.parametrize("form", ["%m.%d.%Y", "%d.%m.%Y", "%m/%d/%y", "%y-%m-%d"])
@@ -337,7 +340,7 @@ def test_one_date_is_read_in_the_fitted_order(form):
 
 def test_a_sparse_matrix_stays_sparse():
     matrix = sparse.random(20, 5, density=0.3, format="csc", random_state=0)
-    schema = saved(Schema.infer(matrix))
+    schema = saved(schema_of(matrix))
     for X in (matrix, matrix.toarray()):
         table = schema.read(X)
         assert table.numbers.shape == (20, 0)

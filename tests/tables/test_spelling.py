@@ -12,9 +12,13 @@ from fitsmith.tables import Schema
 quick = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 
 
+def schema_of(X, types=None):
+    return Schema.infer_and_read(X, types)[0]
+
+
 def read(values):
     frame = pd.DataFrame({"a": pd.Series(values, dtype=object)})
-    return Schema.infer(frame).read(frame).numbers
+    return schema_of(frame).read(frame).numbers
 
 
 @pytest.mark.parametrize(
@@ -103,6 +107,6 @@ def test_month_names_of_other_languages():
 def test_any_cells_can_be_read_and_every_fitted_level_is_known(values):
     frame = pd.DataFrame({"a": pd.Series(values, dtype=object)})
     for types in (None, {"a": "category"}):
-        table = Schema.infer(frame, types).read(frame)
+        table = schema_of(frame, types).read(frame)
         assert len(table) == len(values)
         assert (table.categories >= 0).all()

@@ -1,15 +1,19 @@
 """From a finished search to the model, with the record of how it was found."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from fitsmith.automl.importance import ensemble_importance
-from fitsmith.automl.model import TableModel
+from fitsmith.automl.model import Ensemble, TableModel
 from fitsmith.automl.notices import search_notices
 from fitsmith.automl.search import Search
 from fitsmith.automl.standings import Entry
-from fitsmith.estimators.model import search_record, validation_sample
-from fitsmith.printing import counted
+from fitsmith.estimators.record import all_failed, describe_folds, search_record, validation_sample
+from fitsmith.evaluation.bag import Bag
 from fitsmith.tables import Schema, Target
+
+_WEIGHT_OF_A_MODEL = 0.05
+"""A fold's model with less takes as long to predict with, and adds next to nothing."""
 
 
 def conclude(
@@ -18,17 +22,16 @@ def conclude(
     problem, standings = search.problem, search.standings
     failures = [entry for entry in search.entries if entry.error and entry.error != "timed out"]
     if len(standings.kept) == 1 and failures and len(failures) == len(search.entries) - 1:
-        raise ValueError(f"Every candidate failed. The first said: {failures[0].error}")
+        raise all_failed(failures[0].error)
     kept = {entry: entry.scored for entry in standings.kept if entry.scored}
     predictions = [scored.predictions for scored in kept.values()]
     blend, held_out, score = standings.ensembler.finish(predictions)
     weights = dict(zip(kept, blend.weights.tolist(), strict=True))
     of_folds = {entry: scored.bag for entry, scored in kept.items() if weights[entry]}
-    bags = [bag.joined(*entry.refit) if entry.refit else bag for entry, bag in of_folds.items()]
+    bags = list(_final_bags(of_folds, weights))
     blend.weights = blend.weights[blend.weights > 0]
     features = problem.features.export(bag.recipe for bag in bags)
-    for bag in bags:
-        bag.predictors  # noqa: B018 (so that the first prediction is as quick as any)
+    ensemble = Ensemble(features, bags, blend)  # now, so that the first prediction is quick too
     # A search that ended early has time over, and one that ran late has a little grace.
     budget, spare = search.budget, search.budget.spare_seconds
     seconds = spare if budget.n_models else min(max(budget.left - 0.03, 0.4 * spare), 3 * spare)
@@ -37,7 +40,7 @@ def conclude(
         problem.metric,
         score=score,
         baseline=search.entries[0].score,
-        validation=_describe_validation(search),
+        validation=describe_folds(len(search.folds)),
         ending=search.ending,
         leaderboard=[_row(entry, weights.get(entry, 0.0)) for entry in search.entries],
         notices=notices + search.notices + search_notices(search, held_out, predictions[0]),
@@ -45,20 +48,32 @@ def conclude(
         importance=importance,
     )
     validation = validation_sample(standings.ensembler.y, held_out, standings.ensembler.weight)
-    return TableModel(
-        schema,
+    model = TableModel(
         features,
         bags,
         blend,
+        schema=schema,
         target=target,
         settings=settings,
         record=record,
         validation=validation,
     )
+    model.ensemble = ensemble
+    return model
 
 
-def _describe_validation(search: Search) -> str:
-    return "a holdout" if len(search.folds) == 1 else counted(len(search.folds), "fold")
+def _final_bags(of_folds: dict[Entry, Bag], weights: dict[Entry, float]) -> Iterator[Bag]:
+    """Each member keeps as many folds as its weight repays, and its refit.
+
+    The members take the folds in turn, so that the ensemble as a whole still averages over all.
+    """
+    start = 0
+    for entry, bag in of_folds.items():
+        state, share = entry.refit or ({}, 0.0)
+        count = round(weights[entry] * (1 - share) / _WEIGHT_OF_A_MODEL)
+        bag = bag.thinned(max(count, 1), start)
+        start += len(bag.states)
+        yield bag.joined(state, share if count else 1) if entry.refit else bag
 
 
 def _row(entry: Entry, weight: float) -> dict[str, Any]:

@@ -4,18 +4,13 @@ import os
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
-from sklearn.utils.validation import check_is_fitted
-
 from fitsmith.automl.checkpoint import Checkpoint
 from fitsmith.automl.conclusion import conclude
-from fitsmith.automl.model import TableModel
 from fitsmith.automl.preparation import prepare, share_memory
 from fitsmith.automl.proposals import Menu, Proposer
 from fitsmith.automl.search import Search
 from fitsmith.estimators.base import Classifier, Regressor
 from fitsmith.estimators.display import LiveProgress
-from fitsmith.estimators.rows import read_rows
 from fitsmith.estimators.tabular import TabularEstimator
 from fitsmith.threads import one_thread
 
@@ -43,8 +38,6 @@ class _AutoEstimator(TabularEstimator):
     random_state : the seed.
     verbose : whether to show progress and a summary, on standard error.
     """
-
-    _model_class = TableModel
 
     def __init__(
         self,
@@ -84,18 +77,7 @@ class _AutoEstimator(TabularEstimator):
         budget, seed = self._budget(), self._seed()
         menu = Menu.of(self.learners, self.space, self.experience, self._task == "classification")
         with LiveProgress(self.verbose, budget) as progress, one_thread():
-            rows = read_rows(
-                X,
-                y,
-                self._task,
-                budget,
-                metric=self.metric,
-                sample_weight=sample_weight,
-                groups=groups,
-                cv=self.cv,
-                column_types=self.column_types,
-                seed=seed,
-            )
+            rows = self._read_rows(X, y, sample_weight, groups, budget, self.cv, seed)
             problem = prepare(rows, budget, seed)
             schema, target, notices = rows.schema, rows.target, rows.notices
             del rows  # the problem has its own copy, in another order
@@ -111,16 +93,8 @@ class _AutoEstimator(TabularEstimator):
         # That is better spent beside the closing steps than beside the user's first prediction.
         with one_thread():
             notices += checkpoint.notices if checkpoint else []
-            close = partial(conclude, search, schema, target, self._plain_settings(), notices)
-            try:
-                model = close()
-            except KeyboardInterrupt:  # it came a moment too late to end the search
-                model = close()
-        return self._finish(model)
-
-    def _outputs(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self.model_.predict(self.schema_.read(X, type(self).__name__), self.n_jobs)
+            settings = self._plain_settings()
+            return self._finish(partial(conclude, search, schema, target, settings, notices))
 
 
 class AutoClassifier(Classifier, _AutoEstimator):

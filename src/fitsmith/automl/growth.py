@@ -8,7 +8,7 @@ from dataclasses import replace
 from fitsmith.automl.proposals import Proposer
 from fitsmith.automl.standings import Entry, Standings
 from fitsmith.estimators.budget import Budget
-from fitsmith.estimators.plan import HEAVY_ABOVE, cells_per_row
+from fitsmith.estimators.plan import cells_per_row
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import LEARNERS
@@ -36,11 +36,6 @@ class Growth:
         self._is_sparse = problem.features.has_wide_sparse
         self._grown: set[Entry] = set()
         self._weights: dict[Entry, float] = {}
-
-    @staticmethod
-    def suits(problem: Problem, budget: Budget) -> bool:
-        cells = len(problem) * cells_per_row(problem.table, problem.n_classes)
-        return len(problem.splits) == 1 and cells / budget.core_seconds > HEAVY_ABOVE
 
     def ask(self, left: float, standings: Standings) -> tuple[Candidate, float] | None:
         """The next candidate and its seconds, with `left` to go."""

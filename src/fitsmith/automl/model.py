@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.estimators.model import Model
+from fitsmith.estimators.model import TabularModel
 from fitsmith.evaluation.bag import Bag
-from fitsmith.evaluation.ensemble import Blend
+from fitsmith.evaluation.blend import Blend
+from fitsmith.evaluation.duplicates import distinct_rows
 from fitsmith.tables import Schema, Table
 from fitsmith.tables.features import Encoder, State
 from fitsmith.threads import one_thread
@@ -21,10 +22,21 @@ _CHUNK_ROWS, _CHUNK_CELLS = 4096, 4_000_000
 _THREADS_FROM_ROWS = 200
 
 
+class Ensemble:
+    """Loaded, and ready to predict."""
+
+    def __init__(self, features: State, bags: list[Bag], blend: Blend) -> None:
+        self._encoder, self._blend = Encoder(features), blend
+        self._members = [(bag.recipe, bag.load()) for bag in bags]
+
+    def __call__(self, table: Table) -> np.ndarray:
+        matrices = self._encoder(table)
+        return self._blend.combine([predict(matrices[recipe]) for recipe, predict in self._members])
+
+
 @dataclass
-class TableModel(Model):
+class TableModel(TabularModel):
     family = "table"
-    schema: Schema
     features: State
     bags: list[Bag]
     blend: Blend
@@ -33,35 +45,29 @@ class TableModel(Model):
     def favour(self) -> np.ndarray:
         return np.asarray(self.blend.favour)
 
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self.features, self.bags, self.blend)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "ensemble"}
+
     def predict(self, table: Table, n_jobs: int | None) -> np.ndarray:
-        """Calibrated chances, or values."""
         if len(table) < _THREADS_FROM_ROWS:
-            return self._predict(table)
-        slots, classes = count_slots(n_jobs), self.bags[0].n_classes
+            return self.ensemble(table)
+        rows, places = distinct_rows(table)
+        slots, classes, ensemble = count_slots(n_jobs), self.target.n_classes, self.ensemble
         width = table.numbers.shape[1] + table.categories.shape[1] + 10 * classes
         most = max(min(_CHUNK_ROWS, _CHUNK_CELLS // (width + 1)), 64)
-        step = math.ceil(len(table) / slots / math.ceil(len(table) / slots / most))
-        outputs = np.empty((len(table), classes) if classes else len(table))
+        step = math.ceil(len(rows) / slots / math.ceil(len(rows) / slots / most))
+        outputs = np.empty((len(rows), classes) if classes else len(rows))
 
         def fill(start: int) -> None:
-            outputs[start : start + step] = self._predict(table.take(slice(start, start + step)))
+            outputs[start : start + step] = ensemble(table.take(rows[start : start + step]))
 
-        for bag in self.bags:
-            bag.predictors  # noqa: B018 (loaded once, and not by each thread)
         with one_thread(), ThreadPoolExecutor(slots) as pool:
-            list(pool.map(fill, range(0, len(table), step)))
-        return outputs
-
-    def _predict(self, table: Table) -> np.ndarray:
-        matrices = self._encoder(table)
-        return self.blend.combine([bag.predict(matrices[bag.recipe]) for bag in self.bags])
-
-    @cached_property
-    def _encoder(self) -> Encoder:
-        return Encoder(self.features)
-
-    def describe_inputs(self) -> list[tuple[str, str, str]]:
-        return self.schema.describe()
+            list(pool.map(fill, range(0, len(rows), step)))
+        return outputs if len(rows) == len(table) else outputs[places]
 
     def describe_winner(self) -> tuple[str, str]:
         by_learner: Counter[str] = Counter()

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from fitsmith.automl.search import Search
-from fitsmith.evaluation.ensemble import SURE
+from fitsmith.estimators.record import FOUND_NOTHING, describe_failures
+from fitsmith.evaluation.losses import SURE
 from fitsmith.learners import LEARNERS
-from fitsmith.printing import counted
 
 _ALMOST_PERFECT = 0.01
 
@@ -15,8 +15,7 @@ _ALMOST_PERFECT = 0.01
 def search_notices(search: Search, held_out: np.ndarray, baseline: np.ndarray) -> list[str]:
     notices = []
     if failed := [entry for entry in search.entries if entry.error]:
-        first = f"{failed[0].candidate.learner}: {failed[0].error}"
-        notices.append(f"{counted(len(failed), 'candidate')} failed (first {first}).")
+        notices.append(describe_failures(len(failed), failed[0].candidate.learner, failed[0].error))
     for entry, _ in search.standings.members()[:1]:
         wanted = min(entry.candidate.rows or math.inf, LEARNERS[entry.candidate.learner].most_rows)
         if entry.sample and entry.sample < 0.9 * wanted:
@@ -24,7 +23,7 @@ def search_notices(search: Search, held_out: np.ndarray, baseline: np.ndarray) -
     if len(search.standings.kept) == 1:
         notices.append("No learner finished, so the model only guesses. Give it more time.")
     elif search.standings.ensembler.sureness(held_out, baseline) < SURE:
-        notices.append("The model is no better than guessing: it found nothing in the columns.")
+        notices.append(FOUND_NOTHING)
     elif search.standings.losses[-1] < search.standings.losses[0] * (
         _ALMOST_PERFECT if search.problem.n_classes else _ALMOST_PERFECT**2
     ):

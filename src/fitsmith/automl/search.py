@@ -11,8 +11,15 @@ from fitsmith.automl.proposals import Proposer
 from fitsmith.automl.refits import Refits
 from fitsmith.automl.standings import Entry, Standings
 from fitsmith.estimators.budget import Budget
-from fitsmith.estimators.model import LOST_CLUSTER
-from fitsmith.estimators.plan import FEWEST_CANDIDATES, useful_candidates
+from fitsmith.estimators.plan import FEWEST_CANDIDATES, is_heavy, useful_candidates
+from fitsmith.estimators.record import (
+    CLUSTER_LOST,
+    COUNT_REACHED,
+    INTERRUPTED,
+    LOST_CLUSTER_NOTICE,
+    NOTHING_TO_GAIN,
+    TIME_UP,
+)
 from fitsmith.evaluation.fitting import Candidate, fit_fold
 from fitsmith.evaluation.out_of_fold import Scored, assemble
 from fitsmith.evaluation.problem import Problem
@@ -40,7 +47,7 @@ class Search:
         self.folds = list(range(len(problem.splits)))
         self.standings = Standings(problem, self.folds, budget.spare_seconds)
         self.entries: list[Entry] = []
-        self.ending = "the time was up" if budget.n_models is None else "all models were tried"
+        self.ending = TIME_UP if budget.n_models is None else COUNT_REACHED
         self._proposer, self._checkpoint = proposer, checkpoint
         self._running: dict[tuple[int, int], Entry] = {}
         self._job_seconds: list[float] = []
@@ -50,7 +57,8 @@ class Search:
             self._timed and len(self.folds) > 2 and len(problem.splits[0][1]) >= _RACING_ROWS
         )
         self._refits = Refits(problem, budget, own_splits)
-        grows = not self._refits.needed and Growth.suits(problem, budget)
+        is_whole = len(self.folds) == 1 and not self._refits.needed
+        grows = is_whole and is_heavy(problem.table, problem.n_classes, budget)
         self._growth = Growth(problem, budget, proposer) if grows else None
         self._exhausted = False
         self.notices: list[str] = []
@@ -71,14 +79,14 @@ class Search:
                 self._salvage()
                 self._refits.run(workers, self.standings, wait)
         except KeyboardInterrupt:
-            self.ending = "it was interrupted"
+            self.ending = INTERRUPTED
             self._salvage()
         except ClusterError as error:
-            self.ending = "the cluster was lost"
+            self.ending = CLUSTER_LOST
             self._salvage()
             if len(self.standings.kept) == 1:
                 raise
-            self.notices.append(LOST_CLUSTER)
+            self.notices.append(LOST_CLUSTER_NOTICE)
             warnings.warn(str(error), stacklevel=3)
 
     def _add_baseline(self, entry: Entry) -> None:
@@ -129,7 +137,7 @@ class Search:
         if tried >= self._most or (
             self._timed and tried > FEWEST_CANDIDATES and self.standings.nothing_to_gain(tried)
         ):
-            self.ending = "nothing was left to gain"
+            self.ending = NOTHING_TO_GAIN
             return None
         if self._growth:
             proposal = self._growth.ask(self._left(), self.standings)

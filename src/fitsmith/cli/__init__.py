@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, to keep `--help` quick."""
 
+import gc
 import os
 import sys
 import warnings
@@ -13,6 +14,8 @@ from fitsmith.cli.learn import learn
 from fitsmith.cli.predict import evaluate, predict
 from fitsmith.cli.report import report
 from fitsmith.cli.tune import tune
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(fit)
@@ -32,6 +35,15 @@ def _root(
     if version or context.invoked_subcommand is None:
         print(f"fitsmith {__version__}" if version else context.get_help())
         raise typer.Exit
+
+
+def start() -> None:
+    """The program. Its imports make a million objects, which the collector need not go through."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -20,6 +20,24 @@ if TYPE_CHECKING:
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".parquet", ".jsonl", ".json")
 _WINDING_UP_SECONDS = 3
+_OF_IMAGES = ("pretrained", "backbone", "augment")
+_OF_ENSEMBLES = ("learner", "space", "experience", "checkpoint")
+_OF_TABLES = (
+    *("target", "mode", "export", "task", "folds", "weight", "group", "ignore", "column_type"),
+    *shared.READING,
+)
+_PARAMETERS = {
+    "time": "time_budget",
+    "models": "n_models",
+    "folds": "cv",
+    "learner": "learners",
+    "backbone": "backbones",
+    "jobs": "n_jobs",
+    "seed": "random_state",
+    **{name: name for name in ("metric", "scheduler", "memory_limit", "pretrained", "augment")},
+    **{name: name for name in ("space", "experience", "checkpoint")},
+}
+"""The estimator's parameter for each option."""
 
 
 class Mode(StrEnum):
@@ -111,40 +129,21 @@ def fit(
     **reading: Any,
 ) -> None:
     """Find the best model for a table or a folder of images, and save it."""
+    options = locals() | reading
     shared.silence_notes(quiet)
-    if target is None and not data.is_dir():
-        problem = f"{data} is not a folder of images, so name the column to predict."
-        raise BadParameter(problem, param_hint="--target")
-    of_images = {"--pretrained": pretrained, "--backbone": backbone, "--augment": augment}
-    of_ensembles = {"--learner": learner, "--space": space}
-    of_ensembles |= {"--experience": experience, "--checkpoint": checkpoint}
-    of_tables: dict[str, Any] = {
-        "--target": target,
-        "--mode": mode,
-        "--export": export,
-        "--task": task,
-    }
-    of_tables |= {"--folds": folds, "--weight": weight, "--group": group, "--ignore": ignore}
-    if data.is_dir():
-        unused = of_tables | of_ensembles | {"--column-type": column_type}
-        shared.refuse_options("a folder of images", unused, reading)
-    elif mode == Mode.pipeline:
-        shared.refuse_options("--mode pipeline", of_images | of_ensembles)
-    else:
-        shared.refuse_options("an ensemble for a table", of_images | {"--export": export})
+    _refuse_those_of_other_jobs(options)
     output = _model_path(output, data)
     if export:
         _check_script_path(export, data, output)
+    settings = {name: options[option] for option, name in _PARAMETERS.items()}
     arguments: tuple[Any, ...]
-    settings: dict[str, Any]
     if target is None:
         from fitsmith.vision.folders import class_folders
 
         kind, arguments = "ImageClassifier", class_folders(data)
-        settings = {"pretrained": pretrained, "backbones": backbone or None, "augment": augment}
     else:
         types = _column_types(column_type or [], ignore or [])
-        rows, types = _read_table(data, target, weight, group, types, reading)
+        rows, settings["column_types"] = _read_table(data, target, weight, group, types, reading)
         chosen, reason = _choose_task(task, metric, rows.y)
         if not quiet:
             hint = "" if task else "; --task overrides"
@@ -152,13 +151,21 @@ def fit(
         kind = "Pipeline" if mode == Mode.pipeline else "Auto"
         kind += "Classifier" if chosen == Task.classification else "Regressor"
         arguments = rows.X, rows.y, rows.weights, rows.groups
-        settings = {"cv": folds, "column_types": types or None, "learners": learner or None}
-        settings |= {"space": space, "experience": experience, "checkpoint": checkpoint}
-    settings |= {"time_budget": time, "n_models": models, "metric": metric}
-    settings |= {"scheduler": scheduler, "memory_limit": memory_limit}
-    given = {name: value for name, value in settings.items() if value is not None}
-    model = getattr(fs, kind)(n_jobs=jobs, random_state=seed, verbose=not quiet, **given)
-    _fit_and_save(model, arguments, output, export)
+    given = {name: value for name, value in settings.items() if value not in (None, [], {})}
+    _fit_and_save(getattr(fs, kind)(verbose=not quiet, **given), arguments, output, export)
+
+
+def _refuse_those_of_other_jobs(options: dict[str, Any]) -> None:
+    if (data := options["data"]).is_dir():
+        job, others = "a folder of images", [*_OF_TABLES, *_OF_ENSEMBLES]
+    elif options["target"] is None:
+        problem = f"{data} is not a folder of images, so name the column to predict."
+        raise BadParameter(problem, param_hint="--target")
+    elif options["mode"] == Mode.pipeline:
+        job, others = "--mode pipeline", [*_OF_IMAGES, *_OF_ENSEMBLES]
+    else:
+        job, others = "an ensemble for a table", [*_OF_IMAGES, "export"]
+    shared.refuse_options(job, **{name: options[name] for name in others})
 
 
 def _fit_and_save(

@@ -33,7 +33,7 @@ Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only results and err
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://host:8786.")
 ]
-_READING = {
+READING = {
     "separator": Option(metavar="CHARACTER", help="What parts the cells, such as ';' or 'tab'."),
     "decimal": Option(metavar="MARK", help="The decimal mark: '.' or ','."),
     "date_order": Option(metavar="ORDER", help="How to read 01/02/03: dmy, mdy or ymd."),
@@ -52,7 +52,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     *own, _ = signature(command).parameters.values()
     added = [
         Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, how])
-        for name, how in _READING.items()
+        for name, how in READING.items()
     ]
     vars(with_options)["__signature__"] = Signature([*own, *added])
     with_options.__annotations__ = {each.name: each.annotation for each in [*own, *added]}
@@ -66,7 +66,7 @@ def labelled_data(
     if model.model_.family == "image":
         from fitsmith.vision.folders import class_folders
 
-        refuse_options("images", {"--target": target, "--weight": weight}, reading)
+        refuse_options("images", target=target, weight=weight, **reading)
         return *class_folders(data), None
     target = target or model.target_.name
     if target is None:
@@ -76,11 +76,10 @@ def labelled_data(
     return rows.X, rows.y, rows.weights
 
 
-def refuse_options(job: str, given: dict[str, Any], reading: dict[str, Any] | None = None) -> None:
+def refuse_options(job: str, **given: Any) -> None:
     """An option that does nothing for this job is more likely a mistake than a wish."""
-    given = given | {f"--{name.replace('_', '-')}": v for name, v in (reading or {}).items()}
     if named := [name for name, value in given.items() if value not in (None, [])]:
-        raise ValueError(f"{named[0]} does not apply to {job}.")
+        raise ValueError(f"--{named[0].replace('_', '-')} does not apply to {job}.")
 
 
 def labelled_rows(

@@ -35,6 +35,8 @@ def predict(
     **reading: Any,
 ) -> None:
     """Write a prediction for each row of a table, in order, or for each image."""
+    from fitsmith.estimators.model import TabularModel
+    from fitsmith.loading import load_model
     from fitsmith.tables.files import check_output, is_delimited, write_csv, write_table
 
     shared.silence_notes(quiet)
@@ -43,15 +45,15 @@ def predict(
     if output:
         shared.refuse_to_replace(output, model, data)
         check_output(output)
-    fitted = fs.load(model)
-    if probabilities and fitted.target_.classes is None:
+    fitted = load_model(model)
+    if probabilities and not fitted.target.n_classes:
         raise ValueError(f"--probabilities needs a classifier, and {model} is a regression model.")
-    if fitted.model_.family == "image":
-        shared.refuse_options("images", {"--keep": keep}, reading)
-        inputs = _images(data)
-    else:
+    if isinstance(fitted, TabularModel):
         as_text = (keep or []) if output is None or is_delimited(output) else []
-        inputs = _rows(data, keep or [], like=fitted, as_text=as_text, **reading)
+        inputs = _rows(data, keep or [], like=fitted.schema, as_text=as_text, **reading)
+    else:
+        shared.refuse_options("images", keep=keep, **reading)
+        inputs = _images(data)
     results = (_with_predictions(kept, fitted, X, probabilities) for kept, X in inputs)
     if output:
         write_table(results, output)
@@ -83,12 +85,11 @@ def _with_predictions(
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    target = model.target_.name or "prediction"
+    outputs = model.outputs(X)
+    columns = {model.target.name or "prediction": model.answers(outputs)}
     if probabilities:
-        chances, names = model.predict_proba(X), (f"probability_{c}" for c in model.classes_)
-        columns = {target: model.labels_of(chances)} | dict(zip(names, chances.T, strict=True))
-    else:
-        columns = {target: model.predict(X)}
+        names = (f"probability_{label}" for label in model.target.classes)
+        columns |= zip(names, outputs.T, strict=True)
     named = {}
     for name, values in columns.items():
         while name in kept:

@@ -35,14 +35,14 @@ def report(
         raise ValueError(f"{file} is neither a model file nor a study file.")
     if output:
         shared.refuse_to_replace(output, file, *([data] if data else []))
-    output, of_data = destination(output), {"--target": target, "--weight": weight}
+    output, of_data = destination(output), {"target": target, "weight": weight, **reading}
     if start == STUDY_FILE:
         from fitsmith.study.figures import page_of_file
 
-        shared.refuse_options("a study", {"--data": data} | of_data, reading)
+        shared.refuse_options("a study", data=data, **of_data)
         page_of_file(file).write(output)
     elif data is None:
-        shared.refuse_options("a report without --data", of_data, reading)
+        shared.refuse_options("a report without --data", **of_data)
         fs.load(file).report(output)
     else:
         model = fs.load(file)

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -20,10 +21,11 @@ from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.display import summarise
 from fitsmith.estimators.model import Model
 from fitsmith.estimators.reporting import Reporting
-from fitsmith.estimators.rows import check_lengths, row_weights
-from fitsmith.evaluation.calibration import decide
+from fitsmith.estimators.rows import row_weights
+from fitsmith.evaluation.blend import decide
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.metrics import built_in_metrics
+from fitsmith.tables import check_lengths
 from fitsmith.workers import count_slots
 from fitsmith.workers.cluster.address import TakesScheduler
 from fitsmith.workers.memory import memory_bytes
@@ -44,20 +46,25 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
     random_state: Any
     verbose: bool
     _task: ClassVar[str]
-    _model_class: ClassVar[type[Model]]
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
         """The fitted metric, then every other built-in one, on these rows."""
+        return self._scores(*self._beside_truth(X, y, sample_weight))
+
+    def _beside_truth(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The outputs, the encoded truth and the weights."""
         outputs, truth = self._outputs(X), self.target_.encode(y, allow_unseen=True)
         check_lengths(outputs, truth)
-        return self._scores(outputs, truth, row_weights(sample_weight, len(truth)))
+        return outputs, truth, row_weights(sample_weight, len(truth))
 
     def _scores(
         self, outputs: np.ndarray, truth: np.ndarray, weight: np.ndarray
     ) -> dict[str, float]:
         shown, classes = {"values": outputs}, self.target_.classes
         positive = self.model_.record["positive"]
-        metrics = built_in_metrics(0 if classes is None else len(classes), positive)
+        metrics = built_in_metrics(self.target_.n_classes, positive)
         if classes is not None:
             shown = {"probabilities": outputs, "labels": decide(outputs, self.model_.favour)}
             if (truth < 0).any():  # a class that fitting never saw: it was given no chance
@@ -121,7 +128,11 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
                     settings[name] = value
         return settings
 
-    def _finish(self, model: Model) -> Self:
+    def _finish(self, conclude: Callable[[], Model]) -> Self:
+        try:
+            model = conclude()
+        except KeyboardInterrupt:  # it came a moment too late to end the search
+            model = conclude()
         self._adopt(model)
         if self.verbose:
             print(self.summary(), file=sys.stderr)
@@ -154,7 +165,7 @@ class Classifier(ClassifierMixin, Estimator):
     def labels_of(self, chances: np.ndarray) -> np.ndarray:
         """What `predict` gives, from what `predict_proba` gave, for those who want both."""
         check_is_fitted(self)
-        return self.target_.decode(decide(chances, self.model_.favour))
+        return self.model_.answers(chances)
 
 
 class Regressor(RegressorMixin, Estimator):

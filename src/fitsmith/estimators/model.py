@@ -1,4 +1,4 @@
-"""What every finished model holds, and its file."""
+"""What every finished model holds, and its file. Nothing here imports scikit-learn."""
 
 import os
 from abc import ABC, abstractmethod
@@ -8,13 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fitsmith.archive import write_archive
-from fitsmith.evaluation.metrics import Metric
-from fitsmith.tables import Target
+from fitsmith.evaluation.blend import decide
+from fitsmith.tables import Schema, Table, Target
 
-KIND, VERSION = "model", 2
-LOST_CLUSTER = "The cluster was lost, so the search ended early."
-"""A notice in place of the error, whose address must not go into a model file."""
-_STORED_CELLS = 20_000
+KIND, VERSION = "model", 3
 
 
 @dataclass(kw_only=True)
@@ -32,7 +29,17 @@ class Model(ABC):
     @property
     def favour(self) -> np.ndarray:
         """By class: what multiplies the chances when a label is chosen."""
-        return np.ones(0 if self.target.classes is None else len(self.target.classes))
+        return np.ones(self.target.n_classes)
+
+    @abstractmethod
+    def outputs(self, X: Any) -> np.ndarray:
+        """Calibrated chances by class, or values, under the model's own settings."""
+
+    def answers(self, outputs: np.ndarray) -> np.ndarray:
+        """Labels, by the threshold that suits the metric. Values stay as they are."""
+        if self.target.classes is None:
+            return outputs
+        return self.target.decode(decide(outputs, self.favour))
 
     @abstractmethod
     def describe_inputs(self) -> list[tuple[str, str, str]]:
@@ -63,47 +70,16 @@ class Model(ABC):
         return cls(**content | parts)
 
 
-def search_record(
-    metric: Metric,
-    *,
-    score: float,
-    baseline: float,
-    validation: str,
-    ending: str,
-    leaderboard: list[dict[str, Any]],
-    notices: list[str],
-    seconds: float,
-    importance: dict[str, Any] | None = None,
-) -> dict[str, Any]:
-    """What the summary and the report are made from.
+@dataclass(kw_only=True)
+class TabularModel(Model):
+    schema: Schema
 
-    Args:
-        baseline: The score of a guess that ignores the input.
-        validation: What was scored on, such as "5 folds".
-        ending: Why the search stopped, such as "the time was up".
-        leaderboard: A row for each candidate, with at least `model` (a unique name), `score` (NaN
-            if it has none), `weight` (its share of the final model), `status`, `seconds`, `ended`
-            (seconds into the fit) and `origin`. A row whose origin is "baseline" is the guess.
-        importance: From `permutation_importance`.
-    """
-    return {
-        "metric": metric.name,
-        "positive": metric.positive,
-        "greater_is_better": metric.greater_is_better,
-        "score": score,
-        "baseline": baseline,
-        "validation": validation,
-        "ending": ending,
-        "leaderboard": leaderboard,
-        "notices": notices,
-        "seconds": seconds,
-        "importance": importance,
-    }
+    @abstractmethod
+    def predict(self, table: Table, n_jobs: int | None) -> np.ndarray:
+        """`outputs`, for rows that the schema has read."""
 
+    def outputs(self, X: Any) -> np.ndarray:
+        return self.predict(self.schema.read(X), self.settings.get("n_jobs"))
 
-def validation_sample(
-    y: np.ndarray, predictions: np.ndarray, weight: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Some of the truth, and of the chances or values for rows that their model never saw."""
-    some = slice(None, None, 1 + min(predictions.size, 40 * len(y)) // _STORED_CELLS)
-    return {"y": y[some], "predictions": predictions[some], "weight": weight[some]}
+    def describe_inputs(self) -> list[tuple[str, str, str]]:
+        return self.schema.describe()

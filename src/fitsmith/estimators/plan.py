@@ -18,7 +18,7 @@ _MANY_ROWS = 4000
 _FIVE_FOLDS_ABOVE = 3000
 _THREE_FOLDS_ABOVE = 8000
 _HOLDOUT_ABOVE = 30_000
-HEAVY_ABOVE = 200_000
+_HEAVY_ABOVE = 200_000
 """From here a fit on all rows is too dear to be a mere try, or to be repeated as a refit."""
 _SAMPLE_ABOVE = 2_500_000
 _MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS = 40_000, 3_000_000
@@ -38,8 +38,15 @@ def cells_per_row(table: Table, n_classes: int) -> float:
 
 
 def is_hurried(table: Table, n_classes: int, budget: Budget) -> bool:
-    load = len(table) * cells_per_row(table, n_classes) / budget.core_seconds
-    return load > _HOLDOUT_ABOVE and len(table) > 15_000
+    return _load(table, n_classes, budget) > _HOLDOUT_ABOVE and len(table) > 15_000
+
+
+def is_heavy(table: Table, n_classes: int, budget: Budget) -> bool:
+    return _load(table, n_classes, budget) > _HEAVY_ABOVE
+
+
+def _load(table: Table, n_classes: int, budget: Budget) -> float:
+    return len(table) * cells_per_row(table, n_classes) / budget.core_seconds
 
 
 def useful_candidates(rows: int) -> int:
@@ -75,7 +82,7 @@ def choose_splits(
     if rows > 5 * validated or (load > _HOLDOUT_ABOVE and telling > _MANY_ROWS):
         used = min(rows, affordable_rows(row_cells, budget))
         # A thirteenth is little enough to do without a refit, if it is still 3,000 rows.
-        small = used > 5 * validated or (used > 39_000 and load > HEAVY_ABOVE)
+        small = used > 5 * validated or (used > 39_000 and load > _HEAVY_ABOVE)
         fewest = 20 if used > 5 * _MAX_VALIDATION_ROWS else 13
         shares = max(fewest, round(used / validated)) if small else 5
         return k_fold(y, groups, shares, rng, first_only=True)

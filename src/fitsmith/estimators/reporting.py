@@ -8,11 +8,11 @@ import numpy as np
 from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
-from fitsmith.estimators.rows import check_lengths, row_weights
-from fitsmith.evaluation.calibration import decide
+from fitsmith.evaluation.blend import decide
 from fitsmith.evaluation.importance import permutation_importance
 from fitsmith.evaluation.losses import ABSOLUTE, LOG, SQUARED
 from fitsmith.evaluation.metrics import ONE_SIDED, built_in_metrics
+from fitsmith.tables import best_guess
 
 if TYPE_CHECKING:
     from fitsmith.report.figures import Page
@@ -86,9 +86,7 @@ def _on_validation(estimator: Any) -> "Predictions":
 
 
 def _on_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Predictions":
-    outputs, truth = estimator._outputs(X), estimator.target_.encode(y, allow_unseen=True)
-    check_lengths(outputs, truth)
-    weight = row_weights(sample_weight, len(truth))
+    outputs, truth, weight = estimator._beside_truth(X, y, sample_weight)
     importance = _importance(estimator, X, truth, weight) if hasattr(estimator, "schema_") else None
     return _judged(estimator, outputs, truth, weight, importance, given=True)
 
@@ -117,9 +115,7 @@ def _judged(
 def _scores_of_a_guess(estimator: Any, truth: np.ndarray, weight: np.ndarray) -> dict[str, float]:
     """The mean or median of these rows, or their class shares and their commonest class."""
     if (classes := estimator.target_.classes) is None:
-        guess = np.average(truth, weights=weight)
-        if estimator.metric_ == "mae":
-            guess = np.quantile(truth, 0.5, weights=weight, method="inverted_cdf")
+        guess = best_guess(truth, weight, 0, median=estimator.metric_ == "mae")
         return estimator._scores(np.full(len(truth), guess), truth, weight)
     metrics = built_in_metrics(len(classes))
     if estimator.metric_ in metrics:  # these all take weights, so one row of each class will do

@@ -1,6 +1,5 @@
 """From what the user passed to `fit` to typed columns, targets, weights and splits."""
 
-from collections.abc import Sized
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -14,7 +13,7 @@ from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.duplicates import copies_as_groups, hash_columns, hash_rows
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.splits import MAX_PARTS, Split, assign_parts, group_codes, sample_rows
-from fitsmith.tables import Schema, Table, Target
+from fitsmith.tables import Schema, Table, Target, check_lengths
 from fitsmith.workers.memory import in_use, size_in_words
 
 _WORKING_BYTES = 100e6
@@ -43,7 +42,7 @@ class Rows:
 
     @property
     def n_classes(self) -> int:
-        return 0 if self.target.classes is None else len(self.target.classes)
+        return self.target.n_classes
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -65,13 +64,6 @@ def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if not weight.any():
         raise ValueError("sample_weight is zero in every row.")
     return weight
-
-
-def check_lengths(table: Sized, y: np.ndarray) -> None:
-    if len(table) != len(y):
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {len(table):,} and {len(y):,} rows."
-        )
 
 
 def read_rows(
@@ -100,7 +92,7 @@ def read_rows(
     y = target.encode(y)
     check_lengths(table, y)
     metric = resolve_metric(metric, target.classes, y)
-    n_classes = 0 if target.classes is None else len(target.classes)
+    n_classes = target.n_classes
     weight, groups = row_weights(sample_weight, len(y)), group_codes(groups, len(y))
     if sample_weight is not None and not metric.weighted:
         raise ValueError(

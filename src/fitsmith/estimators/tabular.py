@@ -4,12 +4,38 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from fitsmith.estimators.base import Estimator
+from fitsmith.estimators.budget import Budget
+from fitsmith.estimators.rows import Rows, read_rows
 
 
 class TabularEstimator(Estimator):
-    """Its model has a `schema`."""
+    """Its model is a `TabularModel`."""
+
+    cv: Any
+    column_types: Any
+
+    def _read_rows(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, budget: Budget, cv: Any, seed: int
+    ) -> Rows:
+        return read_rows(
+            X,
+            y,
+            self._task,
+            budget,
+            metric=self.metric,
+            sample_weight=sample_weight,
+            groups=groups,
+            cv=cv,
+            column_types=self.column_types,
+            seed=seed,
+        )
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.model_.predict(self.schema_.read(X, type(self).__name__), self.n_jobs)
 
     def _adopt(self, model: Any) -> None:
         super()._adopt(model)

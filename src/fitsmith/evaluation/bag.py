@@ -1,7 +1,6 @@
 """A candidate's fitted models, one for each fold, whose predictions are averaged."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,30 +18,35 @@ class Bag:
     states: list[State]
     shares: list[float]
 
-    @cached_property
-    def predictors(self) -> list[tuple[Predictor, State, np.ndarray]]:
-        """For each group of models that can run as one: that, its first state and its shares."""
+    def load(self) -> Predictor:
+        """The weighted mean of its models. Those that can run as one do so."""
         groups: dict[Any, list[int]] = {}
         for position, state in enumerate(self.states):
             lacks_classes = len(state["classes"]) < self.n_classes
             apart = lacks_classes or state.get("columns") is not None
             groups.setdefault(position if apart else state["learner"], []).append(position)
-        return [
-            (
-                LEARNERS[self.states[group[0]]["learner"]].load([self.states[at] for at in group]),
-                self.states[group[0]],
-                np.array(self.shares)[group],
-            )
-            for group in groups.values()
-        ]
+        first, *others = map(self._load_group, groups.values())
+        return lambda x: sum((predict(x) for predict in others), first(x))
 
-    def predict(self, x: Matrix) -> np.ndarray:
-        total: Any = 0.0
-        for predictor, state, shares in self.predictors:
-            own = predictor(x if state.get("columns") is None else x[:, state["columns"]])
-            own = self.scaling.invert(own) if self.scaling else widen(own, state, self.n_classes)
-            total += np.einsum("m,m...->...", shares, own)
-        return total
+    def _load_group(self, positions: list[int]) -> Predictor:
+        states, shares = [self.states[at] for at in positions], np.array(self.shares)[positions]
+        predictor, columns = LEARNERS[states[0]["learner"]].load(states), states[0].get("columns")
+
+        def predict(x: Matrix) -> np.ndarray:
+            own = predictor(x if columns is None else x[:, columns])
+            own = (
+                self.scaling.invert(own) if self.scaling else widen(own, states[0], self.n_classes)
+            )
+            return np.einsum("m,m...->...", shares, own)
+
+        return predict
+
+    def thinned(self, count: int, start: int) -> "Bag":
+        """With at most `count` of its models, taken in turn from number `start`."""
+        size = len(self.states)
+        kept = sorted({(start + step) % size for step in range(count)})
+        shares = [1 / len(kept)] * len(kept)
+        return replace(self, states=[self.states[at] for at in kept], shares=shares)
 
     def joined(self, state: State, share: float) -> "Bag":
         """With one more model, which takes this share of the weight."""
@@ -50,9 +54,6 @@ class Bag:
             return replace(self, states=[state], shares=[share])
         shares = [(1 - share) * each for each in self.shares]
         return replace(self, states=[*self.states, state], shares=[*shares, share])
-
-    def __getstate__(self) -> State:
-        return {name: value for name, value in vars(self).items() if name != "predictors"}
 
     def to_state(self) -> State:
         return {

@@ -1,16 +1,25 @@
-"""From blended chances to calibrated ones, and from those to labels."""
+"""Fitting the temperature of some chances, and the rule that turns them into labels."""
 
 import numpy as np
 
-from fitsmith.activation import activate
+from fitsmith.evaluation.blend import decide, sharpen
 from fitsmith.evaluation.losses import SMALLEST_CHANCE
 from fitsmith.evaluation.metrics import Metric
 
 _MAX_CELLS = 200_000
 
 
-def sharpen(chances: np.ndarray, power: float) -> np.ndarray:
-    return activate(power * np.log(np.maximum(chances, SMALLEST_CHANCE**2)), chances.shape[1])
+def calibrate(
+    metric: Metric, y: np.ndarray, chances: np.ndarray, weight: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The power for `sharpen`, and the favour for `decide`."""
+    power = fit_power(y, chances, weight)
+    chances = sharpen(chances, power) if metric.takes == "labels" else chances
+    rules = favours_to_try(metric, y, chances, weight)
+    if len(rules) == 1:
+        return power, rules[0]
+    errors = [metric.error(y, decide(chances, rule), weight) for rule in rules]
+    return power, rules[best_rule(np.array(errors))]
 
 
 def fit_power(y: np.ndarray, chances: np.ndarray, weight: np.ndarray) -> float:
@@ -27,13 +36,6 @@ def fit_power(y: np.ndarray, chances: np.ndarray, weight: np.ndarray) -> float:
         curvature = weight @ ((powers * logs * logs).sum(axis=0) - mean * mean) + precision
         power = float(np.clip(power + slope / curvature, 0.7 * power, 1.5 * power))
     return power
-
-
-def decide(chances: np.ndarray, favour: np.ndarray) -> np.ndarray:
-    """The class with the greatest chance, after each is multiplied by its `favour`."""
-    if chances.shape[1] == 2:
-        return (chances[:, 1] * favour[1] > chances[:, 0] * favour[0]).astype(np.intp)
-    return (chances * favour).argmax(axis=1)
 
 
 def favours_to_try(

@@ -3,7 +3,6 @@
 import inspect
 import warnings
 from collections.abc import Callable
-from difflib import get_close_matches
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from fitsmith.evaluation.losses import ABSOLUTE, LOG, SQUARED
 from fitsmith.evaluation.metrics import Measure, Metric, built_in_metrics
-from fitsmith.tables.words import BOOLEANS, fold, listing, spell
+from fitsmith.tables.words import BOOLEANS, fold, listing, nearest_hint, spell
 
 Takes = Literal["probabilities", "labels", "values"]
 
@@ -28,8 +27,7 @@ def resolve_metric(metric: Any, classes: np.ndarray | None, y: np.ndarray) -> Me
         if metric in built_in:
             return built_in[metric]
         if metric not in get_scorer_names() or metric in built_in_metrics(2 * (classes is None)):
-            nearest = get_close_matches(metric, [*built_in, *get_scorer_names()], 1)
-            hint = f" Did you mean {nearest[0]!r}?" if nearest and nearest[0] != metric else ""
+            hint = nearest_hint(metric, {*built_in, *get_scorer_names()} - {metric})
             raise ValueError(
                 f"metric must be one of {', '.join(built_in)}, a scikit-learn scorer for "
                 f"{'regression' if classes is None else 'classification'} or a function; "

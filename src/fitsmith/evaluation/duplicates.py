@@ -28,6 +28,12 @@ def hash_columns(columns: list[np.ndarray]) -> np.ndarray:
     return hash_array(total)
 
 
+def distinct_rows(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each set of equal rows, and every row's place among those."""
+    places = pd.factorize(hash_rows(table))[0]
+    return _firsts(places), places
+
+
 def copies_as_groups(table: Table, hashes: np.ndarray, y: np.ndarray) -> np.ndarray | None:
     """Groups that keep a row with its copies, as oversampling or a careless join makes them.
 
@@ -39,7 +45,7 @@ def copies_as_groups(table: Table, hashes: np.ndarray, y: np.ndarray) -> np.ndar
     copied = (sizes > 1) & (sizes <= max(10, len(y) / 50))
     if (sizes[copied] - 1).sum() < 0.02 * len(y):
         return None
-    first = np.unique(codes, return_index=True)[1]
+    first = _firsts(codes)
     disagree = np.bincount(codes, y != y[first][codes]) > 0
     numbers = sample(table.numbers[first[:5000]])
     fine = (count_distinct(numbers) > len(numbers) / 4) & (np.nan_to_num(numbers) % 1 > 0).any(
@@ -48,6 +54,11 @@ def copies_as_groups(table: Table, hashes: np.ndarray, y: np.ndarray) -> np.ndar
     if disagree[copied].mean() > 0.05 or fine.sum() < 2:
         return None
     return pd.factorize(np.where(copied[codes], codes, len(sizes) + np.arange(len(y))))[0]
+
+
+def _firsts(codes: np.ndarray) -> np.ndarray:
+    """Of codes that count up in order of appearance."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
 def _salts(count: int) -> np.ndarray:

@@ -2,17 +2,16 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from fitsmith.evaluation.calibration import best_rule, decide, favours_to_try, fit_power, sharpen
-from fitsmith.evaluation.losses import standard_errors
+from fitsmith.evaluation.blend import Blend, decide, mix
+from fitsmith.evaluation.calibration import calibrate, favours_to_try, fit_power
+from fitsmith.evaluation.losses import SURE, discounted, standard_errors
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import telling_rows
 
-SURE = 2
-"""Standard errors from which a gain counts as real."""
 _ROUNDS = 20
 _SMALLEST_WEIGHT = 0.025
 _CUSTOM_CANDIDATES = 5
@@ -20,25 +19,6 @@ _CUSTOM_ROUNDS = 5
 _CROSS_FITS = 5
 _STEADY_FROM_ROWS = 1500
 _HEDGED_CANDIDATES = 10
-
-
-@dataclass
-class Blend:
-    """How the members' predictions become the model's."""
-
-    weights: np.ndarray
-    power: float = 1.0
-    favour: np.ndarray | None = None
-    """By class: what multiplies the chances when a label is chosen."""
-
-    def combine(self, predictions: list[np.ndarray]) -> np.ndarray:
-        mixed = mix(self.weights, predictions)
-        return mixed if mixed.ndim == 1 else sharpen(mixed, self.power)
-
-
-def mix(weights: np.ndarray, predictions: list[np.ndarray]) -> np.ndarray:
-    pairs = zip(weights, predictions, strict=True)
-    return np.asarray(sum(weight * each for weight, each in pairs if weight), dtype=float)
 
 
 def select(
@@ -141,17 +121,12 @@ class Ensembler:
         return standard_errors(self.weight * gains)
 
     def _discounted(self, score: float, held_out: np.ndarray, baseline: np.ndarray) -> float:
-        """Claim a lead over guessing only as far as it is sure.
-
-        A chance pattern in the whole table is in every fold, so no cross-fitting removes it.
-        """
-        credit = np.clip(self.sureness(held_out, baseline) - SURE + 1, 0, 1)
-        by_labels = self.metric.takes == "labels"
-        if credit == 1 or (by_labels and not self.metric.name.endswith("accuracy")):
+        sureness, by_labels = self.sureness(held_out, baseline), self.metric.takes == "labels"
+        if sureness >= SURE or (by_labels and not self.metric.name.endswith("accuracy")):
             return score  # with a tuned threshold, guessing has no one score to fall back to
         guess = self._final_score(baseline.argmax(axis=1) if by_labels else baseline)
         leads = score > guess if self.metric.greater_is_better else score < guess
-        return float(guess + credit * (score - guess)) if leads else score
+        return discounted(score, guess, sureness) if leads else score
 
     def _final_score(self, shown: np.ndarray) -> float:
         if self.metric.name == "roc_auc":
@@ -163,19 +138,14 @@ class Ensembler:
         return self.metric.score(self.y, shown, self.weight)
 
     def _fit(self, predictions: list[np.ndarray], reduced: np.ndarray, rows: np.ndarray) -> Blend:
-        y, weight = self.y[rows], self.weight[rows]
         blend = Blend(self._steady_weights(reduced, rows))
         if self.by_metric:
             blend.weights = self._metric_weights(predictions, blend.weights, rows)
         if predictions[0].ndim == 2:
             chances = mix(blend.weights, predictions)[rows]
-            blend.power = fit_power(y, chances, weight)
-            chances = sharpen(chances, blend.power) if self.metric.takes == "labels" else chances
-            rules = favours_to_try(self.metric, y, chances, weight)
-            if len(rules) > 1:
-                errors = [self.metric.error(y, decide(chances, rule), weight) for rule in rules]
-                rules = rules[[best_rule(np.array(errors))]]
-            blend.favour = rules[0]
+            blend.power, blend.favour = calibrate(
+                self.metric, self.y[rows], chances, self.weight[rows]
+            )
         return blend
 
     def _steady_weights(self, reduced: np.ndarray, rows: np.ndarray) -> np.ndarray:

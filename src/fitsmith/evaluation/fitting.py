@@ -15,7 +15,7 @@ from fitsmith.evaluation.losses import ABSOLUTE
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import sample_rows
-from fitsmith.learners import LEARNERS, Fold, Params, Watch
+from fitsmith.learners import LEARNERS, Fold, Params, Watch, import_libraries
 from fitsmith.learners.base import Stage
 from fitsmith.tables.features import State
 from fitsmith.tables.features.screening import most_relevant
@@ -30,6 +30,8 @@ _FEWEST_ROWS = 500
 _BYTES_PER_ROW = 70
 """For targets, weights and positions."""
 _WIDE, _SPARSE_LEEWAY = 1.3, 5
+
+import_libraries()  # now, so that no budget pays for it and forked workers inherit them
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,21 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fitsmith.evaluation.losses import LOG, SQUARED, Loss
+from fitsmith.tables import Schema, Table
+from fitsmith.tables.features.screening import relevance
 
 Shuffled = Callable[[list[str], np.ndarray, np.ndarray], np.ndarray]
 """Predictions for some rows, with the named columns taken from other rows: the donors."""
 
-_FEWEST_ROWS, _MOST_ROWS = 64, 2000
-_MOST_COLUMNS = 100
+MOST_ROWS = 2000
+_FEWEST_ROWS, _MOST_COLUMNS = 64, 100
 
 
 def permutation_importance(
@@ -33,7 +36,7 @@ def permutation_importance(
     """
     deadline, rng = time.monotonic() + seconds, np.random.default_rng(seed)
     # Few rows are each used several times, with other donors.
-    rows = np.resize(rng.permutation(len(y)), min(_MOST_ROWS, 10 * len(y)))
+    rows = np.resize(rng.permutation(len(y)), min(MOST_ROWS, 10 * len(y)))
     wanted = columns[:_MOST_COLUMNS]
     if math.isfinite(seconds):
         rows = rows[: _affordable_rows(predict, rows, deadline, len(wanted))]
@@ -64,6 +67,19 @@ def permutation_importance(
         "unmeasured": len(columns) - len(found),
         "columns": sorted(found, key=lambda each: -each["rise"]),
     }
+
+
+def likeliest_first(
+    schema: Schema, table: Table, outputs: np.ndarray, weight: np.ndarray
+) -> list[str]:
+    """Texts, then the other columns by how closely they follow some of the `outputs`."""
+    x = np.hstack([table.numbers, table.categories])
+    with warnings.catch_warnings(action="ignore"):  # of columns that are empty or constant here
+        x = (x - np.nanmean(x, axis=0)) / np.nanstd(x, axis=0)
+    sources = [*schema.number_sources, *schema.category_sources]
+    texts = set(schema.used_names).difference(sources)
+    order = np.argsort(-relevance([(x, outputs, weight)]), kind="stable")
+    return list(dict.fromkeys([*sorted(texts), *(sources[position] for position in order)]))
 
 
 def _affordable_rows(predict: Shuffled, rows: np.ndarray, deadline: float, n_columns: int) -> int:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 SMALLEST_CHANCE = 1e-7
+SURE = 2
+"""Standard errors from which a gain counts as real."""
 
 
 @dataclass(frozen=True)
@@ -37,3 +39,11 @@ ABSOLUTE = Loss(np.subtract, np.abs)
 def standard_errors(gains: np.ndarray) -> float:
     """How far the rows' mean gain is above zero."""
     return float(gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-30))
+
+
+def discounted(score: float, guess: float, sureness: float) -> float:
+    """Claim a lead over guessing only as far as it is sure.
+
+    A chance pattern in the whole table is in every fold, so no cross-fitting removes it.
+    """
+    return score if sureness >= SURE else guess + max(sureness - SURE + 1, 0) * (score - guess)

@@ -1,5 +1,7 @@
 """One file per model family: its space, a fit under a deadline, and a predictor from plain data."""
 
+from importlib import import_module
+
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch
 from fitsmith.learners.catboost import CatBoost
 from fitsmith.learners.constant import Constant
@@ -12,7 +14,16 @@ from fitsmith.learners.neural_net import NeuralNet
 from fitsmith.learners.scikit import ScikitEstimator
 from fitsmith.learners.xgboost import XGBoost
 
-__all__ = ["LEARNERS", "SEARCHED", "Fold", "Learner", "Params", "Predictor", "Watch"]
+__all__ = [
+    "LEARNERS",
+    "SEARCHED",
+    "Fold",
+    "Learner",
+    "Params",
+    "Predictor",
+    "Watch",
+    "import_libraries",
+]
 
 SEARCHED: dict[str, Learner] = {
     "lightgbm": LightGBM(),
@@ -26,3 +37,9 @@ SEARCHED: dict[str, Learner] = {
     "neural_net": NeuralNet(),
 }
 LEARNERS: dict[str, Learner] = {**SEARCHED, "constant": Constant(), "scikit": ScikitEstimator()}
+
+
+def import_libraries() -> None:
+    for learner in LEARNERS.values():
+        for name in learner.libraries:
+            import_module(name)

@@ -114,6 +114,8 @@ class Learner(ABC):
 
     space: dict[str, Float | Choice]
     """What can be tuned, each with its default. `features` names a recipe."""
+    libraries: tuple[str, ...] = ()
+    """Slow imports, which its methods make themselves so that predicting can do without."""
     most_rows: float = math.inf
     copies = 1.0
     """The memory of a fit, as a multiple of its matrix's."""
@@ -159,7 +161,8 @@ class Learner(ABC):
 def squared_distances(known: np.ndarray, added: float | np.ndarray) -> Predictor:
     """Gives rows x known rows, with a little `added` to each, from a single product."""
     extra = [np.ones(len(known)), np.einsum("ij,ij->i", known, known) + added]
-    right, least = np.vstack([-2 * known.T, *extra], dtype=known.dtype), float(np.min(added))
+    right = np.vstack([-2 * known.T, *extra], dtype=known.dtype)
+    least = np.full(len(known), np.min(added), known.dtype)  # a scalar takes NumPy's slow loop
 
     def from_known(x: np.ndarray) -> np.ndarray:
         left = np.ones((len(x), len(right)), dtype=right.dtype)

@@ -21,17 +21,9 @@ _MAX_SPAN = 150.0
 
 
 class Booster(Learner):
+    """Its state holds `trees` as arrays and their `start`. Older files hold a native `model`."""
+
     bytes_per_output, needs_few_columns = 24, False
-
-    def least_seconds(self, rows: int, n_classes: int) -> float:
-        return 25 * n_classes * (1e-4 + 5e-8 * rows)
-
-    def thorough(self, params: Params) -> Params:
-        return params | {"learning_rate": max(params["learning_rate"] / THOROUGH, 0.02)}
-
-
-class FlatBooster(Booster):
-    """Its state holds `trees` as arrays and their `start`, or in format 1 the library's `model`."""
 
     @abstractmethod
     def flatten(self, model: bytes, outputs: int) -> State:
@@ -39,7 +31,7 @@ class FlatBooster(Booster):
 
     def load(self, states: list[State]) -> Predictor:
         n_classes, flat = states[0]["n_classes"], [self.stored(state) for state in states]
-        sums = tree_sums([state["trees"] for state in flat], count_outputs(n_classes))
+        sums = self._sums([state["trees"] for state in flat], count_outputs(n_classes))
         starts = np.array([state["start"] for state in flat])[:, None]
         return lambda x: activate(sums(x) + starts, n_classes)
 
@@ -47,7 +39,19 @@ class FlatBooster(Booster):
         outputs = count_outputs(state["n_classes"])
         flat = {name: value for name, value in state.items() if name != "model"}
         flat |= self.flatten(state["model"], outputs) if "model" in state else {}
-        return flat | {"trees": first_trees(flat["trees"], state["rounds"] * outputs)}
+        return flat | {"trees": self._first(flat["trees"], state["rounds"], outputs)}
+
+    def least_seconds(self, rows: int, n_classes: int) -> float:
+        return 25 * n_classes * (1e-4 + 5e-8 * rows)
+
+    def thorough(self, params: Params) -> Params:
+        return params | {"learning_rate": max(params["learning_rate"] / THOROUGH, 0.02)}
+
+    def _sums(self, models: list[State], outputs: int) -> Predictor:
+        return tree_sums(models, outputs)
+
+    def _first(self, trees: State, rounds: int, outputs: int) -> State:
+        return first_trees(trees, rounds * outputs)
 
 
 def deeper(depth: int, factor: float, deepest: int) -> int:

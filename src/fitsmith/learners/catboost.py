@@ -5,20 +5,21 @@ Categories arrive as target means: CatBoost's own encoding is several times slow
 
 import time
 from itertools import takewhile
+from struct import unpack_from
 from typing import Any
 
-import catboost
 import numpy as np
 
 from fitsmith.activation import activate
 from fitsmith.learners.base import Fold, Params, Predictor, Watch
 from fitsmith.learners.boosting import TIMED_ROUNDS, Booster, affordable_rate, checkpoints, deeper
+from fitsmith.learners.symmetric import some_trees, symmetric_sums
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
 
 class CatBoost(Booster):
-    copies = 2.6
+    libraries, copies = ("catboost",), 2.6
 
     def __init__(self) -> None:
         self.space = {
@@ -31,6 +32,8 @@ class CatBoost(Booster):
         }
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        import catboost
+
         train = catboost.Pool(fold.x, fold.y, weight=fold.weight, thread_count=1)
         valid = None
         if len(fold.y_valid):
@@ -43,12 +46,13 @@ class CatBoost(Booster):
             model.fit(train, eval_set=valid, callbacks=[referee])
             if not referee.hurried:
                 break
-        raw, scored = np.zeros((len(fold.x_valid), fold.outputs)), 0
+        flat = _flattened(model, fold.outputs)
+        raw, scored = flat["start"], 0
 
         def predict() -> np.ndarray:
             nonlocal raw, scored
-            added = model.predict(valid, "RawFormulaVal", scored, rounds, thread_count=1)
-            raw, scored = raw + added.reshape(raw.shape), rounds
+            added = self._sums([some_trees(flat["trees"], scored, rounds)], fold.outputs)
+            raw, scored = raw + added(fold.x_valid)[0], rounds
             return activate(raw, fold.n_classes)
 
         # The trees are paid for by now, so the deadline no longer ends the stages.
@@ -57,9 +61,8 @@ class CatBoost(Booster):
         for rounds in [*takewhile(lambda rounds: rounds < built, checkpoints(params)), built]:
             if not watch.record(predict, patience=4, rounds=rounds):
                 break
-        model.shrink(watch.stages[-1].state["rounds"])
-        # `save_model` writes these same bytes, but only to a path.
-        return {"model": bytes(model._serialize_model()), "n_classes": fold.n_classes}
+        trees = some_trees(flat["trees"], 0, watch.stages[-1].state["rounds"])
+        return flat | {"trees": trees, "n_classes": fold.n_classes}
 
     def _settings(self, fold: Fold, params: Params, watch: Watch) -> Params:
         rounds = list(checkpoints(params))
@@ -81,18 +84,44 @@ class CatBoost(Booster):
     def for_more_rows(self, params: Params, factor: float) -> Params:
         return params | {"depth": deeper(params["depth"], factor, 10)}
 
-    def load(self, states: list[State]) -> Predictor:
-        models = [catboost.CatBoost().load_model(blob=state["model"]) for state in states]
+    def flatten(self, model: bytes, outputs: int) -> State:
+        import catboost
 
-        def predict(x: np.ndarray) -> np.ndarray:
-            rows = catboost.Pool(x, thread_count=1)
-            raw = [
-                model.predict(rows, "RawFormulaVal", 0, state["rounds"], thread_count=1)
-                for model, state in zip(models, states, strict=True)
-            ]
-            return activate(np.reshape(raw, (len(raw), len(x), -1)), states[0]["n_classes"])
+        return _flattened(catboost.CatBoost().load_model(blob=model), outputs)
 
-        return predict
+    def _sums(self, models: list[State], outputs: int) -> Predictor:
+        return symmetric_sums(models, outputs)
+
+    def _first(self, trees: State, rounds: int, outputs: int) -> State:
+        return some_trees(trees, 0, rounds)
+
+
+def _flattened(model: Any, outputs: int) -> State:
+    borders, (scale, bias) = sorted(model.get_borders().items()), model.get_scale_and_bias()
+    # `save_model` writes these same bytes, but only to a path.
+    splits = _places_among_borders(bytes(model._serialize_model()))
+    columns = np.repeat([column for column, _ in borders], [len(own) for _, own in borders])
+    trees = {
+        "depths": np.log2(model.get_tree_leaf_counts()).round().astype(np.int32),
+        "feature": columns[splits].astype(np.uint32),
+        "threshold": np.array([at for _, own in borders for at in own], np.float32)[splits],
+        "values": (scale * model.get_leaf_values()).reshape(-1, outputs).astype(np.float32),
+    }
+    return {"trees": trees, "start": np.zeros(outputs) + bias}
+
+
+def _places_among_borders(model: bytes) -> np.ndarray:
+    """Of every level's split, which no method gives: `ModelTrees.TreeSplits` in its FlatBuffer."""
+
+    def follow(position: int) -> int:
+        return position + unpack_from("<I", model, position)[0]
+
+    def second_field(table: int) -> int:
+        offsets = table - unpack_from("<i", model, table)[0]
+        return follow(table + unpack_from("<H", model, offsets + 6)[0])
+
+    vector = second_field(second_field(follow(8)))  # after the format's name and its size
+    return np.frombuffer(model, "<i4", unpack_from("<I", model, vector)[0], vector + 4)
 
 
 class _Referee:

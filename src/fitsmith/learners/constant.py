@@ -4,6 +4,7 @@ import numpy as np
 
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch
 from fitsmith.space import Choice
+from fitsmith.tables import best_guess
 from fitsmith.tables.features import State
 
 
@@ -12,13 +13,7 @@ class Constant(Learner):
         self.space = {"features": Choice(["codes"], default="codes")}
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
-        if fold.n_classes:
-            guess = np.bincount(fold.y, fold.weight, fold.n_classes) / fold.weight.sum()
-        elif fold.median:
-            guess = np.quantile(fold.y, 0.5, weights=fold.weight, method="inverted_cdf")
-        else:
-            guess = np.average(fold.y, weights=fold.weight)
-        state = {"guess": np.asarray(guess)}
+        state = {"guess": best_guess(fold.y, fold.weight, fold.n_classes, fold.median)}
         watch.record(lambda: self.load([state])(fold.x_valid)[0])
         return state
 

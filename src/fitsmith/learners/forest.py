@@ -7,7 +7,6 @@ import math
 from typing import Any
 
 import numpy as np
-from sklearn import tree
 
 from fitsmith.learners.base import THOROUGH, Fold, Learner, Params, Predictor, Watch
 from fitsmith.learners.trees import renumbered, rounded_down, tree_sums
@@ -21,7 +20,7 @@ _MAX_VALUES = 1_500_000
 
 
 class Forest(Learner):
-    copies, needs_few_columns = 3.5, False
+    libraries, copies, needs_few_columns = ("sklearn.tree",), 3.5, False
 
     def __init__(self, extra: bool) -> None:
         self.extra = extra
@@ -33,6 +32,8 @@ class Forest(Learner):
         }
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        from sklearn import tree
+
         rng = np.random.default_rng(fold.seed)
         x, x_valid = np.asfortranarray(_fill(fold.x)), _fill(fold.x_valid)
         rows = len(fold.y)

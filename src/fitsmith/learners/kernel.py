@@ -85,7 +85,8 @@ def _predictor(state: State, dtype: type) -> Predictor:
     metric, dual = state["metric"].astype(dtype), state["dual"].astype(dtype)
     distances = squared_distances(_project(state["x"][: len(dual)], metric), _JITTER)
     fit = in_chunks(
-        lambda z: _similarity(distances(z), state["shape"]) @ dual, 1 + _CACHE_CELLS // len(dual)
+        lambda z: _similarity(distances(z), state["shape"]) @ dual,
+        max(_CACHE_CELLS // len(dual), min(len(metric) // 2, _CHUNK), 1),
     )
 
     def predict(x: np.ndarray) -> np.ndarray:

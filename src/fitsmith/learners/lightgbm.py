@@ -2,20 +2,19 @@
 
 import re
 
-import lightgbm
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
 from fitsmith.activation import activate
 from fitsmith.learners.base import Fold, Params, Watch
-from fitsmith.learners.boosting import TREE_RECIPES, FlatBooster, boost
+from fitsmith.learners.boosting import TREE_RECIPES, Booster, boost
 from fitsmith.learners.trees import BY_SET, rounded_down
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
 
-class LightGBM(FlatBooster):
-    copies = 1.5
+class LightGBM(Booster):
+    libraries, copies = ("lightgbm",), 1.5
 
     def __init__(self) -> None:
         self.space = {
@@ -30,6 +29,8 @@ class LightGBM(FlatBooster):
         }
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        import lightgbm
+
         x, x_valid = (csr_matrix(a) if issparse(a) else a for a in (fold.x, fold.x_valid))
         settings = {name: params[name] for name in self.space if name != "features"} | {
             "objective": _objective(fold),

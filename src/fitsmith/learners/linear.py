@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.linear_model import LogisticRegression, Ridge
 
 from fitsmith.activation import activate
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch
@@ -13,7 +12,7 @@ _PENALTIES = np.geomspace(300, 0.003, 11)
 
 
 class Linear(Learner):
-    copies, bytes_per_output = 4.0, 32
+    libraries, copies, bytes_per_output = ("sklearn.linear_model",), 4.0, 32
 
     def __init__(self) -> None:
         self.space = {
@@ -21,6 +20,8 @@ class Linear(Learner):
         }
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        from sklearn.linear_model import LogisticRegression, Ridge
+
         x = fold.x.astype(float)
         if fold.n_classes:
             model = LogisticRegression(max_iter=40, tol=1e-4, warm_start=True)

@@ -117,13 +117,15 @@ def _predictor(states: list[State], dtype: type) -> Predictor:
         for name in ("weights", "biases")
     )
 
+    zeros = [np.zeros_like(matrix[0, :, 0]) for matrix in weights]  # quicker than a scalar
+
     def predict(x: np.ndarray) -> np.ndarray:
         hidden = np.empty((len(states), len(x), x.shape[1] + waves), dtype)
         hidden[:, :, : x.shape[1]] = x
         # In float32, as in training: NumPy's sine is many times slower in float64.
         hidden[:, :, x.shape[1] :] = np.sin(x[:, waved] * frequency + phase).swapaxes(0, 1)
         for layer, (matrix, bias) in enumerate(zip(weights, biases, strict=True)):
-            hidden = (np.maximum(hidden, 0, out=hidden) if layer else hidden) @ matrix
+            hidden = (np.maximum(hidden, zeros[layer], out=hidden) if layer else hidden) @ matrix
             hidden += bias[:, None]
         return activate(hidden, states[0]["n_classes"])
 

@@ -5,23 +5,23 @@ settings and the encoded training rows, and loading fits it again with the same 
 """
 
 import warnings
-from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
 import numpy as np
-from sklearn.utils import all_estimators
-from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from fitsmith.activation import activate
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, stacked
 from fitsmith.space import Choice
 from fitsmith.tables.features import State
+from fitsmith.tables.words import nearest_hint
 
 
 @cache
 def _catalogue(kind: str) -> dict[str, Any]:
+    from sklearn.utils import all_estimators
+
     return dict(all_estimators(kind))
 
 
@@ -29,9 +29,7 @@ def estimator_class(name: str, classification: bool) -> Any:
     kind = "classifier" if classification else "regressor"
     catalogue = _catalogue(kind)
     if name not in catalogue:
-        nearest = get_close_matches(name, catalogue, 1)
-        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-        raise ValueError(f"{name!r} is not a scikit-learn {kind}.{hint}")
+        raise ValueError(f"{name!r} is not a scikit-learn {kind}.{nearest_hint(name, catalogue)}")
     return catalogue[name]
 
 
@@ -82,6 +80,8 @@ def _predictor(state: State) -> Predictor:
 
 
 def _fit(state: State) -> Any:
+    from sklearn.utils.validation import has_fit_parameter
+
     model = estimator_class(state["estimator"], state["n_classes"] > 0)(**state["settings"])
     settings = model.get_params()
     if settings.get("random_state", 0) is None:

@@ -11,6 +11,8 @@ Splits and leaves are numbered through all the trees in order, and leaf `i` is r
 | set_sizes, bits (optional) | `BY_SET` split | its words of bits; levels with a bit go left |
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse import issparse
 
@@ -19,6 +21,7 @@ from fitsmith.learners.walking import add_leaves
 from fitsmith.tables.features import Matrix, State
 
 GAPS_RIGHT, BY_SET = 1, 2
+DAMAGED = "The model is damaged: its trees do not hold together."
 _LARGEST = np.finfo(np.float32).max
 
 
@@ -44,7 +47,7 @@ def first_trees(trees: State, count: int) -> State:
 
 def tree_sums(models: list[State], outputs: int) -> Predictor:
     """Gives models x rows x outputs. Trees with a single value take the outputs in turn."""
-    packed, roots, sizes, targets = [], [], [], []
+    packed, heads = [], []
     n_splits = n_leaves = n_sets = 0
     for number, trees in enumerate(models):
         starts = _starts(trees)
@@ -57,31 +60,38 @@ def tree_sums(models: list[State], outputs: int) -> Predictor:
         test = trees["threshold"].astype(np.float32).view(np.int32)
         line[by_set], test[by_set] = ~line[by_set], n_sets + np.arange(by_set.sum())
         packed.append(np.column_stack([line, test, children.reshape(-1, 2)]))
-        roots.append(root)
-        sizes.append(np.diff(starts))
         turns = np.arange(len(root)) % outputs if trees["values"].shape[1] == 1 else 0 * root
-        targets.append(number * outputs + turns)
+        heads.append(np.column_stack([root, np.diff(starts), number * outputs + turns]))
         n_splits, n_leaves = n_splits + starts[-1], n_leaves + len(trees["values"])
         n_sets += by_set.sum()
     bounds = np.cumsum([0, *(size for trees in models for size in trees.get("set_sizes", []))])
     arrays = (
-        np.concatenate(packed, dtype=np.int32),
+        np.concatenate(packed, dtype=np.int32).ravel(),
         bounds.astype(np.int32),
         np.concatenate([trees.get("bits", np.zeros(0, "u4")) for trees in models], dtype=np.uint32),
-        *(np.concatenate(each, dtype=np.int32) for each in (roots, sizes, targets)),
+        np.concatenate(heads, dtype=np.int32),
         np.concatenate([trees["values"] for trees in models], dtype=np.float32),
     )
-    width = 1 + max(int(trees["feature"].max(initial=-1)) for trees in models)
+
+    def add(rows: np.ndarray, sums: np.ndarray) -> None:
+        add_leaves(rows, *arrays, sums.reshape(len(models) * outputs, len(rows)))
+
+    return summing(add, [trees["feature"] for trees in models], outputs)
+
+
+def summing(
+    add: Callable[[np.ndarray, np.ndarray], None], features: list[np.ndarray], outputs: int
+) -> Predictor:
+    """Around a compiled loop that fills models x outputs x rows, and reads their `features`."""
+    width = 1 + max((int(each.max()) for each in features if len(each)), default=-1)
 
     def predict(x: Matrix) -> np.ndarray:
         if x.shape[1] < width:
-            raise ValueError(
-                f"The model is damaged: its trees read {width} of {x.shape[1]} columns."
-            )
+            raise ValueError(DAMAGED)
         rows = np.require(x.toarray() if issparse(x) else x, np.float32, ["C", "W"])
-        sums = np.zeros((len(models) * outputs, len(rows)))
-        add_leaves(rows, *arrays, sums)
-        return sums.reshape(len(models), outputs, len(rows)).transpose(0, 2, 1)
+        sums = np.zeros((len(features), outputs, len(rows)))
+        add(rows, sums)
+        return sums.transpose(0, 2, 1)
 
     return predict
 
@@ -110,4 +120,4 @@ def _check(trees: State, starts: np.ndarray, outputs: int) -> None:
         and set_sizes.sum() == len(trees.get("bits", []))
     )
     if not is_sound:
-        raise ValueError("The model is damaged: its trees do not hold together.")
+        raise ValueError(DAMAGED)

@@ -1,129 +1,177 @@
-"""The compiled loop that takes rows down decision trees.
+"""The compiled loops that take rows down decision trees.
 
-No index is checked here, as `trees.py` has done so. Unsigned ones spare a test for negatives.
+No index is checked here, as their callers have done so. Unsigned ones spare a test for negatives.
+An inner loop neither slices an array nor passes one on: Numba would count its references, with
+atomic instructions that make a walk three times as slow.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numba import njit, uint32
+from numba import int32, njit, uint32, uint64
+
+Array = np.ndarray
 
 _BLOCK = 256
 """Pairs of a tree and a row that are under way at once, which hides the wait for memory."""
-_SWEPT_SPLITS = 200
-"""Up to this size, vector instructions take all rows past every split sooner than a walk ends."""
+_SWEPT_SPLITS, _SWEPT_ROWS = 500, 64
+"""Vector instructions take a block past every split of a small tree sooner than its walks end."""
 _SWEPT_WORDS = 4
 
 
+def _compiled(types: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """On import, so that no budget and no first prediction pays for it."""
+
+    def compile_now(function: Callable[..., None]) -> Any:
+        try:
+            return njit(types, nogil=True, cache=True)(function)
+        except (RuntimeError, OSError):  # no folder for the cache can be written
+            return njit(types, nogil=True)(function)
+
+    return compile_now
+
+
 @njit(inline="always")
-def _is_outside(level: float, bits: np.ndarray, first: int, end: int) -> bool:
-    """Whether a level is missing from a set, in which each level has one bit."""
-    if not 0 <= level < 32 * (end - first):
-        return True
-    return not (bits[first + (int(level) >> 5)] >> (int(level) & 31)) & 1
+def _aligned(count: int) -> Array:
+    """It starts on a line of the processor's cache. What a short block leaves unset is not used."""
+    room = np.empty(count + 16, np.int32)
+    return room[16 - np.int64(room.ctypes.data) % 64 // 4 :][:count]
 
 
 @njit
-def _sweep_set(
-    levels: np.ndarray, at: np.ndarray, here: np.int32, left: int, right: int, words: np.ndarray
+def _sweep(
+    lines: Array, splits: Array, bounds: Array, bits: Array, at: Array, root: int, size: int
 ) -> None:
-    """Move on the rows that are `here`. A pass for each word needs no branch, so it is quicker."""
-    if len(words) > _SWEPT_WORDS:
-        for row in range(len(at)):
-            if at[row] == here:
-                at[row] = right if _is_outside(levels[row], words, 0, len(words)) else left
-        return
-    for number in range(len(words)):
-        word, first = words[number], np.float32(32 * number)
-        for row in range(len(at)):
-            offset = levels[row] - first
-            within = (offset >= 0) & (offset < 32)
-            bit = uint32(word >> uint32(np.int32(offset if within else np.float32(0)) & 31)) & 1
-            at[row] = left if (at[row] == here) & within & (bit == 1) else at[row]
-    for row in range(len(at)):
-        at[row] = right if at[row] == here else at[row]
+    """Take the whole block past each split of one tree, moving on the rows that are there."""
+    for row in range(_BLOCK):
+        at[row] = root
+    for split in range(root, root + size):
+        here, line, test = int32(split), splits[uint64(4 * split)], splits[uint64(4 * split + 1)]
+        left, right = splits[uint64(4 * split + 2)], splits[uint64(4 * split + 3)]
+        cell = max(line, ~line) * _BLOCK
+        if line >= 0:
+            threshold = np.int32(test).view(np.float32)
+            for row in range(_BLOCK):
+                below = right if lines[uint64(cell + row)] > threshold else left
+                at[row] += int32(below - here if at[row] == here else 0)
+            continue
+        first, words = bounds[test], bounds[test + 1] - bounds[test]
+        if words > _SWEPT_WORDS:
+            for row in range(_BLOCK):
+                level = lines[uint64(cell + row)]
+                if at[row] == here and 0 <= level < 32 * words:
+                    code = int(level)
+                    at[row] = left if bits[first + (code >> 5)] >> (code & 31) & 1 else right
+        else:  # a pass for each word needs no branch
+            for number in range(words):
+                word, lowest = bits[first + number], np.float32(32 * number)
+                for row in range(_BLOCK):
+                    offset = lines[uint64(cell + row)] - lowest
+                    within = (offset >= 0) & (offset < 32)
+                    shift = uint32(np.int32(offset if within else np.float32(0)) & 31)
+                    goes = (at[row] == here) & within & (uint32(word >> shift) & 1 == 1)
+                    at[row] += int32(left - here if goes else 0)
+        for row in range(_BLOCK):
+            at[row] += int32(right - here if at[row] == here else 0)
 
 
-def _add_leaves(
-    x: np.ndarray,
-    splits: np.ndarray,
-    bounds: np.ndarray,
-    bits: np.ndarray,
-    roots: np.ndarray,
-    sizes: np.ndarray,
-    outputs: np.ndarray,
-    values: np.ndarray,
-    sums: np.ndarray,
+@njit
+def _walk(
+    lines: Array, splits: Array, bounds: Array, bits: Array, at: Array, pairs: Array, count: int
+) -> None:
+    """Take each of `count` pairs a step down in turn, until all are at leaves.
+
+    Each is its place in `at` times `_BLOCK`, plus its row.
+    """
+    while count:
+        before, count = count, 0
+        for place in range(before):
+            pair = pairs[place]
+            one, row = uint64(pair) // uint64(_BLOCK), pair & (_BLOCK - 1)
+            node = 4 * at[one]
+            line, test = splits[uint64(node)], splits[uint64(node + 1)]
+            if line >= 0:
+                side = int(lines[uint64(line * _BLOCK + row)] > np.int32(test).view(np.float32))
+            else:
+                level, side = lines[~line * _BLOCK + row], 1
+                if 0 <= level < 32 * (bounds[test + 1] - bounds[test]):
+                    side -= bits[bounds[test] + (int(level) >> 5)] >> (int(level) & 31) & 1
+            below = splits[uint64(node + 2 + side)]
+            at[one], pairs[uint64(count)] = below, pair
+            count += below >= 0
+
+
+@_compiled("void(f4[:,::1], i4[::1], i4[::1], u4[::1], i4[:,::1], f4[:,::1], f8[:,::1])")
+def add_leaves(
+    x: Array, splits: Array, bounds: Array, bits: Array, trees: Array, values: Array, sums: Array
 ) -> None:
     """Add each tree's leaf values to its lines of `sums`, in the same order for any batch.
 
-    A split is (line, threshold, left, right). Line 2c holds column c with gaps lowest, and 2c + 1
-    with gaps highest. A split by a set of levels has `~line`, and the set's number for a threshold.
+    A tree is (root, count of splits, first line of `sums`), and a split is (line, threshold, left,
+    right). Line 2c holds column c with gaps lowest, and 2c + 1 with gaps highest. A split by a set
+    of levels has `~line`, and for a threshold the set's place in `bounds`.
     """
-    thresholds = splits.view(np.float32)
-    lines = np.empty((2 * x.shape[1], min(len(x), _BLOCK)), np.float32)
-    at = np.empty(_BLOCK, np.int32)
-    row_of, walking = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    lines = _aligned(2 * x.shape[1] * _BLOCK).view(np.float32)
+    at, pairs = _aligned(_BLOCK), np.empty(_BLOCK, np.int32)
     for start in range(0, len(x), _BLOCK):
         rows = min(_BLOCK, len(x) - start)
         for column in range(x.shape[1]):
             for row in range(rows):
-                value = x[start + row, column]
-                lines[2 * column, row] = value if value == value else -np.inf
-                lines[2 * column + 1, row] = value if value == value else np.inf
-        for pair in range(_BLOCK):
-            row_of[pair] = pair % rows
-        together = _BLOCK // rows if rows < 64 else 1
-        for first in range(0, len(roots), together):
-            trees = min(together, len(roots) - first)
-            for tree in range(trees):
-                for row in range(rows):
-                    at[uint32(tree * rows + row)] = roots[first + tree]
-            if together == 1 and sizes[first] <= _SWEPT_SPLITS:
-                for split in range(roots[first], roots[first] + sizes[first]):
-                    line, here = splits[split, 0], np.int32(split)
-                    left, right = splits[split, 2], splits[split, 3]
-                    if line >= 0:
-                        threshold = thresholds[split, 1]
-                        for row in range(rows):
-                            below = right if lines[uint32(line), row] > threshold else left
-                            at[row] = below if at[row] == here else at[row]
-                        continue
-                    words = bits[bounds[splits[split, 1]] : bounds[splits[split, 1] + 1]]
-                    _sweep_set(lines[~line], at[:rows], here, left, right, words)
+                value, cell = x[uint64(start + row), column], 2 * column * _BLOCK + row
+                lines[uint64(cell)] = value if value == value else -np.inf
+                lines[uint64(cell + _BLOCK)] = value if value == value else np.inf
+        together = _BLOCK // rows if rows < _SWEPT_ROWS else 1
+        for first in range(0, len(trees), together):
+            taken, count = min(together, len(trees) - first), 0
+            if together == 1 and trees[first, 1] * _BLOCK <= _SWEPT_SPLITS * rows:
+                _sweep(lines, splits, bounds, bits, at, trees[first, 0], trees[first, 1])
             else:
-                count = 0
-                for pair in range(trees * rows):
-                    walking[uint32(count)] = pair
-                    count += at[pair] >= 0
-                while count:
-                    before, count = count, 0
-                    for place in range(before):
-                        one = walking[place]
-                        node = uint32(at[one])
-                        line = splits[node, 0]
-                        if line >= 0:
-                            side = lines[uint32(line), row_of[one]] > thresholds[node, 1]
-                        else:
-                            level, which = lines[~line, row_of[one]], splits[node, 1]
-                            side = _is_outside(level, bits, bounds[which], bounds[which + 1])
-                        below = splits[node, uint32(2 + side)]
-                        at[one], walking[uint32(count)] = below, one
-                        count += below >= 0
-            for tree in range(trees):
-                for output in range(values.shape[1]):
-                    into = uint32(outputs[first + tree] + output)
+                for tree in range(taken):
                     for row in range(rows):
-                        leaf = uint32(~at[uint32(tree * rows + row)])
-                        sums[into, uint32(start + row)] += values[leaf, output]
+                        root, one = trees[first + tree, 0], tree * rows + row
+                        at[uint64(one)], pairs[uint64(count)] = root, one * _BLOCK + row
+                        count += root >= 0
+                _walk(lines, splits, bounds, bits, at, pairs, count)
+            for tree in range(taken):
+                for output in range(values.shape[1]):
+                    into = uint64(trees[first + tree, 2] + output)
+                    for row in range(rows):
+                        leaf = uint32(~at[uint64(tree * rows + row)])
+                        sums[into, uint64(start + row)] += values[leaf, output]
 
 
-# Compiled on import, so that no budget and no first prediction pays for it.
-_TYPES = (
-    "void(f4[:,::1], i4[:,::1], i4[::1], u4[::1], i4[::1], i4[::1], i4[::1], f4[:,::1], f8[:,::1])"
-)
-add_leaves: Callable[..., None]
-try:
-    add_leaves = njit(_TYPES, nogil=True, cache=True)(_add_leaves)
-except (RuntimeError, OSError):  # no folder for the cache can be written, as in some containers
-    add_leaves = njit(_TYPES, nogil=True)(_add_leaves)
+@_compiled("void(f4[:,::1], i4[::1], u4[::1], f4[::1], f4[:,::1], f8[:,::1])")
+def add_symmetric_leaves(
+    x: Array, depths: Array, feature: Array, threshold: Array, values: Array, sums: Array
+) -> None:
+    """The same for one model's trees, of which each level has one split and gives one bit."""
+    lines, at = _aligned(x.shape[1] * _BLOCK).view(np.float32), _aligned(_BLOCK)
+    for start in range(0, len(x), _BLOCK):
+        rows, split, first_leaf = min(_BLOCK, len(x) - start), 0, 0
+        for column in range(x.shape[1]):
+            for row in range(rows):
+                lines[uint64(column * _BLOCK + row)] = x[uint64(start + row), column]
+        for depth in depths:
+            if rows < 16:
+                for row in range(rows):
+                    leaf = 0
+                    for level in range(depth):
+                        own = uint64(split + level)
+                        leaf |= (
+                            lines[uint64(feature[own] * _BLOCK + row)] > threshold[own]
+                        ) << level
+                    at[row] = leaf
+            else:
+                for row in range(_BLOCK):
+                    at[row] = 0
+                for level in range(depth):
+                    cell, bar = feature[split + level] * _BLOCK, threshold[split + level]
+                    for row in range(_BLOCK):
+                        at[row] |= int32(1 << level if lines[uint64(cell + row)] > bar else 0)
+            for output in range(values.shape[1]):
+                for row in range(rows):
+                    sums[output, uint64(start + row)] += values[
+                        uint64(first_leaf + at[row]), output
+                    ]
+            split, first_leaf = split + depth, first_leaf + (1 << depth)

@@ -1,13 +1,13 @@
 """XGBoost (Chen and Guestrin, 2016)."""
 
 import re
+from typing import Any
 
 import numpy as np
-import xgboost
 
 from fitsmith.activation import activate
 from fitsmith.learners.base import Fold, Params, Watch
-from fitsmith.learners.boosting import TREE_RECIPES, FlatBooster, boost, deeper
+from fitsmith.learners.boosting import TREE_RECIPES, Booster, boost, deeper
 from fitsmith.learners.trees import first_trees, renumbered, tree_sums
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
@@ -15,8 +15,8 @@ from fitsmith.tables.features import State
 _UBJSON_TYPES = {b"d": ">f4", b"l": ">i4", b"L": ">i8", b"U": "u1"}
 
 
-class XGBoost(FlatBooster):
-    copies = 1.8
+class XGBoost(Booster):
+    libraries, copies = ("xgboost",), 1.8
 
     def __init__(self) -> None:
         self.space = {
@@ -30,6 +30,8 @@ class XGBoost(FlatBooster):
         }
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        import xgboost
+
         bins = int(np.clip(len(fold.y) // 16, 40, 256))
         settings = {name: params[name] for name in self.space if name != "features"} | {
             **_objective(fold),
@@ -61,10 +63,12 @@ class XGBoost(FlatBooster):
         }
 
     def flatten(self, model: bytes, outputs: int) -> State:
+        import xgboost
+
         return _flattened(xgboost.Booster({"nthread": 1}, model_file=bytearray(model)), outputs)
 
 
-def _flattened(booster: xgboost.Booster, outputs: int) -> State:
+def _flattened(booster: Any, outputs: int) -> State:
     """From the typed arrays of its binary JSON, as its text takes a good part of a fit to parse."""
     model = bytes(booster.save_raw("ubj"))
 

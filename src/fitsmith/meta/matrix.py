@@ -15,7 +15,7 @@ from fitsmith.evaluation.out_of_fold import assemble
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import assign_parts, k_fold
 from fitsmith.meta.experience import Description, describe_problem
-from fitsmith.tables import Schema, Target
+from fitsmith.tables import Schema, Target, check_lengths
 from fitsmith.workers import open_workers
 
 _KIND, _VERSION = "score", 1
@@ -81,6 +81,7 @@ def score_table(
 def _holdout_problem(X: Any, y: Any, task: str) -> Problem:
     table, target = Schema.infer_and_read(X)[1], Target.infer(y, task)
     codes = target.encode(y)
+    check_lengths(table, codes)
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(codes))[:_MAX_ROWS]
     table, codes = table.take(rows), codes[rows]
@@ -88,7 +89,7 @@ def _holdout_problem(X: Any, y: Any, task: str) -> Problem:
     return Problem(
         table,
         codes,
-        0 if target.classes is None else len(target.classes),
+        target.n_classes,
         np.ones(len(codes)),
         splits,
         assign_parts(splits, codes, None, rng),

@@ -4,21 +4,28 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.estimators.model import LOST_CLUSTER, search_record, validation_sample
-from fitsmith.evaluation.ensemble import SURE
+from fitsmith.estimators.record import (
+    FOUND_NOTHING,
+    LOST_CLUSTER_NOTICE,
+    all_failed,
+    describe_failures,
+    describe_folds,
+    search_record,
+    validation_sample,
+)
+from fitsmith.evaluation.losses import SURE
 from fitsmith.optimizers.pareto import fronts
 from fitsmith.pipelines.catalogue import GUESS, describe, is_vote
 from fitsmith.pipelines.model import Choice, PipelineModel
 from fitsmith.pipelines.refit import Fitted, expression_of
 from fitsmith.pipelines.search import Entry, Search
-from fitsmith.printing import counted
 from fitsmith.tables import Target
 
 
 def refuse_if_all_failed(search: Search) -> None:
     tried = [entry for entry in search.entries.values() if entry.tree != GUESS]
     if tried and all(entry.error for entry in tried):
-        raise ValueError(f"Every candidate failed. The first said: {tried[0].error}")
+        raise all_failed(tried[0].error)
 
 
 def conclude(
@@ -46,7 +53,7 @@ def conclude(
         judge.metric,
         score=chosen.score,
         baseline=judge.score(judge.of_guess.error),
-        validation="a holdout" if n_folds == 1 else counted(n_folds, "fold"),
+        validation=describe_folds(n_folds),
         ending=search.ending,
         leaderboard=[
             _row(search, entry, entry in front, entry is fitted.entry) for entry in entries
@@ -56,10 +63,10 @@ def conclude(
         importance=chosen.importance,
     )
     model = PipelineModel(
-        training.tidier.schema,
         training.only(max(choice.rows for choice in choices.values())),
         choices,
         fitted.entry.name,
+        schema=training.tidier.schema,
         target=target,
         settings=settings,
         record=record,
@@ -97,11 +104,10 @@ def _row(search: Search, entry: Entry, on_front: bool, is_chosen: bool) -> dict[
 def _notices(search: Search, fitted: Fitted, sureness: float) -> list[str]:
     evaluator = search.evaluator
     notices = [*evaluator.head.notices, *filter(None, [fitted.notice])]
-    if search.stop_reason == "lost":  # not the error, as a model file holds no address
-        notices.append(LOST_CLUSTER)
+    if search.stop_reason == "lost":
+        notices.append(LOST_CLUSTER_NOTICE)
     if failed := [entry for entry in search.entries.values() if entry.error]:
-        first = f"{describe(failed[0].tree)}: {failed[0].error}"
-        notices.append(f"{counted(len(failed), 'candidate')} failed (first {first}).")
+        notices.append(describe_failures(len(failed), describe(failed[0].tree), failed[0].error))
     if fitted.rows < (n_rows := evaluator.training.n_rows):
         notices.append(
             f"The budget allowed for {fitted.rows:,} of the {n_rows:,} rows, drawn at random."
@@ -113,5 +119,5 @@ def _notices(search: Search, fitted: Fitted, sureness: float) -> list[str]:
             "No pipeline finished in time, so the model only guesses. Give it more time."
         )
     elif sureness < SURE:
-        notices.append("The model is no better than guessing: it found nothing in the columns.")
+        notices.append(FOUND_NOTHING)
     return notices

@@ -7,7 +7,6 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -16,12 +15,10 @@ from fitsmith.atomic import atomic_write
 from fitsmith.estimators.base import Classifier, Regressor
 from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.display import LiveProgress
-from fitsmith.estimators.rows import read_rows
 from fitsmith.estimators.tabular import TabularEstimator
 from fitsmith.pipelines.catalogue import checked_operators
 from fitsmith.pipelines.conclusion import conclude, refuse_if_all_failed
 from fitsmith.pipelines.head import design_head
-from fitsmith.pipelines.model import PipelineModel
 from fitsmith.pipelines.plan import plan_evaluation
 from fitsmith.pipelines.refit import Refit
 from fitsmith.pipelines.script import write_script
@@ -57,8 +54,6 @@ class _PipelineEstimator(TabularEstimator):
     random_state : the seed.
     verbose : whether to show progress and a summary, on standard error.
     """
-
-    _model_class = PipelineModel
 
     def __init__(
         self,
@@ -98,18 +93,9 @@ class _PipelineEstimator(TabularEstimator):
                 f"max_size must be a whole number from 1 to {_LARGEST_SIZE}; got {self.max_size!r}."
             )
         with LiveProgress(self.verbose, budget) as progress, one_thread():
-            rows = read_rows(
-                X,
-                y,
-                self._task,
-                Budget(),  # rows are sampled later, in a way that a script can repeat
-                metric=self.metric,
-                sample_weight=sample_weight,
-                groups=groups,
-                cv=_FOLDS if self.cv is None else self.cv,
-                column_types=self.column_types,
-                seed=seed,
-            )
+            cv = _FOLDS if self.cv is None else self.cv
+            # With no budget: rows are sampled later, in a way that a script can repeat.
+            rows = self._read_rows(X, y, sample_weight, groups, Budget(), cv, seed)
             head, table = design_head(X, rows.schema, rows.table, rows.n_classes, seed)
             given = replace(rows, schema=head.tidier.schema, table=table)
             rows = counts_as_copies(given)
@@ -122,14 +108,8 @@ class _PipelineEstimator(TabularEstimator):
             search.run(progress.show)
             refuse_if_all_failed(search)
             fitted = Refit(search).run()
-            close = partial(
-                conclude, search, fitted, rows.target, self._plain_settings(), rows.notices
-            )
-            try:
-                model = close()
-            except KeyboardInterrupt:  # it came a moment too late to end the search
-                model = close()
-        return self._finish(model)
+        settings = self._plain_settings()
+        return self._finish(partial(conclude, search, fitted, rows.target, settings, rows.notices))
 
     @property
     def best_pipeline_(self) -> Pipeline:
@@ -164,10 +144,6 @@ class _PipelineEstimator(TabularEstimator):
         script = write_script(self.model_)
         with atomic_write(path) as file:
             file.write(script.encode())
-
-    def _outputs(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self.model_.predict(self.schema_.read(X, type(self).__name__))
 
 
 class PipelineClassifier(Classifier, _PipelineEstimator):

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from fitsmith.activation import count_outputs
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -26,4 +28,4 @@ class Facts:
 
     @property
     def outputs(self) -> int:
-        return self.n_classes if self.n_classes > 2 else 1
+        return count_outputs(self.n_classes)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import FunctionTransformer
 
+from fitsmith.activation import count_outputs
 from fitsmith.pipelines.expressions import Call, Function, Labelled, build, call, chain
 from fitsmith.pipelines.readers import TO_NUMERIC, Reader, find_reader, open_frame
 from fitsmith.pipelines.tidy import Form, Tidier, ignoring, stored_columns
@@ -142,7 +143,7 @@ class _Designer:
             kind = {} if self._n_classes else {"target_type": "continuous"}
             means = [call("TargetEncoder", cv=folds, **kind), call("StandardScaler")]
             self._join("target_means", [*reader.steps, *means], label)
-            self._count(self._n_classes if self._n_classes > 2 else 1, 2e-6)
+            self._count(count_outputs(self._n_classes), 2e-6)
         if column.also == "number":
             self._join("codes", [*reader.steps, TO_NUMERIC, _AS_NUMBERS, _FILL_AND_SCALE], label)
             self._count(1, 2e-6)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitsmith.evaluation.calibration import best_rule, favours_to_try
-from fitsmith.evaluation.ensemble import SURE
-from fitsmith.evaluation.losses import ABSOLUTE, standard_errors
+from fitsmith.evaluation.losses import ABSOLUTE, discounted, standard_errors
 from fitsmith.evaluation.metrics import Metric
+from fitsmith.tables import best_guess
 
 _PRICE_OF_A_STEP = 0.001
 """The share of the error that one more operator must remove."""
@@ -38,12 +38,7 @@ class Judge:
         self._parts = [part == each for each in np.unique(part)]
         self._tunes_threshold = tunes_threshold
         self._unit = float(np.ptp(y)) or 1.0
-        if n_classes:
-            middle = np.bincount(y, weight, n_classes) / weight.sum()
-        elif metric.loss == ABSOLUTE:
-            middle = np.quantile(y, 0.5, weights=weight, method="inverted_cdf")
-        else:
-            middle = np.average(y, weights=weight)
+        middle = best_guess(y, weight, n_classes, metric.loss == ABSOLUTE)
         self.guess = np.full((len(y), *np.shape(middle)), middle)
         perfect = self._error(np.eye(n_classes)[y] if n_classes else y)
         self._perfect = perfect if math.isfinite(perfect) else 0.0
@@ -106,7 +101,7 @@ class Judge:
         if self._tunes_threshold:  # calling every row positive may be the better guess
             guess = min(self._error(np.full(len(self.y), label)) for label in (0, 1))
         if error < guess < math.inf:
-            error = guess + float(np.clip(sureness - SURE + 1, 0, 1)) * (error - guess)
+            error = discounted(error, guess, sureness)
         return self.score(error)
 
     def _error(self, predictions: np.ndarray, rows: np.ndarray | slice = slice(None)) -> float:

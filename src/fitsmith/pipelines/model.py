@@ -14,7 +14,7 @@ import sklearn
 from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
-from fitsmith.estimators.model import Model
+from fitsmith.estimators.model import TabularModel
 from fitsmith.pipelines.expressions import Call, from_json, to_json
 from fitsmith.pipelines.training import Training
 from fitsmith.tables import Schema, Table, Target
@@ -37,9 +37,8 @@ class Choice:
 
 
 @dataclass
-class PipelineModel(Model):
+class PipelineModel(TabularModel):
     family = "pipeline"
-    schema: Schema
     training: Training
     choices: dict[str, Choice]
     chosen: str
@@ -72,7 +71,7 @@ class PipelineModel(Model):
                 )
         return pipeline
 
-    def predict(self, table: Table, n_jobs: int | None = None) -> np.ndarray:
+    def predict(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """Chances, or values. The steps choose their own threads."""
         return self.training.predict(self.pipeline, table)
 
@@ -89,9 +88,6 @@ class PipelineModel(Model):
         model = replace(self, chosen=name, proof=None, record=record, validation=choice.validation)
         model.pipeline  # noqa: B018 (if the fit fails, the present model stays in use)
         return model
-
-    def describe_inputs(self) -> list[tuple[str, str, str]]:
-        return self.schema.describe()
 
     def describe_winner(self) -> tuple[str, str]:
         return "Pipeline", self.choice.summary

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from fitsmith.activation import count_outputs
 from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.rows import Rows
 from fitsmith.evaluation.losses import ABSOLUTE
@@ -80,7 +81,7 @@ def rows_that_fit(training: Training, head: Head, budget: Budget) -> int:
 def _affordable_splits(
     rows: Rows, training: Training, head: Head, budget: Budget, own_splits: bool
 ) -> list[Split]:
-    outputs = rows.n_classes if rows.n_classes > 2 else 1
+    outputs = count_outputs(rows.n_classes)
     boosting = outputs * (2e-6 + 4e-7 * head.width)  # a hundred rounds, for each row
     affordable = _SHARE_OF_A_QUICK_FIT * budget.seconds / (boosting + head.row_seconds / 2)
     dilution = len(rows.y) / max(1, telling_rows(rows.y))  # above 1 where a class is rare

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from fitsmith.evaluation.importance import permutation_importance
+from fitsmith.evaluation.importance import likeliest_first, permutation_importance
 from fitsmith.evaluation.losses import Loss
 from fitsmith.evaluation.splits import Split
 from fitsmith.pipelines.catalogue import GUESS
@@ -175,17 +175,13 @@ def _weigh_columns(
     """The final pipeline has seen every row, so a copy is fitted without the rows of one fold."""
     started, (train, valid) = time.monotonic(), split
     pipeline, schema = training.fit(expression, train), training.tidier.schema
-    table, y = training.table.take(valid), training.y[valid]
+    table, y, weight = training.table.take(valid), training.y[valid], training.weights(valid)
 
     def predict(names: list[str], rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
         return training.predict(pipeline, schema.shuffled(table, names, rows, donors))
 
     with warnings.catch_warnings(action="ignore"):
-        numbers = np.nan_to_num(table.numbers, posinf=0, neginf=0)
-        likeness = np.nan_to_num(np.abs((y - y.mean()) @ numbers / numbers.std(axis=0)))
-        likely = dict(zip(schema.number_sources, likeness, strict=True))
-        names = sorted(schema.used_names, key=lambda name: -likely.get(name, math.inf))
+        names = likeliest_first(schema, table, y[:, None] / (np.ptp(y) or 1), weight)
         seconds = min(shuffling, in_all - (time.monotonic() - started))
-        weight = training.weights(valid)
         found = permutation_importance(predict, names, y, weight, loss, seconds, training.seed)
     return found if found["columns"] else None

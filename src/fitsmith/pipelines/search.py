@@ -9,6 +9,13 @@ from typing import Any
 import numpy as np
 
 from fitsmith.estimators.budget import Budget
+from fitsmith.estimators.record import (
+    CLUSTER_LOST,
+    COUNT_REACHED,
+    INTERRUPTED,
+    NOTHING_TO_GAIN,
+    TIME_UP,
+)
 from fitsmith.pipelines.breeding import Breeder
 from fitsmith.pipelines.catalogue import GUESS, is_vote, members
 from fitsmith.pipelines.evaluator import Evaluator, Result, Rival, vote
@@ -23,12 +30,12 @@ _PERFECT = 1e-6
 _FEWEST_FITS = 12
 _PATIENCE = 300
 _ENDINGS = {
-    "timeout": "the time was up",
-    "n_trials": "n_models was reached",
+    "timeout": TIME_UP,
+    "n_trials": COUNT_REACHED,
     "exhausted": "no other candidate could be afforded",
-    "stopped": "nothing was left to gain",
-    "interrupted": "it was interrupted",
-    "lost": "the cluster was lost",
+    "stopped": NOTHING_TO_GAIN,
+    "interrupted": INTERRUPTED,
+    "lost": CLUSTER_LOST,
 }
 
 

@@ -43,15 +43,10 @@ class Schema:
     notices: list[str] = field(default_factory=list)
 
     @classmethod
-    def infer(cls, X: Any, column_types: Mapping[Any, str] | None = None) -> "Schema":
-        """Decide how to read X. `column_types` maps names or positions to types of your choice."""
-        return cls._infer(Input(X), column_types)[0]
-
-    @classmethod
     def infer_and_read(
         cls, X: Any, column_types: Mapping[Any, str] | None = None, max_bytes: float = np.inf
     ) -> tuple["Schema", Table]:
-        """Like `infer` and then `read`, but each string is parsed only once."""
+        """Decide how to read X, and read it. `column_types` maps names or positions to types."""
         source = Input(X)
         if not source.is_one_float64_array:
             source.check_copy(max_bytes)

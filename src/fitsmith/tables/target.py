@@ -2,6 +2,7 @@
 
 import datetime as dt
 import warnings
+from collections.abc import Sized
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -28,6 +29,11 @@ class Target:
     name: str | None
     classes: np.ndarray | None
     """The sorted labels, or None for regression."""
+
+    @property
+    def n_classes(self) -> int:
+        """Zero for regression."""
+        return 0 if self.classes is None else len(self.classes)
 
     @classmethod
     def infer(cls, y: Any, task: str) -> "Target":
@@ -76,6 +82,22 @@ class Target:
             return cls(record["name"], None)
         labels = [_label_from_json(label) for label in record["classes"]]
         return cls(record["name"], np.array(labels, dtype=record["dtype"]))
+
+
+def best_guess(y: np.ndarray, weight: np.ndarray, n_classes: int, median: bool) -> np.ndarray:
+    """What to say of every row if the columns are ignored: the classes' shares, or the middle."""
+    if n_classes:
+        return np.bincount(y, weight, n_classes) / weight.sum()
+    if median:
+        return np.asarray(np.quantile(y, 0.5, weights=weight, method="inverted_cdf"))
+    return np.asarray(np.average(y, weights=weight))
+
+
+def check_lengths(X: Sized, y: Sized) -> None:
+    if len(X) != len(y):
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {len(X):,} and {len(y):,} rows."
+        )
 
 
 def infer_task(y: Any) -> tuple[str, str]:

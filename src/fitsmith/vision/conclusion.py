@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.estimators.model import search_record, validation_sample
-from fitsmith.evaluation.calibration import best_rule, decide, favours_to_try, fit_power, sharpen
-from fitsmith.evaluation.ensemble import SURE
-from fitsmith.evaluation.losses import LOG, standard_errors
+from fitsmith.estimators.record import search_record, validation_sample
+from fitsmith.evaluation.blend import decide, sharpen
+from fitsmith.evaluation.calibration import calibrate
+from fitsmith.evaluation.losses import LOG, SURE, standard_errors
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.printing import counted
 from fitsmith.tables import Target
@@ -65,17 +65,9 @@ def conclude(
 
 
 def _calibration(metric: Metric, y: np.ndarray, chances: np.ndarray) -> tuple[float, np.ndarray]:
-    """The temperature, as a power, and the decision rule."""
-    weight = np.ones(len(y))
-    power = fit_power(y, chances, weight)
-    chances = sharpen(chances, power)
-    if len(y) < _FEW_IMAGES:
-        return power, np.ones(chances.shape[1])
-    rules = favours_to_try(metric, y, chances, weight)
-    if len(rules) == 1:
-        return power, rules[0]
-    errors = [metric.error(y, decide(chances, rule), weight) for rule in rules]
-    return power, rules[best_rule(np.array(errors))]
+    """A few images say too little to move the threshold."""
+    power, favours = calibrate(metric, y, chances, np.ones(len(y)))
+    return power, favours if len(y) >= _FEW_IMAGES else np.ones(len(favours))
 
 
 def _cross_fitted(

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from fitsmith.estimators.budget import Budget
-from fitsmith.evaluation.calibration import fit_power, sharpen
+from fitsmith.evaluation.blend import sharpen
+from fitsmith.evaluation.calibration import fit_power
 from fitsmith.evaluation.losses import standard_errors
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.vision.data import Data

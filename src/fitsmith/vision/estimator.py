@@ -16,8 +16,6 @@ from fitsmith.extras import needs_extra
 from fitsmith.vision.downloads import DEFAULT_BACKBONES
 from fitsmith.vision.folders import class_folders
 from fitsmith.vision.layout import SMALLEST_SIDE
-from fitsmith.vision.model import ImageModel
-from fitsmith.workers import count_slots
 
 _LARGEST_IMAGE_SIZE = 1024
 
@@ -43,8 +41,6 @@ class ImageClassifier(Classifier):
     random_state : the seed.
     verbose : whether to show progress and a summary, on standard error.
     """
-
-    _model_class = ImageModel
 
     def __init__(
         self,
@@ -86,9 +82,9 @@ class ImageClassifier(Classifier):
         budget, seed = self._budget(), self._seed()
         self._check_parameters()
         with needs_extra("vision", "ImageClassifier"):
-            from fitsmith.vision.fitting import fit_model
+            from fitsmith.vision.fitting import run_search
         with LiveProgress(self.verbose, budget) as progress:
-            model = fit_model(
+            conclude = run_search(
                 *_labelled(X, y),
                 groups,
                 budget=budget,
@@ -101,7 +97,7 @@ class ImageClassifier(Classifier):
                 settings=self._plain_settings(),
                 show=progress.show,
             )
-        return self._finish(model)
+        return self._finish(conclude)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, on images and their labels or on a folder of classes."""
@@ -113,7 +109,7 @@ class ImageClassifier(Classifier):
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self.model_.predict(X, count_slots(self.n_jobs), self.device)
+        return self.model_.predict(X, self.n_jobs, self.device)
 
     def _check_parameters(self) -> None:
         for name in "pretrained", "augment":

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ _SMALL_SIDE = 32
 """Every plan takes images of up to this size as they are."""
 
 
-def fit_model(
+def run_search(
     given: Any,
     labels: Any,
     groups: Any,
@@ -44,7 +45,8 @@ def fit_model(
     seed: int,
     settings: dict[str, Any],
     show: Callable[[int, str], None],
-) -> ImageModel:
+) -> Callable[[], ImageModel]:
+    """Gives the closing step, which makes the model."""
     if device and device != "cpu" and not (budget.scheduler or torch.cuda.is_available()):
         raise ValueError(f"device is {device!r}, but PyTorch finds no CUDA device.")
     images, target = Images(given), Target.infer(labels, "classification")
@@ -67,7 +69,7 @@ def fit_model(
     if not settings.get("verbose"):  # or the summary shows them
         for notice in contest.notices:
             warnings.warn(notice, stacklevel=3)
-    return conclude(search, layout, target, settings)
+    return partial(conclude, search, layout, target, settings)
 
 
 def _useful_side(

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitsmith.estimators.model import Model
-from fitsmith.evaluation.calibration import sharpen
+from fitsmith.evaluation.blend import sharpen
 from fitsmith.extras import needs_extra
 from fitsmith.printing import counted
 from fitsmith.vision.layout import Layout
+from fitsmith.workers import count_slots
 
 if TYPE_CHECKING:
     from fitsmith.vision.network import Network
@@ -28,13 +29,16 @@ class ImageModel(Model):
     def favour(self) -> np.ndarray:
         return self.favours
 
-    def predict(self, given: Any, threads: int, device: str | None) -> np.ndarray:
+    def outputs(self, X: Any) -> np.ndarray:
+        return self.predict(X, self.settings.get("n_jobs"), self.settings.get("device"))
+
+    def predict(self, given: Any, n_jobs: int | None, device: str | None) -> np.ndarray:
         """Calibrated chances. Images are decoded a batch at a time."""
         with needs_extra("vision", "An image model"):
             from fitsmith.vision.hardware import borrowed, device_named, working_on
             from fitsmith.vision.images import Images
 
-        images, chances = Images(given), []
+        images, threads, chances = Images(given), count_slots(n_jobs), []
         span = images.span(self.layout)
         with borrowed(threads), working_on(self.network, device_named(device)):
             for rows in self.network.batches(np.arange(len(images))):

@@ -6,7 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitsmith.estimators.model import LOST_CLUSTER
+from fitsmith.estimators.record import (
+    CLUSTER_LOST,
+    COUNT_REACHED,
+    INTERRUPTED,
+    LOST_CLUSTER_NOTICE,
+    TIME_UP,
+)
 from fitsmith.vision.contest import Candidate, Contest, OutOfTime
 from fitsmith.vision.data import Data
 from fitsmith.vision.downloads import Download
@@ -37,7 +43,7 @@ class Search:
     ) -> None:
         self.contest, self._layout, self._downloads = contest, layout, downloads
         self._augment, self._rng, self._budget = augment, rng, contest.budget
-        self.ending = "the time was up"
+        self.ending = TIME_UP
 
     def run(self) -> None:
         contest = self.contest
@@ -49,12 +55,12 @@ class Search:
         except KeyboardInterrupt:
             if contest.leader is None:
                 raise
-            self.ending = "it was interrupted"
+            self.ending = INTERRUPTED
         except ClusterError as error:
             if contest.leader is None:
                 raise
-            self.ending = "the cluster was lost"
-            contest.notices.append(LOST_CLUSTER)
+            self.ending = CLUSTER_LOST
+            contest.notices.append(LOST_CLUSTER_NOTICE)
             warnings.warn(str(error), stacklevel=4)
         except OutOfTime:
             if contest.leader is None:
@@ -89,7 +95,7 @@ class Search:
             schedule = Schedule(plan.most_images, plan.images / plan.batch, plan.batch, plan.sizes)
             train_fully(contest, winner, "final training", schedule)
         if budget.n_models:
-            self.ending = "n_models was reached"
+            self.ending = COUNT_REACHED
         elif budget.left > 0.05 * budget.seconds + 0.5:
             self.ending = "no further training was worth the time left"
 

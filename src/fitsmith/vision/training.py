@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from fitsmith.evaluation.calibration import fit_power, sharpen
+from fitsmith.evaluation.blend import sharpen
+from fitsmith.evaluation.calibration import fit_power
 from fitsmith.evaluation.losses import LOG
 from fitsmith.vision.augmentation import MIRRORS, Augmentation
 from fitsmith.vision.data import Data

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice, tee
 from typing import Any
 
-import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -69,7 +68,9 @@ def find_separator(text: str, fitted: str | None, names: Sequence[str]) -> str:
     candidates = [separator for separator, run in runs.items() if run == longest]
     if len(candidates) == 1:
         return candidates[0]
-    dialect = clevercsv.Sniffer().sniff(head, delimiters=candidates)
+    from clevercsv import Sniffer  # slow to import
+
+    dialect = Sniffer().sniff(head, delimiters=candidates)
     return (dialect and dialect.delimiter) or candidates[0]
 
 

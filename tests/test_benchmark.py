@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-RUN = Path(__file__).parents[2] / "benchmarks" / "tables" / "run.py"
+RUN = Path(__file__).parents[1] / "benchmarks" / "tables" / "run.py"
 
 
 def run(folder, *arguments):

@@ -16,8 +16,8 @@ from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.metadata_routing import process_routing
 
-from fitsmith.automl.search_cv_scores import CrossValidation, FixedSplits, results_table
-from fitsmith.automl.search_cv_space import ParameterSpace
+from fitsmith.automl.search_cv.scores import CrossValidation, FixedSplits, results_table
+from fitsmith.automl.search_cv.space import ParameterSpace
 from fitsmith.study import Study, Trial
 from fitsmith.study.loop import limit
 from fitsmith.study.study import OptimizerSpec

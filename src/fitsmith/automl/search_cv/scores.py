@@ -13,7 +13,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from fitsmith.automl.search_cv_space import ParameterSpace
+from fitsmith.automl.search_cv.space import ParameterSpace
 
 _TIMES = ("mean_fit_time", "std_fit_time", "mean_score_time", "std_score_time")
 

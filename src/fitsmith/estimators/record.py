@@ -1,0 +1,74 @@
+"""What a model keeps of its search, in the same words for every family."""
+
+from typing import Any
+
+import numpy as np
+
+from fitsmith.evaluation.metrics import Metric
+from fitsmith.printing import counted
+
+TIME_UP, COUNT_REACHED = "the time was up", "n_models was reached"
+NOTHING_TO_GAIN, INTERRUPTED = "nothing was left to gain", "it was interrupted"
+CLUSTER_LOST = "the cluster was lost"
+LOST_CLUSTER_NOTICE = "The cluster was lost, so the search ended early."
+"""In place of the error, whose address must not go into a model file."""
+FOUND_NOTHING = "The model is no better than guessing: it found nothing in the columns."
+_STORED_CELLS = 20_000
+
+
+def search_record(
+    metric: Metric,
+    *,
+    score: float,
+    baseline: float,
+    validation: str,
+    ending: str,
+    leaderboard: list[dict[str, Any]],
+    notices: list[str],
+    seconds: float,
+    importance: dict[str, Any] | None = None,
+) -> dict[str, Any]:
+    """What the summary and the report are made from.
+
+    Args:
+        baseline: The score of a guess that ignores the input.
+        validation: What was scored on, such as "5 folds".
+        ending: Why the search stopped, such as "the time was up".
+        leaderboard: A row for each candidate, with at least `model` (a unique name), `score` (NaN
+            if it has none), `weight` (its share of the final model), `status`, `seconds`, `ended`
+            (seconds into the fit) and `origin`. A row whose origin is "baseline" is the guess.
+        importance: From `permutation_importance`.
+    """
+    return {
+        "metric": metric.name,
+        "positive": metric.positive,
+        "greater_is_better": metric.greater_is_better,
+        "score": score,
+        "baseline": baseline,
+        "validation": validation,
+        "ending": ending,
+        "leaderboard": leaderboard,
+        "notices": notices,
+        "seconds": seconds,
+        "importance": importance,
+    }
+
+
+def validation_sample(
+    y: np.ndarray, predictions: np.ndarray, weight: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Some of the truth, and of the chances or values for rows that their model never saw."""
+    some = slice(None, None, 1 + min(predictions.size, 40 * len(y)) // _STORED_CELLS)
+    return {"y": y[some], "predictions": predictions[some], "weight": weight[some]}
+
+
+def describe_folds(count: int) -> str:
+    return "a holdout" if count == 1 else counted(count, "fold")
+
+
+def describe_failures(count: int, first: str, error: str | None) -> str:
+    return f"{counted(count, 'candidate')} failed (first {first}: {error})."
+
+
+def all_failed(first_error: str | None) -> ValueError:
+    return ValueError(f"Every candidate failed. The first said: {first_error}")
