@@ -87,7 +87,7 @@ class _AutoEstimator(TabularEstimator):
                 identity = [problem.fingerprint, schema.to_json(), menu.describe()]
                 checkpoint = Checkpoint(self.checkpoint, identity)
             proposer = Proposer(menu, problem, budget)
-            search = Search(problem, proposer, budget, checkpoint, own_splits=self.cv is not None)
+            search = Search(problem, proposer, budget, checkpoint)
             search.run(progress.show)
         # OpenBLAS restarts its threads here after the forks, and they spin for a tenth of a second.
         # That is better spent beside the closing steps than beside the user's first prediction.

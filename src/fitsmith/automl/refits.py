@@ -12,19 +12,19 @@ _UNSEEN_ABOVE = 0.08
 """The share of rows that no fold trains on, from which a refit repays its time."""
 _PREDICTABLE_BELOW = 0.5
 """Of the baseline's loss. On noisier tables, the folds' models do as well without a refit."""
-_SHARE = 0.6
-"""A refit's weight beside the folds' models."""
+_SHARE, _SHARE_BESIDE_FEW = 0.6, 0.8
+"""A refit's weight beside the folds' models. Each of five or fewer has missed more of the rows."""
 _MINOR_WEIGHT = 0.07
 
 
 class Refits:
-    def __init__(self, problem: Problem, budget: Budget, own_splits: bool) -> None:
+    def __init__(self, problem: Problem, budget: Budget) -> None:
         unseen = problem.unseen_share()
         self.needed = unseen > _UNSEEN_ABOVE
         self._problem, self._budget = problem, budget
         self._may_help = unseen == 0
-        # Rows that the user's splits never train on are usually the latest, and the most telling.
-        self._share = 1.0 if self.needed and own_splits else _SHARE
+        beside = _SHARE_BESIDE_FEW if len(problem.splits) <= 5 else _SHARE
+        self._share = 1.0 if self.needed else beside
 
     def reserve(self, standings: Standings) -> float:
         """Seconds to keep back from the search."""

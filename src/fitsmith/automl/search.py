@@ -41,7 +41,6 @@ class Search:
         proposer: Proposer,
         budget: Budget,
         checkpoint: Checkpoint | None = None,
-        own_splits: bool = False,
     ) -> None:
         self.problem, self.budget = problem, budget
         self.folds = list(range(len(problem.splits)))
@@ -56,7 +55,7 @@ class Search:
         self._racing = (
             self._timed and len(self.folds) > 2 and len(problem.splits[0][1]) >= _RACING_ROWS
         )
-        self._refits = Refits(problem, budget, own_splits)
+        self._refits = Refits(problem, budget)
         is_whole = len(self.folds) == 1 and not self._refits.needed
         grows = is_whole and is_heavy(problem.table, problem.n_classes, budget)
         self._growth = Growth(problem, budget, proposer) if grows else None

@@ -1,12 +1,14 @@
-"""Fitting the temperature of some chances, and the rule that turns them into labels."""
+"""Fitting the spread of values, the temperature of chances, and the rule that gives labels."""
 
 import numpy as np
 
 from fitsmith.evaluation.blend import decide, sharpen
 from fitsmith.evaluation.losses import SMALLEST_CHANCE
 from fitsmith.evaluation.metrics import Metric
+from fitsmith.evaluation.scaling import Scaling
 
 _MAX_CELLS = 200_000
+_USUAL_STRETCH, _MOST_STRETCH = 0.03, 0.2
 
 
 def calibrate(
@@ -36,6 +38,21 @@ def fit_power(y: np.ndarray, chances: np.ndarray, weight: np.ndarray) -> float:
         curvature = weight @ ((powers * logs * logs).sum(axis=0) - mean * mean) + precision
         power = float(np.clip(power + slope / curvature, 0.7 * power, 1.5 * power))
     return power
+
+
+def fit_stretch(
+    y: np.ndarray, values: np.ndarray, weight: np.ndarray, scaling: Scaling
+) -> tuple[float, float, float]:
+    """For `Blend.stretch`. A mean of cautious models is often too narrow for squared error."""
+    standard = scaling.apply(values)
+    middle, misses = np.average(standard, weights=weight), scaling.apply(y) - standard
+    away = standard - middle
+    spread = weight @ np.square(away) + 1e-12
+    slope = (weight * away) @ misses / spread
+    # White's (1980) variance, so that a few far rows cannot earn it.
+    doubt = np.square(weight * away * (misses - slope * away)).sum() / spread**2
+    change = np.clip(slope / (1 + doubt / _USUAL_STRETCH**2), -_MOST_STRETCH, _MOST_STRETCH)
+    return float(scaling.centre + middle * scaling.spread), float(1 + change), scaling.floor
 
 
 def favours_to_try(

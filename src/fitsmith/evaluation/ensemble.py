@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from fitsmith.evaluation.blend import Blend, decide, mix
-from fitsmith.evaluation.calibration import calibrate, favours_to_try, fit_power
-from fitsmith.evaluation.losses import SURE, discounted, standard_errors
+from fitsmith.evaluation.calibration import calibrate, favours_to_try, fit_power, fit_stretch
+from fitsmith.evaluation.losses import SQUARED, SURE, discounted, standard_errors
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import telling_rows
 
@@ -46,6 +46,8 @@ class Ensembler:
         self.y, self.weight = problem.y[rows], problem.weight[rows]
         self._part = np.unique(problem.part[rows], return_inverse=True)[1] % _CROSS_FITS
         self._unit = problem.scaling.spread if problem.scaling else 1.0
+        is_squared = self.metric.loss == SQUARED and not self.metric.custom
+        self._stretched = problem.scaling if is_squared else None
         self._shares = (self.weight / self.weight.sum()).astype(np.float32)
         self._evidence = telling_rows(self.y)
         self.by_metric = self.metric.custom and self.metric.takes != "labels"
@@ -89,7 +91,7 @@ class Ensembler:
     def finish(self, predictions: list[np.ndarray]) -> tuple[Blend, np.ndarray, float]:
         """The blend, its out-of-fold predictions and its score. The baseline comes first.
 
-        Weights, temperature and threshold are fitted once without each part, and scored on that
+        Weights, calibration and threshold are fitted once without each part, and scored on that
         part. The final blend averages those fits, which also steadies the greedy choice.
         """
         reduced = np.array([self.reduce(each) for each in predictions])
@@ -111,6 +113,9 @@ class Ensembler:
         if held_out.ndim == 2:
             final.power = fit_power(self.y, mix(final.weights, predictions), self.weight)
             final.favour = np.median([b.favour for b in blends if b.favour is not None], axis=0)
+        elif self._stretched:
+            values = mix(final.weights, predictions)
+            final.stretch = fit_stretch(self.y, values, self.weight, self._stretched)
         shown = labels if self.metric.takes == "labels" else held_out
         return final, held_out, self._discounted(self._final_score(shown), held_out, predictions[0])
 
@@ -146,6 +151,9 @@ class Ensembler:
             blend.power, blend.favour = calibrate(
                 self.metric, self.y[rows], chances, self.weight[rows]
             )
+        elif self._stretched:
+            values = mix(blend.weights, predictions)[rows]
+            blend.stretch = fit_stretch(self.y[rows], values, self.weight[rows], self._stretched)
         return blend
 
     def _steady_weights(self, reduced: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -84,7 +84,9 @@ class Target:
         return cls(record["name"], np.array(labels, dtype=record["dtype"]))
 
 
-def best_guess(y: np.ndarray, weight: np.ndarray, n_classes: int, median: bool) -> np.ndarray:
+def best_guess(
+    y: np.ndarray, weight: np.ndarray, n_classes: int, median: bool = False
+) -> np.ndarray:
     """What to say of every row if the columns are ignored: the classes' shares, or the middle."""
     if n_classes:
         return np.bincount(y, weight, n_classes) / weight.sum()

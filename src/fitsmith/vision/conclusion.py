@@ -10,7 +10,7 @@ from fitsmith.evaluation.calibration import calibrate
 from fitsmith.evaluation.losses import LOG, SURE, standard_errors
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.printing import counted
-from fitsmith.tables import Target
+from fitsmith.tables import Target, best_guess
 from fitsmith.vision.layout import Layout
 from fitsmith.vision.model import ImageModel
 from fitsmith.vision.search import Search
@@ -28,7 +28,7 @@ def conclude(
     data, metric, result = contest.data, contest.metric, contest.leader.result
     y, weight = data.y[data.valid[: len(chances)]], np.ones(len(chances))
     held_out, labels = _cross_fitted(metric, y, chances)
-    shares = np.bincount(data.y[data.train], minlength=data.n_classes) / len(data.train)
+    shares = best_guess(data.y[data.train], np.ones(len(data.train)), data.n_classes)
     guess = np.tile(shares, (len(y), 1))
     by_labels = metric.takes == "labels"
     notices = list(contest.notices)
