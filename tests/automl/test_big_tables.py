@@ -143,3 +143,13 @@ def test_importance_ranks_the_original_columns_on_unseen_rows():
     rises = {each["column"]: each["rise"] for each in model.model_.record["importance"]["columns"]}
     # Shuffling a column adds twice its variance to the squared error.
     assert rises == pytest.approx({"size": 19**0.5 - 1, "shop": 3**0.5 - 1, "tag": 0}, abs=0.4)
+
+
+@pytest.mark.parametrize(("filler", "is_cut"), [(300, False), (2000, True)])
+def test_texts_are_read_to_their_ends_or_a_notice_says_not(filler, is_cut):
+    good = np.arange(1500) % 2 == 1
+    notes = [f"note {n} {'so ' * filler}{'fine' if g else 'broken'}" for n, g in enumerate(good)]
+    X = pd.DataFrame({"note": notes})
+    model = fs.AutoClassifier(n_models=1, learners="linear", cv=2, verbose=False).fit(X, good)
+    assert (model.score(X, good) == 1) != is_cut
+    assert any("first 5,000 characters" in notice for notice in model.notices_) == is_cut

@@ -52,3 +52,4 @@ def test_an_image_models_page_has_its_lineage(tmp_path, figures, visit):
     text = (tmp_path / "own.html").read_text()
     assert "on your 12 images" in text
     assert tmp_path.name not in text
+    assert "on your 12 images" in model.report(output, folder).to_html()

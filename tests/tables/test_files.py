@@ -2,6 +2,7 @@ import csv
 import datetime as dt
 import gzip
 import io
+import json
 import warnings
 
 import numpy as np
@@ -250,6 +251,30 @@ def test_a_workbook_with_notes_and_a_title(read):
     assert frame["sold"][0] == dt.date(2024, 1, 2)
     with pytest.raises(ValueError, match=r"no sheet 'Dta'.*'Data'"):
         read(file.getvalue(), "t.xlsx", sheet="Dta")
+
+
+def test_json_numbers_keep_their_meaning_beside_decimal_commas(read):
+    frame = read('{"a": 1.234, "b": "1,5", "c": 2}\n{"a": 2, "b": "2.500", "c": null}\n', "t.jsonl")
+    assert frame.astype(float).fillna(-1).to_numpy().tolist() == [[1.234, 1.5, 2], [2, 2500, -1]]
+
+
+def test_a_record_may_be_nested_and_leave_out_the_keys_that_others_did(read):
+    records = [
+        {"n": n, "home": {"floor": 10 + n}} | ({"age": 30 + n} if n else {}) for n in range(3)
+    ]
+    schema = schema_of(read("\n".join(map(json.dumps, records)), "t.jsonl"))
+    schema = Schema.from_json(schema.to_json())
+    for new in records[0], [records[0]], read(json.dumps(records[0]), "t.jsonl", like=schema):
+        np.testing.assert_array_equal(schema.read(new).numbers, [[0, 10, np.nan]])
+    assert schema.read(records[2]).numbers.tolist() == [[2, 12, 32]]
+    with pytest.warns(UserWarning, match="No record has 'age'"):
+        schema.read([records[0]] * 50)
+    with pytest.raises(ValueError, match=r"lacks columns .*'n'"):
+        schema.read({"home": {"floor": 1}, "age": 3})
+    with pytest.raises(ValueError, match="Did you mean 'ages'"):
+        schema.read(records[0] | {"ages": 3})
+    with pytest.raises(ValueError, match=r"lacks columns .*'age'"):
+        schema.read(pd.DataFrame({"n": [1], "home.floor": [1]}))
 
 
 def test_nested_json(read):

@@ -364,3 +364,28 @@ def test_a_schema_of_version_1_still_reads():
     assert table.numbers.tolist() == [[1234, 1, 2, 9.5, 1, 7]]
     assert table.categories.tolist() == [[1, 1]]
     assert table.texts.tolist() == [["Some words"]]
+
+
+def test_a_row_of_a_frame_is_one_row():
+    assert_array_equal(
+        schema_of(FRAME).read(FRAME.iloc[1]).numbers, schema_of(FRAME).read(FRAME).numbers[1:]
+    )
+
+
+def test_a_record_with_a_list_is_not_taken_for_columns():
+    records = [{"size": 1, "tags": ["a", "b"]}, {"size": 2, "tags": ["c"]}]
+    schema = schema_of(records)
+    with pytest.raises(ValueError, match=r"'tags'.*\[record\]"):
+        schema.read(records[0])
+    assert schema.read(records[:1]).categories.tolist() == [[0]]
+
+
+@pytest.mark.parametrize("ending", ["", ".250", "+02:00"])
+def test_many_timestamps_read_as_a_few_do(ending):
+    stamps = pd.date_range("2023-12-30", periods=1500, freq="97min").astype(str) + ending
+    frame = pd.DataFrame({"a": [*stamps, None]})
+    schema, table = Schema.infer_and_read(frame)
+    assert kinds(schema) == ["date"]
+    assert table.numbers[0, 0] == pytest.approx(19721)
+    assert_array_equal(schema.read(frame).numbers, table.numbers)
+    assert_array_equal(schema.read(frame[-500:]).numbers, table.numbers[-500:])

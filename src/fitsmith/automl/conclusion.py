@@ -5,7 +5,7 @@ from typing import Any
 
 from fitsmith.automl.importance import ensemble_importance
 from fitsmith.automl.model import Ensemble, TableModel
-from fitsmith.automl.notices import search_notices
+from fitsmith.automl.notices import search_notices, text_notices
 from fitsmith.automl.search import Search
 from fitsmith.automl.standings import Entry
 from fitsmith.estimators.record import all_failed, describe_folds, search_record, validation_sample
@@ -36,6 +36,7 @@ def conclude(
     budget, spare = search.budget, search.budget.spare_seconds
     seconds = spare if budget.n_models else min(max(budget.left - 0.03, 0.4 * spare), 3 * spare)
     importance = ensemble_importance(problem, schema, list(of_folds.values()), blend, seconds)
+    notices = [*notices, *text_notices(problem, schema), *search.notices]
     record = search_record(
         problem.metric,
         score=score,
@@ -43,7 +44,7 @@ def conclude(
         validation=describe_folds(len(search.folds)),
         ending=search.ending,
         leaderboard=[_row(entry, weights.get(entry, 0.0)) for entry in search.entries],
-        notices=notices + search.notices + search_notices(search, held_out, predictions[0]),
+        notices=notices + search_notices(search, held_out, predictions[0]),
         seconds=budget.elapsed,
         importance=importance,
     )

@@ -7,9 +7,12 @@ import numpy as np
 from fitsmith.automl.search import Search
 from fitsmith.estimators.record import FOUND_NOTHING, describe_failures
 from fitsmith.evaluation.losses import SURE
+from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import LEARNERS
+from fitsmith.tables import Schema
 
 _ALMOST_PERFECT = 0.01
+_MOST_OF_A_TEXT = 0.9
 
 
 def search_notices(search: Search, held_out: np.ndarray, baseline: np.ndarray) -> list[str]:
@@ -29,3 +32,13 @@ def search_notices(search: Search, held_out: np.ndarray, baseline: np.ndarray) -
     ):
         notices.append("The score is almost perfect. Check that no column holds the answer.")
     return notices
+
+
+def text_notices(problem: Problem, schema: Schema) -> list[str]:
+    limits = zip(schema.text_sources, problem.features.text_limits, strict=True)
+    return [
+        f"Only the first {reach:,} characters of each text in {name!r} are read, which is "
+        f"{share:.0%} of the column."
+        for name, (reach, _, share) in limits
+        if share < _MOST_OF_A_TEXT
+    ]

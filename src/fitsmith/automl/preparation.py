@@ -7,8 +7,8 @@ from fitsmith.estimators.rows import Rows
 from fitsmith.evaluation.problem import Problem
 from fitsmith.workers.memory import in_use
 
-_CHARACTERS_PER_SECOND = 600_000
-"""Of the budget. Reading that much text takes about a sixth of it."""
+_CHARACTERS_PER_SECOND, _BYTES_PER_CHARACTER = 2_000_000, 30
+"""Of the budget and of the memory. Finding the words in that much text takes a sixth of each."""
 _JOB_BYTES, _WORKER_BYTES = 380e6, 40e6
 _FAIR_BYTES = 150e6
 """Fewer jobs with this much each do better than more of them on slivers of the rows."""
@@ -25,7 +25,7 @@ def prepare(rows: Rows, budget: Budget, seed: int) -> Problem:
         rows.parts,
         rows.metric,
         seed,
-        _CHARACTERS_PER_SECOND * budget.seconds,
+        min(_CHARACTERS_PER_SECOND * budget.seconds, budget.memory / _BYTES_PER_CHARACTER),
         rows.hashes,
         max_columns=int(300 * max(budget.seconds / 10, 1) ** 0.5) if timed else 1000,
     )

@@ -12,7 +12,7 @@ NOTHING_TO_GAIN, INTERRUPTED = "nothing was left to gain", "it was interrupted"
 CLUSTER_LOST = "the cluster was lost"
 LOST_CLUSTER_NOTICE = "The cluster was lost, so the search ended early."
 """In place of the error, whose address must not go into a model file."""
-FOUND_NOTHING = "The model is no better than guessing: it found nothing in the columns."
+FOUND_NOTHING = "The model may be no better than guessing: any lead is within these rows' noise."
 _STORED_CELLS = 20_000
 
 

@@ -27,6 +27,7 @@ _OWN_STOP_ROWS = 2000
 _MAX_STAGE_CELLS = 40_000
 _NO_ROWS = np.zeros(0, dtype=np.intp)
 _FEWEST_ROWS = 500
+_LEAST_SHARE = 0.7
 _BYTES_PER_ROW = 70
 """For targets, weights and positions."""
 _WIDE, _SPARSE_LEEWAY = 1.3, 5
@@ -99,9 +100,13 @@ def fit_fold(
         median=problem.metric.loss == ABSOLUTE,
         seed=(problem.seed + 7919 * (fold + 1)) % 2**31,
     )
+    left = seconds - (time.monotonic() - started)
+    if candidate.rows and candidate.origin != "grown":
+        # A worker's first use of a recipe is slow, and must not decide how a try on a sample ranks.
+        left = max(left, _LEAST_SHARE * seconds)
     watch = Watch(
         partial(_validation_loss, problem, data) if len(valid) else None,
-        seconds - (time.monotonic() - started),
+        left,
         keep_all=len(valid) < _OWN_STOP_ROWS and len(valid) * len(present) < _MAX_STAGE_CELLS,
         last_stage=last_stage,
         negligible=1e-6 if scaling else 1e-4,

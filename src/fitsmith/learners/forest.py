@@ -62,6 +62,7 @@ class Forest(Learner):
                 total = total + model.tree_.value[model.apply(x_valid, check_input=False), 0]
             grown.append(_arrays(model.tree_, grown[-1] if grown else None))
             size += grown[-1]["values"].size
+        params["trees"] = len(grown)
         watch.record(lambda: _shaped(total / len(grown), fold.n_classes))
         state: State = {name: np.concatenate([one[name] for one in grown]) for name in _PARTS}
         return state | {"n_classes": fold.n_classes}

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fitsmith.tables import UNSEEN, Schema, Table
-from fitsmith.tables.columns import Category, Column, Date, Ignored, Text
+from fitsmith.tables.columns import Category, Column, Date, Ignored
 from fitsmith.tables.words import spell
 
 Form = Literal["number", "written", "duration", "date", "serial", "words", "unused"]
@@ -41,7 +41,7 @@ def stored_columns(schema: Schema, table: Table) -> Iterator[Stored]:
         yield Stored(
             table.numbers[:, position] if column.n_numbers else None,
             next(codes) if isinstance(column, Category) else None,
-            next(texts) if _has_text(column) else None,
+            next(texts) if column.has_text else None,
         )
         position += column.n_numbers
 
@@ -50,10 +50,9 @@ def ignoring(schema: Schema, table: Table, reasons: dict[str, str]) -> tuple[Sch
     """Both without the columns that `reasons` names."""
     if not reasons:
         return schema, table
-    text_sources = [column.name for column in schema.columns if _has_text(column)]
     numbers, categories, texts = (
         np.array([name not in reasons for name in sources], dtype=bool)
-        for sources in (schema.number_sources, schema.category_sources, text_sources)
+        for sources in (schema.number_sources, schema.category_sources, schema.text_sources)
     )
     columns = [Ignored(c.name, reasons[c.name]) if c.name in reasons else c for c in schema.columns]
     return replace(schema, columns=columns), Table(
@@ -62,10 +61,6 @@ def ignoring(schema: Schema, table: Table, reasons: dict[str, str]) -> tuple[Sch
         tuple(compress(table.cardinalities, categories)),
         table.texts[:, texts],
     )
-
-
-def _has_text(column: Column) -> bool:
-    return isinstance(column, Text) or getattr(column, "also", None) == "text"
 
 
 def tidy_values(column: Column, stored: Stored, form: Form) -> Any:

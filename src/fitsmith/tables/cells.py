@@ -71,6 +71,14 @@ def distinct(cells: Cells) -> Distinct:
     return _with_gap(codes, values.tolist())
 
 
+def has_gaps(cells: Cells) -> bool:
+    return None in cells.values if isinstance(cells, Distinct) else bool(pd.isna(cells).any())
+
+
+def only_gaps(n_rows: int) -> Distinct:
+    return Distinct(np.zeros(n_rows, dtype=np.intp), [None])
+
+
 def is_null(value: Any) -> bool:
     return (
         value is None

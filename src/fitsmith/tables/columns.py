@@ -12,7 +12,7 @@ import pandas as pd
 from fitsmith.printing import counted
 from fitsmith.tables.cells import Cells, Distinct, distinct
 from fitsmith.tables.conventions import Conventions
-from fitsmith.tables.dates import date_order, date_parts, local_clock, read_moment
+from fitsmith.tables.dates import date_order, date_parts, local_clock, read_if_iso, read_moment
 from fitsmith.tables.numerals import decimal_mark, to_number, without_unit
 from fitsmith.tables.table import UNSEEN
 from fitsmith.tables.words import BOOLEANS, GAPS, NO_VALUE, fold, listing, spell
@@ -36,6 +36,10 @@ class Column:
     @property
     def n_numbers(self) -> int:
         return 0
+
+    @property
+    def has_text(self) -> bool:
+        return "text" in (self.kind, getattr(self, "also", None))
 
     def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
         """Append this column's arrays to `out`. `stated` is what is known of the new data."""
@@ -145,6 +149,7 @@ class Date(Column):
         return len(self.parts)
 
     def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
+        cells = read_if_iso(cells, self.order)
         if isinstance(cells, pd.DatetimeIndex):
             out.numbers += date_parts(local_clock(cells, self.zone), self.parts)
             return

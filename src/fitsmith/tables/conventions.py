@@ -17,6 +17,8 @@ class Conventions:
     date_order: str | None = None
     encoding: str | None = None
     separator: str | None = None
+    omits_keys: bool | None = None
+    """Of records, such as JSON objects: whether some lack a key that others have."""
 
     def __post_init__(self) -> None:
         for name, allowed in (("decimal", DECIMAL_MARKS), ("date_order", DATE_ORDERS)):
@@ -32,5 +34,5 @@ class Conventions:
         if known := self.to_json():
             frame.attrs["fitsmith"] = known
 
-    def to_json(self) -> dict[str, str]:
+    def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}

@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fitsmith.tables.cells import Cells, Distinct
 from fitsmith.tables.numerals import to_number
 from fitsmith.tables.words import fold, spell
 
@@ -41,6 +43,7 @@ _FILLER = re.compile(
     r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th|er)|\b(?:of|de)\b"
 )
 _LIKELY_YEARS = range(1600, 2300)
+_MANY_STAMPS = 1000
 
 PARTS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "time": lambda moment, day: moment.view(np.int64) / 86_400e6,
@@ -91,6 +94,19 @@ def zone_name(moments: Iterable[dt.datetime | None]) -> str | None:
     if zone.utcoffset(None) == dt.timedelta(0):
         return "UTC"
     return getattr(zone, "key", None) or getattr(zone, "zone", None)
+
+
+def read_if_iso(cells: Cells, order: str | None) -> Cells:
+    """Many timestamps as programs write them are read at Arrow's speed. Other cells stay."""
+    if (
+        isinstance(cells, Distinct)
+        and len(cells.values) > _MANY_STAMPS
+        and "%" not in (order or "")
+    ):
+        with suppress(pa.ArrowInvalid, pa.ArrowTypeError, UnicodeError):
+            moments = pa.array(cells.values, pa.string()).cast(pa.timestamp("us"))
+            return pd.DatetimeIndex(moments.to_numpy(zero_copy_only=False)[cells.codes])
+    return cells
 
 
 def to_moment(value: Any, order: str | None) -> dt.datetime | None:

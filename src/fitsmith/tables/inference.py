@@ -19,6 +19,7 @@ from fitsmith.tables.dates import (
     date_order,
     date_parts,
     local_clock,
+    read_if_iso,
     read_moment,
     shows_year_first,
     to_moment,
@@ -205,6 +206,8 @@ class Inference:
 
     def _date(self, name: str, cells: Cells, order: str | None = None) -> Column:
         strays = False
+        if (quick := read_if_iso(cells, order)) is not cells:
+            cells, order = quick, order or self.stated.date_order
         if isinstance(cells, pd.DatetimeIndex):
             zone = zone_name(cells.dropna()[:1])
             clock = local_clock(cells, zone)

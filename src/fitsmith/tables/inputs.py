@@ -11,6 +11,7 @@ from scipy import sparse
 
 from fitsmith.tables.cells import Cells, Distinct, as_scalar, to_cells
 from fitsmith.tables.conventions import Conventions
+from fitsmith.tables.records import flattened
 
 # Up to this many rows, one conversion of a whole frame costs less than a look at each column.
 _FEW_ROWS = 8
@@ -23,10 +24,13 @@ class Input:
     """The shape, the column names and the columns of X."""
 
     def __init__(self, X: Any) -> None:
-        self.data = data = _standardise(X)
+        records = _as_records(X)
+        self.data = data = _standardise(X) if records is None else pd.DataFrame(records)
         self.n_rows, self.n_columns = data.shape
         self.is_sparse = sparse.issparse(data)
         self.conventions = Conventions.of(data)
+        if records is not None:
+            self.conventions = Conventions(omits_keys=min(map(len, records)) < self.n_columns)
         self.rows_before = data.attrs.get(ROWS_BEFORE, 0) if isinstance(data, pd.DataFrame) else 0
         self.names = _names(data)
         for size, unit in ((self.n_rows, "sample(s)"), (self.n_columns, "feature(s)")):
@@ -73,6 +77,22 @@ class Input:
             for column in self.data.to_numpy(dtype=object).T.tolist()
         ]
 
+    def with_fields(self, wanted: list[str]) -> "Input":
+        """With the fields of nested records as columns too, where `wanted` has their names."""
+        parents = {name.partition(".")[0] for name in set(wanted).difference(self.names or [])}
+        nesting = [at for at, name in enumerate(self.names or []) if name in parents]
+        if not nesting or not isinstance(self.data, pd.DataFrame) or not self.names:
+            return self
+        fields = {
+            name: pd.Series(values, self.data.index, object)
+            for at in nesting
+            for name, values in flattened(self.names[at], self.data.iloc[:, at].tolist())
+            if name not in self.names
+        }
+        wider = Input(pd.concat([self.data, pd.DataFrame(fields, self.data.index)], axis=1))
+        wider.conventions = self.conventions
+        return wider
+
     @staticmethod
     def cells(column: Any) -> Cells:
         return column if isinstance(column, Distinct) else to_cells(column)
@@ -84,6 +104,22 @@ def is_polars(data: Any) -> bool:
 
 def is_arrow(data: Any) -> bool:
     return isinstance(data, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray)
+
+
+def _as_records(X: Any) -> list[Any] | None:
+    if isinstance(X, list) and X and isinstance(X[0], Mapping):
+        return X
+    if not isinstance(X, Mapping) or sparse.issparse(X):  # a DOK matrix is a Mapping
+        return None
+    lists = [name for name, value in X.items() if pd.api.types.is_list_like(value)]
+    if len(lists) == len(X):
+        return None
+    if unclear := [name for name in lists if not isinstance(X[name], Mapping)]:
+        raise ValueError(
+            f"X has a list for {unclear[0]!r} beside single values. If it is one record, put it in "
+            "a list: [record]. If it is columns, give each a value for every row."
+        )
+    return [X]
 
 
 def _standardise(X: Any) -> Any:
@@ -99,9 +135,7 @@ def _standardise(X: Any) -> Any:
         X = X.collect()
     if sparse.issparse(X):
         X = X.tocsr()  # first, because a DOK matrix is also a Mapping
-    if isinstance(X, Mapping) and X and not any(map(pd.api.types.is_list_like, X.values())):
-        X = [X]  # one record
-    if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
+    if isinstance(X, Mapping):
         return pd.DataFrame(X)
     if isinstance(X, pa.RecordBatch):
         return pa.Table.from_batches([X])
@@ -114,7 +148,7 @@ def _standardise(X: Any) -> Any:
     if len(X.shape) != 2:
         raise ValueError(
             f"X must have rows and columns, but its shape is {X.shape}. Reshape your data with "
-            "X.reshape(-1, 1) or series.to_frame() for one column, or X.reshape(1, -1) for one row."
+            "X.reshape(1, -1) for one row, or X.reshape(-1, 1) or series.to_frame() for one column."
         )
     return X
 

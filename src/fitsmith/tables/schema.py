@@ -1,5 +1,6 @@
 """How a table's columns are read: decided once, at fitting, and kept with the model."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,9 +10,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
-from fitsmith.tables.cells import Cells
+from fitsmith.tables.cells import Cells, has_gaps, only_gaps
 from fitsmith.tables.columns import (
     KINDS,
     Blocks,
@@ -30,6 +32,7 @@ from fitsmith.tables.words import find_column, listing, nearest_hint, require_co
 MAX_COLUMNS = 100_000
 MAX_SPARSE_COLUMNS = 2**24
 _VERSION = 1
+_FEW_RECORDS = 20
 _MARKS = {"point": ".", "comma": ","}
 
 
@@ -41,6 +44,8 @@ class Schema:
     named: bool = False
     conventions: Conventions = field(default_factory=Conventions)
     notices: list[str] = field(default_factory=list)
+    optional: list[str] = field(default_factory=list)
+    """Keys that a record may leave out, as the training records did."""
 
     @classmethod
     def infer_and_read(
@@ -79,13 +84,23 @@ class Schema:
             for position, name in enumerate(names)
         ]
         named = source.names is not None
-        return cls(columns, len(columns), named, source.conventions, inference.notices), table
+        optional = [
+            name
+            for name, cells in zip(names, table, strict=True)
+            if source.conventions.omits_keys and has_gaps(cells)
+        ]
+        schema = cls(columns, len(columns), named, source.conventions, inference.notices, optional)
+        return schema, table
 
     def read(self, X: Any, owner: str = "fitsmith") -> Table:
         """Turn X into arrays. `owner` is the name under which a wrong width is reported."""
+        if isinstance(X, pd.Series) and X.index.isin(self.names or []).any():
+            X = X.to_frame().T  # a row, as `frame.iloc[0]` gives it
         source = Input(X)
+        if self.named and source.names != self.names:
+            source = source.with_fields(self.used_names)
         positions = self._positions(source, owner)
-        columns = source.columns_to_read() if positions else []
+        columns = [*source.columns_to_read(), only_gaps(source.n_rows)] if positions else []
         return self._table(source, ((c, source.cells(columns[at])) for c, at in positions))
 
     def _table(self, source: Input, columns: Iterable[tuple[Column, Cells]]) -> Table:
@@ -115,7 +130,7 @@ class Schema:
         )
 
     def _positions(self, source: Input, owner: str) -> list[tuple[Column, int]]:
-        """Where each column that matters stands in the new data."""
+        """Where each column that matters stands in the new data, or -1 for an optional key."""
         used = [(c, i) for i, c in enumerate(self.columns) if not isinstance(c, Ignored)]
         names = source.names
         if names is None or not self.named:
@@ -129,15 +144,25 @@ class Schema:
             return used
         if names == self.names:
             return used
-        found = [(column, position) for column, position in self.locate(names) if position >= 0]
-        if len(found) < len(used):
-            present = {column.name for column, _ in found}
-            missing = [column.name for column, _ in used if column.name not in present]
-            hint = nearest_hint(missing[0], set(names).difference(self.names or []))
+        found = self.locate(names)
+        if absent := [column.name for column, position in found if position < 0]:
+            self._check_absent(absent, source)
+        return found
+
+    def _check_absent(self, absent: list[str], source: Input) -> None:
+        spare = set(source.names or []).difference(self.names or [])
+        may_lack = set(self.optional if source.conventions.omits_keys is not None else ())
+        # A key that is like an absent one is more likely its misspelling. Not so its parent.
+        strangers = spare.difference(name.partition(".")[0] for name in absent)
+        if missing := [n for n in absent if n not in may_lack or nearest_hint(n, strangers)]:
+            hint = nearest_hint(missing[0], strangers)
             raise ValueError(
                 f"The data lacks columns that the model was fitted on: {listing(missing, 8)}.{hint}"
             )
-        return found
+        if source.n_rows > _FEW_RECORDS:
+            warnings.warn(
+                f"No record has {listing(absent)}, which counts as missing.", stacklevel=2
+            )
 
     def locate(self, names: list[str]) -> list[tuple[Column, int]]:
         """Each column that is not ignored, with its position in `names` or else -1."""
@@ -171,6 +196,11 @@ class Schema:
         return [column.name for column in self.columns if isinstance(column, Category)]
 
     @property
+    def text_sources(self) -> list[str]:
+        """The name of the input column behind each column of `Table.texts`."""
+        return [column.name for column in self.columns if column.has_text]
+
+    @property
     def used_names(self) -> list[str]:
         """The columns that a model may rely on."""
         return [column.name for column in self.columns if not isinstance(column, Ignored)]
@@ -187,10 +217,9 @@ class Schema:
 
     @cached_property
     def _positions_in_blocks(self) -> dict[str, dict[str, list[int]]]:
-        texts = [c.name for c in self.columns if "text" in (c.kind, getattr(c, "also", None))]
         sources = {"numbers": self.number_sources, "categories": self.category_sources}
         positions: dict[str, dict[str, list[int]]] = {}
-        for block, names in (sources | {"texts": texts}).items():
+        for block, names in (sources | {"texts": self.text_sources}).items():
             for position, name in enumerate(names):
                 positions.setdefault(block, {}).setdefault(name, []).append(position)
         return positions
@@ -208,6 +237,7 @@ class Schema:
             "named": self.named,
             "conventions": self.conventions.to_json(),
             "notices": self.notices,
+            "optional": self.optional,
             "columns": [column.to_json() for column in self.columns],
         }
 
@@ -221,6 +251,7 @@ class Schema:
             record["named"],
             Conventions(**record["conventions"]),
             record["notices"],
+            record.get("optional", []),
         )
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -16,6 +16,9 @@ from fitsmith.extras import needs_extra
 from fitsmith.vision.downloads import DEFAULT_BACKBONES
 from fitsmith.vision.folders import class_folders
 from fitsmith.vision.layout import SMALLEST_SIDE
+
+if TYPE_CHECKING:
+    from fitsmith.report.figures import Page
 
 _LARGEST_IMAGE_SIZE = 1024
 
@@ -106,6 +109,17 @@ class ImageClassifier(Classifier):
     def evaluate(self, X: Any, y: Any = None, sample_weight: Any = None) -> dict[str, float]:
         """The fitted metric, then every other built-in one."""
         return super().evaluate(*_labelled(X, y), sample_weight)
+
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+    ) -> "Page":
+        """As for a table. `X` may also be a folder of classes, with no `y`."""
+        X, y = (X, y) if X is None else _labelled(X, y)
+        return super().report(path, X, y, sample_weight)
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -44,6 +44,9 @@ class Rows:
     def __len__(self) -> int:
         return len(self.table)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._cache
+
     def __getitem__(self, name: str) -> Matrix:
         if name not in self._cache:
             self._cache[name] = self._blocks[name].transform(self.states[name], self)

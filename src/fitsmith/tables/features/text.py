@@ -1,17 +1,22 @@
 """Blocks made from free text and from sparse input, both of which are bags of tokens."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array, hstack, vstack
 
 from fitsmith.tables.features.blocks import Matrix, Rows, State, no_columns, positions_in, sample
 
-_SEPARATORS = re.compile(r"[^\w!?$%]+")
+_SEPARATORS = re.compile(r"[^\w!?$%](?:[^\w!?$%]+|(?<! ))")
+"""Runs of them, but for a lone space, which needs no replacing."""
 _BASE = 0x9E3779B97F4A7C15
 _INVERSE = pow(_BASE, -1, 2**64)
-_CHUNK_CHARACTERS = 1_000_000
+_CHUNK_CHARACTERS = 250_000
+_LONGEST, _SHORTEST = 5000, 40
+_COST_OF_LETTERS, _SPARE_FOR_LETTERS = 4, 16
+"""As multiples of the cost of words: what groups of letters take, and the room to add them."""
 
 
 class Tokens:
@@ -37,20 +42,23 @@ class Tokens:
     def _fit_column(self, column: np.ndarray, allowed: float) -> State:
         codes, distinct = pd.factorize(column)
         lengths = np.array([len(text) for text in distinct])
-        reach = 5000
-        while reach > 40 and np.minimum(lengths, reach).sum() > allowed:
-            reach = int(reach * 0.8)
-        read = np.minimum(lengths, reach).sum()
         spaces = sum(text.count(" ") for text in distinct[:200])
         unspaced = lengths[:200].sum() > 20 * spaces  # as in Chinese or Japanese
+        reach, cost = _LONGEST, _COST_OF_LETTERS if unspaced else 1
+        while reach > _SHORTEST and cost * np.minimum(lengths, reach).sum() > allowed:
+            reach = int(reach * 0.8)
+        read = np.minimum(lengths, reach).sum()
+        has_room = _SPARE_FOR_LETTERS * lengths[codes].sum() < allowed
         state: State = {
             "reach": reach,
-            "letters": bool(
-                unspaced or (lengths.mean() < 80 and 4 * lengths[codes].sum() < allowed)
-            ),
+            "letters": bool(unspaced or (lengths.mean() < 80 and has_room)),
+            "share_read": float((read + 1) / (lengths.sum() + 1)),
         }
         some = distinct[: max(1, int(len(distinct) * min(1, 1e6 / max(read, 1))))]
-        tokens, counts = np.unique(_hash_tokens(some, state)[1], return_counts=True)
+        tokens, counts = np.unique(
+            np.concatenate([hashes for _, _, hashes in _hash_tokens(some, state)]),
+            return_counts=True,
+        )
         frequent = np.argsort(-counts, kind="stable")[: self.max_vocabulary]
         kept = np.sort(frequent[counts[frequent] > 1])
         rarity = 1 + np.log1p(len(some) / counts[kept])
@@ -106,27 +114,28 @@ def _finite(matrix: csr_array) -> csr_array:
 
 
 def _weigh(texts: np.ndarray, state: State) -> csr_array:
-    text, hashes = _hash_tokens(texts, state)
+    chunks = [_weigh_chunk(*chunk, state) for chunk in _hash_tokens(texts, state)]
+    return chunks[0] if len(chunks) == 1 else vstack(chunks, format="csr")
+
+
+def _weigh_chunk(count: int, text: np.ndarray, hashes: np.ndarray, state: State) -> csr_array:
     token = positions_in(state["tokens"], hashes)
     known, width = token >= 0, len(state["tokens"])
     cells, counts = np.unique(text[known] * np.int64(width) + token[known], return_counts=True)
     text, token = np.divmod(cells, max(width, 1))
     weights = (1 + np.log(counts, dtype=np.float32)) * state["rarity"][token]
     weights /= np.sqrt(np.bincount(text, np.square(weights)))[text]
-    starts = text.searchsorted(np.arange(len(texts) + 1))
-    return csr_array((weights, token, starts), shape=(len(texts), width))
+    starts = text.searchsorted(np.arange(count + 1)).astype(np.int32)
+    return csr_array((weights, token.astype(np.int32), starts), shape=(count, width))
 
 
-def _hash_tokens(texts: np.ndarray, state: State) -> tuple[np.ndarray, np.ndarray]:
-    """Every token's text and hash."""
+def _hash_tokens(texts: np.ndarray, state: State) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For some of the texts at a time: their count, and every token's text and hash."""
     tidy = [f" {_SEPARATORS.sub(' ', text[: state['reach']].lower()).strip()} " for text in texts]
     step = max(1, _CHUNK_CHARACTERS * len(tidy) // sum(map(len, tidy)))
-    owners, hashes = [], []
     for first in range(0, len(tidy), step):
-        owner, hashed = _hash_spans(tidy[first : first + step], state["letters"])
-        owners.append(owner + first)
-        hashes.append(hashed)
-    return np.concatenate(owners), np.concatenate(hashes)
+        some = tidy[first : first + step]
+        yield len(some), *_hash_spans(some, state["letters"])
 
 
 def _hash_spans(texts: list[str], letters: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from fitsmith.tables.table import Table
 
 _CACHED_CELLS = 32_000_000
 """Blocks of a table up to this size are computed once. A larger one's are made for each job."""
+_FEW_ROWS = 20_000
 _CHUNK_CELLS = 2_000_000
 _SCREENED_CELLS = 40_000_000
 _RANKED_COLUMNS = 2000
@@ -124,7 +125,10 @@ class Features:
     def export_seconds(self) -> float:
         """About how long `export` takes."""
         keys = sum(len(self._states[name].get("left", [])) for name in TARGET_BLOCKS)
-        return 3e-8 * len(self._rows) * keys
+        tokens = self._rows["tokens"]
+        return 3e-8 * len(self._rows) * keys + 1e-8 * (
+            tokens.size if sparse.issparse(tokens) else 0
+        )
 
     @property
     def distinct_numbers(self) -> np.ndarray:
@@ -138,9 +142,10 @@ class Features:
         return matrix is not None and matrix.shape[1] > len(self.distinct_numbers)
 
     @property
-    def text_limits(self) -> list[tuple[int, bool]]:
-        """How much of each text column the budget allowed reading."""
-        return [(each["reach"], each["letters"]) for each in self._states["tokens"]["columns"]]
+    def text_limits(self) -> list[tuple[int, bool, float]]:
+        """By text column: the most characters read, whether by letters, and the share read."""
+        columns = self._states["tokens"]["columns"]
+        return [(each["reach"], each["letters"], each["share_read"]) for each in columns]
 
     def _chunks(
         self,
@@ -152,12 +157,15 @@ class Features:
         columns: np.ndarray | None = None,
     ) -> Iterator[tuple[np.ndarray, Matrix]]:
         step = max(64, _CHUNK_CELLS // self._width)
+        # A try on a small sample has no time to compute a block for all rows.
+        whole = self._is_small and len(self._rows) <= max(4 * len(rows), _FEW_ROWS)
         for first in range(0, max(len(rows), 1), step):
             some, parts, start = rows[first : first + step], [], 0
-            source = None if self._is_small else self._rows.take(some)
+            is_known = all(name in self._rows or name in TARGET_BLOCKS for name in names)
+            source = None if whole or is_known else self._rows.take(some)
             for name in names:
                 if name in TARGET_BLOCKS:
-                    part = self._target_block(name, fold, train, some, for_training)
+                    part = self._target_block(name, fold, train, some, for_training, whole)
                 else:
                     part = self._rows[name][some] if source is None else source[name]
                 if columns is not None:
@@ -167,7 +175,13 @@ class Features:
             yield some, join(parts)
 
     def _target_block(
-        self, name: str, fold: int, train: np.ndarray, rows: np.ndarray, for_training: bool
+        self,
+        name: str,
+        fold: int,
+        train: np.ndarray,
+        rows: np.ndarray,
+        for_training: bool,
+        whole: bool,
     ) -> np.ndarray:
         block, state, located = TARGET_BLOCKS[name], self._states[name], self._locate(name)
         if (name, fold) not in self._fold_means:
@@ -175,7 +189,7 @@ class Features:
         means = self._fold_means[name, fold]
         if not for_training:
             return block.read(state, located[rows], means[None])
-        if not self._is_small:
+        if not whole:
             return block.read_by_part(state, located[rows], means, self.target.part[rows])
         if (name, fold) not in self._read_means:
             read = block.read_by_part(state, located[train], means, self.target.part[train])

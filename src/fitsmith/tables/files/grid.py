@@ -73,11 +73,11 @@ def from_rows(header: Row, rows: Sequence[Row]) -> pd.DataFrame:
     check_width(width)
     grid = np.full((len(rows), width), "", dtype=object)
     for position, row in enumerate(rows):
-        grid[position, : len(row)] = list(map(_as_shown, row))
+        grid[position, : len(row)] = list(map(as_shown, row))
     return pd.DataFrame(grid, dtype=object)
 
 
-def _as_shown(cell: Any) -> Any:
+def as_shown(cell: Any) -> Any:
     """A sheet stores the ID 7 as 7.0."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < LARGEST_EXACT_FLOAT:
         return int(cell)

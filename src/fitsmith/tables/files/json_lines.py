@@ -1,14 +1,23 @@
 """JSON Lines, and a JSON list of objects."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from fitsmith.tables.files.grid import from_rows
+from fitsmith.tables.cells import LARGEST_EXACT_FLOAT
+from fitsmith.tables.conventions import Conventions
+from fitsmith.tables.files.grid import as_shown
+from fitsmith.tables.records import to_columns
+from fitsmith.tables.schema import check_width
 from fitsmith.tables.words import loosely, spell
+
+_ABSENT = ...
+_FILLED = re.compile(r"\S")
 
 
 def read_json(
@@ -27,21 +36,41 @@ def read_json(
     for text, following in pairwise(chain(parts, [""])):
         records = list(_records(text, lines_before))
         lines_before += text.count("\n")
-        seen |= dict.fromkeys(name for record in records for name in record)
+        columns: dict[str, Any] = {}
+        omits_keys = False
+        for name, values in to_columns(records, _ABSENT):
+            check_width(len(columns) + 1)
+            columns[name], omits_keys = _typed(values), omits_keys or _ABSENT in values
+        seen |= dict.fromkeys(columns)
         spelt = set(map(loosely, seen))
         names = [*seen, *(n for n in expected or () if following and loosely(n) not in spelt)]
-        rows = [[record.get(name, "") for name in names] for record in records]
-        yield from_rows(names, rows).set_axis(names, axis=1)
+        gaps = np.full(len(records), np.nan)
+        frame = pd.DataFrame({name: columns.get(name, gaps) for name in names}, copy=False)
+        Conventions(omits_keys=omits_keys).attach(frame)
+        yield frame
+
+
+def _typed(values: list[Any]) -> pd.Series:
+    """Floats where a column holds only numbers, and otherwise cells as a sheet has them."""
+    kinds = set(map(type, values))
+    if type(_ABSENT) in kinds:
+        values = [None if value is _ABSENT else value for value in values]
+    kinds -= {type(_ABSENT), type(None)}
+    if kinds <= {int, float}:
+        largest = max(map(abs, filter(None, values)), default=0)
+        if largest < LARGEST_EXACT_FLOAT:
+            return pd.Series(values, dtype=float)
+    if kinds == {str}:
+        return pd.Series([(value or "").strip() for value in values], dtype=object)
+    cells = (spell(v) if v is None or type(v) is list else as_shown(v) for v in values)
+    return pd.Series(list(cells), dtype=object)
 
 
 def _records(text: str, lines_before: int) -> Iterator[dict[str, Any]]:
     decoder, position = json.JSONDecoder(), 0
-    while position < len(text):
-        if text[position].isspace():
-            position += 1
-            continue
+    while start := _FILLED.search(text, position):
         try:
-            value, position = decoder.raw_decode(text, position)
+            value, position = decoder.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
             raise ValueError(
                 f"line {lines_before + error.lineno} is not valid JSON ({error.msg})."
@@ -52,16 +81,4 @@ def _records(text: str, lines_before: int) -> Iterator[dict[str, Any]]:
             if not isinstance(record, dict):
                 line = lines_before + text.count("\n", 0, position) + 1
                 raise ValueError(f'line {line} is not an object such as {{"column": 1}}.')
-            yield _flatten(record)
-
-
-def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in record.items():
-        if isinstance(value, dict):
-            flat |= _flatten(value, f"{prefix}{key}.")
-        elif value is not None:
-            flat[prefix + key] = spell(value) if isinstance(value, list) else value
-        else:
-            flat[prefix + key] = ""
-    return flat
+            yield record

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from fitsmith.tables.cells import LARGEST_EXACT_FLOAT, distinct, to_cells
 from fitsmith.tables.numerals import decimal_mark, to_number
 
-_SAMPLE = 200
+_GLANCE, _SAMPLE = 8, 200
+_PLAIN = re.compile(r"[-\d.]*")
 _PLAIN_GAPS = pa.array(["", "NA"])
 _CODE = re.compile(r"0\d+|.*:.*")
 """A leading zero must be kept, and a time of day reads better as it is."""
@@ -39,9 +40,7 @@ def convert_numbers(
                 "or a thousands mark. Name the decimal mark with --decimal (in Python, decimal=)."
             )
         mark = mark or usual
-        numbers = _plain(columns[position]) if mark == "." else None
-        if numbers is None:
-            numbers = _written(columns[position], mark)
+        numbers = _numbers(columns[position], mark)
         if numbers is not None:
             columns[position] = numbers
     converted = pd.DataFrame(dict(enumerate(map(_with_gaps, columns))), copy=False)
@@ -51,13 +50,16 @@ def convert_numbers(
 
 def _mark_of(column: pd.Series, guess: bool) -> tuple[str | None, str | None]:
     """What a column of numbers says of the decimal mark. Other columns say nothing."""
+    if column.dtype == float or not _has_marks(column):
+        return None, None
+    first = column.array[:_GLANCE].tolist()
+    if all(_PLAIN.fullmatch(str(value)) for value in first) and decimal_mark(first)[0]:
+        return ".", None
     sample = list(dict.fromkeys(column.iloc[:_SAMPLE].tolist()))
     if 2 * sum(to_number(value, ".") is None for value in sample) > len(sample):
         return None, None
-    mark, unsettled = decimal_mark(sample)
-    if mark or not (unsettled or _has_marks(column)):
-        return mark, None
-    return decimal_mark(column.unique().tolist(), guess)
+    mark, _ = decimal_mark(sample)
+    return (mark, None) if mark else decimal_mark(column.unique().tolist(), guess)
 
 
 def _has_marks(column: pd.Series) -> bool:
@@ -65,6 +67,18 @@ def _has_marks(column: pd.Series) -> bool:
         return True
     texts = pa.array(column.array)
     return any(pc.any(pc.match_substring(texts, mark)).as_py() for mark in ".,")
+
+
+def _numbers(column: pd.Series, mark: str) -> Any:
+    """None if the column is to stay as it is."""
+    if column.dtype == float:
+        return _narrow(column.to_numpy()) if _are_whole(column.to_numpy()) else column.to_numpy()
+    if any(
+        isinstance(v, str) and to_number(v, mark) is None for v in column.array[:_GLANCE].tolist()
+    ):
+        return None
+    numbers = _plain(column) if mark == "." else None
+    return _written(column, mark) if numbers is None else numbers
 
 
 def _plain(column: pd.Series) -> Any:

@@ -124,7 +124,9 @@ class _Reader:
         texts = source.texts(self.encoding, self._fitted.encoding)
         start = next(texts)
         if source.suffix in _JSON or start.startswith('{"'):
-            yield from read_json(start, texts, wanted if math.isfinite(part_bytes) else None)
+            for frame in read_json(start, texts, wanted if math.isfinite(part_bytes) else None):
+                self._shown = replace(self._shown, omits_keys=Conventions.of(frame).omits_keys)
+                yield frame
             return
         self.separator = self.separator or find_separator(start, self._fitted.separator, names)
         header, bodies = read_delimited(start, texts, self.separator, wanted, part_bytes)
@@ -149,10 +151,11 @@ class _Reader:
 
     def _marked(self, frame: pd.DataFrame, encoding: str | None) -> pd.DataFrame:
         """With what a schema needs to read the part as it would the whole file."""
-        order = self.date_order or self._shown.date_order
-        Conventions(self.decimal or self._shown.decimal, order, encoding, self.separator).attach(
-            frame
+        decimal, order = (
+            self.decimal or self._shown.decimal,
+            self.date_order or self._shown.date_order,
         )
+        Conventions(decimal, order, encoding, self.separator, self._shown.omits_keys).attach(frame)
         if self._rows:
             frame.attrs[ROWS_BEFORE] = self._rows
         if self._schema and not self.date_order:

@@ -7,10 +7,12 @@ import math
 import os
 from collections.abc import Callable, Iterable
 from decimal import Decimal
+from json.encoder import encode_basestring
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.feather as feather
@@ -22,6 +24,7 @@ from fitsmith.tables.words import spell
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
+_to_json = json.JSONEncoder(ensure_ascii=False, default=spell).encode
 
 
 def write_table(parts: Iterable[pd.DataFrame], path: str | os.PathLike[str]) -> None:
@@ -93,10 +96,21 @@ def _common_field(*fields: pa.Field) -> pa.Field:
 
 
 def _write_json_lines(parts: Iterable[pd.DataFrame], file: BinaryIO) -> None:
+    """A column at a time. pandas' own writer would round the floats."""
     for part in parts:
-        for row in part.astype(object).itertuples(index=False):
-            record = dict(zip(part.columns, map(_plain, row), strict=True))
-            file.write(json.dumps(record, ensure_ascii=False, default=spell).encode() + b"\n")
+        keys = (_to_json(str(name)).replace("%", "%%") for name in part.columns)
+        line = "{" + ", ".join(f"{key}: %s" for key in keys) + "}\n"
+        rows = zip(*(_as_json(column) for _, column in part.items()), strict=True)
+        file.write("".join(line % row for row in rows).encode())
+
+
+def _as_json(column: pd.Series) -> Iterable[str]:
+    if column.dtype in (np.float64, np.int64) and np.isfinite(column).all():
+        return map(repr, column.tolist())
+    if column.dtype == bool:
+        return np.where(column, "true", "false").tolist()
+    values = column.astype(object).tolist()
+    return (encode_basestring(v) if type(v) is str else _to_json(_plain(v)) for v in values)
 
 
 def _plain(value: Any) -> Any:
