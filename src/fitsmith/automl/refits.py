@@ -6,6 +6,7 @@ from fitsmith.automl.standings import Entry, Standings
 from fitsmith.estimators.budget import Budget
 from fitsmith.evaluation.fitting import ALL_ROWS, FoldFit, fit_fold
 from fitsmith.evaluation.problem import Problem
+from fitsmith.learners import LEARNERS
 from fitsmith.workers import Outcome, Workers
 
 _UNSEEN_ABOVE = 0.08
@@ -34,14 +35,16 @@ class Refits:
     def run(
         self, workers: Workers, standings: Standings, wait: Callable[[float], list[Outcome]]
     ) -> None:
-        """Refit those that time allows, the heaviest first, to the stages that validation chose."""
+        """Refit those that time allows, the heaviest first, for as long as validation suggests."""
         queue = [entry for entry, _ in self._wanted(standings)]
         members = {entry.number: entry for entry in queue}
         while (left := self._budget.left - standings.closing_seconds) > 0:
             while workers.idle and queue:
                 entry = queue.pop(0)
                 if entry.scored and 0.7 * self._cost(entry) < left:
-                    job = (entry.scored.refit, ALL_ROWS, 0.92 * left, entry.scored.last_stage)
+                    learner = LEARNERS[entry.candidate.learner]
+                    stage = learner.stage_for_all_rows(entry.scored.last_stage)
+                    job = entry.scored.refit, ALL_ROWS, 0.92 * left, stage
                     hung = 60 + 20 * self._cost(entry)
                     workers.submit(entry.number, fit_fold, *job, time_limit=hung)
             if workers.idle == workers.slots:
@@ -56,8 +59,7 @@ class Refits:
 
     def _cost(self, entry: Entry) -> float:
         rows = sum(len(train) for train, _ in self._problem.splits)
-        # A refit skips the rounds past the best stage, which the search had to run.
-        return 0.95 * entry.seconds * len(self._problem) / rows
+        return entry.seconds * len(self._problem) / rows
 
     def _adopt(self, entry: Entry, fit: FoldFit) -> None:
         if entry.scored and fit.stages[-1].index >= 0.85 * entry.scored.last_stage:

@@ -149,6 +149,10 @@ class Learner(ABC):
         """Settings with the capacity for this many times the rows."""
         return params
 
+    def stage_for_all_rows(self, best: int) -> int:
+        """Where a refit stops, given the stage that was best for the folds."""
+        return best
+
     def thorough(self, params: Params) -> Params:
         """Settings that take about `THOROUGH` times as long, and tend to do better for it."""
         return params

@@ -18,6 +18,7 @@ TIMED_ROUNDS = 4
 _USUAL_SPAN = 16.0
 """Rounds x learning rate that a fit should be able to afford."""
 _MAX_SPAN = 150.0
+_EVEN_STAGES = 5
 
 
 class Booster(Learner):
@@ -43,6 +44,10 @@ class Booster(Learner):
 
     def least_seconds(self, rows: int, n_classes: int) -> float:
         return 25 * n_classes * (1e-4 + 5e-8 * rows)
+
+    def stage_for_all_rows(self, best: int) -> int:
+        """More rows bear about 15% more rounds, which is one stage after the first few."""
+        return best + (best >= _EVEN_STAGES)
 
     def thorough(self, params: Params) -> Params:
         return params | {"learning_rate": max(params["learning_rate"] / THOROUGH, 0.02)}

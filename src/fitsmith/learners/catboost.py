@@ -4,7 +4,7 @@ Categories arrive as target means: CatBoost's own encoding is several times slow
 """
 
 import time
-from itertools import takewhile
+from itertools import islice, takewhile
 from struct import unpack_from
 from typing import Any
 
@@ -65,10 +65,10 @@ class CatBoost(Booster):
         return flat | {"trees": trees, "n_classes": fold.n_classes}
 
     def _settings(self, fold: Fold, params: Params, watch: Watch) -> Params:
-        rounds = list(checkpoints(params))
+        stages = None if watch.last_stage is None else watch.last_stage + 1
         return {name: params[name] for name in self.space if name != "features"} | {
             "loss_function": _objective(fold),
-            "iterations": rounds[-1 if watch.last_stage is None else watch.last_stage],
+            "iterations": max(islice(checkpoints(params), stages)),
             "border_count": int(np.clip(len(fold.y) // 50, 24, 254)),
             "rsm": max(params["rsm"], min(1.0, 4 / fold.x.shape[1])),
             "boosting_type": "Plain",
