@@ -125,14 +125,14 @@ def test_levels_that_recur_are_not_taken_for_copies():
     assert fs.AutoClassifier(n_models=3, verbose=False).fit(X, y).score(X, y) == 1
 
 
-def test_values_that_are_too_narrow_are_stretched_but_never_below_zero(tmp_path):
+def test_values_that_are_too_narrow_are_stretched_but_only_within_their_range(tmp_path):
     rng = np.random.default_rng(0)
     X = rng.uniform(size=(4000, 5))
-    y = np.maximum(X.sum(axis=1) - 1.8 + rng.normal(scale=0.05, size=len(X)), 0)
+    y = np.clip(X.sum(axis=1) - 0.8 + rng.normal(scale=0.05, size=len(X)), 1, 2.5)
     model = fs.AutoRegressor(n_models=1, learners="extra_trees", verbose=False)
     model.fit(X[:2000], y[:2000]).save(tmp_path / "model")
     values = fs.load(tmp_path / "model").predict(X[2000:])
     assert np.polyfit(values, y[2000:], 1)[0] == pytest.approx(1, abs=0.035)
-    assert values.min() >= 0
+    assert (values.min(), values.max()) == pytest.approx((1, 2.5), abs=1e-6)
     model.model_.blend.stretch = None
     assert np.polyfit(model.predict(X[2000:]), y[2000:], 1)[0] > 1.07

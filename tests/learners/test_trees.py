@@ -58,6 +58,22 @@ def test_trees_that_point_astray_are_refused(array, value):
         tree_sums([trees], 3)(rows(5, 0)[0])
 
 
+def test_xgboost_scores_its_training_rows_alike_if_their_last_bits_differ():
+    state = {"model": grown("xgboost", 1000)[0], "n_classes": 3, "rounds": 4}
+    predict = LEARNERS["xgboost"].load([state])
+    x = rows(5000, 0)[0]
+    np.testing.assert_array_equal(predict(x - 2e-7 * np.abs(x)), predict(x))
+
+
+def test_indices_of_a_narrow_type_do_not_overflow():
+    stump = {"roots": [0], "children": [-1, -2], "feature": [100]}
+    trees = {name: np.array(values, np.int8) for name, values in stump.items()}
+    trees |= {"threshold": np.zeros(1), "values": np.array([[3.0], [5.0]])}
+    x = np.zeros((2, 101))
+    x[1, 100] = 1
+    assert tree_sums([trees] * 200, 1)(x)[-1].tolist() == [[3], [5]]
+
+
 def symmetric(objective, outputs):
     x, y = rows(2000, 0)
     settings = {"loss_function": objective, "iterations": 12, "depth": 9, "thread_count": 1}

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import warnings
+from collections import OrderedDict
 
 import numpy as np
 import openpyxl
@@ -16,6 +17,8 @@ from numpy.testing import assert_array_equal
 import fitsmith as fs
 from fitsmith.tables import Schema
 from fitsmith.tables.files import write_table
+
+from .schemas import schema_of
 
 CLEAN = """\
 town,zip,price,stock,sold
@@ -63,10 +66,6 @@ SAME_TABLE = {
     "code fence": f"```csv\n{CLEAN}```\n",
     "comments": "# made today\n" + CLEAN + "# 4 rows\n",
 }
-
-
-def schema_of(X, types=None):
-    return Schema.infer_and_read(X, types)[0]
 
 
 @pytest.fixture
@@ -275,6 +274,54 @@ def test_a_record_may_be_nested_and_leave_out_the_keys_that_others_did(read):
         schema.read(records[0] | {"ages": 3})
     with pytest.raises(ValueError, match=r"lacks columns .*'age'"):
         schema.read(pd.DataFrame({"n": [1], "home.floor": [1]}))
+
+
+def test_a_nested_key_is_matched_loosely_and_its_misspelling_refused(read):
+    lines = [{"n": 1, "home": {"floor": 5}}, {"n": 2, "home": {"floor": 6}}, {"n": 3}]
+    schema = schema_of(read("\n".join(map(json.dumps, lines)), "t.jsonl"))
+    for home in {"Home": {"floor": 7}}, {"home": OrderedDict(floor=7)}:
+        assert schema.read({"n": 1} | home).numbers.tolist() == [[1, 7]]
+    assert_array_equal(schema.read({"n": 1, "Home": None}).numbers, [[1, np.nan]])
+    with pytest.raises(ValueError, match=r"Did you mean 'hoem\.floor'"):
+        schema.read({"n": 1, "hoem": {"floor": 7}})
+
+
+def test_a_record_of_only_nested_values_is_one_row(read):
+    lines = [{"a": {"x": n, "y": 2 * n}, "b": {"x": 3 * n}} for n in range(4)]
+    schema = schema_of(read("\n".join(map(json.dumps, lines)), "t.jsonl"))
+    assert schema.read(lines[2]).numbers.tolist() == [[2, 4, 6]]
+
+
+def test_dotted_and_nested_keys_share_a_column(read):
+    assert read('{"a.b": 1}\n{"a": {"b": 2}}\n', "t.jsonl").to_dict("list") == {"a.b": [1, 2]}
+    with pytest.raises(ValueError, match=r"'a\.b' twice"):
+        read('{"a.b": 1, "a": {"b": 2}}\n', "t.jsonl")
+
+
+@pytest.mark.parametrize("depth", [600, 5000])
+def test_json_that_is_nested_too_deeply_is_refused(read, depth):
+    with pytest.raises(ValueError, match="nested too deeply"):
+        read('{"a":' * depth + "1" + "}" * depth, "t.jsonl")
+
+
+def test_whole_numbers_in_json_stay_whole_in_a_column_that_is_kept(read):
+    frame = read('{"id": 1000, "n": 1}\n{"id": 7, "n": null}\n', "t.jsonl", as_text=["id", "n"])
+    assert frame.to_csv(index=False).split() == ["id,n", "1000,1", "7,"]
+
+
+def test_half_an_emoji_is_read_as_a_question_mark(read):
+    frame = read('{"a": "cut \\ud83d", "b": "x\\ud83d"}\n{"a": "whole", "b": 1}\n', "t.jsonl")
+    assert frame.iloc[0].tolist() == ["cut ?", "x?"]
+    objects = pd.DataFrame({"a": ["cut \ud83d"]}, dtype=object)
+    assert schema_of(frame[["a"]], {"a": "text"}).read(objects).texts.tolist() == [["cut ?"]]
+
+
+def test_points_that_group_thousands_are_no_decimal_mark(read):
+    assert read("n;x\n1.234.567;a\n45.000;b\n").n.tolist() == [1234567, 45000]
+
+
+def test_windows_spellings_of_nan_are_gaps(read):
+    assert_array_equal(read("n,x\n-nan(ind),a\n1.#QNAN,b\n1.5,c\n").n, [np.nan, np.nan, 1.5])
 
 
 def test_nested_json(read):

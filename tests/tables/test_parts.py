@@ -12,14 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fitsmith as fs
-from fitsmith.tables import Schema
 from fitsmith.tables.files import read_parts, source, write_table
 
+from .schemas import schema_of
+
 ROWS = 31_000
-
-
-def schema_of(X, types=None):
-    return Schema.infer_and_read(X, types)[0]
 
 
 SCHEMA = schema_of(

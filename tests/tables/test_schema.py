@@ -12,11 +12,9 @@ from scipy import sparse
 
 from fitsmith.tables import UNSEEN, Schema
 
+from .schemas import schema_of
+
 NAN = np.nan
-
-
-def schema_of(X, types=None):
-    return Schema.infer_and_read(X, types)[0]
 
 
 def saved(schema):

@@ -7,13 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from fitsmith.tables import Schema
+from .schemas import schema_of
 
 quick = settings(derandomize=True, deadline=None, max_examples=100, database=None)
-
-
-def schema_of(X, types=None):
-    return Schema.infer_and_read(X, types)[0]
 
 
 def read(values):

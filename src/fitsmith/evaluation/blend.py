@@ -14,14 +14,16 @@ class Blend:
     power: float = 1.0
     favour: np.ndarray | None = None
     """By class: what multiplies the chances when a label is chosen."""
-    stretch: tuple[float, float, float] | None = None
-    """For values: a centre, what multiplies the distance from it, and a floor."""
+    stretch: tuple[float, float, float, float] | None = None
+    """For values: a centre, what multiplies the distance from it, and the target's range."""
 
     def combine(self, predictions: list[np.ndarray]) -> np.ndarray:
         mixed = mix(self.weights, predictions)
         if self.stretch:
-            centre, factor, floor = self.stretch
-            return np.maximum(centre + factor * (mixed - centre), floor)
+            centre, factor, lowest, highest = self.stretch
+            # A member may extrapolate, but the stretch must not take a rating out of its range.
+            ends = np.minimum(lowest, mixed), np.maximum(highest, mixed)
+            return np.clip(centre + factor * (mixed - centre), *ends)
         return mixed if mixed.ndim == 1 else sharpen(mixed, self.power)
 
 

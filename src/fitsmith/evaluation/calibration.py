@@ -6,6 +6,7 @@ from fitsmith.evaluation.blend import decide, sharpen
 from fitsmith.evaluation.losses import SMALLEST_CHANCE
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.scaling import Scaling
+from fitsmith.tables.target import best_guess
 
 _MAX_CELLS = 200_000
 _USUAL_STRETCH, _MOST_STRETCH = 0.03, 0.2
@@ -42,7 +43,7 @@ def fit_power(y: np.ndarray, chances: np.ndarray, weight: np.ndarray) -> float:
 
 def fit_stretch(
     y: np.ndarray, values: np.ndarray, weight: np.ndarray, scaling: Scaling
-) -> tuple[float, float, float]:
+) -> tuple[float, float, float, float]:
     """For `Blend.stretch`. A mean of cautious models is often too narrow for squared error."""
     standard = scaling.apply(values)
     middle, misses = np.average(standard, weights=weight), scaling.apply(y) - standard
@@ -52,7 +53,8 @@ def fit_stretch(
     # White's (1980) variance, so that a few far rows cannot earn it.
     doubt = np.square(weight * away * (misses - slope * away)).sum() / spread**2
     change = np.clip(slope / (1 + doubt / _USUAL_STRETCH**2), -_MOST_STRETCH, _MOST_STRETCH)
-    return float(scaling.centre + middle * scaling.spread), float(1 + change), scaling.floor
+    centre, lowest = scaling.centre + middle * scaling.spread, max(y.min(), scaling.floor)
+    return float(centre), float(1 + change), float(lowest), float(y.max())
 
 
 def favours_to_try(
@@ -62,7 +64,7 @@ def favours_to_try(
     n_classes = chances.shape[1]
     if metric.takes != "labels" or metric.name == "accuracy":
         return np.ones((1, n_classes))  # calibrated chances already give the best accuracy
-    shares = np.bincount(y, weight, n_classes) / weight.sum()
+    shares = best_guess(y, weight, n_classes)
     if n_classes > 2:
         # A class with no rows here has earned no favour.
         return np.where(shares > 0, shares, shares.max()) ** -np.linspace(-0.2, 1.2, 15)[:, None]

@@ -26,8 +26,9 @@ def resolve_metric(metric: Any, classes: np.ndarray | None, y: np.ndarray) -> Me
     if isinstance(metric, str):
         if metric in built_in:
             return built_in[metric]
-        if metric not in get_scorer_names() or metric in built_in_metrics(2 * (classes is None)):
-            hint = nearest_hint(metric, {*built_in, *get_scorer_names()} - {metric})
+        for_other_task = metric in built_in_metrics(2 * (classes is None))
+        if for_other_task or metric not in get_scorer_names():
+            hint = "" if for_other_task else nearest_hint(metric, {*built_in, *get_scorer_names()})
             raise ValueError(
                 f"metric must be one of {', '.join(built_in)}, a scikit-learn scorer for "
                 f"{'regression' if classes is None else 'classification'} or a function; "

@@ -23,6 +23,7 @@ from fitsmith.tables.features import Matrix, State
 GAPS_RIGHT, BY_SET = 1, 2
 DAMAGED = "The model is damaged: its trees do not hold together."
 _LARGEST = np.finfo(np.float32).max
+_INDICES = {"roots", "children", "feature", "set_sizes"}
 
 
 def rounded_down(exact: np.ndarray) -> np.ndarray:
@@ -49,7 +50,9 @@ def tree_sums(models: list[State], outputs: int) -> Predictor:
     """Gives models x rows x outputs. Trees with a single value take the outputs in turn."""
     packed, heads = [], []
     n_splits = n_leaves = n_sets = 0
-    for number, trees in enumerate(models):
+    for number, stored in enumerate(models):
+        # In a narrower type, an index could overflow after its check.
+        trees = stored | {name: np.asarray(stored[name], np.int32) for name in _INDICES & {*stored}}
         starts = _starts(trees)
         _check(trees, starts, outputs)
         links = [trees["roots"], trees["children"]]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.activation import activate
-from fitsmith.learners.base import Fold, Params, Watch
+from fitsmith.learners.base import Fold, Params, Predictor, Watch
 from fitsmith.learners.boosting import TREE_RECIPES, Booster, boost, deeper
 from fitsmith.learners.trees import first_trees, renumbered, tree_sums
 from fitsmith.space import Choice, Float, Int
@@ -66,6 +66,11 @@ class XGBoost(Booster):
         import xgboost
 
         return _flattened(xgboost.Booster({"nthread": 1}, model_file=bytearray(model)), outputs)
+
+    def _sums(self, models: list[State], outputs: int) -> Predictor:
+        """Its thresholds are training values, whose last bits another processor may round down."""
+        eased = [m | {"threshold": m["threshold"] - 1e-6 * np.abs(m["threshold"])} for m in models]
+        return tree_sums(eased, outputs)
 
 
 def _flattened(booster: Any, outputs: int) -> State:

@@ -11,7 +11,8 @@ from scipy import sparse
 
 from fitsmith.tables.cells import Cells, Distinct, as_scalar, to_cells
 from fitsmith.tables.conventions import Conventions
-from fitsmith.tables.records import flattened
+from fitsmith.tables.records import flattened, parents_of
+from fitsmith.tables.words import nearest_hint
 
 # Up to this many rows, one conversion of a whole frame costs less than a look at each column.
 _FEW_ROWS = 8
@@ -79,17 +80,19 @@ class Input:
 
     def with_fields(self, wanted: list[str]) -> "Input":
         """With the fields of nested records as columns too, where `wanted` has their names."""
-        parents = {name.partition(".")[0] for name in set(wanted).difference(self.names or [])}
-        nesting = [at for at, name in enumerate(self.names or []) if name in parents]
-        if not nesting or not isinstance(self.data, pd.DataFrame) or not self.names:
+        names = self.names or []
+        parents = parents_of(set(wanted).difference(names))
+        if not parents or not isinstance(self.data, pd.DataFrame):
             return self
-        fields = {
-            name: pd.Series(values, self.data.index, object)
-            for at in nesting
-            for name, values in flattened(self.names[at], self.data.iloc[:, at].tolist())
-            if name not in self.names
-        }
-        wider = Input(pd.concat([self.data, pd.DataFrame(fields, self.data.index)], axis=1))
+        data = self.data.copy(deep=False)
+        fields: dict[str, pd.Series] = {}
+        for at, name in enumerate(names):
+            # A misspelt key is opened too, so that its fields are not just taken to be left out.
+            if name in parents or (name not in wanted and nearest_hint(name, parents)):
+                own = dict(flattened(name, data.iloc[:, at].tolist()))
+                data.isetitem(at, pd.Series(own.get(name), data.index, object))
+                fields |= {n: pd.Series(own[n], data.index, object) for n in own if n not in names}
+        wider = Input(pd.concat([data, pd.DataFrame(fields, data.index)], axis=1))
         wider.conventions = self.conventions
         return wider
 

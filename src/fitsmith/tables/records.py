@@ -1,12 +1,12 @@
 """Records, such as JSON objects, as columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 
 def to_columns(
-    records: Sequence[dict[str, Any]], absent: Any = None, prefix: str = ""
+    records: Sequence[Mapping[str, Any]], absent: Any = None, prefix: str = ""
 ) -> Iterator[tuple[str, list[Any]]]:
     """Each key's name and values. Those of nested records have names such as `address.town`."""
     for key in dict.fromkeys(chain.from_iterable(records)):
@@ -14,10 +14,16 @@ def to_columns(
 
 
 def flattened(name: str, values: list[Any], absent: Any = None) -> Iterator[tuple[str, list[Any]]]:
-    if dict not in set(map(type, values)):
+    nested = {kind for kind in set(map(type, values)) if issubclass(kind, Mapping)}
+    if not nested:
         yield name, values
         return
-    plain = [absent if type(value) is dict else value for value in values]
+    plain = [absent if type(value) in nested else value for value in values]
     if any(value is not absent for value in plain):
         yield name, plain
-    yield from to_columns([v if type(v) is dict else {} for v in values], absent, f"{name}.")
+    yield from to_columns([v if type(v) in nested else {} for v in values], absent, f"{name}.")
+
+
+def parents_of(names: Iterable[str]) -> set[str]:
+    """The keys under which these columns would stand in nested records."""
+    return {name.partition(".")[0] for name in names if "." in name}

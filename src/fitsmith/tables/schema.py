@@ -26,8 +26,9 @@ from fitsmith.tables.columns import (
 from fitsmith.tables.conventions import DATE_ORDERS, Conventions
 from fitsmith.tables.inference import Inference
 from fitsmith.tables.inputs import Input, name_of
+from fitsmith.tables.records import parents_of
 from fitsmith.tables.table import Table
-from fitsmith.tables.words import find_column, listing, nearest_hint, require_column
+from fitsmith.tables.words import find_column, listing, loosely, nearest_hint, require_column
 
 MAX_COLUMNS = 100_000
 MAX_SPARSE_COLUMNS = 2**24
@@ -94,14 +95,21 @@ class Schema:
 
     def read(self, X: Any, owner: str = "fitsmith") -> Table:
         """Turn X into arrays. `owner` is the name under which a wrong width is reported."""
-        if isinstance(X, pd.Series) and X.index.isin(self.names or []).any():
-            X = X.to_frame().T  # a row, as `frame.iloc[0]` gives it
-        source = Input(X)
+        source = Input(self._as_rows(X))
         if self.named and source.names != self.names:
             source = source.with_fields(self.used_names)
         positions = self._positions(source, owner)
         columns = [*source.columns_to_read(), only_gaps(source.n_rows)] if positions else []
         return self._table(source, ((c, source.cells(columns[at])) for c, at in positions))
+
+    def _as_rows(self, X: Any) -> Any:
+        """The fitted names tell one row from what would otherwise be taken for columns."""
+        if isinstance(X, pd.Series) and X.index.isin(self.names or []).any():
+            return X.to_frame().T
+        if isinstance(X, dict) and (parents := parents_of(names := self.names or [])):
+            nesting = (key for key in parents.difference(names) if isinstance(X.get(key), Mapping))
+            return [X] if any(nesting) else X
+        return X
 
     def _table(self, source: Input, columns: Iterable[tuple[Column, Cells]]) -> Table:
         blocks, stated = Blocks(source.rows_before), source.conventions
@@ -153,7 +161,8 @@ class Schema:
         spare = set(source.names or []).difference(self.names or [])
         may_lack = set(self.optional if source.conventions.omits_keys is not None else ())
         # A key that is like an absent one is more likely its misspelling. Not so its parent.
-        strangers = spare.difference(name.partition(".")[0] for name in absent)
+        parents = set(map(loosely, parents_of(absent)))
+        strangers = [name for name in spare if loosely(name) not in parents]
         if missing := [n for n in absent if n not in may_lack or nearest_hint(n, strangers)]:
             hint = nearest_hint(missing[0], strangers)
             raise ValueError(

@@ -17,7 +17,9 @@ _NULLS = {"null", "(null)", "<null>", "#null!", "\\n", "nan", "-nan", "nat", "<n
 GAPS = frozenset({"", "na", "n/a", "n.a", "?"} | _NULLS | _SPREADSHEET_ERRORS)
 """Gaps in any column, once folded."""
 _DASHES = {".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
-NO_VALUE = GAPS | _DASHES | {"none", "nil", "missing", "unknown", "not available", "n.d", "k.a"}
+_WINDOWS_NANS = {sign + nan for sign in ("", "-") for nan in ("nan(ind)", "1.#ind", "1.#qnan")}
+_UNKNOWNS = {"none", "nil", "missing", "unknown", "not available", "n.d", "k.a"}
+NO_VALUE = GAPS | _DASHES | _WINDOWS_NANS | _UNKNOWNS
 """Gaps among numbers, dates and booleans. Among categories, "none" or "-" may be a level."""
 
 _YES = ("1", "true", "t", "yes", "y", "on", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
@@ -28,7 +30,8 @@ BOOLEANS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
 def spell(value: Any) -> str:
     """A value as text that is the same whatever type carries it: 7, 7.0 and " 7" give "7"."""
     if isinstance(value, str):
-        return value.strip()
+        # JSON can hold half of an emoji, which nothing can store or print.
+        return (value if value.isascii() else value.encode(errors="replace").decode()).strip()
     if is_null(value):
         return ""
     if isinstance(value, np.floating):

@@ -168,7 +168,8 @@ class Arithmetic:
             )
             a, b = numbers[:, left], numbers[:, right]
             if operation == 0:
-                parts.append(np.arctan2(a - zero[left], b - zero[right]))  # a ratio, safe at zero
+                # A ratio that is safe at zero. In float32, its last bits would differ by processor.
+                parts.append(np.arctan2(a - zero[left], b - zero[right], out=a, dtype=float))
             elif operation == 1:
                 # Columns of like spread probably share a unit, so subtract them in that unit.
                 ratio = scaling["scale"][right] / scaling["scale"][left]

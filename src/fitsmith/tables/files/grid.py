@@ -81,7 +81,7 @@ def as_shown(cell: Any) -> Any:
     """A sheet stores the ID 7 as 7.0."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < LARGEST_EXACT_FLOAT:
         return int(cell)
-    return cell.strip() if isinstance(cell, str) else cell
+    return spell(cell) if isinstance(cell, str) else cell
 
 
 def tidy(header: Row, body: pd.DataFrame, keep_empty: bool, place: Place) -> pd.DataFrame:

@@ -36,11 +36,9 @@ def read_json(
     for text, following in pairwise(chain(parts, [""])):
         records = list(_records(text, lines_before))
         lines_before += text.count("\n")
-        columns: dict[str, Any] = {}
-        omits_keys = False
-        for name, values in to_columns(records, _ABSENT):
-            check_width(len(columns) + 1)
-            columns[name], omits_keys = _typed(values), omits_keys or _ABSENT in values
+        cells = _columns(records)
+        omits_keys = any(_ABSENT in values for values in cells.values())
+        columns = {name: _typed(values) for name, values in cells.items()}
         seen |= dict.fromkeys(columns)
         spelt = set(map(loosely, seen))
         names = [*seen, *(n for n in expected or () if following and loosely(n) not in spelt)]
@@ -48,6 +46,19 @@ def read_json(
         frame = pd.DataFrame({name: columns.get(name, gaps) for name in names}, copy=False)
         Conventions(omits_keys=omits_keys).attach(frame)
         yield frame
+
+
+def _columns(records: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    columns: dict[str, list[Any]] = {}
+    for name, values in to_columns(records, _ABSENT):
+        check_width(len(columns) + 1)
+        if name in columns:  # some records have the key "a.b", and others "b" within "a"
+            pairs = list(zip(columns[name], values, strict=True))
+            if any(_ABSENT not in pair for pair in pairs):
+                raise ValueError(f"a record has {name!r} twice: as a key, and nested.")
+            values = [old if new is _ABSENT else new for old, new in pairs]
+        columns[name] = values
+    return columns
 
 
 def _typed(values: list[Any]) -> pd.Series:
@@ -61,7 +72,7 @@ def _typed(values: list[Any]) -> pd.Series:
         if largest < LARGEST_EXACT_FLOAT:
             return pd.Series(values, dtype=float)
     if kinds == {str}:
-        return pd.Series([(value or "").strip() for value in values], dtype=object)
+        return pd.Series(list(map(spell, values)), dtype=object)
     cells = (spell(v) if v is None or type(v) is list else as_shown(v) for v in values)
     return pd.Series(list(cells), dtype=object)
 
@@ -75,8 +86,6 @@ def _records(text: str, lines_before: int) -> Iterator[dict[str, Any]]:
             raise ValueError(
                 f"line {lines_before + error.lineno} is not valid JSON ({error.msg})."
             ) from error
-        except RecursionError:
-            raise ValueError("its JSON is nested too deeply.") from None
         for record in value if isinstance(value, list) else [value]:
             if not isinstance(record, dict):
                 line = lines_before + text.count("\n", 0, position) + 1

@@ -13,7 +13,7 @@ from fitsmith.tables.cells import LARGEST_EXACT_FLOAT, distinct, to_cells
 from fitsmith.tables.numerals import decimal_mark, to_number
 
 _GLANCE, _SAMPLE = 8, 200
-_PLAIN = re.compile(r"[-\d.]*")
+_PLAIN = re.compile(r"-?\d*\.?\d*")
 _PLAIN_GAPS = pa.array(["", "NA"])
 _CODE = re.compile(r"0\d+|.*:.*")
 """A leading zero must be kept, and a time of day reads better as it is."""
@@ -43,7 +43,7 @@ def convert_numbers(
         numbers = _numbers(columns[position], mark)
         if numbers is not None:
             columns[position] = numbers
-    converted = pd.DataFrame(dict(enumerate(map(_with_gaps, columns))), copy=False)
+    converted = pd.DataFrame(dict(enumerate(map(_finished, columns))), copy=False)
     converted.columns = frame.columns
     return converted, file_mark
 
@@ -72,7 +72,7 @@ def _has_marks(column: pd.Series) -> bool:
 def _numbers(column: pd.Series, mark: str) -> Any:
     """None if the column is to stay as it is."""
     if column.dtype == float:
-        return _narrow(column.to_numpy()) if _are_whole(column.to_numpy()) else column.to_numpy()
+        return None
     if any(
         isinstance(v, str) and to_number(v, mark) is None for v in column.array[:_GLANCE].tolist()
     ):
@@ -128,9 +128,12 @@ def _narrow(floats: np.ndarray) -> Any:
     return pd.array(floats, dtype="Int64") if np.isnan(floats).any() else floats.astype(np.int64)
 
 
-def _with_gaps(column: Any) -> Any:
+def _finished(column: Any) -> Any:
+    """A column that was left as it is still gets its gaps, and keeps its integers."""
     if not isinstance(column, pd.Series):
         return column
+    if column.dtype == float:
+        return _narrow(column.to_numpy()) if _are_whole(column.to_numpy()) else column
     gaps = column == ""
     column = column.mask(gaps)
     if gaps.any() and pd.api.types.infer_dtype(column[~gaps]) == "integer":

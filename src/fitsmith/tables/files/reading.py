@@ -107,6 +107,8 @@ class _Reader:
             ) from error
         except ValueError as error:
             raise ValueError(f"Cannot read {path}: {error}") from error
+        except RecursionError:
+            raise ValueError(f"Cannot read {path}: its values are nested too deeply.") from None
 
     def _parts(self, source: Source, part_bytes: float) -> Iterator[pd.DataFrame]:
         if not source.start:
