@@ -1,5 +1,8 @@
 """What every learner must do. A new one is covered by its line in the registry."""
 
+import time
+
+import lightgbm
 import numpy as np
 import pytest
 from scipy import sparse
@@ -59,6 +62,32 @@ def test_gives_a_model_when_there_is_no_time(name):
     fold = make_fold(2)
     shared, stages = run(name, fold, seconds=0)
     assert np.isfinite(SEARCHED[name].load([shared | stages[-1].state])(fold.x_valid)).all()
+
+
+@pytest.mark.parametrize(("scoring", "exporting"), [(60, 0), (0, 0.3), (30, 0.3)])
+def test_boosting_leaves_time_to_score_and_export_its_trees(scoring, exporting, monkeypatch):
+    clock = [0.0]
+    update, to_text = lightgbm.Booster.update, lightgbm.Booster.model_to_string
+
+    def slow_update(booster):
+        clock[0] += 1
+        return update(booster)
+
+    def slow_export(*arguments):
+        text = to_text(*arguments)
+        clock[0] += exporting * text.count("\nTree=")
+        return text
+
+    def ever_falling_loss(_):
+        clock[0] += scoring
+        return 1 / clock[0]
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(lightgbm.Booster, "update", slow_update)
+    monkeypatch.setattr(lightgbm.Booster, "model_to_string", slow_export)
+    learner = SEARCHED["lightgbm"]
+    learner.fit(make_fold(0), learner.defaults(), Watch(ever_falling_loss, seconds=1000))
+    assert 850 < clock[0] < 1030  # the reserve is an estimate, and a search leaves a margin
 
 
 @each_learner

@@ -83,10 +83,12 @@ class Watch:
         self._count = 0
         self._best = math.inf
         self._stale = 0
+        self._scoring_seconds = 0.0
 
     @property
     def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
+        """For learning. Time to score the last stage is set aside, as a late job may be lost."""
+        return self.deadline - time.monotonic() - self._scoring_seconds
 
     def record(self, predict: Callable[[], np.ndarray], patience: int = 2, **state: Any) -> bool:
         """Note a stage, and return whether to go on. `predict` covers the validation rows."""
@@ -94,8 +96,10 @@ class Watch:
         if self._loss is None:
             self.stages = [Stage(index, np.zeros(0), state)]
             return index != self.last_stage and self.seconds_left > 0
+        started = time.monotonic()
         stage = Stage(index, np.asarray(predict(), dtype=np.float32), state)
         loss = self._loss(stage.predictions)
+        self._scoring_seconds = time.monotonic() - started
         if not math.isfinite(loss):
             return False
         if self.keep_all:

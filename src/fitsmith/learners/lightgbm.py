@@ -1,6 +1,8 @@
 """LightGBM (Ke et al., 2017)."""
 
+import math
 import re
+import time
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
@@ -72,17 +74,27 @@ class LightGBM(Booster):
         def set_rate(rate: float) -> None:
             booster.reset_parameter({"learning_rate": rate})
 
+        def export(rounds: int | None, first: int = 0) -> State:
+            return self.flatten(booster.model_to_string(rounds, first).encode(), fold.outputs)
+
         trees_after: list[int] = []
+        halfway = time.monotonic() + watch.seconds_left / 2
 
         def add_round(_: int) -> None:
+            nonlocal halfway
             booster.update()
-            trees_after.append(booster.current_iteration())
+            trees_after.append(built := booster.current_iteration())
+            if (now := time.monotonic()) > halfway and (sample := built // 8):
+                # Large trees take a fifth as long to export as to grow, so that time is kept free.
+                export(sample, built - sample)
+                watch.deadline -= (time.monotonic() - now) / sample * 2 * built
+                halfway = math.inf
 
         boost(params, watch, add_round, set_rate, predict)
         for stage in watch.stages:
             stage.state["rounds"] = trees_after[stage.state["rounds"] - 1]
-        model = booster.model_to_string(watch.stages[-1].state["rounds"] if watch.stages else None)
-        return self.flatten(model.encode(), fold.outputs) | {"n_classes": fold.n_classes}
+        rounds = watch.stages[-1].state["rounds"] if watch.stages else None
+        return export(rounds) | {"n_classes": fold.n_classes}
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
         return params | {
