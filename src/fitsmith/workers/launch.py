@@ -10,7 +10,6 @@ import signal
 import socket
 import subprocess
 import sys
-import warnings
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +19,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+from fitsmith.threads import silence_warnings
 from fitsmith.workers.child import flush_output, serve
 from fitsmith.workers.pickling import dumps_shared, uses_only
 
@@ -89,7 +89,7 @@ class Forker:
     def __call__(self) -> Child:
         (jobs, their_jobs), (lifeline, their_lifeline) = _pipe(), _pipe()
         flush_output()
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of threads
+        with silence_warnings():  # that the process has threads
             pid = os.fork()
         if pid == 0:
             try:
