@@ -30,6 +30,8 @@ class _AutoEstimator(TabularEstimator):
         or beside those that `learners` names.
     experience : what past tables taught, from `fitsmith learn`. The default ships with fitsmith.
     cv : a count of folds, a splitter or a list of splits. The default suits the size and budget.
+    time : the column along which to validate forward in time, by name or position. "auto" takes a
+        date column that the rows are sorted by, if there is one. None shuffles the rows.
     column_types : how to read some columns, by name or position.
     checkpoint : a folder for finished candidates, from which a rerun carries on.
     n_jobs : worker processes; -1 is every core.
@@ -49,6 +51,7 @@ class _AutoEstimator(TabularEstimator):
         space: Any = None,
         experience: Any = None,
         cv: Any = None,
+        time: str | int | None = "auto",
         column_types: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
         n_jobs: int | None = -1,
@@ -64,6 +67,7 @@ class _AutoEstimator(TabularEstimator):
         self.space = space
         self.experience = experience
         self.cv = cv
+        self.time = time
         self.column_types = column_types
         self.checkpoint = checkpoint
         self.n_jobs = n_jobs

@@ -28,6 +28,7 @@ def prepare(rows: Rows, budget: Budget, seed: int) -> Problem:
         min(_CHARACTERS_PER_SECOND * budget.seconds, budget.memory / _BYTES_PER_CHARACTER),
         rows.hashes,
         max_columns=int(300 * max(budget.seconds / 10, 1) ** 0.5) if timed else 1000,
+        forward=rows.timeline is not None,
     )
 
 

@@ -21,7 +21,7 @@ _MINOR_WEIGHT = 0.07
 class Refits:
     def __init__(self, problem: Problem, budget: Budget) -> None:
         unseen = problem.unseen_share()
-        self.needed = unseen > _UNSEEN_ABOVE
+        self.needed = unseen > _UNSEEN_ABOVE or problem.forward
         self._problem, self._budget = problem, budget
         self._may_help = unseen == 0
         beside = _SHARE_BESIDE_FEW if len(problem.splits) <= 5 else _SHARE

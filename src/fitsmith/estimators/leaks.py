@@ -1,4 +1,4 @@
-"""Columns that give the target away."""
+"""Columns that give the target away, wholly or nearly."""
 
 import numpy as np
 from scipy.stats import rankdata
@@ -9,42 +9,123 @@ from fitsmith.tables.words import listing
 _MAX_CELLS = 400_000
 _FEWEST_ROWS = 30
 _UNEXPLAINED = 0.08
+"""The share of the target's variation that a leak may leave."""
+_CORRUPTED = 0.1
+"""The share of a regression's largest steps that are put down to a few wrong cells."""
+_AUC, _BALANCED_ACCURACY = 0.983, 0.955
+"""Just above the best honest columns of the benchmark tables, such as a tumour's size."""
+_FEWEST_OF_A_CLASS = 15
+_FILLED_IN_CLASS, _FILLED_ELSEWHERE = 0.5, 0.02
+"""Of the class's rows, and of the filled cells, for a column that belongs to one class."""
+_FEW_CLASSES = 6
+"""With more, a column that describes only one of them is ordinary."""
+_MAX_SCREENED_COLUMNS = 20
 
 
 def leak_notices(
     schema: Schema, table: Table, y: np.ndarray, shuffled: np.ndarray, n_classes: int
 ) -> list[str]:
-    """Name the columns that alone predict the target almost perfectly.
-
-    In a column's sorted order, such a column puts like targets side by side.
-    """
-    names = [*schema.number_sources, *schema.category_sources]
-    rows = shuffled[: np.clip(_MAX_CELLS // max(len(names), 1), 100, 20_000)]
-    y = y[rows]
-    if len(y) < _FEWEST_ROWS or not names or np.ptp(y) == 0:
+    """Name the columns that alone predict the target almost perfectly."""
+    names = [*schema.number_sources, *schema.category_sources, *schema.text_sources]
+    count = int(np.clip(_MAX_CELLS // max(len(names), 1), 100, 20_000))
+    rows = shuffled[:count]
+    if len(rows) < _FEWEST_ROWS or not names or np.ptp(y[shuffled]) == 0:
         return []
-    columns = np.hstack([table.numbers[rows], table.categories[rows]])
-    order = np.argsort(columns, axis=0, kind="stable")
-    values = np.take_along_axis(np.nan_to_num(columns, nan=np.inf), order, axis=0)
-    steps = values[1:] != values[:-1]
-    # Where values recur, only rows with one value need agree: the order of levels is arbitrary.
-    compared = ~steps | (steps.sum(axis=0) > len(y) / 8)
+    columns = _as_numbers(table, rows)
     if n_classes:
-        counts = np.bincount(y)
-        needed = np.where(compared.all(axis=0), np.count_nonzero(counts) - 1, 0)
-        changes = ((np.diff(y[order], axis=0) != 0) & compared).sum(axis=0)
-        by_chance = compared.sum(axis=0) * (1 - counts @ counts / len(y) ** 2)
-        unexplained = np.where(
-            by_chance > 4 * needed + 10, (changes - needed) / (by_chance + 1e-9), 1
-        )
+        leaking = _sorts_classes(columns, y[rows])
+        if n_classes <= _FEW_CLASSES:
+            # A rare class would have too few rows in a plain sample.
+            rows = np.concatenate([shuffled[y[shuffled] == c][:count] for c in range(n_classes)])
+            weight = np.maximum(np.bincount(y[shuffled]) / count, 1)[y[rows]]
+            columns = _as_numbers(table, rows)
+            leaking |= _belongs_to_a_class(columns, y[rows], weight)
+            if n_classes == 2:
+                leaking |= _separates(columns, y[rows] == 1, table.numbers.shape[1])
     else:
-        ranks = rankdata(y)
-        jumps = np.square(np.diff(ranks[order], axis=0)) * compared
-        unexplained = 5 * jumps.sum(axis=0) / (2 * ranks.var() * compared.sum(axis=0))
-    leaks = list(dict.fromkeys(names[i] for i in np.flatnonzero(unexplained < _UNEXPLAINED)))
+        leaking = _sorts_values(columns, y[rows])
+    leaks = list(dict.fromkeys(names[i] for i in np.flatnonzero(leaking)))
     if not leaks:
         return []
     return [
         f"{'Each of ' * (len(leaks) > 1)}{listing(leaks, 5)} alone gives the target away. "
         "Leave out what is not known when predicting: the validation score relies on it."
     ]
+
+
+def _as_numbers(table: Table, rows: np.ndarray) -> np.ndarray:
+    """A missing number sorts last, and a text counts only as filled in or not."""
+    numbers = np.where(np.isnan(values := table.numbers[rows]), np.inf, values)
+    return np.hstack([numbers, table.categories[rows], table.texts[rows] != ""])
+
+
+def _neighbours(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's sorted order, and which neighbours in it should have like targets."""
+    order = np.argsort(columns, axis=0, kind="stable")
+    values = np.take_along_axis(columns, order, axis=0)
+    steps = values[1:] != values[:-1]
+    # Where values recur, only rows with one value need agree: categories have no order.
+    return order, ~steps | (steps.sum(axis=0) > len(columns) / 8)
+
+
+def _sorts_classes(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
+    order, compared = _neighbours(columns)
+    counts = np.bincount(y)
+    needed = np.where(compared.all(axis=0), np.count_nonzero(counts) - 1, 0)
+    changes = ((np.diff(y[order], axis=0) != 0) & compared).sum(axis=0)
+    by_chance = compared.sum(axis=0) * (1 - counts @ counts / len(y) ** 2)
+    return (by_chance > 4 * needed + 10) & (changes - needed < _UNEXPLAINED * by_chance)
+
+
+def _sorts_values(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
+    order, compared = _neighbours(columns)
+    ranks = rankdata(y)
+    jumps = np.square(np.diff(ranks[order], axis=0)) * compared
+    by_chance = np.square(np.diff(ranks))  # the rows are shuffled
+    plain = 5 * jumps.sum(axis=0) < _UNEXPLAINED * by_chance.mean() * compared.sum(axis=0)
+    usual, usual_by_chance = (np.quantile(each, 1 - _CORRUPTED, 0) for each in (jumps, by_chance))
+    return plain | (20 * usual < _UNEXPLAINED * usual_by_chance)
+
+
+def _belongs_to_a_class(columns: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Columns that have one value, such as empty or zero, except in most rows of a single class."""
+    found = np.zeros(columns.shape[1], dtype=bool)
+    for label in np.flatnonzero(np.bincount(y) >= _FEWEST_OF_A_CLASS):
+        own = y == label
+        if (~own).sum() >= _FEWEST_OF_A_CLASS:
+            others = columns[~own]
+            blank = np.partition(others, len(others) // 2, axis=0)[len(others) // 2]
+            filled = columns != blank
+            elsewhere = weight[~own] @ filled[~own]
+            found |= (
+                (filled[own].mean(axis=0) >= _FILLED_IN_CLASS)
+                & (filled[own].sum(axis=0) >= _FEWEST_OF_A_CLASS)
+                & (elsewhere <= _FILLED_ELSEWHERE * np.minimum(weight @ filled, weight @ ~own))
+            )
+    return found
+
+
+def _separates(columns: np.ndarray, positive: np.ndarray, n_numbers: int) -> np.ndarray:
+    """Columns that all but separate two classes, by a threshold or by category."""
+    found = np.zeros(columns.shape[1], dtype=bool)
+    n_positive, n_negative = positive.sum(), (~positive).sum()
+    if min(n_positive, n_negative) < _FEWEST_OF_A_CLASS:
+        return found
+    shares = np.where(positive, 1 / n_positive, -1 / n_negative)
+    scores = columns.copy()
+    for position in range(n_numbers, columns.shape[1]):
+        scores[:, position] = _cross_fitted(columns[:, position].astype(np.intp), shares)
+    leads = np.abs(shares @ rankdata(scores, axis=0)) / len(shares)  # the AUC, less a half
+    for position in np.argsort(-leads)[:_MAX_SCREENED_COLUMNS]:
+        places = np.unique(scores[:, position], return_inverse=True)[1]
+        youden = np.abs(np.cumsum(np.bincount(places, shares))).max()
+        found[position] = leads[position] + 0.5 >= _AUC or (1 + youden) / 2 >= _BALANCED_ACCURACY
+    return found
+
+
+def _cross_fitted(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each row, the mean of the values of its category in the other half of the rows."""
+    half = np.arange(len(codes)) % 2
+    size = 2 * codes.max() + 2
+    sums, mass = (np.bincount(2 * codes + half, each, size) for each in (values, np.abs(values)))
+    return (sums / (mass + 1e-12))[2 * codes + 1 - half]

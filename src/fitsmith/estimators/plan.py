@@ -8,6 +8,7 @@ import numpy as np
 
 from fitsmith.estimators.budget import Budget
 from fitsmith.evaluation.splits import Split, from_splitter, k_fold, telling_rows
+from fitsmith.evaluation.timeline import Timeline
 from fitsmith.tables import Table
 
 FEWEST_CANDIDATES = 8
@@ -22,6 +23,8 @@ _HEAVY_ABOVE = 200_000
 """From here a fit on all rows is too dear to be a mere try, or to be repeated as a refit."""
 _SAMPLE_ABOVE = 2_500_000
 _MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS = 40_000, 3_000_000
+_PERIODS, _PERIODS_SHARE = 4, 0.4
+"""Of time-ordered rows. More would validate models that have seen under 60% of the history."""
 
 
 def cells_per_row(table: Table, n_classes: int) -> float:
@@ -64,16 +67,25 @@ def choose_splits(
     X: Any,
     y: np.ndarray,
     groups: np.ndarray | None,
+    timeline: Timeline | None,
     row_cells: float,
     budget: Budget,
     rng: np.random.Generator,
 ) -> list[Split]:
-    if isinstance(cv, Integral):
-        if cv < 2:
-            raise ValueError(f"cv must be 2 folds or more; got {cv!r}.")
-        return k_fold(y, groups, int(cv), rng)
-    if cv is not None:
+    if cv is not None and not isinstance(cv, Integral):
         return from_splitter(cv, X, y, groups)
+    if cv is not None and cv < 2:
+        raise ValueError(f"cv must be 2 folds or more; got {cv!r}.")
+    folds, is_holdout = (int(cv), False) if cv else _affordable_folds(y, row_cells, budget)
+    if timeline is None:
+        return k_fold(y, groups, folds, rng, first_only=is_holdout)
+    if is_holdout:
+        return timeline.splits(1, 1 / folds, groups, rng)
+    return timeline.splits(folds if cv else min(folds - 1, _PERIODS), _PERIODS_SHARE, groups, rng)
+
+
+def _affordable_folds(y: np.ndarray, row_cells: float, budget: Budget) -> tuple[int, bool]:
+    """How many shares to cut the rows into, and whether only one of them is validated."""
     rows = len(y)
     load = rows * row_cells / budget.core_seconds
     telling = telling_rows(y)
@@ -84,9 +96,8 @@ def choose_splits(
         # A thirteenth is little enough to do without a refit, if it is still 3,000 rows.
         small = used > 5 * validated or (used > 39_000 and load > _HEAVY_ABOVE)
         fewest = 20 if used > 5 * _MAX_VALIDATION_ROWS else 13
-        shares = max(fewest, round(used / validated)) if small else 5
-        return k_fold(y, groups, shares, rng, first_only=True)
+        return max(fewest, round(used / validated)) if small else 5, True
     if rows > _MANY_ROWS and load > _THREE_FOLDS_ABOVE:
-        return k_fold(y, groups, 3, rng)
+        return 3, False
     many = rows > 200 and load < (_THREE_FOLDS_ABOVE if rows < 1500 else _FIVE_FOLDS_ABOVE)
-    return k_fold(y, groups, 8 if many else 5, rng)
+    return 8 if many else 5, False

@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 
 from fitsmith.estimators.budget import Budget
+from fitsmith.estimators.entities import EntityCheck
 from fitsmith.estimators.leaks import leak_notices
 from fitsmith.estimators.plan import affordable_rows, cells_per_row, choose_splits
+from fitsmith.estimators.time_column import find_timeline
+from fitsmith.evaluation.copies import copies_as_groups
 from fitsmith.evaluation.custom_metrics import resolve_metric
-from fitsmith.evaluation.duplicates import copies_as_groups, hash_columns, hash_rows
+from fitsmith.evaluation.duplicates import hash_columns, hash_rows
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.splits import MAX_PARTS, Split, assign_parts, group_codes, sample_rows
+from fitsmith.evaluation.timeline import Timeline
 from fitsmith.tables import Schema, Table, Target, check_lengths
 from fitsmith.workers.memory import in_use, size_in_words
 
@@ -39,6 +43,8 @@ class Rows:
     splits: list[Split]
     parts: np.ndarray
     notices: list[str]
+    timeline: Timeline | None
+    """Set if the splits validate forward in time."""
 
     @property
     def n_classes(self) -> int:
@@ -76,6 +82,7 @@ def read_rows(
     sample_weight: Any = None,
     groups: Any = None,
     cv: Any = None,
+    time: Any = None,
     column_types: Any = None,
     seed: int = 0,
 ) -> Rows:
@@ -103,16 +110,24 @@ def read_rows(
     if n_classes and len(np.unique(y[weight > 0])) < 2:
         raise ValueError("sample_weight leaves only one class. Classification needs two or more.")
     notices, hashes = list(schema.notices), hash_rows(table)
-    if groups is None and (cv is None or isinstance(cv, Integral)):
-        groups = copies_as_groups(table, hashes, y)
+    timeline = find_timeline(time, cv, X, column_types, schema, table)
+    is_ours_to_split = groups is None and (cv is None or isinstance(cv, Integral))
+    if timeline:
+        notices.append(
+            f"Validation runs forward in {timeline.name!r}, and the final model learns up to the "
+            "latest row. To shuffle the rows instead, pass time=None (or --shuffle)."
+        )
+    elif is_ours_to_split:
+        groups = copies_as_groups(table, hashes, y, np.random.default_rng(seed))
         if groups is not None:
             copies = len(y) - 1 - groups.max()
             notices.append(f"{copies:,} rows are copies of others, and were validated with them.")
     # Rows that are alike become one in each part, which makes a table of few such rows cheap.
     distinct = _shuffled(hashes, y, weight)
     share = min(1, MAX_PARTS * len(distinct) / len(y))
-    splits = choose_splits(cv, X, y, groups, share * row_cells, budget, rng)
-    parts = assign_parts(splits, y, groups, rng)
+    splits = choose_splits(cv, X, y, groups, timeline, share * row_cells, budget, rng)
+    by_time = timeline and groups is None
+    parts = timeline.parts(hashes) if timeline and by_time else assign_parts(splits, y, groups, rng)
     limits = {
         "budget": affordable_rows(row_cells, budget),
         "memory limit": _rows_within(table, _FEATURES_SHARE * (budget.memory - in_use())),
@@ -126,7 +141,10 @@ def read_rows(
             f"The {limit} allowed for {len(kept):,} of the {len(y):,} rows, drawn at random."
         )
     notices += leak_notices(schema, table, y, distinct, n_classes)
-    return Rows(schema, table, hashes, target, y, metric, weight, splits, parts, notices)
+    if is_ours_to_split:
+        check = EntityCheck(schema, table, y, n_classes, weight, metric, budget.seconds)
+        notices += check.notices(distinct[weight[distinct] > 0], timeline and timeline.name, seed)
+    return Rows(schema, table, hashes, target, y, metric, weight, splits, parts, notices, timeline)
 
 
 def _rows_within(table: Table, size: float) -> float:

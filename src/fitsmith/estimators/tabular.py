@@ -15,6 +15,7 @@ class TabularEstimator(Estimator):
     """Its model is a `TabularModel`."""
 
     cv: Any
+    time: Any
     column_types: Any
 
     def _read_rows(
@@ -29,6 +30,7 @@ class TabularEstimator(Estimator):
             sample_weight=sample_weight,
             groups=groups,
             cv=cv,
+            time=self.time,
             column_types=self.column_types,
             seed=seed,
         )

@@ -5,7 +5,7 @@ import pandas as pd
 from pandas.util import hash_array
 
 from fitsmith.tables import Table
-from fitsmith.tables.features.blocks import count_distinct, row_chunks, sample
+from fitsmith.tables.features.blocks import row_chunks
 
 
 def hash_rows(table: Table) -> np.ndarray:
@@ -36,32 +36,10 @@ def distinct_rows(table: Table) -> tuple[np.ndarray, np.ndarray]:
     first = hash_rows(table.take(slice(len(table) // 8)))
     recur = len(pd.unique(first)) < 0.97 * len(first)
     places = pd.factorize(hash_rows(table))[0] if recur else np.arange(len(table))
-    return _firsts(places), places
+    return first_rows(places), places
 
 
-def copies_as_groups(table: Table, hashes: np.ndarray, y: np.ndarray) -> np.ndarray | None:
-    """Groups that keep a row with its copies, as oversampling or a careless join makes them.
-
-    Rows of coarse columns recur by chance, in new data too, so those are not copies. Nor are
-    rows that often differ in their targets, or a row that makes up much of the table.
-    """
-    codes = pd.factorize(hashes)[0]
-    sizes = np.bincount(codes)
-    copied = (sizes > 1) & (sizes <= max(10, len(y) / 50))
-    if (sizes[copied] - 1).sum() < 0.02 * len(y):
-        return None
-    first = _firsts(codes)
-    disagree = np.bincount(codes, y != y[first][codes]) > 0
-    numbers = sample(table.numbers[first[:5000]])
-    fine = (count_distinct(numbers) > len(numbers) / 4) & (np.nan_to_num(numbers) % 1 > 0).any(
-        axis=0
-    )
-    if disagree[copied].mean() > 0.05 or fine.sum() < 2:
-        return None
-    return pd.factorize(np.where(copied[codes], codes, len(sizes) + np.arange(len(y))))[0]
-
-
-def _firsts(codes: np.ndarray) -> np.ndarray:
+def first_rows(codes: np.ndarray) -> np.ndarray:
     """Of codes that count up in order of appearance."""
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 

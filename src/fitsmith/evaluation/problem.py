@@ -33,8 +33,11 @@ class Problem:
         max_characters: float = np.inf,
         row_hashes: np.ndarray | None = None,
         max_columns: int = 1000,
+        forward: bool = False,
     ) -> None:
         self.n_classes, self.metric, self.seed = n_classes, metric, seed
+        self.forward = forward
+        """Whether the splits validate on later rows than they train on."""
         self.max_columns, self.job_bytes = max_columns, np.inf
         """What a fit may take: a wider matrix is screened, and a larger one sampled."""
         sides = [_sides(split, len(y)) for split in splits]

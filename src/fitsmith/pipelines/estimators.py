@@ -47,6 +47,8 @@ class _PipelineEstimator(TabularEstimator):
     max_size : the most operators in a pipeline, not counting the encoding of the columns.
     operators : names of the operators to use. The default is all.
     cv : a count of folds, a splitter or a list of splits. The default suits the size and budget.
+    time : the column along which to validate forward in time, by name or position. "auto" takes a
+        date column that the rows are sorted by, if there is one. None shuffles the rows.
     column_types : how to read some columns, by name or position.
     n_jobs : worker processes; -1 is every core.
     scheduler : a Dask client or a scheduler's address, whose workers replace those processes.
@@ -64,6 +66,7 @@ class _PipelineEstimator(TabularEstimator):
         max_size: int = 8,
         operators: Any = None,
         cv: Any = None,
+        time: str | int | None = "auto",
         column_types: Any = None,
         n_jobs: int | None = -1,
         scheduler: Any = None,
@@ -77,6 +80,7 @@ class _PipelineEstimator(TabularEstimator):
         self.max_size = max_size
         self.operators = operators
         self.cv = cv
+        self.time = time
         self.column_types = column_types
         self.n_jobs = n_jobs
         self.scheduler = scheduler

@@ -1,0 +1,140 @@
+"""Columns that name an entity with several rows, such as a patient or a machine.
+
+Shuffled folds score a model on entities that it knows. Only the user can say whether it will meet
+new ones, so where the two scores are far apart, both are reported.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fitsmith.evaluation.ensemble import Ensembler
+from fitsmith.evaluation.fitting import Candidate, fit_fold
+from fitsmith.evaluation.losses import standard_errors
+from fitsmith.evaluation.metrics import Metric
+from fitsmith.evaluation.out_of_fold import assemble
+from fitsmith.evaluation.problem import Problem
+from fitsmith.evaluation.splits import assign_parts, k_fold
+from fitsmith.tables import Schema, Table
+from fitsmith.tables.columns import Category, Number
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uid|key|no|nr)$|^id[\W_]|^(person|patient|subject|participant|user|customer"
+    r"|client|account|device|machine|speaker|household)([\W_]?(name|code|number))?$)|[a-z](Id|ID)$"
+)
+_FEWEST_ENTITIES, _FEWEST_UNNAMED_ENTITIES = 10, 30
+"""Fewer values make an ordinary category, unless the column's name says that it is an ID."""
+_FEWEST_ROWS_EACH, _FEW_ROWS_EACH = 1.5, 40
+_SMALL_SHARE = 0.011
+"""An unnamed ID has few rows for each value, or a small share. A brand or a region has more."""
+_SURE = 4
+"""Standard errors. Many columns are tested, so the usual two would let some through."""
+_SCREENED_ROWS, _SCREENED_COLUMNS = 50_000, 60
+_PROBE_ROWS, _PROBE_CELLS, _PROBE_FOLDS = 3000, 60_000, 3
+_PROBE = Candidate("lightgbm", {"learning_rate": 0.15, "num_leaves": 12, "min_data_in_leaf": 3})
+_PROBE_SHARE = 0.006
+"""Of the budget, for each of a column's six fits."""
+_WORSE_BY = 1.25
+"""The ratio of the two losses that earns a notice. It is 1.12 in RMSE."""
+
+
+@dataclass(frozen=True)
+class EntityCheck:
+    schema: Schema
+    table: Table
+    y: np.ndarray
+    n_classes: int
+    weight: np.ndarray
+    metric: Metric
+    seconds: float
+    """The whole fit's budget."""
+
+    def notices(self, distinct: np.ndarray, time: str | None, seed: int) -> list[str]:
+        """`distinct` are the rows in a random order, without copies."""
+        rng, rows = np.random.default_rng(seed), distinct[:_SCREENED_ROWS]
+        columns = {name: values for name, values in self._columns().items() if name != time}
+        shares = {name: self._own_share(name, v[rows], rows) for name, v in columns.items()}
+        likeliest = sorted(filter(shares.get, shares), key=lambda name: -shares[name])
+        for name in likeliest[: 1 + any(_ID_NAME.search(name) for name in likeliest[1:2])]:
+            if scores := self._measure(columns[name], distinct, rng):
+                return [
+                    f"Rows that share a value of {name!r} are alike, and the validation score is "
+                    f"for values that the model has seen. A quick model scores {self.metric.name} "
+                    f"{scores[0]:.3g} on those and {scores[1]:.3g} on new ones. If you will "
+                    f"predict for new ones, pass this column as groups= (or --groups)."
+                ]
+        return []
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        """Categories and whole numbers, those with an ID's name first."""
+        numbers = dict(zip(self.schema.number_sources, self.table.numbers.T, strict=True))
+        categories = dict(zip(self.schema.category_sources, self.table.categories.T, strict=True))
+        found = {}
+        for column in sorted(self.schema.columns, key=lambda c: not _ID_NAME.search(c.name)):
+            if isinstance(column, Category):
+                found[column.name] = numbers.get(column.name, categories[column.name])
+            elif isinstance(column, Number):
+                head = numbers[column.name][:200]
+                if np.array_equal(head, head.round(), equal_nan=True):
+                    found[column.name] = numbers[column.name]
+            if len(found) == _SCREENED_COLUMNS:
+                break
+        return found
+
+    def _own_share(self, name: str, values: np.ndarray, rows: np.ndarray) -> float:
+        """The share of the target's variance that is each value's own, or zero if unsure.
+
+        A quantity's effect is much like that of the next value up, and an ID's is not.
+        """
+        codes = pd.factorize(values, sort=True)[0]
+        y, codes = self.y[rows][codes >= 0], codes[codes >= 0]
+        sizes, is_named = np.bincount(codes), bool(_ID_NAME.search(name))
+        fewest = _FEWEST_ENTITIES if is_named else _FEWEST_UNNAMED_ENTITIES
+        if (sizes > 1).sum() < fewest or len(y) < _FEWEST_ROWS_EACH * len(sizes):
+            return 0.0
+        if not is_named and sizes[codes].mean() > max(_FEW_ROWS_EACH, _SMALL_SHARE * len(y)):
+            return 0.0
+        target = y == np.bincount(y).argmax() if self.n_classes else pd.Series(y).rank().to_numpy()
+        means = np.bincount(codes, target) / sizes
+        within = np.square(target - means[codes]).sum() / (len(y) - len(sizes))
+        excess = np.square(np.diff(means)) - within * (1 / sizes[1:] + 1 / sizes[:-1])
+        precision = np.minimum(np.minimum(sizes[1:], sizes[:-1]), np.median(sizes[codes]))
+        share = float(np.average(excess, weights=precision) / (2 * target.var() + 1e-300))
+        if is_named:  # what little the ID explains may still be most of what others leave
+            return 1 + max(share, 0)
+        return share if standard_errors(precision * excess) > _SURE else 0.0
+
+    def _measure(
+        self, values: np.ndarray, distinct: np.ndarray, rng: np.random.Generator
+    ) -> tuple[float, float] | None:
+        """The scores on known entities and on new ones, if the second is far worse."""
+        width = 1 + self.table.numbers.shape[1] + len(self.table.cardinalities)
+        count = int(np.clip(_PROBE_CELLS / width, 600, _PROBE_ROWS))
+        entity = pd.factorize(values[distinct], use_na_sentinel=False)[0]
+        turn = pd.Series(entity).groupby(entity).cumcount().to_numpy()
+        # Whole entities, though not so much of a large one that few are left.
+        usable = np.flatnonzero(turn < count / _FEWEST_UNNAMED_ENTITIES)
+        order = rng.permutation(entity.max() + 1)[entity[usable]]
+        some = usable[np.argsort(order, kind="stable")[:count]]
+        rows, entity = distinct[some], pd.factorize(entity[some])[0]
+        if entity.max() < _PROBE_FOLDS or np.ptp(self.y[rows]) == 0:
+            return None
+        (known_loss, known), (new_loss, new) = (self._probe(rows, g, rng) for g in (None, entity))
+        return (known, new) if new_loss > _WORSE_BY * known_loss and math.isfinite(new) else None
+
+    def _probe(
+        self, rows: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
+    ) -> tuple[float, float]:
+        """A small booster's cross-validated loss and score."""
+        y = self.y[rows]
+        splits = k_fold(y, groups, _PROBE_FOLDS, rng)
+        parts = assign_parts(splits, y, groups, rng)
+        table, weight = self.table.take(rows), self.weight[rows]
+        problem = Problem(table, y, self.n_classes, weight, splits, parts, self.metric, 0, 100_000)
+        folds, seconds = list(range(len(problem.splits))), max(_PROBE_SHARE * self.seconds, 0.04)
+        fits = {fold: fit_fold(problem, _PROBE, fold, seconds) for fold in folds}
+        predictions, judge = assemble(problem, _PROBE, fits).predictions, Ensembler(problem, folds)
+        return judge.loss(judge.reduce(predictions)), judge.score(predictions)

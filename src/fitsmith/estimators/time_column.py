@@ -1,0 +1,64 @@
+"""The `time` parameter: which column, if any, orders the rows in time."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+from fitsmith.evaluation.timeline import Timeline, orderliness
+from fitsmith.tables import Schema, Table
+from fitsmith.tables.columns import Date, Ignored
+from fitsmith.tables.inputs import name_of
+from fitsmith.tables.words import require_column
+
+
+def find_timeline(
+    time: Any, cv: Any, X: Any, column_types: Any, schema: Schema, table: Table
+) -> Timeline | None:
+    has_own_splits = cv is not None and not isinstance(cv, Integral)
+    if time is None or (isinstance(time, str) and time == "auto" and has_own_splits):
+        return None
+    if isinstance(time, bool) or not isinstance(time, str | Integral):
+        raise ValueError(
+            f"time must be 'auto', None, or a column's name or position; got {time!r}."
+        )
+    if time == "auto":
+        dates = {c.name: _values(c.name, schema, table) for c in schema.columns if has_moments(c)}
+        orders = {name: orderliness(values) for name, values in dates.items()}
+        name = max(orders, key=orders.__getitem__, default="")
+        return Timeline.of(name, dates[name]) if orders.get(name) else None
+    if has_own_splits:
+        raise ValueError(
+            f"time={time!r} and cv both say how to split the rows. Leave one out, "
+            "or give cv as a count of periods."
+        )
+    position = _position(time, schema)
+    column = schema.columns[position]
+    if isinstance(column, Ignored) and isinstance(column_types, Mapping):
+        # It orders the rows, though the user wants no model to see it.
+        kept = {k: kind for k, kind in column_types.items() if _position(k, schema) != position}
+        schema, table = Schema.infer_and_read(X, kept)
+        column = schema.columns[position]
+    if column.n_numbers != 1 and not has_moments(column):
+        raise ValueError(
+            f"The time column must hold dates or numbers that vary, but {column.name!r} is "
+            f"read as {column.kind} ({column.detail() or 'words'}). If it holds dates, give it "
+            "the type date:FORMAT."
+        )
+    return Timeline.of(column.name, _values(column.name, schema, table))
+
+
+def has_moments(column: Any) -> bool:
+    return isinstance(column, Date) and column.parts[0] == "time"
+
+
+def _values(name: str, schema: Schema, table: Table) -> Any:
+    return table.numbers[:, schema.number_sources.index(name)]
+
+
+def _position(key: Any, schema: Schema) -> int:
+    names = [column.name for column in schema.columns]
+    if not isinstance(key, Integral) or str(key) in names:
+        return require_column(name_of(key), names, "the time")
+    if not 0 <= int(key) < len(names):
+        raise ValueError(f"time is position {key}, but X has {len(names)} columns to choose from.")
+    return int(key)
