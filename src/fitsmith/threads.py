@@ -86,7 +86,7 @@ def _pools(imported: tuple[bool, ...]) -> tuple[list[_Pool], list[_Pool]]:
     shared: list[_Pool] = []
     for pool in ThreadpoolController().lib_controllers:
         if pool.internal_api == "openblas" and pool.threading_layer != "openmp":
-            # Called directly: threadpoolctl 3.8 ignores every thread but the first that set a limit.
+            # Called directly: threadpoolctl 3.8 obeys only the first thread that set a limit.
             getter = next(name for name in pool.check_symbols if hasattr(pool.dynlib, name))
             setter = getattr(pool.dynlib, getter.replace("_get_", "_set_"))
             shared.append((pool.get_num_threads, setter))
