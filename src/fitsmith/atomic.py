@@ -9,10 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from fitsmith.file_kinds import check_kind, holds_anything, kind_of
+
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yield a binary file that replaces `path` if the block ends without an error."""
+    """Yield a binary file that replaces `path` if the block ends without an error.
+
+    It replaces only a file of its own kind.
+    """
     if _is_stream(path):
         with _naming(path), Path(path).open("wb") as file:
             yield file
@@ -24,14 +29,18 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if holds_anything(target):
+            check_kind(path, kind_of(draft, Path(path).name))
         draft.replace(target)
 
 
-def check_writable(path: str | os.PathLike[str]) -> None:
-    """Raise now the OSError that `atomic_write(path)` would raise after the work is done."""
+def check_writable(path: str | os.PathLike[str], kind: str | None = None) -> None:
+    """Raise now what `atomic_write(path)` would raise, after the work, for a file of this kind."""
     if not _is_stream(path):
         with _draft_of(path) as (_, draft):
             draft.write_bytes(b"\0")  # a byte, as a full disk still takes an empty file
+        if kind:
+            check_kind(path, kind)
 
 
 def _is_stream(path: str | os.PathLike[str]) -> bool:

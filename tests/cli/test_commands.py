@@ -17,6 +17,7 @@ from fitsmith.cli import main
 from fitsmith.learners import LEARNERS
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
+TESTS = Path(__file__).parents[1]
 QUICK = ["--models", "1", "--learner", "linear", "--jobs", "1"]
 
 
@@ -69,6 +70,29 @@ def test_probabilities_and_kept_columns(run, model):
     assert run("predict", model, "new.csv", *keep, "--output", "out.xlsx") == ("", "")
     cells = openpyxl.load_workbook("out.xlsx").active[2]
     assert [(cell.value, cell.data_type) for cell in cells[:2]] == [("=1+1", "s"), (1.5, "n")]
+
+
+@pytest.mark.parametrize("name", ["out", "out.txt", "out.csv.gz", "out.xlsx", "out.parquet"])
+def test_predictions_replace_earlier_ones(run, model, name):
+    run("predict", model, PENGUINS, "-o", name, *(f"--keep={c}" for c in pd.read_csv(PENGUINS)))
+    run("predict", model, PENGUINS, "-o", name)
+    assert list(fs.read_table(name)) == ["species"]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ([], "auto"),
+        (["--shuffle"], None),
+        (["--time-column", "none"], None),
+        (["--time-column", "day"], "Day"),
+    ],
+)
+def test_the_time_column_reaches_the_estimator(run, options, expected):
+    days = pd.date_range("2024-01-01", periods=120)
+    pd.DataFrame({"Day": days, "y": np.arange(120) * 1.5}).to_csv("a.csv", index=False)
+    run("fit", "a.csv", "-t", "y", *options, *QUICK)
+    assert fs.load("a.fitsmith").time == expected
 
 
 def test_evaluate(run, model):
@@ -170,7 +194,19 @@ def test_ctrl_c_while_saving_does_not_lose_the_model(run, monkeypatch, ctrl_c):
         ("fit data.csv -t species --task regression", "must be numbers"),
         ("fit data.csv -t species -o absent/m.fitsmith", "folder does not exist"),
         ("fit data.csv -t species -o link.csv", "also an input"),
-        ("fit data.csv -t species -o model.csv", "would replace a table"),
+        ("fit data.csv -t species -o model.csv", "holds a table, not a model"),
+        ("fit absent.csv -t species -o space.yaml", "holds other data, not a model"),
+        ("fit absent.csv -t species -o study", "holds a study"),
+        ("fit absent.csv -t species -o past.zip", "holds experience, not a model"),
+        ("fit absent.csv -t species -o new --checkpoint new", "also an input"),
+        ("fit data.csv -t species --device cpu", "--device does not apply"),
+        ("fit data.csv -t species --time-column yaer", "Did you mean 'year'?"),
+        ("fit data.csv -t species --time-column year --shuffle", "does not apply to --shuffle"),
+        ("learn a.csv b.csv -t y --matrix m -o model.fitsmith", "holds a model, not experience"),
+        ("report model.fitsmith -o space.yaml", "not a page"),
+        ("predict model.fitsmith absent.csv -o study", "holds a study"),
+        ("predict model.fitsmith absent.csv -o notes.txt", "not a table"),
+        ("predict model.fitsmith absent.csv -o data.csv", "input columns and its target"),
         ("fit model.csv -t species", "model.fitsmith already exists"),
         ("predict model.fitsmith data.csv -o ./data.csv", "also an input"),
         ("predict model.fitsmith data.csv -o model.fitsmith", "also an input"),
@@ -186,6 +222,10 @@ def test_a_mistake_is_one_line_and_changes_no_file(run, model, command, message)
     Path("link.csv").symlink_to("data.csv")
     Path("model.csv").write_text("island,sex\nDream,male\n")
     Path("model.fitsmith").write_bytes(model.read_bytes())
+    Path("space.yaml").write_text("Ridge: {}\n")
+    Path("notes.txt").write_text("Buy milk\nand eggs\n")
+    Path("study").write_bytes((TESTS / "study" / "format_1.db").read_bytes())
+    Path("past.zip").write_bytes((TESTS / "meta" / "experience_format_1.zip").read_bytes())
     before = {path: path.read_bytes() for path in Path().iterdir()}
     out, err = run(*command.split(), "--quiet", fails=True)
     assert (out, err.count("\n")) == ("", 1)
@@ -210,7 +250,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_predict_imports_nothing_that_only_fitting_needs():
-    stored = Path(__file__).parents[1] / "automl" / "format_3"
+    stored = TESTS / "automl" / "format_3"
     arguments = "predict", stored / "classification.fitsmith", stored / "rows.csv"
     result = process(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert len(result.stdout.splitlines()) == 13

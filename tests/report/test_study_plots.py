@@ -220,7 +220,7 @@ def test_a_report_is_never_written_over_the_study_or_a_strangers_page(
 ):
     study, path = branching
     before = path.read_bytes()
-    with pytest.raises(ValueError, match="holds a model, a study"):
+    with pytest.raises(ValueError, match="holds a study"):
         study.report(path)
     assert path.read_bytes() == before
     monkeypatch.chdir(tmp_path)

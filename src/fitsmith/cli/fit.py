@@ -6,25 +6,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from time import monotonic
-from typing import TYPE_CHECKING, Annotated, Any
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import BadParameter, Option
 
 import fitsmith as fs
 from fitsmith.atomic import check_writable
 from fitsmith.cli import options as shared
+from fitsmith.file_kinds import MODEL, SCRIPT
 
 if TYPE_CHECKING:
     from fitsmith.tables.labelled import Labelled
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".parquet", ".jsonl", ".json")
 _WINDING_UP_SECONDS = 3
-_OF_IMAGES = ("pretrained", "backbone", "augment")
+_METRICS = (
+    "Classes: log_loss, accuracy, balanced_accuracy, roc_auc, average_precision, f1, brier, mcc, "
+    "quadratic_kappa. Numbers: rmse, mae, r2, mape, rmsle, poisson, tweedie:P, pinball:Q."
+)
+_OF_IMAGES = ("pretrained", "backbone", "augment", "device")
 _OF_ENSEMBLES = ("learner", "space", "experience", "checkpoint")
 _OF_TABLES = (
     *("target", "mode", "export", "task", "folds", "weight", "group", "ignore", "column_type"),
-    *shared.READING,
+    *("time_column", "shuffle", *shared.READING),
 )
 _PARAMETERS = {
     "time": "time_budget",
@@ -35,7 +39,7 @@ _PARAMETERS = {
     "jobs": "n_jobs",
     "seed": "random_state",
     **{name: name for name in ("metric", "scheduler", "memory_limit", "pretrained", "augment")},
-    **{name: name for name in ("space", "experience", "checkpoint")},
+    **{name: name for name in ("space", "experience", "checkpoint", "device")},
 }
 """The estimator's parameter for each option."""
 
@@ -76,7 +80,8 @@ def fit(
     metric: Annotated[
         str | None,
         Option(
-            metavar="NAME", help="What to optimise.  [default: log_loss or rmse; images: accuracy]"
+            metavar="NAME",
+            help=f"What to optimise. {_METRICS}  [default: log_loss or rmse; images: accuracy]",
         ),
     ] = None,
     models: Annotated[
@@ -95,6 +100,17 @@ def fit(
     weight: shared.Weight = None,
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Rows of one group are never split across folds.")
+    ] = None,
+    time_column: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="Validate forward in time along this column.  [default: a date that orders rows]",
+        ),
+    ] = None,
+    shuffle: Annotated[
+        bool | None,
+        Option("--shuffle", help="Shuffle the folds, even if the rows are in time order."),
     ] = None,
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
@@ -119,6 +135,10 @@ def fit(
     augment: Annotated[
         bool | None, Option(help="Images: whether to try shifts and flips.  [default: yes]")
     ] = None,
+    device: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Images: cpu, cuda or cuda:N.  [default: CUDA if any]"),
+    ] = None,
     jobs: Annotated[int, Option(metavar="COUNT", help="Cores to use; -1 is all.")] = -1,
     scheduler: shared.Scheduler = None,
     memory_limit: Annotated[
@@ -132,27 +152,54 @@ def fit(
     options = locals() | reading
     shared.silence_notes(quiet)
     _refuse_those_of_other_jobs(options)
-    output = _model_path(output, data)
+    output = _model_path(output, data, checkpoint)
     if export:
         _check_script_path(export, data, output)
-    settings = {name: options[option] for option, name in _PARAMETERS.items()}
-    arguments: tuple[Any, ...]
-    if target is None:
-        from fitsmith.vision.folders import class_folders
+    name, arguments, settings = _image_job(data) if target is None else _table_job(options)
+    for option, parameter in _PARAMETERS.items():
+        if options[option] not in (None, []):
+            settings[parameter] = options[option]
+    _fit_and_save(getattr(fs, name)(verbose=not quiet, **settings), arguments, output, export)
 
-        kind, arguments = "ImageClassifier", class_folders(data)
-    else:
-        types = _column_types(column_type or [], ignore or [])
-        rows, settings["column_types"] = _read_table(data, target, weight, group, types, reading)
-        chosen, reason = _choose_task(task, metric, rows.y)
-        if not quiet:
-            hint = "" if task else "; --task overrides"
-            print(f"Task: {chosen} ({reason}{hint}).", file=sys.stderr)
-        kind = "Pipeline" if mode == Mode.pipeline else "Auto"
-        kind += "Classifier" if chosen == Task.classification else "Regressor"
-        arguments = rows.X, rows.y, rows.weights, rows.groups
-    given = {name: value for name, value in settings.items() if value not in (None, [], {})}
-    _fit_and_save(getattr(fs, kind)(verbose=not quiet, **given), arguments, output, export)
+
+class _Job(NamedTuple):
+    estimator: str
+    fit_arguments: tuple[Any, ...]
+    settings: dict[str, Any]
+    """Those of the estimator's parameters that depend on the data."""
+
+
+def _image_job(folder: Path) -> _Job:
+    from fitsmith.vision.folders import class_folders
+
+    return _Job("ImageClassifier", class_folders(folder), {})
+
+
+def _table_job(options: dict[str, Any]) -> _Job:
+    types = _column_types(options["column_type"] or [], options["ignore"] or [])
+    rows, types = _read_table(options, types)
+    settings: dict[str, Any] = {"column_types": types} if types else {}
+    if options["shuffle"]:
+        settings["time"] = None
+    elif options["time_column"] is not None:
+        settings["time"] = _time_column(options["time_column"], rows.X)
+    task, reason = _choose_task(options["task"], options["metric"], rows.y)
+    if not options["quiet"]:
+        hint = "" if options["task"] else "; --task overrides"
+        print(f"Task: {task} ({reason}{hint}).", file=sys.stderr)
+    name = "Pipeline" if options["mode"] == Mode.pipeline else "Auto"
+    name += "Classifier" if task == Task.classification else "Regressor"
+    return _Job(name, (rows.X, rows.y, rows.weights, rows.groups), settings)
+
+
+def _time_column(name: str, X: Any) -> Any:
+    """The estimator's `time`. A column's own name wins over the words none and auto."""
+    from fitsmith.tables.words import loosely, require_column
+
+    names = list(map(str, X.columns))
+    if loosely(name) in ("none", "auto") and loosely(name) not in map(loosely, names):
+        return None if loosely(name) == "none" else "auto"
+    return X.columns[require_column(name, names, "--time-column")]
 
 
 def _refuse_those_of_other_jobs(options: dict[str, Any]) -> None:
@@ -166,6 +213,8 @@ def _refuse_those_of_other_jobs(options: dict[str, Any]) -> None:
     else:
         job, others = "an ensemble for a table", [*_OF_IMAGES, "export"]
     shared.refuse_options(job, **{name: options[name] for name in others})
+    if options["shuffle"]:
+        shared.refuse_options("--shuffle", time_column=options["time_column"])
 
 
 def _fit_and_save(
@@ -186,18 +235,15 @@ def _fit_and_save(
 
 
 def _read_table(
-    data: Path,
-    target: str,
-    weight: str | None,
-    group: str | None,
-    types: dict[str, str],
-    reading: dict[str, Any],
+    options: dict[str, Any], types: dict[str, str]
 ) -> tuple["Labelled", dict[str, str]]:
     """The rows, and the types of those columns that are features."""
     from fitsmith.tables.words import loosely
 
+    target, weight, group = options["target"], options["weight"], options["group"]
+    reading = {name: options[name] for name in shared.READING}
     as_text = [name for name, kind in types.items() if kind != "number"]
-    frame = fs.read_table(data, target=target, as_text=as_text, **reading)
+    frame = fs.read_table(options["data"], target=target, as_text=as_text, **reading)
     roles = {loosely(name) for name in (target, weight, group) if name}
     of_features = {name: kind for name, kind in types.items() if loosely(name) not in roles}
     return shared.labelled_rows(frame, target, weight, group), of_features
@@ -222,8 +268,8 @@ def _impatience_forgiven() -> Iterator[None]:
 
     def interrupt(*_: Any) -> None:
         nonlocal deaf_until
-        if monotonic() > deaf_until:
-            deaf_until = monotonic() + _WINDING_UP_SECONDS
+        if perf_counter() > deaf_until:
+            deaf_until = perf_counter() + _WINDING_UP_SECONDS
             raise KeyboardInterrupt
 
     usual = signal.getsignal(signal.SIGINT)
@@ -235,17 +281,15 @@ def _impatience_forgiven() -> Iterator[None]:
         signal.signal(signal.SIGINT, usual)
 
 
-def _model_path(output: Path | None, data: Path) -> Path:
+def _model_path(output: Path | None, data: Path, checkpoint: Path | None) -> Path:
     if output is None:
         stem = "model" if str(data) == "-" else Path(data.name.removesuffix(".gz")).stem
         stem = data.resolve().name if data.is_dir() else stem
         output = Path(f"{stem}.fitsmith")
         if output.exists():
             raise ValueError(f"{output} already exists. To replace it, give --output {output}.")
-    shared.refuse_to_replace(output, data)
-    if output.exists() and output.suffix.lower() in _TABLE_SUFFIXES:
-        raise ValueError(f"The model would replace a table, {output}. Give --output another name.")
-    check_writable(output)
+    shared.refuse_to_replace(output, data, checkpoint)
+    check_writable(output, MODEL)
     return output
 
 
@@ -254,7 +298,7 @@ def _check_script_path(export: Path, data: Path, output: Path) -> None:
         raise ValueError(
             f"--export takes a .py file of its own, such as pipeline.py, not {export}."
         )
-    check_writable(export)
+    check_writable(export, SCRIPT)
 
 
 def _column_types(assignments: list[str], ignored: list[str]) -> dict[str, str]:

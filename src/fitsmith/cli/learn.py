@@ -8,6 +8,7 @@ from typer import Argument, Option
 import fitsmith as fs
 from fitsmith.atomic import check_writable
 from fitsmith.cli import options as shared
+from fitsmith.file_kinds import EXPERIENCE
 
 
 @shared.reads_tables
@@ -50,8 +51,8 @@ def learn(
     tasks |= dict.fromkeys(classification or [], "classification")
     if strays := tasks.keys() - {path.stem for path in tables}:
         raise ValueError(f"No table is named {min(strays)!r}.")
-    shared.refuse_to_replace(output, *tables)
-    check_writable(output)
+    shared.refuse_to_replace(output, *tables, matrix)
+    check_writable(output, EXPERIENCE)
 
     from rich.console import Console
 

@@ -100,7 +100,12 @@ def silence_notes(quiet: bool) -> None:
         warnings.simplefilter("ignore")
 
 
-def refuse_to_replace(output: Path, *inputs: Path) -> None:
-    for source in inputs:
-        if output.is_file() and source.exists() and output.samefile(source):
-            raise ValueError(f"The output {output} is also an input. Give --output another name.")
+def refuse_to_replace(output: Path, *inputs: Path | None) -> None:
+    """An input may also be a folder that the command is about to make."""
+    for source in filter(None, inputs):
+        if output.is_file() and source.exists():
+            clash = output.samefile(source)
+        else:
+            clash = not output.exists() and output.resolve() == source.resolve()
+        if clash:
+            raise ValueError(f"The output {output} is also an input. Choose another name.")

@@ -5,6 +5,7 @@ import math
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,9 +13,12 @@ from typer import Option
 
 import fitsmith as fs
 from fitsmith.cli import options as shared
+from fitsmith.file_kinds import TABLE, UNKNOWN, check_kind, holds_anything, kind_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_HEADER_BYTES = 2**16
 
 
 @shared.reads_tables
@@ -54,11 +58,42 @@ def predict(
     else:
         shared.refuse_options("images", keep=keep, **reading)
         inputs = _images(data)
+    if output and holds_anything(output):
+        _refuse_to_lose_data(output, fitted, keep or [])
     results = (_with_predictions(kept, fitted, X, probabilities) for kept, X in inputs)
     if output:
         write_table(results, output)
     else:
         write_csv(results, sys.stdout.buffer)
+
+
+def _refuse_to_lose_data(output: Path, model: Any, keep: list[str]) -> None:
+    """Predictions replace a table, but not one of labelled rows such as the training table."""
+    from fitsmith.estimators.model import TabularModel
+    from fitsmith.tables.words import loosely
+
+    columns = set(map(loosely, _column_names(output)))
+    has_target = loosely(model.target.name or "prediction") in columns
+    # Without a table's suffix, only its header shows that a file holds earlier predictions.
+    if not (has_target and kind_of(output) == UNKNOWN):
+        check_kind(output, TABLE)
+    if has_target and isinstance(model, TabularModel):
+        features = set(map(loosely, model.schema.used_names))
+        is_labelled = loosely(f"predicted_{model.target.name}") not in columns
+        if is_labelled and features <= columns and features - set(map(loosely, keep)):
+            raise ValueError(
+                f"{output} holds the model's input columns and its target, not predictions, so it "
+                "is not replaced. Choose another name."
+            )
+
+
+def _column_names(path: Path) -> list[str]:
+    from fitsmith.tables.files import read_parts
+    from fitsmith.threads import silence_warnings
+
+    with suppress(ValueError), silence_warnings():  # it may be no table at all
+        return list(map(str, next(read_parts(path, part_bytes=_HEADER_BYTES)).columns))
+    return []
 
 
 def _rows(data: Path, keep: list[str], **options: Any) -> Iterator[tuple["pd.DataFrame", Any]]:

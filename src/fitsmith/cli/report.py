@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import fitsmith as fs
 from fitsmith.cli import options as shared
+from fitsmith.file_kinds import MODEL, STUDY, kind_of
 
 
 @shared.reads_tables
@@ -26,17 +27,15 @@ def report(
     **reading: Any,
 ) -> None:
     """Write a page on a model or a study, as one HTML file that opens offline."""
-    from fitsmith.report.files import MODEL_FILE, STUDY_FILE, destination
+    from fitsmith.report.files import destination
 
     shared.silence_notes(quiet)
-    with file.open("rb") as opened:
-        start = opened.read(len(STUDY_FILE))
-    if not start.startswith((MODEL_FILE, STUDY_FILE)):
+    if (kind := kind_of(file)) not in (MODEL, STUDY):
         raise ValueError(f"{file} is neither a model file nor a study file.")
     if output:
         shared.refuse_to_replace(output, file, *([data] if data else []))
     output, of_data = destination(output), {"target": target, "weight": weight, **reading}
-    if start == STUDY_FILE:
+    if kind == STUDY:
         from fitsmith.study.figures import page_of_file
 
         shared.refuse_options("a study", data=data, **of_data)
