@@ -88,6 +88,26 @@ def test_a_grid_gives_grid_searchs_results(estimator, grid, options):
     assert_as_grid_search(estimator, grid, **options)
 
 
+def test_large_grids_are_searched_whole_and_ties_fall_alike():
+    grids = [{"b": range(3, 0, -1), "a": [1, 0.3], "c": [c]} for c in range(11)]
+    search = assert_as_grid_search(Probe(), grids, cv=2, refit=False)
+    assert search.best_params_ == {"a": 0.3, "b": 3, "c": 0}
+    assert search.study_.trials["grid:__choice__"].astype(int).is_monotonic_increasing
+
+
+def test_a_timeout_that_is_not_reached_leaves_the_order():
+    search = fs.SearchCV(Probe(), {"b": [5, 1, 3, 2]}, cv=2, timeout=600).fit(X, y)
+    assert search.cv_results_["param_b"].tolist() == [5, 1, 3, 2]
+
+
+@pytest.mark.parametrize(
+    "space", [{"param_distributions": {"a": range(99)}}, {"space": {"a": fs.Int(0, 99)}}]
+)
+def test_distributions_are_sampled(space):
+    search = fs.SearchCV(Probe(), optimizer="random", cv=2, **space).fit(X, y)
+    assert len(search.cv_results_["params"]) == 50
+
+
 def test_groups_weights_frames_kernels_and_no_target():
     params = {"groups": GROUPS, "sample_weight": WEIGHTS}
     assert_as_grid_search(Ridge(), ALPHAS, params=params, cv=GroupKFold(3))

@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn import get_config
@@ -17,14 +17,16 @@ from sklearn.utils import check_random_state, indexable
 from sklearn.utils.metadata_routing import process_routing
 
 from fitsmith.automl.search_cv.scores import CrossValidation, FixedSplits, results_table
-from fitsmith.automl.search_cv.space import ParameterSpace
+from fitsmith.automl.search_cv.space import InOrder, ParameterSpace
 from fitsmith.study import Study, Trial
 from fitsmith.study.loop import limit
 from fitsmith.study.study import OptimizerSpec
+from fitsmith.threads import warning_filters_kept
 from fitsmith.workers import ClusterError
 from fitsmith.workers.cluster.address import TakesScheduler
 
 _REPORTED = {"scores", "multimetric", "failure"}
+_DEFAULT_TRIALS = 50
 
 
 class SearchCV(TakesScheduler, GridSearchCV):
@@ -35,7 +37,8 @@ class SearchCV(TakesScheduler, GridSearchCV):
     Args:
         space: Lists, ranges, SciPy distributions or fitsmith's parameters by name; a list of such
             dicts; or HDL. `param_grid` and `param_distributions` are other names for it.
-        n_trials: The most candidates to try, or None for no limit. `n_iter` is another name for it.
+        n_trials: The most candidates to try, or None for no limit. "auto" is all of a grid, and 50
+            for distributions. `n_iter` is another name for it.
         timeout: Seconds for the search, the refit aside.
         trial_timeout: Seconds after which a candidate is killed and counts as failed.
         scheduler: A Dask client or a scheduler's address, whose workers replace `n_jobs`.
@@ -47,7 +50,7 @@ class SearchCV(TakesScheduler, GridSearchCV):
         estimator: Any,
         space: Any = None,
         optimizer: OptimizerSpec = "auto",
-        n_trials: int | None = 50,
+        n_trials: int | Literal["auto"] | None = "auto",
         cv: Any = 5,
         scoring: Any = None,
         *,
@@ -87,6 +90,7 @@ class SearchCV(TakesScheduler, GridSearchCV):
         self.param_distributions = param_distributions
         self.n_iter = n_iter
 
+    @warning_filters_kept()
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, then refit the best candidate. `params` are `groups` and fit parameters."""
         if not (isinstance(self.refit, bool | np.bool_ | str) or callable(self.refit)):
@@ -134,14 +138,13 @@ class SearchCV(TakesScheduler, GridSearchCV):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        n_trials = self.n_trials if self.n_iter is None else self.n_iter
-        limit("n_trials" if self.n_iter is None else "n_iter", n_trials, whole=True)
         parameters = ParameterSpace(specs[0], int(seed))
-        whole_grid = self.timeout is None and parameters.fits_in(n_trials)
-        if n_trials is None and self.timeout is None and not whole_grid:
+        n_trials = self._most_trials(parameters)
+        is_whole = parameters.fits_in(n_trials)
+        if n_trials is None and self.timeout is None and not is_whole:
             raise ValueError("this space has no end, so n_trials or timeout must be set")
-        # When every candidate gets its turn, no model of the scores is worth its time.
-        optimizer = "random" if whole_grid and self.optimizer == "auto" else self.optimizer
+        in_order = is_whole and self.timeout is None and self.optimizer == "auto"
+        optimizer = InOrder if in_order else self.optimizer
         one_candidate = GridSearchCV(
             self.estimator,
             {},
@@ -167,13 +170,22 @@ class SearchCV(TakesScheduler, GridSearchCV):
         except ClusterError as error:
             if not (finished := len(self.study_.history)):
                 raise
-            warnings.warn(f"{error} The search ends with {finished} tried.", stacklevel=3)
+            warnings.warn(f"{error} The search ends with {finished} tried.", stacklevel=4)
         if self.study_.stop_reason == "interrupted":
             raise KeyboardInterrupt
         trials = self.study_.history
-        if whole_grid:  # GridSearchCV's order, so that ties fall the same way
+        if is_whole:  # GridSearchCV's order, so that ties fall the same way
             trials.sort(key=lambda trial: np.nan_to_num(trial.point).tolist())
         return parameters, trials
+
+    def _most_trials(self, parameters: ParameterSpace) -> int | None:
+        name = "n_trials" if self.n_iter is None else "n_iter"
+        if (n_trials := getattr(self, name)) == "auto":
+            # `RandomizedSearchCV` samples its distributions, even where all of them are lists.
+            is_grid = parameters.is_grid and self.param_distributions is None
+            return None if is_grid else _DEFAULT_TRIALS
+        limit(name, n_trials, whole=True)
+        return n_trials
 
     def _raise_from(self, study: Study, trial: Trial) -> None:
         """Pass on what a candidate raised or warned of."""
@@ -202,7 +214,7 @@ class SearchCV(TakesScheduler, GridSearchCV):
         if failures:
             count = f"{len(failures)} of {len(trials)} candidates"
             message = f"Fits failed for {count}. The first: {failures[0]}"
-            warnings.warn(message, FitFailedWarning, stacklevel=3)
+            warnings.warn(message, FitFailedWarning, stacklevel=4)
         self.multimetric_ = first_scored["multimetric"]
         self.cv_results_ = results_table(
             [parameters.parameters(trial.config) for trial in trials],

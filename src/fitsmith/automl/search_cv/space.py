@@ -1,15 +1,17 @@
 """scikit-learn's grids and distributions as a space, and its configs as estimator parameters."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from fitsmith.optimizers import Optimizer
 from fitsmith.space import Choice, Float, Int, Space
 from fitsmith.space.hdl import CHOICE_SUFFIX, SELECTOR, join
+from fitsmith.space.parameters import MAX_OPTIONS
 
 _GRIDS = "grid"  # the choice between the dicts of a list
 _LONGEST_LIST = 1000  # a longer range becomes an integer parameter
@@ -17,10 +19,19 @@ _TAIL = 1e-4  # the share of a distribution that is left out at each end
 _DRAWS = 256
 
 
+class InOrder(Optimizer):
+    """Every point in turn. When all are to be tried, no model of the scores is worth its time."""
+
+    def _candidates(self) -> Iterator[Iterable[np.ndarray]]:
+        return self._walks(None)
+
+
 class ParameterSpace:
     def __init__(self, spec: Any, seed: int | None) -> None:
         self._seed = seed
         self._quantiles: dict[str, Callable[[float], Any]] = {}
+        self.is_grid = isinstance(spec, Mapping | list | tuple)
+        """Whether it only lists values, as the grids of `GridSearchCV` do."""
         if isinstance(spec, Mapping) and not spec:
             spec = [spec]  # the estimator as it is
         self._listed = isinstance(spec, list | tuple)
@@ -78,11 +89,15 @@ class ParameterSpace:
 
     def _parameter(self, values: Any, key: str) -> Any:
         try:
-            if isinstance(values, range) and len(values) > _LONGEST_LIST:
+            # An integer parameter runs upwards, so a falling range stays a list while it can.
+            if isinstance(values, range) and len(values) > (
+                _LONGEST_LIST if values.step > 0 else MAX_OPTIONS
+            ):
                 low, high = sorted((values[0], values[-1]))
                 return Int(low, high, step=abs(values.step))
-            if isinstance(values, list | tuple | range | np.ndarray):
+            if isinstance(values, Sequence | np.ndarray) and not isinstance(values, str | bytes):
                 return _choice(list(values))
+            self.is_grid &= not (isinstance(values, Mapping | Float) or hasattr(values, "rvs"))
             return self._with_distributions(values, key)
         except ValueError as error:
             raise ValueError(f"Bad space at {key!r}: {error}") from None
