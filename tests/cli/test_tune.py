@@ -53,7 +53,6 @@ def test_the_forms_of_a_last_line(tune, line):
     ("command", "message"),
     [
         (["echo", "finished epoch {n}"], "must be the loss, got 'finished epoch"),
-        (["echo", "loss=0.1 acc={n}"], "must be the loss, got 'loss=0.1 acc="),
         (["echo", "0,{n}"], "must be the loss, got '0,"),
         (["true", "{n}"], "got no output"),
         (python("print({n}); import nothing"), "exit code 1: ModuleNotFoundError"),
@@ -66,6 +65,74 @@ def test_the_forms_of_a_last_line(tune, line):
 def test_a_command_that_gives_no_loss_is_explained(tune, command, message):
     code, out, err = tune(THREE, *command)
     assert (code, out) == (1, "") and message in err and "loop.py" not in err
+
+
+def printing(*lines):
+    """A command that logs its run, and prints lines in which N stands for the parameter."""
+    script = "; ".join(f"echo '{line}'".replace("N", "'$0'") for line in lines)
+    return "sh", "-c", f"echo $0 >> log; {script}", "{n}"
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "advice"),
+    [
+        (["loss: 0.N", "Elapsed seconds: N"], "", "--metric with one of 'loss', 'Elapsed seconds'"),
+        (["val_auc=0.N", "runtime = N"], "--maximize", "--metric with one of 'val_auc'"),
+        (["0.N", "time: N"], "", "print the result last"),
+        (["epoch: N"], "--minimize", "may not be the result"),
+        (["accuracy=0.N"], "", "Pass --maximize"),
+        (["neg_log_loss: -0.N"], "", "Pass --maximize"),
+        (["yield: N"], "", "or --minimize"),
+        (["f1: 0.N", "loss: 0.N"], "--maximize", "--metric with one of 'loss', 'f1'"),
+        (["val_loss: 0.N", "train_loss: 0.N"], "", "--metric with one of"),
+        (["loss=0.1 acc=N"], "", "--metric with one of 'acc', 'loss'"),
+        (["rmse: N", "Done."], "", "--metric with one of 'rmse'"),
+        (["val_loss: 0.N"], "--metric loss", "--metric with one of 'val_loss'"),
+        (["train loss 1, test loss N"], "--metric loss", "'test loss', 'train loss'"),
+        (["loss: 0,N"], "--metric loss", "no single number named 'loss'"),
+    ],
+)
+def test_a_doubtful_result_stops_at_the_first_trial(tune, tmp_path, lines, options, advice):
+    code, out, err = tune(THREE, *printing(*lines), options=f"{options} -q --storage s.db")
+    assert (code, out, len(logged(tmp_path))) == (1, "", 1)
+    assert advice in err
+    assert not list(tmp_path.glob("s.db*"))  # so that the next run may go the other way
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "best"),
+    [
+        (["loss: 9", "loss: 0.N", "Elapsed seconds: 2"], "--metric loss", 0.1),
+        (["3/3 - 1s - loss: 0.5 - val_loss: Ne-1 - lr: 0.1", "Done"], "--metric val_loss", 0.1),
+        (["Final test accuracy is N.5%, in 3 s"], "--metric accuracy", 3.5),
+        (['{"val": {"f1": 0.N}, "train": {"f1": 1}}'], "--metric val.f1", 0.3),
+        (["\x1b[1meval/AUC\x1b[0m=tensor(0.N)"], "--metric eval/auc", 0.3),
+        (["top1_error: N"], "--metric top1_error", 1),
+        (["accuracy: N"], "--metric accuracy --minimize", 1),
+        (["yield: N"], "--maximize", 3),
+        (["accuracy: 0.5", "time: 4", "loss: N"], "", 1),
+        (["latency: N"], "", 1),
+    ],
+)
+def test_the_number_that_was_meant_is_optimised(tune, lines, options, best):
+    _, out, err = tune(THREE, *printing(*lines), options=f"{options} --json --optimizer random")
+    assert json.loads(out)["loss"] == best, err
+
+
+def test_a_metric_is_found_in_a_log_and_far_from_the_end(tune):
+    command = "sh", "-c", "echo INFO:root:mae=$0 >&2; seq 30000 >&2; echo bye", "{n}"
+    assert json.loads(tune(THREE, *command, options="--metric mae --json")[1])["loss"] == 1
+
+
+def test_a_stored_study_keeps_its_metric(tune):
+    command, options = printing("mae: N", "mse: 2"), "--storage s.db --trials 1 --metric"
+    assert [tune(THREE, *command, options=f"{options} {m}")[0] for m in ("mae", "MAE")] == [0, 0]
+    assert "is a study of 'mae'" in tune(THREE, *command, options=f"{options} mse")[2]
+
+
+def test_a_metric_of_unknown_direction_runs_nothing(tune, tmp_path):
+    assert "Pass --maximize" in tune(THREE, *printing("score: N"), options="--metric score")[2]
+    assert not (tmp_path / "log").exists()
 
 
 def test_the_patience_with_failures_can_be_set(tune):

@@ -1,4 +1,4 @@
-"""`fitsmith tune`: search a space for the arguments that give a command its lowest loss."""
+"""`fitsmith tune`: search a space for the arguments that give a command its best result."""
 
 import json
 import re
@@ -14,6 +14,8 @@ from fitsmith.cli.options import Quiet, Scheduler
 
 if TYPE_CHECKING:
     from fitsmith.study.fidelity import Fidelity
+    from fitsmith.study.study import Callback
+    from fitsmith.study.trial import Trial
 
 _DEFAULT_TRIALS = 100
 
@@ -32,7 +34,14 @@ def tune(
     storage: Annotated[Path | None, Option(help="A SQLite file to save to and resume.")] = None,
     warm_start: Annotated[Path | None, Option(help="An earlier study's file.")] = None,
     optimizer: Annotated[str, Option(help="auto, tpe, etpe, gp, random, grid...")] = "auto",
-    maximize: Annotated[bool, Option("--maximize", help="Seek the highest value.")] = False,
+    metric: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The printed number to optimise.  [default: the last line]"),
+    ] = None,
+    maximize: Annotated[
+        bool | None,
+        Option("--maximize/--minimize", help="Seek the highest value, or the lowest."),
+    ] = None,
     noisy: Annotated[bool, Option("--noisy", help="Allow a config to be repeated.")] = False,
     fidelity: Annotated[
         str | None,
@@ -45,7 +54,7 @@ def tune(
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
     quiet: Quiet = False,
 ) -> None:
-    """Tune any command that prints its loss on its last line.
+    """Tune any command that prints its loss on its last line, or a named metric.
 
     For example: fitsmith tune space.json --trials 50 -- python train.py --lr {lr}
     """
@@ -53,24 +62,29 @@ def tune(
     from fitsmith.space import Space
     from fitsmith.study import Study, TrialsFailed
     from fitsmith.study.command import Command
+    from fitsmith.study.command_output import AmbiguousResult
     from fitsmith.workers import ClusterError
 
     parsed = Space(space)
     schedule = _read_fidelity(fidelity) if fidelity else None
-    objective = Command(command, parsed, has_budget=schedule is not None, local=scheduler is None)
+    if metric and maximize is None:
+        maximize = _direction_of(metric, quiet)
+    objective = Command(command, parsed, schedule is not None, scheduler is None, metric, maximize)
     if objective.unused:
         names = ", ".join(f"{{{name}}}" for name in objective.unused)
         warnings.warn(printable(f"the command never uses {names}"), stacklevel=1)
+    new_file = storage if storage and not storage.expanduser().exists() else None
     study = Study(
         parsed,
         optimizer,
         seed,
         storage,
-        maximize=maximize,
+        maximize=bool(maximize),
         noisy=noisy,
         fidelity=schedule,
         warm_start=warm_start,
     )
+    objective.check_continues(study.history)
     if trials is None and time is None:
         trials = _DEFAULT_TRIALS
     try:
@@ -83,9 +97,15 @@ def tune(
             trial_timeout=trial_timeout,
             isolate=True,  # even for one job, so that the command never outlives this process
             scheduler=scheduler,
+            callbacks=_stop_if_ambiguous(),
             max_initial_failures=max_initial_failures,
         )
         best = study.best_trial
+    except AmbiguousResult as error:
+        states = {trial.state for trial in [*study.history, *study.pending]}
+        if new_file and not states & {"complete", "running"}:
+            new_file.expanduser().unlink()  # or it would hold the next run to this direction
+        raise ValueError(printable(f"Stopped, because {error}")) from None
     except TrialsFailed as error:
         # The first stack is fitsmith's own; any other is in the command's last output.
         message = re.sub(r"(?m)^Traceback .*\n( .*\n)+.*\n?", "", str(error), count=1)
@@ -100,6 +120,35 @@ def tune(
     print(json.dumps(result, default=str) if as_json else study)
     if study.stop_reason == "interrupted":
         raise typer.Exit(130)
+
+
+def _direction_of(metric: str, quiet: bool) -> bool:
+    from fitsmith.study.command_output import higher_is_better
+
+    if (maximize := higher_is_better(metric)) is None:
+        raise ValueError(
+            f"Pass --maximize if a higher {metric!r} is better, or --minimize if a lower one is."
+        )
+    if not quiet:
+        doing, other = ("Maximising", "--minimize") if maximize else ("Minimising", "--maximize")
+        print(f"{doing} {metric} ({other} overrides).", file=sys.stderr)
+    return maximize
+
+
+def _stop_if_ambiguous() -> "Callback":
+    """Once a trial has been read without doubt, an odd one is just a failed trial."""
+    from fitsmith.study.command_output import AmbiguousResult
+
+    any_read = False
+
+    def check(_: object, trial: "Trial") -> None:
+        nonlocal any_read
+        any_read |= trial.state == "complete"
+        kind, _, message = (trial.error or "").partition(": ")
+        if kind == AmbiguousResult.__name__ and not any_read:
+            raise AmbiguousResult(message)
+
+    return check
 
 
 def _read_fidelity(text: str) -> "Fidelity":

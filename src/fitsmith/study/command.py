@@ -7,22 +7,24 @@ import re
 import shutil
 import subprocess
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
 
 from fitsmith.space import Space
 from fitsmith.space.hdl import SELECTOR
+from fitsmith.study.command_output import read_last_line, read_metric
+from fitsmith.study.trial import Trial
 from fitsmith.workers.interface import describe_exit
 
 _TAIL_BYTES = 65_536
 _ERROR_LINES = 20
+_METRIC = "--metric"  # the extra that names it, which no command would print as a key
 _BRACES = re.compile(r"\{\{([\w:.-]+)\}\}|\{([^{}]+)\}")
 # An argument that is a value and no more: `{lr}`, `--lr={lr}` or `lr={lr}`.
 _VALUE_ARGUMENT = re.compile(r"([\w.+-]+=)?\{([\w:.-]+)\}")
-# `loss: 0.3`, `accuracy=0.9` or `final loss 0.3`, but not `finished epoch 10`.
-_LABELLED = re.compile(r"(?:[^:=,]*?[:=]|\D*loss\s)\s*(\S+)", re.IGNORECASE)
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
 class CommandFailed(Exception):
@@ -32,13 +34,21 @@ class CommandFailed(Exception):
 class Command:
     """Runs `arguments`, never through a shell, with each `{name}` replaced by its value.
 
-    Unless it is `local`, the program need only exist where the workers are.
+    Unless it is `local`, the program need only exist where the workers are. The result is the
+    number named `metric`, or else the last line. `maximize` is None if the user gave no direction.
     """
 
     def __init__(
-        self, arguments: list[str], space: Space, has_budget: bool, local: bool = True
+        self,
+        arguments: list[str],
+        space: Space,
+        has_budget: bool,
+        local: bool = True,
+        metric: str | None = None,
+        maximize: bool | None = None,
     ) -> None:
         self._arguments, self._space = arguments, space
+        self._metric, self._maximize = metric, maximize
         self._keys = {name: name for name in space.names}
         self._keys |= {name.removesuffix(f":{SELECTOR}"): name for name in space.names}
         self._known = {*self._keys, "config", *["budget"] * has_budget}
@@ -78,7 +88,10 @@ class Command:
             arguments = self._filled(config, budget)
             code = subprocess.call(arguments, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
             output, errors = _last_lines(out), _last_lines(err)
-        if code == 0 and output and (loss := _read_loss(output[-1].strip())) is not None:
+            if code == 0 and self._metric:
+                value = read_metric(self._metric, [_lines(out), _lines(err)])
+                return {"loss": value, _METRIC: self._metric}
+        if code == 0 and (loss := read_last_line(output, errors, self._maximize)) is not None:
             return loss
         if code:
             cause = describe_exit(code)
@@ -90,6 +103,16 @@ class Command:
         failure = CommandFailed(cause)
         failure.add_note("\n".join([f"Command: {arguments}", *(errors or output)[-_ERROR_LINES:]]))
         raise failure
+
+    def check_continues(self, history: list[Trial]) -> None:
+        """Values of two metrics must not be compared in one study."""
+        for trial in history:
+            stored = (trial.info or {}).get(_METRIC)
+            if stored and stored.casefold() != (self._metric or "").casefold():
+                raise ValueError(
+                    f"The file is a study of {stored!r}. Pass that as --metric, or give "
+                    "--storage a new file."
+                )
 
     def _filled(self, config: dict[str, Any], budget: float | None) -> list[str]:
         flat = self._space.flatten(self._space.encode(config))
@@ -121,16 +144,12 @@ def _text(value: Any) -> str:
     return str(value)
 
 
+def _lines(file: IO[bytes], start: int = 0) -> Iterator[str]:
+    """Those that are not blank. A progress bar's carriage return ends a line too."""
+    file.seek(start)
+    for raw in file:
+        yield from filter(str.strip, _COLOUR.sub("", raw.decode(errors="replace")).splitlines())
+
+
 def _last_lines(file: IO[bytes]) -> list[str]:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-    return [line for line in file.read().decode(errors="replace").splitlines() if line.strip()]
-
-
-def _read_loss(line: str) -> float | dict[str, Any] | None:
-    with suppress(ValueError):
-        if line.startswith("{"):
-            result = json.loads(line)
-            return result if "loss" in result else None
-        labelled = _LABELLED.fullmatch(line)
-        return float(labelled[1] if labelled else line)
-    return None
+    return list(_lines(file, max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES)))
