@@ -6,6 +6,7 @@ import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import pytest
@@ -72,14 +73,23 @@ def test_processes_share_a_file_without_repeats(path):
     assert len({trial.owner for trial in study.history}) == 3
 
 
-def test_a_live_owners_trial_is_left_alone_and_a_dead_ones_is_taken(path):
-    first, second = (fs.Study(SPACE, "random", storage=path) for _ in range(2))
-    told, dropped = first.ask(), first.ask()
-    assert second.ask().config not in (told.config, dropped.config)
-    second.tell(told.number, 0.5)
-    assert first.best_loss == 0.5
-    del first
-    assert second.ask().number == dropped.number
+def test_a_live_process_keeps_its_trial_and_a_dead_ones_is_taken(path):
+    def asked_by_another_process():
+        study = f"fs.Study({{'n': fs.Int(1, 12)}}, 'random', storage={str(path)!r})"
+        code = f"import fitsmith as fs; print({study}.ask().number)"
+        return int(subprocess.check_output([sys.executable, "-c", code]))
+
+    def study():  # a new one for each request, as in a web service
+        return fs.Study(SPACE, "random", storage=path)
+
+    idle, told, out = study(), study().ask(), study().ask()
+    idle.tell(told.number, 0.5)
+    for file in path.parent.iterdir():  # as a backup would
+        file.read_bytes()
+    assert (out.number, asked_by_another_process(), study().ask().number) == (1, 2, 2)
+    for number in 1, 2:
+        study().tell(number, 1.0)
+    assert [file.name for file in path.parent.iterdir()] == [path.name]
 
 
 def test_a_mended_objective_gets_the_configs_that_all_failed(path):
@@ -128,9 +138,18 @@ def test_a_bad_path_is_refused(path):
             fs.Study(SPACE, storage=address)
     with pytest.raises(OSError, match="no such file"):
         fs.Study(SPACE, warm_start=path)
-    path.write_text("a,b\n1,2\n" * 99)
-    with pytest.raises(ValueError, match="not a study file"):
-        fs.Study(SPACE, storage=path)
+    for text in "a,b\n1,2\n" * 99, "a: 1", "7":
+        path.write_text(text)
+        with pytest.raises(ValueError, match="not a study file"):
+            fs.Study(SPACE, storage=path)
+        assert path.read_text() == text
+
+
+def test_a_windows_share_is_opened(path, monkeypatch):
+    """`//tmp/x` names the same file here, and its URI has the form that a share's has there."""
+    monkeypatch.setattr(type(path), "as_uri", lambda self: f"file:/{quote(str(self))}")
+    fs.Study(SPACE, storage=path).add({"n": 1}, 0.25)
+    assert fs.Study(SPACE, storage=path).best_loss == 0.25
 
 
 def test_a_failed_write_leaves_the_trial_to_be_told_again(path):

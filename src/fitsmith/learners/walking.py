@@ -6,6 +6,7 @@ atomic instructions that make a walk three times as slow.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,12 @@ def _compiled(types: str) -> Callable[[Callable[..., None]], Callable[..., None]
     """On import, so that no budget and no first prediction pays for it."""
 
     def compile_now(function: Callable[..., None]) -> Any:
-        try:
+        with suppress(Exception):  # unpickling a damaged cache can raise anything
             return njit(types, nogil=True, cache=True)(function)
-        except (RuntimeError, OSError):  # no folder for the cache can be written
-            return njit(types, nogil=True)(function)
+        with suppress(Exception):  # no folder for the cache can be written
+            njit(cache=True)(function).recompile()  # which empties the cache
+            return njit(types, nogil=True, cache=True)(function)
+        return njit(types, nogil=True)(function)
 
     return compile_now
 

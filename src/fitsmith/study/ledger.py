@@ -105,11 +105,21 @@ class Ledger:
 
     def rest(self) -> None:
         """Stop being an owner, unless a trial of ours is still out."""
-        if self._storage:
-            with self._lock:
-                self._storage.owners.release_unless(
-                    {t.owner for t in self.unfinished.values() if t.state == "running"}
-                )
+        if self._storage is None:
+            return
+        owners = self._storage.owners
+
+        def is_busy() -> bool:
+            running = (trial for trial in self.unfinished.values() if trial.state == "running")
+            return any(trial.owner == owners.name for trial in running)
+
+        with self._lock:
+            if not self._storage.path.exists():
+                owners.release()
+            elif not is_busy():
+                with self._current():  # another `Study` in this process may have asked for one
+                    if not is_busy():
+                        owners.release()
 
     @contextmanager
     def _current(self, write: bool = True) -> Iterator[None]:

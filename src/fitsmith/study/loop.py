@@ -90,7 +90,7 @@ class Loop:
             limit("trial_timeout", trial_timeout)
         self._patience = limit("max_initial_failures", max_initial_failures, whole=True)
         self._ledger, self._trial_timeout, self._brief = ledger, trial_timeout, brief
-        self.deadline = time.monotonic() + self.timeout
+        self.deadline = time.perf_counter() + self.timeout
         self._running: set[int] = set()
 
     def run(self, workers: Workers, progress: Progress, notify: Callable[[Trial], None]) -> str:
@@ -114,7 +114,7 @@ class Loop:
 
     def _step(self, workers: Workers, progress: Progress, notify: Callable[[Trial], None]) -> None:
         ledger = self._ledger
-        while workers.idle and time.monotonic() < self.deadline:
+        while workers.idle and time.perf_counter() < self.deadline:
             if (trial := ledger.start(self.max_configs)) is None:
                 if not self._running:
                     self.stop_reason = (
@@ -128,7 +128,7 @@ class Loop:
             seconds = allowed(trial) if callable(allowed) else allowed
             workers.submit(trial.number, *job, time_limit=seconds)
         finished = []
-        for outcome in workers.collect(min(_TICK, self.deadline - time.monotonic())):
+        for outcome in workers.collect(min(_TICK, self.deadline - time.perf_counter())):
             finished.append(ledger.finish(outcome.key, outcome, ran_here=True))
             self._running.remove(outcome.key)
         progress.update()
@@ -136,7 +136,7 @@ class Loop:
             notify(trial)
         if self._hopeless(ended=False):
             self.stop_reason = "failed"
-        elif time.monotonic() >= self.deadline:
+        elif time.perf_counter() >= self.deadline:
             self.stop_reason = self.stop_reason or "timeout"
 
     def _hopeless(self, ended: bool) -> bool:

@@ -2,60 +2,98 @@
 
 Each holds a lock on an empty file beside the study, and the system drops that lock however the
 process ends. That needs no heartbeat, and is not fooled by reused process numbers or containers.
-SQLite takes the lock, as it does so on every platform and between objects of one process too.
 """
 
+import atexit
 import glob
 import os
-import sqlite3
-import weakref
-from contextlib import closing, suppress
+import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
+
+# These belong to the process, so that its trials stay its own after the `Study` that asked is gone.
+_names: dict[Path, str] = {}
+_locks: dict[Path, BinaryIO] = {}
 
 
 class Owners:
-    """Claim only under the study file's write lock, or one could be swept away as dead."""
+    """Claim and release only under the study file's write lock, which keeps the others out."""
 
     def __init__(self, study_file: Path) -> None:
         self._study_file = study_file
         self._prefix = f"{study_file.name}-owner-"
-        self._claim: tuple[int, str, weakref.finalize] | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Owners, (self._study_file,)  # a copy owns nothing
+    @property
+    def name(self) -> str:
+        """This process's."""
+        return _names.setdefault(self._study_file, os.urandom(8).hex())
 
     def claim(self) -> str:
-        """Our name, which stays alive until released, or to the end of this object or process."""
-        if self._claim is None or self._claim[0] != os.getpid():
+        """Our name, which stays alive until it is released or the process ends."""
+        ours = self._path(self.name)
+        if ours not in _locks or not ours.exists():
+            self.release()
             for path in self._study_file.parent.glob(glob.escape(self._prefix) + "[0-9a-f]" * 16):
                 if not self.alive(path.name.removeprefix(self._prefix)):
                     with suppress(OSError):  # another user's
                         path.unlink()
-            name = os.urandom(8).hex()
-            path = self._study_file.with_name(self._prefix + name)
-            lock = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-            release = weakref.finalize(self, _unlock, lock, path, os.getpid())
-            self._claim = os.getpid(), name, release
-        return self._claim[1]
+            _locks[ours] = ours.open("wb", buffering=0)
+            _lock(_locks[ours])
+        return self.name
 
-    def release_unless(self, busy: set[str | None]) -> None:
-        if self._claim and self._claim[1] not in busy:
-            self._claim[2]()
-            self._claim = None
+    def release(self) -> None:
+        _release(self._path(self.name))
 
     def alive(self, name: str | None) -> bool:
-        path = self._study_file.parent / f"{self._prefix}{name}"
         try:
-            with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
-                probe.execute("PRAGMA schema_version")
-        except sqlite3.Error as error:
-            return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+            with self._path(name).open("rb", buffering=0) as file:
+                _lock(file)
+        except FileNotFoundError:
+            return False
+        except OSError:  # it is locked, or we may not look
+            return True
         return False
 
+    def _path(self, name: str | None) -> Path:
+        return self._study_file.parent / f"{self._prefix}{name}"
 
-def _unlock(lock: sqlite3.Connection, path: Path, pid: int) -> None:
-    if pid == os.getpid():  # not in a forked copy
-        lock.close()
-        path.unlink(missing_ok=True)
+
+def _lock(file: BinaryIO) -> None:
+    """Until the file is closed, or else an OSError.
+
+    Not `lockf`, which a process loses on closing any descriptor of the file, as a backup does.
+    """
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(file, (fcntl.LOCK_EX if file.writable() else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+
+
+def _release(path: Path) -> None:
+    if file := _locks.pop(path, None):
+        file.close()
+        with suppress(OSError):  # gone, or on Windows open elsewhere: a later claim removes it
+            path.unlink()
+
+
+@atexit.register
+def _release_all() -> None:
+    for path in list(_locks):
+        _release(path)
+
+
+def _disown() -> None:
+    """A fork must not keep its parent's trials alive. Closing its copies leaves the locks held."""
+    for file in _locks.values():
+        file.close()
+    _locks.clear()
+    _names.clear()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_disown)

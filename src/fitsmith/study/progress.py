@@ -16,14 +16,14 @@ class Progress:
         self._ledger, self._max_configs, self._timeout = ledger, max_configs, timeout
         self._shown = shown and sys.stderr is not None
         self._live = self._shown and (sys.stderr.isatty() or "ipykernel" in sys.modules)
-        self._began = time.monotonic()
+        self._began = time.perf_counter()
         self._next = self._began if self._shown else math.inf
         self._logged = self._width = 0
         if self._live:
             self.update()
 
     def update(self) -> None:
-        if time.monotonic() >= self._next:
+        if time.perf_counter() >= self._next:
             self._draw()
 
     def close(self) -> None:
@@ -33,7 +33,7 @@ class Progress:
             print(file=sys.stderr)
 
     def _draw(self) -> None:
-        ledger, now = self._ledger, time.monotonic()
+        ledger, now = self._ledger, time.perf_counter()
         self._next = now + (_REDRAW_SECONDS if self._live else _LOG_SECONDS)
         done = ledger.configs - sum(trial.parent is None for trial in ledger.unfinished.values())
         total = "" if math.isinf(self._max_configs) else f"/{self._max_configs}"

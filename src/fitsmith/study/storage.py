@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -49,6 +50,8 @@ class Storage:
         self._revision = self._latest = 0
         self._writing: sqlite3.Connection | None = None
         settings = {"space": space.describe(), **settings}
+        if self.path.is_file() and self.path.stat().st_size == 1:  # which SQLite takes for empty
+            raise ValueError(f"{self.path} is not a study file")
         with _transaction(self.path, "rwc") as database:
             stored = _settings(database, self.path)
         if stored is None:
@@ -118,7 +121,8 @@ def _resolved(path: str | os.PathLike[str]) -> Path:
 @contextmanager
 def _transaction(path: Path, mode: str, write: bool = False) -> Iterator[sqlite3.Connection]:
     """What is not committed inside is rolled back."""
-    uri = f"{path.as_uri()}?mode={mode}"
+    # SQLite takes no host in a URI, so that of a Windows share goes into the path.
+    uri = re.sub("^file://(?=[^/])", "file:////", path.as_uri()) + f"?mode={mode}"
     try:
         with closing(sqlite3.connect(uri, uri=True, isolation_level=None, timeout=0.1)) as database:
             database.row_factory = sqlite3.Row
@@ -135,13 +139,13 @@ def _transaction(path: Path, mode: str, write: bool = False) -> Iterator[sqlite3
 
 def _patiently(database: sqlite3.Connection, statement: str) -> None:
     """Waits for the lock in short spells, between which Ctrl-C gets through."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.perf_counter() + _PATIENCE
     while True:
         try:
             database.execute(statement).fetchall()
             return
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.perf_counter() > deadline:
                 raise
 
 

@@ -105,7 +105,9 @@ class Study(Figures):
         if not 0 <= number < len(trials) or not _same(trial, trials[number]):
             raise ValueError(f"trial {number} was not asked of this study")
         outcome = Outcome(value=read_result(loss), error=None if error is None else str(error))
-        return self._ledger.finish(number, outcome, ran_here=False)
+        finished = self._ledger.finish(number, outcome, ran_here=False)
+        self._ledger.rest()
+        return finished
 
     def enqueue(self, config: Config) -> None:
         """Try `config` before the optimiser's own proposals, unless it has been tried."""
@@ -186,7 +188,7 @@ class Study(Figures):
         if self._loop and after is None:
             self._loop.stop_reason = "stopped"
         elif self._loop and after is not None:
-            self._loop.deadline = time.monotonic() + after
+            self._loop.deadline = time.perf_counter() + after
 
     @property
     def best_trial(self) -> Trial:

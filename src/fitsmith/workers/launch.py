@@ -144,6 +144,7 @@ def spawn(module: str, threads: str) -> Child:
     (jobs, their_jobs), (lifeline, their_lifeline) = _pipe(), _pipe()
     handles = [their_jobs.fileno(), their_lifeline.fileno()]
     options: dict[str, Any] = {"pass_fds": handles, "start_new_session": True}
+    python, environment = interpreter()
     if sys.platform == "win32":
         for handle in handles:
             os.set_handle_inheritable(handle, True)
@@ -154,12 +155,25 @@ def spawn(module: str, threads: str) -> Child:
     arguments = map(str, [*handles, *sys.path])
     with their_jobs, their_lifeline:
         process = subprocess.Popen(
-            [sys.executable, "-u", "-c", _BOOTSTRAP.format(module), *arguments],
+            [python, "-u", "-c", _BOOTSTRAP.format(module), *arguments],
             stdin=subprocess.DEVNULL,
-            env={**dict.fromkeys(_THREAD_VARIABLES, threads), **os.environ},
+            env={**dict.fromkeys(_THREAD_VARIABLES, threads), **os.environ, **environment},
             **options,
         )
     return Child(process.pid, jobs, lifeline, process.wait)
+
+
+def interpreter() -> tuple[str, dict[str, str]]:
+    """The program that starts this Python again, and the environment variables that it needs.
+
+    On Windows a venv's python.exe only starts the real one as its child, so that neither the
+    handles passed to it nor its process number would be the worker's. `multiprocessing` goes past
+    it in the same way.
+    """
+    base = getattr(sys, "_base_executable", sys.executable)
+    if sys.platform == "win32" and base != sys.executable:
+        return base, {"__PYVENV_LAUNCHER__": sys.executable}
+    return sys.executable, {}
 
 
 def launcher(shared: Any, threads: str, fork_safe: bool) -> Callable[[], Child]:

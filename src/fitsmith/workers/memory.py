@@ -57,10 +57,17 @@ def greediest(pids: list[int], limit: float) -> int | None:
         workers = [psutil.Process(pid) for pid in pids]
         # The quick figure counts an inherited page once for each process, so it can only acquit.
         if in_use() + sum(worker.memory_info().rss for worker in workers) > limit:
-            own = {worker.pid: worker.memory_full_info().uss for worker in workers}
+            own = {worker.pid: _unshared(worker) for worker in workers}
             if in_use() + sum(own.values()) > limit:
                 return max(own, key=own.__getitem__)
     return None
+
+
+def _unshared(worker: psutil.Process) -> int:
+    try:
+        return int(worker.memory_full_info().uss)
+    except psutil.AccessDenied:  # on macOS, where workers are not forked and so share little
+        return int(worker.memory_info().rss)
 
 
 def size_in_words(size: float) -> str:

@@ -2,11 +2,12 @@
 
 import math
 import pickle
+import selectors
 import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 
 from fitsmith.workers.child import kill_group
 from fitsmith.workers.interface import TIMED_OUT, Outcome, Work, Workers, attempt, describe_exit
@@ -16,6 +17,14 @@ from fitsmith.workers.pickling import dumps
 
 _LONGEST_WAIT = 3600.0  # the system call takes no infinity
 _MEMORY_TICK = 0.05
+
+
+def wait_to_read(pipes: list[Connection], timeout: float | None) -> list[Connection]:
+    """Before Python 3.13, `multiprocessing.connection.wait` takes at most 63 on Windows."""
+    with selectors.DefaultSelector() as selector:
+        for pipe in pipes:
+            selector.register(pipe, selectors.EVENT_READ, pipe)
+        return [key.data for key, _ in selector.select(timeout)]
 
 
 @dataclass
@@ -46,7 +55,7 @@ class ProcessWorkers(Workers):
 
     def _start(self, key: Hashable, work: Work, time_limit: float | None) -> None:
         limit = math.inf if time_limit is None else time_limit
-        job = _Job(key, limit, dumps(work), time.monotonic())
+        job = _Job(key, limit, dumps(work), time.perf_counter())
         free = (slot for slot in [*self._children, *range(self.slots)] if slot not in self._jobs)
         slot = next(free)  # a warm worker if there is one
         if slot in self._children and self._children[slot].jobs.poll():
@@ -58,13 +67,13 @@ class ProcessWorkers(Workers):
         self._jobs[slot] = job
 
     def collect(self, timeout: float | None = None) -> list[Outcome]:
-        give_up = math.inf if timeout is None else time.monotonic() + timeout
+        give_up = math.inf if timeout is None else time.perf_counter() + timeout
         outcomes: list[Outcome] = []
         while self._jobs:
             wake = min(give_up, *(job.deadline for job in self._jobs.values()))
             longest = _LONGEST_WAIT if math.isinf(self._memory) else _MEMORY_TICK
-            readable = wait(self.pipes, min(max(0.0, wake - time.monotonic()), longest))
-            greedy, now = self._over_memory(), time.monotonic()
+            readable = wait_to_read(self.pipes, min(max(0.0, wake - time.perf_counter()), longest))
+            greedy, now = self._over_memory(), time.perf_counter()
             for slot, job in list(self._jobs.items()):
                 outcome = None
                 if self._children[slot].jobs in readable:
@@ -93,11 +102,11 @@ class ProcessWorkers(Workers):
 
     def _over_memory(self) -> int | None:
         """The busy slot that must go for the rest to fit. An idle one just goes."""
-        if math.isinf(self._memory) or time.monotonic() < self._weighed + _MEMORY_TICK:
+        if math.isinf(self._memory) or time.perf_counter() < self._weighed + _MEMORY_TICK:
             return None
         slots = {child.pid: slot for slot, child in self._children.items()}
         slot = slots.get(greediest(list(slots), self._memory) or 0)
-        self._weighed = time.monotonic()
+        self._weighed = time.perf_counter()
         if slot is not None and slot not in self._jobs:
             self._retire(slot)
         return slot
@@ -105,14 +114,14 @@ class ProcessWorkers(Workers):
     def _send(self, slot: int, job: _Job) -> None:
         with suppress(OSError):  # a dead worker shows when its answer is read
             self._children[slot].jobs.send_bytes(job.unsent or b"")
-        job.unsent, job.started = None, time.monotonic()
+        job.unsent, job.started = None, time.perf_counter()
 
     def _receive(self, slot: int, job: _Job) -> Outcome | None:
         try:
             message = self._children[slot].jobs.recv_bytes()
         except (EOFError, OSError):
             (code,) = self._retire(slot)
-            return Outcome.of_crash(describe_exit(code), time.monotonic() - job.started)
+            return Outcome.of_crash(describe_exit(code), time.perf_counter() - job.started)
         if job.unsent:  # the worker's first message says that it is ready
             self._send(slot, job)
             return None

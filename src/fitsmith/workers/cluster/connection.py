@@ -76,9 +76,9 @@ async def threads_by_worker(client: Client, address: str) -> dict[str, int]:
 
 
 async def first_workers(client: Client, address: str) -> dict[str, int]:
-    give_up = time.monotonic() + _FIRST_WORKER_SECONDS
+    give_up = time.perf_counter() + _FIRST_WORKER_SECONDS
     while not (threads := await threads_by_worker(client, address)):
-        if time.monotonic() > give_up:
+        if time.perf_counter() > give_up:
             raise ClusterError(
                 f"The Dask scheduler at {address} has no workers. Start some with `dask worker "
                 f"{address}`, or call client.wait_for_workers(1) if they are on their way."

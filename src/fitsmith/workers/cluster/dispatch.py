@@ -42,7 +42,7 @@ class Dispatcher:
         return sum(map(self._room, self._roster.members.copy().values()))
 
     async def run(self, pickled: bytes, time_limit: float | None) -> Outcome:
-        job, started = _Job(), time.monotonic()
+        job, started = _Job(), time.perf_counter()
         while True:
             member = await self._roster.until(partial(self._place_for, job))
             outcome = await self._run_on(member, job, pickled, time_limit)
@@ -50,7 +50,7 @@ class Dispatcher:
                 job.losses += 1
                 if job.losses == _MAX_LOSSES or (job.suspect and not await self._worker_to_spare()):
                     cause = f"{job.losses} Dask workers were lost while it ran"
-                    outcome = Outcome.of_crash(cause, time.monotonic() - started)
+                    outcome = Outcome.of_crash(cause, time.perf_counter() - started)
                     outcome.worker, outcome.dask_worker = member.first_slot, member.address
                     return outcome
             elif outcome.crashed and not job.crashed:

@@ -9,7 +9,7 @@ import pickle
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn, Self
 
@@ -18,7 +18,7 @@ import psutil
 from fitsmith.workers.child import answer, attach
 from fitsmith.workers.interface import Outcome, attempt
 from fitsmith.workers.launch import launcher
-from fitsmith.workers.processes import ProcessWorkers
+from fitsmith.workers.processes import ProcessWorkers, wait_to_read
 
 _TICK = 0.05  # seconds between looks at time limits and memory
 
@@ -47,7 +47,7 @@ class Setting:
 def _serve(workers: ProcessWorkers, host: Connection) -> NoReturn:
     while True:
         busy = workers.pipes
-        if host in wait([host, *busy], _TICK if busy else None):
+        if host in wait_to_read([host, *busy], _TICK if busy else None):
             key, time_limit = host.recv()
             _obey(workers, key, time_limit, host.recv_bytes())
         for outcome in workers.collect(0):

@@ -80,15 +80,15 @@ class Roster:
 
     async def follow(self) -> None:
         """Keep up with workers as they come and go. It ends only by raising `ClusterError`."""
-        last_manned = time.monotonic()
+        last_manned = time.perf_counter()
         while True:
             await asyncio.sleep(POLL_SECONDS)
             self._update(await threads_by_worker(self._client, self._address))
             if self.members:
-                last_manned = time.monotonic()
+                last_manned = time.perf_counter()
             elif self._refused and not self.ever_ready:
                 raise ClusterError(next(iter(self._refused.values())))
-            elif time.monotonic() > last_manned + _EMPTY_SECONDS:
+            elif time.perf_counter() > last_manned + _EMPTY_SECONDS:
                 raise ClusterError(
                     f"The Dask scheduler at {self._address} has had no usable worker for "
                     f"{_EMPTY_SECONDS} seconds."
