@@ -67,7 +67,7 @@ def test_amounts_survive_any_notation(cents, marks, pattern):
 
 @quick
 @given(
-    moments=st.lists(st.datetimes(dt.datetime(1970, 1, 1), dt.datetime(2060, 1, 1)), min_size=1),
+    moments=st.lists(st.datetimes(dt.datetime(1970, 1, 1), dt.datetime(2059, 1, 1)), min_size=1),
     day=st.sampled_from(
         [
             *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y"),

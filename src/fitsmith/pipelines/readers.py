@@ -19,7 +19,7 @@ from pandas.tseries.api import guess_datetime_format
 from fitsmith.pipelines.expressions import DATE_FIELDS, Function, Labelled, build, call, chain
 from fitsmith.pipelines.tidy import SERIAL_ORIGIN, Form, Stored, as_series, tidy_values
 from fitsmith.tables.cells import distinct, to_cells
-from fitsmith.tables.columns import Boolean, Category, Column, Date, Ignored, Number
+from fitsmith.tables.columns import Boolean, Category, Column, Date, Ignored, Number, Vector
 from fitsmith.tables.inputs import Input, is_arrow, is_polars
 from fitsmith.tables.words import BOOLEANS
 
@@ -77,7 +77,7 @@ def open_frame(X: Any) -> tuple[pd.DataFrame, list[Any]]:
 
 def find_reader(column: Column, stored: Stored, frame: pd.DataFrame, position: int) -> Reader:
     """Its form is "unused" if pandas alone cannot read the column."""
-    if isinstance(column, Ignored):
+    if isinstance(column, Ignored | Vector):
         return Reader("unused", [])
     raw = frame.iloc[:, position]
     if isinstance(column, Number) and raw.dtype.kind in "iufb":

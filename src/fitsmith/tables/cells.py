@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 LARGEST_EXACT_FLOAT = 2**53
+SEQUENCES = (list, tuple, np.ndarray)
 
 
 @dataclass(slots=True)
@@ -44,7 +45,18 @@ class Distinct:
         return np.array(per_value, dtype=dtype)[self.codes]
 
 
-Cells: TypeAlias = np.ndarray | pd.DatetimeIndex | Distinct
+@dataclass(slots=True)
+class Lists:
+    """Cells among which are lists or arrays. They are spelt out only if they are no vectors."""
+
+    values: list[Any]
+    """One for each row."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+Cells: TypeAlias = np.ndarray | pd.DatetimeIndex | Distinct | Lists
 """An array holds booleans, integers or floats, with NaN for a gap."""
 
 
@@ -67,12 +79,16 @@ def to_cells(column: Any) -> Cells:
 def distinct(cells: Cells) -> Distinct:
     if isinstance(cells, Distinct):
         return cells
+    if isinstance(cells, Lists):
+        cells = np.fromiter(map(as_scalar, cells.values), dtype=object, count=len(cells))
     codes, values = pd.factorize(cells)
     return _with_gap(codes, values.tolist())
 
 
 def has_gaps(cells: Cells) -> bool:
-    return None in cells.values if isinstance(cells, Distinct) else bool(pd.isna(cells).any())
+    if isinstance(cells, Distinct | Lists):
+        return any(map(is_null, cells.values))
+    return bool(pd.isna(cells).any())
 
 
 def only_gaps(n_rows: int) -> Distinct:
@@ -103,13 +119,13 @@ def _from_numpy(array: np.ndarray) -> Cells:
     return _from_objects(array.astype(object, copy=False))
 
 
-def _from_objects(objects: Any) -> Distinct:
+def _from_objects(objects: Any) -> Distinct | Lists:
     if not isinstance(objects, np.ndarray):
         objects = np.fromiter(objects, dtype=object, count=len(objects))
     try:
         codes, values = pd.factorize(objects)
     except TypeError:
-        return _from_objects([as_scalar(value) for value in objects])
+        return Lists(objects.tolist())
     return _with_gap(codes, values.tolist())
 
 
@@ -167,13 +183,20 @@ def _from_arrow(array: Any) -> Cells:
         return pd.DatetimeIndex(array.to_pandas())
     if types.is_date(kind) or types.is_duration(kind) or _fits_numpy(array):
         return _from_numpy(array.to_numpy(zero_copy_only=False))
+    if _holds_floats(kind):  # as arrays, which take a fraction of the time and room of lists
+        return Lists(_to_list(array))
     if types.is_time(kind):
         array = array.cast(pa.time64("us"), safe=False)
     return _from_objects(array.to_pylist())
 
 
-def _to_list(strings: pa.Array) -> list[Any]:
-    return strings.to_numpy(zero_copy_only=False).tolist()  # ten times as fast as to_pylist
+def _holds_floats(kind: pa.DataType) -> bool:
+    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+    return isinstance(kind, lists) and pa.types.is_floating(kind.value_type)
+
+
+def _to_list(array: pa.Array) -> list[Any]:
+    return array.to_numpy(zero_copy_only=False).tolist()  # ten times as fast as to_pylist
 
 
 def _fits_numpy(array: pa.Array) -> bool:

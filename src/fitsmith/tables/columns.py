@@ -1,5 +1,6 @@
 """The kinds of column. Each holds what fitting decided and reads any later data by it."""
 
+import datetime as dt
 import math
 import warnings
 from dataclasses import MISSING, dataclass, field, fields
@@ -10,11 +11,23 @@ import numpy as np
 import pandas as pd
 
 from fitsmith.printing import counted
-from fitsmith.tables.cells import Cells, Distinct, distinct
+from fitsmith.tables.cells import Cells, Distinct, Lists, distinct, is_null
 from fitsmith.tables.conventions import Conventions
-from fitsmith.tables.dates import date_order, date_parts, local_clock, read_if_iso, read_moment
-from fitsmith.tables.numerals import decimal_mark, to_number, without_unit
+from fitsmith.tables.date_spelling import fitting_orders, numeric_dates
+from fitsmith.tables.dates import (
+    USUAL_FIRST_YEAR,
+    at_offset,
+    date_order,
+    date_parts,
+    in_century,
+    local_clock,
+    read_if_iso,
+    read_moment,
+)
+from fitsmith.tables.numerals import decimal_mark, is_accounting_negative, to_number
 from fitsmith.tables.table import UNSEEN
+from fitsmith.tables.units import is_currency, without_unit
+from fitsmith.tables.vectors import SUMMARIES, summarise, to_vector
 from fitsmith.tables.words import BOOLEANS, GAPS, NO_VALUE, fold, listing, spell
 
 
@@ -23,6 +36,8 @@ class Blocks:
     """The columns of a `Table`, as they are gathered."""
 
     rows_before: int = 0
+    date_order: str | None = None
+    """As stated for the new data, even if the training data had the same."""
     numbers: list[np.ndarray] = field(default_factory=list)
     categories: list[np.ndarray] = field(default_factory=list)
     texts: list[np.ndarray] = field(default_factory=list)
@@ -43,6 +58,11 @@ class Column:
 
     def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
         """Append this column's arrays to `out`. `stated` is what is known of the new data."""
+
+    @property
+    def expected(self) -> str:
+        """What a cell should hold, for messages."""
+        return self.kind
 
     def detail(self) -> str:
         return ""
@@ -67,7 +87,7 @@ class Column:
         row = out.rows_before + int(np.isin(cells.codes, strays).argmax()) + 1
         examples = listing([cells.values[position] for position in strays])
         problem = (
-            f"Column {self.name!r} was fitted as a {self.kind}, but holds {examples} "
+            f"Column {self.name!r} was fitted as a {self.expected}, but holds {examples} "
             f"(in {counted(n_strays, 'row')}, first in row {row})"
         )
         # In a later part of a file, the earlier ones have shown that it is.
@@ -92,6 +112,8 @@ class Number(Column):
     strays: bool = False
     """Whether fitting met cells that are not numbers."""
     unit: str | None = None
+    accounting: bool = True
+    """Whether (7) and 7- are negative numbers. Among other stray text, they are not."""
     kind = "number"
 
     @property
@@ -100,17 +122,72 @@ class Number(Column):
 
     def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
         if not isinstance(cells, np.ndarray):
-            cells = without_unit(distinct(cells), self.unit)
-            numbers = _numbers(cells, stated.decimal or self.decimal)
+            cells = distinct(cells)
+            numbers = self.parse(cells, stated.decimal or self.decimal)
             if None in numbers:
                 strays = [position for position, number in enumerate(numbers) if number is None]
                 self._report_strays(cells, strays, out, self.strays)
             cells = cells.spread(numbers, np.float64)
         out.numbers.append(cells)
 
+    def parse(self, cells: Distinct, usual_mark: str) -> list[float | None]:
+        """The number in each distinct value: NaN if it is missing, None if it is something else."""
+        if self.unit is None:
+            numbers = _numbers(cells, usual_mark)
+        else:
+            amounts, conversions = zip(*cells.parsed(without_unit, self.unit), strict=True)
+            bare = cells if is_currency(self.unit) else Distinct(cells.codes, list(amounts))
+            numbers = [
+                None if number is None or by is None else number * by[0] + by[1]
+                for number, by in zip(_numbers(bare, usual_mark), conversions, strict=True)
+            ]
+        if self.accounting:
+            return numbers
+        pairs = zip(cells.values, numbers, strict=True)
+        return [None if is_accounting_negative(value) else number for value, number in pairs]
+
     def detail(self) -> str:
         comma = "decimal comma" if self.decimal == "," else ""
         return "; ".join(filter(None, [self.unit and f"in {self.unit}", comma]))
+
+
+@dataclass(frozen=True)
+class Vector(Column):
+    size: int
+    """The length of each cell's vector, or 0 if lengths differ and the `SUMMARIES` are read."""
+    strays: bool = False
+    kind = "vector"
+
+    @property
+    def n_numbers(self) -> int:
+        return self.size or len(SUMMARIES)
+
+    def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
+        cells, numbers, strays = self.parse(cells)
+        if strays:
+            texts = Distinct(cells.codes, [spell(value) for value in cells.values])
+            self._report_strays(texts, strays, out, self.strays)
+        out.numbers.extend(numbers[cells.codes].T)
+
+    def parse(self, cells: Cells) -> tuple[Distinct, np.ndarray, list[int]]:
+        """The values, a row of numbers for each, and the positions of those that do not fit."""
+        if isinstance(cells, Lists):
+            cells = Distinct(np.arange(len(cells)), cells.values)
+        cells = distinct(cells)
+        numbers, strays = np.full((len(cells.values), self.n_numbers), np.nan), []
+        for at, vector in enumerate(cells.parsed(_vector, None)):
+            if vector is None or (self.size and len(vector) not in (0, self.size)):
+                strays.append(at)
+            elif len(vector) or not self.size:
+                numbers[at] = vector if self.size else summarise(vector)
+        return cells, numbers, strays
+
+    @property
+    def expected(self) -> str:
+        return f"vector of {counted(self.size, 'number')}" if self.size else "list of numbers"
+
+    def detail(self) -> str:
+        return counted(self.size, "number") if self.size else ", ".join(SUMMARIES)
 
 
 @dataclass(frozen=True)
@@ -142,6 +219,14 @@ class Date(Column):
     order: str | None = None
     zone: str | None = None
     strays: bool = False
+    marks: str | None = None
+    """Those of "-", "/" and "." that `order` is known to hold for. None is all."""
+    years: list[int] | None = None
+    """About when the training dates begin and end."""
+    first_year: int = USUAL_FIRST_YEAR
+    """Of the hundred years that two digits can stand for."""
+    offset: float | None = None
+    """In hours from UTC, of training dates that had an offset but no named zone."""
     kind = "date"
 
     @property
@@ -150,11 +235,11 @@ class Date(Column):
 
     def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
         cells = read_if_iso(cells, self.order)
-        if isinstance(cells, pd.DatetimeIndex):
+        if isinstance(cells, pd.DatetimeIndex) and not (cells.tz and self.offset):
             out.numbers += date_parts(local_clock(cells, self.zone), self.parts)
             return
         cells = distinct(cells)
-        moments = cells.parsed(read_moment, self._order_of(cells, stated))
+        moments = self.parse(cells, self._order_of(cells, out, stated))
         strays = [
             position
             for position, moment in enumerate(moments)
@@ -164,23 +249,49 @@ class Date(Column):
         parts = date_parts(local_clock(moments, self.zone), self.parts)
         out.numbers += [part[cells.codes] for part in parts]
 
-    def _order_of(self, cells: Distinct, stated: Conventions) -> str | None:
-        if self.order not in (None, "dmy", "mdy"):
+    def parse(self, cells: Distinct, order: str | None) -> list[dt.datetime | None]:
+        moments = cells.parsed(read_moment, order)
+        if self.first_year != USUAL_FIRST_YEAR:
+            pairs = zip(moments, cells.values, strict=True)
+            moments = [in_century(moment, value, self.first_year) for moment, value in pairs]
+        return [at_offset(moment, self.offset) for moment in moments] if self.offset else moments
+
+    def _order_of(self, cells: Distinct, out: Blocks, stated: Conventions) -> str | None:
+        if "%" in (self.order or "") or not (dates := numeric_dates(cells.values)):
             return self.order
-        known = stated.date_order or self.order
+        is_usual = self.marks is None or 2 * sum(d[2] in self.marks for d in dates) > len(dates)
+        known = stated.date_order or self.order if is_usual else out.date_order
         order, unsettled = date_order(cells.values, known)
+        has_short_years = self.years is not None and len(dates[0][4]) == 2
+        # In a later part of a file, a stated order may be only what the first part seemed to show.
+        if has_short_years and (not out.date_order or (out.rows_before and not is_usual)):
+            if not known or order != known or not is_usual:
+                orders = fitting_orders(dates, self.years, self.first_year)
+                if dates[0][2] == "." and "dmy" in orders and "ymd" not in orders:
+                    orders = ["dmy"]
+                order = orders[0] if len(orders) == 1 else out.date_order
+                unsettled = None if order else dates[0][0]
+            elif len(dates) > 2 and not self._are_plausible(dates, known):
+                unsettled = dates[0][0]
+        if unsettled:
+            raise ValueError(
+                f"Column {self.name!r} holds {unsettled!r}, and the training data does not settle "
+                "which part is the day. Write the dates as 2024-12-31, or give --date-order dmy, "
+                "mdy or ymd (in Python, read_table's date_order)."
+            )
         if known and order != known:
             warnings.warn(
                 f"Column {self.name!r} is read as {order}, not {known}: its dates only fit so.",
                 stacklevel=2,
             )
-        if unsettled:
-            raise ValueError(
-                f"Column {self.name!r} holds {unsettled!r}, which may have the day or the month "
-                "first, and the fitted data did not say. Write the dates as 2024-12-31, or give "
-                "--date-order dmy or mdy (in Python, read_table's date_order)."
-            )
         return order
+
+    def _are_plausible(self, dates: list[Any], order: str) -> bool:
+        """False if day and year seem to have changed places."""
+        orders = fitting_orders(dates[:100], self.years, self.first_year)
+        return any((other == "ymd") == (order == "ymd") for other in orders) or all(
+            date[1] == date[4] for date in dates
+        )
 
     def detail(self) -> str:
         order = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}.get(
@@ -215,7 +326,7 @@ class Category(Column):
     def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
         cells = distinct(cells)
         texts = [spell(value) for value in cells.values]
-        out.categories.append(cells.spread([self._code(text) for text in texts], np.int32))
+        out.categories.append(cells.spread([self.code(text) for text in texts], np.int32))
         if self.also == "text":
             out.texts.append(_texts(cells))
         elif self.also == "number":
@@ -225,7 +336,7 @@ class Category(Column):
             ranks = [self._ranks.get(fold(text)) for text in texts]
             out.numbers.append(cells.spread(ranks, np.float64))
 
-    def _code(self, text: str) -> int:
+    def code(self, text: str) -> int:
         code = self._codes.get(text)
         if code is None:
             word = fold(text)
@@ -271,7 +382,7 @@ class Category(Column):
 
 
 KINDS: dict[str, type[Column]] = {
-    column.kind: column for column in (Number, Boolean, Category, Date, Text, Ignored)
+    column.kind: column for column in (Number, Vector, Boolean, Category, Date, Text, Ignored)
 }
 
 
@@ -283,6 +394,12 @@ def column_from_json(record: dict[str, Any]) -> Column:
 def _numbers(cells: Distinct, usual_mark: str) -> list[float | None]:
     mark = decimal_mark(cells.values)[0] or usual_mark
     return cells.parsed(to_number, mark)
+
+
+def _vector(value: Any, _: None) -> np.ndarray | None:
+    """A missing value is a vector of no numbers."""
+    is_missing = is_null(value) or (isinstance(value, str) and fold(value[:30]) in NO_VALUE)
+    return np.empty(0) if is_missing else to_vector(value)
 
 
 def _texts(cells: Distinct) -> np.ndarray:

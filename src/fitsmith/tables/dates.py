@@ -2,10 +2,10 @@
 
 import datetime as dt
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -38,12 +38,27 @@ _STAMP = re.compile(
 )
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.]|年)\s?(\d\d?)(?:[-/.]|月)\s?(\d\d?)[.日]?")
 _YEAR_AND_MONTH = re.compile(r"(?P<a>\d{4})[-/](?P<b>\d\d)|(?P<c>\d\d?)[-/](?P<d>\d{4})")
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.])\s?(\d\d?)\2\s?(\d{4}|\d\d)(?!\d)")
+NUMERIC_DATE = re.compile(r"(\d\d?)([-/.])\s?(\d\d?)\2\s?(\d{4}|\d\d)(?!\d)")
 _FILLER = re.compile(
     r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th|er)|\b(?:of|de)\b"
 )
 _LIKELY_YEARS = range(1600, 2300)
 _MANY_STAMPS = 1000
+_HOUR = dt.timedelta(hours=1)
+USUAL_FIRST_YEAR = 1969
+"""Of two-digit years, as in POSIX."""
+# Other ways in which programs write a moment, and the same in a way that `_STAMP` takes.
+_RESPELLINGS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"(\d{4})-?(\d\d)-?(\d\d)[-_ T]?(\d\d)[-_.:h]?(\d\d)[-_.:]?(\d\d)", r"\1-\2-\3 \4:\5:\6"),
+        (r"(\d{4}-\d\d-\d\d)[_ T](\d\d)[-_.:h](\d\d)", r"\1 \2:\3"),
+        (r"(\d\d/?[A-Za-z]{3}/?\d{4}):(\d\d:.*)", r"\1 \2"),
+        (r"(\w{3} \w{3} +\d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})", r"\1 \3 \2"),
+        (r"(\d{4})-?M(\d\d?)", r"\1-\2-1"),
+    )
+]
+_QUARTER = re.compile(r"(?P<year>\d{4})[- ]?Q(?P<a>[1-4])|Q(?P<b>[1-4])[-/ ]?(?P<late>\d{4})")
 
 PARTS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "time": lambda moment, day: moment.view(np.int64) / 86_400e6,
@@ -79,6 +94,21 @@ def local_clock(
         for moment in moments
     ]
     return pa.array(naive, pa.timestamp("us")).to_numpy(zero_copy_only=False)
+
+
+def shared_offset(moments: Iterable[dt.datetime | None]) -> float | None:
+    """In hours: the commonest offset from UTC, if only summer time changes it."""
+    offsets = Counter(moment.utcoffset() for moment in moments if moment)
+    hours = [offset / _HOUR for offset, _ in offsets.most_common() if offset is not None]
+    return hours[0] if hours and max(hours) - min(hours) <= 1 and all(hours) else None
+
+
+def at_offset(moment: dt.datetime | None, hours: float) -> dt.datetime | None:
+    """A moment from another zone, at this offset. One that may be in summer time stays."""
+    own = moment.utcoffset() if moment else None
+    if not moment or own is None or (own and abs(own / _HOUR - hours) <= 1):
+        return moment
+    return moment.astimezone(dt.timezone(hours * _HOUR))
 
 
 @lru_cache
@@ -130,7 +160,7 @@ def read_moment(value: Any, order: str | None) -> dt.datetime | None:
     if moment := to_moment(value, order):
         return moment
     days = to_number(value, ".")
-    if days is None or not 10_000 <= days < 100_000:
+    if days is None or not 10_000 <= days < 100_000 or str(value).startswith("0"):
         return None
     return dt.datetime(1899, 12, 30) + dt.timedelta(seconds=round(days * 86_400))
 
@@ -148,10 +178,21 @@ def _parse(text: str, order: str | None) -> dt.datetime | None:
     stamp = _STAMP.fullmatch(text)
     day = stamp and _day(stamp["day"], order)
     if not stamp or not day:
-        return None
+        return _parse_rare(text)
     if stamp["clock"]:
         day += _clock(stamp["clock"])
     return day.replace(tzinfo=_offset(stamp["zone"])) if stamp["zone"] else day
+
+
+def _parse_rare(text: str) -> dt.datetime | None:
+    if match := _QUARTER.fullmatch(text):
+        year, quarter = match["year"] or match["late"], int(match["a"] or match["b"])
+        return _day(f"{year}-{3 * quarter - 2}-1", None)
+    for pattern, replacement in _RESPELLINGS:
+        if (match := pattern.fullmatch(text)) and (usual := match.expand(replacement)) != text:
+            moment = _parse(usual, None)
+            return moment if moment and moment.year in _LIKELY_YEARS else None
+    return None
 
 
 @lru_cache(maxsize=100_000)
@@ -176,7 +217,7 @@ def _day(text: str, order: str | None) -> dt.datetime | None:
         year, month, day = match.groups()
     elif match := _YEAR_AND_MONTH.fullmatch(text):
         year, month, day = match["a"] or match["d"], match["b"] or match["c"], "1"
-    elif match := _YEAR_LAST.fullmatch(text):
+    elif match := NUMERIC_DATE.fullmatch(text):
         if match[2] == "." and len(match[4]) == 2 and len(text) < 8:
             return None  # a version, such as 1.2.10
         fields = dict(zip(order or "dmy", match.group(1, 3, 4), strict=True))
@@ -198,11 +239,11 @@ def _day(text: str, order: str | None) -> dt.datetime | None:
     return dt.datetime(full_year, int(month), int(day)) if is_likely else None
 
 
-def shows_year_first(values: Iterable[Any]) -> bool:
-    """Whether dates such as 24-01-31 end in what can only be the days of a month."""
-    matches = (_YEAR_LAST.match(value) for value in values if isinstance(value, str))
-    ends = {int(match[4]) for match in islice(filter(None, matches), 1000)}
-    return len(ends) >= 28 and ends <= set(range(1, 32))
+def in_century(moment: dt.datetime | None, value: Any, first_year: int) -> dt.datetime | None:
+    """A moment whose year was written in two digits, in the hundred years from `first_year`."""
+    if moment and first_year + 100 <= moment.year < 2069 and str(moment.year) not in str(value):
+        return moment.replace(year=moment.year - 100)
+    return moment
 
 
 def date_order(values: Iterable[Any], known: str | None = None) -> tuple[str | None, str | None]:
@@ -215,7 +256,7 @@ def date_order(values: Iterable[Any], known: str | None = None) -> tuple[str | N
     votes = {"dmy": 0, "mdy": 0}
     unsettled = None
     for value in values:
-        match = _YEAR_LAST.match(value.strip()) if isinstance(value, str) else None
+        match = NUMERIC_DATE.match(value.strip()) if isinstance(value, str) else None
         if match is None:
             continue
         first, second = int(match[1]), int(match[3])

@@ -5,28 +5,49 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fitsmith.printing import counted
-from fitsmith.tables.cells import LARGEST_EXACT_FLOAT, Cells, Distinct, distinct
-from fitsmith.tables.columns import Boolean, Category, Column, Date, Ignored, Number, Text
+from fitsmith.tables.cells import (
+    LARGEST_EXACT_FLOAT,
+    Cells,
+    Distinct,
+    Lists,
+    as_scalar,
+    distinct,
+    is_null,
+)
+from fitsmith.tables.columns import Boolean, Category, Column, Date, Ignored, Number, Text, Vector
 from fitsmith.tables.conventions import Conventions
+from fitsmith.tables.date_spelling import first_year_of, numeric_dates, shows_year_first
 from fitsmith.tables.dates import (
     PARTS,
+    USUAL_FIRST_YEAR,
     date_order,
     date_parts,
     local_clock,
     read_if_iso,
     read_moment,
-    shows_year_first,
+    shared_offset,
     to_moment,
     zone_name,
 )
-from fitsmith.tables.numerals import decimal_mark, shared_unit, to_number, without_unit
-from fitsmith.tables.words import BOOLEANS, NO_VALUE, are_booleans, fold, level_keys, listing, spell
+from fitsmith.tables.numerals import decimal_mark, is_accounting_negative, to_number
+from fitsmith.tables.units import is_currency, main_unit, mixes_currencies, without_unit
+from fitsmith.tables.vectors import are_shortened, vector_size
+from fitsmith.tables.words import (
+    BOOLEANS,
+    ID_NAME,
+    NO_VALUE,
+    are_booleans,
+    fold,
+    level_keys,
+    listing,
+    spell,
+)
 
 _SAMPLE = 200
 _MOST_STRAYS = 0.1
@@ -34,12 +55,18 @@ _MOST_STRAYS = 0.1
 _MIN_ID_ROWS = 20
 _MIN_PHRASES = 30
 _MIN_AMOUNTS = 15
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr)$|^unnamed)|[a-z](Id|ID)$")
+_MIN_VARIETY = 5
+"""From this many different values, numbers are not a few codes, and strays not a few labels."""
+_SAMPLED_ROWS = 500
+_MOST_ELEMENTS = 500_000_000
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])date($|[\W_])|datum$)|[a-z]Date$")
 _OPAQUE = re.compile(r"(?=.*\d)[\w\-:.#{}+=]+", re.ASCII)
 _PHRASE = re.compile(
     r"[^\W\d_]\W*\s.*\w|\w.*\s\W*[^\W\d_]|[\u0e00-\u0e7f\u3040-\u9fff]{4}", re.DOTALL
 )
+
+Sample: TypeAlias = list[tuple[Any, int]]
+"""Distinct values, each with its count of rows."""
 
 
 class Inference:
@@ -63,17 +90,22 @@ class Inference:
             return self._from_array(name, cells)
         if isinstance(cells, pd.DatetimeIndex):
             return self._date(name, cells)
-        return self._from_values(name, cells)
+        if isinstance(cells, Lists) and (vector := self._vector(name, cells)):
+            return vector
+        return self._from_values(name, distinct(cells), may_be_vector=isinstance(cells, Distinct))
 
     def _as_asked(self, name: str, cells: Cells, kind: str, option: str | None) -> Column:
         if kind == "date":
             return self._date(name, cells, option)
         if kind == "number" and isinstance(cells, np.ndarray):
             return Number(name, option or self.stated.decimal or ".")
+        if kind == "vector" or (kind == "number" and isinstance(cells, Lists)):
+            if vector := self._vector(name, cells, is_asked=True):
+                return vector
+            raise ValueError(f"Column {name!r} cannot be read as vectors of numbers.")
         cells = distinct(cells)
         if kind == "number":
-            unit = shared_unit([spell(value) for value in cells.values[:_SAMPLE]])
-            return self._number(name, cells, option, unit)
+            return self._number(name, cells, option, _unit_of(_sample_of_rows(cells)))
         self._has_strays(name, "boolean", cells, [BOOLEANS.get(_word(v)) for v in cells.values])
         return Boolean(name)
 
@@ -91,7 +123,8 @@ class Inference:
             return Boolean(name)
         if low >= 20_000 and high <= 60_000 and _DATE_NAME.search(name):
             return self._date(name, array)  # a spreadsheet's serial days, from 1954 to 2064
-        if low >= 1900_01_01 and high <= 2100_12_31 and _are_compact_dates(array):
+        is_compact = any(low >= 1900_01_01 * n and high < 2101_00_00 * n for n in (1, 10**6))
+        if is_compact and _are_compact_dates(array):
             return self._date(name, array)
         if high - low + 1 >= len(array) >= _MIN_ID_ROWS and _is_row_id(name, array, high - low):
             self.notices.append(
@@ -100,7 +133,7 @@ class Inference:
             )
         return Number(name, self.stated.decimal or ".")
 
-    def _from_values(self, name: str, cells: Distinct) -> Column:
+    def _from_values(self, name: str, cells: Distinct, may_be_vector: bool) -> Column:
         counts = cells.counts()
         step = -(-len(cells.values) // _SAMPLE)
         sample = [
@@ -117,16 +150,20 @@ class Inference:
             return Boolean(name)
         texts = [spell(value) for value, _ in sample]
         if sample and cells.order is None:
-            orders = dict.fromkeys([self.stated.date_order or "dmy", "dmy", "mdy"])
-            if _mostly(sample, lambda v: any(to_moment(v, order) for order in orders)):
+            rows = sample if step == 1 else _sample_of_rows(cells)
+            orders = dict.fromkeys([self.stated.date_order or "dmy", "dmy", "mdy", "ymd"])
+            if _mostly(sample, rows, lambda v: any(to_moment(v, order) for order in orders)):
                 return self._date(name, cells)
+            unit = _unit_of(rows)
             are_long_codes = all(text.isdecimal() and len(text) > 15 for text in texts)
-            if not are_long_codes and _mostly(sample, _is_number):
+            if not (unit or are_long_codes) and _mostly(sample, rows, _is_number):
                 return self._from_numerals(name, cells)
             # Few values, as in "1 year" to "10+ years", lose nothing by being categories.
-            unit = shared_unit(texts) if len(cells.values) >= _MIN_AMOUNTS else None
-            if unit and _mostly(sample, lambda v: _is_number(spell(v).removesuffix(unit))):
-                return self._number(name, cells, None, unit)
+            is_varied = len(cells.values) >= _MIN_AMOUNTS or is_currency(unit)
+            if unit and is_varied and _are_amounts(sample, rows, unit):
+                return self._from_numerals(name, cells, unit)
+            if may_be_vector and (vector := self._vector(name, cells)):
+                return vector
         return self._from_strings(name, cells, texts)
 
     @staticmethod
@@ -135,13 +172,37 @@ class Inference:
         keys = set(level_keys([spell(value) for value in cells.values])[0])
         return len(keys & NO_VALUE) > 1
 
-    def _from_numerals(self, name: str, cells: Distinct) -> Column:
+    def _from_numerals(self, name: str, cells: Distinct, unit: str | None = None) -> Column:
         """Digits that someone typed as text or as a category may be codes: read them both ways."""
         repeats = 2 < len(cells.values) <= len(cells) / 4
-        if cells.declared or (repeats and _look_like_codes(cells)):
+        are_codes = cells.declared or (repeats and not unit and _look_like_codes(cells))
+        if are_codes and (not unit or (is_currency(unit) and not mixes_currencies(cells.values))):
             decimal = self._decimal(name, cells)
             return replace(self._category(name, cells), also="number", decimal=decimal)
-        return self._number(name, cells, None, may_ignore=True)
+        return self._number(name, cells, None, unit, may_ignore=True)
+
+    def _vector(self, name: str, cells: Cells, is_asked: bool = False) -> Column | None:
+        values = cells.values if isinstance(cells, Lists) else distinct(cells).values
+        filled = [value for value in values if not is_null(value)]
+        some = filled[:: -(-len(filled) // _SAMPLE) or 1]
+        sample = [v for v in some if not isinstance(v, str) or _word(v) not in NO_VALUE]
+        if are_shortened(sample):
+            raise ValueError(
+                f"Column {name!r} holds arrays that were saved with '...' in place of most of "
+                "their numbers. Save them as lists or in a Parquet file, or ignore the column."
+            )
+        if (size := vector_size(sample, is_asked)) is None:
+            return None
+        column = Vector(name, size)
+        if len(cells) * column.n_numbers > _MOST_ELEMENTS:
+            raise ValueError(
+                f"Column {name!r} holds {len(cells) * size:,} numbers, and the limit is "
+                f"{_MOST_ELEMENTS:,}. Fit on fewer rows, or on shorter vectors."
+            )
+        parsed, numbers, strays = column.parse(cells)
+        if (numbers == numbers[0]).all():
+            return Ignored(name, "constant")
+        return replace(column, strays=self._notice_strays(name, column.expected, parsed, strays))
 
     def _from_strings(self, name: str, cells: Distinct, sample: list[str]) -> Column:
         n_values = len(cells.values)
@@ -185,12 +246,18 @@ class Inference:
         unit: str | None = None,
         may_ignore: bool = False,
     ) -> Column:
-        cells = without_unit(cells, unit)
-        decimal = decimal or self._decimal(name, cells)
-        numbers = cells.parsed(to_number, decimal)
-        strays = self._has_strays(name, "number", cells, numbers)
+        amounts = [amount for amount, _ in cells.parsed(without_unit, unit)] if unit else None
+        decimal = decimal or self._decimal(name, Distinct(cells.codes, amounts or cells.values))
+        column = Number(name, decimal, unit=unit)
+        numbers = column.parse(cells, decimal)
+        if numbers.count(None) >= _MIN_VARIETY and unit is None:
+            pairs = zip(cells.values, numbers, strict=True)
+            negatives = sum(n is not None and is_accounting_negative(v) for v, n in pairs)
+            column = replace(column, accounting=negatives > 2 * numbers.count(None))
+            numbers = column.parse(cells, decimal)
+        strays = self._has_strays(name, f"number in {unit}" if unit else "number", cells, numbers)
         plain = self._from_array(name, cells.spread(numbers, np.float64)) if may_ignore else None
-        return plain if isinstance(plain, Ignored) else Number(name, decimal, strays, unit)
+        return plain if isinstance(plain, Ignored) else replace(column, strays=strays)
 
     def _decimal(self, name: str, cells: Distinct) -> str:
         shown, unsettled = decimal_mark(cells.values, guess=not self.stated.decimal)
@@ -205,31 +272,51 @@ class Inference:
         return mark or "."
 
     def _date(self, name: str, cells: Cells, order: str | None = None) -> Column:
-        strays = False
-        if (quick := read_if_iso(cells, order)) is not cells:
-            cells, order = quick, order or self.stated.date_order
+        is_stated = bool(order or self.stated.date_order)
+        column = Date(name, [], order or self.stated.date_order, marks=None if is_stated else "")
+        cells = read_if_iso(cells, order)
         if isinstance(cells, pd.DatetimeIndex):
             zone = zone_name(cells.dropna()[:1])
             clock = local_clock(cells, zone)
+            offset = shared_offset(cells.dropna()[:1])
         else:
             cells = distinct(cells)
             order = order or self._date_order(name, cells)
-            moments = cells.parsed(read_moment, order)
-            strays = self._has_strays(name, "date", cells, moments)
-            zone = zone_name(moments)
+            first_year = first_year_of(cells.values, cells.parsed(read_moment, order))
+            marks = "".join(sorted({date[2] for date in numeric_dates(cells.values)}))
+            column = replace(
+                column, order=order, marks=marks or column.marks, first_year=first_year
+            )
+            moments = column.parse(cells, order)
+            column = replace(column, strays=self._has_strays(name, "date", cells, moments))
+            zone, offset = zone_name(moments), shared_offset(moments)
             clock = local_clock(moments, zone)
         filled = clock[~np.isnat(clock)]
         if len(filled) == 0:
             return Ignored(name, "empty")
-        values = date_parts(filled, PARTS)
-        parts = [part for part, value in zip(PARTS, values, strict=True) if np.ptp(value) > 0]
+        values = dict(zip(PARTS, date_parts(filled, PARTS), strict=True))
+        parts = [part for part, value in values.items() if np.ptp(value) > 0]
         if not parts and len(filled) == len(clock):
             return Ignored(name, "constant")
-        return Date(name, parts or ["time"], order, zone, strays)
+        first, last = (5 * int(year // 5) for year in np.quantile(values["year"], [0.01, 0.99]))
+        if column.first_year == USUAL_FIRST_YEAR and first < USUAL_FIRST_YEAR < last + 50:
+            # The same room on both sides, for later dates that are written with two digits.
+            column = replace(
+                column, first_year=min(max((first + last) // 2 - 47, 1901), USUAL_FIRST_YEAR)
+            )
+        years, offset = [first, last + 5], None if zone else offset
+        return replace(column, parts=parts or ["time"], zone=zone, years=years, offset=offset)
 
     def _date_order(self, name: str, cells: Distinct) -> str | None:
-        if not self.stated.date_order and shows_year_first(cells.values):
+        year_first = not self.stated.date_order and shows_year_first(cells.values)
+        if year_first:
             return "ymd"
+        if year_first is None:
+            raise ValueError(
+                f"Column {name!r} holds dates such as {numeric_dates(cells.values)[0][0]!r}, which "
+                "may begin or end with the year. Give --date-order ymd, dmy or mdy, or in Python "
+                f"column_types={{{name!r}: 'date:ymd'}}. For codes, use the type 'category'."
+            )
         order, unsettled = date_order(cells.values, self.stated.date_order)
         if unsettled and not (order := self._shown_elsewhere(date_order)):
             raise ValueError(
@@ -249,9 +336,12 @@ class Inference:
     def _has_strays(self, name: str, kind: str, cells: Distinct, parsed: list[Any]) -> bool:
         unread = [position for position, result in enumerate(parsed) if result is None]
         strays = [position for position in unread if _word(cells.values[position]) not in NO_VALUE]
+        return self._notice_strays(name, kind, cells, strays)
+
+    def _notice_strays(self, name: str, kind: str, cells: Distinct, strays: list[int]) -> bool:
         if not strays:
             return False
-        examples = listing([cells.values[position] for position in strays])
+        examples = listing([as_scalar(cells.values[position]) for position in strays])
         n_rows = int(cells.counts()[strays].sum())
         if 2 * n_rows > len(cells) and 2 * len(strays) >= len(cells.values):
             raise ValueError(f"Column {name!r} cannot be read as a {kind}: it holds {examples}.")
@@ -271,42 +361,82 @@ def _is_number(value: Any) -> bool:
     return to_number(value, ".") is not None
 
 
-def _mostly(sample: list[tuple[Any, int]], can_parse: Callable[[Any], bool]) -> bool:
-    """Whether nearly all values can be parsed, or half of them and nearly all rows."""
-    misses = []
+def _sample_of_rows(cells: Distinct) -> Sample:
+    """The values of some filled rows. Rare values would swamp a sample of the distinct ones."""
+    counts = cells.counts()
+    if _word(cells.values[commonest := counts.argmax()]) in NO_VALUE and len(counts) > 1:
+        counts[commonest] = 0
+    if len(counts) > _SAMPLE:
+        draws = np.random.default_rng(0).integers(counts.sum(), size=_SAMPLED_ROWS)
+        counts = np.bincount(np.searchsorted(counts.cumsum(), draws, side="right"))
+    drawn = ((cells.values[at], int(counts[at])) for at in np.flatnonzero(counts))
+    return [(value, count) for value, count in drawn if _word(value) not in NO_VALUE]
+
+
+def _mostly(values: Sample, rows: Sample, can_parse: Callable[[Any], bool]) -> bool:
+    """Whether nearly all rows can be parsed, or nearly all of many different values."""
+    misses = _misses(rows, can_parse)
+    if misses is not None and len(rows) - misses >= min(misses, _MIN_VARIETY):
+        return True
+    # So a word such as "pending" may fill many rows.
+    once_each = [(value, 1) for value, _ in values]
+    return len(values) >= _MIN_AMOUNTS and _misses(once_each, can_parse) is not None
+
+
+def _misses(sample: Sample, can_parse: Callable[[Any], bool]) -> int | None:
+    """How many of the values cannot be parsed, or None if they fill too many rows."""
+    allowed, misses = _MOST_STRAYS * sum(count for _, count in sample), 0
     for value, count in sample:
         if not can_parse(value):
-            misses.append(count)
-            if 2 * len(misses) > len(sample):
-                return False
-    n_rows = sum(count for _, count in sample)
-    is_varied = len(sample) >= _MIN_AMOUNTS  # so a word such as "pending" may fill many rows
-    return sum(misses) <= _MOST_STRAYS * n_rows or (
-        is_varied and len(misses) <= _MOST_STRAYS * len(sample)
-    )
+            allowed, misses = allowed - count, misses + 1
+            if allowed < 0:
+                return None
+    return misses if sample else None
+
+
+def _unit_of(rows: Sample) -> str | None:
+    return main_unit((spell(value), count) for value, count in rows)
+
+
+def _are_amounts(values: Sample, rows: Sample, unit: str) -> bool:
+    """Whether nearly all can be converted to `unit`. Of money, most is enough."""
+
+    def is_amount(value: Any) -> bool:
+        amount, conversion = without_unit(value, unit)
+        return conversion is not None and _is_number(amount)
+
+    if is_currency(unit):
+        n_converted = sum(count for value, count in rows if is_amount(value))
+        is_main = 2 * n_converted > sum(count for _, count in rows)
+        return _mostly(values, rows, _is_number if is_main else is_amount)
+    return _mostly(values, rows, is_amount)
 
 
 def _look_like_codes(cells: Distinct) -> bool:
-    """Whether strings are digits with no cause to be strings, or mix numbers with many labels."""
+    """Whether strings are digits with no cause to be strings, or mix numbers with labels."""
     if not all(isinstance(value, str | None) for value in cells.values):
         return False
     texts = [spell(value) for value in cells.values]
-    strays = [not _is_number(text) for text in texts]
-    numerals = [text for text, stray in zip(texts, strays, strict=True) if text and not stray]
-    return (
-        all(text.isdecimal() for text in numerals)
-        or any(re.fullmatch(r"0\d+", text) for text in numerals)
-        or cells.counts()[strays].sum() >= 10
-    )
+    is_stray = np.array([not _is_number(text) for text in texts])
+    numerals = [text for text, stray in zip(texts, is_stray, strict=True) if text and not stray]
+    if 20 * sum(bool(re.fullmatch(r"0\d+", text)) for text in numerals) > is_stray.sum():
+        return True
+    are_digits, n_stray_rows = all(map(str.isdecimal, numerals)), cells.counts()[is_stray].sum()
+    if is_stray.sum() < _MIN_VARIETY:
+        return are_digits or n_stray_rows >= 10
+    # Many different strays are scraps, unless they are codes such as V45 or stand among postcodes.
+    n_codes = sum(bool(re.fullmatch(r"[A-Z]\d[\d.]*", text)) for text in texts)
+    are_postcodes = are_digits and set(map(len, numerals)) in ({5}, {6})
+    return are_postcodes or (n_codes > 0.9 * is_stray.sum() and n_stray_rows > 2 * n_codes)
 
 
 def _are_compact_dates(array: np.ndarray) -> bool:
-    """Whether every value is a date such as 20240131."""
+    """Whether every value is a date such as 20240131, or 20240131093000 with a time."""
     return all(value is None or to_moment(value, None) for value in distinct(array).values)
 
 
 def _is_row_id(name: str, array: np.ndarray, span: float) -> bool:
-    if span > 4 * len(array) and not _ID_NAME.search(name):
+    if span > 4 * len(array) and not ID_NAME.search(name):
         return False
     return all(
         np.array_equal(part, np.round(part)) and len(pd.unique(part)) == len(part)

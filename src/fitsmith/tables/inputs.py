@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from fitsmith.tables.cells import Cells, Distinct, as_scalar, to_cells
+from fitsmith.tables.cells import Cells, Distinct, Lists, as_scalar, to_cells
 from fitsmith.tables.conventions import Conventions
 from fitsmith.tables.records import flattened, parents_of
 from fitsmith.tables.words import nearest_hint
@@ -51,8 +51,9 @@ class Input:
             return np.may_share_memory(data.iloc[:1].to_numpy(), data.iloc[:, 0].to_numpy())
         return type(data) is np.ndarray and data.dtype == np.dtype(float)
 
-    def check_copy(self, max_bytes: float) -> None:
-        size = 45 * self.data.nnz if self.is_sparse else 8 * self.n_rows * self.n_columns
+    def check_copy(self, max_bytes: float, vector_elements: int = 0) -> None:
+        width = self.n_columns + 2 * vector_elements
+        size = 45 * self.data.nnz if self.is_sparse else 8 * self.n_rows * width
         if size > max_bytes:
             raise ValueError(
                 f"Reading the table takes {size / 1e6:,.0f} MB, and memory_limit leaves "
@@ -68,14 +69,14 @@ class Input:
             return [column for _, column in data.items()]
         return data.columns if isinstance(data, pa.Table) else data.get_columns()
 
-    def columns_to_read(self) -> list[Any]:
+    def columns_to_read(self, with_vectors: set[int]) -> list[Any]:
         """Like `columns`, but quick for a few rows, at the price of the columns' declared types."""
         if self.n_rows > _FEW_ROWS or not isinstance(self.data, pd.DataFrame):
             return self.columns()
         codes = _ONLY_ROW if self.n_rows == 1 else np.arange(self.n_rows)
         return [
-            Distinct(codes, list(map(as_scalar, column)))
-            for column in self.data.to_numpy(dtype=object).T.tolist()
+            Lists(column) if at in with_vectors else Distinct(codes, list(map(as_scalar, column)))
+            for at, column in enumerate(self.data.to_numpy(dtype=object).T.tolist())
         ]
 
     def with_fields(self, wanted: list[str]) -> "Input":
@@ -98,7 +99,7 @@ class Input:
 
     @staticmethod
     def cells(column: Any) -> Cells:
-        return column if isinstance(column, Distinct) else to_cells(column)
+        return column if isinstance(column, Distinct | Lists) else to_cells(column)
 
 
 def is_polars(data: Any) -> bool:
@@ -165,7 +166,10 @@ def _from_rows(rows: list[Any] | tuple[Any, ...]) -> np.ndarray:
 
 def from_list(values: list[Any] | tuple[Any, ...]) -> np.ndarray:
     """An array in which numbers that stand beside strings stay numbers."""
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:  # some cells are lists
+        return pd.DataFrame(values, dtype=object).to_numpy()
     return np.array(values, dtype=object) if array.dtype.kind in "US" else array
 
 

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitsmith.tables.cells import Distinct, seconds
+from fitsmith.tables.cells import seconds
 from fitsmith.tables.words import NO_VALUE, fold, spell
 
-_CURRENCY = (
+CURRENCY = (
     r"(?:[A-Z]{0,2}\$|[¢-¥\u20a0-\u20c0]|zł|Kč|kr\.?|Fr\.|Rs\.?"
     r"|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR)"
 )
 _AMOUNT = re.compile(
-    rf"(?P<open>\()?\s*(?P<sign>[-+])?\s*(?:{_CURRENCY}\s*(?P<inner>[-+(])?)?\s*"
+    rf"(?P<open>\()?\s*(?P<sign>[-+])?\s*(?:{CURRENCY}\s*(?P<inner>[-+(])?)?\s*"
     r"(?P<digits>[.,]?\d(?:[\d.,'\u2019\s]*\d)?[.,]?)(?:[eE](?P<power>[-+]?\d{1,3}))?"
-    rf"\s*(?:(?P<percent>%)|{_CURRENCY})?\s*(?P<close>[-)])?"
+    rf"\s*(?:(?P<percent>%)|{CURRENCY})?\s*(?P<close>[-)])?"
 )
 _PLAIN = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?")
 _LONGEST_AMOUNT = 80
@@ -41,7 +41,6 @@ _DURATION = re.compile(
     re.IGNORECASE,
 )
 _GROUPED_ONCE = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
-_WITH_UNIT = re.compile(r"[-+\u2212]?[\d.,\s]*\d(?:\s+(\D.{0,15})|([a-z°µ]\D{0,7}))")
 _INFINITIES = {
     sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")
 }
@@ -98,21 +97,11 @@ def _duration(text: str) -> float | None:
     return ((days * 24 + hours) * 60 + minutes) * 60 + secs
 
 
-def shared_unit(texts: list[str]) -> str | None:
-    """The unit, as in "12 kg", that stands behind most of these values while no other does."""
-    units = [
-        match[1] or match[2]
-        for text in texts
-        if (match := _WITH_UNIT.fullmatch(text[:_LONGEST_AMOUNT])) and to_number(text, ".") is None
-    ]
-    return units[0] if len(set(units)) == 1 and len(units) > max(1, len(texts) / 2) else None
-
-
-def without_unit(cells: Distinct, unit: str | None) -> Distinct:
-    if unit is None:
-        return cells
-    values = [v.strip().removesuffix(unit) if isinstance(v, str) else v for v in cells.values]
-    return Distinct(cells.codes, values)
+def is_accounting_negative(value: Any) -> bool:
+    """Whether a cell is written as (7) or 7-."""
+    return (
+        isinstance(value, str) and value.rstrip().endswith((")", "-")) and value.strip("- ") != ""
+    )
 
 
 def decimal_mark(values: Iterable[Any], guess: bool = False) -> tuple[str | None, str | None]:

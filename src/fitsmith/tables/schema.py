@@ -4,8 +4,9 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -21,19 +22,24 @@ from fitsmith.tables.columns import (
     Column,
     Ignored,
     Number,
+    Vector,
     column_from_json,
 )
 from fitsmith.tables.conventions import DATE_ORDERS, Conventions
+from fitsmith.tables.drift import MIN_ROWS, Profile, profile_columns, warn_of_drift
 from fitsmith.tables.inference import Inference
 from fitsmith.tables.inputs import Input, name_of
+from fitsmith.tables.missing_codes import missing_code_notices
 from fitsmith.tables.records import parents_of
-from fitsmith.tables.table import Table
+from fitsmith.tables.table import ColumnValues, Table
 from fitsmith.tables.words import find_column, listing, loosely, nearest_hint, require_column
 
 MAX_COLUMNS = 100_000
 MAX_SPARSE_COLUMNS = 2**24
 _VERSION = 1
 _FEW_RECORDS = 20
+_CHECKED_COLUMNS = 2000
+"""The most that are checked for codes and drift, so that a very wide table stays quick."""
 _MARKS = {"point": ".", "comma": ","}
 
 
@@ -47,6 +53,8 @@ class Schema:
     notices: list[str] = field(default_factory=list)
     optional: list[str] = field(default_factory=list)
     """Keys that a record may leave out, as the training records did."""
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    """By column name: what new data is compared with."""
 
     @classmethod
     def infer_and_read(
@@ -56,10 +64,15 @@ class Schema:
         source = Input(X)
         if not source.is_one_float64_array:
             source.check_copy(max_bytes)
-        schema, table = cls._infer(source, column_types)
+        schema, cells = cls._infer(source, column_types)
         if not schema._reads_in_place(source):
-            source.check_copy(max_bytes)
-        return schema, schema._table(source, zip(schema.columns, table, strict=True))
+            elements = sum(c.n_numbers for c in schema.columns if isinstance(c, Vector))
+            source.check_copy(max_bytes, elements)
+        table = schema._table(source, zip(schema.columns, cells, strict=True))
+        checked = list(islice(schema.values_by_column(table), _CHECKED_COLUMNS))
+        numbers = {c.name: values.numbers[:, 0] for c, values in checked if isinstance(c, Number)}
+        notices = schema.notices + missing_code_notices(numbers)
+        return replace(schema, notices=notices, profiles=profile_columns(checked)), table
 
     @classmethod
     def _infer(cls, source: Input, column_types: Any) -> tuple["Schema", list[Cells]]:
@@ -99,8 +112,27 @@ class Schema:
         if self.named and source.names != self.names:
             source = source.with_fields(self.used_names)
         positions = self._positions(source, owner)
-        columns = [*source.columns_to_read(), only_gaps(source.n_rows)] if positions else []
-        return self._table(source, ((c, source.cells(columns[at])) for c, at in positions))
+        vectors = {at for column, at in positions if type(column) is Vector}
+        columns = [*source.columns_to_read(vectors), only_gaps(source.n_rows)] if positions else []
+        table = self._table(source, ((c, source.cells(columns[at])) for c, at in positions))
+        # Of a file that comes in parts, the first shows whether it is like the training data.
+        if source.n_rows >= MIN_ROWS and not source.rows_before:
+            for (column, values), (_, at) in zip(
+                self.values_by_column(table), positions, strict=True
+            ):
+                if at >= 0 and (profile := self.profiles.get(column.name)):
+                    warn_of_drift(column, profile, values, columns[at])
+        return table
+
+    def values_by_column(self, table: Table) -> Iterator[tuple[Column, ColumnValues]]:
+        """Each column that is not ignored, with its part of a table that this schema read."""
+        codes, texts, start = iter(table.categories.T), iter(table.texts.T), 0
+        for column in self.columns:
+            if not isinstance(column, Ignored):
+                numbers = table.numbers[:, start : (start := start + column.n_numbers)]
+                own_codes = next(codes) if isinstance(column, Category) else None
+                own_texts = next(texts) if column.has_text else None
+                yield column, ColumnValues(numbers, own_codes, own_texts)
 
     def _as_rows(self, X: Any) -> Any:
         """The fitted names tell one row from what would otherwise be taken for columns."""
@@ -112,7 +144,8 @@ class Schema:
         return X
 
     def _table(self, source: Input, columns: Iterable[tuple[Column, Cells]]) -> Table:
-        blocks, stated = Blocks(source.rows_before), source.conventions
+        stated = source.conventions
+        blocks = Blocks(source.rows_before, stated.date_order)
         # Where the new data says nothing new, each column keeps its own convention.
         if stated.decimal == (self.conventions.decimal or "."):
             stated = replace(stated, decimal=None)
@@ -247,6 +280,7 @@ class Schema:
             "conventions": self.conventions.to_json(),
             "notices": self.notices,
             "optional": self.optional,
+            "profiles": {name: list(astuple(each)) for name, each in self.profiles.items()},
             "columns": [column.to_json() for column in self.columns],
         }
 
@@ -261,6 +295,7 @@ class Schema:
             Conventions(**record["conventions"]),
             record["notices"],
             record.get("optional", []),
+            {name: Profile(*fields) for name, fields in record.get("profiles", {}).items()},
         )
 
 

@@ -9,6 +9,23 @@ UNSEEN = -1
 
 
 @dataclass(frozen=True)
+class ColumnValues:
+    """What a `Table` holds of one input column."""
+
+    numbers: np.ndarray
+    """Rows x the column's numbers, of which there may be none."""
+    codes: np.ndarray | None
+    texts: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, rows: np.ndarray | slice) -> "ColumnValues":
+        codes, texts = (None if part is None else part[rows] for part in (self.codes, self.texts))
+        return ColumnValues(self.numbers[rows], codes, texts)
+
+
+@dataclass(frozen=True)
 class Table:
     """Rows as plain arrays. Any block may have no columns."""
 

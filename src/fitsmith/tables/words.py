@@ -22,6 +22,8 @@ _UNKNOWNS = {"none", "nil", "missing", "unknown", "not available", "n.d", "k.a"}
 NO_VALUE = GAPS | _DASHES | _WINDOWS_NANS | _UNKNOWNS
 """Gaps among numbers, dates and booleans. Among categories, "none" or "-" may be a level."""
 
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr)$|^unnamed)|[a-z](Id|ID)$")
+
 _YES = ("1", "true", "t", "yes", "y", "on", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
 _NO = ("0", "false", "f", "no", "n", "off", "falsch", "nein", "faux", "non", "falso")
 BOOLEANS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
