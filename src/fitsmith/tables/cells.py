@@ -21,11 +21,11 @@ class Distinct:
     codes: np.ndarray
     """The position in `values` of each row."""
     values: list[Any]
-    """Python objects. A gap is None."""
+    """Python objects. A missing value is None."""
     declared: bool = False
     """Whether the column had a categorical type."""
     order: list[Any] | None = None
-    """The levels of an ordered categorical type, lowest first."""
+    """The categories of an ordered categorical type, lowest first."""
     _parsed: dict[Any, list[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -57,7 +57,7 @@ class Lists:
 
 
 Cells: TypeAlias = np.ndarray | pd.DatetimeIndex | Distinct | Lists
-"""An array holds booleans, integers or floats, with NaN for a gap."""
+"""An array holds booleans, integers or floats, with NaN for a missing value."""
 
 
 def to_cells(column: Any) -> Cells:
@@ -82,16 +82,16 @@ def distinct(cells: Cells) -> Distinct:
     if isinstance(cells, Lists):
         cells = np.fromiter(map(as_scalar, cells.values), dtype=object, count=len(cells))
     codes, values = pd.factorize(cells)
-    return _with_gap(codes, values.tolist())
+    return _with_missing(codes, values.tolist())
 
 
-def has_gaps(cells: Cells) -> bool:
+def has_missing(cells: Cells) -> bool:
     if isinstance(cells, Distinct | Lists):
         return any(map(is_null, cells.values))
     return bool(pd.isna(cells).any())
 
 
-def only_gaps(n_rows: int) -> Distinct:
+def all_missing(n_rows: int) -> Distinct:
     return Distinct(np.zeros(n_rows, dtype=np.intp), [None])
 
 
@@ -126,11 +126,11 @@ def _from_objects(objects: Any) -> Distinct | Lists:
         codes, values = pd.factorize(objects)
     except TypeError:
         return Lists(objects.tolist())
-    return _with_gap(codes, values.tolist())
+    return _with_missing(codes, values.tolist())
 
 
 def as_scalar(value: Any) -> Any:
-    """None for any sort of gap, and text for a list or a record."""
+    """None for any sort of missing value, and text for a list or a record."""
     if is_null(value):
         return None
     is_nested = isinstance(value, tuple) or not isinstance(value, Hashable)
@@ -153,7 +153,7 @@ def nested_text(value: Any) -> str:
 def _from_pandas(array: Any) -> Cells:
     dtype = array.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return _from_levels(array.codes, array.categories.tolist(), bool(dtype.ordered))
+        return _from_categories(array.codes, array.categories.tolist(), bool(dtype.ordered))
     if isinstance(dtype, pd.DatetimeTZDtype):
         return pd.DatetimeIndex(array)
     if isinstance(dtype, pd.PeriodDtype):
@@ -176,9 +176,9 @@ def _from_arrow(array: Any) -> Cells:
         return Distinct(encoded.indices.to_numpy(), _to_list(encoded.dictionary))
     if types.is_dictionary(kind):
         codes = array.indices.cast(pa.int64()).fill_null(-1).to_numpy()
-        return _from_levels(codes, array.dictionary.to_pylist(), kind.ordered)
+        return _from_categories(codes, array.dictionary.to_pylist(), kind.ordered)
     if types.is_boolean(kind) and array.null_count:
-        return _from_levels(array.cast(pa.int8()).fill_null(-1).to_numpy(), [False, True])
+        return _from_categories(array.cast(pa.int8()).fill_null(-1).to_numpy(), [False, True])
     if types.is_timestamp(kind):
         return pd.DatetimeIndex(array.to_pandas())
     if types.is_date(kind) or types.is_duration(kind) or _fits_numpy(array):
@@ -201,24 +201,24 @@ def _to_list(array: pa.Array) -> list[Any]:
 
 def _fits_numpy(array: pa.Array) -> bool:
     if pa.types.is_integer(array.type) and array.null_count:
-        # Gaps force floats, which would merge long codes.
+        # Missing values force floats, which would merge long codes.
         ends = pc.min_max(array).as_py().values()
         return all(abs(end or 0) <= LARGEST_EXACT_FLOAT for end in ends)
     types = pa.types
     return any(test(array.type) for test in (types.is_integer, types.is_floating, types.is_boolean))
 
 
-def _from_levels(codes: np.ndarray, levels: list[Any], ordered: bool = False) -> Distinct:
-    """Keep the levels that occur. The code -1 is a gap."""
+def _from_categories(codes: np.ndarray, categories: list[Any], ordered: bool = False) -> Distinct:
+    """Keep the categories that occur. The code -1 is a missing value."""
     codes, used = pd.factorize(codes)
-    values = [None if code < 0 else levels[code] for code in used.tolist()]
-    return Distinct(codes, values, declared=True, order=levels if ordered else None)
+    values = [None if code < 0 else categories[code] for code in used.tolist()]
+    return Distinct(codes, values, declared=True, order=categories if ordered else None)
 
 
-def _with_gap(codes: np.ndarray, values: list[Any]) -> Distinct:
-    gaps = codes < 0
-    if gaps.any():
-        return Distinct(np.where(gaps, len(values), codes), [*values, None])
+def _with_missing(codes: np.ndarray, values: list[Any]) -> Distinct:
+    missing = codes < 0
+    if missing.any():
+        return Distinct(np.where(missing, len(values), codes), [*values, None])
     return Distinct(codes, values)
 
 

@@ -78,7 +78,7 @@ class Column:
     def _report_strays(
         self, cells: Distinct, strays: list[int], out: Blocks, expected: bool
     ) -> None:
-        """A few unreadable cells are gaps. Where most are, this is not the fitted column."""
+        """A few unreadable cells count as missing. Mostly such cells mean the wrong column."""
         if not strays:
             return
         counts = cells.counts()
@@ -207,7 +207,7 @@ class Boolean(Column):
                 for position, word in enumerate(words)
                 if word not in BOOLEANS and word not in NO_VALUE
             ]
-            # A "maybe" among yes and no is only a new level, so it is no cause to stop.
+            # A "maybe" among yes and no is only a new category, so it is no cause to stop.
             self._report_strays(cells, strays, out, expected=True)
             cells = cells.spread([BOOLEANS.get(word) for word in words], np.float64)
         out.numbers.append(cells)
@@ -312,7 +312,7 @@ class Text(Column):
 @dataclass(frozen=True)
 class Category(Column):
     levels: list[str]
-    """Folded, the most frequent first. The empty string is the gap."""
+    """Folded, the most frequent first. The empty string stands for missing."""
     also: str | None = None
     """A second reading of the column: "number", "text" or "rank"."""
     ranking: list[str] | None = None
@@ -347,17 +347,17 @@ class Category(Column):
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        return {level: code for code, level in enumerate(self.levels)}
+        return {category: code for code, category in enumerate(self.levels)}
 
     @cached_property
     def _aliases(self) -> dict[str, int]:
-        """Other ways to a level, for data that lost its leading zeros or spells gaps anew."""
+        """Other spellings: codes that lost their leading zeros, and other words for missing."""
         aliases: dict[str, int] = {}
-        for code, level in enumerate(self.levels):
-            alias = self._alias(fold(level))
+        for code, category in enumerate(self.levels):
+            alias = self._alias(fold(category))
             if alias == "":
                 aliases.setdefault(alias, code)
-            else:  # 7 beside the levels 07 and 007 is neither
+            else:  # 7 beside the categories 07 and 007 is neither
                 aliases[alias] = UNSEEN if alias in aliases else code
         if "" in self._codes:
             aliases[""] = self._codes[""]
@@ -374,11 +374,12 @@ class Category(Column):
 
     @cached_property
     def _ranks(self) -> dict[str, int]:
-        return {level: rank for rank, level in enumerate(self.ranking or [])}
+        return {category: rank for rank, category in enumerate(self.ranking or [])}
 
     def detail(self) -> str:
         also = {"number": ", also a number", "text": ", also text", "rank": ", ordered"}
-        return counted(len(self.levels), "level") + also.get(self.also or "", "")
+        count = "1 category" if len(self.levels) == 1 else f"{len(self.levels):,} categories"
+        return count + also.get(self.also or "", "")
 
 
 KINDS: dict[str, type[Column]] = {

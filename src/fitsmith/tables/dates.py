@@ -73,9 +73,9 @@ PARTS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 
 
 def date_parts(moments: np.ndarray, names: Iterable[str]) -> list[np.ndarray]:
-    days, gaps = moments.astype("M8[D]"), np.isnat(moments)
+    days, missing = moments.astype("M8[D]"), np.isnat(moments)
     parts = [PARTS[name](moments, days) for name in names]
-    return [np.where(gaps, np.nan, part) for part in parts] if gaps.any() else parts
+    return [np.where(missing, np.nan, part) for part in parts] if missing.any() else parts
 
 
 def local_clock(

@@ -168,7 +168,7 @@ class Inference:
 
     @staticmethod
     def _has_third_answer(cells: Distinct) -> bool:
-        """Whether "unknown" and the like stand beside real gaps, and so mean something else."""
+        """Whether "unknown" and the like stand beside empty cells, and so mean something else."""
         keys = set(level_keys([spell(value) for value in cells.values])[0])
         return len(keys & NO_VALUE) > 1
 
@@ -208,12 +208,12 @@ class Inference:
         n_values = len(cells.values)
         counts = cells.counts()
         commonest = int(counts.argmax())
-        n_gaps = counts[commonest] if _word(cells.values[commonest]) in NO_VALUE else 0
-        uniqueness = n_values / max(len(cells) - n_gaps, 1)
+        n_missing = counts[commonest] if _word(cells.values[commonest]) in NO_VALUE else 0
+        uniqueness = n_values / max(len(cells) - n_missing, 1)
         has_phrases = sum(bool(_PHRASE.search(text[:100])) for text in sample) > 0.3 * len(sample)
         if n_values >= _MIN_ID_ROWS and uniqueness >= 0.8 and cells.order is None:
             is_opaque = sum(bool(_OPAQUE.fullmatch(text)) for text in sample) > 0.9 * len(sample)
-            if is_opaque and uniqueness >= 0.99 and n_gaps < 0.01 * len(cells):
+            if is_opaque and uniqueness >= 0.99 and n_missing < 0.01 * len(cells):
                 self.notices.append(f"Column {name!r} looks like a row ID and is ignored.")
                 return Ignored(name, "a different code in each row")
             if not is_opaque:
@@ -233,10 +233,10 @@ class Inference:
         totals: Counter[str] = Counter()
         for key, count in zip(keys, cells.counts().tolist(), strict=True):
             totals[key] += count
-        levels = sorted(sorted(totals), key=totals.__getitem__, reverse=True)
+        categories = sorted(sorted(totals), key=totals.__getitem__, reverse=True)
         if cells.order is None:
-            return Category(name, levels)
-        return Category(name, levels, "rank", [_word(level) for level in cells.order])
+            return Category(name, categories)
+        return Category(name, categories, "rank", [_word(category) for category in cells.order])
 
     def _number(
         self,

@@ -47,7 +47,7 @@ _INFINITIES = {
 
 
 def to_number(value: Any, decimal: str) -> float | None:
-    """The number in a cell: NaN for a gap, None if it holds something else."""
+    """The number in a cell: NaN for a missing value, None if it holds something else."""
     if type(value) is float or type(value) is int:
         return float(value)
     if isinstance(value, str | bytes) or value is None:

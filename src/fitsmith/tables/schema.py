@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from fitsmith.tables.cells import Cells, has_gaps, only_gaps
+from fitsmith.tables.cells import Cells, all_missing, has_missing
 from fitsmith.tables.columns import (
     KINDS,
     Blocks,
@@ -101,7 +101,7 @@ class Schema:
         optional = [
             name
             for name, cells in zip(names, table, strict=True)
-            if source.conventions.omits_keys and has_gaps(cells)
+            if source.conventions.omits_keys and has_missing(cells)
         ]
         schema = cls(columns, len(columns), named, source.conventions, inference.notices, optional)
         return schema, table
@@ -113,7 +113,9 @@ class Schema:
             source = source.with_fields(self.used_names)
         positions = self._positions(source, owner)
         vectors = {at for column, at in positions if type(column) is Vector}
-        columns = [*source.columns_to_read(vectors), only_gaps(source.n_rows)] if positions else []
+        columns = (
+            [*source.columns_to_read(vectors), all_missing(source.n_rows)] if positions else []
+        )
         table = self._table(source, ((c, source.cells(columns[at])) for c, at in positions))
         # Of a file that comes in parts, the first shows whether it is like the training data.
         if source.n_rows >= MIN_ROWS and not source.rows_before:

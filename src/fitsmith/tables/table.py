@@ -30,13 +30,13 @@ class Table:
     """Rows as plain arrays. Any block may have no columns."""
 
     numbers: np.ndarray
-    """float64, rows x columns: numbers, booleans and parts of dates. NaN is a gap; inf stays."""
+    """float64, rows x columns: numbers, booleans, vectors and date parts. NaN is missing."""
     categories: np.ndarray
-    """int32, rows x columns: codes from 0, the most frequent first. A gap is a level too."""
+    """int32, rows x columns: codes from 0, the most frequent first. Missing is a category too."""
     cardinalities: tuple[int, ...]
-    """Levels of each category column. A level that fitting never saw is `UNSEEN`."""
+    """Categories of each column. One that fitting never saw is `UNSEEN`."""
     texts: np.ndarray
-    """object, rows x columns of `str`. A gap is the empty string."""
+    """object, rows x columns of `str`. A missing value is the empty string."""
     sparse: csr_array | None = None
     """The whole of a SciPy sparse input."""
 

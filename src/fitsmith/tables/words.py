@@ -1,4 +1,4 @@
-"""Values as words: gaps, booleans, category levels and column names, however they are typed."""
+"""Values as words: missing values, booleans, categories and column names."""
 
 import datetime as dt
 import difflib
@@ -15,12 +15,12 @@ from fitsmith.tables.cells import is_null, nested_text
 _SPREADSHEET_ERRORS = {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
 _NULLS = {"null", "(null)", "<null>", "#null!", "\\n", "nan", "-nan", "nat", "<na>", "(blank)"}
 GAPS = frozenset({"", "na", "n/a", "n.a", "?"} | _NULLS | _SPREADSHEET_ERRORS)
-"""Gaps in any column, once folded."""
+"""Missing values in any column, once folded."""
 _DASHES = {".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
 _WINDOWS_NANS = {sign + nan for sign in ("", "-") for nan in ("nan(ind)", "1.#ind", "1.#qnan")}
 _UNKNOWNS = {"none", "nil", "missing", "unknown", "not available", "n.d", "k.a"}
 NO_VALUE = GAPS | _DASHES | _WINDOWS_NANS | _UNKNOWNS
-"""Gaps among numbers, dates and booleans. Among categories, "none" or "-" may be a level."""
+"""Missing values among numbers, dates and booleans. Elsewhere, "none" may be a category."""
 
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr)$|^unnamed)|[a-z](Id|ID)$")
 
@@ -66,7 +66,7 @@ def are_booleans(words: set[str]) -> bool:
 
 
 def level_keys(texts: Sequence[str]) -> tuple[list[str], bool]:
-    """The level of each spelling ("" for a gap), and whether letter case tells levels apart.
+    """The category of each spelling ("" if missing), and whether letter case tells them apart.
 
     Case counts only among codes of one or two letters that differ in nothing else, like the
     genotypes AA, Aa and aa.
@@ -75,9 +75,9 @@ def level_keys(texts: Sequence[str]) -> tuple[list[str], bool]:
     short = {text for text in texts if len(text) <= 2 and fold(text) not in GAPS}
     words = set(folded) - GAPS
     keep_case = len(set(map(fold, short))) < len(short) and not are_booleans(words)
-    gaps = GAPS - {"na"} if _na_is_a_code(texts, words) else GAPS
+    missing = GAPS - {"na"} if _na_is_a_code(texts, words) else GAPS
     keys = [
-        "" if word in gaps else text if keep_case and len(text) <= 2 else word
+        "" if word in missing else text if keep_case and len(text) <= 2 else word
         for text, word in zip(texts, folded, strict=True)
     ]
     return keys, keep_case
