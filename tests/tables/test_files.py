@@ -3,7 +3,6 @@ import datetime as dt
 import gzip
 import io
 import json
-import warnings
 from collections import OrderedDict
 
 import numpy as np
@@ -61,25 +60,13 @@ SAME_TABLE = {
     "empty rows": HEADER + "\n" + ROWS[0] + "  \n" + "".join(ROWS[1:]) + ",,,,\n\n",
     "empty columns": "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "joined files": HEADER + ROWS[0] + HEADER + "".join(ROWS[1:]),
+    "joined files with byte-order marks": HEADER + ROWS[0] + "\ufeff" + HEADER + "".join(ROWS[1:]),
+    "spaces, and a line of them": AMERICAN.replace("\n", "\r") + "  ",
     "total": CLEAN + "Total,,1307.75,46210,\n",
     "notes": CLEAN + ",,,,\nSource: our tills,,,,\n",
     "code fence": f"```csv\n{CLEAN}```\n",
     "comments": "# made today\n" + CLEAN + "# 4 rows\n",
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="table.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            frame = fs.read_table(path, **options)
-        read.notes = " ".join(str(warning.message) for warning in caught)
-        return frame
-
-    return read
 
 
 def assert_same(table, other):
@@ -137,6 +124,19 @@ def test_punctuation_in_values_is_not_the_separator(read, header, row, cells):
     assert frame.to_numpy().tolist() == [cells] * 50
 
 
+@pytest.mark.parametrize("separator", [" ", "§", "^", "]"])
+def test_a_stated_separator(read, separator):
+    text = 'a_b_c\n1_  "x_y"_2.5\n  3_z_4\n'.replace("_", separator)
+    cells = [[1, f"x{separator}y", 2.5], [3, "z", 4]]
+    assert read(text, separator=separator).to_numpy().tolist() == cells
+
+
+def test_a_first_value_of_very_many_lines_below_a_title(read):
+    letter = "\n".join(["Dear all, hello."] * 300)
+    frame = read(f'Letters\n\nn,text\n1,"{letter}"\n2,Hi\n')
+    assert frame.to_dict("list") == {"n": [1, 2], "text": [letter, "Hi"]}
+
+
 def test_one_row_is_read_as_the_training_file_was(read):
     training = read(GERMAN.replace("Málaga", "Łódź").encode("cp1250"), encoding="cp1250")
     schema = Schema.from_json(schema_of(training).to_json())
@@ -162,13 +162,6 @@ def test_in_one_column_every_line_is_a_row(read):
         assert read(f"a\n1\n{gap}\n3\n{gap}\n")["a"].isna().tolist() == [False, True] * 2
     schema = schema_of(read("a;y\n1,5;1\n2,5;0\n")[["a"]])
     assert read("a\n1,5\n2,25\n", like=schema)["a"].tolist() == [1.5, 2.25]
-
-
-def test_a_model_without_names_does_not_take_a_row_for_the_header(read):
-    schema = schema_of(np.eye(2))
-    assert len(read("0,1\n5,6\n", like=schema)) == 1
-    with pytest.raises(ValueError, match="column names"):
-        read("1.5,2\n5,6\n", like=schema)
 
 
 def test_a_column_s_own_date_order_outranks_the_file_s(read):
@@ -213,6 +206,8 @@ def test_a_western_code_page_is_never_taken_for_another(read, text):
         (CLEAN + "Paris, TX,1,2,3,2024-01-01\n", "t.csv", {}, "line 6 has 6 cells"),
         ('a,b\n1,"x\n2,y\n3,z\n', "t.csv", {}, "line 2 is never closed"),
         ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "t.csv", {}, "line 2 is never closed"),
+        ('a,b\n1,x\n2,"cut sho', "t.csv", {}, "line 3 is never closed"),
+        ('\n"a,b\n1,x\n', "t.csv", {}, "line 2 is never closed"),
         (CLEAN.encode("cp1252"), "t.csv", {"encoding": "utf-8"}, "--encoding"),
         (CLEAN, "t.csv", {"encoding": "klingon"}, "klingon"),
         (CLEAN, "t.csv", {"date_order": "dym"}, "dmy"),

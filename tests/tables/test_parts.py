@@ -132,7 +132,6 @@ def test_a_parquet_column_takes_a_type_that_holds_every_part(tmp_path):
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.tuples(*[st.text('ab ,"\n\\é', max_size=4)] * 2), min_size=1, max_size=3))
 def test_rows_far_down_are_read_as_the_first_are(tmp_path_factory, cells):
-    """The first hundred rows are read by one parser, and regular ones after them by another."""
     rows, text = [[*row, "z"] for row in cells], io.StringIO()
     csv.writer(text).writerows([["p", "q", "r"], *[["x", "y", "z"]] * 120, *rows])
     path = tmp_path_factory.getbasetemp() / "far.csv"

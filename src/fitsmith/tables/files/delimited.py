@@ -1,11 +1,9 @@
 """CSV and its relatives, as columns of text."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby, islice, tee
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, groupby, tee
 
 import numpy as np
 import pandas as pd
@@ -14,219 +12,225 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from fitsmith.printing import counted
-from fitsmith.tables.files.grid import HEAD_ROWS, Row, find_header, tell
+from fitsmith.tables.files.header import HEAD_ROWS, Header, HeaderFinder, Row, tell
 from fitsmith.tables.numerals import to_number
 from fitsmith.tables.schema import check_width
-from fitsmith.tables.words import loosely
+from fitsmith.tables.totals import LAST_ROWS
 
-_SEPARATORS = [",", ";", "\t", "|"]
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=[\r\n])', re.IGNORECASE)
-_QUOTED = re.compile(r'(?<![^,;\t|\r\n ])"(?:[^"]|"")*+(?:"|\Z)')
-_BLOCK_CELLS = 250_000
-
-Record = tuple[list[str], int]
-"""Cells, and the number of their first line."""
-
-
-def read_delimited(
-    start: str, texts: Iterator[str], separator: str, wanted: Sequence[str], part_bytes: float
-) -> tuple[Row, Iterator[tuple[pd.DataFrame, bool]]]:
-    """The header, and the rows below it in parts, each with whether it is the last.
-
-    A blank line in a wider table is a row of nulls.
-    """
-    csv.field_size_limit(2**31 - 1)
-    scanner = _Scanner(chain(_lines(start), chain.from_iterable(map(_split, texts))), separator)
-    head = list(islice(scanner.records(), HEAD_ROWS))
-    position = find_header([cells for cells, _ in head], wanted)
-    header, _ = head[position]
-    width = len(header)
-    check_width(width)
-    rows = _aligned(chain(head[position + 1 :], scanner.rest(width)), width, separator)
-    return header, _in_parts(_as_tables(rows, width), width, part_bytes)
+_SEPARATORS = ",;\t|"
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]+', re.IGNORECASE)
+_QUOTED = r'"(?:[^"]++|"")*+"?'
+_SNIFFED_CHARACTERS = 8_000
+_FEWEST_HEAD_ROWS = 10
+"""Enough to find the header by, where values with line breaks take up the first lines."""
+_UNIT_SEPARATOR = "\x1f"
+"""Stands in for a separator that is not ASCII, which Arrow does not take."""
 
 
-def find_separator(text: str, fitted: str | None, names: Sequence[str]) -> str:
-    """`fitted` is the training file's separator, and `names` are that file's columns."""
-    if hint := _EXCEL_HINT.match(text):
+def find_separator(lines: list[str]) -> str:
+    """The separator of the table in these lines, which may start with a title."""
+    if hint := _EXCEL_HINT.fullmatch(lines[0]):
         return hint[1]
-    sample, size = [], 0
-    for line in islice(filter(str.strip, _lines(text)), HEAD_ROWS):
-        sample.append(line)
-        size += len(line)
-        if size > 8_000 and len(sample) > 5:
-            break
-    if fitted and sample and loosely(sample[0].strip().strip('"')) in map(loosely, names):
-        return fitted  # a single column has none to show
-    head = "".join(sample)
-    # A separator runs through the header too, unlike the | of a column of tags.
-    bare = list(_lines(_QUOTED.sub("x", head)))
-    runs = {separator: _longest_run(separator, bare) for separator in _SEPARATORS}
-    longest = max(runs.values())
-    if longest < min(len(bare), max(2, len(bare) // 4)):
+    bare = re.sub(rf"(?<![^{_SEPARATORS}\r\n ]){_QUOTED}", "x", "".join(lines[:HEAD_ROWS]))
+    lines = list(filter(str.strip, re.split("[\r\n]", bare)))
+    # A separator runs on from the header, unlike the comma of a title or the | in a column of tags.
+    table = max((_longest_run(lines, mark) for mark in _SEPARATORS), key=len)
+    if len(table) < min(len(lines), max(2, len(lines) // 4)):
         return ","  # a single column
-    candidates = [separator for separator, run in runs.items() if run == longest]
-    if len(candidates) == 1:
+    candidates = [mark for mark in _SEPARATORS if all(mark in line for line in table)]
+    if len(candidates) == 1 or not table:
         return candidates[0]
     from clevercsv import Sniffer  # slow to import
 
-    dialect = Sniffer().sniff(head, delimiters=candidates)
+    dialect = Sniffer().sniff("\n".join(table)[:_SNIFFED_CHARACTERS], delimiters=candidates)
     return (dialect and dialect.delimiter) or candidates[0]
 
 
-def _longest_run(separator: str, lines: list[str]) -> int:
-    runs = groupby(lines, key=lambda line: separator in line)
-    return max((len(list(run)) for has_separator, run in runs if has_separator), default=0)
+def _longest_run(lines: list[str], mark: str) -> list[str]:
+    runs = groupby(lines, lambda line: mark in line)
+    return max((list(run) for has_mark, run in runs if has_mark), key=len, default=[])
 
 
-def _lines(text: str) -> Iterator[str]:
-    hint = _EXCEL_HINT.match(text)
-    return _split(text[hint.end() if hint else 0 :])
+def read_delimited(
+    first: list[str],
+    blocks: Iterator[list[str]],
+    separator: str,
+    finder: HeaderFinder,
+    part_bytes: float,
+) -> tuple[Header, Iterator[tuple[pd.DataFrame, bool]]]:
+    """The header, and the rows below it in parts, each with whether it is the last."""
+    if _EXCEL_HINT.fullmatch(first[0]):
+        first[0] = "\n"
+    blocks, ahead = tee(blocks)
+    rows: list[Row] = []
+    lines = [1]
+    for head in _records(chain([first[:HEAD_ROWS], first[HEAD_ROWS:]], ahead), separator, 1, 1):
+        cells = zip(*(column[:HEAD_ROWS].to_pylist() for column in head.cells.columns), strict=True)
+        rows += [row[:width] for row, width in zip(cells, head.widths, strict=False)]
+        lines[-1:] = head.lines[: HEAD_ROWS + 1]
+        if len(rows) >= _FEWEST_HEAD_ROWS:
+            break
+    header = finder.find(rows)
+    start, width = lines[header.first_row], len(header.names)
+    body = _records(chain([first[start - 1 :]], blocks), separator, width, start)
+    return header, _in_parts(body, separator, width, part_bytes)
 
 
-def _split(text: str) -> Iterator[str]:
-    return io.StringIO(text, newline="")
+@dataclass(frozen=True)
+class _Records:
+    cells: pa.Table
+    """Trimmed, and padded with "" to the width of the widest record."""
+    widths: np.ndarray
+    """The number of cells in each record, or 0 for a blank line."""
+    n_filled: np.ndarray
+    lines: np.ndarray
+    """The number of each record's first line, and lastly of the line after them all."""
 
 
-class _Scanner:
-    """Splits lines into cells: by Arrow where they are regular, and else one by one."""
-
-    def __init__(self, lines: Iterator[str], separator: str) -> None:
-        self._lines, self._separator = lines, separator
-        self._line_number = 1
-
-    def records(self, taken: Sequence[str] = ()) -> Iterator[Record]:
-        """From the lines that were `taken` already, and on. No line is read ahead."""
-        lines, as_written = tee(chain(taken, self._lines))
-        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
-        offset = self._line_number
-        for cells in reader:
-            first, self._line_number = self._line_number, offset + reader.line_num
-            span = list(islice(as_written, self._line_number - first))
-            if len(span) > 1:  # a value with line breaks, unless a stray mark has swallowed rows
-                try:
-                    next(csv.reader(span, reader.dialect, strict=True))
-                except csv.Error:
-                    raise ValueError(f"a quotation mark on line {first} is never closed.") from None
-            yield cells, first
-
-    def rest(self, width: int) -> Iterator[Record | pa.Table]:
-        while block := list(islice(self._lines, _block_rows(width))):
-            end = self._line_number + len(block)
-            if (table := self._regular(block, width)) is not None:
-                self._line_number = end
-                yield table
-                continue
-            for record in self.records(block):
-                yield record
-                if self._line_number >= end:
-                    break
-
-    def _regular(self, block: list[str], width: int) -> pa.Table | None:
-        """The cells, if each line is one record of this width and Arrow reads it as Python does."""
-        separator, text = self._separator, "".join(block)
-        if width == 1 or separator == " " or not separator.isascii() or ' "' in text:
-            return None
-        data = f"{text}\n{separator * (width - 1)}\n".encode()  # an open quote swallows this row
-        schema = _schema(width)
-        try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(data),
-                arrow_csv.ReadOptions(
-                    use_threads=False, block_size=min(len(data), 2**30), column_names=schema.names
-                ),
-                arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-                arrow_csv.ConvertOptions(column_types=schema, check_utf8=False),
-            )
-        except pa.ArrowInvalid:
-            return None
-        if len(table) != len(block) + 1:
-            return None
-        return pa.table([pc.utf8_trim_whitespace(column[:-1]) for column in table.columns], schema)
+def _records(
+    blocks: Iterable[list[str]], separator: str, width: int, first_line: int
+) -> Iterator[_Records]:
+    """The records of each block of lines. One that the block's end cuts waits for the next."""
+    lines: list[str] = []
+    for block in blocks:
+        lines = lines + block
+        # The added line is a record of its own, or else it closes the value that is still open.
+        text = "".join(lines)
+        text += 'x"' if text.endswith(("\n", "\r")) or not text else '\nx"'
+        cells, widths = _parse(text, separator, width)
+        starts = np.arange(len(cells))
+        if len(cells) <= len(lines):
+            starts = _first_lines(cells, lines, first_line)
+        cells = pa.table(
+            [pc.utf8_trim_whitespace(c[:-1]) for c in cells.columns], cells.column_names
+        )
+        n_filled = _count_filled(cells)
+        for row in np.flatnonzero(n_filled == 0):
+            widths[row] *= separator in lines[starts[row]] or width == 1
+        if len(cells):
+            yield _Records(cells, widths[:-1], n_filled, first_line + starts)
+        lines, first_line = lines[starts[-1] :], first_line + starts[-1]
+    if lines:
+        raise ValueError(f"a quotation mark on line {first_line} is never closed.")
 
 
-def _aligned(
-    records: Iterable[Record | pa.Table], width: int, separator: str
-) -> Iterator[Row | pa.Table]:
+def _parse(text: str, separator: str, width: int) -> tuple[pa.Table, np.ndarray]:
+    """The cells, and how many each record has. Records of the given `width` are the quickest."""
+    if not separator.isascii():
+        cells, widths = _parse(text.replace(separator, _UNIT_SEPARATOR), _UNIT_SEPARATOR, width)
+        columns = [pc.replace_substring(c, _UNIT_SEPARATOR, separator) for c in cells.columns]
+        return pa.table(columns, cells.column_names), widths
+    if separator == " " or ' "' in text:  # Arrow takes a quotation mark after a space for text
+        cell_start = rf"(?<![^{re.escape(separator)}\r\n])"
+        text = re.sub(rf"{cell_start}(?: *({_QUOTED})| ++(?!\n))", r"\1", text)
+    ragged: list[arrow_csv.InvalidRow] = []
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        ragged.append(row)
+        return "skip"
+
+    def split(text: str, width: int) -> pa.Table:
+        check_width(width)
+        data, names = text.encode(), list(map(str, range(width)))
+        return arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
+            arrow_csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+            ),
+        )
+
+    regular = split(text, width)
+    widths = np.full(len(regular) + len(ragged), width)
+    widths[[row.number - 1 for row in ragged]] = [row.actual_columns for row in ragged]
+    if not ragged:
+        return regular, widths
+    widest = max(width, widths.max())
+    padded = "".join(f"{row.text}{separator * (widest - row.actual_columns)}\n" for row in ragged)
+    cells = pa.concat_tables([regular, split(padded, widest)], promote_options="default")
+    if (widths[:-1] != width).any():
+        cells = cells.take(np.argsort(np.argsort(widths != width, kind="stable")))
+    return pa.table([column.fill_null("") for column in cells.columns], cells.column_names), widths
+
+
+def _first_lines(cells: pa.Table, lines: list[str], first_line: int) -> np.ndarray:
+    """The position in `lines` at which each record starts, where values hold line breaks."""
+    breaks = [pc.count_substring_regex(c[:-1], r"\r\n?|\n").to_numpy() for c in cells.columns]
+    starts = np.concatenate([[0], np.cumsum(1 + sum(breaks))])
+    for column, counts in zip(cells.columns, breaks, strict=True):
+        rows = np.flatnonzero(counts)
+        for row, value in zip(rows, column.take(rows).to_pylist(), strict=True):
+            # Two stray marks swallow the rows between them, and the second then ends no cell.
+            if value.replace('"', '""') + '"' not in "".join(lines[starts[row] : starts[row + 1]]):
+                line = first_line + starts[row]
+                raise ValueError(f"a quotation mark on line {line} is never closed.")
+    return starts
+
+
+def _in_parts(
+    blocks: Iterator[_Records], separator: str, width: int, part_bytes: float
+) -> Iterator[tuple[pd.DataFrame, bool]]:
     """Rows as wide as the header, without comments and the notes that end the file."""
-    short: list[int] = []
-    held: list[Row] = []  # the latest lines, from the first that may be a note
-    n_notes = 0
-    for record in records:
-        if isinstance(record, pa.Table):
-            yield from [*held, record]
-            held, n_notes = [], 0
-            continue
-        cells, line_number = record
-        if len(cells) == width and not held:
-            yield cells
-            continue
-        if any(cell.strip() for cell in cells[width:]):
-            raise ValueError(
-                f"line {line_number} has {len(cells)} cells, but the header has {width}. Put "
-                f"quotation marks around values that hold {separator!r}, or give --separator."
-            )
-        is_lone, is_filled = len(cells) <= 1 < width, any(cell.strip() for cell in cells)
-        if is_lone and is_filled and cells[0].startswith("# "):
-            continue
-        if is_filled and len(cells) < width:
-            short.append(line_number)
-        held.append([None] * width if is_lone and not is_filled else (cells + [""] * width)[:width])
-        if is_filled:
-            n_notes = n_notes + 1 if is_lone and to_number(cells[0], ".") is None else 0
-        if not n_notes:
-            yield from held
+    held = [pa.table({str(n): pa.array([], pa.large_string()) for n in range(width)})]
+    short: list[int] = []  # the numbers of the lines that have too few cells
+    n_notes = n_last_rows = 0  # lone words since the last record, and all rows since then
+    for block in blocks:
+        cells, widths, n_filled = (
+            _under_header(block, separator, width),
+            block.widths,
+            block.n_filled,
+        )
+        is_lone = (widths == 1) & (n_filled > 0) & (width > 1)
+        words = cells[0].filter(is_lone).to_pylist()
+        is_comment, is_note = is_lone.copy(), is_lone.copy()
+        is_comment[is_lone] = [word.startswith("# ") for word in words]
+        is_note[is_lone] = [to_number(word, ".") is None for word in words]
+        # The last part must hold any summary rows, with the notes and empty rows around them.
+        has_records = np.count_nonzero(n_filled >= min(2, width)) > 2 * LAST_ROWS
+        if has_records and sum(table.get_total_buffer_size() for table in held) >= part_bytes:
+            yield _to_frame(pa.concat_tables(held)), False
             held = []
-    if n_notes and n_notes == len(short):
+        held.append(cells.filter(~is_comment) if is_comment.any() else cells)
+        short += block.lines[:-1][(widths < width) & (n_filled > 0) & ~is_comment].tolist()
+        is_note, is_record = is_note[~is_comment], ((n_filled > 0) & ~is_note)[~is_comment]
+        if is_record.any():
+            is_note, n_notes, n_last_rows = is_note[np.flatnonzero(is_record)[-1] + 1 :], 0, 0
+        n_notes, n_last_rows = n_notes + int(is_note.sum()), n_last_rows + len(is_note)
+    table = pa.concat_tables(held)
+    if short and n_notes == len(short):
+        table = table[: len(table) - n_last_rows]
         tell(f"Skipped {counted(n_notes, 'line')} of notes below the table.")
     elif short:
-        yield from held
         tell(
             f"Found {counted(len(short), 'line')} with fewer cells than the header, first line "
             f"{short[0]}. The last columns count as missing there."
         )
+    yield _to_frame(table), True
 
 
-def _as_tables(rows: Iterator[Any], width: int) -> Iterator[pa.Table]:
-    """Arrow holds the cells in a fraction of the memory that Python's strings would take."""
-    for are_tables, run in groupby(rows, key=lambda row: isinstance(row, pa.Table)):
-        if are_tables:
-            yield from run
-        while block := list(chain.from_iterable(islice(run, _block_rows(width)))):
-            cells = pc.utf8_trim_whitespace(pa.array(block, pa.large_string()))
-            columns = [cells.take(np.arange(first, len(cells), width)) for first in range(width)]
-            yield pa.table(columns, _schema(width))
+def _under_header(block: _Records, separator: str, width: int) -> pa.Table:
+    """The first `width` columns, the first of which is null for a blank line."""
+    cells = block.cells.select(range(width))
+    if block.cells.num_columns > width and (wide := block.n_filled > _count_filled(cells)).any():
+        raise ValueError(
+            f"line {block.lines[wide.argmax()]} has {block.widths[wide.argmax()]} cells, but the "
+            f"header has {width}. Put quotation marks around values that hold {separator!r}, or "
+            "give --separator."
+        )
+    if block.widths.all():
+        return cells
+    return cells.set_column(0, "0", pc.if_else(block.widths == 0, None, cells[0]))
 
 
-def _in_parts(
-    tables: Iterator[pa.Table], width: int, part_bytes: float
-) -> Iterator[tuple[pd.DataFrame, bool]]:
-    held, size = [_schema(width).empty_table()], 0
-    for table in tables:
-        if size >= part_bytes and _has_records(table):
-            yield _to_frame(held), False
-            held, size = [], 0
-        held.append(table)
-        size += table.get_total_buffer_size()
-    yield _to_frame(held), True
+def _count_filled(cells: pa.Table) -> np.ndarray:
+    return np.sum([pc.binary_length(column).to_numpy() > 0 for column in cells.columns], axis=0)
 
 
-def _has_records(table: pa.Table) -> bool:
-    """A part ends only before records, so the last has any row of totals, notes and padding."""
-    lengths = (pc.binary_length(column).fill_null(0).to_numpy() for column in table.columns)
-    filled = sum(length > 0 for length in lengths)
-    return int(np.count_nonzero(filled >= min(2, table.num_columns))) > 3
-
-
-def _to_frame(tables: list[pa.Table]) -> pd.DataFrame:
-    columns = pa.concat_tables(tables).columns
-    return pd.DataFrame(dict(enumerate(map(pd.arrays.ArrowStringArray, columns))), copy=False)
-
-
-def _schema(width: int) -> pa.Schema:
-    return pa.schema([(str(position), pa.large_string()) for position in range(width)])
-
-
-def _block_rows(width: int) -> int:
-    """Each block costs a little for every column, so a wide table's are not too short."""
-    return min(max(_BLOCK_CELLS // width, 400), 10_000)
+def _to_frame(table: pa.Table) -> pd.DataFrame:
+    return pd.DataFrame(dict(enumerate(map(pd.arrays.ArrowStringArray, table.columns))), copy=False)

@@ -21,16 +21,17 @@ _FILLED = re.compile(r"\S")
 
 
 def read_json(
-    start: str, texts: Iterator[str], expected: Sequence[str] | None
+    first: list[str], blocks: Iterator[list[str]], expected: Sequence[str] | None
 ) -> Iterator[pd.DataFrame]:
     """Nested objects become dotted columns.
 
     With the `expected` columns, a file of one object on each line comes in parts. A key that has
     not come up yet is a column of gaps, until the last part shows that it never does.
     """
-    first_line = start.lstrip().partition("\n")[0].strip()
+    first_line = next(filter(None, map(str.strip, first)), "")
     in_parts = expected is not None and first_line.startswith("{") and first_line.endswith("}")
-    parts = filter(str.strip, chain([start], texts) if in_parts else ["".join([start, *texts])])
+    texts = map("".join, chain([first], blocks))
+    parts = filter(str.strip, texts if in_parts else ["".join(texts)])
     seen: dict[str, None] = {}
     lines_before = 0
     for text, following in pairwise(chain(parts, [""])):

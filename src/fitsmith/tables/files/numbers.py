@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,23 +19,33 @@ _CODE = re.compile(r"0\d+|.*:.*")
 """A leading zero must be kept, and a time of day reads better as it is."""
 
 
+class Converted(NamedTuple):
+    frame: pd.DataFrame
+    decimal: str | None
+    """The decimal mark that was stated, or that the file shows."""
+    ambiguity: str | None
+    """Why the numbers cannot be relied on, if so."""
+
+
 def convert_numbers(
     frame: pd.DataFrame, positions: list[int], stated: str | None, usual: str, doubtful: str
-) -> tuple[pd.DataFrame, str | None]:
-    """Convert these columns where possible. Also returns the decimal mark that the file shows.
+) -> Converted:
+    """Convert these columns where possible.
 
-    `stated` is the user's word on the mark. `usual` applies if the values leave it open,
-    but a value such as 1,234 is then refused if its mark is among the `doubtful`.
+    `stated` is the user's word on the decimal mark. `usual` applies if the values leave it open,
+    but a value such as 1,234 is then ambiguous if its mark is among the `doubtful`.
     """
     columns = [column for _, column in frame.items()]
     marks = {position: _mark_of(column, bool(doubtful)) for position, column in enumerate(columns)}
     shown = {mark for mark, _ in marks.values() if mark}
     file_mark = stated or (shown.pop() if len(shown) == 1 else None)
+    ambiguity = None
     for position in positions:
         own_mark, unsettled = marks[position]
         mark = stated or own_mark or file_mark
         if unsettled and not mark and set(unsettled) & set(doubtful):
-            raise ValueError(
+            mark = "." if "," in unsettled else ","  # as a total of whole numbers has it
+            ambiguity = ambiguity or (
                 f"in column {frame.columns[position]!r}, {unsettled!r} may hold a decimal mark "
                 "or a thousands mark. Name the decimal mark with --decimal (in Python, decimal=)."
             )
@@ -45,7 +55,7 @@ def convert_numbers(
             columns[position] = numbers
     converted = pd.DataFrame(dict(enumerate(map(_finished, columns))), copy=False)
     converted.columns = frame.columns
-    return converted, file_mark
+    return Converted(converted, file_mark, ambiguity)
 
 
 def _mark_of(column: pd.Series, guess: bool) -> tuple[str | None, str | None]:

@@ -2,32 +2,34 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as parquet
 from python_calamine import CalamineError
 
 from fitsmith.tables.columns import Date, Number
 from fitsmith.tables.conventions import Conventions
 from fitsmith.tables.dates import date_order as shown_order
 from fitsmith.tables.files.delimited import find_separator, read_delimited
-from fitsmith.tables.files.grid import Place, tidy
+from fitsmith.tables.files.grid import tidy
+from fitsmith.tables.files.header import Header, HeaderFinder, tell
 from fitsmith.tables.files.json_lines import read_json
-from fitsmith.tables.files.numbers import convert_numbers
+from fitsmith.tables.files.numbers import Converted, convert_numbers
+from fitsmith.tables.files.parquet import read_parquet
 from fitsmith.tables.files.sheets import read_sheet
-from fitsmith.tables.files.source import Source, open_source
+from fitsmith.tables.files.source import detect_encoding, open_binary, read_lines
 from fitsmith.tables.inputs import ROWS_BEFORE
-from fitsmith.tables.numerals import to_number
-from fitsmith.tables.schema import Schema, check_width
+from fitsmith.tables.schema import Schema
+from fitsmith.tables.totals import RunningTotals, find_footer
 from fitsmith.tables.words import loosely
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON = (".jsonl", ".ndjson", ".json")
 _PART_BYTES = 2**25
+_USUAL_CODE_PAGE = "cp1252"
 
 
 def read_table(
@@ -41,20 +43,44 @@ def read_table(
     date_order: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    header: bool | None = None,
 ) -> pd.DataFrame:
-    """Read CSV, TSV, xlsx, Parquet or JSON Lines, compressed or not. "-" is standard input.
+    """Read a CSV, TSV, spreadsheet, Parquet or JSON Lines file, compressed or not.
 
     Numbers are converted, however they are written. Dates and codes such as 007 stay text, which
-    the estimators read. What was skipped is reported through `warnings`.
+    the estimators read. Rows that are skipped, such as totals, are reported through `warnings`.
 
-    like: a fitted model, to read the file as its training file was read, and to keep rows of
-    empty cells, so that predictions line up with the file.
-    target: the name of a column that must be there, which helps to find the header and the sheet.
-    as_text: columns to leave as they are written.
-    separator, decimal ("." or ","), date_order ("dmy", "mdy" or "ymd"), encoding, sheet: these
-    settle what would otherwise be found from the file.
+    Parameters
+    ----------
+    path : str or path-like
+        The file, or "-" for standard input.
+    like : fitted estimator, optional
+        Read the file as this model's training file was read, and keep rows of empty cells, so
+        that predictions line up with the file.
+    target : str, optional
+        The name of a column that must be there, which helps to find the header and the sheet.
+    as_text : sequence of str, default=()
+        Columns to leave as they are written.
+    separator : str, optional
+        The character between cells. By default it is found from the file.
+    decimal : {".", ","}, optional
+        The decimal mark. By default it is found from the file.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        How to read a date such as 01/02/03. By default it is found from the file.
+    encoding : str, optional
+        The text encoding, if it is neither a form of Unicode nor Windows-1252.
+    sheet : str, optional
+        The sheet of a workbook. By default it is the first that has the needed columns.
+    header : bool, optional
+        Whether the table starts with a row of column names. By default it is found from the
+        file. Columns without a header are named column_1, column_2 and so on.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each record of the file.
     """
-    reader = _Reader(like, target, as_text, separator, decimal, date_order, encoding, sheet)
+    reader = _Reader(like, target, as_text, separator, decimal, date_order, encoding, sheet, header)
     (frame,) = reader.frames(path, math.inf)
     pa.default_memory_pool().release_unused()  # the cells as text took several times the room
     return frame
@@ -77,10 +103,11 @@ class _Reader:
     date_order: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    header: bool | None = None
     _rows: int = 0
     _shown: Conventions = field(default_factory=Conventions)
     """What the parts so far have shown, which settles the doubtful values of later ones."""
-    _sums: dict[str, float] = field(default_factory=dict)
+    _totals: RunningTotals = field(default_factory=RunningTotals)
 
     def __post_init__(self) -> None:
         Conventions(self.decimal, self.date_order)
@@ -88,17 +115,20 @@ class _Reader:
             raise ValueError(
                 f"separator must be one character, such as ';', not {self.separator!r}."
             )
+        if not isinstance(self.header, bool | None):
+            raise ValueError(f"header must be True, False or None, not {self.header!r}.")
         self._schema: Schema | None = getattr(self.like, "schema_", self.like)
         if not isinstance(self._schema, Schema | None):
             raise ValueError(f"like must be a fitted model, not {self.like!r}.")
         self._fitted = self._schema.conventions if self._schema else Conventions()
+        self._finder = HeaderFinder(self.header, self._schema, self.target)
 
     def frames(self, path: str | os.PathLike[str], part_bytes: float) -> Iterator[pd.DataFrame]:
         try:
-            with open_source(path) as source:
-                for frame in self._parts(source, part_bytes):
+            with open_binary(path) as (file, suffix):
+                for frame in self._parts(file, suffix, part_bytes):
                     if not frame.empty:
-                        yield self._marked(frame, source.encoding)
+                        yield self._marked(frame)
             if not self._rows:
                 raise ValueError("it has no rows of data.")
         except (CalamineError, pa.ArrowException) as error:
@@ -110,54 +140,92 @@ class _Reader:
         except RecursionError:
             raise ValueError(f"Cannot read {path}: its values are nested too deeply.") from None
 
-    def _parts(self, source: Source, part_bytes: float) -> Iterator[pd.DataFrame]:
-        if not source.start:
+    def _parts(self, file: BinaryIO, suffix: str, part_bytes: float) -> Iterator[pd.DataFrame]:
+        magic = file.read(4)
+        file.seek(0)
+        if not magic:
             raise ValueError("it is empty.")
-        if source.suffix in (".parquet", ".pq") or source.start.startswith(b"PAR1"):
-            return _read_parquet(source, part_bytes)
-        return map(self._with_numbers, self._as_written(source, part_bytes))
+        if suffix in (".parquet", ".pq") or magic == b"PAR1":
+            return read_parquet(file, part_bytes)
+        if suffix in _SPREADSHEETS or magic == b"PK\3\4":
+            header, body = read_sheet(file, self.sheet, self._finder)
+            return self._from_grid(header, [(body, True)])
+        blocks = read_lines(file, self._encoding_of(file))
+        first = next(blocks)
+        if suffix in _JSON or first[0].startswith('{"'):
+            expected = self._finder.wanted if math.isfinite(part_bytes) else None
+            return self._from_json(read_json(first, blocks, expected))
+        self.separator = self.separator or self._separator_of(first)
+        header, bodies = read_delimited(first, blocks, self.separator, self._finder, part_bytes)
+        return self._from_grid(header, bodies)
 
-    def _as_written(self, source: Source, part_bytes: float) -> Iterator[pd.DataFrame]:
-        names = (self._schema and self._schema.names) or []
-        wanted, keep_empty = [*names, self.target] if self.target else names, bool(self._schema)
-        if source.suffix in _SPREADSHEETS or source.start.startswith(b"PK\3\4"):
-            yield tidy(*read_sheet(source.seekable(), self.sheet, wanted), keep_empty, Place())
-            return
-        texts = source.texts(self.encoding, self._fitted.encoding)
-        start = next(texts)
-        if source.suffix in _JSON or start.startswith('{"'):
-            for frame in read_json(start, texts, wanted if math.isfinite(part_bytes) else None):
-                self._shown = replace(self._shown, omits_keys=Conventions.of(frame).omits_keys)
-                yield frame
-            return
-        self.separator = self.separator or find_separator(start, self._fitted.separator, names)
-        header, bodies = read_delimited(start, texts, self.separator, wanted, part_bytes)
+    def _encoding_of(self, file: BinaryIO) -> str:
+        code_page = self._fitted.encoding or _USUAL_CODE_PAGE
+        encoding = self.encoding or detect_encoding(file, code_page)
+        if not encoding.lower().startswith(("utf", "ascii")):
+            self._shown = replace(self._shown, encoding=encoding)
+            if not self.encoding:
+                tell(f"The file is not UTF-8 and was read as {encoding}; --encoding names another.")
+        return encoding
+
+    def _separator_of(self, lines: list[str]) -> str:
+        """A file of one column has no separator to show, so it has the training file's."""
+        first = next(filter(None, map(str.strip, lines)), "").strip('"')
+        is_one_column = loosely(first) in map(loosely, self._finder.wanted)
+        return (is_one_column and self._fitted.separator) or find_separator(lines)
+
+    def _from_json(self, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        for frame in frames:
+            self._shown = replace(self._shown, omits_keys=Conventions.of(frame).omits_keys)
+            yield self._accept(self._convert(frame))
+
+    def _from_grid(
+        self, header: Header, bodies: Iterable[tuple[pd.DataFrame, bool]]
+    ) -> Iterator[pd.DataFrame]:
+        if header.notice:
+            tell(header.notice)
         for number, (body, is_last) in enumerate(bodies):
-            expected = [*wanted, *self.as_text] if number or not is_last else []
-            yield tidy(header, body, keep_empty, Place(number == 0, is_last, self._sums, expected))
+            expected = [*self._finder.wanted, *self.as_text] if number or not is_last else []
+            keep_empty = self._schema is not None
+            cells = tidy(
+                header, body, keep_empty, is_first=not number, is_last=is_last, expected=expected
+            )
+            converted = self._convert(cells)
+            if not is_last:
+                self._totals.add(converted.frame)
+            elif not cells.empty and (footer := find_footer(converted.frame, None, self._totals)):
+                tell(footer.notice)
+                # Again, because a label or a mean may have changed a column's type.
+                del converted
+                converted = self._convert(cells.drop(index=footer.rows).reset_index(drop=True))
+            yield self._accept(converted)
 
-    def _with_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
-        names, known = list(frame.columns), self._shown.decimal
-        if self._schema and not self._schema.named:
-            _require_header(names)
-        doubtful = "" if known else _doubtful_marks(self.separator, self._fitted)
-        positions = _maybe_numbers(names, self.as_text, self._schema)
-        usual = known or self._fitted.decimal or "."
-        frame, shown = convert_numbers(frame, positions, self.decimal, usual, doubtful)
-        if self._rows and not (known or self.decimal) and shown not in (None, usual):
-            raise ValueError(self._too_late(f"the decimal mark is {shown!r}", "--decimal"))
-        self._shown = replace(self._shown, decimal=known or shown)
-        for name, column in frame.select_dtypes("number").items():
-            self._sums[name] = self._sums.get(name, 0) + column.astype(float).sum()
+    def _convert(self, frame: pd.DataFrame) -> Converted:
+        doubtful = "" if self._shown.decimal else _doubtful_marks(self.separator, self._fitted)
+        positions = _maybe_numbers(list(frame.columns), self.as_text, self._schema)
+        return convert_numbers(frame, positions, self.decimal, self._usual_decimal, doubtful)
+
+    @property
+    def _usual_decimal(self) -> str:
+        return self._shown.decimal or self._fitted.decimal or "."
+
+    def _accept(self, converted: Converted) -> pd.DataFrame:
+        frame, shown, ambiguity = converted
+        if ambiguity:
+            raise ValueError(ambiguity)
+        if not self._shown.decimal:
+            if self._rows and not self.decimal and shown not in (None, self._usual_decimal):
+                raise ValueError(self._too_late(f"the decimal mark is {shown!r}", "--decimal"))
+            self._shown = replace(self._shown, decimal=shown)
         return frame
 
-    def _marked(self, frame: pd.DataFrame, encoding: str | None) -> pd.DataFrame:
+    def _marked(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With what a schema needs to read the part as it would the whole file."""
-        decimal, order = (
-            self.decimal or self._shown.decimal,
-            self.date_order or self._shown.date_order,
+        decimal = self.decimal or self._shown.decimal
+        order = self.date_order or self._shown.date_order
+        replace(self._shown, decimal=decimal, date_order=order, separator=self.separator).attach(
+            frame
         )
-        Conventions(decimal, order, encoding, self.separator, self._shown.omits_keys).attach(frame)
         if self._rows:
             frame.attrs[ROWS_BEFORE] = self._rows
         if self._schema and not self.date_order:
@@ -181,38 +249,6 @@ class _Reader:
             f"only after row {self._rows:,} does it show that {finding}, unlike in the model's "
             f"data. Say so with {option}."
         )
-
-
-def _read_parquet(source: Source, part_bytes: float) -> Iterator[pd.DataFrame]:
-    # With no buffer, a whole group of rows is read at once, and a file may be a single group.
-    file = parquet.ParquetFile(source.seekable(), buffer_size=2**16, pre_buffer=False)
-    check_width(len(file.schema_arrow))
-    if math.isinf(part_bytes):
-        tables = iter([file.read()])
-    else:
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        size = sum(group.total_byte_size for group in groups) / max(file.metadata.num_rows, 1)
-        tables = file.iter_batches(1 + int(part_bytes / max(size, 16 * len(file.schema_arrow), 1)))
-    indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-    # An index that only counts is stored as its bounds, which Arrow drops from a part of the file.
-    counts = [index for index in indexes if isinstance(index, dict) and index["name"] is not None]
-    done = 0
-    for table in tables:
-        frame = table.to_pandas(integer_object_nulls=True)
-        for index in counts:
-            whole = pd.RangeIndex(index["start"], index["stop"], index["step"], name=index["name"])
-            if len(whole) == file.metadata.num_rows:
-                frame.index = whole[done : done + len(frame)]
-        done += len(frame)
-        named = [name for name in frame.index.names if name is not None and name not in frame]
-        yield (frame.reset_index(named) if named else frame).reset_index(drop=True)
-
-
-def _require_header(names: list[str]) -> None:
-    """A model that was fitted on an array has no names by which to miss the header."""
-    are_positions = set(names) == set(map(str, range(len(names))))
-    if not are_positions and all(to_number(name, ".") is not None for name in names):
-        raise ValueError("its first row is numbers. Put a row of column names above it.")
 
 
 def _doubtful_marks(separator: str | None, fitted: Conventions) -> str:

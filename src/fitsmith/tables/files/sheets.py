@@ -2,30 +2,37 @@
 
 from typing import BinaryIO
 
+import numpy as np
 import pandas as pd
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-from fitsmith.tables.files.grid import Row, find_header, from_rows, tell
-from fitsmith.tables.words import listing, loosely, spell
+from fitsmith.tables.files.grid import as_shown
+from fitsmith.tables.files.header import Header, HeaderFinder, tell
+from fitsmith.tables.schema import check_width
+from fitsmith.tables.words import listing, spell
 
 
-def read_sheet(file: BinaryIO, sheet: str | None, wanted: list[str]) -> tuple[Row, pd.DataFrame]:
+def read_sheet(
+    file: BinaryIO, sheet: str | None, finder: HeaderFinder
+) -> tuple[Header, pd.DataFrame]:
     """The named sheet, or else the first of those whose header has the most wanted columns."""
     book = CalamineWorkbook.from_filelike(file)
     if sheet is not None and sheet not in book.sheet_names:
         raise ValueError(f"it has no sheet {sheet!r}, only {listing(book.sheet_names, 10)}.")
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    tables = []
+    grids = {}
     for name in [sheet] if sheet else visible:
         rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
         if any(spell(cell) for row in rows for cell in row):
-            tables.append((name, rows[find_header(rows, wanted) :]))
-    if not tables:
+            grids[name] = rows
+    if not grids:
         raise ValueError("it is empty.")
-    names = set(map(loosely, wanted))
-    name, (header, *rows) = max(
-        tables, key=lambda table: sum(loosely(spell(cell)) in names for cell in table[1][0])
+    name = max(grids, key=lambda name: finder.count_names_in(grids[name]))
+    if len(grids) > 1:
+        tell(f"Read the sheet {name!r}, one of {len(grids)}; --sheet names another.")
+    header = finder.find(grids[name])
+    check_width(len(header.names))
+    cells = [list(map(as_shown, row)) for row in grids[name][header.first_row :]]
+    return header, pd.DataFrame(
+        np.array(cells, object).reshape(-1, len(header.names)), dtype=object
     )
-    if len(tables) > 1:
-        tell(f"Read the sheet {name!r}, one of {len(tables)}; --sheet names another.")
-    return header, from_rows(header, rows)
