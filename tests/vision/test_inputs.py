@@ -108,14 +108,27 @@ def test_a_drawing_on_a_clear_background_shows(ink):
     np.testing.assert_array_equal(decoded([drawing])[0, ..., 0], np.where(np.eye(16), ink, 128))
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
-def test_exif_rotation_is_honoured(kind):
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
+def test_exif_rotation_is_honoured(kind, mode, orientation, turns, tmp_path):
     upright = np.zeros((32, 16, 3), np.uint8)
     upright[:16] = 255
+    exif, path = Image.Exif(), tmp_path / "turned"
+    exif[0x0112] = orientation
+    options = {} if kind == "TIFF" else {"quality": 95}
+    Image.fromarray(np.rot90(upright, turns)).convert(mode).save(path, kind, exif=exif, **options)
+    for form in path, path.read_bytes(), Image.open(io.BytesIO(path.read_bytes())):
+        np.testing.assert_allclose(decoded([form])[0, ..., 0], upright[..., 0], atol=12)
+
+
+def test_a_png_may_keep_its_orientation_after_its_pixels():
     exif = Image.Exif()
     exif[0x0112] = 6
-    stored = encoded(Image.fromarray(np.rot90(upright)), kind, exif=exif, quality=95)
-    np.testing.assert_allclose(decoded([stored])[0], upright, atol=12)
+    usual = encoded(Image.new("L", (32, 16)), exif=exif)
+    chunk, pixels, end = (usual.index(name) - 4 for name in (b"eXIf", b"IDAT", b"IEND"))
+    moved = usual[:chunk] + usual[pixels:end] + usual[chunk:pixels] + usual[end:]
+    assert decoded([moved]).shape == (1, 32, 16, 1)
 
 
 def test_unreadable_and_oversized_images_are_named(fitted, shapes, tmp_path):

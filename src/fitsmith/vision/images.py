@@ -2,16 +2,19 @@
 
 import io
 import os
-import warnings
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from fitsmith.threads import silence_warnings
+from fitsmith.vision.deep_colour import deep_colour
 from fitsmith.vision.folders import FORMATS, image_files
 from fitsmith.vision.layout import Layout, Span, natural_span, side_of, to_bytes
 
@@ -22,6 +25,9 @@ _DEEP_MODES = ("I", "F")
 _GREY_MODES = ("1", "L", *_DEEP_MODES)
 _BACKGROUND = (128, 128, 128, 255)
 """Behind transparent pixels. Black or white would hide a drawing in that colour."""
+_SIDEWAYS = (5, 6, 7, 8)
+"""EXIF orientations."""
+_EXIF_CHUNKS, _TAIL_BYTES = re.compile(b"eXIf|Raw profile type exif|XML:com.adobe.xmp"), 2**17
 _ARRAY_SHAPES = "(images, height, width) or (images, height, width, 1 to 4 channels)"
 
 
@@ -64,7 +70,7 @@ class Images:
         """The median size, and the colours and scale, of a sample."""
         sizes, colours, deep = [], [], []
         for item in self._sample:
-            with suppress(Exception), warnings.catch_warnings(action="ignore"):  # `read` names it
+            with suppress(Exception), silence_warnings():  # `read` names it
                 size, is_colour, values = _inspect(item)
                 sizes.append(size)
                 colours.append(is_colour)
@@ -90,15 +96,19 @@ class Images:
         pixels = np.empty((len(rows), *layout.shape), dtype=np.uint8)
         problems = {}
 
-        def fill(position: int) -> None:
-            try:
-                pixels[position] = _decode(self._items[rows[position]], layout, span)
-            except Exception as error:  # a damaged file can raise almost anything in a decoder
-                problems[int(rows[position])] = _reason(error)
+        def fill(positions: np.ndarray) -> None:
+            with silence_warnings():
+                for position in positions:
+                    try:
+                        pixels[position] = _decode(self._items[rows[position]], layout, span)
+                    except Exception as error:  # a decoder can raise almost anything on damage
+                        problems[int(rows[position])] = _reason(error)
 
-        with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(threads) as pool:
-            each = pool.map if side_of(layout.size) >= _THREADS_FROM_SIDE else map
-            list(each(fill, range(len(rows))))
+        if side_of(layout.size) < _THREADS_FROM_SIDE:
+            fill(np.arange(len(rows)))
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(fill, np.arange(len(rows))[:, None]))
         return pixels[~np.isin(rows, list(problems))], dict(sorted(problems.items()))
 
 
@@ -140,12 +150,20 @@ def _opened(item: Path | bytes | Image.Image) -> Iterator[Image.Image]:
     if isinstance(item, Image.Image):
         yield item
         return
-    source = io.BytesIO(item) if isinstance(item, bytes) else item
-    Image.init()
-    with Image.open(source, formats=[name for name in FORMATS if name in Image.OPEN]) as image:
+    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
+    with (
+        io.BytesIO(item) if isinstance(item, bytes) else item.open("rb") as file,
+        Image.open(file, formats=_formats()) as image,
+    ):
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         yield image
+
+
+@cache
+def _formats() -> list[str]:
+    Image.init()
+    return [name for name in FORMATS if name in Image.OPEN]
 
 
 def _inspect(item: Any) -> tuple[tuple[int, int], bool, np.ndarray | None]:
@@ -153,33 +171,62 @@ def _inspect(item: Any) -> tuple[tuple[int, int], bool, np.ndarray | None]:
     if isinstance(item, np.ndarray):
         return item.shape[:2], item.shape[2] > 2, None if item.dtype == np.uint8 else item
     with _opened(item) as image:
-        # The PNG reader would decode the whole image in search of an orientation.
-        is_turned = image.format != "PNG" or "exif" in image.info
-        is_turned = is_turned and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-        size = (image.width, image.height) if is_turned else (image.height, image.width)
+        if (deep := _deep_colour(item, image)) is not None:
+            return deep.shape[:2], True, deep[..., :3]
+        size = (image.width, image.height) if _is_on_its_side(image) else image.size[::-1]
         values = np.asarray(image) if image.mode.startswith(_DEEP_MODES) else None
         return size, image.mode == "LAB" or not image.mode.startswith(_GREY_MODES), values
 
 
+def _is_on_its_side(image: Any) -> bool:
+    """Whether turning it upright swaps the sides that Pillow reports."""
+    if image.format == "TIFF":  # its reader has swapped them already
+        return False
+    if image.format == "PNG" and image.tile:
+        # Its reader decodes the whole image in search of EXIF, which few files keep at their end.
+        image.fp.seek(max(0, image.fp.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        if not _EXIF_CHUNKS.search(image.fp.read()):
+            return Image.Image.getexif(image).get(ExifTags.Base.Orientation) in _SIDEWAYS
+    return image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
+
+
+def _deep_colour(item: Any, image: Image.Image) -> np.ndarray | None:
+    """The user's own Pillow images are taken as Pillow holds them."""
+    return None if image is item else deep_colour(image, partial(_opened, item))
+
+
 def _decode(item: Any, layout: Layout, span: Span | None) -> np.ndarray:
-    if not isinstance(item, np.ndarray):
-        with _opened(item) as opened:
-            if opened is not item:  # a JPEG decodes many times faster at a fraction of its size
-                opened.draft(None, (max(layout.size),) * 2)
-            image = ImageOps.exif_transpose(opened)
-        if image.mode.startswith(_DEEP_MODES):
-            item, span = np.asarray(image)[..., None], None
-            if image.mode == "I" and not layout.span:  # how Pillow holds a 16-bit PNM
-                span = (0, 65535)
-    if isinstance(item, np.ndarray):
-        pixels = to_bytes(item, span or layout.span_for(_some(item)))
-        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image = _from_array(item, layout, span) if isinstance(item, np.ndarray) else _read(item, layout)
     if image.has_transparency_data:
         background = Image.new("RGBA", image.size, _BACKGROUND)
         image = Image.alpha_composite(background, image.convert("RGBA"))
-    image = image.convert("RGB" if layout.channels == 3 else "L")
-    image = image.resize(layout.size[::-1], Image.Resampling.BILINEAR, reducing_gap=3)
+    if image.mode != (mode := "RGB" if layout.channels == 3 else "L"):
+        image = image.convert(mode)
+    if image.size != (size := layout.size[::-1]):
+        image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
     return np.asarray(image).reshape(layout.shape)
+
+
+def _read(item: Path | bytes | Image.Image, layout: Layout) -> Image.Image:
+    """Upright, and in bytes."""
+    with _opened(item) as opened:
+        if (deep := _deep_colour(item, opened)) is not None:
+            image = _from_array(deep[..., :3], layout, None)
+            if deep.shape[2] == 4:  # opacity fills all 16 bits, whatever the colours do
+                image.putalpha(Image.fromarray((deep[..., 3] >> 8).astype(np.uint8)))
+            return image
+        if opened is not item:  # a JPEG decodes many times faster at a fraction of its size
+            opened.draft(None, (max(layout.size),) * 2)
+        image = ImageOps.exif_transpose(opened)
+    if not image.mode.startswith(_DEEP_MODES):
+        return image
+    is_pnm = image.mode == "I" and not layout.span  # how Pillow holds a 16-bit one
+    return _from_array(np.asarray(image)[..., None], layout, (0, 65535) if is_pnm else None)
+
+
+def _from_array(array: np.ndarray, layout: Layout, span: Span | None) -> Image.Image:
+    pixels = to_bytes(array, span or layout.span_for(_some(array)))
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
 def _reason(error: Exception) -> str:
