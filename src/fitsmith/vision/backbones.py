@@ -5,7 +5,7 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +18,9 @@ from fitsmith.vision.downloads import CONFIG, PREPROCESSOR, WEIGHTS
 from fitsmith.vision.layout import LARGEST_SIDE, Size
 from fitsmith.vision.network import Network
 
+_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_HALVES = {"image_mean": 0.5, "image_std": 0.5}
+
 
 @dataclass(frozen=True)
 class _Kind:
@@ -26,20 +29,21 @@ class _Kind:
     """For fine-tuning."""
     has_fixed_grid: bool = False
     """Whether it must be told to take other sizes of image, and to do without a pooling layer."""
+    normalisation: dict[str, Any] = field(default_factory=_IMAGENET.copy)
+    """That of the kind's original weights, for a backbone that does not state its own."""
 
 
 # A list, because a configuration of some other kinds can name further models or code to fetch.
 KINDS = {
     "resnet": _Kind("ResNetModel", 5e-5),
     "regnet": _Kind("RegNetModel", 5e-5),
-    "mobilenet_v2": _Kind("MobileNetV2Model", 3e-5),
+    "mobilenet_v2": _Kind("MobileNetV2Model", 3e-5, normalisation=_HALVES),
     "convnext": _Kind("ConvNextModel", 5e-5),
     "convnextv2": _Kind("ConvNextV2Model", 5e-5),
     "dinov2": _Kind("Dinov2Model", 1e-5),
-    "vit": _Kind("ViTModel", 3e-5, has_fixed_grid=True),
+    "vit": _Kind("ViTModel", 3e-5, has_fixed_grid=True, normalisation=_HALVES),
     "deit": _Kind("DeiTModel", 3e-5, has_fixed_grid=True),
 }
-_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _HEAD_RATE = 1e-4
 
 
@@ -69,10 +73,9 @@ class Pretrained(Network):
         body = _build(settings, safetensors.torch.load_file(files[WEIGHTS]))
         network = cls(name, body, n_classes, size)
         given = json.loads(files[PREPROCESSOR].read_bytes()) if PREPROCESSOR in files else {}
-        for buffer, key in (network.mean, "image_mean"), (network.deviation, "image_std"):
-            buffer.copy_(
-                torch.tensor(given.get(key) or _IMAGENET[key]).view(-1, 1, 1)[: len(buffer)]
-            )
+        normalisation = _normalisation(given, KINDS[settings["model_type"]])
+        for buffer, values in zip((network.mean, network.deviation), normalisation, strict=True):
+            buffer.copy_(values.view(-1, 1, 1)[: len(buffer)])
         return network
 
     @property
@@ -138,6 +141,19 @@ class Pretrained(Network):
         weights = safetensors.torch.load(stored["weights"])
         network.load_state_dict(weights | body.state_dict(prefix="body."))
         return network
+
+
+def _normalisation(preprocessor: dict[str, Any], kind: _Kind) -> tuple[Tensor, Tensor]:
+    """The mean and deviation that do to pixels from 0 to 1 what the preprocessor does to bytes."""
+    stated = {key: value for key, value in preprocessor.items() if value is not None}
+    settings = kind.normalisation | stated
+    if not settings.get("do_normalize", True):
+        settings |= {"image_mean": 0, "image_std": 1}
+    factor = settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1
+    mean, deviation = (torch.tensor(settings[key]) / (255 * factor) for key in _IMAGENET)
+    if not (deviation.isfinite().all() and (deviation > 0).all()):
+        raise ValueError("its image_std and rescale_factor must be above 0")
+    return mean, deviation
 
 
 def _pooled(body: Any, images: Tensor) -> Tensor:
