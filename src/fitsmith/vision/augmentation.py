@@ -13,6 +13,8 @@ STRENGTHS = ("none", "light", "medium", "strong")
 FLIPS = ("no flips", "left-right flips", "all flips")
 MIRRORS = (3, 2)
 """The axes that `FLIPS` add, in turn."""
+_DRAWS = [len(MIRRORS), 2, 3, 3, 3]
+"""Random numbers for an image's flips, shift, warp, lighting and hole."""
 
 
 @dataclass(frozen=True)
@@ -31,39 +33,45 @@ class Augmentation:
     def __str__(self) -> str:
         return f"{STRENGTHS[self.strength]}, {FLIPS[self.flips]}"
 
-    def apply(self, images: Tensor, turns: np.ndarray, rng: np.random.Generator) -> Tensor:
-        """An image's turn rises by one each epoch, so its flips alternate (Jordan, 2024)."""
+    def draw(self, turns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A row of numbers from -1 to 1 for each image, which settle what `apply` does to it.
+
+        An image's turn rises by one each epoch, so its flips alternate (Jordan, 2024).
+        """
+        draws = 2 * rng.random((len(turns), sum(_DRAWS)), dtype=np.float32) - 1
+        draws[:, : len(MIRRORS)] = turns[:, None] >> np.arange(len(MIRRORS)) & 1
+        return draws
+
+    def apply(self, images: Tensor, draws: Tensor) -> Tensor:
+        flips, shifts, warps, lights, holes = draws.T[..., None, None, None].split(_DRAWS)
         if self.strength:
-            images = _shifted(images, 1 / 16 if self.strength == 1 else 1 / 8, rng)
-        for bit, axis in enumerate(MIRRORS[: self.flips]):
-            chosen = np.flatnonzero(turns >> bit & 1)
-            images[chosen] = images[chosen].flip(axis)
+            images = _shifted(images, 1 / 16 if self.strength == 1 else 1 / 8, shifts)
+        for axis, is_flipped in zip(MIRRORS[: self.flips], flips, strict=False):
+            images = torch.where(is_flipped > 0, images.flip(axis), images)
         if self.strength >= 2:
-            half = len(images) // 2
-            images[:half] = _warped(images[:half], self.strength - 1, rng)
-            images = _relit(images, self.strength - 1, rng)
+            half, amount = len(images) // 2, self.strength - 1
+            images[:half] = _warped(images[:half], amount * warps[:, :half])
+            images = _relit(images, amount * lights)
         if self.strength >= 3:
-            images = _with_holes(images, rng)
+            images = _with_holes(images, holes)
         return images
 
 
-def _uniform(images: Tensor, columns: int, rng: np.random.Generator) -> Tensor:
-    """For each column, a number between -1 and 1 for each image."""
-    return torch.from_numpy(rng.uniform(-1, 1, (columns, len(images), 1, 1, 1))).to(images)
-
-
-def _shifted(images: Tensor, share: float, rng: np.random.Generator) -> Tensor:
+def _shifted(images: Tensor, share: float, draws: Tensor) -> Tensor:
     """By whole pixels, which blurs nothing."""
     count, _, height, width = images.shape
     down, across = (min(max(1, int(share * side)), side - 1) for side in (height, width))
     padded = F.pad(images, (across, across, down, down), mode="reflect")
     windows = padded.unfold(2, height, 1).unfold(3, width, 1).permute(0, 2, 3, 1, 4, 5)
-    tops, lefts = (rng.integers(2 * reach + 1, size=count) for reach in (down, across))
-    return windows[np.arange(count), tops, lefts]
+    tops, lefts = (
+        ((draw + 1) * (reach + 0.5)).long().clamp(max=2 * reach)
+        for draw, reach in zip(draws.flatten(1), (down, across), strict=True)
+    )
+    return windows[torch.arange(count, device=images.device), tops, lefts]
 
 
-def _warped(images: Tensor, amount: int, rng: np.random.Generator) -> Tensor:
-    angle, zoom, stretch = amount * _uniform(images, 3, rng).flatten(1)
+def _warped(images: Tensor, draws: Tensor) -> Tensor:
+    angle, zoom, stretch = draws.flatten(1)
     cos, sin = (0.12 * angle).cos(), (0.12 * angle).sin()
     wide, tall = (0.12 * zoom + 0.04 * stretch).exp(), (0.12 * zoom - 0.04 * stretch).exp()
     aspect, zero = images.shape[3] / images.shape[2], torch.zeros_like(cos)
@@ -72,17 +80,17 @@ def _warped(images: Tensor, amount: int, rng: np.random.Generator) -> Tensor:
     return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
 
 
-def _relit(images: Tensor, amount: int, rng: np.random.Generator) -> Tensor:
-    brightness, contrast, saturation = amount * _uniform(images, 3, rng)
+def _relit(images: Tensor, draws: Tensor) -> Tensor:
+    brightness, contrast, saturation = draws
     images = images.lerp(images.mean(1, keepdim=True), 0.15 * saturation)
     images = images.lerp(images.mean((1, 2, 3), keepdim=True), 0.12 * contrast)
     return (images * (1 + 0.1 * brightness)).clamp(0, 1)
 
 
-def _with_holes(images: Tensor, rng: np.random.Generator) -> Tensor:
+def _with_holes(images: Tensor, draws: Tensor) -> Tensor:
     """Cutout (DeVries and Taylor, 2017)."""
-    y, x, size = _uniform(images, 3, rng)
-    down, across = (torch.linspace(-1, 1, side).to(images) for side in images.shape[2:])
+    y, x, size = draws
+    down, across = (torch.linspace(-1, 1, n, device=images.device) for n in images.shape[2:])
     reach = 0.25 + 0.25 * size
     hole = ((down[:, None] - y).abs() < reach) & ((across - x).abs() < reach)
     return torch.where(hole, images.mean((2, 3), keepdim=True), images)

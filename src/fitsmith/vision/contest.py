@@ -4,17 +4,18 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from fitsmith.estimators.budget import Budget
 from fitsmith.evaluation.blend import sharpen
 from fitsmith.evaluation.calibration import fit_power
-from fitsmith.evaluation.losses import standard_errors
+from fitsmith.evaluation.losses import SURE, standard_errors
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.vision.data import Data
-from fitsmith.vision.training import Result, losses
+from fitsmith.vision.scoring import losses
+from fitsmith.vision.training import Result
 from fitsmith.workers import Outcome, Workers
 
 _GRACE = 0.04
@@ -113,6 +114,19 @@ class Contest:
     def consider(self, candidate: Candidate) -> None:
         if self.leader is None or candidate.behind(self.leader) < 0:
             self.leader = candidate
+
+    def is_surely_worse(self, candidate: Candidate, rival: Candidate) -> bool:
+        """In log loss beyond doubt, and by the user's metric too, on the rows that they share.
+
+        Longer training nearly always helps, so it takes this much evidence to throw it away.
+        """
+        common = min(len(candidate.losses), len(rival.losses))
+        ours, theirs = (
+            self.score(cast(np.ndarray, each.result.chances)[:common])
+            for each in (candidate, rival)
+        )
+        scores_better = ours > theirs if self.metric.greater_is_better else ours < theirs
+        return candidate.behind(rival) > SURE and not scores_better
 
     def score(self, chances: np.ndarray) -> float:
         """The metric, with no threshold tuned."""

@@ -8,16 +8,21 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from fitsmith.estimators.budget import Budget
 from fitsmith.evaluation.splits import deal
 from fitsmith.printing import counted
+from fitsmith.vision.gpu import free_memory, sent
 from fitsmith.vision.images import Images
 from fitsmith.vision.layout import Layout
 from fitsmith.workers import count_slots
 
 _READING_SHARE = 0.35
 _MEMORY_SHARE = 0.25
+_GPU_SHARE = 0.4
+"""Of a GPU's free memory, that the images may take. Training needs the rest."""
 _CHUNK_BYTES = 2**24
 _CHUNK_SECONDS = 0.05
 _MOST_UNREADABLE = 0.1
@@ -31,6 +36,8 @@ class Pixels:
         self.shape, self._count = shape, 0
         self._array = np.empty((capacity if in_memory else 0, *shape), dtype=np.uint8)
         self._file = None if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
+        self._on_gpu: Tensor | None = None
+        self._has_tried_gpu = False
 
     def append(self, images: np.ndarray) -> None:
         if self._file:
@@ -49,7 +56,31 @@ class Pixels:
             self._file.readinto(image.data)
         return images
 
+    def on(self, device: torch.device, rows: np.ndarray) -> Tensor:
+        """A GPU with room for all the images gets them once, and keeps them."""
+        if device.type == "cuda" and not self._has_tried_gpu:
+            self._has_tried_gpu = True
+            if self._count * math.prod(self.shape) < _GPU_SHARE * free_memory(device):
+                self._on_gpu = self._copied_to(device)
+        if (kept := self._on_gpu) is None:
+            return sent(self[rows], device)
+        return kept.index_select(0, sent(rows, device))
+
+    def leave_gpu(self) -> bool:
+        """Send each batch from now on. False if that frees nothing."""
+        was_there, self._on_gpu = self._on_gpu is not None, None
+        return was_there
+
+    def _copied_to(self, device: torch.device) -> Tensor:
+        kept = torch.empty((self._count, *self.shape), dtype=torch.uint8, device=device)
+        step = 1 + _CHUNK_BYTES // math.prod(self.shape)
+        for start in range(0, self._count, step):
+            rows = np.arange(start, min(start + step, self._count))
+            kept[start : start + step] = torch.from_numpy(self[rows])
+        return kept
+
     def close(self) -> None:
+        self.leave_gpu()
         if self._file:
             self._file.close()
 

@@ -41,7 +41,7 @@ def train_fully(contest: Contest, parent: Candidate, change: str, schedule: Sche
 def _train_held_out(
     contest: Contest, parent: Candidate, change: str, schedule: Schedule, end: float
 ) -> Run | None:
-    """None if it failed. It takes the lead whenever it is scored, unless it is plainly behind."""
+    """None if it failed. It takes the lead whenever it is scored, unless it is surely worse."""
     budget, rival = contest.budget, contest.leader or parent
     row, run = contest.enter(parent.row["origin"], change, parent), parent.result.run.branch()
     run.network.mirrored = row["origin"] == "convnet" and run.augmentation.flips > 0
@@ -64,7 +64,7 @@ def _train_held_out(
         if candidate:
             last_scored = budget.elapsed
             candidate.result.run = replace(run, network=copy.deepcopy(run.network), descent=None)
-            contest.leader = candidate if candidate.behind(rival) < 1 else rival
+            contest.leader = rival if contest.is_surely_worse(candidate, rival) else candidate
     return run
 
 

@@ -15,11 +15,19 @@ from fitsmith.estimators.budget import Budget
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.splits import group_codes
 from fitsmith.tables import Target
+from fitsmith.threads import warning_filters_kept
 from fitsmith.vision.conclusion import conclude
 from fitsmith.vision.contest import Contest
 from fitsmith.vision.data import read_data
 from fitsmith.vision.downloads import Download
-from fitsmith.vision.hardware import borrowed, device_named, training_speed
+from fitsmith.vision.gpu import release_memory
+from fitsmith.vision.hardware import (
+    borrowed,
+    check_device,
+    device_named,
+    starting_up,
+    training_speed,
+)
 from fitsmith.vision.images import Images
 from fitsmith.vision.layout import LARGEST_SIDE, Layout, side_of, with_side
 from fitsmith.vision.model import ImageModel
@@ -29,6 +37,8 @@ from fitsmith.workers import count_slots
 
 _SMALL_SIDE = 32
 """Every plan takes images of up to this size as they are."""
+_FASTEST_GPU = 1e15
+"""Operations a second. A GPU is not ready to be timed yet, and shrinks images at little cost."""
 
 
 def run_search(
@@ -47,25 +57,28 @@ def run_search(
     show: Callable[[int, str], None],
 ) -> Callable[[], ImageModel]:
     """Gives the closing step, which makes the model."""
-    if device and device != "cpu" and not (budget.scheduler or torch.cuda.is_available()):
-        raise ValueError(f"device is {device!r}, but PyTorch finds no CUDA device.")
+    if not budget.scheduler:
+        check_device(device)
     images, target = Images(given), Target.infer(labels, "classification")
     y = target.encode(labels)
     if len(y) != len(images):
         raise ValueError(f"There are {len(images):,} images, but {len(y):,} labels.")
     metric, groups = resolve_metric(metric, target.classes, y), group_codes(groups, len(y))
     downloads, rng = [Download(source) for source in backbones], np.random.default_rng(seed)
-    with borrowed(count_slots(-1) if budget.scheduler else budget.slots):
-        layout = images.natural_layout()
-        side = image_size or _useful_side(layout, len(y), bool(backbones), budget, device)
-        layout = replace(layout, size=with_side(layout.size, side))
-        data, notices = read_data(images, y, groups, layout, budget, device, rng)
+    with warning_filters_kept(), borrowed(count_slots(-1) if budget.scheduler else budget.slots):
+        here = device_named("cpu" if budget.scheduler else device)
+        with starting_up(here):
+            layout = images.natural_layout()
+            side = image_size or _useful_side(layout, len(y), bool(backbones), budget, here)
+            layout = replace(layout, size=with_side(layout.size, side))
+            data, notices = read_data(images, y, groups, layout, budget, device, rng)
         data.fixed_size = image_size is not None
         with closing(data.pixels):
             contest = Contest(data, metric, budget, show)
             contest.notices += notices
             search = Search(contest, layout, downloads, augment, rng)
             search.run()
+        release_memory()
     if not settings.get("verbose"):  # or the summary shows them
         for notice in contest.notices:
             warnings.warn(notice, stacklevel=3)
@@ -73,11 +86,13 @@ def run_search(
 
 
 def _useful_side(
-    layout: Layout, n_images: int, pretrained: bool, budget: Budget, device: str | None
+    layout: Layout, n_images: int, pretrained: bool, budget: Budget, device: torch.device
 ) -> float:
     """Keeping images any larger would only slow the training down."""
     side = min(side_of(layout.size), LARGEST_SIDE)
     if pretrained or budget.scheduler or side <= _SMALL_SIDE:
         return side
-    speed = math.inf if budget.n_models else training_speed(device_named(device), budget.left)
+    speed = math.inf if budget.n_models else _FASTEST_GPU
+    if device.type == "cpu" and not budget.n_models:
+        speed = training_speed(device, budget.left)
     return side_of(Plan.of(n_images, layout, speed * max(budget.left, 0.1)).size)

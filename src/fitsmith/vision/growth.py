@@ -8,12 +8,13 @@ from typing import Any, cast
 import numpy as np
 from scipy.stats import entropy
 
+from fitsmith.evaluation.losses import SURE
 from fitsmith.vision.augmentation import Augmentation
 from fitsmith.vision.contest import Candidate, Contest
 from fitsmith.vision.convnet import ConvNet
 from fitsmith.vision.plan import Plan
 from fitsmith.vision.proposals import Design, Proposal, Proposer
-from fitsmith.vision.training import Run, Schedule, first_trial, trial
+from fitsmith.vision.training import Run, Schedule, first_trial, judge_flips, trial
 from fitsmith.workers import Outcome
 
 _ROOT_SHARE, _TRIAL_SHARE, _SEARCH_SHARE = 0.04, 0.012, 0.1
@@ -22,6 +23,8 @@ _MOST_SEARCH_SHARE = 0.5
 _FEWEST_STEPS, _MOST_STEPS = 20, 400
 _TRIAL_CALM = 3
 """Trials take the rates of a training this many times as long, to undo less of the parent's."""
+_USUAL_SETUP = 0.5
+"""Seconds that a GPU takes to get ready for a trial. The first network also waits for libraries."""
 _CHILDREN = 3
 _MOST_TRIALS = 100
 _HALFWAY_MARGIN = 1.04
@@ -57,7 +60,7 @@ class Growth:
         row = contest.enter("convnet", "first network")
         if (root := contest.record(row, contest.run(first_trial, *job))) is None:
             raise ValueError(f"The first network failed: {row['error']}")
-        root.result.run.augmentation = replace(run.augmentation, flips=root.result.flips)
+        root.result.run.augmentation = replace(run.augmentation, flips=root.result.flips or 0)
         contest.consider(root)
         return root
 
@@ -68,7 +71,9 @@ class Growth:
         # Time that the final training has no use for goes to the search.
         share = np.clip(1 - 1.5 * needed / budget.left, _SEARCH_SHARE, _MOST_SEARCH_SHARE)
         deadline = budget.elapsed + share * budget.left
-        seconds = 1.15 * self._trial_images / root.result.speed
+        seconds = 1.15 * self._trial_images / root.result.speed + min(
+            root.result.setup, _USUAL_SETUP
+        )
         guessing = entropy(np.bincount(contest.data.y))
         has_learnt, seed = root.loss < guessing / 2, int(self._rng.integers(2**31))
         proposer = Proposer(_design(root), plan, self._augment, has_learnt, seed)
@@ -89,6 +94,13 @@ class Growth:
             yield parent
             if tried == 1:  # no change was left
                 break
+
+    def settle_flips(self, root: Candidate, winner: Candidate) -> None:
+        """If the root knew too little to judge flips, the winner judges them."""
+        result, run = winner.result, winner.result.run
+        if root.result.flips is None and winner is not root and not run.augmentation.flips:
+            outcome = self._contest.run(judge_flips, run.network, result.chances)
+            run.augmentation = replace(run.augmentation, flips=outcome.value or 0)
 
     def _schedule(self, images: float, calm: float = 1) -> Schedule:
         plan = self._plan
@@ -159,8 +171,14 @@ class _Generation:
         is_whole = child is not None and child.row["status"] == "scored"
         par = control.loss if is_whole else control.result.halfway + 1e-9
         self._proposer.tell(proposal, _design(control), child.loss / par if child else math.nan)
-        losses = self._proposer.losses
-        if child and is_whole and losses[proposal.design] < losses[_design(self._best)]:
+        if child is None or not is_whole:
+            return
+        # Flips pay only over many epochs, so a short trial that does without them often wins by
+        # luck. It must show that they do harm.
+        drops_flips = proposal.design.augmentation.flips < _design(control).augmentation.flips
+        if drops_flips and control.behind(child) < SURE:
+            return
+        if self._proposer.losses[proposal.design] < self._proposer.losses[_design(self._best)]:
             self._best = child
 
 

@@ -4,18 +4,38 @@ import ctypes
 import platform
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
 import torch
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_input, conv2d_weight
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
+_PROBES = {"cpu": (32, 64, 16, 1.0), "cuda": (128, 1024, 8, 0.6)}
+"""A convolution that fills the device: its batch, width and side. Then the share of its speed that
+a whole network reaches, since on a GPU pooling and normalisation take about as long again."""
 
 
 def device_named(name: str | None) -> torch.device:
-    """CUDA where there is any, unless told otherwise. A model fitted on it can do without."""
-    return torch.device(name or "cuda") if torch.cuda.is_available() else torch.device("cpu")
+    """The device of this name if there is one here, or else a GPU, or else the processor."""
+    if name == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    index = torch.device(name or "cuda").index
+    is_here = index is not None and index < torch.cuda.device_count()
+    return torch.device("cuda", index if is_here else torch.cuda.current_device())
+
+
+def check_device(name: str | None) -> None:
+    """A fit runs where it is told to, or not at all."""
+    if name is None or name == "cpu":
+        return
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if int(name.partition(":")[2] or 0) >= count:
+        found = ", ".join(f"cuda:{index}" for index in range(count))
+        found = f"only {found}" if count else "no CUDA device"
+        raise ValueError(f"device is {name!r}, but PyTorch finds {found}.")
 
 
 @cache
@@ -48,12 +68,16 @@ def borrowed(threads: int) -> Iterator[None]:
 @contextmanager
 def working_on(network: torch.nn.Module, device: torch.device) -> Iterator[None]:
     """Networks rest on the processor, where any machine can receive or save them."""
-    network.to(device)
     try:
-        with _freed_memory_kept():
+        with _selected(device):
+            network.to(device)
             yield
     finally:
         network.cpu()
+
+
+def _selected(device: torch.device) -> AbstractContextManager[object]:
+    return torch.cuda.device(device) if device.type == "cuda" else _freed_memory_kept()
 
 
 @contextmanager
@@ -75,22 +99,35 @@ def _freed_memory_kept() -> Iterator[None]:
         libc.malloc_trim(0)
 
 
+@contextmanager
+def starting_up(device: torch.device) -> Iterator[None]:
+    """A GPU takes seconds to load its libraries, which it can do while the images are decoded."""
+    with ThreadPoolExecutor(1) as pool:
+        if device.type == "cuda":
+            pool.submit(training_speed, device, 0)  # if it fails, so will the first real work
+        yield
+
+
 def training_speed(device: torch.device, budget: float) -> float:
     """About how many floating-point operations a second a network trains at.
 
     It takes a moment of the `budget`, which is in seconds.
     """
-    batch, width, side = 32 if device.type == "cpu" else 1024, 64, 16
-    x = torch.ones(batch, side, side, width, device=device).permute(0, 3, 1, 2).requires_grad_()
-    filters = torch.ones(width, 3, 3, width, device=device).permute(0, 3, 1, 2).requires_grad_()
+    batch, width, side, efficiency = _PROBES[device.type]
+    precision = torch.bfloat16 if has_bfloat16(device) else torch.float32
     seconds: list[float] = []
-    with _freed_memory_kept(), torch.enable_grad():
+    with _selected(device):
+        operands = [
+            torch.ones(count, n, n, width, device=device).permute(0, 3, 1, 2)
+            for count, n in ((batch, side), (width, 3))
+        ]
         while len(seconds) < 4 or sum(seconds[1:]) < min(budget / 300, 1):
             started = time.perf_counter()
-            with fast_precision(device):
-                y = F.conv2d(x, filters, padding=1)
-            gradients = torch.autograd.grad(y, (x, filters), y.detach())
-            gradients[1][0, 0, 0, 0].item()  # waits for a GPU
+            x, filters = (operand.to(precision) for operand in operands)
+            y = F.conv2d(x, filters, padding=1)
+            # `torch.autograd.grad` would spend a second importing SymPy.
+            conv2d_input(x.shape, filters, y, padding=1).float()
+            conv2d_weight(x, filters.shape, y, padding=1).float()[0, 0, 0, 0].item()  # waits
             seconds.append(time.perf_counter() - started)
     # The slower ones were still warming up.
-    return 6 * batch * side**2 * width**2 * 9 / sorted(seconds)[len(seconds) // 4]
+    return efficiency * 6 * batch * side**2 * width**2 * 9 / sorted(seconds)[len(seconds) // 4]

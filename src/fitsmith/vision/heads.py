@@ -10,9 +10,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fitsmith.vision.data import Data
+from fitsmith.vision.flips import harmless_flips
 from fitsmith.vision.hardware import device_named, working_on
 from fitsmith.vision.layout import side_of, with_side
-from fitsmith.vision.training import Result, Run, harmless_flips
+from fitsmith.vision.training import Result, Run
 
 if TYPE_CHECKING:
     from fitsmith.vision.backbones import Pretrained
@@ -53,7 +54,7 @@ def fit_head(data: Data, run: Run, seconds: float, tuning: float, may_flip: bool
         everything = torch.cat([seen, held]), data.y[np.append(rows, valid)]
         refit = network.with_head(*_ridge(*everything, data.n_classes))
         chances = F.linear((held - centre) / spread, weight, bias).double().softmax(1).numpy()
-        flips = harmless_flips(data, fitted, chances, flip_rows) if may_flip else 0
+        flips = harmless_flips(data, fitted, chances[:flip_rows]) if may_flip else 0
     run.network, run.seen = fitted.cpu(), len(rows)
     return Result(run, chances, speed / _TRAINING_COST, flips=flips, refit=refit.cpu())
 
@@ -74,7 +75,8 @@ def _choose_size(data: Data, network: "Pretrained", tuning: float) -> None:
 
 def _speed(data: Data, network: "Pretrained") -> float:
     """Images a second, forwards."""
-    started, rows = time.perf_counter(), data.train[:8]
+    rows = data.train[:8] if network.device.type == "cpu" else next(network.batches(data.train))
+    started = time.perf_counter()
     network.chances(data.pixels[rows])
     return len(rows) / (time.perf_counter() - started)
 
@@ -83,7 +85,7 @@ def _features(data: Data, network: "Pretrained", rows: np.ndarray, seconds: floa
     """Of as many of the first rows as there is time for."""
     deadline, found = time.monotonic() + seconds, []
     for batch in network.batches(rows):
-        found.append(network.embed(network.as_input(data.pixels[batch])).cpu())
+        found.append(network.within_memory(network.embed, data.pixels.on(network.device, batch)))
         if time.monotonic() > deadline:
             break
     return torch.cat(found)

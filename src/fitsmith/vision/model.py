@@ -1,5 +1,6 @@
 """The finished network: all that prediction needs. PyTorch is imported only when it is used."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from fitsmith.vision.layout import Layout
 from fitsmith.workers import count_slots
 
 if TYPE_CHECKING:
+    from fitsmith.vision.images import Images
     from fitsmith.vision.network import Network
 
 
@@ -35,18 +37,26 @@ class ImageModel(Model):
     def predict(self, given: Any, n_jobs: int | None, device: str | None) -> np.ndarray:
         """Calibrated chances. Images are decoded a batch at a time."""
         with needs_extra("vision", "An image model"):
+            import torch
+
             from fitsmith.vision.hardware import borrowed, device_named, working_on
             from fitsmith.vision.images import Images
 
-        images, threads, chances = Images(given), count_slots(n_jobs), []
-        span = images.span(self.layout)
-        with borrowed(threads), working_on(self.network, device_named(device)):
-            for rows in self.network.batches(np.arange(len(images))):
-                pixels, problems = images.read(rows, self.layout, span, threads)
-                for row, problem in problems.items():
-                    raise ValueError(f"Cannot read {images.name(row)}: {problem}.")
-                chances.append(self.network.chances(pixels))
-        return sharpen(np.concatenate(chances), self.power)
+        images, threads = Images(given), count_slots(n_jobs)
+        with borrowed(threads):
+            # A GPU with no room for even one image leaves the work to the processor.
+            with suppress(torch.OutOfMemoryError), working_on(self.network, device_named(device)):
+                return self._probabilities(images, threads)
+            return self._probabilities(images, threads)
+
+    def _probabilities(self, images: "Images", threads: int) -> np.ndarray:
+        span, found = images.span(self.layout), []
+        for rows in self.network.batches(np.arange(len(images))):
+            pixels, problems = images.read(rows, self.layout, span, threads)
+            for row, problem in problems.items():
+                raise ValueError(f"Cannot read {images.name(row)}: {problem}.")
+            found.append(self.network.chances(pixels))
+        return sharpen(np.concatenate(found), self.power)
 
     def describe_inputs(self) -> list[tuple[str, str, str]]:
         (height, width), is_grey = self.layout.size, self.layout.channels == 1

@@ -1,7 +1,7 @@
 """What every network does, whether grown or pretrained."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,10 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from fitsmith.vision.gpu import sent
 from fitsmith.vision.hardware import fast_precision
 from fitsmith.vision.layout import Size
 
-_BATCH_PIXELS = 2**18
+_BATCH_LIMITS = {"cpu": (2**18, 128), "cuda": (2**22, 2048)}
+"""In pixels and in images: within a processor's cache, or enough to fill a GPU."""
 
 
 class Network(nn.Module, ABC):
@@ -57,22 +59,36 @@ class Network(nn.Module, ABC):
         with fast_precision(self.device):
             return self.features(images).float()
 
-    def as_input(self, pixels: np.ndarray) -> Tensor:
+    def as_input(self, pixels: np.ndarray | Tensor) -> Tensor:
         """Bytes with channels last, as floats on the device. They are shrunk, but not enlarged."""
-        images = torch.from_numpy(np.ascontiguousarray(pixels)).permute(0, 3, 1, 2)
+        images = pixels if isinstance(pixels, Tensor) else sent(pixels, self.device)
+        images = images.permute(0, 3, 1, 2)
         if images.shape[2] * images.shape[3] > self.size[0] * self.size[1]:
+            # Bytes shrink faster than floats, but only on a processor.
+            images = images.float() if images.is_cuda else images
             images = F.interpolate(images, self.size, mode="bilinear", antialias=True)
-        return images.to(self.device) / 255
+        return images / 255
 
     def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """As many rows at a time as prediction is quickest with."""
-        pixels = _BATCH_PIXELS * (1 if self.device.type == "cpu" else 8)
-        step = int(np.clip(pixels // (self.size[0] * self.size[1]), 1, 128))
+        pixels, most = _BATCH_LIMITS[self.device.type]
+        step = int(np.clip(pixels // (self.size[0] * self.size[1]), 1, most))
         return (rows[start : start + step] for start in range(0, len(rows), step))
 
     @torch.no_grad()
-    def chances(self, pixels: np.ndarray) -> np.ndarray:
+    def chances(self, pixels: np.ndarray | Tensor) -> np.ndarray:
         self.eval()
-        images = self.as_input(pixels)
-        logits = (self(images) + self(images.flip(3))) / 2 if self.mirrored else self(images)
-        return logits.cpu().double().softmax(1).numpy()
+        return self.within_memory(self._logits, pixels).double().softmax(1).numpy()
+
+    def within_memory(self, read: Callable[[Tensor], Tensor], pixels: Any) -> Tensor:
+        """What `read` makes of the images, on the processor. Half at a time if the GPU is full."""
+        try:
+            return read(self.as_input(pixels)).cpu()
+        except torch.OutOfMemoryError:
+            if len(pixels) == 1:
+                raise
+        halves = pixels[: len(pixels) // 2], pixels[len(pixels) // 2 :]
+        return torch.cat([self.within_memory(read, half) for half in halves])
+
+    def _logits(self, images: Tensor) -> Tensor:
+        return (self(images) + self(images.flip(3))) / 2 if self.mirrored else self(images)

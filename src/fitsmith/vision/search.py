@@ -75,7 +75,7 @@ class Search:
             compute = speed.value * max(budget.left, 0.1)
         plan = Plan.of(len(contest.data.y), self._layout, compute, contest.data.fixed_size)
         growth = Growth(contest, plan, self._augment, self._rng)
-        winner = growth.root()
+        root = winner = growth.root()
         generations = growth.generations(winner)
         # While weights are on their way, there is no better use of the time than to search.
         while not (budget.n_models or all(each.ended.is_set() for each in self._downloads)):
@@ -92,6 +92,7 @@ class Search:
         else:
             for grown in generations:
                 winner = grown
+            growth.settle_flips(root, winner)
             schedule = Schedule(plan.most_images, plan.images / plan.batch, plan.batch, plan.sizes)
             train_fully(contest, winner, "final training", schedule)
         if budget.n_models:

@@ -4,28 +4,30 @@ import copy
 import math
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional as F
 
-from fitsmith.evaluation.blend import sharpen
-from fitsmith.evaluation.calibration import fit_power
-from fitsmith.evaluation.losses import LOG
-from fitsmith.vision.augmentation import MIRRORS, Augmentation
+from fitsmith.vision.augmentation import Augmentation
 from fitsmith.vision.data import Data
 from fitsmith.vision.descent import Descent
+from fitsmith.vision.flips import harmless_flips
+from fitsmith.vision.gpu import OUT_OF_MEMORY, Stepper, sent
 from fitsmith.vision.hardware import device_named, working_on
 from fitsmith.vision.layout import Size
 from fitsmith.vision.network import Network
+from fitsmith.vision.scoring import losses, score
 
 _WARM_UP, _COOL_DOWN = 0.03, 0.75
 """Shares of a schedule."""
-_FLIP_LIMITS = ((2.5, 0.25, 0), (1.0, 0.1, 1.5))
-"""What each kind of flip may cost: in standard errors, and as a share of the lead over guessing
-once so many standard errors are added. Few images can be turned upside down, so that needs proof.
-"""
+SMALLEST_PART = 4
+"""Of a batch, in images. Batch normalisation needs a few."""
+_PARTS_BESIDE_IMAGES = 4
+"""If a batch must be split further than this, the GPU's copy of the images makes room first."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Run:
     sees_all: bool = False
     progress: float = 0.0
     descent: Descent | None = None
+    parts: int = 1
+    """Into which a batch is split to fit in a GPU's memory. Their gradients are added up."""
 
     def branch(self, network: Network | None = None) -> Self:
         """The start of a new schedule, which leaves this run as it is. Branches get equal rows."""
@@ -90,47 +94,114 @@ class Result:
     """For the first of the validation rows."""
     speed: float = math.nan
     """Training images a second."""
+    setup: float = 0.0
+    """Seconds that a GPU took to get ready, which `speed` leaves out."""
     halfway: float = math.nan
     """A trial's loss there."""
-    flips: int = 0
-    """How many kinds of them the network is indifferent to."""
+    flips: int | None = 0
+    """How many kinds of them the network is indifferent to. None if it cannot tell yet."""
     refit: Network | None = None
     """The same, fitted to the validation rows too."""
 
 
 def train(
-    data: Data, run: Run, schedule: Schedule, until: float, seconds: float, n_scored: int = 0
+    data: Data,
+    run: Run,
+    schedule: Schedule,
+    until: float,
+    seconds: float,
+    n_scored: int = 0,
+    setup_is_free: bool = False,
 ) -> Result:
     """Take the run to progress `until`, by the count of images or by the clock if that is ahead."""
-    network, started = run.network, time.monotonic()
-    run.descent = run.descent or Descent(network.rates(schedule.steps))
-    first, seen, step_seconds = run.progress, run.seen, 0.0
+    network, clock, seen = run.network, _Clock(seconds, setup_is_free), run.seen
+    descent = run.descent = run.descent or Descent(network.rates(schedule.steps))
     with working_on(network, device_named(data.device)):
-        run.descent.to(network.device)
+        descent.to(network.device)
         network.train()
         while run.progress < until:
-            before = time.monotonic()
-            _step(data, run, run.descent, schedule)
-            now = time.monotonic()
-            step_seconds = now - before
-            spent = (now - started + step_seconds / 2) / max(seconds, 1e-9)
-            by_count = (run.seen - seen) / schedule.images
-            run.progress = min(until, first + max(by_count, spent * (until - first)))
-        speed = (run.seen - seen) / max(time.monotonic() - started, 1e-9)
-        run.descent.to(torch.device("cpu"))
-        if not all(parameter.isfinite().all() for parameter in network.parameters()):
+            try:
+                _train_at_one_size(data, run, descent, schedule, until, clock)
+            except torch.OutOfMemoryError:
+                if not _make_room(data, run, schedule.batch):
+                    raise MemoryError(OUT_OF_MEMORY) from None
+        speed = (run.seen - seen) / max(clock.elapsed - clock.setup, 1e-9)
+        descent.to(torch.device("cpu"))
+        if not torch.stack([each.sum() for each in network.parameters()]).isfinite().all():
             raise ArithmeticError("training diverged")
-        return Result(run, score(data, network, n_scored) if n_scored else None, speed)
+        probabilities = score(data, network, n_scored) if n_scored else None
+        return Result(run, probabilities, speed, clock.setup)
 
 
-def _step(data: Data, run: Run, descent: Descent, schedule: Schedule) -> None:
-    network, rows = run.network, run.next_rows(data, schedule.batch)
-    network.size = schedule.size(run.progress)
-    images = run.augmentation.apply(network.as_input(data.pixels[rows]), rows + run.epoch, run.rng)
-    truth = torch.from_numpy(data.y[rows]).to(network.device, torch.int64)
-    with torch.enable_grad():
-        F.cross_entropy(network(images), truth, label_smoothing=network.smoothing).backward()
-    descent.step(network, schedule.rate(run.progress))
+class _Clock:
+    """Spreads what is left of a schedule over the time that is left."""
+
+    def __init__(self, seconds: float, setup_is_free: bool) -> None:
+        self._seconds, self._setup_is_free, self._started = seconds, setup_is_free, time.monotonic()
+        self._last = self.setup = 0.0
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def share_used(self, was_setup: bool, queued: int) -> float:
+        """By the step just taken, of the time that was left. Setting up skips no learning rate."""
+        now = self.elapsed
+        took, self._last = now - self._last, now
+        self.setup += took * was_setup
+        left = self._seconds + self.setup * self._setup_is_free - now
+        if was_setup:
+            return float(left <= 0)
+        return took / max(left + took * (0.5 - queued), 1e-9)
+
+
+def _train_at_one_size(
+    data: Data, run: Run, descent: Descent, schedule: Schedule, until: float, clock: _Clock
+) -> None:
+    size = run.network.size = schedule.size(run.progress)
+    stepper = Stepper(partial(_learn, run, descent), run.network.device)
+    while run.progress < until and schedule.size(run.progress) == size:
+        was_setup = stepper.needs_setup
+        _step(data, run, schedule, stepper)
+        by_clock = clock.share_used(was_setup, stepper.queued) * (until - run.progress)
+        run.progress = min(until, run.progress + max(schedule.batch / schedule.images, by_clock))
+        if until - run.progress < 1e-9:  # only rounding is left
+            run.progress = until
+    stepper.wait()
+
+
+def _step(data: Data, run: Run, schedule: Schedule, stepper: Stepper) -> None:
+    """Everything that differs from step to step is drawn here, and handed over as tensors."""
+    device, rows = run.network.device, run.next_rows(data, schedule.batch)
+    draws = run.augmentation.draw(rows + run.epoch, run.rng)
+    share = np.array([schedule.rate(run.progress)], dtype=np.float32)
+    arrays = data.y[rows].astype(np.int64), draws, share
+    stepper(data.pixels.on(device, rows), *(sent(array, device) for array in arrays))
+
+
+def _learn(
+    run: Run, descent: Descent, pixels: Tensor, truth: Tensor, draws: Tensor, share: Tensor
+) -> None:
+    """Nothing here may wait for a GPU or depend on a tensor's values, as it becomes a graph."""
+    network = run.network
+    network.zero_grad()
+    parts = (whole.tensor_split(run.parts) for whole in (pixels, truth, draws))
+    for some_pixels, labels, some_draws in zip(*parts, strict=True):
+        images = run.augmentation.apply(network.as_input(some_pixels), some_draws)
+        with torch.enable_grad():
+            loss = F.cross_entropy(network(images), labels, label_smoothing=network.smoothing)
+            (loss / run.parts).backward()
+    descent.step(network, share[0])
+
+
+def _make_room(data: Data, run: Run, batch: int) -> bool:
+    """After a GPU has run out of memory. False if nothing is left to give up."""
+    run.network.zero_grad()
+    can_split = batch // (2 * run.parts) >= SMALLEST_PART
+    if (run.parts >= _PARTS_BESIDE_IMAGES or not can_split) and data.pixels.leave_gpu():
+        return True
+    run.parts *= 1 + can_split
+    return can_split
 
 
 def trial(
@@ -148,39 +219,13 @@ def trial(
 def first_trial(
     data: Data, run: Run, schedule: Schedule, seconds: float, n_scored: int, may_flip: bool
 ) -> Result:
-    result = train(data, run, schedule, 1, seconds, n_scored)
-    if may_flip:
-        with working_on(run.network, device_named(data.device)):
-            result.flips = harmless_flips(data, run.network, result.chances, n_scored)
+    """A GPU's first step can take seconds, which would leave none to train in."""
+    result = train(data, run, schedule, 1, seconds, n_scored, setup_is_free=True)
+    if may_flip and result.chances is not None:
+        result.flips = judge_flips(data, run.network, result.chances)
     return result
 
 
-def score(data: Data, network: Network, n_rows: int, mirror: int | None = None) -> np.ndarray:
-    """Chances for the first validation rows, flipped along the axis `mirror` of a batch."""
-    batches = (data.pixels[rows] for rows in network.batches(data.valid[:n_rows]))
-    if mirror is not None:
-        batches = (np.flip(pixels, mirror - 1).copy() for pixels in batches)
-    return np.concatenate([network.chances(pixels) for pixels in batches])
-
-
-def losses(data: Data, chances: np.ndarray | None, like: np.ndarray | None = None) -> np.ndarray:
-    """Each validation row's log loss, at the temperature that suits these chances or `like`."""
-    if chances is None:
-        raise ValueError("the network was not scored")
-    y = data.y[data.valid[: len(chances)]]
-    power = fit_power(y, chances if like is None else like, np.ones(len(y)))
-    return LOG.by_row(y, sharpen(chances, power))
-
-
-def harmless_flips(data: Data, network: Network, chances: np.ndarray | None, n_rows: int) -> int:
-    """A network that never saw a flip does as well on flipped images only if they are as likely."""
-    chances = None if chances is None else chances[:n_rows]
-    upright = losses(data, chances)
-    shares = np.bincount(data.y[data.train]) / len(data.train)
-    lead = -np.log(shares[data.y[data.valid[: len(upright)]]]).mean() - upright.mean()
-    for kinds, (axis, (errors, share, doubt)) in enumerate(zip(MIRRORS, _FLIP_LIMITS, strict=True)):
-        costs = losses(data, score(data, network, len(upright), axis), chances) - upright
-        cost, error = costs.mean(), costs.std() / len(costs) ** 0.5
-        if cost + doubt * error >= share * lead or cost > max(errors * error, 0.005):
-            return kinds
-    return len(MIRRORS)
+def judge_flips(data: Data, network: Network, probabilities: np.ndarray) -> int | None:
+    with working_on(network, device_named(data.device)):
+        return harmless_flips(data, network, probabilities)

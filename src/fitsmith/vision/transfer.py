@@ -9,8 +9,10 @@ from fitsmith.extras import needs_extra
 from fitsmith.vision.augmentation import Augmentation
 from fitsmith.vision.contest import Candidate, Contest
 from fitsmith.vision.downloads import Download
+from fitsmith.vision.gpu import free_memory
+from fitsmith.vision.hardware import device_named
 from fitsmith.vision.heads import fit_head
-from fitsmith.vision.training import Run, Schedule
+from fitsmith.vision.training import SMALLEST_PART, Run, Schedule
 from fitsmith.workers import Outcome
 from fitsmith.workers.memory import in_use
 
@@ -24,6 +26,8 @@ _HEAD_SHARE, _ALL_HEADS_SHARE = 0.12, 0.3
 _MOST_EPOCHS, _UNTIMED_EPOCHS, _FEWEST_STEPS = 15, 3, 20
 _BYTES_PER_PARAMETER = 24
 """The weights, two copies, gradients and Adam's two moments."""
+_GPU_BYTES_PER_PARAMETER = 18
+"""The weights, their bfloat16 copy, gradients and Adam's two moments."""
 _BYTES_PER_PIXEL = 1200
 """Of a batch, in the activations of a backbone like ResNet-50."""
 
@@ -86,6 +90,16 @@ def complete_head(head: Candidate, contest: Contest) -> None:
             contest.leader = fuller
 
 
+def _has_memory(head: Candidate, contest: Contest, batch: int) -> bool:
+    device, parameters = device_named(contest.data.device), head.row["parameters"]
+    image_bytes = _BYTES_PER_PIXEL * math.prod(head.result.run.network.size)
+    if device.type == "cuda":  # where a batch that does not fit is split
+        needed = _GPU_BYTES_PER_PARAMETER * parameters + SMALLEST_PART * image_bytes
+        return needed < free_memory(device)
+    needed = _BYTES_PER_PARAMETER * parameters + batch * image_bytes
+    return in_use() + needed < contest.budget.memory
+
+
 def fine_tuning(head: Candidate, contest: Contest, augment: bool) -> Schedule | None:
     """None if there is not the time or the memory for it. Sets the head's augmentation."""
     budget, run, n_images = contest.budget, head.result.run, len(contest.data.y)
@@ -93,13 +107,11 @@ def fine_tuning(head: Candidate, contest: Contest, augment: bool) -> Schedule | 
     most = max(epochs * n_images, 16 * _FEWEST_STEPS)
     images = min(most, head.result.speed * budget.left)
     batch = int(np.clip(16 * round((images / 2000) ** 0.5), 16, 128))
-    needed = _BYTES_PER_PARAMETER * head.row["parameters"]
-    needed += _BYTES_PER_PIXEL * batch * math.prod(run.network.size)
     if images < _FEWEST_STEPS * batch:
         return None
-    if budget.scheduler is None and in_use() + needed > budget.memory:
+    if budget.scheduler is None and not _has_memory(head, contest, batch):
         contest.notices.append("The backbone was not fine-tuned, for want of memory.")
         return None
     if augment:
-        run.augmentation = Augmentation(1 + (images > 2 * n_images), head.result.flips)
+        run.augmentation = Augmentation(1 + (images > 2 * n_images), head.result.flips or 0)
     return Schedule(most, images / batch, batch, (run.network.size,))

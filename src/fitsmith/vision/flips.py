@@ -1,0 +1,45 @@
+"""Whether flipping an image keeps its class.
+
+If flipped images are as likely as upright ones, any network's expected loss is the same on both.
+So a network that never saw a flip is scored on the same validation images both ways.
+"""
+
+import numpy as np
+
+from fitsmith.evaluation.losses import SURE, standard_errors
+from fitsmith.vision.augmentation import MIRRORS
+from fitsmith.vision.data import Data
+from fitsmith.vision.network import Network
+from fitsmith.vision.scoring import losses, score
+
+_NEGLIGIBLE, _RUINOUS = 0.04, 0.25
+"""Costs of a flip, as shares of the network's lead over the baseline. Photographs are never quite
+symmetric, so with images enough some cost is always significant. Mirrored digits cost over half."""
+_UPSIDE_DOWN = 0.1
+"""The share that turning images over must be shown to stay under."""
+
+
+def harmless_flips(data: Data, network: Network, probabilities: np.ndarray) -> int | None:
+    """How many of `MIRRORS` are harmless, or None if the network knows too little to tell.
+
+    `probabilities` are the network's for the first validation rows.
+    """
+    upright = losses(data, probabilities)
+    shares = np.bincount(data.y[data.train]) / len(data.train)
+    leads = -np.log(shares[data.y[data.valid[: len(upright)]]]) - upright
+    if standard_errors(leads) < SURE:
+        return None
+
+    def costs(axis: int) -> np.ndarray:
+        return losses(data, score(data, network, len(upright), axis), probabilities) - upright
+
+    if not keeps_class(costs(MIRRORS[0]), leads.mean()):
+        return 0
+    # Few kinds of image can be turned over, so here the burden of proof is reversed.
+    return 1 + (standard_errors(_UPSIDE_DOWN * leads.mean() - costs(MIRRORS[1])) > SURE)
+
+
+def keeps_class(costs: np.ndarray, lead: float) -> bool:
+    """True unless the rows' losses rise by surely more than a little, or probably by a lot."""
+    is_sure = standard_errors(costs - _NEGLIGIBLE * lead) > SURE
+    return not (is_sure or (costs.mean() > _RUINOUS * lead and standard_errors(costs) > 1))

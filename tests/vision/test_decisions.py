@@ -1,0 +1,48 @@
+"""Whether to flip, and whether to keep the final training, on simulated validation results."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from fitsmith.estimators.budget import Budget
+from fitsmith.evaluation.custom_metrics import resolve_metric
+from fitsmith.vision.contest import Candidate, Contest
+from fitsmith.vision.flips import keeps_class
+from fitsmith.vision.training import Result
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "cost", "least", "most"),
+    [
+        (100, 0, 0.97, 1),
+        (10_000, 0.02, 0.99, 1),  # a slight asymmetry, which so many rows make significant
+        (2000, 0.12, 0, 0.01),
+        (30, 0.7, 0, 0.01),
+    ],
+)
+def test_flips_are_refused_for_a_cost_that_matters_and_not_for_noise(n_rows, cost, least, most):
+    samples = np.random.default_rng(0).normal(cost, 0.5, (300, n_rows))
+    assert least <= np.mean([keeps_class(costs, lead=1) for costs in samples]) <= most
+
+
+def candidate(probability_of_truth):
+    probabilities = np.column_stack([probability_of_truth, 1 - probability_of_truth])
+    return Candidate({}, Result(None, probabilities), -np.log(probability_of_truth))
+
+
+@pytest.mark.parametrize(
+    ("final", "is_discarded"),
+    [
+        ([0.6] * 90 + [0.4] * 10, False),  # less confident, but right more often
+        ([0.95] * 78 + [0.2] * 22, False),  # behind, within noise
+        ([0.95] * 60 + [0.2] * 40, True),
+    ],
+)
+def test_the_final_training_is_discarded_only_if_it_is_surely_worse(final, is_discarded):
+    y = np.zeros(100, dtype=int)
+    metric = resolve_metric("accuracy", np.arange(2), np.arange(2))
+    contest = Contest(SimpleNamespace(y=y, valid=np.arange(100)), metric, Budget(), print)
+    final, trial = candidate(np.array(final)), candidate(np.array([0.95] * 80 + [0.2] * 20))
+    assert final.behind(trial) > 1
+    assert contest.is_surely_worse(final, trial) == is_discarded
