@@ -1,0 +1,41 @@
+"""Whether each heuristic optimiser beats random search in the same number of trials.
+
+Needs `pip install ioh`. Prints a Markdown table.
+"""
+
+import argparse
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from efficiency import median_curve, row, trials_to_reach
+from problems import all_problems
+
+HEURISTICS = ("anneal", "tabu", "genetic", "evolutionary_programming", "ant_colony")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("matrices", type=Path, help="the folder that holds fcnet.parquet")
+    parser.add_argument("--cache", type=Path, required=True, help="a folder for finished runs")
+    parser.add_argument("--seeds", type=int, default=7)
+    args = parser.parse_args()
+    args.cache.mkdir(parents=True, exist_ok=True)
+
+    row("problem", "random", *HEURISTICS)
+    print("|---" * (2 + len(HEURISTICS)) + "|")
+    wins, needed = [], []
+    for name, make in all_problems(args.matrices).items():
+        random, *curves = (
+            median_curve(method, cache(make), args.seeds, args.cache / f"{method}.{name}.json")
+            for method in ("random", *HEURISTICS)
+        )
+        row(name, random[-1], *(curve[-1] for curve in curves))
+        wins.append([curve[-1] < random[-1] for curve in curves])
+        needed.append([trials_to_reach(curve, random[-1]) for curve in curves])
+    row(f"**beats `random`, of {len(wins)}**", "", *np.sum(wins, axis=0))
+    row("**median trials to match `random`**", "", *np.median(needed, axis=0))
+
+
+if __name__ == "__main__":
+    main()
