@@ -203,6 +203,14 @@ def test_a_distribution_inside_a_branch_is_searched():
     search = fs.SearchCV(SVC(), space, n_trials=3, cv=2, error_score="raise").fit(X, y)
     gammas = set(search.cv_results_["param_gamma"])
     assert len(gammas) == 3 and 4.5 < min(gammas) < max(gammas) < 5.5
+    assert set(search.study_.trials["kernel:rbf:gamma"]) == gammas
+
+
+def test_the_study_holds_a_distributions_values_and_the_optimiser_finds_the_best():
+    space = {"a": stats.lognorm(3), "b": [1, 2]}
+    search = fs.SearchCV(Probe(), space, n_trials=25, cv=2).fit(X, y)
+    assert search.study_.best_config == search.best_params_
+    assert search.best_params_["a"] == pytest.approx(0.3, abs=0.05)
 
 
 def test_every_candidate_meets_the_same_shuffled_folds():

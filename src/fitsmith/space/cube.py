@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fitsmith.space.parameters import Choice, Parameter
+from fitsmith.space.parameters import Choice, Distributed, Parameter
 from fitsmith.space.rules import Rules, holds
 from fitsmith.space.tree import Column
 
@@ -40,11 +40,16 @@ class Cube:
         self._low, self._high, self._step, log, self._start, self._end = scales
         self._log, self._stepped = np.flatnonzero(log), np.flatnonzero(self._step)
         self._fractional = [int(a) for a in self._stepped if self._step[a] % 1 or self._low[a] % 1]
+        self._distributed = {a: p for a, p in enumerate(varying) if isinstance(p, Distributed)}
         self._ruled = bool(rules.deciding)
 
     def units(self, points: np.ndarray) -> np.ndarray:
         """The units of one point, or of an array with a point in each row."""
-        return self._scaled(np.asarray(points, dtype=float)[..., self.axes])
+        points = np.asarray(points, dtype=float)
+        units = self._scaled(points[..., self.axes])
+        for axis, parameter in self._distributed.items():
+            units[..., axis] = parameter.units(points[..., self.axes[axis]])
+        return units
 
     def point(self, unit: np.ndarray) -> np.ndarray:
         """The point nearest to `unit`, which needs a number on each axis that ends up active."""
@@ -55,7 +60,7 @@ class Cube:
         if not self._ruled and not len(self._stepped):
             return np.clip(units, 0, 1)
         points = self._points(units, exact=False)
-        return self.units(points[self._rules.allowed(points)])
+        return self._scaled(points[self._rules.allowed(points)][:, self.axes])
 
     def sample(self, rng: np.random.Generator, n: int) -> np.ndarray:
         """`n` independent random units that are allowed."""
@@ -126,6 +131,9 @@ class Cube:
         if len(stepped := self._stepped):
             low, step = self._low[stepped], self._step[stepped]
             values[:, stepped] = low + np.rint((values[:, stepped] - low) / step) * step
+        if exact:  # quantiles can be slow, and `snap` only takes values there and back
+            for axis, parameter in self._distributed.items():
+                values[:, axis] = parameter.values(np.clip(units[:, axis], 0, 1))
         # The ends themselves, not exp(log(end)).
         values = np.where(units <= 0, self._low, np.where(units >= 1, self._high, values))
         values = np.clip(values, self._low, self._high)

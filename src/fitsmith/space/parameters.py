@@ -121,6 +121,28 @@ class Int(Float):
         return int(code)
 
 
+class Distributed(Float):
+    """A real number that is searched evenly over the quantiles of a SciPy distribution."""
+
+    TAIL = 1e-4
+    """The share that is left out at each end, where the values may be infinite or not allowed."""
+
+    def __init__(self, distribution: Any) -> None:
+        self._distribution = distribution
+        low, median, high = self.values(np.array([0, 0.5, 1])).tolist()
+        is_skewed = low > 0 and median < low + (high - low) / 10  # for the axes of plots
+        super().__init__(low, high, log=is_skewed)
+
+    def values(self, units: np.ndarray) -> np.ndarray:
+        return self._distribution.ppf(self.TAIL + units * (1 - 2 * self.TAIL))
+
+    def units(self, values: np.ndarray) -> np.ndarray:
+        return np.clip((self._distribution.cdf(values) - self.TAIL) / (1 - 2 * self.TAIL), 0, 1)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"type": "float"}
+
+
 class Choice:
     """One of `options`, which may be any objects. `ordered` says that neighbours are alike."""
 

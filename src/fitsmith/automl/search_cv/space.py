@@ -1,7 +1,7 @@
 """scikit-learn's grids and distributions as a space, and its configs as estimator parameters."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from numbers import Real
 from typing import Any
@@ -11,11 +11,10 @@ import numpy as np
 from fitsmith.optimizers import Optimizer
 from fitsmith.space import Choice, Float, Int, Space
 from fitsmith.space.hdl import CHOICE_SUFFIX, SELECTOR, join
-from fitsmith.space.parameters import MAX_OPTIONS
+from fitsmith.space.parameters import MAX_OPTIONS, Distributed
 
 _GRIDS = "grid"  # the choice between the dicts of a list
 _LONGEST_LIST = 1000  # a longer range becomes an integer parameter
-_TAIL = 1e-4  # the share of a distribution that is left out at each end
 _DRAWS = 256
 
 
@@ -29,7 +28,6 @@ class InOrder(Optimizer):
 class ParameterSpace:
     def __init__(self, spec: Any, seed: int | None) -> None:
         self._seed = seed
-        self._quantiles: dict[str, Callable[[float], Any]] = {}
         self.is_grid = isinstance(spec, Mapping | list | tuple)
         """Whether it only lists values, as the grids of `GridSearchCV` do."""
         if isinstance(spec, Mapping) and not spec:
@@ -66,8 +64,7 @@ class ParameterSpace:
         for name, value in config.items():
             key = join(path, name)
             if key in self._leaves:
-                quantile = self._quantiles.get(key)
-                found[prefix + name] = float(quantile(value)) if quantile else value
+                found[prefix + name] = value
             elif join(key, SELECTOR) in self._leaves:
                 branch = next(b for b in value if join(key, b) not in self._leaves)
                 found["" if self._listed and not path else prefix + name] = branch
@@ -98,30 +95,28 @@ class ParameterSpace:
             if isinstance(values, Sequence | np.ndarray) and not isinstance(values, str | bytes):
                 return _choice(list(values))
             self.is_grid &= not (isinstance(values, Mapping | Float) or hasattr(values, "rvs"))
-            return self._with_distributions(values, key)
+            return self._with_distributions(values)
         except ValueError as error:
             raise ValueError(f"Bad space at {key!r}: {error}") from None
 
-    def _with_distributions(self, value: Any, key: str) -> Any:
+    def _with_distributions(self, value: Any) -> Any:
         """Below the top level a list is a constant, as in HDL, but a distribution never is."""
         if isinstance(value, Mapping):
-            key = key.removesuffix(CHOICE_SUFFIX)
-            return {name: self._with_distributions(v, join(key, name)) for name, v in value.items()}
-        return self._distribution(value, key) if hasattr(value, "rvs") else value
+            return {name: self._with_distributions(v) for name, v in value.items()}
+        return self._distribution(value) if hasattr(value, "rvs") else value
 
-    def _distribution(self, distribution: Any, key: str) -> Float | Choice:
+    def _distribution(self, distribution: Any) -> Float | Choice:
         family = getattr(getattr(distribution, "dist", None), "name", None)
         if family == "randint":
             return Int(*distribution.support())
         if family in ("uniform", "loguniform", "reciprocal"):
             # Not the ends themselves: SciPy never draws them, and C=0, say, is not allowed.
-            low, high = distribution.ppf([_TAIL, 1 - _TAIL])
+            low, high = distribution.ppf([Distributed.TAIL, 1 - Distributed.TAIL])
             # Shifted by `loc`, a log-uniform distribution no longer is one.
             if family == "uniform" or np.isclose(distribution.median() ** 2, low * high, atol=0):
                 return Float(low, high, log=family != "uniform")
         if hasattr(distribution, "ppf") and hasattr(distribution, "pdf"):
-            self._quantiles[key] = distribution.ppf
-            return Float(_TAIL, 1 - _TAIL)
+            return Distributed(distribution)
         rng = np.random.RandomState(self._seed)
         draws = [distribution.rvs(random_state=rng) for _ in range(_DRAWS)]
         return _choice(sorted(set(draws)) if all(isinstance(d, Real) for d in draws) else draws)
