@@ -237,8 +237,10 @@ def test_progress_and_summary(capsys):
 
 def test_a_terminal_gets_a_bar(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
     fs.Study(LINE, "random").run(lambda c: 2, n_trials=4)
-    assert capsys.readouterr().err.rpartition("\r")[2].startswith(f"[{'#' * 20}] 4/4 trials")
+    last_frame = capsys.readouterr().err.rpartition("\r")[2]
+    assert "━" * 24 in last_frame and "4/4 trials" in last_frame
 
 
 def test_a_pickled_study_carries_on():

@@ -51,7 +51,7 @@ def higher_is_better(name: str) -> bool | None:
 
 def read_metric(metric: str, streams: Iterable[Iterable[str]]) -> float:
     """The last value printed under this name, in the first of the streams that has one."""
-    wanted, seen = _words(metric), []
+    wanted, seen = _words(metric), list[str]()
     for lines in streams:
         numbers = _named_numbers(lines)
         seen += numbers
