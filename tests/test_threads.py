@@ -8,6 +8,7 @@ import pytest
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import fitsmith as fs
 from fitsmith.threads import one_thread, silence_warnings, warning_filters_kept
 
 
@@ -90,3 +91,14 @@ def test_a_fork_is_free_of_what_other_threads_held():
         if pid == 0:
             os._exit(0 if (inside, limits(), warnings.filters) == ({1}, {2}, before) else 1)
     assert os.waitpid(pid, 0)[1] == 0
+
+
+def test_an_objectives_warning_is_not_repeated_for_every_trial():
+    def objective(config):
+        warnings.warn("once is enough", stacklevel=1)
+        return config["x"]
+
+    fs.fmin(lambda config: 0, {"x": fs.Float(0, 1)}, "etpe", 12, verbose=False)  # for its imports
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        fs.fmin(objective, {"x": fs.Float(0, 1)}, "etpe", 20, verbose=False)
+    assert len(caught) == 1

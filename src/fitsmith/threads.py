@@ -64,13 +64,20 @@ _thread_limits, _warning_filters = _SharedChange(), _SharedChange()
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Holds BLAS and OpenMP to one thread, and includes `warning_filters_kept`.
+    """`thread_pools_limited` and `warning_filters_kept` together, for a fit or a prediction."""
+    with warning_filters_kept(), thread_pools_limited():
+        yield
+
+
+@contextmanager
+def thread_pools_limited() -> Iterator[None]:
+    """Holds BLAS and OpenMP to one thread.
 
     More threads cost more than they save on small matrices, spin on cores that workers need, and
     round sums differently. OpenMP's limit applies to the calling thread alone.
     """
     own, shared = _pools(tuple(name in sys.modules for name in _MODULES_WITH_POOLS))
-    with warning_filters_kept(), ExitStack() as undo_own:
+    with ExitStack() as undo_own:
         _limit(own, undo_own)
         with _thread_limits.held(lambda undo, _: _limit(shared, undo)):
             yield
@@ -129,7 +136,8 @@ def warning_filters_kept() -> Iterator[None]:
     """Leaves the warning filters as they were. It also works as a decorator.
 
     scikit-learn and pandas use `catch_warnings` themselves, so everything that calls them in a
-    fit or a prediction belongs inside this.
+    fit or a prediction belongs inside this. Like them, it makes Python forget which warnings it
+    has already shown.
     """
     if getattr(sys.flags, "context_aware_warnings", False):  # each thread has filters of its own
         with warnings.catch_warnings():

@@ -15,7 +15,7 @@ from fitsmith.optimizers.models.inputs import (
 from fitsmith.optimizers.models.maximise import shortlist, whole
 from fitsmith.optimizers.surrogate import ELITE, MAX_ROWS
 from fitsmith.optimizers.variation import recombine
-from fitsmith.threads import one_thread
+from fitsmith.threads import thread_pools_limited
 
 _DESIGN_WIDTH = 0.7
 _NEGLIGIBLE_GAIN = 1e-7  # as a share of the spread of the losses
@@ -80,7 +80,7 @@ class Auto(GPSearch):
         in_use = units[first:], losses[first:]
         if not self._crowd:
             self._batch.clear()
-        with one_thread():
+        with thread_pools_limited():
             if first and len(units) - first < self.n_startup:
                 candidates = self._design(np.vstack([units[first:], self.pending]))
             elif self._crowd:

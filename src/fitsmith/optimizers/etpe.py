@@ -7,7 +7,7 @@ from fitsmith.optimizers.models.inputs import nominal_axes, thinned
 from fitsmith.optimizers.models.parzen import CategoryKernel
 from fitsmith.optimizers.tpe import TPE
 from fitsmith.space import SpaceSpec
-from fitsmith.threads import one_thread
+from fitsmith.threads import thread_pools_limited
 
 _MAX_ROWS = 250
 _ANNEALING = 0.96
@@ -32,7 +32,7 @@ class EmbeddingTPE(TPE):
         kernels = super()._category_kernels(units, losses)
         if self._embed:
             rows = thinned(np.argsort(losses), _MAX_ROWS)
-            with one_thread():
+            with thread_pools_limited():
                 embeddings = learn_embeddings(self.cube, units[rows], losses[rows])
             kernels |= {axis: embedded_kernel(vectors) for axis, vectors in embeddings.items()}
         return kernels

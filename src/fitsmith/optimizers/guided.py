@@ -8,7 +8,7 @@ import numpy as np
 from fitsmith.optimizers.base import Optimizer, checked_count
 from fitsmith.optimizers.variation import spread_out
 from fitsmith.space import SpaceSpec
-from fitsmith.threads import one_thread
+from fitsmith.threads import thread_pools_limited
 
 if TYPE_CHECKING:
     from fitsmith.optimizers.models.failures import FailureModel
@@ -69,5 +69,5 @@ class GuidedOptimizer(Optimizer, ABC):
             from fitsmith.optimizers.models.failures import FailureModel  # needs SciPy
 
             self._failures = FailureModel(self.cube)
-        with one_thread():
+        with thread_pools_limited():
             return self._failures.safest_first(self.rng, self._legal(candidates), units, failed)

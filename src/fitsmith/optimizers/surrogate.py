@@ -11,7 +11,7 @@ from fitsmith.optimizers.models.acquisition import acquisition_named
 from fitsmith.optimizers.models.inputs import model_inputs, representative_rows
 from fitsmith.optimizers.models.maximise import rank_candidates, whole
 from fitsmith.space import SpaceSpec
-from fitsmith.threads import one_thread
+from fitsmith.threads import thread_pools_limited
 
 MAX_ROWS = 150
 ELITE = 5
@@ -42,7 +42,7 @@ class SurrogateOptimizer(GuidedOptimizer):
         """A model of the losses that allows for the pending points."""
 
     def _suggest(self, units: np.ndarray, losses: np.ndarray) -> np.ndarray:
-        with one_thread():
+        with thread_pools_limited():
             candidates = self._search(units, losses)
         return self._clear_of_pending_first(candidates, units, losses)
 
