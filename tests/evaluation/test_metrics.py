@@ -37,12 +37,15 @@ def test_classification_metrics_agree_with_scikit_learn(n_classes):
             "f1_macro": sk.f1_score(y, labels, average="macro", **w),
             "precision": sk.precision_score(y, labels, average=average, zero_division=0, **w),
             "recall": sk.recall_score(y, labels, average=average, **w),
+            "brier": sk.brier_score_loss(y, scores, **w),
+            "mcc": sk.matthews_corrcoef(y, labels, **w),
         }
     )
 
 
 def test_regression_metrics_agree_with_scikit_learn(customers):
     X, y = customers()
+    y = np.exp(y / 2)
     w = {"sample_weight": np.random.default_rng(0).random(len(y))}
     model = fs.AutoRegressor(**QUICK).fit(X, y)
     values = model.predict(X)
@@ -51,6 +54,9 @@ def test_regression_metrics_agree_with_scikit_learn(customers):
             "rmse": sk.root_mean_squared_error(y, values, **w),
             "mae": sk.mean_absolute_error(y, values, **w),
             "r2": sk.r2_score(y, values, **w),
+            "mape": sk.mean_absolute_percentage_error(y, values, **w),
+            "rmsle": sk.root_mean_squared_log_error(y, values, **w),
+            "poisson": sk.mean_poisson_deviance(y, values, **w),
         }
     )
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fitsmith as fs
+from fitsmith.evaluation.losses import LEAST_SQUARES
 from fitsmith.pipelines import expressions
 from fitsmith.pipelines.catalogue import INPUT, Catalogue, operator_names
 from fitsmith.pipelines.facts import Facts
@@ -105,7 +106,7 @@ def test_a_name_that_is_not_listed_is_refused_on_loading(old, new, tmp_path):
 def test_every_operator_can_be_stored_and_learns(n_classes):
     X = np.random.default_rng(0).normal(size=(90, 3))
     y = np.digitize(X[:, 0], [-0.5, 0.5]) if n_classes else X[:, 0]
-    facts = Facts(90, 90, 3, n_classes, 20, False, False, bool(n_classes), False, 0)
+    facts = Facts(90, 90, 3, n_classes, 20, False, (LEAST_SQUARES,), bool(n_classes), False, 0)
     catalogue = Catalogue(facts, operator_names(), 8)
     node = catalogue.grammar.node
     for name in catalogue.operators:

@@ -8,7 +8,13 @@ from fitsmith.automl.model import Ensemble, TableModel
 from fitsmith.automl.notices import search_notices, text_notices
 from fitsmith.automl.search import Search
 from fitsmith.automl.standings import Entry
-from fitsmith.estimators.record import all_failed, describe_folds, search_record, validation_sample
+from fitsmith.estimators.record import (
+    all_failed,
+    describe_folds,
+    few_rows_notices,
+    search_record,
+    validation_sample,
+)
 from fitsmith.evaluation.bag import Bag
 from fitsmith.tables import Schema, Target
 
@@ -37,6 +43,9 @@ def conclude(
     seconds = spare if budget.n_models else min(max(budget.left - 0.03, 0.4 * spare), 3 * spare)
     importance = ensemble_importance(problem, schema, list(of_folds.values()), blend, seconds)
     notices = [*notices, *text_notices(problem, schema), *search.notices]
+    notices += few_rows_notices(
+        problem.metric, target, standings.ensembler.y, standings.ensembler.weight
+    )
     record = search_record(
         problem.metric,
         score=score,

@@ -13,7 +13,7 @@ from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.plan import is_hurried
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import Problem
-from fitsmith.learners import SEARCHED
+from fitsmith.learners import DEFAULT_LEARNERS, SEARCHED, import_libraries
 from fitsmith.learners.base import THOROUGH
 from fitsmith.meta.experience import Advice, Experience, describe_problem
 from fitsmith.space import Space
@@ -21,6 +21,7 @@ from fitsmith.tables.words import nearest_hint
 
 _FACTORISATION_PICKS = 16
 _LEADING = 0.1
+_LEAST_LOSS_SHARE = 0.15
 _MANY_CLASSES = 20
 _PORTFOLIO_ROWS, _MANY_ROWS = 16_000, 60_000
 """The most that a portfolio was learned on, and from where its models need more capacity."""
@@ -37,7 +38,7 @@ class Menu:
     @classmethod
     def of(cls, learners: Any, space: Any, experience: Any, classification: bool) -> "Menu":
         if learners is None:
-            learners = list(SEARCHED) if space is None else []
+            learners = DEFAULT_LEARNERS if space is None else []
         learners = [learners] if isinstance(learners, str) else list(learners)
         if unknown := [name for name in learners if name not in SEARCHED]:
             raise ValueError(
@@ -46,6 +47,7 @@ class Menu:
             )
         if not learners and space is None:
             raise ValueError(f"learners must name one or more of {', '.join(SEARCHED)}.")
+        import_libraries(learners)
         if experience is None:
             experience = Experience.shipped()
         elif isinstance(experience, str | os.PathLike):
@@ -70,11 +72,12 @@ class Proposer:
         self._picks = self._later = 0
         self._seen: set[str] = set()
         self._results: dict[str, tuple[Candidate, float, float] | None] = {}
-        self._log_target = (
-            Candidate("linear", {"log_target": True}).scaling(problem) != problem.scaling
-        )
+        self._losses = list(problem.metric.training_losses)
+        plain, logged = (Candidate("linear", {"log_target": flag}) for flag in (False, True))
+        self._log_target = plain.scaling(problem) != logged.scaling(problem)
         self._tuners: dict[str, Tuner] = {
-            name: LearnerTuner(name, problem.seed, self._log_target) for name in menu.learners
+            name: LearnerTuner(name, problem.seed, self._log_target, self._losses)
+            for name in menu.learners
         }
         if menu.space:
             self._tuners["scikit"] = EstimatorTuner(menu.space, problem.seed)
@@ -83,10 +86,16 @@ class Proposer:
         self._problem = problem
         self._too_slow: set[str] = set()
         self._queue = self._suited(self._queue, menu.learners)
-        if len(menu.learners) < len(SEARCHED) or not self._queue:
+        is_named = set(menu.learners) != set(DEFAULT_LEARNERS)
+        if is_named or not self._queue:
             # Each learner that the user named gets a turn before any gets a second.
             firsts = {each.learner: each for each in reversed(self._queue)}
             self._queue[:0] = [firsts.get(n, Candidate(n, origin="default")) for n in menu.learners]
+        if len(self._losses) > 1 and self._queue:
+            # The first candidate tries every training loss, once the user's own have had a turn.
+            first, turns = self._queue[0], len(menu.learners) if is_named else 1
+            own, *others = (_trained_by(first, loss) for loss in self._losses)
+            self._queue = [own, *self._queue[1:turns], *others, *self._queue[turns:]]
 
     def _suited(self, portfolio: list[Candidate], learners: list[str]) -> list[Candidate]:
         """Past tables were narrow. A wide one needs a different start."""
@@ -108,7 +117,7 @@ class Proposer:
     @property
     def adapts(self) -> bool:
         """Whether the next proposal depends on results."""
-        return not self._queue or "scikit" in self._tuners
+        return not self._queue or "scikit" in self._tuners or len(self._losses) > 1
 
     def ask(
         self, seconds: float, standings: Standings, rows: int | None = None
@@ -124,8 +133,10 @@ class Proposer:
         candidate = self._propose(seconds, standings)
         while candidate and candidate.learner in self._too_slow:
             self._seen.add(self._key(candidate))
-            self._advice.reserve(candidate)
+            self._advice.reserve(_as_learned(candidate))
             candidate = self._propose(seconds, standings)
+        if candidate and len(self._losses) > 1 and "loss" not in candidate.params:
+            candidate = _trained_by(candidate, self._choose_loss(standings))
         if candidate and candidate.origin == "portfolio" and not is_sample and rows > _MANY_ROWS:
             learner = SEARCHED[candidate.learner]
             params = learner.for_more_rows(candidate.settings(), rows / _PORTFOLIO_ROWS)
@@ -146,13 +157,14 @@ class Proposer:
         if "scikit" in self._tuners and len(self._seen) % 2 and (own := self._tune("scikit")):
             return own
         while self._queue:
-            if self._key(candidate := self._queue.pop(0)) not in self._seen:
+            candidate = self._queue.pop(0)
+            if self._is_new(candidate):
                 return candidate
         self._later += 1
         if self._later % 2 and (slower := self._slow_down(seconds, standings)):
             return slower
         while self._picks < _FACTORISATION_PICKS and (pick := self._advice.ask(seconds)):
-            if self._key(pick) not in self._seen:
+            if self._is_new(pick):
                 self._picks += 1
                 return pick
         while self._tuners:
@@ -160,10 +172,26 @@ class Proposer:
                 return proposal
         return None
 
+    def _is_new(self, candidate: Candidate) -> bool:
+        """One that names no training loss is not new if it was tried with any."""
+        ways = [candidate, *(_trained_by(candidate, loss) for loss in self._losses)]
+        return self._seen.isdisjoint(
+            map(self._key, ways[:1] if "loss" in candidate.params else ways)
+        )
+
+    def _choose_loss(self, standings: Standings) -> str:
+        """Training losses are drawn by their weight in the blend, and each keeps a chance."""
+        shares = dict.fromkeys(self._losses, _LEAST_LOSS_SHARE)
+        shares[self._losses[0]] *= 2
+        for entry, weight in standings.members():
+            shares[entry.candidate.training_loss(self._problem).name] += weight
+        odds = np.array(list(shares.values()))
+        return self._losses[self._rng.choice(len(odds), p=odds / odds.sum())]
+
     def reserve(self, candidate: Candidate) -> None:
         self._seen.add(self._key(candidate))
         self._results[self._key(candidate)] = None
-        self._advice.reserve(candidate)
+        self._advice.reserve(_as_learned(candidate))
 
     def tell(self, candidate: Candidate, loss: float, seconds: float) -> None:
         """`loss` is NaN for a failure."""
@@ -179,7 +207,7 @@ class Proposer:
                 candidate, loss, seconds = result
                 if candidate.origin == "grown":  # its loss is not to be compared with the tries'
                     continue
-                self._advice.tell(candidate, loss, seconds)
+                self._advice.tell(_as_learned(candidate), loss, seconds)
                 if candidate.learner in self._tuners:
                     self._tuners[candidate.learner].tell(candidate, loss)
                     self._spent[candidate.learner] += seconds if self._timed else 1
@@ -217,3 +245,12 @@ class Proposer:
         settings = candidate.settings()
         settings["log_target"] = self._log_target and settings.get("log_target", False)
         return json.dumps([candidate.learner, settings], sort_keys=True)
+
+
+def _trained_by(candidate: Candidate, loss: str) -> Candidate:
+    return replace(candidate, params=candidate.params | {"loss": loss})
+
+
+def _as_learned(candidate: Candidate) -> Candidate:
+    """As an experience knows it, which is without a training loss."""
+    return replace(candidate, params={k: v for k, v in candidate.params.items() if k != "loss"})

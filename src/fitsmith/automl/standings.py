@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -63,7 +64,9 @@ class Standings:
         entry.scored, entry.loss = scored, self.ensembler.loss(reduced)
         state = scored.bag.states[-1]
         entry.sample = state["rows"] if state["rows"] < state["offered"] else None
-        entry.score = self.ensembler.score(scored.predictions)
+        is_baseline = entry.candidate.origin == "baseline"
+        score = self.ensembler.baseline_score if is_baseline else self.ensembler.score
+        entry.score = score(scored.predictions)
         if self._metric_seconds is None:
             self._metric_seconds = self.ensembler.metric_seconds(scored.predictions)
         self._reduced[entry.number] = reduced
@@ -90,7 +93,7 @@ class Standings:
         """From its first fold, a candidate's gain to the blend in standard errors, and its loss."""
         rows = slice(len(first_fold))
         new, blend = self.ensembler.reduce(first_fold, rows), self._blend[rows]
-        penalty, weight = self.ensembler.metric.loss.penalty, self.ensembler.weight[rows]
+        penalty, weight = partial(self.ensembler.penalty, rows=rows), self.ensembler.weight[rows]
         gains = weight * (penalty(blend) - penalty(blend + _TRIAL_SHARE * (new - blend)))
         ratio = (weight @ penalty(new)) / max(weight @ penalty(blend), 1e-12)
         return standard_errors(gains), ratio * self.losses[-1]

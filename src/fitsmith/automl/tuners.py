@@ -28,9 +28,10 @@ class Tuner(Protocol):
 class LearnerTuner:
     """Over a built-in learner's own space. It learns from the portfolio's results too."""
 
-    def __init__(self, learner: str, seed: int, log_target: bool) -> None:
+    def __init__(self, learner: str, seed: int, log_target: bool, losses: list[str]) -> None:
         self._learner = learner
         extra = {"log_target": Choice([False, True])} if log_target else {}
+        extra |= {"loss": Choice(losses)} if len(losses) > 1 else {}
         self._space = Space(SEARCHED[learner].space | extra)
         self._optimizer = make_optimizer(_OPTIMIZER, self._space, seed)
 

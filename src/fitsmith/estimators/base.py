@@ -22,9 +22,7 @@ from fitsmith.estimators.display import summarise
 from fitsmith.estimators.model import Model
 from fitsmith.estimators.reporting import Reporting
 from fitsmith.estimators.rows import row_weights
-from fitsmith.evaluation.blend import decide
-from fitsmith.evaluation.custom_metrics import resolve_metric
-from fitsmith.evaluation.metrics import built_in_metrics
+from fitsmith.estimators.scoring import Scoring
 from fitsmith.tables import check_lengths
 from fitsmith.workers import count_slots
 from fitsmith.workers.cluster.address import TakesScheduler
@@ -48,33 +46,16 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
     _task: ClassVar[str]
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
-        """The fitted metric, then every other built-in one, on these rows."""
-        return self._scores(*self._beside_truth(X, y, sample_weight))
+        """The fitted metric, then every built-in one that suits the target, on these rows."""
+        outputs = self._outputs(X)
+        return self._scoring(outputs, y, sample_weight).scores(outputs)
 
-    def _beside_truth(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The outputs, the encoded truth and the weights."""
-        outputs, truth = self._outputs(X), self.target_.encode(y, allow_unseen=True)
+    def _scoring(self, outputs: np.ndarray, y: Any, sample_weight: Any) -> Scoring:
+        target = self.target_.with_unseen(y)
+        truth = target.encode(y)
         check_lengths(outputs, truth)
-        return outputs, truth, row_weights(sample_weight, len(truth))
-
-    def _scores(
-        self, outputs: np.ndarray, truth: np.ndarray, weight: np.ndarray
-    ) -> dict[str, float]:
-        shown, classes = {"values": outputs}, self.target_.classes
-        positive = self.model_.record["positive"]
-        metrics = built_in_metrics(self.target_.n_classes, positive)
-        if classes is not None:
-            shown = {"probabilities": outputs, "labels": decide(outputs, self.model_.favour)}
-            if (truth < 0).any():  # a class that fitting never saw: it was given no chance
-                truth = np.where(truth < 0, len(classes), truth)
-                shown["probabilities"] = np.column_stack([outputs, np.zeros(len(truth))])
-                classes = np.append(classes.astype(object), "(unseen)")
-        if self.metric is not None and self.metric_ not in metrics:
-            metrics[self.metric_] = resolve_metric(self.metric, classes, truth)
-        ordered = sorted(metrics.values(), key=lambda metric: metric.name != self.metric_)
-        return {m.name: m.measure(truth, shown[m.takes], weight) for m in ordered}
+        weight = row_weights(sample_weight, len(truth))
+        return Scoring(self.model_, self.metric, truth, weight, target.classes)
 
     def leaderboard(self) -> pd.DataFrame:
         """A row for each candidate, the best score first, with its weight in the final model."""

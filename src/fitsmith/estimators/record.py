@@ -6,6 +6,8 @@ import numpy as np
 
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.printing import counted
+from fitsmith.tables import Target
+from fitsmith.tables.words import listing
 
 TIME_UP, COUNT_REACHED = "the time was up", "n_models was reached"
 NOTHING_TO_GAIN, INTERRUPTED = "nothing was left to gain", "it was interrupted"
@@ -14,6 +16,8 @@ LOST_CLUSTER_NOTICE = "The cluster was lost, so the search ended early."
 """In place of the error, whose address must not go into a model file."""
 FOUND_NOTHING = "The model may be no better than guessing: any lead is within these rows' noise."
 _STORED_CELLS = 20_000
+_FEWEST_TO_SCORE = 10
+"""Rows of the rarer class. With fewer, the standard error of an AUC is about 0.1 or more."""
 
 
 def search_record(
@@ -41,6 +45,8 @@ def search_record(
     """
     return {
         "metric": metric.name,
+        "metric_spec": metric.spec,
+        "class_ranks": metric.class_ranks,
         "positive": metric.positive,
         "greater_is_better": metric.greater_is_better,
         "score": score,
@@ -62,12 +68,35 @@ def validation_sample(
     return {"y": y[some], "predictions": predictions[some], "weight": weight[some]}
 
 
+def whole_counts(weight: np.ndarray) -> np.ndarray | None:
+    """A fit merges rows that are alike and rescales the weights. This gives counts again."""
+    counts = weight / weight[weight > 0].min()
+    is_whole = counts.max() < 1e6 and np.allclose(counts, counts.round(), rtol=1e-6)
+    return counts.round() if is_whole else None
+
+
 def describe_folds(count: int) -> str:
     return "a holdout" if count == 1 else counted(count, "fold")
 
 
 def describe_failures(count: int, first: str, error: str | None) -> str:
     return f"{counted(count, 'candidate')} failed (first {first}: {error})."
+
+
+def few_rows_notices(
+    metric: Metric, target: Target, y: np.ndarray, weight: np.ndarray
+) -> list[str]:
+    """If one of two classes has too few of the validation rows `y` for a score to mean much."""
+    if target.n_classes != 2:
+        return []
+    counts = np.bincount(y, whole_counts(weight), 2)
+    if counts.min() >= min(_FEWEST_TO_SCORE, 0.1 * counts.sum()):
+        return []
+    label = listing(target.decode(np.argsort(counts)[:1]).tolist())
+    return [
+        f"Class {label} has only {counted(int(counts.min()), 'validation row')}, too few to "
+        f"measure {metric.name}. Do not rely on the score until there are more."
+    ]
 
 
 def all_failed(first_error: str | None) -> ValueError:

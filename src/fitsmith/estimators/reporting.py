@@ -1,6 +1,5 @@
 """An estimator's report and notebook display."""
 
-import math
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +7,13 @@ import numpy as np
 from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
+from fitsmith.estimators.record import whole_counts
+from fitsmith.estimators.scoring import Scoring
 from fitsmith.evaluation.blend import decide
 from fitsmith.evaluation.importance import permutation_importance
-from fitsmith.evaluation.losses import ABSOLUTE, LOG, SQUARED
-from fitsmith.evaluation.metrics import ONE_SIDED, built_in_metrics
-from fitsmith.tables import best_guess
+from fitsmith.evaluation.losses import LOG, SQUARED, Loss
+from fitsmith.evaluation.metrics import ONE_SIDED
+from fitsmith.tables.table import UNSEEN
 
 if TYPE_CHECKING:
     from fitsmith.report.figures import Page
@@ -77,62 +78,47 @@ def _described(estimator: Any) -> "Description":
 
 
 def _on_validation(estimator: Any) -> "Predictions":
-    kept, record = estimator.model_.validation, estimator.model_.record
-    # A fit merges rows that are alike and rescales the weights. This gives counts again.
-    counts = kept["weight"] / kept["weight"][kept["weight"] > 0].min()
-    whole = counts.max() < 1e6 and np.allclose(counts, counts.round(), rtol=1e-6)
-    weight = counts.round() if whole else kept["weight"]
-    return _judged(estimator, kept["predictions"], kept["y"], weight, record.get("importance"))
+    model, kept = estimator.model_, estimator.model_.validation
+    counts = whole_counts(kept["weight"])
+    weight = kept["weight"] if counts is None else counts
+    scoring = Scoring(model, estimator.metric, kept["y"], weight, model.target.classes)
+    return _judged(estimator, kept["predictions"], scoring, model.record.get("importance"))
 
 
 def _on_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Predictions":
-    outputs, truth, weight = estimator._beside_truth(X, y, sample_weight)
-    importance = _importance(estimator, X, truth, weight) if hasattr(estimator, "schema_") else None
-    return _judged(estimator, outputs, truth, weight, importance, given=True)
+    outputs, importance = estimator._outputs(X), None
+    scoring = estimator._scoring(outputs, y, sample_weight)
+    if hasattr(estimator, "schema_"):
+        truth, own = _truth(estimator, scoring), scoring.own
+        loss = LOG if outputs.ndim == 2 else own.loss if own and own.loss.suits(truth) else SQUARED
+        importance = _importance(estimator, X, truth, scoring.weight, loss)
+    return _judged(estimator, outputs, scoring, importance, given=True)
+
+
+def _truth(estimator: Any, scoring: Scoring) -> np.ndarray:
+    n_classes = estimator.target_.n_classes
+    return np.where(scoring.y < n_classes, scoring.y, UNSEEN) if n_classes else scoring.y
 
 
 def _judged(
     estimator: Any,
     outputs: np.ndarray,
-    truth: np.ndarray,
-    weight: np.ndarray,
+    scoring: Scoring,
     importance: dict[str, Any] | None,
     given: bool = False,
 ) -> "Predictions":
     from fitsmith.report.findings import Predictions
 
-    counted = weight > 0
-    outputs, truth, weight = outputs[counted].astype(float), truth[counted], weight[counted]
+    outputs, counted = outputs.astype(float), scoring.weight > 0
+    scores, baselines = scoring.scores(outputs), scoring.baselines()
+    outputs, truth = outputs[counted], _truth(estimator, scoring)[counted]
     decided = decide(outputs, estimator.model_.favour) if outputs.ndim == 2 else None
-    scores = estimator._scores(outputs, truth, weight)
-    try:
-        guessed = _scores_of_a_guess(estimator, truth, weight)
-    except (ValueError, ArithmeticError):  # a custom metric may refuse a constant
-        guessed = dict.fromkeys(scores, math.nan)
-    return Predictions(truth, outputs, decided, weight, scores, guessed, importance, given)
-
-
-def _scores_of_a_guess(estimator: Any, truth: np.ndarray, weight: np.ndarray) -> dict[str, float]:
-    """The mean or median of these rows, or their class shares and their commonest class."""
-    if (classes := estimator.target_.classes) is None:
-        guess = best_guess(truth, weight, 0, median=estimator.metric_ == "mae")
-        return estimator._scores(np.full(len(truth), guess), truth, weight)
-    metrics = built_in_metrics(len(classes))
-    if estimator.metric_ in metrics:  # these all take weights, so one row of each class will do
-        truth, rows = np.unique(truth, return_inverse=True)
-        weight = np.bincount(rows, weight)
-    totals = np.bincount(truth + 1, weight, len(classes) + 1)[1:] + 1e-12 * weight.sum()
-    shape = len(truth), len(classes)
-    scores = estimator._scores(np.broadcast_to(totals / totals.sum(), shape), truth, weight)
-    if np.ptp(estimator.model_.favour):  # the model's threshold is not the guess's
-        certain = np.broadcast_to(np.arange(len(classes)) == totals.argmax(), shape) * 1.0
-        of_labels = estimator._scores(certain, truth, weight)
-        scores |= {name: of_labels[name] for name, m in metrics.items() if m.takes == "labels"}
-    return scores
+    weight = scoring.weight[counted]
+    return Predictions(truth, outputs, decided, weight, scores, baselines, importance, given)
 
 
 def _importance(
-    estimator: Any, X: Any, truth: np.ndarray, weight: np.ndarray
+    estimator: Any, X: Any, truth: np.ndarray, weight: np.ndarray, loss: Loss
 ) -> dict[str, Any] | None:
     model, schema, is_regression = estimator.model_, estimator.schema_, truth.dtype.kind == "f"
     rows = np.flatnonzero((weight > 0) & (is_regression | (truth >= 0)))
@@ -146,7 +132,6 @@ def _importance(
     # If the time runs out, the columns that mattered at fitting have been measured.
     at_fit = model.record.get("importance") or {"columns": []}
     columns = list(dict.fromkeys([c["column"] for c in at_fit["columns"]] + schema.used_names))
-    loss = LOG if not is_regression else ABSOLUTE if estimator.metric_ == "mae" else SQUARED
     return permutation_importance(
         predict, columns, truth[rows], weight[rows], loss, _IMPORTANCE_SECONDS
     )

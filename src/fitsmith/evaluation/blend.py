@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitsmith.activation import activate
-from fitsmith.evaluation.losses import SMALLEST_CHANCE
+
+SMALLEST_CHANCE = 1e-7
+Adjustment = tuple[float, float, float]
+"""A slope, an intercept and the least value to predict."""
 
 
 @dataclass
@@ -13,9 +16,11 @@ class Blend:
     weights: np.ndarray
     power: float = 1.0
     favour: np.ndarray | None = None
-    """By class: what multiplies the chances when a label is chosen."""
+    """The rule by which `decide` chooses a label."""
     stretch: tuple[float, float, float, float] | None = None
     """For values: a centre, what multiplies the distance from it, and the target's range."""
+    adjustment: Adjustment | None = None
+    """Fitted last, for the metric."""
 
     def combine(self, predictions: list[np.ndarray]) -> np.ndarray:
         mixed = mix(self.weights, predictions)
@@ -24,7 +29,18 @@ class Blend:
             # A member may extrapolate, but the stretch must not take a rating out of its range.
             ends = np.minimum(lowest, mixed), np.maximum(highest, mixed)
             return np.clip(centre + factor * (mixed - centre), *ends)
-        return mixed if mixed.ndim == 1 else sharpen(mixed, self.power)
+        mixed = mixed if mixed.ndim == 1 else sharpen(mixed, self.power)
+        return adjust(mixed, self.adjustment) if self.adjustment else mixed
+
+
+def adjust(predictions: np.ndarray, adjustment: Adjustment) -> np.ndarray:
+    """Pass values, or the log odds of two classes, through a line."""
+    slope, intercept, floor = adjustment
+    if predictions.ndim == 1:
+        return np.maximum(slope * predictions + intercept, floor)
+    return activate(
+        slope * np.diff(np.log(np.maximum(predictions, SMALLEST_CHANCE**2))) + intercept, 2
+    )
 
 
 def mix(weights: np.ndarray, predictions: list[np.ndarray]) -> np.ndarray:
@@ -37,7 +53,13 @@ def sharpen(chances: np.ndarray, power: float) -> np.ndarray:
 
 
 def decide(chances: np.ndarray, favour: np.ndarray) -> np.ndarray:
-    """The class with the greatest chance, after each is multiplied by its `favour`."""
+    """The class with the greatest chance, after each is multiplied by its `favour`.
+
+    A matrix holds the gain of each label (across) for each true class (down), and the label with
+    the greatest expected gain is chosen.
+    """
+    if favour.ndim == 2:
+        return (chances @ favour).argmax(axis=1)
     if chances.shape[1] == 2:
         return (chances[:, 1] * favour[1] > chances[:, 0] * favour[0]).astype(np.intp)
     return (chances * favour).argmax(axis=1)

@@ -2,14 +2,19 @@
 
 import numpy as np
 
-from fitsmith.evaluation.blend import decide, sharpen
-from fitsmith.evaluation.losses import SMALLEST_CHANCE
+from fitsmith.evaluation.blend import SMALLEST_CHANCE, decide, sharpen
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.tables.target import best_guess
 
 _MAX_CELLS = 200_000
 _USUAL_STRETCH, _MOST_STRETCH = 0.03, 0.2
+_THRESHOLDS = 49
+_RARITY_POWERS = np.linspace(-0.2, 1.2, 15)
+_STRETCHES, _NUDGES = np.geomspace(0.9, 6, 21), np.linspace(-0.24, 0.24, 7)
+"""Of the expected ranks, and then of each cut point as a share of the space between two."""
+_MOST_CLASSES_FOR_GAINS = 10
+"""The gains take a call of the metric for each pair of classes."""
 
 
 def calibrate(
@@ -18,11 +23,73 @@ def calibrate(
     """The power for `sharpen`, and the favour for `decide`."""
     power = fit_power(y, chances, weight)
     chances = sharpen(chances, power) if metric.takes == "labels" else chances
+    if metric.class_ranks and chances.shape[1] > 2:
+        return power, _cut_points(metric, y, chances, weight)
     rules = favours_to_try(metric, y, chances, weight)
     if len(rules) == 1:
         return power, rules[0]
     errors = [metric.error(y, decide(chances, rule), weight) for rule in rules]
-    return power, rules[best_rule(np.array(errors))]
+    best = best_rule(np.array(errors))
+    if _measures_gains(metric, chances.shape[1]):
+        gains = _measured_gains(metric, y, decide(chances, rules[best]), weight, chances.shape[1])
+        if (
+            np.isfinite(gains).all()
+            and metric.error(y, decide(chances, gains), weight) < errors[best]
+        ):
+            return power, gains
+    return power, rules[best]
+
+
+def calibration_calls(metric: Metric, n_classes: int) -> int:
+    """About how often `calibrate` calls the metric."""
+    if metric.decision == "likeliest":
+        return 0
+    if n_classes == 2:
+        return _THRESHOLDS
+    if metric.class_ranks:
+        return len(_STRETCHES) + n_classes * len(_NUDGES)
+    return len(_RARITY_POWERS) + n_classes**2 * _measures_gains(metric, n_classes)
+
+
+def _measures_gains(metric: Metric, n_classes: int) -> bool:
+    return metric.custom and 2 < n_classes <= _MOST_CLASSES_FOR_GAINS
+
+
+def _measured_gains(
+    metric: Metric, y: np.ndarray, labels: np.ndarray, weight: np.ndarray, n_classes: int
+) -> np.ndarray:
+    """How the metric moves when one row of each class is given each label.
+
+    For a table of costs this recovers the table, and so the best rule (Elkan, 2001).
+    """
+    gains, before = np.zeros((n_classes, n_classes)), metric.error(y, labels, weight)
+    for true in np.unique(y):
+        row, changed = np.argmax(weight * (y == true)), labels.copy()
+        for label in range(n_classes):
+            changed[row] = label
+            gains[true, label] = (before - metric.error(y, changed, weight)) / weight[row]
+    return gains
+
+
+def _cut_points(
+    metric: Metric, y: np.ndarray, chances: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """For ordered classes: cut the expected rank at tuned points, given as a matrix of gains."""
+    ranks = np.array(metric.class_ranks, dtype=float)
+    order, expected = np.argsort(ranks), chances @ ranks
+    centre = np.average(expected, weights=weight)
+
+    def best(options: list[np.ndarray]) -> np.ndarray:
+        errors = [metric.error(y, order[cuts.searchsorted(expected)], weight) for cuts in options]
+        return options[best_rule(np.array(errors))]
+
+    # Kappa rewards labels that are as spread out as the truth, which expected ranks never are.
+    halfway = (ranks[order][1:] + ranks[order][:-1]) / 2
+    cuts = best([centre + (halfway - centre) / stretch for stretch in _STRETCHES])
+    for moved in np.eye(len(cuts)) * np.diff(cuts).min():
+        cuts = best([np.sort(cuts + nudge * moved) for nudge in _NUDGES])
+    places = np.argsort(order)
+    return np.outer(ranks, places) - np.append(0, np.cumsum(cuts))[places]
 
 
 def fit_power(y: np.ndarray, chances: np.ndarray, weight: np.ndarray) -> float:
@@ -62,15 +129,15 @@ def favours_to_try(
 ) -> np.ndarray:
     """Decision rules, in order: thresholds for two classes, else degrees of favour to rare ones."""
     n_classes = chances.shape[1]
-    if metric.takes != "labels" or metric.name == "accuracy":
+    if metric.decision == "likeliest":
         return np.ones((1, n_classes))  # calibrated chances already give the best accuracy
     shares = best_guess(y, weight, n_classes)
     if n_classes > 2:
         # A class with no rows here has earned no favour.
-        return np.where(shares > 0, shares, shares.max()) ** -np.linspace(-0.2, 1.2, 15)[:, None]
+        return np.where(shares > 0, shares, shares.max()) ** -_RARITY_POWERS[:, None]
     # Precision or recall alone is best when almost no row, or every row, is called positive.
-    reach = np.log(3) if metric.name.startswith(("precision", "recall")) else 4.0
-    odds = (shares[1] + 1e-9) / (shares[0] + 1e-9) * np.exp(np.linspace(-reach, reach, 49))
+    reach = np.log(3) if metric.decision == "bounded" else 4.0
+    odds = (shares[1] + 1e-9) / (shares[0] + 1e-9) * np.exp(np.linspace(-reach, reach, _THRESHOLDS))
     order = np.argsort(chances[:, 1])
     ranks = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
     thresholds = np.interp(1 / (1 + odds), ranks, chances[order, 1])

@@ -3,11 +3,14 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from fitsmith.evaluation.blend import Blend, decide, mix
-from fitsmith.evaluation.calibration import calibrate, favours_to_try, fit_power, fit_stretch
+from fitsmith.evaluation.adjustment import ADJUSTMENT_CALLS, fit_adjustment
+from fitsmith.evaluation.blend import Adjustment, Blend, adjust, decide, mix
+from fitsmith.evaluation.calibration import calibrate, calibration_calls, fit_power, fit_stretch
 from fitsmith.evaluation.losses import SQUARED, SURE, discounted, standard_errors
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import telling_rows
@@ -45,30 +48,43 @@ class Ensembler:
         self.metric = problem.metric
         self.y, self.weight = problem.y[rows], problem.weight[rows]
         self._part = np.unique(problem.part[rows], return_inverse=True)[1] % _CROSS_FITS
-        self._unit = problem.scaling.spread if problem.scaling else 1.0
+        self._problem = problem
+        self._unit = (
+            problem.scaling.spread if problem.scaling and self.metric.loss.unit_free else 1.0
+        )
+        self._truth = (self.y / self._unit).astype(np.float32) if problem.scaling else self.y
         is_squared = self.metric.loss == SQUARED and not self.metric.custom
         self._stretched = problem.scaling if is_squared else None
         self._shares = (self.weight / self.weight.sum()).astype(np.float32)
         self._evidence = telling_rows(self.y)
         self.by_metric = self.metric.custom and self.metric.takes != "labels"
         """Whether the metric itself picks the weights. Built-in ones do better on the loss."""
+        self._adjusts = self.by_metric and problem.n_classes == 2
+        self._adjusts |= problem.scaling is not None and not is_squared
 
     def reduce(self, predictions: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
-        return (self.metric.loss.reduce(self.y[rows], predictions) / self._unit).astype(np.float32)
+        y = self.y[rows]
+        if predictions.ndim == 1:
+            y, predictions = y / self._unit, predictions / self._unit
+        return self.metric.loss.reduce(y, predictions).astype(np.float32)
+
+    def penalty(self, reduced: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The loss of each of these rows."""
+        return self.metric.loss.penalty(reduced, self._truth[rows])
 
     def loss(self, reduced: np.ndarray) -> float:
         return float(self.losses(reduced))
 
     def losses(self, stack: np.ndarray) -> np.ndarray:
-        return self.metric.loss.penalty(stack) @ self._shares
+        return self.penalty(stack) @ self._shares
 
     def quick_weights(
         self, reduced: np.ndarray, rows: np.ndarray | slice = slice(None)
     ) -> np.ndarray:
         """Weights by the smooth loss. `reduced` has a line for each candidate."""
-        shares = self._shares[rows]
+        shares, truth, penalty = self._shares[rows], self._truth[rows], self.metric.loss.penalty
         options = np.ascontiguousarray(reduced[:, rows])
-        return select(options, lambda blends: self.metric.loss.penalty(blends) @ shares, _ROUNDS)
+        return select(options, lambda blends: penalty(blends, truth) @ shares, _ROUNDS)
 
     def score(self, predictions: np.ndarray) -> float:
         """The metric, with no threshold tuned."""
@@ -76,23 +92,32 @@ class Ensembler:
             predictions = predictions.argmax(axis=1)
         return self.metric.score(self.y, predictions, self.weight)
 
+    def baseline_score(self, predictions: np.ndarray) -> float:
+        """The best constant's score, given the predictions of the folds' own constants."""
+        if self.metric.has_one_baseline:
+            return self.metric.score_of_constant(self.y, self._constant, self.weight)
+        return self.score(predictions)
+
+    @cached_property
+    def _constant(self) -> Any:
+        problem = self._problem
+        return self.metric.best_constant(problem.y, problem.weight, problem.n_classes)
+
     def metric_seconds(self, predictions: np.ndarray) -> float:
         """About how long `finish` will spend inside the metric."""
         started = time.perf_counter()
         self.score(predictions)
-        each = time.perf_counter() - started
-        if self.by_metric:
-            return each * (1 + _CROSS_FITS * _CUSTOM_CANDIDATES * _CUSTOM_ROUNDS)
-        if predictions.ndim == 1:
-            return each
-        rules = favours_to_try(self.metric, self.y, predictions, self.weight)
-        return each * (1 + _CROSS_FITS * (len(rules) - 1))
+        calls = calibration_calls(self.metric, self._problem.n_classes)
+        calls += self.by_metric * _CUSTOM_CANDIDATES * _CUSTOM_ROUNDS
+        calls += self._adjusts * ADJUSTMENT_CALLS
+        return (time.perf_counter() - started) * (1 + _CROSS_FITS * calls)
 
     def finish(self, predictions: list[np.ndarray]) -> tuple[Blend, np.ndarray, float]:
         """The blend, its out-of-fold predictions and its score. The baseline comes first.
 
         Weights, calibration and threshold are fitted once without each part, and scored on that
-        part. The final blend averages those fits, which also steadies the greedy choice.
+        part. The final blend averages those fits, which also steadies the greedy choice. If it
+        scores worse than the best constant, that takes its place.
         """
         reduced = np.array([self.reduce(each) for each in predictions])
         held_out = np.empty(predictions[0].shape)
@@ -111,32 +136,66 @@ class Ensembler:
         weights[weights < min(_SMALLEST_WEIGHT, weights.max())] = 0
         final = Blend(weights / weights.sum())
         if held_out.ndim == 2:
-            final.power = fit_power(self.y, mix(final.weights, predictions), self.weight)
-            final.favour = np.median([b.favour for b in blends if b.favour is not None], axis=0)
+            chances = mix(final.weights, predictions)
+            final.power = fit_power(self.y, chances, self.weight)
+            favours = [blend.favour for blend in blends if blend.favour is not None]
+            if all(favour.ndim == 1 for favour in favours):
+                final.favour = np.median(favours, axis=0)
+            else:
+                final.favour = calibrate(self.metric, self.y, chances, self.weight)[1]
         elif self._stretched:
             values = mix(final.weights, predictions)
             final.stretch = fit_stretch(self.y, values, self.weight, self._stretched)
-        shown = labels if self.metric.takes == "labels" else held_out
-        return final, held_out, self._discounted(self._final_score(shown), held_out, predictions[0])
+        if self._adjusts:
+            final.adjustment, held_out = self._adjusted(held_out)
+        score = self._final_score(labels if self.metric.takes == "labels" else held_out)
+        baseline, as_error = self.baseline_score(predictions[0]), self.metric.as_error
+        if as_error(score) > as_error(baseline) and self.metric.decision != "bounded":
+            return *self._as_baseline(final, held_out, predictions[0]), baseline
+        if as_error(score) < as_error(baseline) < np.inf and self.metric.decision == "likeliest":
+            score = discounted(score, baseline, self.sureness(held_out, predictions[0]))
+        return final, held_out, score
 
     def sureness(self, predictions: np.ndarray, baseline: np.ndarray) -> float:
         """By how many standard errors the predictions beat the baseline's."""
-        penalty = self.metric.loss.penalty
-        gains = penalty(self.reduce(baseline)) - penalty(self.reduce(predictions))
+        gains = self.penalty(self.reduce(baseline)) - self.penalty(self.reduce(predictions))
         return standard_errors(self.weight * gains)
 
-    def _discounted(self, score: float, held_out: np.ndarray, baseline: np.ndarray) -> float:
-        sureness, by_labels = self.sureness(held_out, baseline), self.metric.takes == "labels"
-        if sureness >= SURE or (by_labels and not self.metric.name.endswith("accuracy")):
-            return score  # with a tuned threshold, guessing has no one score to fall back to
-        guess = self._final_score(baseline.argmax(axis=1) if by_labels else baseline)
-        leads = score > guess if self.metric.greater_is_better else score < guess
-        return discounted(score, guess, sureness) if leads else score
+    def _adjusted(self, held_out: np.ndarray) -> tuple[Adjustment | None, np.ndarray]:
+        """A last line through the predictions, if it helps on rows that had no say in it."""
+        problem, lines, adjusted = self._problem, [], held_out.copy()
+        floor = self.metric.loss.floor(problem.y, problem.weight)
+        for part in np.unique(self._part):
+            own = self._part == part
+            rest = own if own.all() else ~own
+            given = self.y[rest], held_out[rest], self.weight[rest]
+            lines.append(fit_adjustment(self.metric.error, *given, floor))
+            adjusted[own] = adjust(held_out[own], lines[-1])
+        before, after = (self.metric.error(self.y, p, self.weight) for p in (held_out, adjusted))
+        if after >= before:
+            return None, held_out
+        slope, intercept, _ = np.mean(lines, axis=0).tolist()
+        return (slope, intercept, floor), adjusted
+
+    def _as_baseline(
+        self, blend: Blend, held_out: np.ndarray, baseline: np.ndarray
+    ) -> tuple[Blend, np.ndarray]:
+        """For a metric of labels, only the labels become constant."""
+        n_classes = self._problem.n_classes
+        if self.metric.takes == "labels":
+            return replace(blend, favour=np.eye(n_classes)[self._constant]), held_out
+        blend = Blend(
+            np.eye(len(blend.weights))[0], favour=np.ones(n_classes) if n_classes else None
+        )
+        if self.metric.custom and not n_classes:
+            blend.adjustment = 0.0, float(self._constant), -np.inf
+        return blend, blend.combine([baseline] * len(blend.weights))
 
     def _final_score(self, shown: np.ndarray) -> float:
-        if self.metric.name == "roc_auc":
-            # Pooled, a part with more positives would rank low: its model saw fewer.
-            parts = [self._part == part for part in np.unique(self._part)]
+        parts = (
+            [self._part == part for part in np.unique(self._part)] if self.metric.per_fold else []
+        )
+        if parts and all(len(np.unique(self.y[p])) > 1 for p in parts):
             scores = [self.metric.score(self.y[p], shown[p], self.weight[p]) for p in parts]
             if not np.isnan(scores).any():
                 return float(np.average(scores, weights=[self.weight[p].sum() for p in parts]))
@@ -161,7 +220,7 @@ class Ensembler:
         weights = self.quick_weights(reduced, rows)
         if self._evidence > _STEADY_FROM_ROWS or len(reduced) < _HEDGED_CANDIDATES:
             return weights
-        losses = self.metric.loss.penalty(reduced[:, rows]) * self._shares[rows]
+        losses = self.penalty(reduced[:, rows], rows) * self._shares[rows]
         ranking = np.argsort(losses.sum(axis=1))
         # Select again from each half. Alternate ranks make them equal; the best is in both.
         for half in ranking[::2], np.append(ranking[0], ranking[1::2]):

@@ -2,8 +2,7 @@
 
 import math
 import time
-import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.sparse import issparse
 
 from fitsmith.activation import count_outputs
 from fitsmith.evaluation.bag import widen
-from fitsmith.evaluation.losses import ABSOLUTE
+from fitsmith.evaluation.losses import LOG, SQUARED, TrainingLoss
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import sample_rows
@@ -19,6 +18,7 @@ from fitsmith.learners import LEARNERS, Fold, Params, Watch, import_libraries
 from fitsmith.learners.base import Stage
 from fitsmith.tables.features import State
 from fitsmith.tables.features.screening import most_relevant
+from fitsmith.threads import silence_warnings
 
 ALL_ROWS = -1
 """The fold of a refit."""
@@ -48,10 +48,23 @@ class Candidate:
     def settings(self) -> Params:
         return LEARNERS[self.learner].defaults() | self.params
 
+    def training_loss(self, problem: Problem) -> TrainingLoss:
+        """The one that its `loss` names, or else the metric's first."""
+        ways = problem.metric.training_losses
+        return ways.get(self.params.get("loss", "")) or next(iter(ways.values()))
+
     def scaling(self, problem: Problem) -> Scaling | None:
-        if problem.scaling and self.params.get("log_target"):
-            return Scaling.logarithmic(problem.y, problem.weight)
-        return problem.scaling
+        if (scaling := problem.scaling) is None:
+            return None
+        y, weight, training = problem.y, problem.weight, self.training_loss(problem)
+        if training.objective.log_link:
+            scaling = Scaling.to_unit_mean(y, weight)
+        elif training.scale != "plain":
+            scaling = Scaling.of_logs(y, weight, float(training.scale == "log1p"))
+        elif self.params.get("log_target"):
+            scaling = Scaling.logarithmic(y, weight)
+        loss = problem.metric.loss
+        return scaling if loss == SQUARED else replace(scaling, floor=loss.floor(y, weight))
 
 
 @dataclass
@@ -80,7 +93,11 @@ def fit_fold(
     used, weight, columns = _affordable(problem, candidate, fold, train)
     matrix = partial(problem.features.matrix, params["features"], fold, train, columns=columns)
     scaling, y, y_valid = candidate.scaling(problem), problem.y[used], problem.y[valid]
-    weight_valid = problem.weight[valid] / weight.mean()
+    training = candidate.training_loss(problem)
+    if scaling and candidate.learner == "constant":  # the baseline is the metric's best constant
+        y = np.full(len(y), problem.metric.loss.best_constant(y, weight))
+    weight = training.weights(problem.y[used], weight)
+    weight_valid = training.weights(y_valid, problem.weight[valid]) / weight.mean()
     if scaling:
         present, y, y_valid = _NO_ROWS, scaling.apply(y), scaling.apply(y_valid)
     else:  # learners see only the classes that their rows have
@@ -97,7 +114,7 @@ def fit_fold(
         weight_valid,
         n_classes=len(present),
         n_categories=n_categories if columns is None else int((columns < n_categories).sum()),
-        median=problem.metric.loss == ABSOLUTE,
+        objective=training.objective,
         seed=(problem.seed + 7919 * (fold + 1)) % 2**31,
     )
     left = seconds - (time.monotonic() - started)
@@ -105,14 +122,14 @@ def fit_fold(
         # A worker's first use of a recipe is slow, and must not decide how a try on a sample ranks.
         left = max(left, _LEAST_SHARE * seconds)
     watch = Watch(
-        partial(_validation_loss, problem, data) if len(valid) else None,
+        partial(_validation_loss, data) if len(valid) else None,
         left,
         keep_all=len(valid) < _OWN_STOP_ROWS and len(valid) * len(present) < _MAX_STAGE_CELLS,
         last_stage=last_stage,
         negligible=1e-6 if scaling else 1e-4,
     )
     learner = candidate.learner if _has_something_to_learn(data) else "constant"
-    with warnings.catch_warnings(action="ignore"):
+    with silence_warnings():
         shared = LEARNERS[learner].fit(data, params, watch)
     if not watch.stages:
         raise FloatingPointError("the predictions are not finite")
@@ -151,8 +168,8 @@ def _affordable(
     return train[kept], problem.weight[train[kept]] * factors, columns
 
 
-def _validation_loss(problem: Problem, fold: Fold, predictions: np.ndarray) -> float:
-    by_row = problem.metric.loss.by_row(fold.y_valid, predictions)
+def _validation_loss(fold: Fold, predictions: np.ndarray) -> float:
+    by_row = (LOG if fold.n_classes else fold.objective).by_row(fold.y_valid, predictions)
     return float(by_row @ fold.weight_valid / max(fold.weight_valid.sum(), 1e-300))
 
 

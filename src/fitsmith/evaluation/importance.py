@@ -2,15 +2,15 @@
 
 import math
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fitsmith.evaluation.losses import LOG, SQUARED, Loss
+from fitsmith.evaluation.losses import Loss
 from fitsmith.tables import Schema, Table
 from fitsmith.tables.features.screening import relevance
+from fitsmith.threads import silence_warnings
 
 Shuffled = Callable[[list[str], np.ndarray, np.ndarray], np.ndarray]
 """Predictions for some rows, with the named columns taken from other rows: the donors."""
@@ -43,7 +43,7 @@ def permutation_importance(
     donors = rng.choice(len(y), len(rows), p=weight / weight.sum())
     shares = weight[rows] / weight[rows].sum()
     unshuffled = loss.by_row(y[rows], predict([], rows, rows))
-    finish = math.sqrt if loss == SQUARED else float
+    finish = loss.finish
     base, found = float(shares @ unshuffled), []
     for column in wanted:
         if time.monotonic() > deadline:
@@ -61,7 +61,7 @@ def permutation_importance(
             }
         )
     return {
-        "measure": {LOG: "log_loss", SQUARED: "rmse"}.get(loss, "mae"),
+        "measure": loss.name,
         "base": finish(base),
         "rows": min(len(rows), len(y)),
         "unmeasured": len(columns) - len(found),
@@ -74,7 +74,7 @@ def likeliest_first(
 ) -> list[str]:
     """Texts, then the other columns by how closely they follow some of the `outputs`."""
     x = np.hstack([table.numbers, table.categories])
-    with warnings.catch_warnings(action="ignore"):  # of columns that are empty or constant here
+    with silence_warnings():  # of columns that are empty or constant here
         x = (x - np.nanmean(x, axis=0)) / np.nanstd(x, axis=0)
     sources = [*schema.number_sources, *schema.category_sources]
     texts = set(schema.used_names).difference(sources)

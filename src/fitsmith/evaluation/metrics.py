@@ -1,31 +1,75 @@
 """The built-in metrics. Classes are codes from 0."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 from scipy.linalg import norm  # unlike a sum of squares, it cannot overflow
 from sklearn.metrics import average_precision_score, r2_score, roc_auc_score
 
-from fitsmith.evaluation.losses import ABSOLUTE, LOG, SQUARED, Loss
+from fitsmith.evaluation.adjustment import lowest_point, some_rows, spanning
+from fitsmith.evaluation.losses import (
+    ABSOLUTE,
+    LOG,
+    SQUARED,
+    Deviance,
+    Loss,
+    Pinball,
+    Relative,
+    SquaredLog,
+    TrainingLoss,
+)
+from fitsmith.tables import best_guess
 
 Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 """Of the truth, the predictions and the rows' weights."""
+Takes = Literal["probabilities", "labels", "values"]
+_MOST_LABELS_TRIED = 20
 
 
 @dataclass(frozen=True)
 class Metric:
     name: str
-    takes: Literal["probabilities", "labels", "values"]
+    takes: Takes
     greater_is_better: bool
     measure: Measure
     loss: Loss
-    """The smooth stand-in by which fits are stopped and blended."""
+    """The smooth stand-in by which candidates are compared and blended."""
     custom: bool = False
+    """Whether its form is unknown, so that `loss` is only the nearest that was found."""
     weighted: bool = True
     positive: int | None = None
     """Of two classes, the one that precision, recall, F1 and average precision are about."""
+    decision: Literal["likeliest", "tuned", "bounded"] = "likeliest"
+    """How labels are chosen. A metric that is best at a useless extreme has a bounded threshold."""
+    ranking: bool = False
+    """Whether only the order of the probabilities counts."""
+    per_fold: bool = False
+    """Whether its validation score is the mean over folds, rather than pooled."""
+    class_ranks: tuple[int, ...] | None = None
+    """Each class's place in their order, for a metric of ordered classes."""
+    training: tuple[TrainingLoss, ...] = ()
+    """The ways to train a regressor for it that suit the target, if not all of the loss's."""
+    spec: Any = None
+    """Plain data from which it can be made again, unless it is the user's own code."""
+    measure_for: Callable[[np.ndarray], Measure] | None = None
+    """For a metric that sees the user's labels: its measure, given other classes."""
+
+    def knowing(self, classes: np.ndarray) -> "Metric":
+        """For rows that have more classes than fitting saw."""
+        return replace(self, measure=self.measure_for(classes)) if self.measure_for else self
+
+    @property
+    def training_losses(self) -> dict[str, TrainingLoss]:
+        return {each.name: each for each in self.training or self.loss.training}
+
+    @property
+    def has_one_baseline(self) -> bool:
+        """Whether the baseline must be one constant, as the folds' own would not score like one."""
+        return self.custom or self.ranking or self.takes == "labels"
 
     def score(self, y: np.ndarray, predictions: np.ndarray, weight: np.ndarray) -> float:
         """NaN if the metric refuses these predictions, which must not end a search."""
@@ -36,20 +80,43 @@ class Metric:
 
     def error(self, y: np.ndarray, predictions: np.ndarray, weight: np.ndarray) -> float:
         """Lower is better."""
-        score = self.score(y, predictions, weight)
+        return self.as_error(self.score(y, predictions, weight))
+
+    def as_error(self, score: float) -> float:
         return np.inf if np.isnan(score) else -score if self.greater_is_better else score
+
+    def best_constant(self, y: np.ndarray, weight: np.ndarray, n_classes: int) -> Any:
+        """The best prediction that ignores the columns: a value, probabilities or a label."""
+        if self.takes == "probabilities":
+            return best_guess(y, weight, n_classes)
+        if self.takes == "labels":
+            commonest = np.argsort(-best_guess(y, weight, n_classes), kind="stable")
+            tried = commonest[: _MOST_LABELS_TRIED if self.decision == "tuned" else 1]
+            return min(tried, key=lambda label: self.error(y, np.full(len(y), label), weight))
+        if not self.custom:
+            return self.loss.best_constant(y, weight)
+        rows = some_rows(len(y))
+        y, weight = y[rows], weight[rows]
+        grid = np.append(np.average(y, weights=weight), spanning(y))
+        return lowest_point(lambda value: self.error(y, np.full(len(y), value), weight), grid)
+
+    def score_of_constant(self, y: np.ndarray, constant: Any, weight: np.ndarray) -> float:
+        return self.score(y, np.full((len(y), *np.shape(constant)), constant), weight)
+
+
+def _counts(y: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each class's hits, true rows and predicted rows.
+
+    Tuning a threshold scores hundreds of times, which scikit-learn's input checks make slow.
+    """
+    size = max(y.max(), labels.max(), 1) + 1
+    hits = np.bincount(y, weight * (y == labels), size)
+    return hits, np.bincount(y, weight, size), np.bincount(labels, weight, size)
 
 
 def _of_counts(formula: Callable[..., np.ndarray], positive: int | None) -> Measure:
-    """A label metric from each class's hits, true rows and predicted rows.
-
-    Tuning a threshold calls it hundreds of times, which scikit-learn's input checks make slow.
-    """
-
     def measure(y: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> float:
-        size = max(y.max(), labels.max(), 1) + 1
-        hits = np.bincount(y, weight * (y == labels), size)
-        true, predicted = np.bincount(y, weight, size), np.bincount(labels, weight, size)
+        hits, true, predicted = _counts(y, labels, weight)
         with np.errstate(invalid="ignore"):
             scores = np.nan_to_num(formula(hits, true, predicted))
         return float(scores[true + predicted > 0].mean() if positive is None else scores[positive])
@@ -62,12 +129,44 @@ def _accuracy(y: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> float:
 
 
 def _balanced_accuracy(y: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> float:
-    true = np.bincount(y, weight)
-    return float((np.bincount(y, weight * (y == labels))[true > 0] / true[true > 0]).mean())
+    hits, true, _ = _counts(y, labels, weight)
+    return float((hits[true > 0] / true[true > 0]).mean())
 
 
 def _f1(hits: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return 2 * hits / (true + predicted)
+
+
+def _mcc(y: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> float:
+    hits, true, predicted = _counts(y, labels, weight / weight.sum())
+    if min(np.count_nonzero(true), np.count_nonzero(predicted)) < 2:
+        return 0.0
+    spread = math.sqrt((1 - true @ true) * (1 - predicted @ predicted))
+    return float(hits.sum() - true @ predicted) / spread
+
+
+def _quadratic_kappa(
+    ranks: np.ndarray, y: np.ndarray, labels: np.ndarray, weight: np.ndarray
+) -> float:
+    if y.max() >= len(ranks):
+        raise ValueError("a class that fitting never saw has no place in the order")
+    true, said, shares = ranks[y], ranks[labels], weight / weight.sum()
+    by_chance = shares @ true**2 + shares @ said**2 - 2 * (shares @ true) * (shares @ said)
+    return 1 - float(shares @ (true - said) ** 2) / float(by_chance)
+
+
+def _log_loss(y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> float:
+    of_truth = np.maximum(probabilities[np.arange(len(y)), y], np.finfo(float).eps)
+    return float(np.average(-np.log(of_truth), weights=weight))
+
+
+def brier_by_row(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    return np.square(probabilities).sum(axis=1) - 2 * probabilities[np.arange(len(y)), y] + 1
+
+
+def _brier(y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> float:
+    mean = float(np.average(brier_by_row(y, probabilities), weights=weight))
+    return mean / 2 if probabilities.shape[1] == 2 else mean
 
 
 def _one_against_rest(score: Callable[..., float], positive: int | None) -> Measure:
@@ -89,39 +188,94 @@ def _r2(y: np.ndarray, values: np.ndarray, weight: np.ndarray) -> float:
     return float(r2_score(y, values, sample_weight=weight)) if len(y) > 1 else np.nan
 
 
-def built_in_metrics(n_classes: int, positive: int = 1) -> dict[str, Metric]:
-    """By name, the default first. Zero classes means regression."""
-    if not n_classes:
-        return {
-            "rmse": Metric("rmse", "values", False, _rmse, SQUARED),
-            "mae": Metric("mae", "values", False, ABSOLUTE.mean, ABSOLUTE),
-            "r2": Metric("r2", "values", True, _r2, SQUARED),
-        }
-    only = positive if n_classes == 2 else None
-    of_chances = {
-        "log_loss": LOG.mean,
-        "roc_auc": _one_against_rest(roc_auc_score, only),
-        "average_precision": _one_against_rest(average_precision_score, only),
-    }
-    of_labels = {
-        "accuracy": _accuracy,
-        "balanced_accuracy": _balanced_accuracy,
-        "f1": _of_counts(_f1, only),
-        "f1_macro": _of_counts(_f1, None),
-        "precision": _of_counts(lambda hits, _, predicted: hits / predicted, only),
-        "recall": _of_counts(lambda hits, true, _: hits / true, only),
-    }
-    return {
-        name: Metric(
-            name,
-            "labels" if name in of_labels else "probabilities",
-            name != "log_loss",
-            measure,
-            LOG,
-            positive=only,
+def _mape(y: np.ndarray, values: np.ndarray, weight: np.ndarray) -> float:
+    sizes = np.maximum(np.abs(y), np.finfo(float).eps)  # as scikit-learn treats a zero
+    return float(np.average(np.abs(y - values) / sizes, weights=weight))
+
+
+def _of_loss(loss: Loss) -> Metric:
+    def measure(y: np.ndarray, values: np.ndarray, weight: np.ndarray) -> float:
+        if not (loss.suits(y) and loss.suits(values)):
+            raise ValueError(f"{loss.name} is not defined for these values")
+        return loss.measure(y, values, weight)
+
+    return Metric(loss.name, "values", False, measure, loss)
+
+
+def pinball(level: float) -> Metric:
+    if not 0 < level < 1:
+        raise ValueError(
+            f"pinball takes a quantile between 0 and 1, as in pinball:0.9; got {level:g}."
         )
-        for name, measure in (of_chances | of_labels).items()
-    }
+    return _of_loss(Pinball(level))
+
+
+def tweedie(power: float) -> Metric:
+    if power == 0:
+        return Metric("tweedie:0", "values", False, SQUARED.mean, SQUARED)
+    if not 1 <= power < math.inf:
+        raise ValueError(
+            f"tweedie takes a power of 0, or from 1 up, as in tweedie:1.5; got {power:g}."
+        )
+    return _of_loss(Deviance(power))
+
+
+def quadratic_kappa(ranks: tuple[int, ...]) -> Metric:
+    measure = partial(_quadratic_kappa, np.array(ranks))
+    return Metric(
+        "quadratic_kappa", "labels", True, measure, LOG, decision="tuned", class_ranks=ranks
+    )
+
+
+WITH_A_NUMBER = {"pinball": (pinball, 0.5), "tweedie": (tweedie, 1.5)}
+"""Regression metrics that take a number after a colon, and its default."""
+
+
+def built_in_metrics(n_classes: int, positive: int = 1) -> dict[str, Metric]:
+    """Those that need no parameter, by name, the default first. Zero classes means regression."""
+    if not n_classes:
+        metrics = [
+            Metric("rmse", "values", False, _rmse, SQUARED),
+            _of_loss(ABSOLUTE),
+            Metric("r2", "values", True, _r2, SQUARED),
+            Metric("mape", "values", False, _mape, Relative()),
+            _of_loss(SquaredLog()),
+            _of_loss(Deviance(1)),
+        ]
+        return {metric.name: metric for metric in metrics}
+    only = positive if n_classes == 2 else None
+
+    def of_probabilities(
+        name: str, greater_is_better: bool, measure: Measure, **traits: Any
+    ) -> Metric:
+        return Metric(
+            name, "probabilities", greater_is_better, measure, LOG, positive=only, **traits
+        )
+
+    def of_labels(name: str, measure: Measure, decision: Any = "tuned") -> Metric:
+        return Metric(name, "labels", True, measure, LOG, positive=only, decision=decision)
+
+    auc, precision = (_one_against_rest(s, only) for s in (roc_auc_score, average_precision_score))
+    metrics = [
+        of_probabilities("log_loss", False, _log_loss),
+        # Pooled, a fold with more positives would rank low: its model saw fewer.
+        of_probabilities("roc_auc", True, auc, ranking=True, per_fold=True),
+        of_probabilities("average_precision", True, precision, ranking=True),
+        of_probabilities("brier", False, _brier),
+        of_labels("accuracy", _accuracy, "likeliest"),
+        of_labels("balanced_accuracy", _balanced_accuracy),
+        of_labels("f1", _of_counts(_f1, only)),
+        of_labels("f1_macro", _of_counts(_f1, None)),
+        of_labels("precision", _of_counts(lambda hits, _, said: hits / said, only), "bounded"),
+        of_labels("recall", _of_counts(lambda hits, true, _: hits / true, only), "bounded"),
+        of_labels("mcc", _mcc),
+    ]
+    return {metric.name: metric for metric in metrics}
+
+
+def metric_names(n_classes: int) -> list[str]:
+    """Every built-in name for a task, without what may follow its colon."""
+    return [*built_in_metrics(n_classes), *(["quadratic_kappa"] if n_classes else WITH_A_NUMBER)]
 
 
 ONE_SIDED = ("average_precision", "f1", "precision", "recall")

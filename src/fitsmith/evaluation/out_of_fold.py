@@ -1,13 +1,15 @@
 """A candidate's folds put together: where to stop, and what it predicts for unseen rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fitsmith.evaluation.adjustment import lowest_point, some_rows, spanning
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.fitting import Candidate, FoldFit
-from fitsmith.evaluation.losses import ABSOLUTE
+from fitsmith.evaluation.losses import LEAST_SQUARES, LOG, SQUARED, Loss
 from fitsmith.evaluation.problem import Problem
+from fitsmith.evaluation.scaling import Scaling
 
 
 @dataclass(eq=False)
@@ -40,16 +42,18 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
             for position in range(max(len(fit.stages) for fit in fits.values()))
         ]
     )
-    losses = np.array(
-        [np.bincount(part, weight * problem.metric.loss.by_row(standard, each)) for each in staged]
-    )
+    training = candidate.training_loss(problem)
+    by_row, counted = (training.objective if scaling else LOG).by_row, training.weights(y, weight)
+    losses = np.array([np.bincount(part, counted * by_row(standard, each)) for each in staged])
     total = losses.sum(axis=1, keepdims=True)
     best = int(total.argmin())
     honest = (total - losses).argmin(axis=0) if losses.shape[1] > 1 else np.array([best])
     predictions = staged[honest[part], np.arange(len(rows))]
     if scaling:
-        if problem.metric.loss != ABSOLUTE:
+        if (loss := problem.metric.loss) == SQUARED and training == LEAST_SQUARES:
             scaling = scaling.unbiased(y, predictions, weight)
+        elif candidate.learner != "constant":
+            scaling = _recentred(scaling, training.objective.log_link, loss, y, predictions, weight)
         predictions = scaling.invert(predictions)
     # The first folds of a time-ordered split have seen too little to join the bag.
     fullest = max((fits[fold] for fold in folds), key=lambda fit: fit.shared["offered"])
@@ -64,6 +68,31 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
         refit=Candidate(candidate.learner, fullest.params, rows=candidate.rows),
         last_stage=fullest.stages[min(best, len(fullest.stages) - 1)].index,
     )
+
+
+def _recentred(
+    scaling: Scaling,
+    log_link: bool,
+    loss: Loss,
+    y: np.ndarray,
+    standard: np.ndarray,
+    weight: np.ndarray,
+) -> Scaling:
+    """Move the scale to where unseen rows have the least loss, whatever the learner aimed at."""
+    rows = some_rows(len(y))
+    y, standard, weight = y[rows], standard[rows], weight[rows]
+    unit = (float(np.ptp(y)) or 1.0) if loss.unit_free else 1.0
+
+    def moved(step: float) -> Scaling:
+        if log_link:
+            return replace(scaling, spread=scaling.spread * float(np.exp(step)))
+        return replace(scaling, centre=scaling.centre + step * scaling.spread)
+
+    def error(step: float) -> float:
+        return loss.mean(y / unit, moved(step).invert(standard) / unit, weight)
+
+    steps = np.linspace(-1, 1, 5) if log_link else spanning(scaling.apply(y) - standard)
+    return moved(lowest_point(error, np.append(0, steps)))
 
 
 def _clamped(fit: FoldFit, position: int) -> np.ndarray:

@@ -32,10 +32,18 @@ class Scaling:
         plain = cls.plain(y, weight)
         if np.average(plain.apply(y) ** 3, weights=weight) < 0.5:
             return plain
-        shift = float(max(0.1 * (plain.centre - y.min()) - y.min(), 0))
-        logs = np.log(y + shift)
-        of_logs = cls.plain(logs, weight)
-        return replace(of_logs, floor=plain.floor, shift=shift, highest=float(logs.max() + 0.5))
+        return cls.of_logs(y, weight, float(max(0.1 * (plain.centre - y.min()) - y.min(), 0)))
+
+    @classmethod
+    def of_logs(cls, y: np.ndarray, weight: np.ndarray, shift: float) -> "Scaling":
+        logs, floor = np.log(y + shift), cls.plain(y, weight).floor
+        highest = float(logs.max() + 0.5)
+        return replace(cls.plain(logs, weight), floor=floor, shift=shift, highest=highest)
+
+    @classmethod
+    def to_unit_mean(cls, y: np.ndarray, weight: np.ndarray) -> "Scaling":
+        """For a log link, which needs zero to stay where it is."""
+        return cls(0.0, float(np.average(y, weights=weight)) or 1.0)
 
     def apply(self, y: np.ndarray) -> np.ndarray:
         return ((y if self.shift is None else np.log(y + self.shift)) - self.centre) / self.spread

@@ -1,7 +1,5 @@
 """One file per model family: its space, a fit under a deadline, and a predictor from plain data."""
 
-from importlib import import_module
-
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch
 from fitsmith.learners.catboost import CatBoost
 from fitsmith.learners.constant import Constant
@@ -15,6 +13,7 @@ from fitsmith.learners.scikit import ScikitEstimator
 from fitsmith.learners.xgboost import XGBoost
 
 __all__ = [
+    "DEFAULT_LEARNERS",
     "LEARNERS",
     "SEARCHED",
     "Fold",
@@ -36,10 +35,11 @@ SEARCHED: dict[str, Learner] = {
     "neighbours": Neighbours(),
     "neural_net": NeuralNet(),
 }
+DEFAULT_LEARNERS = [name for name, learner in SEARCHED.items() if not learner.optional_extra]
+"""The same whichever extras are installed, so that one seed gives one model."""
 LEARNERS: dict[str, Learner] = {**SEARCHED, "constant": Constant(), "scikit": ScikitEstimator()}
 
 
-def import_libraries() -> None:
-    for learner in LEARNERS.values():
-        for name in learner.libraries:
-            import_module(name)
+def import_libraries(names: list[str] = DEFAULT_LEARNERS) -> None:
+    for name in names:
+        LEARNERS[name].import_libraries()

@@ -4,12 +4,16 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from fitsmith.activation import count_outputs
+from fitsmith.activation import activate, count_outputs
+from fitsmith.extras import needs_extra
+from fitsmith.learners.objectives import MEAN, Objective
 from fitsmith.space import Choice, Float
 from fitsmith.tables.features import Matrix, State
 
@@ -25,7 +29,7 @@ class Fold:
 
     x: Matrix
     y: np.ndarray
-    """Standardised values, or class codes of which each occurs."""
+    """Standardised values (of mean one, under a log link), or class codes of which each occurs."""
     weight: np.ndarray
     x_valid: Matrix
     y_valid: np.ndarray
@@ -34,13 +38,18 @@ class Fold:
     """Zero for regression."""
     n_categories: int = 0
     """Leading columns that hold level codes, in the recipes for trees."""
-    median: bool = False
-    """Whether absolute error is the aim, rather than squared."""
+    objective: Objective = MEAN
+    """For regression."""
     seed: int = 0
 
     @property
     def outputs(self) -> int:
         return count_outputs(self.n_classes)
+
+    @property
+    def output(self) -> State:
+        """What a model keeps in its state, for `activated`."""
+        return {"n_classes": self.n_classes, "log_link": self.objective.log_link}
 
     def targets(self, rows: np.ndarray | slice) -> np.ndarray:
         """Rows x columns to regress on: the value, or a flag for each class."""
@@ -120,6 +129,8 @@ class Learner(ABC):
     """What can be tuned, each with its default. `features` names a recipe."""
     libraries: tuple[str, ...] = ()
     """Slow imports, which its methods make themselves so that predicting can do without."""
+    optional_extra: str | None = None
+    """The extra that installs those, if it is used only when the user names it."""
     most_rows: float = math.inf
     copies = 1.0
     """The memory of a fit, as a multiple of its matrix's."""
@@ -127,6 +138,12 @@ class Learner(ABC):
     """And for each row and class."""
     needs_few_columns: bool = True
     """Whether it gets only the telling columns of a wide table, or as many as time allows."""
+
+    def import_libraries(self) -> None:
+        extra = self.optional_extra
+        with needs_extra(extra, f"The {extra} learner") if extra else nullcontext():
+            for name in self.libraries:
+                import_module(name)
 
     def defaults(self) -> Params:
         return {name: parameter.default for name, parameter in self.space.items()}
@@ -164,6 +181,10 @@ class Learner(ABC):
     def stored(self, state: State) -> State:
         """What of the state goes into a file."""
         return state
+
+
+def activated(raw: np.ndarray, state: State) -> np.ndarray:
+    return activate(raw, state["n_classes"], state.get("log_link", False))
 
 
 def squared_distances(known: np.ndarray, added: float | np.ndarray) -> Predictor:

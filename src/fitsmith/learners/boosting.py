@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fitsmith.activation import activate, count_outputs
-from fitsmith.learners.base import THOROUGH, Learner, Params, Predictor, Watch
+from fitsmith.activation import count_outputs
+from fitsmith.learners.base import THOROUGH, Learner, Params, Predictor, Watch, activated
 from fitsmith.learners.trees import first_trees, tree_sums
 from fitsmith.tables.features import State
 
 TREE_RECIPES = ["means", "codes", "arithmetic", "crosses"]
+LARGEST_LOG_STEP = 2.0
+"""For a leaf under a log link, where one large count would otherwise make a Newton step explode."""
 TIMED_ROUNDS = 4
 """Rounds that are timed before the learning rate is settled."""
 _USUAL_SPAN = 16.0
@@ -34,7 +36,7 @@ class Booster(Learner):
         n_classes, flat = states[0]["n_classes"], [self.stored(state) for state in states]
         sums = self._sums([state["trees"] for state in flat], count_outputs(n_classes))
         starts = np.array([state["start"] for state in flat])[:, None]
-        return lambda x: activate(sums(x) + starts, n_classes)
+        return lambda x: activated(sums(x) + starts, flat[0])
 
     def stored(self, state: State) -> State:
         outputs = count_outputs(state["n_classes"])

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.activation import activate
-from fitsmith.learners.base import Fold, Params, Predictor, Watch
+from fitsmith.learners.base import Fold, Params, Predictor, Watch, activated
 from fitsmith.learners.boosting import TIMED_ROUNDS, Booster, affordable_rate, checkpoints, deeper
+from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.symmetric import some_trees, symmetric_sums
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
@@ -53,7 +53,7 @@ class CatBoost(Booster):
             nonlocal raw, scored
             added = self._sums([some_trees(flat["trees"], scored, rounds)], fold.outputs)
             raw, scored = raw + added(fold.x_valid)[0], rounds
-            return activate(raw, fold.n_classes)
+            return activated(raw, fold.output)
 
         # The trees are paid for by now, so the deadline no longer ends the stages.
         watch.deadline = np.inf
@@ -62,7 +62,7 @@ class CatBoost(Booster):
             if not watch.record(predict, patience=4, rounds=rounds):
                 break
         trees = some_trees(flat["trees"], 0, watch.stages[-1].state["rounds"])
-        return flat | {"trees": trees, "n_classes": fold.n_classes}
+        return flat | {"trees": trees} | fold.output
 
     def _settings(self, fold: Fold, params: Params, watch: Watch) -> Params:
         stages = None if watch.last_stage is None else watch.last_stage + 1
@@ -155,4 +155,12 @@ class _Referee:
 def _objective(fold: Fold) -> str:
     if fold.n_classes:
         return "Logloss" if fold.n_classes == 2 else "MultiClass"
-    return "MAE" if fold.median else "RMSE"
+    match fold.objective:
+        case Quantile(0.5):
+            return "MAE"
+        case Quantile(level):
+            return f"Quantile:alpha={level}"
+        case Tweedie(power):
+            # It takes none from 2 up, and nearer to 1 a large count makes its steps explode.
+            return f"Tweedie:variance_power={np.clip(power, 1.1, 1.99)}"
+    return "RMSE"

@@ -13,7 +13,10 @@ class Constant(Learner):
         self.space = {"features": Choice(["codes"], default="codes")}
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
-        state = {"guess": best_guess(fold.y, fold.weight, fold.n_classes, fold.median)}
+        if fold.n_classes:
+            state = {"guess": best_guess(fold.y, fold.weight, fold.n_classes)}
+        else:
+            state = {"guess": np.asarray(fold.objective.best_constant(fold.y, fold.weight))}
         watch.record(lambda: self.load([state])(fold.x_valid)[0])
         return state
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.learners.base import THOROUGH, Fold, Learner, Params, Predictor, Watch
+from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import renumbered, rounded_down, tree_sums
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
@@ -46,7 +47,8 @@ class Forest(Learner):
             "criterion": "entropy" if fold.n_classes else "squared_error",
             "max_features": min(max(params["max_features"], 2 / x.shape[1]), 100 / x.shape[1], 1.0),
             "min_samples_leaf": max(
-                min(params["min_samples_leaf"], rows // 20), 1 + rows // 15_000
+                min(max(params["min_samples_leaf"], _least_leaf(fold)), rows // 20),
+                1 + rows // 15_000,
             ),
         }
         grown: list[State] = []
@@ -58,6 +60,10 @@ class Forest(Learner):
             draws = 1 if self.extra else np.bincount(rng.integers(rows, size=rows), minlength=rows)
             model = kind(**settings, random_state=int(rng.integers(2**31)))
             model.fit(x, fold.y, fold.weight * draws, check_input=False)
+            if isinstance(fold.objective, Quantile):
+                leaves = model.apply(x, check_input=False)
+                quantiles = fold.objective.of_groups(fold.y, fold.weight, leaves)
+                model.tree_.value[np.unique(leaves), 0, 0] = quantiles
             if len(x_valid):
                 total = total + model.tree_.value[model.apply(x_valid, check_input=False), 0]
             grown.append(_arrays(model.tree_, grown[-1] if grown else None))
@@ -80,6 +86,16 @@ class Forest(Learner):
 
 
 _PARTS = ("roots", "children", "feature", "threshold", "values")
+
+
+def _least_leaf(fold: Fold) -> int:
+    """A leaf needs rows beyond its quantile, or enough events that its mean is not zero."""
+    match fold.objective:
+        case Quantile(level):
+            return round(1.5 / min(level, 1 - level))
+        case Tweedie():
+            return round(2 / np.mean(fold.y > 0))
+    return 1
 
 
 def _arrays(grown: Any, previous: State | None) -> State:

@@ -16,10 +16,12 @@ from fitsmith.learners.base import (
     Params,
     Predictor,
     Watch,
+    activated,
     in_chunks,
     squared_distances,
     stacked,
 )
+from fitsmith.learners.objectives import MEAN
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
@@ -29,6 +31,10 @@ _PROBE_ROWS = 450
 _RIDGES = (1.0, 0.2, 0.04, 0.008, 1.5e-3, 3e-4)
 _CHUNK = 256
 _CACHE_CELLS = 120_000
+_STEP_RIDGE = 5.0
+"""The residuals of a Newton step are mostly noise, so only a smooth fit to them helps."""
+_NEAR_ZERO = 0.5
+"""Times the share of zeros, it is added to a target of mean one before taking its logarithm."""
 _JITTER = 1e-6
 """Keeps rounding error in a distance of zero from being magnified by the root."""
 
@@ -48,9 +54,11 @@ class KernelRidge(Learner):
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
         targets = fold.targets(slice(None))[:, -fold.outputs :]
+        if fold.objective.log_link:
+            targets = np.log(targets + np.float32(_NEAR_ZERO * np.mean(fold.y == 0)))
         mean = np.average(targets, axis=0, weights=fold.weight).astype(np.float32)
         targets = targets - mean
-        shared = {"shape": params["shape"], "mean": mean, "n_classes": fold.n_classes}
+        shared = {"shape": params["shape"], "mean": mean} | fold.output
         metric = np.ones(fold.x.shape[1], dtype=np.float32)
         rows = most = min(len(targets), _LEARNING_ROWS)
         # The last stage is the solve on all the rows that time allows.
@@ -67,9 +75,12 @@ class KernelRidge(Learner):
             ridge = _choose_ridge(z, targets[:rows], noise, params["shape"])
             started = time.monotonic()
             dual, ahead = _solve(z, targets[:rows], ridge * noise, params["shape"])
+            aimed = (
+                {} if fold.objective == MEAN else _aimed(fold, z, dual, ahead + mean, noise, shared)
+            )
             spent = time.monotonic() - started + 1e-4
             link = _fit_link(ahead + mean, fold, rows) if fold.n_classes else np.ones(1)
-            stage = {"metric": metric, "dual": dual, "link": link}
+            stage = {"metric": metric, "dual": dual, "link": link} | aimed
             predict = _predictor(shared | stage | {"x": fold.x}, np.float32)
             if not watch.record(lambda: predict(fold.x_valid), stages, **stage):  # noqa: B023
                 break
@@ -93,7 +104,7 @@ def _predictor(state: State, dtype: type) -> Predictor:
         fitted = fit(_project(x, metric)) + state["mean"]
         if state["n_classes"]:
             fitted = _link_terms(fitted) @ state["link"]
-        return activate(fitted, state["n_classes"])
+        return activated(fitted, state)
 
     return predict
 
@@ -139,6 +150,17 @@ def _solve(
     surprise = solve_triangular(factor, targets, lower=True, check_finite=False)
     dual = solve_triangular(factor, surprise, lower=True, trans="T", check_finite=False)
     return dual, targets - surprise * factor.diagonal()[:, None]
+
+
+def _aimed(
+    fold: Fold, z: np.ndarray, dual: np.ndarray, ahead: np.ndarray, noise: np.ndarray, shared: State
+) -> State:
+    """One Newton step, from the least-squares fit towards the fold's own objective."""
+    rows, shape = len(z), shared["shape"]
+    shift, residuals = fold.objective.newton_step(fold.y[:rows], ahead[:, 0], fold.weight[:rows])
+    targets = residuals[:, None].astype(np.float32)
+    step = _solve(z, targets, _STEP_RIDGE * noise, shape)[0]
+    return {"dual": dual + step, "mean": shared["mean"] + np.float32(shift)}
 
 
 def _choose_ridge(z: np.ndarray, targets: np.ndarray, noise: np.ndarray, shape: str) -> float:

@@ -7,9 +7,9 @@ import time
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
-from fitsmith.activation import activate
-from fitsmith.learners.base import Fold, Params, Watch
-from fitsmith.learners.boosting import TREE_RECIPES, Booster, boost
+from fitsmith.learners.base import Fold, Params, Watch, activated
+from fitsmith.learners.boosting import LARGEST_LOG_STEP, TREE_RECIPES, Booster, boost
+from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import BY_SET, rounded_down
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
@@ -35,7 +35,7 @@ class LightGBM(Booster):
 
         x, x_valid = (csr_matrix(a) if issparse(a) else a for a in (fold.x, fold.x_valid))
         settings = {name: params[name] for name in self.space if name != "features"} | {
-            "objective": _objective(fold),
+            **_objective(fold),
             "num_class": fold.outputs,
             "metric": "none",
             "max_bin": int(np.clip(len(fold.y) // 16, 40, 255)),
@@ -44,7 +44,6 @@ class LightGBM(Booster):
             "min_data_in_bin": 1,
             "min_data_per_group": 20,
             "max_cat_to_onehot": 8,
-            "max_delta_step": 4.0 if fold.n_classes else 0.0,
             "bagging_freq": 1,
             "feature_pre_filter": False,
             "force_row_wise": True,
@@ -69,7 +68,7 @@ class LightGBM(Booster):
             if built > scored:
                 added = booster.predict(x_valid, scored, built - scored, True, num_threads=1)
                 raw, scored = raw + np.reshape(added, raw.shape), built
-            return activate(raw, fold.n_classes)
+            return activated(raw, fold.output)
 
         def set_rate(rate: float) -> None:
             booster.reset_parameter({"learning_rate": rate})
@@ -94,7 +93,7 @@ class LightGBM(Booster):
         for stage in watch.stages:
             stage.state["rounds"] = trees_after[stage.state["rounds"] - 1]
         rounds = watch.stages[-1].state["rounds"] if watch.stages else None
-        return export(rounds) | {"n_classes": fold.n_classes}
+        return export(rounds) | fold.output
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
         return params | {
@@ -133,7 +132,17 @@ class LightGBM(Booster):
         return {"trees": trees, "start": np.zeros(outputs)}
 
 
-def _objective(fold: Fold) -> str:
+def _objective(fold: Fold) -> Params:
     if fold.n_classes:
-        return "binary" if fold.n_classes == 2 else "multiclass"
-    return "l1" if fold.median else "l2"
+        return {"objective": "binary" if fold.n_classes == 2 else "multiclass", "max_delta_step": 4}
+    match fold.objective:
+        case Quantile(0.5):
+            return {"objective": "l1"}
+        case Quantile(level):
+            return {"objective": "quantile", "alpha": level}
+        case Tweedie(power) if power >= 2:  # every power aims at the mean, and it has none higher
+            return {"objective": "gamma", "max_delta_step": LARGEST_LOG_STEP}
+        case Tweedie(power):
+            tweedie = {"objective": "tweedie", "tweedie_variance_power": power}
+            return tweedie | {"max_delta_step": LARGEST_LOG_STEP}
+    return {"objective": "l2"}

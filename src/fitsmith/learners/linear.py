@@ -1,14 +1,18 @@
-"""Ridge and logistic regression along a path of penalties, from strong to weak."""
+"""Linear models along a path of penalties, from strong to weak."""
+
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import issparse
 
-from fitsmith.activation import activate
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activated
+from fitsmith.learners.objectives import MEAN
 from fitsmith.space import Choice
 from fitsmith.tables.features import Matrix, State
 
 _PENALTIES = np.geomspace(300, 0.003, 11)
+Path = Iterator[tuple[np.ndarray, np.ndarray]]
+"""The slopes and the intercept under each penalty."""
 
 
 class Linear(Learner):
@@ -20,22 +24,14 @@ class Linear(Learner):
         }
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
-        from sklearn.linear_model import LogisticRegression, Ridge
-
         x = fold.x.astype(float)
-        if fold.n_classes:
-            model = LogisticRegression(max_iter=40, tol=1e-4, warm_start=True)
-        else:
-            model = Ridge(solver="sparse_cg" if issparse(x) or x.shape[1] > 500 else "cholesky")
-            model.set_params(max_iter=100, tol=1e-3)
         # Thousands of dense columns can fit anything, unless the path starts far higher.
-        for penalty in _PENALTIES * max(x.size / x.shape[0] / 400, 1):
-            model.set_params(**{"C": 1 / penalty} if fold.n_classes else {"alpha": penalty})
-            model.fit(x, fold.y, fold.weight)
-            stage = {
-                "slopes": np.atleast_2d(model.coef_).T.astype(np.float32),
-                "intercept": np.atleast_1d(model.intercept_).copy(),
-                "n_classes": fold.n_classes,
+        penalties = _PENALTIES * max(x.size / x.shape[0] / 400, 1)
+        path = _ridge_or_logistic if fold.objective == MEAN else _by_descent
+        for slopes, intercept in path(x, fold, penalties):
+            stage = fold.output | {
+                "slopes": np.atleast_2d(slopes).T.astype(np.float32),
+                "intercept": np.atleast_1d(intercept).copy(),
             }
             if not watch.record(lambda: self.load([stage])(fold.x_valid)[0], 1, **stage):  # noqa: B023
                 break
@@ -50,6 +46,38 @@ class Linear(Learner):
 
         def predict(x: Matrix) -> np.ndarray:
             raw = (x @ slopes).reshape(-1, *intercepts.shape) + intercepts
-            return activate(raw, states[0]["n_classes"]).swapaxes(0, 1)
+            return activated(raw, states[0]).swapaxes(0, 1)
 
         return predict
+
+
+def _ridge_or_logistic(x: Matrix, fold: Fold, penalties: np.ndarray) -> Path:
+    from sklearn.linear_model import LogisticRegression, Ridge
+
+    if fold.n_classes:
+        model = LogisticRegression(max_iter=40, tol=1e-4, warm_start=True)
+    else:
+        model = Ridge(solver="sparse_cg" if issparse(x) or x.shape[1] > 500 else "cholesky")
+        model.set_params(max_iter=100, tol=1e-3)
+    for penalty in penalties:
+        model.set_params(**{"C": 1 / penalty} if fold.n_classes else {"alpha": penalty})
+        model.fit(x, fold.y, fold.weight)
+        yield model.coef_, model.intercept_
+
+
+def _by_descent(x: Matrix, fold: Fold, penalties: np.ndarray) -> Path:
+    """For any objective, each fit starting from the last. The intercept is the last coefficient."""
+    from scipy.optimize import minimize
+
+    def loss_and_gradient(point: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
+        slopes = point[:-1]
+        losses, steepness = fold.objective.smooth(fold.y, x @ slopes + point[-1])
+        pull = fold.weight * steepness
+        gradient = np.append(pull @ x + penalty * slopes, pull.sum())
+        return fold.weight @ losses + penalty * (slopes @ slopes) / 2, gradient
+
+    point = np.append(np.zeros(x.shape[1]), fold.objective.start(fold.y, fold.weight))
+    for penalty in penalties:
+        limits = {"maxiter": 50, "ftol": 1e-7}
+        point = minimize(loss_and_gradient, point, (penalty,), "L-BFGS-B", True, options=limits).x
+        yield point[:-1], point[-1:]

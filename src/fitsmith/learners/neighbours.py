@@ -13,6 +13,7 @@ from fitsmith.learners.base import (
     squared_distances,
     stacked,
 )
+from fitsmith.learners.objectives import Quantile
 from fitsmith.space import Choice, Float
 from fitsmith.tables.features import State
 
@@ -43,9 +44,10 @@ class Neighbours(Learner):
             "mean": mean,
             "closeness": params["closeness"],
             "n_classes": fold.n_classes,
+            "level": fold.objective.level if isinstance(fold.objective, Quantile) else None,
         }
         if len(fold.x_valid):
-            nearest = in_chunks(_finder(state, np.float32, max(_COUNTS)), _CHUNK)(fold.x_valid)
+            nearest = in_chunks(_finder(state, max(_COUNTS)), _CHUNK)(fold.x_valid)
         for count in _COUNTS:
             if not watch.record(lambda: _vote(state, nearest[:, :count]), count=count):  # noqa: B023
                 break
@@ -57,19 +59,22 @@ class Neighbours(Learner):
 
 def _predictor(state: State) -> Predictor:
     state = state | {"targets": state["targets"].astype(float)}  # or each product would convert
-    find = _finder(state, np.float64, state["count"])
+    find = _finder(state, state["count"])
     return in_chunks(lambda x: _vote(state, find(x)), _CHUNK)
 
 
-def _finder(state: State, dtype: type, count: int) -> Predictor:
-    """Gives rows x neighbours x (position, squared distance), nearest first."""
-    known = (state["x"] * state["scale"]).astype(dtype)
+def _finder(state: State, count: int) -> Predictor:
+    """Gives rows x neighbours x (position, squared distance), nearest first.
+
+    In single precision, rounding would choose among close rows.
+    """
+    known = (state["x"] * state["scale"]).astype(float)
     count = min(count, len(known))
     # Ties go to the earlier row, whatever rounding a batch's size brings.
     from_known = squared_distances(known, np.linspace(0, 1e-6, len(known)))
 
     def find(x: np.ndarray) -> np.ndarray:
-        distances = from_known((x * state["scale"]).astype(dtype))
+        distances = from_known((x * state["scale"]).astype(float))
         near = np.argpartition(distances, count - 1, axis=1)[:, :count]
         distances = np.take_along_axis(distances, near, axis=1)
         order = np.argsort(distances, axis=1)[:, :, None]
@@ -82,6 +87,14 @@ def _vote(state: State, nearest: np.ndarray) -> np.ndarray:
     rows, distances = nearest[:, :, 0].astype(int), nearest[:, :, 1]
     votes = state["weight"][rows] * (distances + 1e-2) ** (-state["closeness"] / 2)
     votes /= votes.sum(axis=1, keepdims=True)
+    if level := state.get("level"):
+        values = state["targets"][rows, 0]
+        order = np.argsort(values, axis=1)
+        below = (np.take_along_axis(votes, order, axis=1).cumsum(axis=1)[:, :-1] < level).sum(
+            axis=1
+        )
+        each = np.arange(len(rows))
+        return values[each, order[each, below]]
     starts = np.arange(len(rows) + 1) * rows.shape[1]
     ballots = csr_array((votes.ravel(), rows.ravel(), starts), (len(rows), len(state["x"])))
     means = ballots @ state["targets"]

@@ -20,6 +20,7 @@ from fitsmith.learners.base import (
     Params,
     Predictor,
     Watch,
+    activated,
     in_chunks,
 )
 from fitsmith.space import Choice, Float, Int
@@ -127,7 +128,7 @@ def _predictor(states: list[State], dtype: type) -> Predictor:
         for layer, (matrix, bias) in enumerate(zip(weights, biases, strict=True)):
             hidden = (np.maximum(hidden, zeros[layer], out=hidden) if layer else hidden) @ matrix
             hidden += bias[:, None]
-        return activate(hidden, states[0]["n_classes"])
+        return activated(hidden, states[0])
 
     return in_chunks(predict, 1 + 768 // len(states), axis=1)
 
@@ -137,7 +138,7 @@ def _residuals(outputs: np.ndarray, targets: np.ndarray, fold: Fold) -> np.ndarr
     if fold.n_classes:
         # Tiny gradients turn into denormal numbers, which are many times slower.
         return activate(np.clip(outputs, -20, 20), fold.n_classes)[:, -fold.outputs :] - targets
-    return np.tanh(20 * (outputs - targets)) if fold.median else outputs - targets
+    return fold.objective.smooth(targets, outputs)[1]
 
 
 def _orthogonalised(step: np.ndarray) -> np.ndarray:
@@ -155,7 +156,7 @@ class _Network:
     """All parameters are views of one vector, so that AdamW is a handful of array operations."""
 
     def __init__(self, fold: Fold, params: Params, batch: int, rng: np.random.Generator) -> None:
-        self._n_classes, self._rng = fold.n_classes, rng
+        self._output, self._rng = fold.output, rng
         quantities = np.flatnonzero(count_distinct(fold.x[:1000]) > 10)
         self._waved = np.repeat(
             quantities, min(params["waves"], _MAX_WAVES // max(len(quantities), 1))
@@ -174,6 +175,8 @@ class _Network:
             start[2 * len(layers) - 1] += (
                 np.diff(shares) if fold.outputs == 1 else shares - shares.max()
             )
+        else:
+            start[2 * len(layers) - 1] += fold.objective.start(fold.y, fold.weight)
         start[len(layers) - 1] *= 0.3
         self._values = np.concatenate([part.ravel() for part in start], dtype=np.float32)
         self._gradient, self._mean, self._square, self._scratch = np.zeros(
@@ -255,5 +258,5 @@ class _Network:
             "waved": self._waved,
             "frequency": self._frequency.copy(),
             "phase": self._phase.copy(),
-            "n_classes": self._n_classes,
+            **self._output,
         }

@@ -4,18 +4,17 @@ A fitted estimator can be stored only through its private layout. So the file ho
 settings and the encoded training rows, and loading fits it again with the same seed.
 """
 
-import warnings
 from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from fitsmith.activation import activate
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, stacked
 from fitsmith.space import Choice
 from fitsmith.tables.features import State
 from fitsmith.tables.words import nearest_hint
+from fitsmith.threads import one_thread, silence_warnings
 
 
 @cache
@@ -87,7 +86,7 @@ def _fit(state: State) -> Any:
     if settings.get("random_state", 0) is None:
         model.set_params(random_state=state["seed"])
     x, y, weight = state["x"].astype(float), state["y"], state["weight"]
-    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+    with silence_warnings(), one_thread():
         if has_fit_parameter(model, "sample_weight"):
             return model.fit(x, y, sample_weight=weight)
         # Rows are repeated in proportion to their weights, and every class keeps one.

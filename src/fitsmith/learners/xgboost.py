@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.activation import activate
-from fitsmith.learners.base import Fold, Params, Predictor, Watch
-from fitsmith.learners.boosting import TREE_RECIPES, Booster, boost, deeper
-from fitsmith.learners.trees import first_trees, renumbered, tree_sums
+from fitsmith.learners.base import Fold, Params, Predictor, Watch, activated
+from fitsmith.learners.boosting import LARGEST_LOG_STEP, TREE_RECIPES, Booster, boost, deeper
+from fitsmith.learners.objectives import Quantile, Tweedie
+from fitsmith.learners.trees import first_trees, renumbered, rounded_down, tree_sums
 from fitsmith.space import Choice, Float, Int
 from fitsmith.tables.features import State
 
@@ -16,7 +16,7 @@ _UBJSON_TYPES = {b"d": ">f4", b"l": ">i4", b"L": ">i8", b"U": "u1"}
 
 
 class XGBoost(Booster):
-    libraries, copies = ("xgboost",), 1.8
+    libraries, optional_extra, copies = ("xgboost",), "xgboost", 1.8
 
     def __init__(self) -> None:
         self.space = {
@@ -30,6 +30,7 @@ class XGBoost(Booster):
         }
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+        self.import_libraries()
         import xgboost
 
         bins = int(np.clip(len(fold.y) // 16, 40, 256))
@@ -43,18 +44,21 @@ class XGBoost(Booster):
         # Weighted quantile sketches are slow, and bins need no weights.
         train = xgboost.QuantileDMatrix(fold.x, fold.y, max_bin=bins, nthread=1)
         train.set_weight(fold.weight)
-        valid = xgboost.DMatrix(fold.x_valid, nthread=1)
-        booster = xgboost.Booster(settings, [train, valid])
+        cuts = _Cuts(fold.x, *train.get_quantile_cut())
+        valid = xgboost.DMatrix(cuts.as_xgboost_needs(fold.x_valid), fold.y_valid, nthread=1)
+        booster = xgboost.Booster(settings, [train, valid][: 1 + bool(len(fold.y_valid))])
         boost(
             params,
             watch,
             add_round=lambda done: booster.update(train, done),
             set_rate=lambda rate: booster.set_param({"learning_rate": rate}),
-            predict=lambda _: activate(
-                booster.predict(valid, output_margin=True, strict_shape=True), fold.n_classes
+            predict=lambda _: activated(
+                booster.predict(valid, output_margin=True, strict_shape=True), fold.output
             ),
         )
-        return _flattened(booster, fold.outputs) | {"n_classes": fold.n_classes}
+        flat = _flattened(booster, fold.outputs)
+        cuts.move_thresholds(flat["trees"])
+        return flat | fold.output | {"midpoints": True}
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
         return params | {
@@ -63,14 +67,50 @@ class XGBoost(Booster):
         }
 
     def flatten(self, model: bytes, outputs: int) -> State:
+        self.import_libraries()
         import xgboost
 
         return _flattened(xgboost.Booster({"nthread": 1}, model_file=bytearray(model)), outputs)
 
-    def _sums(self, models: list[State], outputs: int) -> Predictor:
-        """Its thresholds are training values, whose last bits another processor may round down."""
-        eased = [m | {"threshold": m["threshold"] - 1e-6 * np.abs(m["threshold"])} for m in models]
-        return tree_sums(eased, outputs)
+    def load(self, states: list[State]) -> Predictor:
+        flat = map(self.stored, states)
+        return super().load([state if "midpoints" in state else _eased(state) for state in flat])
+
+
+def _eased(state: State) -> State:
+    """Up to format 3, a file held XGBoost's own thresholds and predicted with lower ones."""
+    threshold = state["trees"]["threshold"]
+    return state | {"trees": state["trees"] | {"threshold": threshold - 1e-6 * np.abs(threshold)}}
+
+
+class _Cuts:
+    """XGBoost splits at training values, whose last bits another processor may round down.
+
+    So each threshold moves halfway to the training value below it, in validation too.
+    """
+
+    def __init__(self, x: np.ndarray, starts: np.ndarray, values: np.ndarray) -> None:
+        self._cuts = np.split(values, starts[1:-1].astype(int))
+        self._midpoints = []
+        for column, cuts in zip(x.T, self._cuts, strict=True):
+            known = np.sort(column)
+            places = known.searchsorted(cuts)
+            below = np.where(places > 0, known[places - 1], np.nextafter(cuts, -np.inf))
+            self._midpoints.append(rounded_down((below.astype(float) + cuts) / 2))
+
+    def as_xgboost_needs(self, x: np.ndarray) -> np.ndarray:
+        """Values above a midpoint are raised to its cut, so that both ways of splitting agree."""
+        raised = x.copy()
+        for column, cuts, midpoints in zip(raised.T, self._cuts, self._midpoints, strict=True):
+            passed = np.append(np.float32(-np.inf), cuts)[midpoints.searchsorted(column)]
+            np.maximum(column, passed, out=column)
+        return raised
+
+    def move_thresholds(self, trees: State) -> None:
+        for column in np.unique(trees["feature"]):
+            own, midpoints = trees["feature"] == column, self._midpoints[column]
+            places = self._cuts[column].searchsorted(trees["threshold"][own])
+            trees["threshold"][own] = midpoints[places.clip(max=len(midpoints) - 1)]
 
 
 def _flattened(booster: Any, outputs: int) -> State:
@@ -111,4 +151,12 @@ def _objective(fold: Fold) -> Params:
         return {"objective": "multi:softprob", "num_class": fold.n_classes}
     if fold.n_classes:
         return {"objective": "binary:logistic"}
-    return {"objective": "reg:absoluteerror" if fold.median else "reg:squarederror"}
+    match fold.objective:
+        case Quantile(level):
+            return {"objective": "reg:quantileerror", "quantile_alpha": level}
+        case Tweedie(power) if power >= 2:  # every power aims at the mean, and it has none higher
+            return {"objective": "reg:gamma", "max_delta_step": LARGEST_LOG_STEP}
+        case Tweedie(power):
+            tweedie = {"objective": "reg:tweedie", "tweedie_variance_power": power}
+            return tweedie | {"max_delta_step": LARGEST_LOG_STEP}
+    return {"objective": "reg:squarederror"}

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
-from threadpoolctl import threadpool_limits
+
+from fitsmith.threads import one_thread
 
 # A constant term in the kernel, so wide that a column's level is left to its own cells.
 LEVEL_VARIANCE = 100.0
@@ -56,7 +57,7 @@ def train(cells: np.ndarray, dimensions: int, rng: np.random.Generator) -> Laten
         return LatentKernel(latent.values, float(signal), float(noise) + _LEAST_NOISE)
 
     # On matrices this small, BLAS threads spend longer waiting for each other than working.
-    with threadpool_limits(1, user_api="blas"):
+    with one_thread():
         for done in range(passes):
             decay = 1 - done / passes
             for rows in np.array_split(rng.permutation(n_rows), n_blocks):
@@ -102,7 +103,7 @@ def gradient(
 def fill_gaps(kernel: LatentKernel, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Replace each gap with its posterior mean given (a sample of) the rest of its column."""
     filled = cells.copy()
-    with threadpool_limits(1, user_api="blas"):
+    with one_thread():
         for known, columns in _columns_by_gaps(cells):
             gaps = np.flatnonzero(np.isnan(cells[:, columns[0]]))
             if len(gaps):

@@ -8,9 +8,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
-from fitsmith.pipelines.expressions import Call, Labelled, call, chain
+import numpy as np
+
+from fitsmith.evaluation.blend import Adjustment
+from fitsmith.evaluation.losses import LEAST_SQUARES
+from fitsmith.learners.objectives import Quantile
+from fitsmith.pipelines.expressions import Call, Function, Labelled, call, chain
 from fitsmith.pipelines.facts import Facts
-from fitsmith.pipelines.operators import models, transformers
+from fitsmith.pipelines.operators import aimed, models, transformers
 from fitsmith.space import Int
 from fitsmith.space.grammar import Grammar, Node, Production
 from fitsmith.tables.words import listing, nearest_hint
@@ -23,6 +28,12 @@ _JOINERS = ("union", "stack", "vote")
 _RESCALERS = {"standard_scaler", "min_max_scaler", "robust_scaler", "power", "quantiles"}
 _TREES = {"tree", "random_forest", "extra_trees", "boosting", "exact_boosting"}
 _MOST_CELLS = 100_000_000
+_LOGARITHMS = {
+    "log": (Function("np.log"), Function("np.exp")),
+    "log1p": (Function("np.log1p"), Function("np.expm1")),
+}
+_REACH = 1000
+"""How many times the target's range an adjustment's line covers on either side."""
 
 
 def is_vote(tree: Node) -> bool:
@@ -49,9 +60,17 @@ def describe(tree: Node) -> str:
     return tree.name if features_of(tree) == INPUT else f"{inner[0]} > {tree.name}"
 
 
+def as_line(adjustment: Adjustment, y: np.ndarray) -> Call:
+    """The adjustment, as a transformer of the target that a pipeline can hold."""
+    (slope, intercept, floor), reach = adjustment, _REACH * float(np.ptp(y) or 1)
+    ends = [max(floor, float(y.min()) - reach), float(y.max()) + reach]
+    given = [(end - intercept) / slope for end in ends]
+    return call("after_predicting", Function("np.interp"), xp=given, fp=ends)
+
+
 def operator_names() -> list[str]:
     """Of both tasks."""
-    plain = Facts(100, 80, 10, 0, 50, False, False, False, False, 0)
+    plain = Facts(100, 80, 10, 0, 50, False, (LEAST_SQUARES,), False, False, 0)
     every = models(plain) | models(replace(plain, n_classes=2)) | transformers(plain)
     return [*every, *_JOINERS]
 
@@ -134,12 +153,16 @@ class Catalogue:
             own = float("inf")
         return costs[0] + own, wider
 
-    def pipeline(self, tree: Node, head: list[tuple[str, Any]], **decision: Any) -> Call:
-        """The whole of it. `decision` has the arguments of a threshold, if there is one."""
+    def pipeline(
+        self, tree: Node, head: list[tuple[str, Any]], line: Call | None = None, **decision: Any
+    ) -> Call:
+        """The whole of it. `line` adjusts its values; `decision` has a threshold's arguments."""
         steps = [] if tree == GUESS else list(head)
         for name, step in self._steps(features_of(tree)):
             steps.append((name + "_" + str(len(steps)) if name in dict(steps) else name, step))
         model = self.model(tree)
+        if line:
+            model = call("TransformedTargetRegressor", model, transformer=line)
         if decision:
             model = call("FixedThresholdClassifier", model, **decision)
         return call("Pipeline", [*steps, ("model", model)])
@@ -148,8 +171,7 @@ class Catalogue:
         """The last step alone."""
         facts = self.facts
         if tree == GUESS:
-            middle = {"strategy": "median"} if facts.by_absolute_error else {}
-            return call(f"Dummy{facts.task}", **middle)
+            return call(f"Dummy{facts.task}", **self._baseline_options())
         if is_vote(tree):
             names = [child.name for child in tree.children]
             names = [f"{n}_{i + 1}" if names.count(n) > 1 else n for i, n in enumerate(names)]
@@ -167,15 +189,36 @@ class Catalogue:
                 passthrough=True,
             )
         operator = self.operators[tree.name]
-        model = operator.call(dict(tree.values))
+        values = dict(tree.values)
+        training = values.pop("training", facts.training[0].name)
+        model = operator.call(values)
         if operator.needs_calibration:
-            way = "sigmoid" if facts.n_classes == 2 else "temperature"
+            method = "sigmoid" if facts.n_classes == 2 else "temperature"
             return call(
-                "CalibratedClassifierCV", model, method=way, cv=_INNER_FOLDS, ensemble=False
+                "CalibratedClassifierCV", model, method=method, cv=_INNER_FOLDS, ensemble=False
             )
-        if not facts.n_classes and (operator.scales_target or facts.odd_scale):
-            return call("TransformedTargetRegressor", model, transformer=call("StandardScaler"))
-        return model
+        if facts.n_classes:
+            return model
+        way = next(way for way in facts.training if way.name == training)
+        own = aimed(model, way.objective, facts.rows)
+        model, steps = own or model, []
+        if way.scale != "plain":
+            there, back = _LOGARITHMS[way.scale]
+            steps.append(call("FunctionTransformer", there, back, check_inverse=False))
+        if operator.scales_target or facts.odd_scale:
+            steps.append(
+                call("MaxAbsScaler" if own and way.objective.log_link else "StandardScaler")
+            )
+        return (
+            call("TransformedTargetRegressor", model, transformer=chain(steps)) if steps else model
+        )
+
+    def _baseline_options(self) -> dict[str, Any]:
+        if self.facts.constant is not None:
+            return {"strategy": "constant", "constant": self.facts.constant}
+        if isinstance(objective := self.facts.training[0].objective, Quantile):
+            return {"strategy": "quantile", "quantile": objective.level}
+        return {}
 
     def _branch(self, tree: Node) -> Any:
         return chain([*(step for _, step in self._steps(features_of(tree))), self.model(tree)])

@@ -10,6 +10,7 @@ from fitsmith.estimators.record import (
     all_failed,
     describe_failures,
     describe_folds,
+    few_rows_notices,
     search_record,
     validation_sample,
 )
@@ -58,7 +59,9 @@ def conclude(
         leaderboard=[
             _row(search, entry, entry in front, entry is fitted.entry) for entry in entries
         ],
-        notices=notices + _notices(search, fitted, sureness),
+        notices=notices
+        + _notices(search, fitted, sureness)
+        + few_rows_notices(judge.metric, target, judge.y, judge.weight),
         seconds=search.budget.elapsed,
         importance=chosen.importance,
     )
@@ -114,7 +117,9 @@ def _notices(search: Search, fitted: Fitted, sureness: float) -> list[str]:
         )
     scored = search.scored()
     is_hurried = len(scored) == 1 or (search.winner.tree == GUESS != scored[0].tree)
-    if is_hurried and evaluator.head.steps and not search.budget.n_models:
+    if search.lead_was_luck:
+        notices.append(FOUND_NOTHING)
+    elif is_hurried and evaluator.head.steps and not search.budget.n_models:
         notices.append(
             "No pipeline finished in time, so the model only guesses. Give it more time."
         )

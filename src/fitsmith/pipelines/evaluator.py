@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from fitsmith.pipelines.head import Head
 from fitsmith.pipelines.judging import Judge, Verdict
 from fitsmith.pipelines.training import Training, outputs
 from fitsmith.space.grammar import Node
+from fitsmith.threads import silence_warnings
 
 _CACHE_BYTES = 250_000_000
 _HEAT = -1
@@ -70,7 +70,7 @@ class Evaluator:
     ) -> dict[str, Any]:
         """A vote comes with the predictions of its `voters`. `fit_seconds` is for each fold."""
         tree = config["tree"]
-        with warnings.catch_warnings(action="ignore"):
+        with silence_warnings():
             if voters:
                 result = Result(verdict=self.judge.verdict(vote(tree, voters)))
             else:

@@ -21,7 +21,11 @@ def method(name: str, *arguments: Any, **options: Any) -> FunctionTransformer:
     return step(methodcaller(name, *arguments, **options))
 
 
-HELPERS: dict[str, Any] = {"step": step, "method": method}
+def after_predicting(function: Callable, **options: Any) -> FunctionTransformer:
+    return FunctionTransformer(None, function, check_inverse=False, inv_kw_args=options)
+
+
+HELPERS: dict[str, Any] = {"step": step, "method": method, "after_predicting": after_predicting}
 """A script defines these for itself. What they return holds nothing of this package."""
 _CALLED = {
     "operator": "attrgetter methodcaller",
@@ -39,7 +43,7 @@ _CALLED = {
     "sklearn.impute": "SimpleImputer",
     "sklearn.kernel_approximation": "Nystroem",
     "sklearn.kernel_ridge": "KernelRidge",
-    "sklearn.linear_model": "Lasso LogisticRegression Ridge RidgeClassifier",
+    "sklearn.linear_model": "Lasso LogisticRegression Ridge RidgeClassifier TweedieRegressor",
     "sklearn.model_selection": "FixedThresholdClassifier KFold",
     "sklearn.neighbors": "KNeighborsClassifier KNeighborsRegressor",
     "sklearn.neural_network": "MLPClassifier MLPRegressor",
@@ -52,7 +56,7 @@ _CALLED = {
 }
 _PASSED = {
     "builtins": "float object str str.casefold str.strip",
-    "numpy": "np.clip np.column_stack",
+    "numpy": "np.clip np.column_stack np.exp np.expm1 np.interp np.log np.log1p",
     "pandas": """pd.DataFrame pd.DatetimeIndex pd.Timedelta.total_seconds pd.to_datetime
         pd.to_numeric pd.to_timedelta""",
     "pyarrow": "pa.table",
@@ -69,7 +73,8 @@ _KEYWORDS = """C a_max a_min activation add_indicator alpha analyzer axis batch_
     min_samples_leaf n_components n_estimators n_knots n_neighbors n_quantiles na_action ngram_range
     order origin output_distribution p passthrough pos_label random_state regex response_method
     shrinkage shuffle solver sparse_output sparse_threshold strategy sublinear_tf subsample
-    target_type threshold transformer unit unknown_value utc voting weights whiten"""
+    target_type threshold transformer unit unknown_value utc voting weights whiten
+    check_inverse constant fp link power quantile xp"""
 _METHODS = "apply astype fillna map rename replace set_axis to_pandas toarray tz_convert"
 DATE_FIELDS = ("year", "month", "day", "day_of_week", "day_of_year", "hour", "minute", "second")
 ALIASES = {"np": "numpy", "pd": "pandas", "pa": "pyarrow"}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fitsmith.activation import count_outputs
+from fitsmith.evaluation.losses import TrainingLoss
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,14 @@ class Facts:
     n_classes: int
     rarest_class: int
     weighted: bool
-    by_absolute_error: bool
+    training: tuple[TrainingLoss, ...]
+    """The ways in which a regressor may be trained for the metric, the likeliest first."""
     favours_rare_classes: bool
     odd_scale: bool
     """Whether the target is too large, small or far from zero for single precision."""
     seed: int
+    constant: float | None = None
+    """The metric's best constant, if that is not what the first way of training aims at."""
 
     @property
     def task(self) -> str:

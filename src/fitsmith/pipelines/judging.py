@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from fitsmith.evaluation.adjustment import fit_adjustment
+from fitsmith.evaluation.blend import Adjustment, adjust
 from fitsmith.evaluation.calibration import best_rule, favours_to_try
-from fitsmith.evaluation.losses import ABSOLUTE, discounted, standard_errors
-from fitsmith.evaluation.metrics import Metric
+from fitsmith.evaluation.losses import SQUARED, discounted, standard_errors
+from fitsmith.evaluation.metrics import Metric, brier_by_row
 from fitsmith.tables import best_guess
 
 _PRICE_OF_A_STEP = 0.001
@@ -20,6 +23,7 @@ class Verdict:
     """The metric, with its sign such that lower is better."""
     by_part: np.ndarray
     threshold: float | None = None
+    adjustment: Adjustment | None = None
 
 
 class Judge:
@@ -37,19 +41,39 @@ class Judge:
         self.metric, self.y, self.weight = metric, y, weight
         self._parts = [part == each for each in np.unique(part)]
         self._tunes_threshold = tunes_threshold
-        self._unit = float(np.ptp(y)) or 1.0
-        middle = best_guess(y, weight, n_classes, metric.loss == ABSOLUTE)
+        self._unit = (float(np.ptp(y)) or 1.0) if metric.loss.unit_free else 1.0
+        middle = (
+            best_guess(y, weight, n_classes) if n_classes else metric.best_constant(y, weight, 0)
+        )
         self.guess = np.full((len(y), *np.shape(middle)), middle)
         perfect = self._error(np.eye(n_classes)[y] if n_classes else y)
         self._perfect = perfect if math.isfinite(perfect) else 0.0
-        self.of_guess = self.verdict(self.guess, may_tune=False)
+        self._adjusts = not n_classes and (metric.custom or metric.loss != SQUARED)
+        self._floor = metric.loss.floor(y, weight)
+        self.of_guess = self._verdict(self.guess)
+        if tunes_threshold:  # calling every row by the rarer class may be the best constant
+            label = int(metric.best_constant(y, weight, n_classes))
+            if label != np.argmax(middle):
+                self.of_guess = self._verdict(np.full(len(y), label), threshold=1.0 - label)
 
-    def verdict(self, predictions: np.ndarray, may_tune: bool = True) -> Verdict:
-        threshold = None
-        if self._tunes_threshold and may_tune:
-            threshold, predictions = self._tuned(predictions)
-        by_part = [self._error(predictions[own], own) for own in self._parts]
-        return Verdict(self._error(predictions), np.array(by_part), threshold)
+    def verdict(self, predictions: np.ndarray) -> Verdict:
+        if self._tunes_threshold:
+            threshold, labels = self._tuned(predictions)
+            return self._verdict(labels, threshold=threshold)
+        adjustment, adjusted = self._adjusted(predictions)
+        return self._verdict(adjusted, adjustment=adjustment)
+
+    def _verdict(self, shown: np.ndarray, **fitted: Any) -> Verdict:
+        by_part = [self._error(shown[own], own) for own in self._parts]
+        return Verdict(self._error(shown), np.array(by_part), **fitted)
+
+    def _adjusted(self, predictions: np.ndarray) -> tuple[Adjustment | None, np.ndarray]:
+        """The line that best suits the metric, whatever a model aimed at, for the first rows."""
+        if not self._adjusts:
+            return None, predictions
+        y, weight = self.y[: len(predictions)], self.weight[: len(predictions)]
+        line = fit_adjustment(self.metric.error, y, predictions, weight, self._floor)
+        return line, adjust(predictions, line)
 
     def score(self, error: float) -> float:
         if not math.isfinite(error):
@@ -67,8 +91,9 @@ class Judge:
     def lag(self, own: np.ndarray, rival: np.ndarray) -> tuple[float, float]:
         """On the first rows: by how many standard errors `own` trails, and its error's multiple."""
         rows = slice(len(own))
-        own_losses, rival_losses = self._losses(own), self._losses(rival[rows])
-        if self.metric.takes == "probabilities":
+        own, rival = self._adjusted(own)[1], self._adjusted(rival[rows])[1]
+        own_losses, rival_losses = self._losses(own), self._losses(rival)
+        if self.metric.takes == "probabilities" or (self._adjusts and self.metric.custom):
             errors = [self.shortfall(self._error(each[rows], rows)) for each in (own, rival)]
         else:
             errors = [float(own_losses.sum()), float(rival_losses.sum())]
@@ -98,8 +123,6 @@ class Judge:
     def estimate(self, error: float, optimism: float, sureness: float) -> float:
         """The score to expect on new rows. A lead over guessing counts as far as it is sure."""
         error, guess = error + optimism, self.of_guess.error
-        if self._tunes_threshold:  # calling every row positive may be the better guess
-            guess = min(self._error(np.full(len(self.y), label)) for label in (0, 1))
         if error < guess < math.inf:
             error = discounted(error, guess, sureness)
         return self.score(error)
@@ -113,12 +136,11 @@ class Judge:
         """Weighted, for each of the first rows."""
         y, weight = self.y[: len(predictions)], self.weight[: len(predictions)]
         if predictions.ndim == 1:
-            return weight * self.metric.loss.penalty((y - predictions) / self._unit)
-        if self.metric.name == "log_loss":
+            return weight * self.metric.loss.by_row(y / self._unit, predictions / self._unit)
+        if self.metric.name.endswith("log_loss"):
             return weight * self.metric.loss.by_row(y, predictions)
         # Brier's score, which does not condemn a good ranking for one chance of zero.
-        of_truth = predictions[np.arange(len(y)), y]
-        return weight * (np.square(predictions).sum(axis=1) - 2 * of_truth + 1)
+        return weight * brier_by_row(y, predictions)
 
     def _tuned(self, chances: np.ndarray) -> tuple[float, np.ndarray]:
         """The threshold, and each part's labels by the threshold that suits the other parts."""

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import sklearn
 from sklearn.pipeline import Pipeline
-from threadpoolctl import threadpool_limits
 
 from fitsmith.estimators.model import TabularModel
 from fitsmith.pipelines.expressions import Call, from_json, to_json
 from fitsmith.pipelines.training import Training
 from fitsmith.tables import Schema, Table, Target
+from fitsmith.threads import one_thread
 
 _PROOF_ROWS = 100
 
@@ -57,7 +57,7 @@ class PipelineModel(TabularModel):
     @cached_property
     def pipeline(self) -> Pipeline:
         rows = self.training.sample(self.choice.rows)
-        with threadpool_limits(1):  # as in a worker, so that sums round in the same way
+        with one_thread():  # as in a worker, so that sums round in the same way
             pipeline = self.training.fit(self.choice.expression, rows)
         if self.proof is not None:
             saved = self.proof["outputs"]

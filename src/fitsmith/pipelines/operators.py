@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
+from fitsmith.learners.objectives import MEAN, Objective, Quantile, Tweedie
 from fitsmith.pipelines.expressions import Call, Function, call
 from fitsmith.pipelines.facts import Facts
 from fitsmith.space import Choice, Float, Int
@@ -119,7 +120,39 @@ def models(facts: Facts) -> dict[str, Operator]:
         found = {name: each for name, each in found.items() if not each.needs_calibration}
     if facts.rows > _MOST_KERNEL_ROWS:
         found.pop("kernel_ridge", None)
-    return found
+    return {name: _with_training(operator, facts) for name, operator in found.items()}
+
+
+def aimed(model: Call, objective: Objective, rows: int) -> Call | None:
+    """The regressor with this objective in place of squared error, if it can have it."""
+    options: dict[str, Any]
+    match model.name, objective:
+        case "HistGradientBoostingRegressor" | "GradientBoostingRegressor", Quantile(0.5):
+            options = {"loss": "absolute_error"}
+        case "HistGradientBoostingRegressor", Quantile(level):
+            options = {"loss": "quantile", "quantile": level}
+        case "GradientBoostingRegressor", Quantile(level):
+            options = {"loss": "quantile", "alpha": level}
+        case "HistGradientBoostingRegressor", Tweedie(power):
+            options = {"loss": "poisson" if power < 2 else "gamma"}
+        case "Ridge", Tweedie(power):
+            alpha = float(f"{model.options['alpha'] / rows:.2g}")  # its loss is a mean, not a sum
+            return call("TweedieRegressor", power=power, link="log", alpha=alpha, max_iter=300)
+        case _:
+            return None
+    return call(model.name, **model.options, **options)
+
+
+def _with_training(operator: Operator, facts: Facts) -> Operator:
+    """With a choice among those ways of training that make a difference to this model."""
+    plain, ways = operator.call({name: p.default for name, p in operator.parameters.items()}), {}
+    for way in reversed(facts.training):
+        objective = way.objective if aimed(plain, way.objective, facts.rows) else MEAN
+        ways[objective, way.scale] = way
+    names = [way.name for way in facts.training if way in ways.values()]
+    if len(names) < 2:
+        return operator
+    return replace(operator, parameters=operator.parameters | {"training": Choice(names)})
 
 
 def _balance(facts: Facts) -> dict[str, Parameter]:
@@ -128,7 +161,6 @@ def _balance(facts: Facts) -> dict[str, Parameter]:
 
 def _tree_models(facts: Facts) -> dict[str, Operator]:
     task, k, seeded = facts.task, facts.outputs, {"random_state": facts.seed}
-    absolute = {"loss": "absolute_error"} if facts.by_absolute_error else {}
     # Fully grown forests of many rows take gigabytes.
     least = math.ceil(facts.rows * max(1, facts.n_classes / 10) / _NODES_IN_A_TREE)
     share = max(0.35, 1 / math.sqrt(facts.width)) if facts.width < 50 else 2.5 / facts.width**0.5
@@ -177,7 +209,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
                 "l2_regularization": _log(0.01, 100, 1),
                 **_balance(facts),
             },
-            {"early_stopping": False, **absolute, **seeded},
+            {"early_stopping": False, **seeded},
             effort="max_iter",
         ),
         "exact_boosting": Operator(
@@ -195,7 +227,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
                 "max_features": _log(min(0.05, share / 2), 1, share),
                 "subsample": Float(0.4, 1, default=0.7),
             },
-            absolute | seeded,
+            seeded,
             effort="n_estimators",
         ),
     }

@@ -8,7 +8,7 @@ import numpy as np
 from fitsmith.activation import count_outputs
 from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.rows import Rows
-from fitsmith.evaluation.losses import ABSOLUTE
+from fitsmith.evaluation.losses import ABSOLUTE, SQUARED, Deviance, Pinball
 from fitsmith.evaluation.splits import Split, deal, telling_rows
 from fitsmith.pipelines.catalogue import Catalogue
 from fitsmith.pipelines.evaluator import Evaluator
@@ -47,11 +47,17 @@ def plan_evaluation(
     if len(np.unique(part)) < 3:
         part = deal(y, None, _PARTS, np.random.default_rng(training.seed))
     weighted = training.weight is not None
-    decides = metric.takes == "labels" and metric.name != "accuracy"
+    decides = metric.decision != "likeliest"
     # scikit-learn's threshold passes weights on only under metadata routing.
     tunes_threshold = decides and n_classes == 2 and not weighted
     counts = np.bincount(rows.y[splits[0][0]], minlength=n_classes) if n_classes else np.zeros(1)
     spread = float(np.ptp(y))
+    judge = Judge(metric, y, training.weights(scored), part, n_classes, tunes_threshold)
+    # A pipeline cannot weigh its rows by the target.
+    ways = [way for way in metric.training_losses.values() if not way.relative]
+    aims_at_constant = not metric.custom and (
+        metric.loss in (SQUARED, ABSOLUTE) or isinstance(metric.loss, Pinball | Deviance)
+    )
     facts = Facts(
         rows=training.n_rows,
         fold_rows=min(len(train) for train, _ in splits),
@@ -59,15 +65,15 @@ def plan_evaluation(
         n_classes=n_classes,
         rarest_class=int(counts.min()),
         weighted=weighted,
-        by_absolute_error=metric.loss == ABSOLUTE,
+        training=tuple(ways) or ABSOLUTE.training,
         favours_rare_classes=decides and not tunes_threshold,
         odd_scale=not n_classes and not max(1e-3, 1e-4 * np.abs(y).max()) < spread < 1e12,
         seed=training.seed,
+        constant=None if n_classes or aims_at_constant else float(judge.guess[0]),
     )
     heat = None
     if len(splits[0][0]) >= _HEAT_FROM_ROWS:
         heat = training.sample(len(splits[0][0]) // _HEAT_SHARE, splits[0][0]), splits[0][1]
-    judge = Judge(metric, y, training.weights(scored), part, n_classes, tunes_threshold)
     return Evaluator(training, head, Catalogue(facts, operators, max_size), splits, heat, judge)
 
 

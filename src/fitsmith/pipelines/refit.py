@@ -5,7 +5,6 @@ They are always this machine's. A cluster's would need the table again, and seco
 
 import math
 import time
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,11 +14,12 @@ from sklearn.pipeline import Pipeline
 from fitsmith.evaluation.importance import likeliest_first, permutation_importance
 from fitsmith.evaluation.losses import Loss
 from fitsmith.evaluation.splits import Split
-from fitsmith.pipelines.catalogue import GUESS
+from fitsmith.pipelines.catalogue import GUESS, as_line
 from fitsmith.pipelines.expressions import Call
 from fitsmith.pipelines.pace import UNDERSTUDY_SHARE
 from fitsmith.pipelines.search import Entry, Search
 from fitsmith.pipelines.training import Training
+from fitsmith.threads import silence_warnings
 from fitsmith.workers import Workers, count_slots
 
 _TICK = 0.1
@@ -47,7 +47,9 @@ def expression_of(search: Search, entry: Entry) -> Call:
             "pos_label": positive,
             "response_method": "predict_proba",
         }
-    return evaluator.catalogue.pipeline(entry.tree, evaluator.head.steps, **decision)
+    adjustment = entry.verdict.adjustment
+    line = as_line(adjustment, search.judge.y) if adjustment else None
+    return evaluator.catalogue.pipeline(entry.tree, evaluator.head.steps, line, **decision)
 
 
 class Refit:
@@ -180,7 +182,7 @@ def _weigh_columns(
     def predict(names: list[str], rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
         return training.predict(pipeline, schema.shuffled(table, names, rows, donors))
 
-    with warnings.catch_warnings(action="ignore"):
+    with silence_warnings():
         names = likeliest_first(schema, table, y[:, None] / (np.ptp(y) or 1), weight)
         seconds = min(shuffling, in_all - (time.monotonic() - started))
         found = permutation_importance(predict, names, y, weight, loss, seconds, training.seed)

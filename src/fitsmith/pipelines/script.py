@@ -44,7 +44,7 @@ def _helpers(source: Source) -> list[str]:
     if "method" in source.used:
         source.used.add("step")
         source.need("operator", "methodcaller")
-    if "step" in source.used:
+    if source.used & HELPERS.keys():
         source.need("sklearn.preprocessing", "FunctionTransformer")
     written = [inspect.getsource(HELPERS[name]) for name in HELPERS if name in source.used]
     return [re.sub(r": (Callable|Any|str)| -> \w+", "", text).rstrip() for text in written]

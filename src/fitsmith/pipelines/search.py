@@ -16,6 +16,7 @@ from fitsmith.estimators.record import (
     NOTHING_TO_GAIN,
     TIME_UP,
 )
+from fitsmith.evaluation.blend import adjust
 from fitsmith.pipelines.breeding import Breeder
 from fitsmith.pipelines.catalogue import GUESS, is_vote, members
 from fitsmith.pipelines.evaluator import Evaluator, Result, Rival, vote
@@ -68,6 +69,8 @@ class Search:
         self.winner = Entry(GUESS, 0, "baseline", guess, ended=budget.elapsed)
         self.entries = {GUESS: self.winner}
         self.stop_reason = "timeout"
+        self.lead_was_luck = False
+        """Whether the baseline wins only once the optimism of choosing is allowed for."""
         self._breeder = Breeder(evaluator.catalogue, self.pace, budget.n_models is not None)
         self._fits = self._fits_to_winner = 0
 
@@ -109,13 +112,20 @@ class Search:
                 raise
             self.stop_reason = "lost"
             warnings.warn(str(error), stacklevel=3)
+        optimism = self.judge.choices_without_each_part([e.verdict for e in self.scored()])[1]
+        if (
+            self.winner.tree != GUESS
+            and self.winner.verdict.error + optimism > self.judge.of_guess.error
+        ):
+            self.winner, self.lead_was_luck = self.entries[GUESS], True
 
     def scored(self) -> list[Entry]:
         """The most preferred first."""
         return sorted((e for e in self.entries.values() if e.result.verdict), key=self._preference)
 
     def predictions(self, entry: Entry) -> np.ndarray:
-        return vote(entry.tree, self._voters(entry.tree))
+        outputs, adjustment = vote(entry.tree, self._voters(entry.tree)), entry.verdict.adjustment
+        return adjust(outputs, adjustment) if adjustment else outputs
 
     def _voters(self, tree: Node) -> list[Any]:
         return [self.entries[member].result.predictions for member in members(tree)]

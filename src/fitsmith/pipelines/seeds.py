@@ -16,6 +16,9 @@ def seeds(catalogue: Catalogue) -> list[Node]:
     def make(name: str, *children: Node, **values: Any) -> Node:
         if name not in grammar.productions or _NOT_ALLOWED in children:
             return _NOT_ALLOWED
+        ways = grammar.productions[name].parameters.get("training")
+        if "training" in values and values["training"] not in getattr(ways, "options", ()):
+            return _NOT_ALLOWED
         return grammar.node(name, *children or [INPUT], **values)
 
     narrow, leaves = 1 / facts.width, math.sqrt(facts.rows) / 2.5
@@ -24,7 +27,9 @@ def seeds(catalogue: Catalogue) -> list[Node]:
     found = [
         make("linear"),
         make("boosting", max_features=0.9),
+        *(make("boosting", max_features=0.9, training=way.name) for way in facts.training[1:]),
         make("extra_trees"),
+        *(make("linear", training=way.name) for way in facts.training[1:]),
         make(
             "boosting", max_iter=rounds, learning_rate=0.04, max_leaf_nodes=leaves, max_features=0.3
         ),

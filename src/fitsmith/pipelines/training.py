@@ -1,6 +1,5 @@
 """The rows that pipelines are fitted on, and the one way in which they are fitted."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +13,7 @@ from fitsmith.estimators.rows import Rows
 from fitsmith.pipelines.expressions import Call, build
 from fitsmith.pipelines.tidy import Tidier
 from fitsmith.tables import Table
+from fitsmith.threads import silence_warnings
 
 _CHUNK_ROWS = 20_000
 _MOST_COPIES = 1500
@@ -88,7 +88,7 @@ class Training:
     def fit(self, expression: Call, rows: np.ndarray) -> Pipeline:
         y = self.y[rows] if self.labels is None else self.labels[self.y[rows]]
         weights = {} if self.weight is None else {"model__sample_weight": self.weights(rows)}
-        with warnings.catch_warnings(action="ignore"):
+        with silence_warnings():
             return build(expression).fit(self.frame(rows), y, **weights)
 
     def predict(self, pipeline: Pipeline, table: Table) -> np.ndarray:

@@ -101,12 +101,12 @@ def _tiles(model: Description) -> list[Tile]:
 
 
 def _scores(model: Description, found: Predictions) -> Table:
-    caption = "The guess is the same for every row."
+    caption = "The baseline is the best constant prediction for each metric."
     # The headline score allows for the search's luck, so a second figure for it would confuse.
     names = [name for name in found.scores if found.given or name != model.record["metric"]]
     rows = [(model.name_of(name), found.scores[name], found.guessed[name]) for name in names]
     title = "Scores" if found.given else "Other scores"
-    return Table(title, caption, ["metric", "model", "guess"], rows)
+    return Table(title, caption, ["metric", "model", "baseline"], rows)
 
 
 def _importance(found: Predictions) -> list[Figure]:

@@ -29,6 +29,8 @@ class Target:
     name: str | None
     classes: np.ndarray | None
     """The sorted labels, or None for regression."""
+    order: list[Any] | None = None
+    """The labels from lowest to highest, while fitting, if the column's type declares that."""
 
     @property
     def n_classes(self) -> int:
@@ -44,7 +46,13 @@ class Target:
         if task == "regression":
             _to_floats(cells)
             return cls(name, None)
-        return cls(name, _classes(_labels(cells), column))
+        dtype = getattr(column, "dtype", None)
+        order = (
+            dtype.categories.tolist()
+            if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+            else None
+        )
+        return cls(name, _classes(_labels(cells), column), order)
 
     def encode(self, y: Any, allow_unseen: bool = False) -> np.ndarray:
         """Floats, or positions in `classes`. With `allow_unseen`, a new label is `UNSEEN`."""
@@ -61,6 +69,19 @@ class Target:
                 f"The classes are {listing(classes, 10)}."
             )
         return labels.spread(codes, np.intp)
+
+    def with_unseen(self, y: Any) -> "Target":
+        """With any labels of `y` that fitting never saw, after its own classes."""
+        if self.classes is None:
+            return self
+        values = _labels(to_cells(_single_column(y)[1])).values
+        codes = _match(values, self._labels())
+        if not (new := [v for v, code in zip(values, codes, strict=True) if code == UNSEEN]):
+            return self
+        labels = [*self._labels(), *new]
+        return Target(
+            self.name, np.array(labels, None if all(map(_is_numeric, labels)) else object)
+        )
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """Labels of the type that fitting was given."""
@@ -84,15 +105,9 @@ class Target:
         return cls(record["name"], np.array(labels, dtype=record["dtype"]))
 
 
-def best_guess(
-    y: np.ndarray, weight: np.ndarray, n_classes: int, median: bool = False
-) -> np.ndarray:
-    """What to say of every row if the columns are ignored: the classes' shares, or the middle."""
-    if n_classes:
-        return np.bincount(y, weight, n_classes) / weight.sum()
-    if median:
-        return np.asarray(np.quantile(y, 0.5, weights=weight, method="inverted_cdf"))
-    return np.asarray(np.average(y, weights=weight))
+def best_guess(y: np.ndarray, weight: np.ndarray, n_classes: int) -> np.ndarray:
+    """What to say of every row if the columns are ignored: the classes' shares."""
+    return np.bincount(y, weight, n_classes) / weight.sum()
 
 
 def check_lengths(X: Sized, y: Sized) -> None:

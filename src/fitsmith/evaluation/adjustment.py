@@ -1,0 +1,70 @@
+"""Small searches over a metric that has no known form: its best constant, and a final line."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize
+
+from fitsmith.evaluation.blend import Adjustment, adjust
+
+Error = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
+"""Of the truth, the predictions and the rows' weights. Lower is better."""
+
+ADJUSTMENT_CALLS = 45
+_MOST_ROWS = 20_000
+"""More would only slow a search for two numbers."""
+_ROWS_FOR_A_SLOPE = 150
+_GRID, _ZOOMS = 11, 4
+
+
+def some_rows(count: int) -> slice:
+    return slice(None, None, 1 + count // _MOST_ROWS)
+
+
+def lowest_point(error: Callable[[float], float], grid: np.ndarray) -> float:
+    """The best point of a grid, refined between its neighbours. `error` may have steps."""
+    tried: dict[float, float] = {}
+    for _ in range(_ZOOMS):
+        tried |= {at: error(at) for at in grid.tolist() if at not in tried}
+        best, points = min(tried, key=tried.__getitem__), sorted(tried)
+        place = points.index(best)
+        low, high = points[max(place - 1, 0)], points[min(place + 1, len(points) - 1)]
+        grid = np.concatenate([np.linspace(low, best, 4), np.linspace(best, high, 4)])
+    return min(tried, key=tried.__getitem__)
+
+
+def spanning(values: np.ndarray) -> np.ndarray:
+    """A grid over these values that is finest where most of them are."""
+    return np.quantile(values, np.linspace(0, 1, _GRID), method="inverted_cdf")
+
+
+def fit_adjustment(
+    error: Error, y: np.ndarray, predictions: np.ndarray, weight: np.ndarray, floor: float
+) -> Adjustment:
+    """The line through values, or through the log odds of two classes, with the least error."""
+    rows = some_rows(len(y))
+    y, predictions, weight = y[rows], predictions[rows], weight[rows]
+    pivot, step = 0.0, 1.0
+    if predictions.ndim == 1:
+        # About the least value, a slope is a factor for amounts, and no mere shift far from zero.
+        pivot, step = float(predictions.min()), float(np.median(np.abs(y - predictions)))
+
+    def line(point: np.ndarray) -> Adjustment:
+        slope = float(np.exp(np.clip(point[1:].sum(), -2, 2)))
+        return slope, float(pivot * (1 - slope) + step * point[0]), floor
+
+    size = 2 if len(y) >= _ROWS_FOR_A_SLOPE else 1
+    start = np.vstack([np.zeros(size), np.diag([0.5, -0.1][:size])])
+    with np.errstate(invalid="ignore"):  # errors may be infinite
+        found = minimize(
+            lambda point: error(y, adjust(predictions, line(point)), weight),
+            start[0],
+            method="Nelder-Mead",
+            options={
+                "initial_simplex": start,
+                "maxfev": ADJUSTMENT_CALLS,
+                "xatol": 3e-3,
+                "fatol": np.inf,
+            },
+        )
+    return line(found.x)
