@@ -1,6 +1,9 @@
 """What every learner must do. A new one is covered by its line in the registry."""
 
+import subprocess
+import sys
 import time
+from dataclasses import replace
 
 import lightgbm
 import numpy as np
@@ -8,7 +11,9 @@ import pytest
 from scipy import sparse
 
 import fitsmith as fs
+from fitsmith.archive import read_archive, write_archive
 from fitsmith.learners import SEARCHED, Fold, Watch
+from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.space import Space
 
 each_learner = pytest.mark.parametrize("name", SEARCHED)
@@ -47,6 +52,45 @@ def test_learns_and_each_stage_predicts_what_it_reported(name, n_classes):
         np.testing.assert_allclose(predictions, stage.predictions, atol=0.01)
         if n_classes:
             np.testing.assert_allclose(predictions.sum(axis=1), 1, atol=1e-5)
+
+
+@each_learner
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_predicts_what_was_scored_on_closely_spaced_numbers(name, n_classes, tmp_path):
+    learner, fold = SEARCHED[name], make_fold(n_classes)
+    # Trees get numbers of any size. For the others, features are always between -3 and 3.
+    centre = np.float32(2.9 if learner.needs_few_columns else 1.7e9)
+    for x in fold.x, fold.x_valid:
+        x[:, 0] = centre + np.spacing(centre) * (12 * x[:, 0]).round()
+    shared, stages = run(name, fold)
+    state = shared | stages[-1].state
+    write_archive(tmp_path / "state", "state", 1, learner.stored(state))
+    for each in state, read_archive(tmp_path / "state", "state", 1, dict):
+        predictions = learner.load([each])(fold.x_valid)[0]
+        np.testing.assert_allclose(predictions, stages[-1].predictions, atol=2e-3)
+
+
+@each_learner
+@pytest.mark.parametrize("objective", [Quantile(0.85), Tweedie(1.0)], ids=repr)
+def test_minimises_the_objective_that_it_is_given(name, objective):
+    fold, rng = make_fold(0, rows=500), np.random.default_rng(1)
+
+    def draw(x):
+        if objective.log_link:
+            return rng.poisson(np.exp(x[:, 0] - 0.5)).astype(float)
+        # The mean is zero everywhere, so only a model of the quantile can beat a constant.
+        return np.where(x[:, 0] > 0, 1.4, 0.1) * rng.normal(size=len(x))
+
+    fold = replace(fold, y=draw(fold.x), y_valid=draw(fold.x_valid), objective=objective)
+
+    def loss(predictions):
+        return objective.by_row(fold.y_valid, np.maximum(predictions, 0.01)).mean()
+
+    watch, learner = Watch(loss), SEARCHED[name]
+    state = learner.fit(fold, learner.defaults(), watch) | watch.stages[-1].state
+    predictions = learner.load([state])(fold.x_valid)[0]
+    np.testing.assert_allclose(predictions, watch.stages[-1].predictions, rtol=2e-3, atol=2e-3)
+    assert loss(predictions) < 0.92 * loss(objective.best_constant(fold.y, fold.weight))
 
 
 @each_learner
@@ -106,6 +150,27 @@ def test_serves_a_raw_table_through_a_refit_and_a_file(name, customers, tmp_path
     assert model.score(X[400:], y[400:]) > 0.45
     assert max(bag.states[0]["rows"] for bag in model.model_.bags) == 400
     np.testing.assert_array_equal(fs.load(tmp_path / "model").predict(X), model.predict(X))
+
+
+WITHOUT_XGBOOST = """
+import sys
+sys.modules["xgboost"] = None
+import numpy as np, pytest, fitsmith as fs
+X = np.arange(60.0)[:, None]
+print(fs.load(sys.argv[1]).predict(X).tolist())
+print(fs.AutoRegressor(n_models=2, cv=2, n_jobs=1, verbose=False).fit(X, X[:, 0]).score(X, X) > 0.9)
+with pytest.raises(ModuleNotFoundError, match=r"pip install .*xgboost"):
+    fs.AutoRegressor(learners="xgboost").fit(X, X[:, 0])
+"""
+
+
+def test_xgboost_is_needed_only_to_train_it(tmp_path):
+    X = np.arange(60.0)[:, None]
+    model = fs.AutoRegressor(n_models=1, learners="xgboost", cv=2, n_jobs=1, verbose=False)
+    model.fit(X, X[:, 0] // 10 % 2).save(tmp_path / "model")
+    command = [sys.executable, "-c", WITHOUT_XGBOOST, tmp_path / "model"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout.splitlines() == [str(model.predict(X).tolist()), "True"], done.stderr
 
 
 def test_sparse_columns_beyond_the_densest_still_count():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import xgboost
 
-from fitsmith.learners import LEARNERS
+from fitsmith.learners import LEARNERS, Fold, Watch
 from fitsmith.learners.symmetric import some_trees, symmetric_sums
 from fitsmith.learners.trees import tree_sums
 
@@ -58,10 +58,15 @@ def test_trees_that_point_astray_are_refused(array, value):
         tree_sums([trees], 3)(rows(5, 0)[0])
 
 
-def test_xgboost_scores_its_training_rows_alike_if_their_last_bits_differ():
-    state = {"model": grown("xgboost", 1000)[0], "n_classes": 3, "rounds": 4}
-    predict = LEARNERS["xgboost"].load([state])
-    x = rows(5000, 0)[0]
+@pytest.mark.parametrize("is_old", [False, True])
+def test_xgboost_scores_its_training_rows_alike_if_their_last_bits_differ(is_old):
+    learner, (x, y) = LEARNERS["xgboost"], rows(5000, 0)
+    if is_old:
+        state = {"model": grown("xgboost", 1000)[0], "n_classes": 3, "rounds": 4}
+    else:
+        fold, watch = Fold(x, y, np.ones(len(y)), x[:0], y[:0], y[:0], 3), Watch(None, last_stage=0)
+        state = learner.fit(fold, learner.defaults(), watch) | watch.stages[-1].state
+    predict = learner.load([state])
     np.testing.assert_array_equal(predict(x - 2e-7 * np.abs(x)), predict(x))
 
 

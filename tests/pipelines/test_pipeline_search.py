@@ -172,7 +172,7 @@ def test_ctrl_c_keeps_what_has_finished():
 
     def error(truth, predicted):
         calls.append(os.getpid())
-        if os.getpid() != parent and len(calls) == 100:
+        if os.getpid() != parent and len(calls) == 600:
             os.kill(parent, signal.SIGINT)
         return np.mean(np.abs(truth - predicted))
 

@@ -159,7 +159,10 @@ class Ensembler:
     def sureness(self, predictions: np.ndarray, baseline: np.ndarray) -> float:
         """By how many standard errors the predictions beat the baseline's."""
         gains = self.penalty(self.reduce(baseline)) - self.penalty(self.reduce(predictions))
-        return standard_errors(self.weight * gains)
+        by_loss = standard_errors(self.weight * gains)
+        if self.metric.custom and predictions.ndim == 1:  # the loss may be only roughly like it
+            return max(by_loss, self.metric.lead(self.y, predictions, self._constant, self.weight))
+        return by_loss
 
     def _adjusted(self, held_out: np.ndarray) -> tuple[Adjustment | None, np.ndarray]:
         """A last line through the predictions, if it helps on rows that had no say in it."""

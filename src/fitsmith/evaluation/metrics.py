@@ -21,6 +21,7 @@ from fitsmith.evaluation.losses import (
     Relative,
     SquaredLog,
     TrainingLoss,
+    standard_errors,
 )
 from fitsmith.tables import best_guess
 
@@ -28,6 +29,8 @@ Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 """Of the truth, the predictions and the rows' weights."""
 Takes = Literal["probabilities", "labels", "values"]
 _MOST_LABELS_TRIED = 20
+_BATCHES = 20
+"""Enough for a standard error of a metric that gives no value for each row."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,15 @@ class Metric:
         y, weight = y[rows], weight[rows]
         grid = np.append(np.average(y, weights=weight), spanning(y))
         return lowest_point(lambda value: self.error(y, np.full(len(y), value), weight), grid)
+
+    def lead(self, y: np.ndarray, values: np.ndarray, constant: float, weight: np.ndarray) -> float:
+        """By how many standard errors some values beat a constant, from batches of the rows."""
+        batches = [slice(first, None, _BATCHES) for first in range(min(_BATCHES, len(y)))]
+        before, after = (
+            np.array([self.error(y[rows], each[rows], weight[rows]) for rows in batches])
+            for each in (np.full(len(y), constant), values)
+        )
+        return standard_errors(before - after) if np.isfinite([before, after]).all() else -np.inf
 
     def score_of_constant(self, y: np.ndarray, constant: Any, weight: np.ndarray) -> float:
         return self.score(y, np.full((len(y), *np.shape(constant)), constant), weight)

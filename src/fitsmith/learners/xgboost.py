@@ -109,7 +109,7 @@ class _Cuts:
     def move_thresholds(self, trees: State) -> None:
         for column in np.unique(trees["feature"]):
             own, midpoints = trees["feature"] == column, self._midpoints[column]
-            places = self._cuts[column].searchsorted(trees["threshold"][own])
+            places = self._cuts[column].searchsorted(trees["threshold"][own], "right")
             trees["threshold"][own] = midpoints[places.clip(max=len(midpoints) - 1)]
 
 

@@ -162,7 +162,7 @@ class Catalogue:
             steps.append((name + "_" + str(len(steps)) if name in dict(steps) else name, step))
         model = self.model(tree)
         if line:
-            model = call("TransformedTargetRegressor", model, transformer=line)
+            model = call("TransformedTargetRegressor", model, transformer=line, check_inverse=False)
         if decision:
             model = call("FixedThresholdClassifier", model, **decision)
         return call("Pipeline", [*steps, ("model", model)])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.evaluation.adjustment import fit_adjustment
+from fitsmith.evaluation.adjustment import Error, fit_adjustment
 from fitsmith.evaluation.blend import Adjustment, adjust
 from fitsmith.evaluation.calibration import best_rule, favours_to_try
 from fitsmith.evaluation.losses import SQUARED, discounted, standard_errors
@@ -60,19 +60,21 @@ class Judge:
         if self._tunes_threshold:
             threshold, labels = self._tuned(predictions)
             return self._verdict(labels, threshold=threshold)
-        adjustment, adjusted = self._adjusted(predictions)
+        adjustment, adjusted = self._adjusted(predictions, self.metric.error)
         return self._verdict(adjusted, adjustment=adjustment)
 
     def _verdict(self, shown: np.ndarray, **fitted: Any) -> Verdict:
         by_part = [self._error(shown[own], own) for own in self._parts]
         return Verdict(self._error(shown), np.array(by_part), **fitted)
 
-    def _adjusted(self, predictions: np.ndarray) -> tuple[Adjustment | None, np.ndarray]:
-        """The line that best suits the metric, whatever a model aimed at, for the first rows."""
+    def _adjusted(
+        self, predictions: np.ndarray, error: Error
+    ) -> tuple[Adjustment | None, np.ndarray]:
+        """The line that gives the least error, whatever a model aimed at, for the first rows."""
         if not self._adjusts:
             return None, predictions
         y, weight = self.y[: len(predictions)], self.weight[: len(predictions)]
-        line = fit_adjustment(self.metric.error, y, predictions, weight, self._floor)
+        line = fit_adjustment(error, y, predictions, weight, self._floor)
         return line, adjust(predictions, line)
 
     def score(self, error: float) -> float:
@@ -91,7 +93,8 @@ class Judge:
     def lag(self, own: np.ndarray, rival: np.ndarray) -> tuple[float, float]:
         """On the first rows: by how many standard errors `own` trails, and its error's multiple."""
         rows = slice(len(own))
-        own, rival = self._adjusted(own)[1], self._adjusted(rival[rows])[1]
+        # By the loss, as a user's own metric may be too slow to call this often.
+        own, rival = (self._adjusted(each, self._mean_loss)[1] for each in (own, rival[rows]))
         own_losses, rival_losses = self._losses(own), self._losses(rival)
         if self.metric.takes == "probabilities" or (self._adjusts and self.metric.custom):
             errors = [self.shortfall(self._error(each[rows], rows)) for each in (own, rival)]
@@ -118,7 +121,10 @@ class Judge:
         joined = self.guess.copy()
         for own, predictions in zip(self._parts, by_part, strict=True):
             joined[own] = predictions[own]
-        return standard_errors(self._losses(self.guess) - self._losses(joined))
+        by_loss = standard_errors(self._losses(self.guess) - self._losses(joined))
+        if self.metric.custom and joined.ndim == 1:  # the loss may be only roughly like it
+            return max(by_loss, self.metric.lead(self.y, joined, self.guess[0], self.weight))
+        return by_loss
 
     def estimate(self, error: float, optimism: float, sureness: float) -> float:
         """The score to expect on new rows. A lead over guessing counts as far as it is sure."""
@@ -131,6 +137,9 @@ class Judge:
         if self.metric.takes == "labels" and predictions.ndim == 2:
             predictions = predictions.argmax(axis=1)
         return float(self.metric.error(self.y[rows], predictions, self.weight[rows]))
+
+    def _mean_loss(self, y: np.ndarray, values: np.ndarray, weight: np.ndarray) -> float:
+        return self.metric.loss.mean(y / self._unit, values / self._unit, weight)
 
     def _losses(self, predictions: np.ndarray) -> np.ndarray:
         """Weighted, for each of the first rows."""
