@@ -48,6 +48,13 @@ class Candidate:
     def settings(self) -> Params:
         return LEARNERS[self.learner].defaults() | self.params
 
+    def without_extras(self) -> "Candidate":
+        """Itself, or its stand-in if its learner is not in the default install."""
+        stand_in = (
+            LEARNERS[self.learner].stand_in(self.params) if self.learner in LEARNERS else None
+        )
+        return replace(self, learner=stand_in[0], params=stand_in[1]) if stand_in else self
+
     def training_loss(self, problem: Problem) -> TrainingLoss:
         """The one that its `loss` names, or else the metric's first."""
         ways = problem.metric.training_losses

@@ -162,6 +162,10 @@ class Learner(ABC):
         Each state is a shared one joined with one stage's.
         """
 
+    def stand_in(self, params: Params) -> tuple[str, Params] | None:
+        """For an optional learner: a default one, with the settings that are most like these."""
+        return None
+
     def least_seconds(self, rows: int, n_classes: int) -> float:
         """Below this a fit to many classes is of no use."""
         return 0.0

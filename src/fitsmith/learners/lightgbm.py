@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
 from fitsmith.learners.base import Fold, Params, Watch, activated
-from fitsmith.learners.boosting import LARGEST_LOG_STEP, TREE_RECIPES, Booster, boost
+from fitsmith.learners.boosting import LARGEST_LOG_STEP, TREE_RECIPES, Booster, boost, deeper
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import BY_SET, rounded_down
 from fitsmith.space import Choice, Float, Int
@@ -52,7 +52,10 @@ class LightGBM(Booster):
             "seed": fold.seed,
             "verbosity": -1,
         }
-        if fold.x.shape[1] * params["feature_fraction"] < 4:
+        if "max_depth" in params:  # as XGBoost grows its trees
+            settings |= {name: params[name] for name in ("max_depth", "min_child_weight")}
+            settings["feature_fraction_bynode"] = settings.pop("feature_fraction")
+        elif fold.x.shape[1] * params["feature_fraction"] < 4:
             # A tree that is denied one of very few columns cannot learn their interactions.
             settings["feature_fraction_bynode"] = max(settings.pop("feature_fraction"), 0.5)
         native = list(range(fold.n_categories)) if params["features"] == "codes" else []
@@ -96,6 +99,10 @@ class LightGBM(Booster):
         return export(rounds) | fold.output
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
+        if "max_depth" in params:
+            depth = deeper(params["max_depth"], factor, 12)
+            weight = params["min_child_weight"] * factor**0.5
+            params = params | {"max_depth": depth, "min_child_weight": weight}
         return params | {
             "num_leaves": min(round(params["num_leaves"] * factor**0.5), 511),
             "min_data_in_leaf": round(params["min_data_in_leaf"] * factor**0.5),

@@ -60,6 +60,17 @@ class XGBoost(Booster):
         cuts.move_thresholds(flat["trees"])
         return flat | fold.output | {"midpoints": True}
 
+    def stand_in(self, params: Params) -> tuple[str, Params]:
+        own = self.defaults() | params
+        same = ("features", "learning_rate", "max_depth", "min_child_weight", "log_target")
+        return "lightgbm", {name: own[name] for name in same if name in own} | {
+            "num_leaves": min(2 ** own["max_depth"], 128),
+            "min_data_in_leaf": 2,
+            "feature_fraction": own["colsample_bylevel"],
+            "bagging_fraction": own["subsample"],
+            "lambda_l2": own["reg_lambda"],
+        }
+
     def for_more_rows(self, params: Params, factor: float) -> Params:
         return params | {
             "max_depth": deeper(params["max_depth"], factor, 12),

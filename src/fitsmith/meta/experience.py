@@ -12,6 +12,7 @@ import numpy as np
 from fitsmith.archive import read_archive, write_archive
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import Problem
+from fitsmith.learners import DEFAULT_LEARNERS
 from fitsmith.meta.factorisation import Factorisation
 from fitsmith.meta.factorisation_search import FactorisationSearch
 from fitsmith.space import Choice
@@ -109,6 +110,8 @@ class Advice:
         self, experience: Experience, table: Description, learners: list[str], per_second: bool
     ) -> None:
         self._pipelines = experience.pipelines
+        if set(learners) == set(DEFAULT_LEARNERS):
+            self._pipelines = [pipeline.without_extras() for pipeline in self._pipelines]
         self._portfolios = experience.portfolios
         self._profile = max(PROFILES, key=lambda profile: profile.likeness(table))
         self._banned = np.array([each.learner not in learners for each in self._pipelines], bool)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fitsmith.evaluation.fitting import Candidate
-from fitsmith.learners import DEFAULT_LEARNERS, SEARCHED
+from fitsmith.learners import SEARCHED
 from fitsmith.space import Space
 
 _LOG = {"log_target": True}
@@ -31,6 +31,14 @@ _VARIANTS: dict[str, list[dict[str, Any]]] = {
         {"features": "arithmetic", "rsm": 0.2, "learning_rate": 0.1, **_LOG},
         {"features": "crosses", "depth": 5, "rsm": 0.3, "learning_rate": 0.1},
         {"learning_rate": 0.16, "rsm": 0.3, "random_strength": 0.5},
+    ],
+    "xgboost": [
+        {"max_depth": 3, "learning_rate": 0.12, "min_child_weight": 0.2},
+        {"max_depth": 9, "min_child_weight": 0.3, "colsample_bylevel": 0.3, "subsample": 0.7},
+        {"features": "arithmetic", "max_depth": 5, "colsample_bylevel": 0.15, **_LOG},
+        {"features": "crosses", "max_depth": 4, "colsample_bylevel": 0.25, "learning_rate": 0.1},
+        {"max_depth": 2, "learning_rate": 0.15, "colsample_bylevel": 0.2, "subsample": 0.6},
+        {"max_depth": 7, "colsample_bylevel": 0.15, "learning_rate": 0.06, "min_child_weight": 0.1},
     ],
     "random_forest": [{"max_features": 0.15, "min_samples_leaf": 1}],
     "extra_trees": [
@@ -89,13 +97,13 @@ def standard_pipelines(extra: int = 0) -> list[Candidate]:
     """Each learner's defaults and variants, then `extra` seeded draws from the learners' spaces."""
     pipelines = [
         Candidate(learner, params)
-        for learner in DEFAULT_LEARNERS
+        for learner in SEARCHED
         for params in [{}, *_VARIANTS.get(learner, [])]
     ]
-    drawn = ["lightgbm", "kernel", "neural_net", "lightgbm", "catboost", "kernel"]
+    drawn = ["lightgbm", "kernel", "neural_net", "lightgbm", "catboost", "kernel", "xgboost"]
     for seed in range(extra):
         learner = drawn[seed % len(drawn)]
         (params,) = Space(SEARCHED[learner].space).sample(1, seed)
         rounded = {k: float(f"{v:.2g}") if isinstance(v, float) else v for k, v in params.items()}
         pipelines.append(Candidate(learner, rounded | (_LOG if seed % 2 else {})))
-    return pipelines
+    return [pipeline.without_extras() for pipeline in pipelines]
