@@ -89,7 +89,7 @@ def printing(*lines):
         (["rmse: N", "Done."], "", "--metric with one of 'rmse'"),
         (["val_loss: 0.N"], "--metric loss", "--metric with one of 'val_loss'"),
         (["train loss 1, test loss N"], "--metric loss", "'test loss', 'train loss'"),
-        (["loss: 0,N"], "--metric loss", "no single number named 'loss'"),
+        (["loss: 999", "loss: 1,00N"], "--metric loss", "no single number named 'loss'"),
     ],
 )
 def test_a_doubtful_result_stops_at_the_first_trial(tune, tmp_path, lines, options, advice):
@@ -107,6 +107,7 @@ def test_a_doubtful_result_stops_at_the_first_trial(tune, tmp_path, lines, optio
         (["Final test accuracy is N.5%, in 3 s"], "--metric accuracy", 3.5),
         (['{"val": {"f1": 0.N}, "train": {"f1": 1}}'], "--metric val.f1", 0.3),
         (["\x1b[1meval/AUC\x1b[0m=tensor(0.N)"], "--metric eval/auc", 0.3),
+        (["| R^2 | 0.N |"], "--metric R^2", 0.3),
         (["top1_error: N"], "--metric top1_error", 1),
         (["accuracy: N"], "--metric accuracy --minimize", 1),
         (["yield: N"], "--maximize", 3),

@@ -12,19 +12,21 @@ _LOWER_IS_BETTER = (
     "|r?mse|r?msle|mae|s?mape|brier|perplexity|ppl|wer|cer|fid|aic|bic"
 )
 _HIGHER_IS_BETTER = (
-    r"acc|accuracy|auc|auroc|auprc|roc|ap|map|f\d|r2|precision|recall|kappa|mcc|m?iou|dice|bleu"
+    r"acc|accuracy|auc|auroc|auprc|roc|ap|map|f\d|r2|r²|precision|recall|kappa|mcc|m?iou|dice|bleu"
     r"|rouge\w*|ndcg|mrr|psnr|ssim|reward|likelihood|loglik|top\d+|throughput|profit|sharpe|gini"
 )
 # Someone may tune these, but more often they are a remark after the result.
 _RESOURCES = "time|runtime|latency|duration|seconds|secs?|ms|minutes|memory|size|bytes|[kmg]b"
 _BOOKKEEPING = "elapsed|took|epochs?|steps?|iter|iterations?|seed|code|status|pid"
 
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
-_WORD = r"[^\W\d][\w./@-]*"
-# `val_loss: 0.3`, `'top1'=91%`, `final loss is 0.3`, `mse (test): tensor(0.3)`; not `3/10`.
+_NUMBER = r"[-+]?(?:(?:\d++(?:\.\d++)?+|\.\d++)(?:e[-+]?\d++)?+|nan|inf(?:inity)?)"
+# Lengths are bounded, or a long line would take quadratic time.
+_WORD = r"[^\W\d][\w./@^-]{0,80}+(?:'s)?"
+# `val_loss: 0.3`, `'top1'=91%`, `final loss is 0.3`, `mse (test): tensor(0.3)` or `| f1 | 0.3 |`.
 _NAMED_NUMBER = re.compile(
     rf"(?<![\w./@])((?:1 ?- ?)?{_WORD}(?: {_WORD}){{0,4}}?(?: \([^()]{{1,20}}\))?)"
-    rf"(?:['\"]?\s*[:=]\s*|(?: is| of| was)?\s+)(?:[\w.]+\()?['\"]?({_NUMBER})(?![\w/:]|[.,]\d)",
+    rf"(?:['\"]?\s*+[:=|│]\s*+|(?: is| of| was)?\s++)(?:[\w.]{{1,20}}\()?['\"]?"
+    rf"({_NUMBER})(?![^\W\d])([/:.,]\d)?",
     re.IGNORECASE,
 )
 # `loss: 0.3`, `accuracy=0.9` or `final loss 0.3`, but not `finished epoch 10`.
@@ -116,10 +118,17 @@ def _named_numbers(lines: Iterable[str]) -> dict[str, float]:
     numbers: dict[str, float] = {}
     for line in lines:
         record = _json_object(line.strip())
-        for name, value in _flattened(record) if record else _NAMED_NUMBER.findall(line):
+        for name, value in _flattened(record) if record else _in_text(line):
             numbers.pop(name, None)
-            numbers[name] = float(value)
+            if value is not None:
+                numbers[name] = value
     return numbers
+
+
+def _in_text(line: str) -> Iterator[tuple[str, float | None]]:
+    """None for a value such as 3/10 or 1,234, so that an earlier one does not stand in for it."""
+    for name, number, rest in _NAMED_NUMBER.findall(line):
+        yield name, None if rest else float(number)
 
 
 def _json_object(line: str) -> dict[str, Any]:
@@ -145,6 +154,7 @@ def _is_of_training(name: str) -> bool:
 
 
 def _mentions(name: str, words: str) -> bool:
+    name = name.replace("^", "")
     parts = _words(name) + _words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
     return any(re.fullmatch(words, part) for part in parts)
 
