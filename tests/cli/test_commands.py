@@ -148,6 +148,8 @@ def test_the_task_can_be_overridden(run):
 def test_a_metric_or_amounts_in_text_settle_the_task(run):
     out, _ = run("fit", PENGUINS, "--target", "year", "--metric", "mae", "-q", *QUICK)
     assert "regression, validation mae" in out
+    pinball = "--metric", "pinball:0.9", "-o", "q.fitsmith"
+    assert "regression" in run("fit", PENGUINS, "--target", "year", *pinball, "-q", *QUICK)[0]
     pd.DataFrame({"x": range(30), "y": [f"${n}.50" for n in range(30)]}).to_parquet("a.parquet")
     assert "regression" in run("fit", "a.parquet", "--target", "y", "-q", *QUICK)[0]
 

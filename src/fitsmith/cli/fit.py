@@ -250,13 +250,13 @@ def _read_table(
 
 
 def _choose_task(task: Task | None, metric: str | None, y: Any) -> tuple[str, str]:
-    from fitsmith.evaluation.metrics import built_in_metrics
+    from fitsmith.evaluation.metrics import metric_names
     from fitsmith.tables import infer_task
 
     if task:
         return task.value, "as asked"
     for implied, n_classes in (Task.regression, 0), (Task.classification, 2):
-        if str(metric).partition(":")[0] in built_in_metrics(n_classes):
+        if str(metric).partition(":")[0] in metric_names(n_classes):
             return implied.value, f"the metric is {metric}"
     return infer_task(y)
 
