@@ -259,6 +259,18 @@ def test_classes_with_no_plain_order_need_one():
         classifier("quadratic_kappa").fit(X, metals)
 
 
+def test_a_metric_of_probabilities_moves_them_to_where_it_scores_best():
+    def cost(y, probability):
+        return np.mean(np.where(y, 6 * (probability <= 0.5), probability > 0.5))
+
+    (X, y), (new, truth) = grades(900, 0, [1.5]), grades(3000, 1, [1.5])
+    tuned, plain = (classifier(metric).fit(X, y) for metric in (cost, "log_loss"))
+    score = cost(truth, tuned.predict_proba(new)[:, 1])
+    assert score < 0.8 * cost(truth, plain.predict_proba(new)[:, 1])
+    assert tuned.validation_score_ == pytest.approx(score, abs=0.1)
+    assert not tuned.notices_
+
+
 def test_a_table_of_costs_gets_the_labels_that_cost_least():
     costs = np.array([[0, 1, 1], [8, 0, 1], [1, 1, 0]])  # the costly class is the commonest
 

@@ -173,6 +173,8 @@ def _trained_like(scorer: Scorer, classes: np.ndarray | None, y: np.ndarray) -> 
     if classes is not None and settings.get("weights"):  # Cohen's kappa, for ordered classes
         stated = settings.get("labels")
         return quadratic_kappa(class_ranks(classes, list(classes if stated is None else stated)))
+    if name == "recall" and settings["average"] == "macro":
+        name = "balanced_accuracy"
     return _of_name(name.format(**settings), classes, y, None)
 
 
@@ -207,7 +209,7 @@ def _probe(
         count = len(classes)
         truth, flags = np.tile(np.arange(count), 2), np.eye(count)
         wrong = (truth + 1) % count
-        wrong[0] = 0 if count == 2 else wrong[0]  # a mere swap is perfect to a clustering metric
+        wrong[0] = 0  # a mere renaming is perfect to a clustering metric
         # The true class comes last in a wrong row, for a metric of the top few.
         soft = 0.7 * flags + 0.3 / count
         misled = soft[wrong] - 0.1 / count * (flags[truth] - flags[wrong])

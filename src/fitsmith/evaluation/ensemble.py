@@ -160,7 +160,7 @@ class Ensembler:
         """By how many standard errors the predictions beat the baseline's."""
         gains = self.penalty(self.reduce(baseline)) - self.penalty(self.reduce(predictions))
         by_loss = standard_errors(self.weight * gains)
-        if self.metric.custom and predictions.ndim == 1:  # the loss may be only roughly like it
+        if self.by_metric:  # the loss may be only roughly like it
             return max(by_loss, self.metric.lead(self.y, predictions, self._constant, self.weight))
         return by_loss
 

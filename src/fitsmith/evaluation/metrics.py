@@ -103,14 +103,19 @@ class Metric:
         grid = np.append(np.average(y, weights=weight), spanning(y))
         return lowest_point(lambda value: self.error(y, np.full(len(y), value), weight), grid)
 
-    def lead(self, y: np.ndarray, values: np.ndarray, constant: float, weight: np.ndarray) -> float:
-        """By how many standard errors some values beat a constant, from batches of the rows."""
+    def lead(self, y: np.ndarray, outputs: np.ndarray, constant: Any, weight: np.ndarray) -> float:
+        """By how many standard errors the outputs beat a constant, from batches of the rows."""
         batches = [slice(first, None, _BATCHES) for first in range(min(_BATCHES, len(y)))]
-        before, after = (
-            np.array([self.error(y[rows], each[rows], weight[rows]) for rows in batches])
-            for each in (np.full(len(y), constant), values)
-        )
-        return standard_errors(before - after) if np.isfinite([before, after]).all() else -np.inf
+
+        def errors(shown: np.ndarray) -> np.ndarray:
+            return np.array([self.error(y[rows], shown[rows], weight[rows]) for rows in batches])
+
+        before, after = errors(np.full(outputs.shape, constant)), errors(outputs)
+        if not np.isfinite(before).any():  # a correlation has no value for a constant
+            before = errors(np.random.default_rng(0).permutation(outputs))
+        scored = np.isfinite(before) & np.isfinite(after)
+        gains = before[scored] - after[scored]
+        return standard_errors(gains) if len(gains) >= _BATCHES / 2 else -np.inf
 
     def score_of_constant(self, y: np.ndarray, constant: Any, weight: np.ndarray) -> float:
         return self.score(y, np.full((len(y), *np.shape(constant)), constant), weight)

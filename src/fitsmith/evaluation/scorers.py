@@ -134,10 +134,6 @@ class Scorer:
         def measure(y: np.ndarray, predictions: np.ndarray, weight: np.ndarray) -> float:
             if classes is not None and takes == "labels":
                 predictions = classes[predictions]
-            elif weighted and len(absent := np.setdiff1d(np.arange(len(labels)), y)):
-                # Metrics of probabilities refuse a truth that lacks a class, so add a row of each.
-                y, weight = np.append(y, absent), np.append(weight, np.full(len(absent), 1e-12))
-                predictions = np.vstack([predictions, np.eye(len(labels))[absent]])
             options = self.options | ({"sample_weight": weight} if weighted else {})
             truth = y if classes is None else classes[y]
             with silence_warnings():
@@ -150,7 +146,15 @@ class Scorer:
                     predictions = predictions[:, np.argsort(labels)]  # unseen classes come last
                 return (self.sign or 1) * float(self.function(truth, predictions, **options))
 
-        return measure
+        def with_every_class(y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> float:
+            try:
+                return measure(y, probabilities, weight)
+            except ValueError:  # most refuse a truth that lacks a class, so add a row of each
+                absent = np.setdiff1d(np.arange(len(labels)), y)
+                rows = np.vstack([probabilities, np.eye(len(labels))[absent]])
+                return measure(np.append(y, absent), rows, np.append(weight, [1e-12] * len(absent)))
+
+        return with_every_class if takes == "probabilities" else measure
 
 
 class _Replay(BaseEstimator):

@@ -5,7 +5,9 @@ Categories arrive as target means: CatBoost's own encoding is several times slow
 
 import time
 from itertools import islice, takewhile
+from pathlib import Path
 from struct import unpack_from
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -98,8 +100,9 @@ class CatBoost(Booster):
 
 def _flattened(model: Any, outputs: int) -> State:
     borders, (scale, bias) = sorted(model.get_borders().items()), model.get_scale_and_bias()
-    # `save_model` writes these same bytes, but only to a path.
-    splits = _places_among_borders(bytes(model._serialize_model()))
+    with TemporaryDirectory() as folder:  # its JSON would add a tenth or more to a fit
+        model.save_model(str(path := Path(folder) / "model"))
+        splits = _places_among_borders(path.read_bytes())
     columns = np.repeat([column for column, _ in borders], [len(own) for _, own in borders])
     trees = {
         "depths": np.log2(model.get_tree_leaf_counts()).round().astype(np.int32),

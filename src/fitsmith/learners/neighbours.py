@@ -18,7 +18,8 @@ from fitsmith.space import Choice, Float
 from fitsmith.tables.features import State
 
 _COUNTS = (96, 48, 24, 12, 6, 3)
-_CHUNK = 64
+_CHUNK = 32
+"""Rows whose distances to 10,000 others still fit in the processor's cache."""
 
 
 class Neighbours(Learner):

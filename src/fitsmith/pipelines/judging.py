@@ -122,7 +122,7 @@ class Judge:
         for own, predictions in zip(self._parts, by_part, strict=True):
             joined[own] = predictions[own]
         by_loss = standard_errors(self._losses(self.guess) - self._losses(joined))
-        if self.metric.custom and joined.ndim == 1:  # the loss may be only roughly like it
+        if self.metric.custom and self.metric.takes != "labels":  # the loss is only roughly like it
             return max(by_loss, self.metric.lead(self.y, joined, self.guess[0], self.weight))
         return by_loss
 
