@@ -1,5 +1,7 @@
 """The validation score must be what new rows will show."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,3 +138,86 @@ def test_values_that_are_too_narrow_are_stretched_but_only_within_their_range(tm
     assert (values.min(), values.max()) == pytest.approx((1, 2.5), abs=1e-6)
     model.model_.blend.stretch = None
     assert np.polyfit(model.predict(X[2000:]), y[2000:], 1)[0] > 1.07
+
+
+def notices_of(X, y, estimator=fs.AutoClassifier, **fit):
+    model = estimator(n_models=1, learners="linear", cv=2, n_jobs=1, verbose=False)
+    return " ".join(model.fit(X, y, **fit).notices_)
+
+
+@pytest.mark.parametrize("kind", ["whole numbers", "categories", "coarse", "renumbered", "texts"])
+def test_an_oversampled_class_does_not_flatter(kind):
+    rng = np.random.default_rng(0)
+    y = (rng.random(600) < 0.2).astype(int)
+    X = pd.DataFrame(rng.integers(500, size=(600, 4)))
+    if kind in ("categories", "coarse"):
+        X = pd.DataFrame(rng.choice(list("abc"), size=(600, 9 if kind == "categories" else 6)))
+    elif kind == "texts":
+        X = X.map(lambda code: f"word{code} ").sum(axis=1).to_frame("note")
+    rows = rng.permutation(np.repeat(np.arange(600), 1 + 2 * y))
+    X = X.iloc[rows].rename(columns=str)
+    X = X.assign(number=np.arange(len(rows))) if kind == "renumbered" else X
+    model = fs.AutoClassifier(
+        metric="roc_auc", n_models=1, learners="lightgbm", cv=3, n_jobs=1, verbose=False
+    )
+    assert model.fit(X, y[rows]).validation_score_ < 0.6
+    assert "are copies" in model.summary()
+
+
+@pytest.mark.parametrize("kind", ["plain", "one-hot", "code and name", "rare class"])
+def test_rows_that_match_by_chance_are_not_copies(kind):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(8, size=(900, 3))
+    y = rng.integers(2, size=(8, 8, 8))[tuple(codes.T)]
+    X = pd.DataFrame(codes, columns=list("abc"))
+    if kind == "one-hot":
+        X = pd.get_dummies(X.astype(str))
+    elif kind == "code and name":
+        X = X.join(X.map("name {}".format), rsuffix="_name")
+    elif kind == "rare class":
+        X, y = rng.normal(size=(200, 5))[rng.integers(200, size=900)], rng.random(900) < 0.02
+    assert "copies" not in notices_of(X, y)
+
+
+@pytest.mark.parametrize("ids", ["numbers", "words"])
+def test_repeated_entities_are_scored_both_ways(ids):
+    rng = np.random.default_rng(0)
+    who = rng.permutation(np.arange(1050) // 7)
+    X = pd.DataFrame({"who": who if ids == "numbers" else [f"p{each}" for each in who]})
+    X["x"] = rng.normal(size=1050)
+    y = 0.3 * X["x"] + rng.normal(size=150)[who] + rng.normal(0, 0.2, 1050)
+    notice = notices_of(X, y, fs.AutoRegressor)
+    known, new = map(float, re.search(r"rmse (\S+) on those and (\S+) on new", notice).groups())
+    assert known < 0.6
+    assert new == pytest.approx(1, abs=0.15)
+    assert "'who'" in notice
+    assert "groups=" in notice
+    assert "groups=" not in notices_of(X, y, fs.AutoRegressor, groups=who)
+    smooth = 0.3 * X["x"] + who / 40 + rng.normal(0, 0.2, 1050)
+    assert "groups=" not in notices_of(X.assign(who=who), smooth, fs.AutoRegressor)
+
+
+@pytest.mark.parametrize("positives", [0.5, 0.06])
+@pytest.mark.parametrize("kind", ["score", "reason", "remark", "refund", "flipped", "strong"])
+def test_leaks_that_are_not_exact_are_named(kind, positives):
+    rng = np.random.default_rng(0)
+    y = rng.random(1500) < positives
+    is_filled = y & (rng.random(1500) < 0.85)
+    column = {
+        "score": 3.3 * y + rng.normal(size=1500),  # an AUC of 0.99
+        "reason": np.where(is_filled, rng.choice(["price", "moved", "service"], 1500), None),
+        "remark": [f"left on day {at} of it" * int(own) for at, own in enumerate(is_filled)],
+        "refund": is_filled * rng.uniform(5, 50, 1500),
+        "flipped": y ^ (rng.random(1500) < 0.02),
+        "strong": 2.3 * y + rng.normal(size=1500),  # 0.95, as honest columns can reach
+    }[kind]
+    X = pd.DataFrame({"suspect": column, "other": rng.normal(size=1500)})
+    assert ("'suspect' alone" in notices_of(X, y)) == (kind != "strong")
+
+
+@pytest.mark.parametrize("estimator", [fs.AutoClassifier, fs.AutoRegressor])
+def test_the_target_with_a_few_wrong_cells_is_named(estimator):
+    rng = np.random.default_rng(0)
+    y = rng.integers(9, size=800) if estimator is fs.AutoClassifier else rng.normal(size=800)
+    X = pd.DataFrame({"copy": np.where(rng.random(800) < 0.02, rng.permutation(y), y)})
+    assert "'copy' alone" in notices_of(X.assign(other=rng.normal(size=800)), y, estimator)

@@ -16,6 +16,7 @@ from fitsmith.estimators.record import (
     validation_sample,
 )
 from fitsmith.evaluation.bag import Bag
+from fitsmith.evaluation.problem import ALL_ROWS
 from fitsmith.tables import Schema, Target
 
 _WEIGHT_OF_A_MODEL = 0.05
@@ -30,6 +31,9 @@ def conclude(
     if len(standings.kept) == 1 and failures and len(failures) == len(search.entries) - 1:
         raise all_failed(failures[0].error)
     kept = {entry: entry.scored for entry in standings.kept if entry.scored}
+    if problem.forward and (refitted := {e: each for e, each in kept.items() if e.refit}):
+        # A model that has not seen the latest rows is out of date.
+        kept = {search.entries[0]: kept[search.entries[0]]} | refitted
     predictions = [scored.predictions for scored in kept.values()]
     blend, held_out, score = standings.ensembler.finish(predictions)
     weights = dict(zip(kept, blend.weights.tolist(), strict=True))
@@ -37,12 +41,16 @@ def conclude(
     bags = list(_final_bags(of_folds, weights))
     blend.weights = blend.weights[blend.weights > 0]
     features = problem.features.export(bag.recipe for bag in bags)
-    ensemble = Ensemble(features, bags, blend)  # now, so that the first prediction is quick too
+    trend = problem.trends[bags[-1].states[-1]["fold"]]
+    # Loaded now, so that the first prediction is quick too.
+    ensemble = Ensemble(features, bags, blend, trend)
     # A search that ended early has time over, and one that ran late has a little grace.
     budget, spare = search.budget, search.budget.spare_seconds
     seconds = spare if budget.n_models else min(max(budget.left - 0.03, 0.4 * spare), 3 * spare)
     importance = ensemble_importance(problem, schema, list(of_folds.values()), blend, seconds)
     notices = [*notices, *text_notices(problem, schema), *search.notices]
+    if problem.forward and bags[-1].states[-1]["fold"] != ALL_ROWS and len(kept) > 1:
+        notices.append("There was no time to fit the model on the latest rows. Give it more.")
     notices += few_rows_notices(
         problem.metric, target, standings.ensembler.y, standings.ensembler.weight
     )
@@ -62,6 +70,7 @@ def conclude(
         features,
         bags,
         blend,
+        trend,
         schema=schema,
         target=target,
         settings=settings,

@@ -18,6 +18,8 @@ _PROBE_SHARE, _PROBING_SHARE = 0.065, 0.27
 """Of the time: for one try on the sample, and for all of them."""
 _CELLS_PER_SECOND = 2_500_000
 """What a booster can converge on."""
+_SHARE, _SHARE_BEFORE_REFIT = 0.92, 0.45
+"""Of the time left, for a grown model. One that ends before the latest rows is fitted twice."""
 _NEAR = 1.03
 """A try with no weight in the blend is still grown if its loss is this near the best."""
 
@@ -33,6 +35,7 @@ class Growth:
             self._probe_seconds * _CELLS_PER_SECOND / row_cells, 1000, 20 * problem.n_classes
         )
         self._probe_rows = int(min(rows, self._all_rows / 2))
+        self._share = _SHARE_BEFORE_REFIT if problem.forward else _SHARE
         self._is_sparse = problem.features.has_wide_sparse
         self._grown: set[Entry] = set()
         self._weights: dict[Entry, float] = {}
@@ -41,9 +44,9 @@ class Growth:
         """The next candidate and its seconds, with `left` to go."""
         if self._budget.elapsed > self._probing_ends:
             for entry in self._promising(standings):
-                if larger := self._larger(entry, 0.92 * left):
+                if larger := self._larger(entry, self._share * left):
                     self._grown.add(entry)
-                    return larger, 0.92 * left
+                    return larger, self._share * left
         if left < 3 * self._probe_seconds and len(standings.kept) > 1:
             return None
         probe = self._proposer.ask(self._probe_seconds, standings, self._probe_rows)

@@ -31,12 +31,13 @@ def ensemble_importance(
     folds = folds[-max(1, round(wanted)) :]
     valid = [problem.splits[fold][1][:MOST_ROWS] for fold in folds]
     rows, owner = np.concatenate(valid), np.repeat(folds, list(map(len, valid)))
-    table, recipes = problem.features.as_read(rows), {bag.recipe for bag in bags}
+    table, recipes = problem.as_read(rows), {bag.recipe for bag in bags}
     ensembles = {
         fold: Ensemble(
             problem.features.export(recipes, problem.splits[fold][0]),
             [_of_fold(bag, fold) for bag in bags],
             blend,
+            problem.trends[fold],
         )
         for fold in folds
     }

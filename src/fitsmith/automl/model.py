@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from fitsmith.estimators.model import TabularModel
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.blend import Blend
 from fitsmith.evaluation.duplicates import distinct_rows
+from fitsmith.evaluation.trend import Trend
 from fitsmith.tables import Schema, Table
 from fitsmith.tables.features import Encoder, State
 from fitsmith.threads import one_thread
@@ -25,13 +26,19 @@ _THREADS_FROM_ROWS = 200
 class Ensemble:
     """Loaded, and ready to predict."""
 
-    def __init__(self, features: State, bags: list[Bag], blend: Blend) -> None:
-        self._encoder, self._blend = Encoder(features), blend
-        self._members = [(bag.recipe, bag.load()) for bag in bags]
+    def __init__(self, features: State, bags: list[Bag], blend: Blend, trend: Trend) -> None:
+        self._encoder, self._blend, self._trend = Encoder(features), blend, trend
+        self._members = [(bag, bag.load()) for bag in bags]
 
     def __call__(self, table: Table) -> np.ndarray:
-        matrices = self._encoder(table)
-        return self._blend.combine([predict(matrices[recipe]) for recipe, predict in self._members])
+        trend = self._trend
+        matrices, change = self._encoder(trend.for_learners(table)), trend.change(table.numbers.T)
+        return self._blend.combine(
+            [
+                trend.restore(predict(matrices[bag.recipe]), change if bag.detrended else None)
+                for bag, predict in self._members
+            ]
+        )
 
 
 @dataclass
@@ -40,6 +47,7 @@ class TableModel(TabularModel):
     features: State
     bags: list[Bag]
     blend: Blend
+    trend: Trend = field(default_factory=Trend)
 
     @property
     def favour(self) -> np.ndarray:
@@ -47,7 +55,7 @@ class TableModel(TabularModel):
 
     @cached_property
     def ensemble(self) -> Ensemble:
-        return Ensemble(self.features, self.bags, self.blend)
+        return Ensemble(self.features, self.bags, self.blend, self.trend)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "ensemble"}
@@ -81,6 +89,7 @@ class TableModel(TabularModel):
             "schema": self.schema.to_json(),
             "bags": [bag.to_state() for bag in self.bags],
             "blend": vars(self.blend),
+            "trend": asdict(self.trend),
         }
 
     @classmethod
@@ -89,4 +98,5 @@ class TableModel(TabularModel):
             "schema": Schema.from_json(content["schema"]),
             "bags": [Bag.from_state(state) for state in content["bags"]],
             "blend": Blend(**content["blend"]),
+            "trend": Trend.from_state(content.get("trend", {"lines": []})),
         }

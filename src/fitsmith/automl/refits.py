@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from fitsmith.automl.standings import Entry, Standings
 from fitsmith.estimators.budget import Budget
-from fitsmith.evaluation.fitting import ALL_ROWS, FoldFit, fit_fold
-from fitsmith.evaluation.problem import Problem
+from fitsmith.evaluation.fitting import FoldFit, fit_fold
+from fitsmith.evaluation.problem import ALL_ROWS, Problem
 from fitsmith.learners import LEARNERS
 from fitsmith.workers import Outcome, Workers
 
@@ -55,7 +55,8 @@ class Refits:
 
     def _wanted(self, standings: Standings) -> list[tuple[Entry, float]]:
         predictable = standings.losses[-1] < _PREDICTABLE_BELOW * standings.losses[0]
-        return standings.members() if self.needed or (self._may_help and predictable) else []
+        wanted = standings.members() if self.needed or (self._may_help and predictable) else []
+        return [(entry, weight) for entry, weight in wanted if not entry.candidate.is_baseline]
 
     def _cost(self, entry: Entry) -> float:
         rows = sum(len(train) for train, _ in self._problem.splits)

@@ -56,7 +56,7 @@ class Search:
             self._timed and len(self.folds) > 2 and len(problem.splits[0][1]) >= _RACING_ROWS
         )
         self._refits = Refits(problem, budget)
-        is_whole = len(self.folds) == 1 and not self._refits.needed
+        is_whole = len(self.folds) == 1 and (problem.forward or not self._refits.needed)
         grows = is_whole and is_heavy(problem.table, problem.n_classes, budget)
         self._growth = Growth(problem, budget, proposer) if grows else None
         self._exhausted = False

@@ -6,16 +6,14 @@ new ones, so where the two scores are far apart, both are reported.
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from fitsmith.evaluation.ensemble import Ensembler
-from fitsmith.evaluation.fitting import Candidate, fit_fold
+from fitsmith.estimators.probe import MOST_CHARACTERS, Probed, probe, probe_rows
 from fitsmith.evaluation.losses import standard_errors
 from fitsmith.evaluation.metrics import Metric
-from fitsmith.evaluation.out_of_fold import assemble
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import assign_parts, k_fold
 from fitsmith.tables import Schema, Table
@@ -33,10 +31,7 @@ _SMALL_SHARE = 0.011
 _SURE = 4
 """Standard errors. Many columns are tested, so the usual two would let some through."""
 _SCREENED_ROWS, _SCREENED_COLUMNS = 50_000, 60
-_PROBE_ROWS, _PROBE_CELLS, _PROBE_FOLDS = 3000, 60_000, 3
-_PROBE = Candidate("lightgbm", {"learning_rate": 0.15, "num_leaves": 12, "min_data_in_leaf": 3})
-_PROBE_SHARE = 0.006
-"""Of the budget, for each of a column's six fits."""
+_PROBE_FOLDS = 3
 _WORSE_BY = 1.25
 """The ratio of the two losses that earns a notice. It is 1.12 in RMSE."""
 
@@ -111,8 +106,7 @@ class EntityCheck:
         self, values: np.ndarray, distinct: np.ndarray, rng: np.random.Generator
     ) -> tuple[float, float] | None:
         """The scores on known entities and on new ones, if the second is far worse."""
-        width = 1 + self.table.numbers.shape[1] + len(self.table.cardinalities)
-        count = int(np.clip(_PROBE_CELLS / width, 600, _PROBE_ROWS))
+        count = probe_rows(self.table)
         entity = pd.factorize(values[distinct], use_na_sentinel=False)[0]
         turn = pd.Series(entity).groupby(entity).cumcount().to_numpy()
         # Whole entities, though not so much of a large one that few are left.
@@ -120,21 +114,19 @@ class EntityCheck:
         order = rng.permutation(entity.max() + 1)[entity[usable]]
         some = usable[np.argsort(order, kind="stable")[:count]]
         rows, entity = distinct[some], pd.factorize(entity[some])[0]
-        if entity.max() < _PROBE_FOLDS or np.ptp(self.y[rows]) == 0:
+        table, y, weight = self.table.take(rows), self.y[rows], self.weight[rows]
+        if entity.max() < _PROBE_FOLDS or np.ptp(y) == 0:
             return None
-        (known_loss, known), (new_loss, new) = (self._probe(rows, g, rng) for g in (None, entity))
-        return (known, new) if new_loss > _WORSE_BY * known_loss and math.isfinite(new) else None
+        # As a category too: a search would learn a numeric ID, which a small booster cannot.
+        codes = np.column_stack([table.categories, entity]).astype(np.int32)
+        sizes = *table.cardinalities, int(entity.max()) + 1
+        table = replace(table, categories=codes, cardinalities=sizes)
 
-    def _probe(
-        self, rows: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
-    ) -> tuple[float, float]:
-        """A small booster's cross-validated loss and score."""
-        y = self.y[rows]
-        splits = k_fold(y, groups, _PROBE_FOLDS, rng)
-        parts = assign_parts(splits, y, groups, rng)
-        table, weight = self.table.take(rows), self.weight[rows]
-        problem = Problem(table, y, self.n_classes, weight, splits, parts, self.metric, 0, 100_000)
-        folds, seconds = list(range(len(problem.splits))), max(_PROBE_SHARE * self.seconds, 0.04)
-        fits = {fold: fit_fold(problem, _PROBE, fold, seconds) for fold in folds}
-        predictions, judge = assemble(problem, _PROBE, fits).predictions, Ensembler(problem, folds)
-        return judge.loss(judge.reduce(predictions)), judge.score(predictions)
+        def scored(groups: np.ndarray | None) -> Probed:
+            splits = k_fold(y, groups, _PROBE_FOLDS, rng)
+            given = table, y, self.n_classes, weight, splits, assign_parts(splits, y, groups, rng)
+            return probe(Problem(*given, self.metric, 0, MOST_CHARACTERS), self.seconds)
+
+        known, new = scored(None), scored(entity)
+        is_worse = new.loss > _WORSE_BY * known.loss and math.isfinite(new.score)
+        return (known.score, new.score) if is_worse else None

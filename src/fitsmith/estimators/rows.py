@@ -11,7 +11,7 @@ from fitsmith.estimators.entities import EntityCheck
 from fitsmith.estimators.leaks import leak_notices
 from fitsmith.estimators.plan import affordable_rows, cells_per_row, choose_splits
 from fitsmith.estimators.time_column import find_timeline
-from fitsmith.evaluation.copies import copies_as_groups
+from fitsmith.evaluation.copies import copies_as_groups, recounted
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.duplicates import hash_columns, hash_rows
 from fitsmith.evaluation.metrics import Metric
@@ -45,6 +45,8 @@ class Rows:
     notices: list[str]
     timeline: Timeline | None
     """Set if the splits validate forward in time."""
+    shuffled: np.ndarray
+    """The distinct rows that count, in an order that depends only on their contents."""
 
     @property
     def n_classes(self) -> int:
@@ -111,8 +113,9 @@ def read_rows(
         raise ValueError("sample_weight leaves only one class. Classification needs two or more.")
     notices, hashes = list(schema.notices), hash_rows(table)
     timeline = find_timeline(time, cv, X, column_types, schema, table)
-    is_ours_to_split = groups is None and (cv is None or isinstance(cv, Integral))
-    if timeline:
+    has_own_splits = cv is not None and not isinstance(cv, Integral)
+    is_ours_to_split = groups is None and not has_own_splits
+    if timeline and not has_own_splits:
         notices.append(
             f"Validation runs forward in {timeline.name!r}, and the final model learns up to the "
             "latest row. To shuffle the rows instead, pass time=None (or --shuffle)."
@@ -120,12 +123,15 @@ def read_rows(
     elif is_ours_to_split:
         groups = copies_as_groups(table, hashes, y, np.random.default_rng(seed))
         if groups is not None:
-            copies = len(y) - 1 - groups.max()
+            schema, table = recounted(schema, table, groups)
+            hashes, copies = hash_rows(table), len(y) - 1 - groups.max()
             notices.append(f"{copies:,} rows are copies of others, and were validated with them.")
     # Rows that are alike become one in each part, which makes a table of few such rows cheap.
     distinct = _shuffled(hashes, y, weight)
     share = min(1, MAX_PARTS * len(distinct) / len(y))
     splits = choose_splits(cv, X, y, groups, timeline, share * row_cells, budget, rng)
+    if timeline and not timeline.runs_forward(splits):
+        timeline = None
     by_time = timeline and groups is None
     parts = timeline.parts(hashes) if timeline and by_time else assign_parts(splits, y, groups, rng)
     limits = {
@@ -141,10 +147,13 @@ def read_rows(
             f"The {limit} allowed for {len(kept):,} of the {len(y):,} rows, drawn at random."
         )
     notices += leak_notices(schema, table, y, distinct, n_classes)
+    distinct = distinct[weight[distinct] > 0]
     if is_ours_to_split:
         check = EntityCheck(schema, table, y, n_classes, weight, metric, budget.seconds)
-        notices += check.notices(distinct[weight[distinct] > 0], timeline and timeline.name, seed)
-    return Rows(schema, table, hashes, target, y, metric, weight, splits, parts, notices, timeline)
+        notices += check.notices(distinct, timeline.name if timeline else None, seed)
+    return Rows(
+        schema, table, hashes, target, y, metric, weight, splits, parts, notices, timeline, distinct
+    )
 
 
 def _rows_within(table: Table, size: float) -> float:

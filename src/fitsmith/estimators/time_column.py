@@ -14,8 +14,7 @@ from fitsmith.tables.words import require_column
 def find_timeline(
     time: Any, cv: Any, X: Any, column_types: Any, schema: Schema, table: Table
 ) -> Timeline | None:
-    has_own_splits = cv is not None and not isinstance(cv, Integral)
-    if time is None or (isinstance(time, str) and time == "auto" and has_own_splits):
+    if time is None:
         return None
     if isinstance(time, bool) or not isinstance(time, str | Integral):
         raise ValueError(
@@ -26,7 +25,7 @@ def find_timeline(
         orders = {name: orderliness(values) for name, values in dates.items()}
         name = max(orders, key=orders.__getitem__, default="")
         return Timeline.of(name, dates[name]) if orders.get(name) else None
-    if has_own_splits:
+    if cv is not None and not isinstance(cv, Integral):
         raise ValueError(
             f"time={time!r} and cv both say how to split the rows. Leave one out, "
             "or give cv as a count of periods."

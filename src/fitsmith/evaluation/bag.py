@@ -17,6 +17,8 @@ class Bag:
     scaling: Scaling | None
     states: list[State]
     shares: list[float]
+    detrended: bool = True
+    """Whether its predictions lack the ensemble's trend. The baseline's never had one."""
 
     def load(self) -> Predictor:
         """The weighted mean of its models. Those that can run as one do so."""
@@ -62,12 +64,13 @@ class Bag:
             "scaling": asdict(self.scaling) if self.scaling else None,
             "states": [LEARNERS[state["learner"]].stored(state) for state in self.states],
             "shares": self.shares,
+            "detrended": self.detrended,
         }
 
     @classmethod
     def from_state(cls, state: State) -> "Bag":
         scaling = Scaling(**state["scaling"]) if state["scaling"] else None
-        return cls(state["recipe"], state["n_classes"], scaling, state["states"], state["shares"])
+        return cls(**state | {"scaling": scaling})
 
 
 def widen(predictions: np.ndarray, state: State, n_classes: int) -> np.ndarray:

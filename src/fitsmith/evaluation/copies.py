@@ -4,12 +4,16 @@ Validating a row against its own copy flatters a model. Rows that match by chanc
 rows too, so keeping those in one fold would hide what a model can rightly learn from them.
 """
 
+from dataclasses import replace
+from typing import cast
+
 import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
 from fitsmith.evaluation.duplicates import first_rows, hash_columns, hash_rows
-from fitsmith.tables import Table
+from fitsmith.tables import Schema, Table
+from fitsmith.tables.columns import Category
 
 _FEWEST_COPIED = 5
 _COPIED_SHARE = 0.02
@@ -53,6 +57,19 @@ def copies_as_groups(
     return _multiples(hashes, y, classes)
 
 
+def recounted(schema: Schema, table: Table, groups: np.ndarray) -> tuple[Schema, Table]:
+    """With each copy counted once. Codes go by frequency, and would point to the copied class."""
+    columns, codes, once = list(schema.columns), table.categories.copy(), first_rows(groups)
+    places = [at for at, column in enumerate(columns) if isinstance(column, Category)]
+    for own, at in zip(codes.T, places, strict=True):
+        column = cast(Category, columns[at])
+        counts = np.bincount(own[once], minlength=len(column.levels))
+        order = np.lexsort((np.array(column.levels, dtype=object), -counts))
+        own[:] = np.argsort(order)[own]
+        columns[at] = replace(column, levels=[column.levels[each] for each in order])
+    return replace(schema, columns=columns), replace(table, categories=codes)
+
+
 def _without_row_ids(table: Table) -> Table:
     """Copies that were numbered afterwards differ in that number alone."""
     head = table.numbers[:_ROW_ID_SAMPLE]
@@ -65,8 +82,7 @@ def _without_row_ids(table: Table) -> Table:
     ]
     if not ids or table.numbers.shape[1] + len(table.cardinalities) + table.texts.shape[1] < 4:
         return table
-    numbers = np.delete(table.numbers, ids, axis=1)
-    return Table(numbers, table.categories, table.cardinalities, table.texts, table.sparse)
+    return replace(table, numbers=np.delete(table.numbers, ids, axis=1))
 
 
 def _chance_of_a_match(
@@ -89,11 +105,20 @@ def _chance_of_a_match(
     known = pd.Index(pd.unique(_cell_hashes(table.take(distinct), summed=True)))
     changes = theirs - mine
     columns = rng.permutation(width)[:_CROSSINGS]
-    changes = np.hstack([changes[:, columns], np.cumsum(changes, axis=1)[:, columns]])
+    some = _cell_hashes(table.take(distinct[: len(own)]))
+    with_dependants = [changes[:, _determined_by(some, column)].sum(axis=1) for column in columns]
+    changes = np.column_stack([*with_dependants, np.cumsum(changes, axis=1)[:, columns]])
     crossed = mine.sum(axis=1, keepdims=True) + changes
     is_new = (changes != 0) & (crossed != theirs.sum(axis=1, keepdims=True))
     found = (known.get_indexer(crossed.ravel()) >= 0).reshape(crossed.shape) & is_new
     return float((found.sum(axis=0) / np.maximum(is_new.sum(axis=0), len(own) / 10)).max())
+
+
+def _determined_by(cells: np.ndarray, column: int) -> np.ndarray:
+    """The columns that are equal wherever this one is, as a city is with a postcode."""
+    ordered = cells[np.argsort(cells[:, column])]
+    same = ordered[1:] == ordered[:-1]
+    return same[same[:, column]].all(axis=0)
 
 
 def _cell_hashes(table: Table, summed: bool = False) -> np.ndarray:

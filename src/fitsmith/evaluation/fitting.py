@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 from fitsmith.activation import count_outputs
 from fitsmith.evaluation.bag import widen
 from fitsmith.evaluation.losses import LOG, SQUARED, TrainingLoss
-from fitsmith.evaluation.problem import Problem
+from fitsmith.evaluation.problem import ALL_ROWS, Problem
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import sample_rows
 from fitsmith.learners import LEARNERS, Fold, Params, Watch, import_libraries
@@ -20,8 +20,6 @@ from fitsmith.tables.features import State
 from fitsmith.tables.features.screening import most_relevant
 from fitsmith.threads import silence_warnings
 
-ALL_ROWS = -1
-"""The fold of a refit."""
 _OWN_STOP_ROWS = 2000
 """From this many validation rows, a fold picks its own stage with no optimism to speak of."""
 _MAX_STAGE_CELLS = 40_000
@@ -45,6 +43,18 @@ class Candidate:
     rows: int | None = field(default=None, compare=False)
     """The size of the sample that it is fitted on, if not all the rows."""
 
+    @property
+    def is_baseline(self) -> bool:
+        return self.learner == "constant"
+
+    def targets(self, problem: Problem, rows: np.ndarray, fold: int) -> np.ndarray:
+        """What it fits: the target without its trend, though the baseline stays a constant."""
+        if self.is_baseline or problem.n_classes:
+            return problem.y[rows]
+        y = problem.detrended(rows, fold)
+        # An earlier period's trend may take a row below where the logarithm starts.
+        return np.maximum(y, problem.detrended_y.min()) if self.params.get("log_target") else y
+
     def settings(self) -> Params:
         return LEARNERS[self.learner].defaults() | self.params
 
@@ -63,7 +73,10 @@ class Candidate:
     def scaling(self, problem: Problem) -> Scaling | None:
         if (scaling := problem.scaling) is None:
             return None
-        y, weight, training = problem.y, problem.weight, self.training_loss(problem)
+        y, weight = problem.y if self.is_baseline else problem.detrended_y, problem.weight
+        training = self.training_loss(problem)
+        if self.is_baseline:
+            scaling = Scaling.plain(y, weight)
         if training.objective.log_link:
             scaling = Scaling.to_unit_mean(y, weight)
         elif training.scale != "plain":
@@ -98,13 +111,13 @@ def fit_fold(
     params = candidate.settings()
     train, valid = problem.splits[fold] if fold != ALL_ROWS else (np.arange(len(problem)), _NO_ROWS)
     used, weight, columns = _affordable(problem, candidate, fold, train)
-    matrix = partial(problem.features.matrix, params["features"], fold, train, columns=columns)
-    scaling, y, y_valid = candidate.scaling(problem), problem.y[used], problem.y[valid]
+    y, y_valid = (candidate.targets(problem, rows, fold) for rows in (used, valid))
+    scaling = candidate.scaling(problem)
     training = candidate.training_loss(problem)
-    if scaling and candidate.learner == "constant":  # the baseline is the metric's best constant
+    if scaling and candidate.is_baseline:  # the baseline is the metric's best constant
         y = np.full(len(y), problem.metric.loss.best_constant(y, weight))
     weight = training.weights(problem.y[used], weight)
-    weight_valid = training.weights(y_valid, problem.weight[valid]) / weight.mean()
+    weight_valid = training.weights(problem.y[valid], problem.weight[valid]) / weight.mean()
     if scaling:
         present, y, y_valid = _NO_ROWS, scaling.apply(y), scaling.apply(y_valid)
     else:  # learners see only the classes that their rows have
@@ -113,10 +126,10 @@ def fit_fold(
         y, y_valid = (present.searchsorted(a).clip(max=len(present) - 1) for a in (y, y_valid))
     n_categories = len(problem.table.cardinalities)
     data = Fold(
-        matrix(used, for_training=True),
+        problem.features.matrix(params["features"], fold, train, used, True, columns),
         y,
         weight / weight.mean(),
-        matrix(valid, for_training=False),
+        problem.validation_matrix(params["features"], fold, columns),
         y_valid,
         weight_valid,
         n_classes=len(present),
@@ -156,7 +169,7 @@ def _affordable(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The training rows to use, their weights, and the columns if not all of them."""
     learner, recipe = LEARNERS[candidate.learner], candidate.settings()["features"]
-    if candidate.learner == "constant":
+    if candidate.is_baseline:
         return train, problem.weight[train], _NO_ROWS
     some, columns = problem.features.matrix(recipe, fold, train, train[:32], False), None
     limit = problem.max_columns * (_SPARSE_LEEWAY if issparse(some) else 1)

@@ -33,7 +33,8 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
     folds = sorted(fits)
     rows = problem.scored_rows(folds)
     scaling = candidate.scaling(problem)
-    y, weight = problem.y[rows], problem.weight[rows]
+    y = np.concatenate([candidate.targets(problem, problem.splits[f][1], f) for f in folds])
+    weight = problem.weight[rows]
     standard = scaling.apply(y) if scaling else y
     part = np.unique(problem.part[rows], return_inverse=True)[1]
     staged = np.array(
@@ -43,7 +44,10 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
         ]
     )
     training = candidate.training_loss(problem)
-    by_row, counted = (training.objective if scaling else LOG).by_row, training.weights(y, weight)
+    by_row, counted = (
+        (training.objective if scaling else LOG).by_row,
+        training.weights(problem.y[rows], weight),
+    )
     losses = np.array([np.bincount(part, counted * by_row(standard, each)) for each in staged])
     total = losses.sum(axis=1, keepdims=True)
     best = int(total.argmin())
@@ -52,14 +56,24 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
     if scaling:
         if (loss := problem.metric.loss) == SQUARED and training == LEAST_SQUARES:
             scaling = scaling.unbiased(y, predictions, weight)
-        elif candidate.learner != "constant":
+        elif not candidate.is_baseline:
             scaling = _recentred(scaling, training.objective.log_link, loss, y, predictions, weight)
         predictions = scaling.invert(predictions)
+        if not candidate.is_baseline:
+            predictions = problem.with_trend(predictions, folds)
     # The first folds of a time-ordered split have seen too little to join the bag.
     fullest = max((fits[fold] for fold in folds), key=lambda fit: fit.shared["offered"])
     kept = [fits[f] for f in folds if fits[f].shared["offered"] >= 0.7 * fullest.shared["offered"]]
+    kept = [fullest] if problem.forward else kept  # each period has a trend of its own
     states, shares = [fit.state(best) for fit in kept], [1 / len(kept)] * len(kept)
-    bag = Bag(fullest.params["features"], problem.n_classes, scaling, states, shares)
+    bag = Bag(
+        fullest.params["features"],
+        problem.n_classes,
+        scaling,
+        states,
+        shares,
+        not candidate.is_baseline,
+    )
     return Scored(
         candidate,
         bag,

@@ -1,6 +1,8 @@
 """A table made ready for fitting: shared folds, features and the scored rows."""
 
 import hashlib
+from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,8 +10,12 @@ from fitsmith.evaluation.duplicates import hash_columns, hash_rows
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import Split
+from fitsmith.evaluation.trend import Trend
 from fitsmith.tables import Table
-from fitsmith.tables.features import Features, Supervision
+from fitsmith.tables.features import Encoder, Features, Matrix, Supervision
+
+ALL_ROWS = -1
+"""The fold of a refit."""
 
 
 class Problem:
@@ -34,6 +40,7 @@ class Problem:
         row_hashes: np.ndarray | None = None,
         max_columns: int = 1000,
         forward: bool = False,
+        trends: dict[int, Trend] | None = None,
     ) -> None:
         self.n_classes, self.metric, self.seed = n_classes, metric, seed
         self.forward = forward
@@ -52,15 +59,24 @@ class Problem:
         summed = np.bincount(merged, weight[counted])
         self.weight = summed / summed.mean()
         splits = [(np.flatnonzero(s[rows] == 1), np.flatnonzero(s[rows] == 2)) for s in sides]
-        self.splits = [(train, valid) for train, valid in splits if len(train) and len(valid)]
+        usable = [fold for fold, (train, valid) in enumerate(splits) if len(train) and len(valid)]
+        self.splits = [splits[fold] for fold in usable]
+        given = defaultdict(Trend, trends or {})
+        self.trends = {ALL_ROWS: given[ALL_ROWS]} | dict(enumerate(given[at] for at in usable))
+        columns = {column for trend in self.trends.values() for column in trend.columns}
+        self._trend_inputs = {column: table.numbers[rows, column] for column in columns}
         if not self.splits:
             raise ValueError("No split has rows with weight in both training and validation.")
-        self.scaling = None if n_classes else Scaling.plain(self.y, self.weight)
-        standard = self.scaling.apply(self.y) if self.scaling else self.y
+        self.detrended_y = self.detrended(slice(None), ALL_ROWS)
+        self.scaling = None if n_classes else Scaling.plain(self.detrended_y, self.weight)
+        standard = self.scaling.apply(self.detrended_y) if self.scaling else self.y
         target = Supervision(standard, n_classes, self.weight, self.part)
-        self.features = Features(table, rows, target, seed, max_characters)
+        self.features = Features(
+            self.trends[ALL_ROWS].hiding(table), rows, target, seed, max_characters
+        )
         digest = hashlib.sha256(hashes.tobytes() + self.weight.tobytes())
         digest.update(f"{n_classes} {metric.name} {seed} {self.features.text_limits}".encode())
+        digest.update(repr(self.trends[ALL_ROWS]).encode())
         self.fingerprint = digest.hexdigest()[:20]
 
     @property
@@ -70,6 +86,45 @@ class Problem:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    def as_read(self, rows: np.ndarray) -> Table:
+        """Some rows as the schema read them."""
+        table = self.features.as_read(rows)
+        numbers = table.numbers.copy()
+        for column, values in self._trend_inputs.items():
+            numbers[:, column] = values[rows]
+        return replace(table, numbers=numbers)
+
+    def detrended(self, rows: np.ndarray | slice, fold: int) -> np.ndarray:
+        """The targets that learners fit."""
+        return self.trends[fold].remove(self.y[rows], self._change(rows, fold))
+
+    def with_trend(self, predictions: np.ndarray, folds: list[int]) -> np.ndarray:
+        """Of predictions for the `scored_rows`."""
+        valid = [self.splits[fold][1] for fold in folds]
+        pieces = np.split(predictions, np.cumsum([len(rows) for rows in valid])[:-1])
+        return np.concatenate(
+            [
+                self.trends[fold].restore(piece, self._change(rows, fold))
+                for fold, rows, piece in zip(folds, valid, pieces, strict=True)
+            ]
+        )
+
+    def _change(self, rows: np.ndarray | slice, fold: int) -> np.ndarray | None:
+        return self.trends[fold].change({at: v[rows] for at, v in self._trend_inputs.items()})
+
+    def validation_matrix(self, recipe: str, fold: int, columns: np.ndarray | None) -> Matrix:
+        """Later rows are encoded as new ones will be: held at the edge of the training range."""
+        train, valid = self.splits[fold] if fold != ALL_ROWS else (np.arange(len(self)), [])
+        trend = self.trends[fold]
+        if not (self.forward and len(valid) and trend.clips) or (
+            columns is not None and not len(columns)
+        ):
+            rows = np.asarray(valid, dtype=np.intp)
+            return self.features.matrix(recipe, fold, train, rows, False, columns)
+        encode = Encoder(self.features.export([recipe], train))
+        matrix = encode(trend.for_learners(self.as_read(np.asarray(valid))))[recipe]
+        return matrix if columns is None else matrix[:, columns]
 
     def scored_rows(self, folds: list[int]) -> np.ndarray:
         """The rows that these folds validate, in the order of their predictions."""

@@ -54,6 +54,14 @@ class Timeline:
         ]
         return splits[::-1]
 
+    def runs_forward(self, splits: list[Split]) -> bool:
+        """Whether these splits, which may be the user's own, validate only on later rows."""
+        moments = self.moments
+        return all(
+            moments[train].max(initial=-np.inf) <= moments[valid].min(initial=np.inf)
+            for train, valid in splits
+        )
+
     def parts(self, hashes: np.ndarray) -> np.ndarray:
         """For cross-fitting. Stretches of time stay together, as near rows share their luck."""
         rank = np.empty(len(hashes), dtype=np.intp)

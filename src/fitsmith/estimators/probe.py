@@ -1,0 +1,33 @@
+"""A small booster's score on a sample, to settle a question before the search begins."""
+
+from dataclasses import dataclass
+
+from fitsmith.evaluation.ensemble import Ensembler
+from fitsmith.evaluation.fitting import Candidate, fit_fold
+from fitsmith.evaluation.out_of_fold import assemble
+from fitsmith.evaluation.problem import Problem
+from fitsmith.tables import Table
+
+MOST_CHARACTERS = 100_000
+_BOOSTER = Candidate("lightgbm", {"learning_rate": 0.2, "num_leaves": 12, "min_data_in_leaf": 5})
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 600, 3000, 60_000
+_SHARE, _LEAST_SECONDS = 0.006, 0.04
+"""Of the budget, for one fit."""
+
+
+@dataclass(frozen=True)
+class Probed:
+    loss: float
+    score: float
+
+
+def probe_rows(table: Table) -> int:
+    width = 1 + table.numbers.shape[1] + len(table.cardinalities)
+    return max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_CELLS // width))
+
+
+def probe(problem: Problem, budget_seconds: float) -> Probed:
+    folds, seconds = list(range(len(problem.splits))), max(_SHARE * budget_seconds, _LEAST_SECONDS)
+    fits = {fold: fit_fold(problem, _BOOSTER, fold, seconds) for fold in folds}
+    predictions, judge = assemble(problem, _BOOSTER, fits).predictions, Ensembler(problem, folds)
+    return Probed(judge.loss(judge.reduce(predictions)), judge.score(predictions))

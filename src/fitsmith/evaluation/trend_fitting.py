@@ -1,0 +1,209 @@
+"""Finding plain trends, in the partial residuals of an additive model (Larsen and McCleary, 1972).
+
+A trend is plain if it is nearly straight, or at least never turns back. What carries on is the
+slope near the end of the range, so an effect that has levelled off stays level.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import solve
+from scipy.stats import rankdata
+
+from fitsmith.evaluation.trend import Line, Trend
+from fitsmith.tables import Schema, Table
+from fitsmith.tables.columns import Date
+
+SAMPLE_ROWS = 3000
+_FEWEST_ROWS, _ROWS_PER_COLUMN, _MOST_COLUMNS, _SCREENED_COLUMNS = 24, 20, 16, 2000
+_MOST_CATEGORIES, _MOST_FLAGS = 8, 20
+_SEGMENTS, _FEWEST_SEGMENTS = 6, 3
+_SURE = 5
+"""Standard errors, for the slope. Rows near in time are alike, which makes two far too few."""
+_LEAST_SHARE = 0.01
+"""Of the target's variance, for a trend that is worth carrying on."""
+_STRAIGHT = 0.93
+"""The line's share of a column's whole effect. One random walk in twenty is as straight."""
+_SAME_COLUMN = 0.97
+"""A correlation from which two columns cannot be told apart, so the first takes the effect."""
+_YEAR = 365.25
+_SEASONS_FROM = 1.3 * _YEAR
+_PILED = 0.02
+"""The share of rows at the target's extreme that shows it to be a bound, as a rating's is."""
+_CLEARLY_LOWER = 0.98
+_LEVELLED = 0.25
+"""Of the slope further in, under which an effect has levelled off."""
+
+
+@dataclass(frozen=True)
+class TrendFinder:
+    table: Table
+    y: np.ndarray
+    weight: np.ndarray
+    parts: list[str]
+    """For each number column, the part of a date that it is, or the empty string."""
+    time: int | None
+    """The number column that the rows are validated along."""
+    proportional: bool
+    """Whether the metric needs a positive target to stay positive."""
+
+    def fit(self, rows: np.ndarray) -> Trend:
+        """`rows` are the training rows, in a random order."""
+        some = rows[:SAMPLE_ROWS]
+        if len(some) < _FEWEST_ROWS or not self.parts or np.ptp(self.y[some]) == 0:
+            return Trend()
+        unit = np.ptp(self.y[some])  # squares of the values themselves may overflow
+        y, weight = self.y[some] / unit, self.weight[some] / self.weight[some].mean()
+        columns = self._telling_columns(some)
+        effects, residuals, design = self._additive_model(some, columns, y, weight)
+        lines: list[Line] = []
+        for column, effect in zip(columns, effects, strict=True):
+            values = self.table.numbers[some, column]
+            known = np.isfinite(values)
+            least = _LEAST_SHARE * y.var()
+            slopes = _plain_slopes(values[known], (effect + residuals)[known], weight[known], least)
+            if any(slopes):
+                is_time = self._is_time(column) and not any(line.throughout for line in lines)
+                below, above = (float(slope * unit) for slope in slopes)
+                lines.append(Line(column, *self.span(column, rows), below, above, is_time))
+        trend = Trend(lines, **_bounds(self.y[rows]))
+        return self._with_form(trend, some, design, weight)
+
+    def span(self, column: int, rows: np.ndarray) -> tuple[float, float]:
+        values = self.table.numbers[rows, column]
+        values = values[np.isfinite(values)]
+        return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+
+    def _is_time(self, column: int) -> bool:
+        return self.parts[column] == "time" if self.time is None else column == self.time
+
+    def _telling_columns(self, rows: np.ndarray) -> list[int]:
+        """Time first, then the quantities that follow the target most closely."""
+        pool = [at for at, part in enumerate(self.parts) if part in ("", "time", "hour")]
+        pool = pool[:_SCREENED_COLUMNS]
+        rows = rows[: max(300, 100_000 // max(len(pool), 1))]
+        values = np.nan_to_num(self.table.numbers[np.ix_(rows, pool)])
+        ranks = rankdata(np.column_stack([values, self.y[rows]]), axis=0)
+        ranks = (ranks - ranks.mean(axis=0)) / (ranks.std(axis=0) * len(rows) ** 0.5 + 1e-9)
+        merits = np.abs(ranks[:, -1] @ ranks[:, :-1]) + [self._is_time(at) for at in pool]
+        chosen: list[int] = []
+        for at in np.argsort(-merits)[: min(_MOST_COLUMNS, 2 + len(rows) // _ROWS_PER_COLUMN)]:
+            if np.abs(ranks[:, at] @ ranks[:, chosen]).max(initial=0) < _SAME_COLUMN:
+                chosen.append(at)
+        return [pool[at] for at in chosen]
+
+    def _additive_model(
+        self, rows: np.ndarray, columns: list[int], y: np.ndarray, weight: np.ndarray
+    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """Each column's effect beside seasons and categories, the residuals and the design."""
+        numbers, blocks, others = self.table.numbers, [], [np.ones((len(rows), 1))]
+        for column in columns:
+            values = numbers[rows, column]
+            seasons = _seasons(values) if self.parts[column] == "time" else []
+            # Beside seasons time is a straight line, or its bends would compete with theirs.
+            blocks.append(_ramps(values, 1 if seasons else _SEGMENTS)[0])
+            others += [*seasons, np.isnan(values)[:, None]]
+        days = [numbers[rows, at] for at, part in enumerate(self.parts) if part == "weekday"]
+        flags = np.arange(min(_MOST_FLAGS, len(rows) // _ROWS_PER_COLUMN))
+        for codes in [*days, *self.table.categories[rows, :_MOST_CATEGORIES].T]:
+            others.append(codes[:, None] == flags)
+        design = np.hstack([*blocks, *others], dtype=float)
+        slopes = _least_squares(design, y - y.mean(), weight)[0]
+        own = np.split(slopes, np.cumsum([block.shape[1] for block in blocks], dtype=int))
+        effects = [block @ each for block, each in zip(blocks, own, strict=False)]
+        return effects, y - y.mean() - design @ slopes, design
+
+    def _with_form(
+        self, trend: Trend, rows: np.ndarray, design: np.ndarray, weight: np.ndarray
+    ) -> Trend:
+        """A trend adds to the other columns' effects, or multiplies them if that fits better."""
+        y, change = self.y[rows], trend.change(self.table.numbers[rows].T)
+        if change is None:
+            return trend
+        level = float(np.average(y - change, weights=weight))
+        if trend.floor < 0 or level <= 0:
+            return replace(trend, lines=[]) if self.proportional else trend
+        scaled = replace(trend, level=level)
+
+        def error(form: Trend) -> float:
+            fitted = design @ _least_squares(design, form.remove(y, change) / level, weight)[0]
+            return float(weight @ np.square((y - form.restore(fitted * level, change)) / level))
+
+        is_better = change.any() and error(scaled) < _CLEARLY_LOWER * error(trend)
+        return scaled if self.proportional or is_better else trend
+
+
+def parts_of_dates(schema: Schema) -> list[str]:
+    return [
+        part
+        for column in schema.columns
+        for part in (column.parts if isinstance(column, Date) else [""] * column.n_numbers)
+    ]
+
+
+def _plain_slopes(
+    values: np.ndarray, effect: np.ndarray, weight: np.ndarray, least_variance: float
+) -> tuple[float, float]:
+    """The slopes at the lower and the upper end, or zeros."""
+    ramps, knots = _ramps(values, _SEGMENTS)
+    if ramps.shape[1] < _FEWEST_SEGMENTS or len(values) < _FEWEST_ROWS:
+        return 0.0, 0.0
+    ones, widths = np.ones((len(values), 1)), np.diff(knots) / np.ptp(knots)
+    rises, covariance = _least_squares(np.hstack([ramps, ones]), effect, weight)
+    (slope, _), of_line = _least_squares(np.column_stack([ramps @ widths, ones]), effect, weight)
+    rises, covariance, line = rises[:-1], covariance[:-1, :-1], slope * (ramps @ widths)
+    noise = np.trace(covariance @ np.cov(ramps.T))  # what a curve through pure noise would show
+    is_straight = line.var() > _STRAIGHT * ((ramps @ rises).var() - 2 * noise)
+    is_sure = slope**2 > _SURE**2 * of_line[0, 0] and line.var() > least_variance
+    if not is_sure or not (is_straight or (rises * slope > 0).all()):
+        return 0.0, 0.0
+
+    def at_end(last: list[int]) -> float:
+        """From the two outermost segments, the very last one first."""
+        width = widths[last].sum()
+        own, error = rises[last].sum() / width, covariance[np.ix_(last, last)].sum() ** 0.5 / width
+        edge = rises[last[0]] * np.sign(slope) + 2 * covariance[last[0], last[0]] ** 0.5
+        if own / slope < _LEVELLED or edge / widths[last[0]] < _LEVELLED * abs(own):
+            return 0.0
+        return float(slope if abs(own - slope) < max(2.5 * error, 0.1 * abs(slope)) else own)
+
+    return at_end([0, 1]) / np.ptp(knots), at_end([-1, -2]) / np.ptp(knots)
+
+
+def _ramps(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A column that rises from 0 to 1 between each two quantiles, and those quantiles."""
+    known = values[np.isfinite(values) & (np.abs(values) < 1e300)]
+    levels = np.linspace(0, 1, count + 1)
+    knots = np.unique(np.quantile(known, levels, method="nearest")) if len(known) else known
+    filled = np.where(np.isnan(values), np.median(known) if len(known) else 0, values)
+    return (np.clip(filled[:, None], knots[:-1], knots[1:]) - knots[:-1]) / np.diff(knots), knots
+
+
+def _seasons(days: np.ndarray) -> list[np.ndarray]:
+    """The yearly cycle, once it has come round again."""
+    if np.fmax.reduce(days) - np.fmin.reduce(days) < _SEASONS_FROM:
+        return []
+    angles = np.nan_to_num(days)[:, None] * (2 * math.pi / _YEAR) * np.arange(1, 4)
+    return [np.sin(angles), np.cos(angles)]
+
+
+def _least_squares(
+    design: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes and their covariance."""
+    weighted = design.T * weight
+    identity = np.eye(design.shape[1])
+    inverse = solve(weighted @ design + 1e-4 * identity, identity, assume_a="pos")
+    slopes = inverse @ (weighted @ y)
+    variance = weight @ np.square(y - design @ slopes) / max(len(y) - len(slopes), 1)
+    return slopes, variance * inverse
+
+
+def _bounds(y: np.ndarray) -> dict[str, float]:
+    def is_piled(end: float) -> bool:
+        return (y == end).sum() > max(_PILED * len(y), 3)
+
+    low, high = float(y.min()), float(y.max())
+    floor = low if is_piled(low) else 0.0 if low >= 0 else -math.inf
+    return {"floor": floor, "ceiling": high if is_piled(high) else math.inf}
