@@ -11,7 +11,7 @@ from fitsmith.archive import write_archive
 from fitsmith.evaluation.blend import decide
 from fitsmith.tables import Schema, Table, Target
 
-KIND, VERSION = "model", 3
+KIND, VERSION = "model", 4
 
 
 @dataclass(kw_only=True)

@@ -18,6 +18,7 @@ from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.splits import MAX_PARTS, Split, assign_parts, group_codes, sample_rows
 from fitsmith.evaluation.timeline import Timeline
 from fitsmith.tables import Schema, Table, Target, check_lengths
+from fitsmith.tables.missing_codes import missing_code_notices
 from fitsmith.workers.memory import in_use, size_in_words
 
 _WORKING_BYTES = 100e6
@@ -89,29 +90,21 @@ def read_rows(
     seed: int = 0,
 ) -> Rows:
     """Check and read the arguments of `fit`, and split the rows as the budget allows."""
-    free = budget.memory - in_use()
-    if free < _WORKING_BYTES:
-        raise ValueError(
-            f"memory_limit is {size_in_words(budget.memory)}, and this process already holds "
-            f"{size_in_words(budget.memory - free)}. Raise it by "
-            f"{size_in_words(_WORKING_BYTES - free)} at least."
-        )
-    schema, table = Schema.infer_and_read(X, column_types, free - _WORKING_BYTES / 2)
-    target = Target.infer(y, task)
+    schema, table = Schema.infer_and_read(X, column_types, _free_bytes(budget))
+    target, name = Target.infer(y, task), str(getattr(y, "name", None) or "y")
     y = target.encode(y)
     check_lengths(table, y)
-    metric = resolve_metric(metric, target.classes, y)
-    n_classes = target.n_classes
+    metric, n_classes = resolve_metric(metric, target.classes, y), target.n_classes
     weight, groups = row_weights(sample_weight, len(y)), group_codes(groups, len(y))
     if sample_weight is not None and not metric.weighted:
         raise ValueError(
             f"The metric {metric.name!r} must take sample_weight to score weighted rows."
         )
-    rng = np.random.default_rng(seed)
-    row_cells = cells_per_row(table, n_classes)
     if n_classes and len(np.unique(y[weight > 0])) < 2:
         raise ValueError("sample_weight leaves only one class. Classification needs two or more.")
-    notices, hashes = list(schema.notices), hash_rows(table)
+    notices = list(schema.notices)
+    notices += [] if n_classes else missing_code_notices({name: y}, "target")
+    rng, hashes = np.random.default_rng(seed), hash_rows(table)
     timeline = find_timeline(time, cv, X, column_types, schema, table)
     has_own_splits = cv is not None and not isinstance(cv, Integral)
     is_ours_to_split = groups is None and not has_own_splits
@@ -120,32 +113,31 @@ def read_rows(
             f"Validation runs forward in {timeline.name!r}, and the final model learns up to the "
             "latest row. To shuffle the rows instead, pass time=None (or --shuffle)."
         )
-    elif is_ours_to_split:
-        groups = copies_as_groups(table, hashes, y, np.random.default_rng(seed))
-        if groups is not None:
-            schema, table = recounted(schema, table, groups)
-            hashes, copies = hash_rows(table), len(y) - 1 - groups.max()
-            notices.append(f"{copies:,} rows are copies of others, and were validated with them.")
+    copies = copies_as_groups(table, hashes, y, seed) if is_ours_to_split else None
+    if copies is not None:
+        schema, table = recounted(schema, table, copies)
+        # Copies share their date, so splits in time keep them together as it is.
+        hashes, groups = hash_rows(table), None if timeline else copies
+        count = len(y) - 1 - copies.max()
+        notices.append(f"{count:,} rows are copies of others, and were validated with them.")
+
     # Rows that are alike become one in each part, which makes a table of few such rows cheap.
-    distinct = _shuffled(hashes, y, weight)
+    distinct, row_cells = _shuffled(hashes, y, weight), cells_per_row(table, n_classes)
     share = min(1, MAX_PARTS * len(distinct) / len(y))
     splits = choose_splits(cv, X, y, groups, timeline, share * row_cells, budget, rng)
     if timeline and not timeline.runs_forward(splits):
         timeline = None
     by_time = timeline and groups is None
     parts = timeline.parts(hashes) if timeline and by_time else assign_parts(splits, y, groups, rng)
-    limits = {
-        "budget": affordable_rows(row_cells, budget),
-        "memory limit": _rows_within(table, _FEATURES_SHARE * (budget.memory - in_use())),
-    }
-    limit = min(limits, key=limits.__getitem__)
-    if limits[limit] < len(distinct):
+    limit, most = _most_rows(table, row_cells, budget)
+    if most < len(distinct):
         counted = rng.permutation(np.flatnonzero(weight))
-        kept, factors = sample_rows(y[counted], int(limits[limit]))
+        kept, factors = sample_rows(y[counted], int(most))
         weight = weight * np.bincount(counted[kept], factors, minlength=len(y))
         notices.append(
             f"The {limit} allowed for {len(kept):,} of the {len(y):,} rows, drawn at random."
         )
+
     notices += leak_notices(schema, table, y, distinct, n_classes)
     distinct = distinct[weight[distinct] > 0]
     if is_ours_to_split:
@@ -154,6 +146,27 @@ def read_rows(
     return Rows(
         schema, table, hashes, target, y, metric, weight, splits, parts, notices, timeline, distinct
     )
+
+
+def _free_bytes(budget: Budget) -> float:
+    """For a copy of the table."""
+    free = budget.memory - in_use()
+    if free < _WORKING_BYTES:
+        raise ValueError(
+            f"memory_limit is {size_in_words(budget.memory)}, and this process already holds "
+            f"{size_in_words(budget.memory - free)}. Raise it by "
+            f"{size_in_words(_WORKING_BYTES - free)} at least."
+        )
+    return free - _WORKING_BYTES / 2
+
+
+def _most_rows(table: Table, row_cells: float, budget: Budget) -> tuple[str, float]:
+    """Which limit is the tighter, and how many rows it allows."""
+    limits = {
+        "budget": affordable_rows(row_cells, budget),
+        "memory limit": _rows_within(table, _FEATURES_SHARE * (budget.memory - in_use())),
+    }
+    return min(limits.items(), key=lambda limit: limit[1])
 
 
 def _rows_within(table: Table, size: float) -> float:

@@ -70,7 +70,7 @@ class Bag:
     @classmethod
     def from_state(cls, state: State) -> "Bag":
         scaling = Scaling(**state["scaling"]) if state["scaling"] else None
-        return cls(**state | {"scaling": scaling})
+        return replace(cls(**state), scaling=scaling)
 
 
 def widen(predictions: np.ndarray, state: State, n_classes: int) -> np.ndarray:

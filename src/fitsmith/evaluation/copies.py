@@ -29,7 +29,7 @@ _ROW_ID_SAMPLE = 1000
 
 
 def copies_as_groups(
-    table: Table, hashes: np.ndarray, y: np.ndarray, rng: np.random.Generator
+    table: Table, hashes: np.ndarray, y: np.ndarray, seed: int
 ) -> np.ndarray | None:
     """Groups that keep each row with its copies, or None if there are none to speak of."""
     if (without_ids := _without_row_ids(table)) is not table:
@@ -47,6 +47,7 @@ def copies_as_groups(
     share = max(repeated.mean(), shares[of_class >= _FEWEST_COPIED].max(initial=0))
     if share < _COPIED_SHARE:
         return None
+    rng = np.random.default_rng(seed)
     chance = _chance_of_a_match(table, first, rng.permutation(np.flatnonzero(repeated[codes])), rng)
     disagree = np.bincount(codes, y != y[first][codes])[repeated] > 0
     targets = pd.factorize(y)[0]

@@ -54,7 +54,8 @@ class Ensembler:
         )
         self._truth = (self.y / self._unit).astype(np.float32) if problem.scaling else self.y
         is_squared = self.metric.loss == SQUARED and not self.metric.custom
-        self._stretched = problem.scaling if is_squared else None
+        # Past periods' misses say where the level was, and nothing of where it is now.
+        self._stretched = problem.scaling if is_squared and not problem.forward else None
         self._shares = (self.weight / self.weight.sum()).astype(np.float32)
         self._evidence = telling_rows(self.y)
         self.by_metric = self.metric.custom and self.metric.takes != "labels"

@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 from fitsmith.activation import count_outputs
 from fitsmith.evaluation.bag import widen
 from fitsmith.evaluation.losses import LOG, SQUARED, TrainingLoss
-from fitsmith.evaluation.problem import ALL_ROWS, Problem
+from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import sample_rows
 from fitsmith.learners import LEARNERS, Fold, Params, Watch, import_libraries
@@ -109,7 +109,7 @@ def fit_fold(
     """Fit in about `seconds` at most. A refit has nothing to stop on, so it takes `last_stage`."""
     started = time.monotonic()
     params = candidate.settings()
-    train, valid = problem.splits[fold] if fold != ALL_ROWS else (np.arange(len(problem)), _NO_ROWS)
+    train, valid = problem.split(fold)
     used, weight, columns = _affordable(problem, candidate, fold, train)
     y, y_valid = (candidate.targets(problem, rows, fold) for rows in (used, valid))
     scaling = candidate.scaling(problem)

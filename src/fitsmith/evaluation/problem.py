@@ -113,17 +113,17 @@ class Problem:
     def _change(self, rows: np.ndarray | slice, fold: int) -> np.ndarray | None:
         return self.trends[fold].change({at: v[rows] for at, v in self._trend_inputs.items()})
 
+    def split(self, fold: int) -> Split:
+        return (np.arange(len(self)), np.arange(0)) if fold == ALL_ROWS else self.splits[fold]
+
     def validation_matrix(self, recipe: str, fold: int, columns: np.ndarray | None) -> Matrix:
         """Later rows are encoded as new ones will be: held at the edge of the training range."""
-        train, valid = self.splits[fold] if fold != ALL_ROWS else (np.arange(len(self)), [])
-        trend = self.trends[fold]
-        if not (self.forward and len(valid) and trend.clips) or (
-            columns is not None and not len(columns)
-        ):
-            rows = np.asarray(valid, dtype=np.intp)
-            return self.features.matrix(recipe, fold, train, rows, False, columns)
+        (train, valid), trend = self.split(fold), self.trends[fold]
+        has_cells = len(valid) and (columns is None or len(columns))
+        if not (self.forward and trend.clips and has_cells):
+            return self.features.matrix(recipe, fold, train, valid, False, columns)
         encode = Encoder(self.features.export([recipe], train))
-        matrix = encode(trend.for_learners(self.as_read(np.asarray(valid))))[recipe]
+        matrix = encode(trend.for_learners(self.as_read(valid)))[recipe]
         return matrix if columns is None else matrix[:, columns]
 
     def scored_rows(self, folds: list[int]) -> np.ndarray:

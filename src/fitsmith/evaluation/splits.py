@@ -1,11 +1,12 @@
 """Folds: stratified, grouped, or from any splitter."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from fitsmith.threads import silence_warnings
 
 Split = tuple[np.ndarray, np.ndarray]
 """Positions of training rows and of validation rows."""
@@ -58,7 +59,7 @@ def from_splitter(cv: Any, X: Any, y: np.ndarray, groups: np.ndarray | None) -> 
         )
     given = cv
     if hasattr(cv, "split"):
-        with warnings.catch_warnings(action="ignore"):  # that groups are ignored: handled below
+        with silence_warnings():  # that groups are ignored: handled below
             given = list(cv.split(X, y) if groups is None else cv.split(X, y, groups))
     splits = _checked(given, len(y))
     if groups is None or not any(np.isin(groups[a], groups[b]).any() for a, b in splits):

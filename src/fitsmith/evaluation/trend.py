@@ -73,7 +73,8 @@ class Trend:
     def change(self, numbers: Any) -> np.ndarray | None:
         """By row, from the transposed `Table.numbers` or a mapping of its `columns`."""
         sloped = [line for line in self.lines if line.below or line.above]
-        return sum(line.change(numbers[line.column]) for line in sloped) if sloped else None
+        changes = [line.change(numbers[line.column]) for line in sloped]
+        return sum(changes[1:], changes[0]) if changes else None
 
     def remove(self, y: np.ndarray, change: np.ndarray | None) -> np.ndarray:
         if change is None:
@@ -92,4 +93,4 @@ class Trend:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Trend":
-        return cls(**state | {"lines": [Line(**line) for line in state["lines"]]})
+        return replace(cls(**state), lines=[Line(**line) for line in state["lines"]])

@@ -67,7 +67,8 @@ class TrendFinder:
                 is_time = self._is_time(column) and not any(line.throughout for line in lines)
                 below, above = (float(slope * unit) for slope in slopes)
                 lines.append(Line(column, *self.span(column, rows), below, above, is_time))
-        trend = Trend(lines, **_bounds(self.y[rows]))
+        floor, ceiling = _bounds(self.y[rows])
+        trend = Trend(lines, floor=floor, ceiling=ceiling)
         return self._with_form(trend, some, design, weight)
 
     def span(self, column: int, rows: np.ndarray) -> tuple[float, float]:
@@ -83,7 +84,7 @@ class TrendFinder:
         pool = [at for at, part in enumerate(self.parts) if part in ("", "time", "hour")]
         pool = pool[:_SCREENED_COLUMNS]
         rows = rows[: max(300, 100_000 // max(len(pool), 1))]
-        values = np.nan_to_num(self.table.numbers[np.ix_(rows, pool)])
+        values = np.nan_to_num(self.table.numbers[rows[:, None], pool])
         ranks = rankdata(np.column_stack([values, self.y[rows]]), axis=0)
         ranks = (ranks - ranks.mean(axis=0)) / (ranks.std(axis=0) * len(rows) ** 0.5 + 1e-9)
         merits = np.abs(ranks[:, -1] @ ranks[:, :-1]) + [self._is_time(at) for at in pool]
@@ -200,10 +201,10 @@ def _least_squares(
     return slopes, variance * inverse
 
 
-def _bounds(y: np.ndarray) -> dict[str, float]:
+def _bounds(y: np.ndarray) -> tuple[float, float]:
     def is_piled(end: float) -> bool:
         return (y == end).sum() > max(_PILED * len(y), 3)
 
     low, high = float(y.min()), float(y.max())
     floor = low if is_piled(low) else 0.0 if low >= 0 else -math.inf
-    return {"floor": floor, "ceiling": high if is_piled(high) else math.inf}
+    return floor, high if is_piled(high) else math.inf
