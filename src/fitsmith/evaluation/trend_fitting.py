@@ -24,9 +24,13 @@ _SURE = 5
 _LEAST_SHARE = 0.01
 """Of the target's variance, for a trend that is worth carrying on."""
 _STRAIGHT = 0.93
-"""The line's share of a column's whole effect. One random walk in twenty is as straight."""
+"""The line's share of a column's whole effect."""
 _SAME_COLUMN = 0.97
 """A correlation from which two columns cannot be told apart, so the first takes the effect."""
+_FOLLOWS_TIME = 0.7
+"""The same for time, which a year or a counter would turn into a sawtooth."""
+_STEPS, _SURE_OF_DRIFT = 12, 3.5
+"""Stretches of time, and standard errors for their mean step. One walk in fifty reaches that."""
 _YEAR = 365.25
 _SEASONS_FROM = 1.3 * _YEAR
 _PILED = 0.02
@@ -62,8 +66,9 @@ class TrendFinder:
             values = self.table.numbers[some, column]
             known = np.isfinite(values)
             least = _LEAST_SHARE * y.var()
-            slopes = _plain_slopes(values[known], (effect + residuals)[known], weight[known], least)
-            if any(slopes):
+            values, effect = values[known], (effect + residuals)[known]
+            slopes = _plain_slopes(values, effect, weight[known], least)
+            if any(slopes) and not (self._is_time(column) and _may_be_a_walk(values, effect)):
                 is_time = self._is_time(column) and not any(line.throughout for line in lines)
                 below, above = (float(slope * unit) for slope in slopes)
                 lines.append(Line(column, *self.span(column, rows), below, above, is_time))
@@ -90,7 +95,8 @@ class TrendFinder:
         merits = np.abs(ranks[:, -1] @ ranks[:, :-1]) + [self._is_time(at) for at in pool]
         chosen: list[int] = []
         for at in np.argsort(-merits)[: min(_MOST_COLUMNS, 2 + len(rows) // _ROWS_PER_COLUMN)]:
-            if np.abs(ranks[:, at] @ ranks[:, chosen]).max(initial=0) < _SAME_COLUMN:
+            limits = [_FOLLOWS_TIME if self._is_time(pool[c]) else _SAME_COLUMN for c in chosen]
+            if (np.abs(ranks[:, at] @ ranks[:, chosen]) < limits).all():
                 chosen.append(at)
         return [pool[at] for at in chosen]
 
@@ -170,6 +176,17 @@ def _plain_slopes(
         return float(slope if abs(own - slope) < max(2.5 * error, 0.1 * abs(slope)) else own)
 
     return at_end([0, 1]) / np.ptp(knots), at_end([-1, -2]) / np.ptp(knots)
+
+
+def _may_be_a_walk(moments: np.ndarray, effect: np.ndarray) -> bool:
+    """A level that wanders can look like a trend, but its steps do not keep their direction."""
+    stretch = np.unique(rankdata(moments) * _STEPS // (len(moments) + 1), return_inverse=True)[1]
+    sizes = np.bincount(stretch)
+    times, levels = (np.bincount(stretch, each) / sizes for each in (moments, effect))
+    steps = np.diff(levels) / np.diff(times)
+    noise = np.var(effect - np.interp(moments, times, levels)) * (1 / sizes[1:] + 1 / sizes[:-1])
+    wander = steps.var() - np.mean(noise / np.diff(times) ** 2)
+    return bool(steps.mean() ** 2 * len(steps) < _SURE_OF_DRIFT**2 * wander)
 
 
 def _ramps(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
