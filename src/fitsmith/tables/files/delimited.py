@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain, groupby, tee
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from fitsmith.printing import counted
-from fitsmith.tables.files.header import HEAD_ROWS, Header, HeaderFinder, Row, tell
-from fitsmith.tables.numerals import to_number
+from fitsmith.tables.files.grid import Part
+from fitsmith.tables.files.header import HEAD_ROWS, Header, HeaderFinder, Row
 from fitsmith.tables.schema import check_width
 from fitsmith.tables.totals import LAST_ROWS
 
@@ -57,8 +56,8 @@ def read_delimited(
     separator: str,
     finder: HeaderFinder,
     part_bytes: float,
-) -> tuple[Header, Iterator[tuple[pd.DataFrame, bool]]]:
-    """The header, and the rows below it in parts, each with whether it is the last."""
+) -> tuple[Header, Iterator[Part]]:
+    """The header, and the rows below it in parts."""
     if _EXCEL_HINT.fullmatch(first[0]):
         first[0] = "\n"
     blocks, ahead = tee(blocks)
@@ -76,13 +75,11 @@ def read_delimited(
     return header, _in_parts(body, separator, width, part_bytes)
 
 
-@dataclass(frozen=True)
-class _Records:
+class _Records(NamedTuple):
     cells: pa.Table
     """Trimmed, and padded with "" to the width of the widest record."""
     widths: np.ndarray
     """The number of cells in each record, or 0 for a blank line."""
-    n_filled: np.ndarray
     lines: np.ndarray
     """The number of each record's first line, and lastly of the line after them all."""
 
@@ -104,11 +101,10 @@ def _records(
         cells = pa.table(
             [pc.utf8_trim_whitespace(c[:-1]) for c in cells.columns], cells.column_names
         )
-        n_filled = _count_filled(cells)
-        for row in np.flatnonzero(n_filled == 0):
-            widths[row] *= separator in lines[starts[row]] or width == 1
+        for row in np.flatnonzero(_count_filled(cells.columns) == 0):
+            widths[row] *= separator in lines[starts[row]] or width == 1  # Arrow pads blank lines
         if len(cells):
-            yield _Records(cells, widths[:-1], n_filled, first_line + starts)
+            yield _Records(cells, widths[:-1], first_line + starts)
         lines, first_line = lines[starts[-1] :], first_line + starts[-1]
     if lines:
         raise ValueError(f"a quotation mark on line {first_line} is never closed.")
@@ -175,62 +171,32 @@ def _first_lines(cells: pa.Table, lines: list[str], first_line: int) -> np.ndarr
 
 def _in_parts(
     blocks: Iterator[_Records], separator: str, width: int, part_bytes: float
-) -> Iterator[tuple[pd.DataFrame, bool]]:
-    """Rows as wide as the header, without comments and the notes that end the file."""
-    held = [pa.table({str(n): pa.array([], pa.large_string()) for n in range(width)})]
-    short: list[int] = []  # the numbers of the lines that have too few cells
-    n_notes = n_last_rows = 0  # lone words since the last record, and all rows since then
+) -> Iterator[Part]:
+    held: list[_Records] = []
+    is_first = True
     for block in blocks:
-        cells, widths, n_filled = (
-            _under_header(block, separator, width),
-            block.widths,
-            block.n_filled,
-        )
-        is_lone = (widths == 1) & (n_filled > 0) & (width > 1)
-        words = cells[0].filter(is_lone).to_pylist()
-        is_comment, is_note = is_lone.copy(), is_lone.copy()
-        is_comment[is_lone] = [word.startswith("# ") for word in words]
-        is_note[is_lone] = [to_number(word, ".") is None for word in words]
+        if len(wide := np.flatnonzero(_count_filled(block.cells.columns[width:]))):
+            raise ValueError(
+                f"line {block.lines[wide[0]]} has {block.widths[wide[0]]} cells, but the header "
+                f"has {width}. Put quotation marks around values that hold {separator!r}, or give "
+                "--separator."
+            )
+        is_full = sum(each.cells.get_total_buffer_size() for each in held) >= part_bytes
         # The last part must hold any summary rows, with the notes and empty rows around them.
-        has_records = np.count_nonzero(n_filled >= min(2, width)) > 2 * LAST_ROWS
-        if has_records and sum(table.get_total_buffer_size() for table in held) >= part_bytes:
-            yield _to_frame(pa.concat_tables(held)), False
-            held = []
-        held.append(cells.filter(~is_comment) if is_comment.any() else cells)
-        short += block.lines[:-1][(widths < width) & (n_filled > 0) & ~is_comment].tolist()
-        is_note, is_record = is_note[~is_comment], ((n_filled > 0) & ~is_note)[~is_comment]
-        if is_record.any():
-            is_note, n_notes, n_last_rows = is_note[np.flatnonzero(is_record)[-1] + 1 :], 0, 0
-        n_notes, n_last_rows = n_notes + int(is_note.sum()), n_last_rows + len(is_note)
-    table = pa.concat_tables(held)
-    if short and n_notes == len(short):
-        table = table[: len(table) - n_last_rows]
-        tell(f"Skipped {counted(n_notes, 'line')} of notes below the table.")
-    elif short:
-        tell(
-            f"Found {counted(len(short), 'line')} with fewer cells than the header, first line "
-            f"{short[0]}. The last columns count as missing there."
-        )
-    yield _to_frame(table), True
+        if is_full and np.sum(_count_filled(block.cells.columns) >= min(2, width)) > 2 * LAST_ROWS:
+            yield _joined(held, width, is_first, is_last=False)
+            held, is_first = [], False
+        held.append(block)
+    if held:
+        yield _joined(held, width, is_first, is_last=True)
 
 
-def _under_header(block: _Records, separator: str, width: int) -> pa.Table:
-    """The first `width` columns, the first of which is null for a blank line."""
-    cells = block.cells.select(range(width))
-    if block.cells.num_columns > width and (wide := block.n_filled > _count_filled(cells)).any():
-        raise ValueError(
-            f"line {block.lines[wide.argmax()]} has {block.widths[wide.argmax()]} cells, but the "
-            f"header has {width}. Put quotation marks around values that hold {separator!r}, or "
-            "give --separator."
-        )
-    if block.widths.all():
-        return cells
-    return cells.set_column(0, "0", pc.if_else(block.widths == 0, None, cells[0]))
+def _joined(blocks: list[_Records], width: int, is_first: bool, is_last: bool) -> Part:
+    columns = pa.concat_tables(block.cells.select(range(width)) for block in blocks).columns
+    cells = pd.DataFrame(dict(enumerate(map(pd.arrays.ArrowStringArray, columns))), copy=False)
+    cells.index = np.concatenate([block.lines[:-1] for block in blocks])
+    return Part(cells, np.concatenate([block.widths for block in blocks]), is_first, is_last)
 
 
-def _count_filled(cells: pa.Table) -> np.ndarray:
-    return np.sum([pc.binary_length(column).to_numpy() > 0 for column in cells.columns], axis=0)
-
-
-def _to_frame(table: pa.Table) -> pd.DataFrame:
-    return pd.DataFrame(dict(enumerate(map(pd.arrays.ArrowStringArray, table.columns))), copy=False)
+def _count_filled(columns: list[pa.ChunkedArray]) -> np.ndarray:
+    return np.sum([pc.binary_length(column).to_numpy() > 0 for column in columns], axis=0)

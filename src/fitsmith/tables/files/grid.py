@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,17 @@ _UNIT_ROWS = 30
 """A row of units is compared with this many rows below it."""
 
 
+class Part(NamedTuple):
+    """Consecutive rows of a CSV file or a sheet."""
+
+    cells: pd.DataFrame
+    """Indexed by line number, with "" for an empty cell."""
+    widths: np.ndarray
+    """How many cells each row was written with, or 0 for a blank line."""
+    is_first: bool = True
+    is_last: bool = True
+
+
 def as_shown(cell: Any) -> Any:
     """A sheet stores the ID 7 as 7.0."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < LARGEST_EXACT_FLOAT:
@@ -24,52 +35,47 @@ def as_shown(cell: Any) -> Any:
     return spell(cell) if isinstance(cell, str) else cell
 
 
-def tidy(
-    header: Header,
-    body: pd.DataFrame,
-    keep_empty: bool,
-    *,
-    is_first: bool = True,
-    is_last: bool = True,
-    expected: Sequence[str] = (),
-) -> pd.DataFrame:
+def tidy(header: Header, part: Part, keep_empty: bool, expected: Sequence[str]) -> pd.DataFrame:
     """Name the columns, and keep only the rows that are records.
 
-    An empty cell comes as "", and a blank line starts with a null. With `keep_empty`, a row of
-    empty cells within the table is a record, so that predictions line up with the file's rows.
-    The `expected` columns are kept even where they have no name and no cells in this part.
+    With `keep_empty`, a row of empty cells within the table is a record, so that predictions line
+    up with the file's rows. A column with no name and no cells is dropped, unless it is `expected`
+    and another part may fill it.
     """
-    names = header.names
-    has_cells = body.iloc[:, 0].notna().to_numpy()
-    filled = (body != "").to_numpy(dtype=bool, na_value=False)
-    used = [
-        position
-        for position, name in enumerate(names)
-        if name or f"Unnamed: {position}" in expected or filled[:, position].any()
-    ]
-    body, n_filled = body.iloc[:, used], filled.sum(axis=1)
-    body.columns = [names[position] or f"Unnamed: {position}" for position in used]
+    filled = (part.cells != "").to_numpy(dtype=bool)
+    labels = [name or f"Unnamed: {position}" for position, name in enumerate(header.names)]
+    wanted = set(header.names) | set(() if part.is_first and part.is_last else expected)
+    used = [at for at, label in enumerate(labels) if label in wanted or filled[:, at].any()]
+    body, n_filled = part.cells.iloc[:, used], filled.sum(axis=1)
+    body.columns = [labels[at] for at in used]
 
-    keep = has_cells.copy()  # in a single column, an empty row is a missing value
-    if len(used) > 1 and n_filled.any():
-        keep = n_filled > 0
-        _drop_repeated_headers(body, [names[position] for position in used], keep)
-        if is_first and header.is_in_file:
+    is_empty, is_short = n_filled == 0, (n_filled > 0) & (part.widths < len(labels))
+    keep, is_lone = part.widths > 0, is_short & (part.widths == 1)
+    keep[is_lone] = [not cell.startswith("# ") for cell in part.cells[0][is_lone]]
+    if len(used) > 1 and n_filled.any():  # in a single column, an empty row is a missing value
+        keep &= ~is_empty
+        _drop_repeated_headers(body, [header.names[at] for at in used], keep)
+        if part.is_first and header.is_in_file:
             _drop_units(body, keep)
         within = np.ones(len(body), dtype=bool)
-        if is_last:
-            _drop_notes(body, np.trim_zeros(n_filled, "b"), keep)
+        if part.is_last:
+            _drop_notes(body, n_filled, is_short & keep, keep)
             within[len(np.trim_zeros(keep, "b")) :] = False
         if keep_empty:
-            keep |= within & has_cells & (n_filled == 0)
-        if n_skipped := int((~keep & (n_filled == 0) & (within | has_cells)).sum()):
+            keep |= is_empty & within & (part.widths > 0)
+        if n_skipped := int((is_empty & ~keep & (within | (part.widths > 0))).sum()):
             tell(f"Skipped {counted(n_skipped, 'empty row')}.")
-    return body if keep.all() else body[keep].reset_index(drop=True)
+    if len(short := body.index[is_short & keep]):
+        tell(
+            f"Found {counted(len(short), 'line')} with fewer cells than the header, first line "
+            f"{short[0]}. The last columns count as missing there."
+        )
+    return (body if keep.all() else body[keep]).reset_index(drop=True)
 
 
 def _drop_repeated_headers(body: pd.DataFrame, names: list[str], keep: np.ndarray) -> None:
     """Files that were joined end to end repeat their header."""
-    rows = np.flatnonzero((body.iloc[:, -1] == names[-1]).to_numpy(bool, na_value=False) & keep)
+    rows = np.flatnonzero((body.iloc[:, -1] == names[-1]).to_numpy(bool) & keep)
     candidates = zip(rows, body.iloc[rows].to_numpy(dtype=object), strict=True)
     folded = list(map(fold, names))  # which takes off a byte-order mark
     repeats = [row for row, cells in candidates if list(map(fold, map(spell, cells))) == folded]
@@ -83,7 +89,7 @@ def _drop_units(body: pd.DataFrame, keep: np.ndarray) -> None:
     if len(body) < 3:
         return
     units, n_words = [], 0
-    for first, *rest in body.iloc[:_UNIT_ROWS].fillna("").to_numpy(dtype=object).T.tolist():
+    for first, *rest in body.iloc[:_UNIT_ROWS].to_numpy(dtype=object).T.tolist():
         if fold(spell(first)) in NO_VALUE:
             continue
         if not isinstance(first, str) or first in rest or re.search(r"\d\d|^\W*\d", first):
@@ -96,15 +102,17 @@ def _drop_units(body: pd.DataFrame, keep: np.ndarray) -> None:
         tell(f"Skipped the row of units below the header ({listing(units)}).")
 
 
-def _drop_notes(body: pd.DataFrame, n_filled: np.ndarray, keep: np.ndarray) -> None:
-    """Drop the lone cells that an empty row parts from the table, if any of them is text."""
-    records = np.flatnonzero(n_filled > 1)
-    if len(records) == 0:
-        return
-    last = int(records[-1])
-    gaps = np.flatnonzero(n_filled[last:] == 0)
-    start = last + int(gaps[0]) if len(gaps) else len(body)
-    notes = [cell for cell in body.iloc[start:].to_numpy(dtype=object).flat if spell(cell)]
-    if any(to_number(cell, ".") is None for cell in notes):
-        tell(f"Skipped {counted(len(notes), 'line')} of notes below the table.")
-        keep[start:] = False
+def _drop_notes(
+    body: pd.DataFrame, n_filled: np.ndarray, is_short: np.ndarray, keep: np.ndarray
+) -> None:
+    """Drop lone words at the end, if an empty row or their lack of separators sets them apart."""
+    n_records = len(np.trim_zeros(n_filled > 1, "b"))
+    rows = n_records + np.flatnonzero(keep[n_records:]) if n_records else np.arange(0)
+    cells = body.iloc[rows].to_numpy(dtype=object)
+    is_word = np.array([to_number(cell, ".") is None for cell in cells[cells != ""]], dtype=bool)
+    is_apart = np.cumsum(n_filled[n_records:] == 0)[rows - n_records] > 0
+    if not is_short[:n_records].any():
+        is_apart |= np.cumsum(is_short[rows] & is_word) > 0
+    if is_word[is_apart].any():
+        keep[rows[is_apart]] = False
+        tell(f"Skipped {counted(int(is_apart.sum()), 'line')} of notes below the table.")

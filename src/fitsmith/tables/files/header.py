@@ -83,6 +83,8 @@ class HeaderFinder:
         while at and len(rows[at - 1]) == len(rows[at]) and _vote(rows[at - 1], rows[at:]) > 0:
             at -= 1
         names = self._names_by_position(rows[at:])
+        if not any(map(any, rows[:at])):
+            at = 0  # rows of empty cells keep their place in the predictions
         notice = ""
         if self.has_header is None and not self._fitted_without_header:
             notice = (

@@ -14,7 +14,7 @@ from fitsmith.tables.columns import Date, Number
 from fitsmith.tables.conventions import Conventions
 from fitsmith.tables.dates import date_order as shown_order
 from fitsmith.tables.files.delimited import find_separator, read_delimited
-from fitsmith.tables.files.grid import tidy
+from fitsmith.tables.files.grid import Part, tidy
 from fitsmith.tables.files.header import Header, HeaderFinder, tell
 from fitsmith.tables.files.json_lines import read_json
 from fitsmith.tables.files.numbers import Converted, convert_numbers
@@ -148,16 +148,16 @@ class _Reader:
         if suffix in (".parquet", ".pq") or magic == b"PAR1":
             return read_parquet(file, part_bytes)
         if suffix in _SPREADSHEETS or magic == b"PK\3\4":
-            header, body = read_sheet(file, self.sheet, self._finder)
-            return self._from_grid(header, [(body, True)])
+            header, part = read_sheet(file, self.sheet, self._finder)
+            return self._from_grid(header, [part])
         blocks = read_lines(file, self._encoding_of(file))
         first = next(blocks)
         if suffix in _JSON or first[0].startswith('{"'):
             expected = self._finder.wanted if math.isfinite(part_bytes) else None
             return self._from_json(read_json(first, blocks, expected))
         self.separator = self.separator or self._separator_of(first)
-        header, bodies = read_delimited(first, blocks, self.separator, self._finder, part_bytes)
-        return self._from_grid(header, bodies)
+        header, parts = read_delimited(first, blocks, self.separator, self._finder, part_bytes)
+        return self._from_grid(header, parts)
 
     def _encoding_of(self, file: BinaryIO) -> str:
         code_page = self._fitted.encoding or _USUAL_CODE_PAGE
@@ -179,19 +179,13 @@ class _Reader:
             self._shown = replace(self._shown, omits_keys=Conventions.of(frame).omits_keys)
             yield self._accept(self._convert(frame))
 
-    def _from_grid(
-        self, header: Header, bodies: Iterable[tuple[pd.DataFrame, bool]]
-    ) -> Iterator[pd.DataFrame]:
+    def _from_grid(self, header: Header, parts: Iterable[Part]) -> Iterator[pd.DataFrame]:
         if header.notice:
             tell(header.notice)
-        for number, (body, is_last) in enumerate(bodies):
-            expected = [*self._finder.wanted, *self.as_text] if number or not is_last else []
-            keep_empty = self._schema is not None
-            cells = tidy(
-                header, body, keep_empty, is_first=not number, is_last=is_last, expected=expected
-            )
+        for part in parts:
+            cells = tidy(header, part, bool(self._schema), [*self._finder.wanted, *self.as_text])
             converted = self._convert(cells)
-            if not is_last:
+            if not part.is_last:
                 self._totals.add(converted.frame)
             elif not cells.empty and (footer := find_footer(converted.frame, None, self._totals)):
                 tell(footer.notice)

@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-from fitsmith.tables.files.grid import as_shown
+from fitsmith.tables.files.grid import Part, as_shown
 from fitsmith.tables.files.header import Header, HeaderFinder, tell
 from fitsmith.tables.schema import check_width
 from fitsmith.tables.words import listing, spell
 
 
-def read_sheet(
-    file: BinaryIO, sheet: str | None, finder: HeaderFinder
-) -> tuple[Header, pd.DataFrame]:
+def read_sheet(file: BinaryIO, sheet: str | None, finder: HeaderFinder) -> tuple[Header, Part]:
     """The named sheet, or else the first of those whose header has the most wanted columns."""
     book = CalamineWorkbook.from_filelike(file)
     if sheet is not None and sheet not in book.sheet_names:
@@ -31,8 +29,7 @@ def read_sheet(
     if len(grids) > 1:
         tell(f"Read the sheet {name!r}, one of {len(grids)}; --sheet names another.")
     header = finder.find(grids[name])
-    check_width(len(header.names))
-    cells = [list(map(as_shown, row)) for row in grids[name][header.first_row :]]
-    return header, pd.DataFrame(
-        np.array(cells, object).reshape(-1, len(header.names)), dtype=object
-    )
+    check_width(width := len(header.names))
+    rows = [list(map(as_shown, row)) for row in grids[name][header.first_row :]]
+    cells = pd.DataFrame(np.array(rows, dtype=object).reshape(-1, width), dtype=object)
+    return header, Part(cells, np.full(len(cells), width))
