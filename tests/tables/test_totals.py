@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from fitsmith.tables.files import read_parts, source
-from fitsmith.tables.totals import find_footer
+from fitsmith.tables.totals import find_summaries
 
 from .schemas import schema_of
 
@@ -71,14 +71,14 @@ def test_a_file_with_summary_rows_reads_as_it_does_without(read, footer):
 def test_a_frame_from_pandas_has_its_summary_rows_found(footer):
     X = pd.read_csv(io.StringIO(TEXT + FOOTERS[footer]))
     y = X.pop("sales")
-    assert find_footer(X, y).rows == list(range(len(SALES), len(X)))
+    assert find_summaries(X, y).rows == list(range(len(SALES), len(X)))
 
 
 def test_any_kind_of_table_is_checked():
     table = pd.concat([NUMBERS, NUMBERS.agg(["sum"])], ignore_index=True)
     for X in table.to_numpy(), table.to_numpy().tolist(), pa.table(table):
-        assert find_footer(X).rows == [len(SALES)]
-    assert find_footer(np.ones((len(table), 1)), table["sales"].tolist()).rows == [len(SALES)]
+        assert find_summaries(X).rows == [len(SALES)]
+    assert find_summaries(np.ones((len(table), 1)), table["sales"].tolist()).rows == [len(SALES)]
 
 
 def test_a_workbook_and_decimal_commas(read):
@@ -95,6 +95,30 @@ def test_only_the_total_has_a_thousands_mark(read):
 
 def test_a_row_that_was_added_below_the_total_is_kept(read):
     assert read(TEXT + line("Suma", SUM) + "B,3,7.5,99\n")["units"].tolist() == [*SALES.units, 3]
+
+
+def test_a_total_may_come_first(read):
+    header, _, body = TEXT.partition("\n")
+    pd.testing.assert_frame_equal(read(f"{header}\n{line('Totale', SUM)}{body}"), read(TEXT))
+
+
+def test_subtotals_go_with_their_grand_total(read):
+    text = "shop,units,cost,sales\n"
+    for shop, rows in SALES.groupby("shop"):
+        text += rows.to_csv(index=False, header=False) + line(
+            f"{shop} Ergebnis", rows.iloc[:, 1:].sum()
+        )
+    expected = SALES.sort_values("shop", kind="stable").to_dict("list")
+    assert read(text + line("Gesamtergebnis", SUM)).to_dict("list") == expected
+    assert "5 rows of totals or averages ('Gesamtergebnis')" in read.notes
+
+
+def test_the_rows_beside_a_total_of_zeros_and_ones_are_kept():
+    liked = [1, 0, 1, 1, 0] * 60
+    table = pd.DataFrame(
+        {"review": [*map("text {}".format, range(300)), None], "liked": [*liked, 180]}
+    )
+    assert find_summaries(table).rows == [300]
 
 
 def test_in_a_very_short_table_the_word_total_settles_it(read):
@@ -128,7 +152,7 @@ def test_a_sum_and_a_mean_of_all_the_parts(tmp_path, monkeypatch):
 def test_no_real_row_is_taken_for_a_summary(draw):
     rng = np.random.default_rng(0)
     for shape in list(itertools.product([3, 4, 6, 10, 40], [1, 2, 3, 8])) * 6:
-        assert find_footer(draw(rng, shape)) is None
+        assert find_summaries(draw(rng, shape)) is None
 
 
 def test_real_rows_that_do_equal_a_sum_or_a_mean_are_kept():
@@ -138,6 +162,7 @@ def test_real_rows_that_do_equal_a_sum_or_a_mean_are_kept():
         *itertools.product([100, 250], [1.5, 3.7], [10, 35], [0.2, 0.9]),
         (175, 2.6, 22.5, 0.55),
     ]
+    rare_words = np.vstack([np.eye(8), np.zeros((200, 8)), np.ones(8)])
     doubling = 2 ** np.arange(30)[:, None]
-    for table in imputed, imputed[["units", "cost", "member"]], design, doubling:
-        assert find_footer(table) is None
+    for table in imputed, imputed[["units", "cost", "member"]], design, doubling, rare_words:
+        assert find_summaries(table) is None

@@ -1,4 +1,4 @@
-"""Summary rows: those at the end of a table that sum or average the rows above them.
+"""Summary rows: those at either end of a table that sum or average the others.
 
 Such a row is known by its arithmetic. Each cell that equals its column's sum or mean is evidence,
 and the less likely a real row is to hold that value, the stronger. The evidence is a log
@@ -17,10 +17,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitsmith.printing import counted
 from fitsmith.tables.cells import Distinct, distinct, to_cells
 from fitsmith.tables.inputs import Input, is_polars
 from fitsmith.tables.numerals import decimal_mark, to_number
-from fitsmith.tables.words import GAPS, fold, spell
+from fitsmith.tables.words import GAPS, fold, listing, spell
 
 LAST_ROWS = 12
 """Summary rows are sought among this many, with the empty rows and notes around them."""
@@ -30,7 +31,7 @@ _EDGE_COLUMNS = 60
 _MANY_ROWS = 20_000
 """Above this, numbers stored as text are too slow to parse unless a total is in sight."""
 _PROOF = 5.0
-"""A real row gives this much evidence in at most one table of 100,000."""
+"""Odds of 100,000 to 1, because to lose a real row must be far rarer than to keep a total."""
 _MATCH_PRIOR = 0.5
 """A summary row sums about half of the columns, and averages the rest or leaves them empty."""
 _STRONG_MATCH = 0.5
@@ -66,13 +67,13 @@ class RunningTotals:
 
 
 @dataclass(frozen=True)
-class Footer:
+class Summaries:
     rows: list[int]
     """The positions of the summary rows, and of the empty rows and notes around them."""
     notice: str
 
 
-def find_footer(X: Any, y: Any = None, earlier: RunningTotals | None = None) -> Footer | None:
+def find_summaries(X: Any, y: Any = None, earlier: RunningTotals | None = None) -> Summaries | None:
     """The summary rows of any table that `fit` takes. `y` counts as one more column."""
     source, earlier = Input(X), earlier or RunningTotals()
     if source.is_sparse or source.n_rows < 3:
@@ -81,36 +82,54 @@ def find_footer(X: Any, y: Any = None, earlier: RunningTotals | None = None) -> 
     if len(named) > 2 * _EDGE_COLUMNS:
         named = named[:_EDGE_COLUMNS] + named[-_EDGE_COLUMNS:]
     if y is not None:
-        y = y if hasattr(y, "dtype") else np.asarray(y, dtype=object)
+        y = y if isinstance(y, pd.Series | np.ndarray) else np.asarray(y, dtype=object)
         if y.shape in ((source.n_rows,), (source.n_rows, 1)):
-            named.append((None, y if len(y.shape) == 1 else np.asarray(y)[:, 0]))
-    start = max(source.n_rows - LAST_ROWS, 0)
-    sample = np.linspace(0, start, min(start, _SAMPLE_ROWS), endpoint=False, dtype=int)
-    rows = np.concatenate([sample, np.arange(start, source.n_rows)])
+            named.append((None, y if y.ndim == 1 else np.asarray(y)[:, 0]))
+
+    def search(order: slice | np.ndarray) -> tuple[list[_Column], Summaries | None]:
+        """At the end of the rows that `order` selects. The rows that it skips are subtotals."""
+        ordered = np.arange(source.n_rows)[order]
+        start = max(len(ordered) - LAST_ROWS, 0)
+        sample = np.linspace(0, start, min(start, _SAMPLE_ROWS), endpoint=False, dtype=int)
+        rows = np.concatenate([ordered[sample], ordered[start:]])
+        columns = [_Column(c, order, rows, len(sample), earlier.of(name)) for name, c in named]
+        found = _summary_rows(columns, range(max(len(sample), 2), len(rows)))
+        if not found:
+            return columns, None
+        subtotals = np.delete(np.arange(source.n_rows), order).tolist()
+        left_out = sorted([*subtotals, *rows[_with_surroundings(found, columns)].tolist()])
+        labels = [next(filter(None, (c.label(row) for c in columns)), "") for row in found]
+        shown = f" ({listing(list(filter(None, labels)))})" if any(labels) else ""
+        count = counted(len(found) + len(subtotals), "row")
+        return columns, Summaries(left_out, f"Left out {count} of totals or averages{shown}.")
+
     with np.errstate(all="ignore"):
-        columns = [_Column(cells, rows, len(sample), earlier.of(name)) for name, cells in named]
-        summaries = _summary_rows(columns, range(max(len(sample), 2), len(rows)))
-    if not summaries:
-        return None
-    labels = (next(filter(None, (c.label(row) for c in columns)), "") for row in summaries)
-    shown = ", ".join(repr(label[:60]) for label in labels if label)
-    what = "a row that sums or averages" if len(summaries) == 1 else "rows that summarise"
-    notice = f"Left out {what} the rows above{f' ({shown})' if shown else ''}."
-    return Footer(rows[_with_surroundings(summaries, columns)].tolist(), notice)
+        columns, summaries = search(slice(None))
+        if summaries or earlier.n_rows:
+            return summaries
+        if (is_subtotal := _subtotals(columns, source.n_rows)).any():
+            summaries = search(np.flatnonzero(~is_subtotal))[1]
+        return summaries or search(slice(None, None, -1))[1]
 
 
 class _Column:
     """A sample of a column that ends in its last rows, and the totals of all the rows."""
 
-    def __init__(self, column: Any, rows: np.ndarray, n_sampled: int, earlier: np.ndarray) -> None:
+    def __init__(
+        self,
+        column: Any,
+        order: slice | np.ndarray,
+        rows: np.ndarray,
+        n_sampled: int,
+        earlier: np.ndarray,
+    ) -> None:
         self._cells = to_cells(column[rows] if is_polars(column) else column.take(rows))
-        self._column, self._rows, self._n_sampled = column, rows, n_sampled
+        self._column, self._order, self._n_sampled = column, order, n_sampled
         self.numbers = _to_numbers(self._cells)
-        self.is_numeric = not np.isnan(self.numbers).all()
         self._totals = np.full(2, np.nan)
         sizes = np.abs(np.nan_to_num(self.numbers))
         is_quick = isinstance(self._cells, np.ndarray) or len(column) <= _MANY_ROWS
-        if self.is_numeric and (is_quick or sizes[n_sampled:].max() > 2 * sizes[:n_sampled].max()):
+        if sizes.any() and (is_quick or sizes[n_sampled:].max() > 2 * sizes[:n_sampled].max()):
             self._totals = earlier + _sum_and_count(self.all_above(n_sampled))
         self._statistics: dict[int, tuple[np.ndarray, float, float, float]] = {}
 
@@ -125,7 +144,8 @@ class _Column:
         return self.texts[row] if math.isnan(self.numbers[row]) else ""
 
     def all_above(self, end: int) -> np.ndarray:
-        return _to_numbers(to_cells(self._column))[: self._rows[end]]
+        numbers = _to_numbers(to_cells(self._column))[self._order]
+        return numbers[: len(numbers) - len(self.numbers) + end]
 
     def statistics(self, end: int) -> tuple[np.ndarray, float, float, float]:
         """The sampled values above row `end`, and the column's sum, mean and deviation there."""
@@ -146,9 +166,9 @@ class _Column:
         unremarkable = "neutral" if abs(value - mean) <= _SLACK * max(deviation, 0.5) else "weak"
         if value == 0:
             return unremarkable, 0.0
-        unit, rounding = _last_place(value), _rounding(value)
+        rounding = _rounding(value)
         # In a column that doubles, every row is the sum of those above it.
-        doubles = abs(2 * values[-1] - total) <= 1 and len(values) > 3
+        doubles = value == 2 * values[-1] == 4 * values[-2]
         if abs(value - total) <= rounding + _SLACK * abs(total) and not doubles:
             kind, error = "sum", abs(value - total)
         elif not deviation and value == values[0]:
@@ -157,8 +177,12 @@ class _Column:
             kind, error = "mean", abs(value - mean)
         else:
             is_row_number = value > values[-1] and (np.diff(values) > 0).all()
-            return "neutral" if is_row_number and unit >= 1 and len(values) > 4 else "other", 0.0
-        evidence = math.log10(_MATCH_PRIOR / _probability(value, unit, error, values))
+            return "neutral" if is_row_number and value.is_integer() and len(
+                values
+            ) > 4 else "other", 0.0
+        if kind == "sum" and np.count_nonzero(values) < 2:
+            return kind, 0.0  # a rare 1 that comes up again is no total
+        evidence = math.log10(_MATCH_PRIOR / _probability(value, error, values))
         # The centre point of a designed experiment is the mean of the others, and a real row.
         is_centre = kind == "mean" and math.isclose(2 * value, values.min() + values.max())
         if is_centre or (kind == "mean" and evidence < _STRONG_MATCH):
@@ -181,22 +205,38 @@ class _Column:
 
 def _summary_rows(columns: list[_Column], last_rows: range) -> list[int]:
     """Try each of the last rows as the end of the data, and keep the best explanation."""
-    numeric = [column for column in columns if column.is_numeric]
-    candidates = [r for r in last_rows if any(not math.isnan(c.numbers[r]) for c in numeric)]
+    candidates = [r for r in last_rows if any(not math.isnan(c.numbers[r]) for c in columns)]
     best: tuple[float, list[int]] = 0.0, []
     for position, end in enumerate(candidates):
         below = candidates[position:]
         evidence = {row: _evidence(columns, row, end) for row in below}
         if max(evidence.values()) < _PROOF:
             continue
-        others = [r for r in below if evidence[r] < _PROOF and _is_statistic(columns, r, end)]
-        unexplained = sum(evidence[row] < _PROOF for row in below) - len(others)
+        # Beside a row that is proven, half the evidence is enough.
+        unproven = [row for row in below if evidence[row] < _PROOF]
+        others = [r for r in unproven if evidence[r] > _PROOF / 2 or _is_statistic(columns, r, end)]
+        unexplained = len(unproven) - len(others)
         proof = _PROOF - _UNEXPLAINED_ROW * unexplained
         proven = [row for row in below if evidence[row] >= proof]
-        score = sum(evidence[row] for row in proven) + _UNEXPLAINED_ROW * unexplained + len(others)
-        if proven and score > best[0]:
+        score = sum(evidence[row] for row in proven) + _UNEXPLAINED_ROW * unexplained
+        if proven and score >= best[0]:
             best = score, sorted(proven + others)
     return best[1]
+
+
+def _subtotals(columns: list[_Column], n_rows: int) -> np.ndarray:
+    """The rows that each sum a run of rows, where the last row is half of all that is above it."""
+    last = len(columns[0].numbers) - 1
+    halved = [
+        np.nan_to_num(column.all_above(last))
+        for column in columns
+        if abs(2 * column.numbers[last] / column.statistics(last)[1] - 1) < _SLACK
+    ]
+    is_subtotal, run = np.zeros(n_rows, dtype=bool), np.zeros(len(halved))
+    for row, values in enumerate(np.transpose(halved)):
+        is_subtotal[row] = run.any() and (np.abs(values - run) <= _SLACK / 10 * np.abs(run)).all()
+        run = 0 * run if is_subtotal[row] else run + values
+    return is_subtotal
 
 
 def _evidence(columns: list[_Column], row: int, end: int) -> float:
@@ -207,7 +247,7 @@ def _evidence(columns: list[_Column], row: int, end: int) -> float:
         return 0.0
     rest = [column for column in columns if column not in matches]
     is_known = any(_KNOWN_LABEL.fullmatch(fold(column.texts[row])) for column in rest)
-    label = max((column.rarity(row, end) for column in rest), default=0.0)
+    label = sum(sorted(column.rarity(row, end) for column in rest)[-2:])
     ordinary = kinds["other"] + sum(c.texts[row] in set(c.texts[:end]) - {""} for c in rest)
     # A real row holds means too where missing values were imputed, beside its ordinary cells.
     if is_known or label >= _CLEAR_LABEL:
@@ -220,6 +260,8 @@ def _evidence(columns: list[_Column], row: int, end: int) -> float:
         return 0.0
     arithmetic = float(np.sum(list(matched.values()) / _copies(list(matched), end)))
     support = _PROOF if is_known else min(label, _CLEAREST_LABEL)
+    if kinds["sum"] > kinds["mean"]:
+        ordinary += min(kinds["weak"], 2)  # not each, as an export may fill empty cells with 0
     return arithmetic + support + _ORDINARY_CELL * ordinary
 
 
@@ -233,18 +275,22 @@ def _rounding(value: float) -> float:
     return min(_last_place(value), max(1, abs(value) / 10)) / 2
 
 
-def _probability(value: float, unit: float, error: float, values: np.ndarray) -> float:
+def _probability(value: float, error: float, values: np.ndarray) -> float:
     """That a real row comes this close to `value`, from the density of its nearest neighbours."""
+    unit, are_whole = _last_place(value), np.array_equal(values, values.astype(np.int64))
+    if are_whole and unit >= 1 and not error:
+        unit = float(np.gcd.reduce(values.astype(np.int64)))
     distances, window = np.abs(values - value), unit / 2 + error
-    radius = max(np.sort(distances)[math.isqrt(len(values) - 1)], window)
-    probability = np.mean(distances <= radius) * window / radius
+    n_near = math.isqrt(len(values) - 1) + 1
+    radius = max(np.sort(distances)[n_near - 1], window)
+    share = np.mean(distances <= radius)
     centre = np.median(values)
     reach = max(np.abs(values - centre).max(), unit)
     if abs(value - centre) > reach:  # beyond all values, the density falls as a Pareto tail does
-        probability *= reach / abs(value - centre)
-    if unit < 1 and np.array_equal(values, np.round(values)):
-        probability /= len(values)
-    return max(float(probability), 1e-30)
+        share = n_near / len(values) * reach / abs(value - centre)
+    if are_whole and unit < 1:
+        share /= len(values)
+    return max(float(share * window / radius), 1e-30)
 
 
 def _copies(columns: list[_Column], end: int) -> np.ndarray:
@@ -256,7 +302,8 @@ def _copies(columns: list[_Column], end: int) -> np.ndarray:
 
 def _is_statistic(columns: list[_Column], row: int, end: int) -> bool:
     """Whether the row is another of the usual statistics, which may stand beside sum and mean."""
-    if not any(c.label(row) and c.label(row) not in c.texts[:end] for c in columns):
+    labels = [column.rarity(row, end) for column in columns if column.label(row)]
+    if min(labels, default=0) < _CLEAR_LABEL:
         return False
     agreements = []
     for column in columns:

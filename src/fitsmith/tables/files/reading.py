@@ -23,7 +23,7 @@ from fitsmith.tables.files.sheets import read_sheet
 from fitsmith.tables.files.source import detect_encoding, open_binary, read_lines
 from fitsmith.tables.inputs import ROWS_BEFORE
 from fitsmith.tables.schema import Schema
-from fitsmith.tables.totals import RunningTotals, find_footer
+from fitsmith.tables.totals import RunningTotals, find_summaries
 from fitsmith.tables.words import loosely
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -187,11 +187,11 @@ class _Reader:
             converted = self._convert(cells)
             if not part.is_last:
                 self._totals.add(converted.frame)
-            elif not cells.empty and (footer := find_footer(converted.frame, None, self._totals)):
-                tell(footer.notice)
+            elif not cells.empty and (found := find_summaries(converted.frame, None, self._totals)):
+                tell(found.notice)
                 # Again, because a label or a mean may have changed a column's type.
                 del converted
-                converted = self._convert(cells.drop(index=footer.rows).reset_index(drop=True))
+                converted = self._convert(cells.drop(index=found.rows).reset_index(drop=True))
             yield self._accept(converted)
 
     def _convert(self, frame: pd.DataFrame) -> Converted:
