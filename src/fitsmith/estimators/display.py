@@ -3,13 +3,11 @@
 from typing import Self
 
 import numpy as np
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
 
 from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.model import Model
 from fitsmith.evaluation.metrics import ONE_SIDED
-from fitsmith.printing import counted, printable
+from fitsmith.printing import counted, printable, progress_bar
 from fitsmith.tables.words import listing
 
 _LISTED_COLUMNS = 30
@@ -17,40 +15,27 @@ _REDRAW_SECONDS = 0.15
 
 
 class LiveProgress:
-    """Redrawn by the search itself: a drawing thread could hold a lock across a fork."""
-
     def __init__(self, verbose: bool, budget: Budget) -> None:
-        self._budget = budget
-        console = Console(stderr=True)
-        self._progress = Progress(
-            BarColumn(bar_width=24),
-            TextColumn("{task.description}", markup=False),
-            console=console,
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-            disable=not (verbose and (console.is_terminal or console.is_jupyter)),
-        )
-        self._task = self._progress.add_task("reading the data", total=1.0)
-        self._drawn = 0.0
+        self._budget, self._drawn = budget, 0.0
+        self._bar = progress_bar(transient=True) if verbose else None
 
     def __enter__(self) -> Self:
-        if not self._progress.disable:
-            self._progress.start()
+        if self._bar:
+            self._task = self._bar.add_task("reading the data", total=1.0)
+            self._bar.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if not self._progress.disable:
-            self._progress.stop()
+        if self._bar:
+            self._bar.stop()
 
     def show(self, n_tried: int, news: str) -> None:
         """`news` is a few words, such as the best score so far."""
         elapsed = self._budget.elapsed
-        if self._progress.disable or elapsed - self._drawn < _REDRAW_SECONDS:
+        if not self._bar or elapsed - self._drawn < _REDRAW_SECONDS:
             return
         self._drawn = elapsed
-        self._progress.update(
+        self._bar.update(
             self._task,
             completed=self._budget.share_spent(n_tried),
             description=printable(f"{elapsed:.0f} s, {counted(n_tried, 'model')}, {news}"),

@@ -94,7 +94,7 @@ def read_rows(
     target, name = Target.infer(y, task), str(getattr(y, "name", None) or "y")
     y = target.encode(y)
     check_lengths(table, y)
-    metric, n_classes = resolve_metric(metric, target.classes, y), target.n_classes
+    metric, n_classes = resolve_metric(metric, target.classes, y, target.order), target.n_classes
     weight, groups = row_weights(sample_weight, len(y)), group_codes(groups, len(y))
     if sample_weight is not None and not metric.weighted:
         raise ValueError(

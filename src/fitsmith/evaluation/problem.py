@@ -76,7 +76,7 @@ class Problem:
         )
         digest = hashlib.sha256(hashes.tobytes() + self.weight.tobytes())
         digest.update(f"{n_classes} {metric.name} {seed} {self.features.text_limits}".encode())
-        digest.update(repr(self.trends[ALL_ROWS]).encode())
+        digest.update(repr((self.trends[ALL_ROWS], metric.loss, metric.spec)).encode())
         self.fingerprint = digest.hexdigest()[:20]
 
     @property
