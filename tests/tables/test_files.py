@@ -311,6 +311,11 @@ def test_half_an_emoji_is_read_as_a_question_mark(read):
     assert schema_of(frame[["a"]], {"a": "text"}).read(objects).texts.tolist() == [["cut ?"]]
 
 
+def test_a_column_of_several_currencies_gets_a_warning(read):
+    assert read("a,b,c\n$5,$5,1E3\nN/A,NULL,2%\n€7,$7,3\n")["a"].tolist()[::2] == [5, 7]
+    assert read.notes == "Column 'a' mixes '$', '€', which were not converted."
+
+
 def test_points_that_group_thousands_are_no_decimal_mark(read):
     assert read("n;x\n1.234.567;a\n45.000;b\n").n.tolist() == [1234567, 45000]
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from fitsmith.tables.files import read_parts, source
-from fitsmith.tables.totals import find_summaries
+from fitsmith.tables.totals import find_summaries, without_summaries
 
 from .schemas import schema_of
 
@@ -72,6 +72,15 @@ def test_a_frame_from_pandas_has_its_summary_rows_found(footer):
     X = pd.read_csv(io.StringIO(TEXT + FOOTERS[footer]))
     y = X.pop("sales")
     assert find_summaries(X, y).rows == list(range(len(SALES), len(X)))
+
+
+def test_the_target_and_the_weights_lose_the_same_rows():
+    X = pd.read_csv(io.StringIO(TEXT + FOOTERS["sum and mean"]))
+    y, weights = X.pop("sales"), list(range(len(X)))
+    (X, y, weights, groups), notices = without_summaries(X, y, weights, None)
+    assert X.assign(sales=y).to_dict("list") == SALES.to_dict("list")
+    assert (weights, groups) == (list(range(len(SALES))), None)
+    assert notices == ["Left out 2 rows of totals or averages ('Somme', 'Moyenne')."]
 
 
 def test_any_kind_of_table_is_checked():

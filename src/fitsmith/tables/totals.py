@@ -112,6 +112,24 @@ def find_summaries(X: Any, y: Any = None, earlier: RunningTotals | None = None) 
         return summaries or search(slice(None, None, -1))[1]
 
 
+def without_summaries(X: Any, y: Any, *per_row: Any) -> tuple[list[Any], list[str]]:
+    """X, y and arrays such as weights without the summary rows, and a notice if there were any."""
+    summaries = find_summaries(X, y)
+    if summaries is None:
+        return [X, y, *per_row], []
+    table = Input(X).data
+    kept = np.delete(np.arange(table.shape[0]), summaries.rows)
+
+    def shortened(values: Any) -> Any:
+        if values is None or len(values) != table.shape[0]:
+            return values  # for its own check to refuse
+        if isinstance(values, list | tuple):
+            return [values[row] for row in kept]
+        return _take(values, kept)
+
+    return list(map(shortened, [table, y, *per_row])), [summaries.notice]
+
+
 class _Column:
     """A sample of a column that ends in its last rows, and the totals of all the rows."""
 
@@ -123,7 +141,7 @@ class _Column:
         n_sampled: int,
         earlier: np.ndarray,
     ) -> None:
-        self._cells = to_cells(column[rows] if is_polars(column) else column.take(rows))
+        self._cells = to_cells(_take(column, rows))
         self._column, self._order, self._n_sampled = column, order, n_sampled
         self.numbers = _to_numbers(self._cells)
         self._totals = np.full(2, np.nan)
@@ -322,6 +340,12 @@ def _with_surroundings(summaries: list[int], columns: Sequence[_Column]) -> list
         first -= 1
     below = range(first, len(filled))
     return [row for row in below if row in summaries or (filled[row] < 2 and not has_number[row])]
+
+
+def _take(values: Any, rows: np.ndarray) -> Any:
+    return (
+        values[rows] if is_polars(values) or isinstance(values, np.ndarray) else values.take(rows)
+    )
 
 
 def _to_numbers(cells: np.ndarray | pd.DatetimeIndex | Distinct) -> np.ndarray:

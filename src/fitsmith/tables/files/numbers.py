@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitsmith.tables.cells import LARGEST_EXACT_FLOAT, distinct, to_cells
+from fitsmith.tables.files.header import tell
 from fitsmith.tables.numerals import decimal_mark, to_number
+from fitsmith.tables.words import listing
 
 _GLANCE, _SAMPLE = 8, 200
 _PLAIN = re.compile(r"-?\d*\.?\d*")
 _PLAIN_GAPS = pa.array(["", "NA"])
+_CURRENCY = re.compile(r"[A-Z]{3}|[A-Z]*\$|[¢-¥\u20a0-\u20c0]")
 _CODE = re.compile(r"0\d+|.*:.*")
 """A leading zero must be kept, and a time of day reads better as it is."""
 
@@ -122,6 +126,9 @@ def _written(column: pd.Series, mark: str) -> Any:
         numbers.append(number)
     if all(map(math.isnan, numbers)) and any(cells.values):
         return None  # "none" and "unknown" alone are labels
+    amounts = (v for v in compress(cells.values, np.isfinite(numbers)) if isinstance(v, str))
+    if len(currencies := sorted(set(_CURRENCY.findall(" ".join(amounts))))) > 1:
+        tell(f"Column {column.name!r} mixes {listing(currencies)}, which were not converted.")
     floats = cells.spread(numbers, np.float64)
     return _narrow(floats) if _are_whole(floats) else floats
 
