@@ -107,10 +107,10 @@ def test_vectors_that_lost_numbers_are_refused():
 @pytest.mark.parametrize("n_rows", [300, 20_000])
 def test_years_among_many_scraps_are_numbers(n_rows):
     years = 1990.0 + np.arange(n_rows) % 7
-    forms = ["c. {}", "{}?", "({})", "{}-", "see note {}", "{}s", "{}/94", "ref{}"]
+    forms = ["c. {}", "{}?", "({})", "{}-", "see note {}", "{}s", "{}/94", "ref{}", "{}:30", "${}"]
     cells = [f"{year:.0f}" for year in years]
     for number, row in enumerate(range(0, n_rows, 25)):
-        cells[row], years[row] = forms[number % 8].format(1200 + number), np.nan
+        cells[row], years[row] = forms[number % 10].format(1200 + number), np.nan
     schema, numbers = fitted(column(cells))
     assert schema.columns[0].kind == "number"
     assert_array_equal(numbers[:, 0], years)
@@ -139,6 +139,12 @@ def test_another_unit_is_converted_or_missing(usual, odd, number):
     assert_allclose(numbers[:3, 0], [number, *(np.array([1, 2]) + 0.5 * ("," in usual))])
     assert any(odd in notice for notice in schema.notices) == np.isnan(number)
     assert_allclose(schema.read(column([odd, cells[1]])).numbers[0], number)
+
+
+def test_a_few_amounts_are_numbers_only_if_all_are():
+    assert fitted(column(["1 kg", "2 kg", "3 kg", "4 kg", "500 g"]))[1][-1, 0] == 0.5
+    lengths = [f"{n} years" for n in range(2, 13)] + ["13+ years"]
+    assert fitted(column(lengths))[0].columns[0].kind == "category"
 
 
 @settings(derandomize=True, deadline=None, max_examples=30, database=None)

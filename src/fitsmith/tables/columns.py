@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import re
 import warnings
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
@@ -24,9 +25,9 @@ from fitsmith.tables.dates import (
     read_if_iso,
     read_moment,
 )
-from fitsmith.tables.numerals import decimal_mark, is_accounting_negative, to_number
+from fitsmith.tables.numerals import decimal_mark, has_notation, to_number
 from fitsmith.tables.table import UNSEEN
-from fitsmith.tables.units import is_currency, without_unit
+from fitsmith.tables.units import conversion, is_currency, without_unit
 from fitsmith.tables.vectors import SUMMARIES, summarise, to_vector
 from fitsmith.tables.words import BOOLEANS, GAPS, NO_VALUE, fold, listing, spell
 
@@ -112,8 +113,10 @@ class Number(Column):
     strays: bool = False
     """Whether fitting met cells that are not numbers."""
     unit: str | None = None
-    accounting: bool = True
-    """Whether (7) and 7- are negative numbers. Among other stray text, they are not."""
+    other_units: list[str] | None = None
+    """Those in the training data that are converted to `unit`."""
+    plain: bool = False
+    """Whether (7), 7-, $7 and the like are stray text, as they are among many other scraps."""
     kind = "number"
 
     @property
@@ -141,10 +144,30 @@ class Number(Column):
                 None if number is None or by is None else number * by[0] + by[1]
                 for number, by in zip(_numbers(bare, usual_mark), conversions, strict=True)
             ]
-        if self.accounting:
+        if not self.plain:
             return numbers
         pairs = zip(cells.values, numbers, strict=True)
-        return [None if is_accounting_negative(value) else number for value, number in pairs]
+        return [None if has_notation(value) else number for value, number in pairs]
+
+    def rewrites(self) -> list[tuple[str, str]]:
+        """For programs without fitsmith: patterns, with the replacements that leave a plain number.
+
+        An amount in another unit becomes a product, such as "500*0.001".
+        """
+        groups = "," if self.decimal == "." else "."
+        pairs = [(rf"(?<=\d)[{groups}'\s](?=(\d\d,)*\d{{3}}(?!\d))", "")]
+        pairs += [(",", ".")] * (self.decimal == ",")
+        for unit in [*(self.other_units or []), self.unit] if self.unit else []:
+            factor, offset = conversion(unit, str(self.unit)) or (1, 0)
+            if is_currency(unit):
+                pairs.append((rf"\s*(?<![A-Z]){re.escape(unit)}\s*", ""))
+            elif not offset:
+                pairs.append((rf"(?<=\d)\s*{re.escape(unit)}\s*$", f"*{factor!r}" * (factor != 1)))
+        if self.plain:
+            return pairs
+        if self.unit is None:
+            pairs.append((r"\s*[$€£¥]\s*", ""))
+        return [*pairs, (r"\s*%", "e-2"), ("\u2212", "-"), (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2")]
 
     def detail(self) -> str:
         comma = "decimal comma" if self.decimal == "," else ""
@@ -255,6 +278,22 @@ class Date(Column):
             pairs = zip(moments, cells.values, strict=True)
             moments = [in_century(moment, value, self.first_year) for moment, value in pairs]
         return [at_offset(moment, self.offset) for moment in moments] if self.offset else moments
+
+    def formats(self) -> list[str]:
+        """For programs without fitsmith: the `strptime` formats that `order` may stand for."""
+        if not self.order or "%" in self.order:
+            return [self.order] if self.order else []
+        short = ["%" + f"{mark}%".join(self.order) for mark in self.marks or "/.-"]
+        return [each.replace("y", "Y") for each in short] + short
+
+    def rewrites(self) -> list[tuple[str, str]]:
+        """For the same: patterns, with the replacements that give two-digit years their century."""
+        if self.first_year == USUAL_FIRST_YEAR or self.order not in ("dmy", "mdy"):
+            return []
+        tens, ones = divmod(self.first_year % 100, 10)
+        date = r"^(\d\d?[-/.]\d\d?[-/.])({})(?!\d)"
+        earlier = rf"{tens}[{ones}-9]|[{tens + 1}-9]\d"
+        return [(date.format(earlier), r"\g<1>19\2"), (date.format(r"\d\d"), r"\g<1>20\2")]
 
     def _order_of(self, cells: Distinct, out: Blocks, stated: Conventions) -> str | None:
         if "%" in (self.order or "") or not (dates := numeric_dates(cells.values)):

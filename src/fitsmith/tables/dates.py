@@ -44,6 +44,8 @@ _FILLER = re.compile(
 )
 _LIKELY_YEARS = range(1600, 2300)
 _MANY_STAMPS = 1000
+SERIAL_ORIGIN = dt.datetime(1899, 12, 30)
+"""The day from which spreadsheets count."""
 _HOUR = dt.timedelta(hours=1)
 USUAL_FIRST_YEAR = 1969
 """Of two-digit years, as in POSIX."""
@@ -162,7 +164,7 @@ def read_moment(value: Any, order: str | None) -> dt.datetime | None:
     days = to_number(value, ".")
     if days is None or not 10_000 <= days < 100_000 or str(value).startswith("0"):
         return None
-    return dt.datetime(1899, 12, 30) + dt.timedelta(seconds=round(days * 86_400))
+    return SERIAL_ORIGIN + dt.timedelta(seconds=round(days * 86_400))
 
 
 def _parse(text: str, order: str | None) -> dt.datetime | None:

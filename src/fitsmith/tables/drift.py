@@ -111,8 +111,8 @@ def _no_known_category(
         return None if are_known else _emptiness(profile, len(values))
     if np.count_nonzero(values.codes == UNSEEN) < MIN_ROWS:
         return None
-    known = [category for category in column.levels[:1000] if category]
-    if _are_new_ids(list(map(fold, unseen)), known, profile.grows):
+    known = _known(column)
+    if _are_new_ids(list(map(fold, unseen)), known, takes_new_categories(column, profile)):
         return None
     return (
         f"holds only categories that training never saw, such as {listing(unseen[:3])}. "
@@ -128,12 +128,21 @@ def _is_open_ended(name: str, codes: np.ndarray) -> bool:
     return bool(are_rare or come_in_runs or (ID_NAME.search(name) and n_categories > 5))
 
 
-def _are_new_ids(unseen: list[str], known: list[str], grows: bool) -> bool:
+def takes_new_categories(column: Category, profile: Profile) -> bool:
+    """Whether ordinary new data may hold only categories that training did not."""
+    known = _known(column)
+    are_numbered = 2 * sum(map(_has_digits, known)) > len(known)
+    return profile.grows or (are_numbered and len(known) >= _MANY_CATEGORIES)
+
+
+def _known(column: Category) -> list[str]:
+    return [category for category in column.levels[:1000] if category]
+
+
+def _are_new_ids(unseen: list[str], known: list[str], is_open_ended: bool) -> bool:
     """Whether unseen categories look like more of the known ones."""
-    are_numbered = 2 * sum(_has_digits(text) for text in known) > len(known)
-    if not grows and not (are_numbered and len(known) >= _MANY_CATEGORIES):
-        shape: Callable[[str], object] = _numbering_and_digits
-    else:
+    shape: Callable[[str], object] = _numbering_and_digits
+    if is_open_ended:
         shape = _numbering if 10 * len(set(map(_numbering, known))) <= len(known) else _rough_shape
     usual = set(map(shape, known))
     return 2 * sum(shape(text) in usual for text in unseen) > len(unseen)
@@ -168,7 +177,7 @@ def _has_trend(values: np.ndarray) -> bool:
 def _is_id(name: str, values: np.ndarray, step: int) -> bool:
     if not np.isfinite(values).all() or not len(values) or (values % 1).any():
         return False
-    is_dense = values.max() - values.min() < 4 * step * len(values)
+    is_dense = float(values.max()) - float(values.min()) < 4 * step * len(values)
     return bool(ID_NAME.search(name)) or (is_dense and len(np.unique(values)) == len(values))
 
 

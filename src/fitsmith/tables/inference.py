@@ -3,9 +3,8 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,38 +34,44 @@ from fitsmith.tables.dates import (
     to_moment,
     zone_name,
 )
-from fitsmith.tables.numerals import decimal_mark, is_accounting_negative, to_number
-from fitsmith.tables.units import is_currency, main_unit, mixes_currencies, without_unit
+from fitsmith.tables.evidence import (
+    MIN_VARIETY,
+    MOST_STRAYS,
+    SAMPLED_VALUES,
+    are_amounts,
+    is_number,
+    look_like_codes,
+    mostly,
+    sample_of_rows,
+    unit_of,
+    word_of,
+)
+from fitsmith.tables.numerals import decimal_mark, has_notation
+from fitsmith.tables.units import (
+    is_currency,
+    mixes_currencies,
+    other_units,
+    without_unit,
+)
 from fitsmith.tables.vectors import are_shortened, vector_size
 from fitsmith.tables.words import (
     BOOLEANS,
     ID_NAME,
     NO_VALUE,
     are_booleans,
-    fold,
     level_keys,
     listing,
     spell,
 )
 
-_SAMPLE = 200
-_MOST_STRAYS = 0.1
-"""The share of other things that a column of numbers, or of dates, may hold."""
 _MIN_ID_ROWS = 20
 _MIN_PHRASES = 30
-_MIN_AMOUNTS = 15
-_MIN_VARIETY = 5
-"""From this many different values, numbers are not a few codes, and strays not a few labels."""
-_SAMPLED_ROWS = 500
 _MOST_ELEMENTS = 500_000_000
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])date($|[\W_])|datum$)|[a-z]Date$")
 _OPAQUE = re.compile(r"(?=.*\d)[\w\-:.#{}+=]+", re.ASCII)
 _PHRASE = re.compile(
     r"[^\W\d_]\W*\s.*\w|\w.*\s\W*[^\W\d_]|[\u0e00-\u0e7f\u3040-\u9fff]{4}", re.DOTALL
 )
-
-Sample: TypeAlias = list[tuple[Any, int]]
-"""Distinct values, each with its count of rows."""
 
 
 class Inference:
@@ -105,8 +110,8 @@ class Inference:
             raise ValueError(f"Column {name!r} cannot be read as vectors of numbers.")
         cells = distinct(cells)
         if kind == "number":
-            return self._number(name, cells, option, _unit_of(_sample_of_rows(cells)))
-        self._has_strays(name, "boolean", cells, [BOOLEANS.get(_word(v)) for v in cells.values])
+            return self._number(name, cells, option, unit_of(sample_of_rows(cells)))
+        self._has_strays(name, "boolean", cells, [BOOLEANS.get(word_of(v)) for v in cells.values])
         return Boolean(name)
 
     def _from_array(self, name: str, array: np.ndarray) -> Column:
@@ -135,13 +140,13 @@ class Inference:
 
     def _from_values(self, name: str, cells: Distinct, may_be_vector: bool) -> Column:
         counts = cells.counts()
-        step = -(-len(cells.values) // _SAMPLE)
+        step = -(-len(cells.values) // SAMPLED_VALUES)
         sample = [
             (value, count)
             for value, count in zip(cells.values[::step], counts[::step].tolist(), strict=True)
-            if _word(value) not in NO_VALUE
+            if word_of(value) not in NO_VALUE
         ]
-        words = {_word(value) for value, _ in sample}
+        words = {word_of(value) for value, _ in sample}
         if step == 1 and len(words) < 2:
             keys = set(level_keys([spell(value) for value in cells.values])[0])
             if len(keys) == 1:
@@ -150,17 +155,15 @@ class Inference:
             return Boolean(name)
         texts = [spell(value) for value, _ in sample]
         if sample and cells.order is None:
-            rows = sample if step == 1 else _sample_of_rows(cells)
+            rows = sample if step == 1 else sample_of_rows(cells)
             orders = dict.fromkeys([self.stated.date_order or "dmy", "dmy", "mdy", "ymd"])
-            if _mostly(sample, rows, lambda v: any(to_moment(v, order) for order in orders)):
+            if mostly(sample, rows, lambda v: any(to_moment(v, order) for order in orders)):
                 return self._date(name, cells)
-            unit = _unit_of(rows)
+            unit = unit_of(rows)
             are_long_codes = all(text.isdecimal() and len(text) > 15 for text in texts)
-            if not (unit or are_long_codes) and _mostly(sample, rows, _is_number):
+            if not (unit or are_long_codes) and mostly(sample, rows, is_number):
                 return self._from_numerals(name, cells)
-            # Few values, as in "1 year" to "10+ years", lose nothing by being categories.
-            is_varied = len(cells.values) >= _MIN_AMOUNTS or is_currency(unit)
-            if unit and is_varied and _are_amounts(sample, rows, unit):
+            if unit and are_amounts(sample, rows, unit):
                 return self._from_numerals(name, cells, unit)
             if may_be_vector and (vector := self._vector(name, cells)):
                 return vector
@@ -175,7 +178,7 @@ class Inference:
     def _from_numerals(self, name: str, cells: Distinct, unit: str | None = None) -> Column:
         """Digits that someone typed as text or as a category may be codes: read them both ways."""
         repeats = 2 < len(cells.values) <= len(cells) / 4
-        are_codes = cells.declared or (repeats and not unit and _look_like_codes(cells))
+        are_codes = cells.declared or (repeats and not unit and look_like_codes(cells))
         if are_codes and (not unit or (is_currency(unit) and not mixes_currencies(cells.values))):
             decimal = self._decimal(name, cells)
             return replace(self._category(name, cells), also="number", decimal=decimal)
@@ -184,8 +187,8 @@ class Inference:
     def _vector(self, name: str, cells: Cells, is_asked: bool = False) -> Column | None:
         values = cells.values if isinstance(cells, Lists) else distinct(cells).values
         filled = [value for value in values if not is_null(value)]
-        some = filled[:: -(-len(filled) // _SAMPLE) or 1]
-        sample = [v for v in some if not isinstance(v, str) or _word(v) not in NO_VALUE]
+        some = filled[:: -(-len(filled) // SAMPLED_VALUES) or 1]
+        sample = [v for v in some if not isinstance(v, str) or word_of(v) not in NO_VALUE]
         if are_shortened(sample):
             raise ValueError(
                 f"Column {name!r} holds arrays that were saved with '...' in place of most of "
@@ -208,7 +211,7 @@ class Inference:
         n_values = len(cells.values)
         counts = cells.counts()
         commonest = int(counts.argmax())
-        n_missing = counts[commonest] if _word(cells.values[commonest]) in NO_VALUE else 0
+        n_missing = counts[commonest] if word_of(cells.values[commonest]) in NO_VALUE else 0
         uniqueness = n_values / max(len(cells) - n_missing, 1)
         has_phrases = sum(bool(_PHRASE.search(text[:100])) for text in sample) > 0.3 * len(sample)
         if n_values >= _MIN_ID_ROWS and uniqueness >= 0.8 and cells.order is None:
@@ -236,7 +239,7 @@ class Inference:
         categories = sorted(sorted(totals), key=totals.__getitem__, reverse=True)
         if cells.order is None:
             return Category(name, categories)
-        return Category(name, categories, "rank", [_word(category) for category in cells.order])
+        return Category(name, categories, "rank", [word_of(category) for category in cells.order])
 
     def _number(
         self,
@@ -248,12 +251,15 @@ class Inference:
     ) -> Column:
         amounts = [amount for amount, _ in cells.parsed(without_unit, unit)] if unit else None
         decimal = decimal or self._decimal(name, Distinct(cells.codes, amounts or cells.values))
-        column = Number(name, decimal, unit=unit)
+        column = Number(name, decimal, unit=unit, other_units=other_units(cells.values, unit))
         numbers = column.parse(cells, decimal)
-        if numbers.count(None) >= _MIN_VARIETY and unit is None:
-            pairs = zip(cells.values, numbers, strict=True)
-            negatives = sum(n is not None and is_accounting_negative(v) for v, n in pairs)
-            column = replace(column, accounting=negatives > 2 * numbers.count(None))
+        if numbers.count(None) >= MIN_VARIETY and unit is None:
+            counts, is_stray = cells.counts(), np.array([number is None for number in numbers])
+            is_special = np.array(list(map(has_notation, cells.values))) & ~is_stray
+            is_rare = counts[is_special].sum() <= min(
+                counts[is_stray].sum(), MOST_STRAYS * counts[~is_stray].sum()
+            )
+            column = replace(column, plain=bool(is_rare and is_special.any()))
             numbers = column.parse(cells, decimal)
         strays = self._has_strays(name, f"number in {unit}" if unit else "number", cells, numbers)
         plain = self._from_array(name, cells.spread(numbers, np.float64)) if may_ignore else None
@@ -330,12 +336,14 @@ class Inference:
     def _shown_elsewhere(self, evidence: Any) -> str | None:
         """The convention of the table's other columns, if they agree."""
         columns = (cells for cells in self.table if isinstance(cells, Distinct))
-        shown = {evidence(cells.values[:_SAMPLE])[0] for cells in columns} - {None}
+        shown = {evidence(cells.values[:SAMPLED_VALUES])[0] for cells in columns} - {None}
         return shown.pop() if len(shown) == 1 else None
 
     def _has_strays(self, name: str, kind: str, cells: Distinct, parsed: list[Any]) -> bool:
         unread = [position for position, result in enumerate(parsed) if result is None]
-        strays = [position for position in unread if _word(cells.values[position]) not in NO_VALUE]
+        strays = [
+            position for position in unread if word_of(cells.values[position]) not in NO_VALUE
+        ]
         return self._notice_strays(name, kind, cells, strays)
 
     def _notice_strays(self, name: str, kind: str, cells: Distinct, strays: list[int]) -> bool:
@@ -352,84 +360,6 @@ class Inference:
         return True
 
 
-def _word(value: Any) -> str:
-    text = spell(value)
-    return fold(text) if len(text) < 100 else text
-
-
-def _is_number(value: Any) -> bool:
-    return to_number(value, ".") is not None
-
-
-def _sample_of_rows(cells: Distinct) -> Sample:
-    """The values of some filled rows. Rare values would swamp a sample of the distinct ones."""
-    counts = cells.counts()
-    if _word(cells.values[commonest := counts.argmax()]) in NO_VALUE and len(counts) > 1:
-        counts[commonest] = 0
-    if len(counts) > _SAMPLE:
-        draws = np.random.default_rng(0).integers(counts.sum(), size=_SAMPLED_ROWS)
-        counts = np.bincount(np.searchsorted(counts.cumsum(), draws, side="right"))
-    drawn = ((cells.values[at], int(counts[at])) for at in np.flatnonzero(counts))
-    return [(value, count) for value, count in drawn if _word(value) not in NO_VALUE]
-
-
-def _mostly(values: Sample, rows: Sample, can_parse: Callable[[Any], bool]) -> bool:
-    """Whether nearly all rows can be parsed, or nearly all of many different values."""
-    misses = _misses(rows, can_parse)
-    if misses is not None and len(rows) - misses >= min(misses, _MIN_VARIETY):
-        return True
-    # So a word such as "pending" may fill many rows.
-    once_each = [(value, 1) for value, _ in values]
-    return len(values) >= _MIN_AMOUNTS and _misses(once_each, can_parse) is not None
-
-
-def _misses(sample: Sample, can_parse: Callable[[Any], bool]) -> int | None:
-    """How many of the values cannot be parsed, or None if they fill too many rows."""
-    allowed, misses = _MOST_STRAYS * sum(count for _, count in sample), 0
-    for value, count in sample:
-        if not can_parse(value):
-            allowed, misses = allowed - count, misses + 1
-            if allowed < 0:
-                return None
-    return misses if sample else None
-
-
-def _unit_of(rows: Sample) -> str | None:
-    return main_unit((spell(value), count) for value, count in rows)
-
-
-def _are_amounts(values: Sample, rows: Sample, unit: str) -> bool:
-    """Whether nearly all can be converted to `unit`. Of money, most is enough."""
-
-    def is_amount(value: Any) -> bool:
-        amount, conversion = without_unit(value, unit)
-        return conversion is not None and _is_number(amount)
-
-    if is_currency(unit):
-        n_converted = sum(count for value, count in rows if is_amount(value))
-        is_main = 2 * n_converted > sum(count for _, count in rows)
-        return _mostly(values, rows, _is_number if is_main else is_amount)
-    return _mostly(values, rows, is_amount)
-
-
-def _look_like_codes(cells: Distinct) -> bool:
-    """Whether strings are digits with no cause to be strings, or mix numbers with labels."""
-    if not all(isinstance(value, str | None) for value in cells.values):
-        return False
-    texts = [spell(value) for value in cells.values]
-    is_stray = np.array([not _is_number(text) for text in texts])
-    numerals = [text for text, stray in zip(texts, is_stray, strict=True) if text and not stray]
-    if 20 * sum(bool(re.fullmatch(r"0\d+", text)) for text in numerals) > is_stray.sum():
-        return True
-    are_digits, n_stray_rows = all(map(str.isdecimal, numerals)), cells.counts()[is_stray].sum()
-    if is_stray.sum() < _MIN_VARIETY:
-        return are_digits or n_stray_rows >= 10
-    # Many different strays are scraps, unless they are codes such as V45 or stand among postcodes.
-    n_codes = sum(bool(re.fullmatch(r"[A-Z]\d[\d.]*", text)) for text in texts)
-    are_postcodes = are_digits and set(map(len, numerals)) in ({5}, {6})
-    return are_postcodes or (n_codes > 0.9 * is_stray.sum() and n_stray_rows > 2 * n_codes)
-
-
 def _are_compact_dates(array: np.ndarray) -> bool:
     """Whether every value is a date such as 20240131, or 20240131093000 with a time."""
     return all(value is None or to_moment(value, None) for value in distinct(array).values)
@@ -440,5 +370,5 @@ def _is_row_id(name: str, array: np.ndarray, span: float) -> bool:
         return False
     return all(
         np.array_equal(part, np.round(part)) and len(pd.unique(part)) == len(part)
-        for part in (array[:_SAMPLE], array)
+        for part in (array[:SAMPLED_VALUES], array)
     )

@@ -33,6 +33,7 @@ def missing_code_notices(columns: Mapping[str, np.ndarray], noun: str = "column"
     ]
 
 
+@np.errstate(over="ignore")
 def _codes(values: np.ndarray) -> list[float]:
     distinct, counts = np.unique(values[np.isfinite(values)].astype(float), return_counts=True)
     return [*_at_start(distinct, counts), *_at_start(distinct[::-1], counts[::-1])]

@@ -24,6 +24,7 @@ _AMOUNT = re.compile(
     rf"\s*(?:(?P<percent>%)|{CURRENCY})?\s*(?P<close>[-)])?"
 )
 _PLAIN = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?")
+_NOTATION = re.compile(rf"\d\s*[-)%:]$|\d:|{CURRENCY}")
 _LONGEST_AMOUNT = 80
 # The typographic minus, and the full-width forms of East Asian keyboards.
 _TO_ASCII = {0x2212: ord("-"), 0xFFE5: ord("¥")} | {0xFEE0 + code: code for code in range(33, 127)}
@@ -97,11 +98,9 @@ def _duration(text: str) -> float | None:
     return ((days * 24 + hours) * 60 + minutes) * 60 + secs
 
 
-def is_accounting_negative(value: Any) -> bool:
-    """Whether a cell is written as (7) or 7-."""
-    return (
-        isinstance(value, str) and value.rstrip().endswith((")", "-")) and value.strip("- ") != ""
-    )
+def has_notation(value: Any) -> bool:
+    """Whether a cell is more than a plain number, as (7), 7-, $7, 7% and 7:30 are."""
+    return isinstance(value, str) and bool(_NOTATION.search(value.strip()))
 
 
 def decimal_mark(values: Iterable[Any], guess: bool = False) -> tuple[str | None, str | None]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 from numbers import Integral
 from typing import Any
 
@@ -248,6 +248,23 @@ class Schema:
     def used_names(self) -> list[str]:
         """The columns that a model may rely on."""
         return [column.name for column in self.columns if not isinstance(column, Ignored)]
+
+    def ignoring(self, table: Table, reasons: dict[str, str]) -> tuple["Schema", Table]:
+        """This schema and a table that it read, without the columns that `reasons` names."""
+        if not reasons:
+            return self, table
+        numbers, categories, texts = (
+            np.array([name not in reasons for name in sources], dtype=bool)
+            for sources in (self.number_sources, self.category_sources, self.text_sources)
+        )
+        kept = [Ignored(c.name, reasons[c.name]) if c.name in reasons else c for c in self.columns]
+        profiles = {name: each for name, each in self.profiles.items() if name not in reasons}
+        return replace(self, columns=kept, profiles=profiles), Table(
+            table.numbers[:, numbers],
+            table.categories[:, categories],
+            tuple(compress(table.cardinalities, categories)),
+            table.texts[:, texts],
+        )
 
     def shuffled(
         self, table: Table, columns: list[str], rows: np.ndarray, donors: np.ndarray

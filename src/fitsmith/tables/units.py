@@ -9,6 +9,7 @@ from typing import Any
 from fitsmith.tables.numerals import CURRENCY, to_number
 
 _WITH_UNIT = re.compile(r"([-+\u2212]?[\d.,\s]{0,40}\d)(?:\s+(\D.{0,15})|([A-Za-z°µμ]\D{0,7}))")
+_DIGITS = re.compile(r"(?<![A-Za-z])\d(?:[\d.,]*\d)?")
 _CURRENCY = re.compile(CURRENCY)
 _CURRENCY_SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _CURRENCY_SIGNS |= {"PLN": "zł", "CZK": "Kč", "CHF": "Fr.", "kr.": "kr", "Rs.": "₹", "Rs": "₹"}
@@ -65,7 +66,18 @@ def main_unit(texts: Iterable[tuple[str, int]]) -> str | None:
         return None
     unit = str(rows.most_common(1)[0][0])
     convertible = sum(count for other, count in rows.items() if conversion(other, unit))
-    return unit if is_currency(unit) or 2 * convertible > rows.total() + bare else None
+    needed = 0.1 if is_currency(unit) else 0.5  # money often goes without its sign
+    return unit if convertible > needed * (rows.total() + bare) else None
+
+
+def other_units(values: Iterable[Any], unit: str | None) -> list[str] | None:
+    """The other units among these values that can be converted to `unit`, if there are any."""
+    if unit is None:
+        return None
+    texts = (value.strip() for value in values if isinstance(value, str))
+    # The digits make no difference, and without them few texts are left to look at.
+    found = {split_unit(text)[1] for text in {_DIGITS.sub("1", text) for text in texts}}
+    return sorted(each for each in found - {unit} if each and conversion(each, unit)) or None
 
 
 @lru_cache(maxsize=1000)

@@ -8,12 +8,12 @@ import numpy as np
 
 from fitsmith.tables.cells import SEQUENCES
 
-ELEMENT = r"(?i)(?<![\w.])(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?inf|nan|none|null)"
-"""One element of a vector's text."""
+TYPE_NAMES = r"np\.\w+(?=\()|array(?=\()|tensor(?=\()|dtype=[\w.]+"
+"""What Python prints around the numbers of a vector."""
 SUMMARIES = ("count", "mean", "min", "max")
 """What is kept of vectors whose lengths differ."""
-_WRAPPING = re.compile(r"np\.\w+\(|^(?:array|tensor)\(|,\s*dtype=[\w.]+|[\[\](){}]")
-_SEPARATORS = str.maketrans(",;|", "   ")
+_TYPE_NAMES = re.compile(TYPE_NAMES)
+_PUNCTUATION = str.maketrans(dict.fromkeys(",;|[](){}", " "))
 _NULL = re.compile(r"(?i)none|null")
 _SHORTENED = re.compile(r"\[[^\[\]]*\d[.,]?\s+\.\.\.,?\s+-?\d[^\[\]]*\]")
 _MOST_ODD_CELLS = 0.1
@@ -27,8 +27,7 @@ def to_vector(value: Any) -> np.ndarray | None:
         # Python would take "_" for a thousands mark, and (0, 5] is an interval.
         if "_" in value or value[:1] + value[-1:] in ("(]", "[)"):
             return None
-        text = _WRAPPING.sub(" ", value) if "(" in value else value.strip().strip("[]{}")
-        text = text.replace("[", " ").replace("]", " ").translate(_SEPARATORS)
+        text = (_TYPE_NAMES.sub("", value) if "(" in value else value).translate(_PUNCTUATION)
         value = (_NULL.sub("nan", text) if "n" in text.lower() else text).split()
     elif not isinstance(value, SEQUENCES) or (len(value) and isinstance(value[0], str)):
         return None
@@ -76,6 +75,7 @@ def are_shortened(sample: list[Any]) -> bool:
     return bool(sample) and all(isinstance(v, str) and _SHORTENED.fullmatch(v) for v in sample)
 
 
+@np.errstate(invalid="ignore")
 def summarise(vector: np.ndarray) -> list[float]:
     """The `SUMMARIES` of a vector."""
     known = vector[~np.isnan(vector)]
