@@ -91,7 +91,7 @@ def test_groups_stay_apart_in_time():
 def test_the_final_model_has_learned_the_latest_rows():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"day": pd.date_range(START, periods=600), "x": rng.normal(size=600)})
-    y = 3 * X["x"] + 10 * (np.arange(600) // 60 % 3 == 0) + rng.normal(0, 0.3, 600)
+    y = 3 * X["x"] + 10 * (np.arange(600) >= 555) + rng.normal(0, 0.3, 600)
     model = regressor(n_models=2).fit(X, y)
     assert model.predict(X[-30:]).mean() == pytest.approx(y[-30:].mean(), abs=2.5)
 

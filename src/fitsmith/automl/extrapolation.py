@@ -5,84 +5,107 @@ from dataclasses import replace
 import numpy as np
 
 from fitsmith.estimators.budget import Budget
+from fitsmith.estimators.plan import PERIODS, PERIODS_SHARE
 from fitsmith.estimators.probe import MOST_CHARACTERS, probe, probe_rows
 from fitsmith.estimators.rows import Rows
 from fitsmith.evaluation.problem import ALL_ROWS, Problem
+from fitsmith.evaluation.splits import Split
+from fitsmith.evaluation.timeline import Timeline
 from fitsmith.evaluation.trend import Line, Trend
 from fitsmith.evaluation.trend_fitting import TrendFinder, parts_of_dates
 
+Trends = dict[int, Trend]
+"""By fold, and for `ALL_ROWS`."""
 _CALENDAR = ("month", "day", "day_of_year")
-_CLEARLY_LOWER = 0.985
-"""Of a probe's loss. A season that has come round only once cannot show its worth, so it stays."""
+_MORE_ROWS = 2
+"""Times a usual probe's, as the earliest period trains on little over half of them."""
+_CLEARLY_LOWER = 0.95
+"""Of a probe's loss. Probes of equally good inputs differ by about half as much."""
+_LATEST_SHARE = 0.03
+_MOVES_WITH_TIME = 0.9
+"""A correlation, as between the dates of a booking and of the arrival."""
 
 
-def fit_trends(rows: Rows, budget: Budget, seed: int) -> dict[int, Trend]:
-    """By fold and for `ALL_ROWS`. Shuffled folds share one: a slope or two cannot flatter them."""
-    parts, sources = parts_of_dates(rows.schema), rows.schema.number_sources
-    name = rows.timeline.name if rows.timeline else None
-    time = sources.index(name) if name in sources else None
-    ways = rows.metric.training_losses.values()
-    proportional = any(way.scale != "plain" or way.objective.log_link for way in ways)
-    finder = TrendFinder(rows.table, rows.y, rows.weight, parts, time, proportional)
-
-    def fitted(train: np.ndarray) -> Trend:
-        trend = Trend() if rows.n_classes else finder.fit(train)
-        if time is not None and time not in trend.columns:
-            trend = replace(trend, lines=[*trend.lines, Line(time, *finder.span(time, train))])
-        return trend
-
-    trends = {ALL_ROWS: fitted(rows.shuffled)}
-    for fold, (train, _) in enumerate(rows.splits):
-        own = rows.shuffled[np.isin(rows.shuffled, train)] if rows.timeline else None
-        trends[fold] = trends[ALL_ROWS] if own is None else fitted(own)
-    # The year and the day within it would tell the trend again, and restart it each January.
-    dated = {sources[line.column] for line in trends[ALL_ROWS].lines}
-    years = [at for at, part in enumerate(parts) if part == "year" and sources[at] in dated]
-    trends = _hiding(trends, years)
-    if time is None:
-        return trends
-    calendar = [at for at, part in enumerate(parts) if part in _CALENDAR]
-    moments = [at for at, part in enumerate(parts) if part == "time" and _follows(rows, at, time)]
-    follows = {sources[at] for at in [time, *moments]}
-    calendar = [at for at in calendar if sources[at] in follows]
-    return _best_for_later_rows(rows, trends, sorted({time, *moments}), calendar, budget, seed)
-
-
-def _follows(rows: Rows, column: int, time: int) -> bool:
-    """Whether a second date moves with the first, as an arrival does with its booking."""
-    pair = rows.table.numbers[rows.shuffled[:1000, None], [column, time]]
-    pair = pair[np.isfinite(pair).all(axis=1)]
-    return bool(len(pair) > 2 and np.ptp(pair, axis=0).all() and np.corrcoef(pair.T)[0, 1] > 0.9)
-
-
-def _best_for_later_rows(
-    rows: Rows,
-    trends: dict[int, Trend],
-    moments: list[int],
-    calendar: list[int],
-    budget: Budget,
-    seed: int,
-) -> dict[int, Trend]:
-    """Trees spend their splits on single days' luck, unless the days are hidden from them."""
-    chosen = np.zeros(len(rows.y))
-    chosen[rows.shuffled[: 2 * probe_rows(rows.table)]] = 1
-    if not any(chosen[train].any() and chosen[valid].any() for train, valid in rows.splits):
-        return trends
-
-    def loss(option: dict[int, Trend]) -> float:
-        given = rows.table, rows.y, rows.n_classes, rows.weight * chosen, rows.splits, rows.parts
-        problem = Problem(
-            *given, rows.metric, seed, MOST_CHARACTERS, rows.hashes, trends=option, forward=True
+class Extrapolation:
+    def __init__(self, rows: Rows, budget: Budget, seed: int) -> None:
+        self._rows, self._budget, self._seed = rows, budget, seed
+        self._parts, self._sources = parts_of_dates(rows.schema), rows.schema.number_sources
+        name = rows.timeline.name if rows.timeline else None
+        self._time = self._sources.index(name) if name in self._sources else None
+        ways = rows.metric.training_losses.values()
+        in_ratios = any(way.scale != "plain" or way.objective.log_link for way in ways)
+        self._finder = TrendFinder(
+            rows.table, rows.y, rows.weight, self._parts, self._time, in_ratios
         )
-        return probe(problem, budget.seconds).loss
+        self._final = self._fitted(rows.shuffled)
 
-    lowest = loss(trends)
-    for columns in filter(None, [moments, calendar]):
-        option = _hiding(trends, columns)
-        if (own := loss(option)) < _CLEARLY_LOWER * lowest:
-            trends, lowest = option, own
-    return trends
+    def trends(self) -> Trends:
+        # The year and the day within it would tell the trend again, and restart it each January.
+        hidden = self._parts_of([line.column for line in self._final.lines], "year")
+        if self._rows.timeline and self._time is not None:
+            hidden += self._misleading(self._rows.timeline, self._time, hidden)
+        return _hiding(self._by_fold(self._rows.splits), hidden)
+
+    def _by_fold(self, splits: list[Split]) -> Trends:
+        """Shuffled folds share one trend, as a slope or two cannot flatter them."""
+        shuffled, trends = self._rows.shuffled, {ALL_ROWS: self._final}
+        for fold, (train, _) in enumerate(splits):
+            is_own = self._rows.timeline is not None
+            trends[fold] = (
+                self._fitted(shuffled[np.isin(shuffled, train)]) if is_own else self._final
+            )
+        return trends
+
+    def _fitted(self, train: np.ndarray) -> Trend:
+        trend, time = Trend() if self._rows.n_classes else self._finder.fit(train), self._time
+        if time is None or time in trend.columns:
+            return trend
+        return replace(trend, lines=[*trend.lines, Line(time, *self._finder.span(time, train))])
+
+    def _parts_of(self, columns: list[int], *parts: str) -> list[int]:
+        """Those parts of the dates that these columns come from."""
+        names = {self._sources[column] for column in columns}
+        pairs = enumerate(zip(self._parts, self._sources, strict=True))
+        return [at for at, (part, source) in pairs if part in parts and source in names]
+
+    def _moves_with(self, column: int, time: int) -> bool:
+        pair = self._rows.table.numbers[self._rows.shuffled[:1000, None], [column, time]]
+        pair = pair[np.isfinite(pair).all(axis=1)]
+        varies = len(pair) > 2 and np.ptp(pair, axis=0).all()
+        return bool(varies and np.corrcoef(pair.T)[0, 1] > _MOVES_WITH_TIME)
+
+    def _misleading(self, timeline: Timeline, time: int, hidden: list[int]) -> list[int]:
+        """Trees spend their splits on single days' luck, so dates must earn their place."""
+        rows, rng = self._rows, np.random.default_rng(self._seed)
+        dates = (at for at, part in enumerate(self._parts) if part == "time" and at != time)
+        moments = [time, *(at for at in dates if self._moves_with(at, time))]
+        calendar = self._parts_of(moments, *_CALENDAR)
+        moments += [at for at in self._parts_of(moments, "year") if at not in hidden]
+        # A change in the very last rows is in no period's training rows, so a short one follows.
+        splits = timeline.splits(PERIODS, PERIODS_SHARE, None, rng)
+        splits += timeline.splits(1, _LATEST_SHARE, None, rng)
+        weight, some = np.zeros(len(rows.y)), rows.shuffled[: _MORE_ROWS * probe_rows(rows.table)]
+        weight[some] = rows.weight[some]
+        if not any(weight[train].any() and weight[valid].any() for train, valid in splits):
+            return []
+        trends = self._by_fold(splits)
+
+        def loss(columns: list[int]) -> float:
+            given = rows.table, rows.y, rows.n_classes, weight, splits, rows.parts, rows.metric
+            own = _hiding(trends, hidden + columns)
+            problem = Problem(
+                *given, self._seed, MOST_CHARACTERS, rows.hashes, forward=True, trends=own
+            )
+            return probe(problem, self._budget.seconds).loss
+
+        dated, undated = loss([]), loss(moments + calendar)
+        if dated >= _CLEARLY_LOWER * undated:
+            is_seasonal = calendar and loss(moments) < _CLEARLY_LOWER * undated
+            return moments if is_seasonal else moments + calendar
+        # A season that has come round only once cannot show its worth, so it stays unless it harms.
+        simpler = [moments, calendar] if calendar else []
+        return [[], *simpler][int(np.argmin([_CLEARLY_LOWER * dated, *map(loss, simpler)]))]
 
 
-def _hiding(trends: dict[int, Trend], columns: list[int]) -> dict[int, Trend]:
-    return {fold: replace(each, hidden=each.hidden + columns) for fold, each in trends.items()}
+def _hiding(trends: Trends, columns: list[int]) -> Trends:
+    return {fold: replace(trend, hidden=columns) for fold, trend in trends.items()}

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fitsmith.automl.extrapolation import fit_trends
+from fitsmith.automl.extrapolation import Extrapolation
 from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.rows import Rows
 from fitsmith.evaluation.problem import Problem
@@ -30,7 +30,7 @@ def prepare(rows: Rows, budget: Budget, seed: int) -> Problem:
         rows.hashes,
         max_columns=int(300 * max(budget.seconds / 10, 1) ** 0.5) if timed else 1000,
         forward=rows.timeline is not None,
-        trends=fit_trends(rows, budget, seed),
+        trends=Extrapolation(rows, budget, seed).trends(),
     )
 
 

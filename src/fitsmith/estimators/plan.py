@@ -23,7 +23,7 @@ _HEAVY_ABOVE = 200_000
 """From here a fit on all rows is too dear to be a mere try, or to be repeated as a refit."""
 _SAMPLE_ABOVE = 2_500_000
 _MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS = 40_000, 3_000_000
-_PERIODS, _PERIODS_SHARE = 4, 0.4
+PERIODS, PERIODS_SHARE = 4, 0.4
 """Of time-ordered rows. More would validate models that have seen under 60% of the history."""
 
 
@@ -81,7 +81,7 @@ def choose_splits(
         return k_fold(y, groups, folds, rng, first_only=is_holdout)
     if is_holdout:
         return timeline.splits(1, 1 / folds, groups, rng)
-    return timeline.splits(folds if cv else min(folds - 1, _PERIODS), _PERIODS_SHARE, groups, rng)
+    return timeline.splits(folds if cv else min(folds - 1, PERIODS), PERIODS_SHARE, groups, rng)
 
 
 def _affordable_folds(y: np.ndarray, row_cells: float, budget: Budget) -> tuple[int, bool]:
