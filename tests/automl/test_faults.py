@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fitsmith as fs
@@ -144,3 +145,13 @@ def test_a_damaged_checkpoint_costs_one_candidate_and_a_new_budget_none(tmp_path
     model.set_params(n_models=None, time_budget=1).fit(X, y)
     assert model.notices_ == ["The checkpoint's file 00000.zip is damaged, and was skipped."]
     assert model.score(X, y) > 0.9
+
+
+def test_a_frame_s_row_of_totals_is_left_out():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.uniform(1, 9, (80, 2)).round(2), columns=["price", "units"])
+    rows["sales"] = 3 * rows["price"] + rows["units"]
+    rows.loc[80] = rows.sum()
+    model = fs.AutoRegressor(n_models=1, learners="linear", n_jobs=1, verbose=False)
+    assert model.fit(rows[["price", "units"]], rows["sales"]).validation_score_ < 1
+    assert "81" in model.notices_[-1]

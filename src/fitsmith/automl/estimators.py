@@ -81,7 +81,9 @@ class _AutoEstimator(TabularEstimator):
         budget, seed = self._budget(), self._seed()
         menu = Menu.of(self.learners, self.space, self.experience, self._task == "classification")
         with LiveProgress(self.verbose, budget) as progress, one_thread():
+            (X, y, sample_weight, groups), left_out = self._records(X, y, sample_weight, groups)
             rows = self._read_rows(X, y, sample_weight, groups, budget, self.cv, seed)
+            rows.notices += left_out
             problem = prepare(rows, budget, seed)
             schema, target, notices = rows.schema, rows.target, rows.notices
             del rows  # the problem has its own copy, in another order

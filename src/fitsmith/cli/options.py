@@ -39,6 +39,7 @@ READING = {
     "date_order": Option(metavar="ORDER", help="How to read 01/02/03: dmy, mdy or ymd."),
     "encoding": Option(metavar="NAME", help="The text encoding, such as cp1250."),
     "sheet": Option(metavar="NAME", help="The sheet of a workbook."),
+    "header": Option("--header/--no-header", help="Whether the first row holds column names."),
 }
 
 
@@ -50,10 +51,11 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
         command(separator="\t" if separator in ("tab", r"\t") else separator, **arguments)
 
     *own, _ = signature(command).parameters.values()
-    added = [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, how])
-        for name, how in READING.items()
-    ]
+    added = []
+    for name, how in READING.items():
+        kind: Any = bool if name == "header" else str
+        hint = Annotated[kind | None, how]
+        added.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint))
     vars(with_options)["__signature__"] = Signature([*own, *added])
     with_options.__annotations__ = {each.name: each.annotation for each in [*own, *added]}
     return with_options

@@ -1,5 +1,6 @@
 """What the estimators that take a table have in common."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from fitsmith.estimators.base import Estimator
 from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.rows import Rows, read_rows
+from fitsmith.tables.totals import without_summaries
 
 
 class TabularEstimator(Estimator):
@@ -17,6 +19,12 @@ class TabularEstimator(Estimator):
     cv: Any
     time: Any
     column_types: Any
+
+    def _records(self, X: Any, y: Any, *per_row: Any) -> tuple[list[Any], list[str]]:
+        """Without any rows of totals, unless `cv` names rows by their positions."""
+        if isinstance(self.cv, Iterable) or hasattr(self.cv, "test_fold"):
+            return [X, y, *per_row], []
+        return without_summaries(X, y, *per_row)
 
     def _read_rows(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, budget: Budget, cv: Any, seed: int

@@ -99,7 +99,9 @@ class _PipelineEstimator(TabularEstimator):
         with LiveProgress(self.verbose, budget) as progress, one_thread():
             cv = _FOLDS if self.cv is None else self.cv
             # With no budget: rows are sampled later, in a way that a script can repeat.
+            (X, y, sample_weight, groups), left_out = self._records(X, y, sample_weight, groups)
             rows = self._read_rows(X, y, sample_weight, groups, Budget(), cv, seed)
+            rows.notices += left_out
             head, table = design_head(X, rows.schema, rows.table, rows.n_classes, seed)
             given = replace(rows, schema=head.tidier.schema, table=table)
             rows = counts_as_copies(given)
