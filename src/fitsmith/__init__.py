@@ -2,7 +2,7 @@
 
 from fitsmith.lazy import lazy_names
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Names load on first use, so that the optimiser and `--help` never pay for the learners.
 __all__, __getattr__, __dir__ = lazy_names(

@@ -154,4 +154,4 @@ def test_a_frame_s_row_of_totals_is_left_out():
     rows.loc[80] = rows.sum()
     model = fs.AutoRegressor(n_models=1, learners="linear", n_jobs=1, verbose=False)
     assert model.fit(rows[["price", "units"]], rows["sales"]).validation_score_ < 1
-    assert "81" in model.notices_[-1]
+    assert "1 row of totals" in model.summary()
