@@ -11,9 +11,9 @@ import pytest
 
 import fitsmith as fs
 from fitsmith.learners import walking
-from fitsmith.workers.launch import interpreter
-from fitsmith.workers.memory import greediest
-from fitsmith.workers.processes import wait_to_read
+from fitsmith.runtime.launch import interpreter
+from fitsmith.runtime.memory import greediest
+from fitsmith.runtime.processes import wait_to_read
 
 
 def test_a_study_and_its_report_need_no_fine_clock(monkeypatch, tmp_path):

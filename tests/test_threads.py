@@ -9,7 +9,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fitsmith as fs
-from fitsmith.threads import one_thread, silence_warnings, warning_filters_kept
+from fitsmith.runtime.threads import one_thread, silence_warnings, warning_filters_kept
 
 
 def limits(api=None):

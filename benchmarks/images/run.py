@@ -67,21 +67,21 @@ def main() -> None:
     train, test = read(options.data)
     train, test = sample(train, options.train), sample(test, options.test)
 
-    started = time.monotonic()
+    started = time.perf_counter()
     if options.system == "resnet":
         from resnet import FixedResNet
 
         model = FixedResNet(options.flips).fit(*train, deadline=started + options.budget)
     else:
         model = ImageClassifier(options.budget, pretrained=options.system == "default").fit(*train)
-    fitted = time.monotonic()
+    fitted = time.perf_counter()
     accuracy = np.mean(model.predict(test[0]) == test[1])
     result = vars(options) | {
         "data": options.data.name,
         "accuracy": accuracy,
         "validation": getattr(model, "validation_score_", None),
         "fit_s": round(fitted - started, 1),
-        "predictions_per_s": round(len(test[1]) / (time.monotonic() - fitted)),
+        "predictions_per_s": round(len(test[1]) / (time.perf_counter() - fitted)),
     }
     if options.system != "resnet":
         print(model.leaderboard().sort_values("ended").to_string(), file=sys.stderr)

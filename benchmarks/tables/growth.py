@@ -21,9 +21,9 @@ import pyarrow as pa
 from pyarrow import csv
 
 import fitsmith as fs
-from fitsmith.automl.preparation import prepare
-from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.rows import read_rows
+from fitsmith.runtime.budget import Budget
+from fitsmith.tabular.preparation import prepare
 
 
 def orders(rows: int) -> pd.DataFrame:

@@ -20,10 +20,10 @@ from experience import argument_parser, learn_from, read
 from sklearn.model_selection import ShuffleSplit
 from systems import Fitsmith, error_of
 
-from fitsmith.automl.proposals import Proposer
-from fitsmith.automl.tuners import LearnerTuner
+from fitsmith.data.features import RECIPES
 from fitsmith.meta import Experience
-from fitsmith.tables.features import RECIPES
+from fitsmith.tabular.proposals import Proposer
+from fitsmith.tabular.tuners import LearnerTuner
 
 # The most training rows, and the parts that are left out in each run.
 RUNS = {

@@ -8,12 +8,12 @@ __version__ = "0.4.0"
 __all__, __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "automl.estimators": ["AutoClassifier", "AutoRegressor"],
+        "tabular.estimators": ["AutoClassifier", "AutoRegressor"],
         "pipelines.estimators": ["PipelineClassifier", "PipelineRegressor"],
         "vision.estimator": ["ImageClassifier"],
-        "loading": ["load"],
-        "automl.search_cv": ["SearchCV"],
-        "tables.files": ["read_table"],
+        "estimators.loading": ["load"],
+        "study.search_cv": ["SearchCV"],
+        "data.io": ["read_table"],
         "study": [
             "Study",
             "Trial",
@@ -24,6 +24,6 @@ __all__, __getattr__, __dir__ = lazy_names(
             "SuccessiveHalving",
         ],
         "space": ["Choice", "Float", "Int", "Space"],
-        "workers": ["ClusterError"],
+        "runtime": ["ClusterError"],
     },
 )

@@ -252,7 +252,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_predict_imports_nothing_that_only_fitting_needs():
-    stored = TESTS / "automl" / "format_3"
+    stored = TESTS / "tabular" / "format_3"
     arguments = "predict", stored / "classification.fitsmith", stored / "rows.csv"
     result = process(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert len(result.stdout.splitlines()) == 13

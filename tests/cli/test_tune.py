@@ -186,13 +186,13 @@ def test_the_command_does_not_outlive_a_killed_tune(tmp_path):
     with subprocess.Popen(
         [sys.executable, "-c", "import fitsmith.cli as c; c.main()", *arguments]
     ) as top:
-        deadline = time.monotonic() + 60
+        deadline = time.perf_counter() + 60
         while len(children := psutil.Process(top.pid).children(recursive=True)) < 2:
-            assert top.poll() is None and time.monotonic() < deadline
+            assert top.poll() is None and time.perf_counter() < deadline
             time.sleep(0.01)
         top.kill()
     for child in children:
         with contextlib.suppress(psutil.NoSuchProcess):
             while child.status() != psutil.STATUS_ZOMBIE:
-                assert time.monotonic() < deadline
+                assert time.perf_counter() < deadline
                 time.sleep(0.01)

@@ -11,9 +11,9 @@ import pytest
 from scipy import sparse
 
 import fitsmith as fs
-from fitsmith.archive import read_archive, write_archive
 from fitsmith.learners import SEARCHED, Fold, Watch
 from fitsmith.learners.objectives import Quantile, Tweedie
+from fitsmith.persistence.archive import read_archive, write_archive
 from fitsmith.space import Space
 
 each_learner = pytest.mark.parametrize("name", SEARCHED)
@@ -126,7 +126,7 @@ def test_boosting_leaves_time_to_score_and_export_its_trees(scoring, exporting, 
         clock[0] += scoring
         return 1 / clock[0]
 
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
     monkeypatch.setattr(lightgbm.Booster, "update", slow_update)
     monkeypatch.setattr(lightgbm.Booster, "model_to_string", slow_export)
     learner = SEARCHED["lightgbm"]

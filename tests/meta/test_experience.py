@@ -59,7 +59,7 @@ def test_format_1_still_opens():
 
 
 def test_a_model_is_not_an_experience():
-    model = Path(__file__).parents[1] / "automl" / "format_1" / "regression.fitsmith"
+    model = Path(__file__).parents[1] / "tabular" / "format_1" / "regression.fitsmith"
     with pytest.raises(ValueError, match="is a fitsmith model, not a fitsmith experience"):
         Experience.load(model)
 

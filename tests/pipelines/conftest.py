@@ -4,14 +4,14 @@ import runpy
 import numpy as np
 import pytest
 
-from fitsmith.workers import open_workers
+from fitsmith.runtime import open_workers
 
 
 @pytest.fixture
 def in_process(monkeypatch):
     """Spares a small fit its processes and its importances, which take most of its time."""
     monkeypatch.setattr(
-        "fitsmith.estimators.budget.Budget.workers",
+        "fitsmith.runtime.budget.Budget.workers",
         lambda budget, shared: open_workers(1, shared, inline=True),
     )
     monkeypatch.setattr("fitsmith.pipelines.refit._weigh_columns", lambda *_: None)

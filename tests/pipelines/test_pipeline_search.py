@@ -26,7 +26,7 @@ def curved(n=240, seed=0):
 def evolved():
     model = fs.PipelineRegressor(n_models=72, operators=CHEAP, cv=3, verbose=False)
     with pytest.MonkeyPatch.context() as patch:  # so that a slow machine measures every column
-        patch.setattr("fitsmith.estimators.budget.Budget.spare_seconds", 600)
+        patch.setattr("fitsmith.runtime.budget.Budget.spare_seconds", 600)
         return model.fit(*curved())
 
 

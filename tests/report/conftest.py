@@ -99,7 +99,7 @@ def quick():
 @pytest.fixture(scope="session")
 def species(penguins, quick):
     with pytest.MonkeyPatch.context() as patch:  # so that a slow machine measures every column
-        patch.setattr("fitsmith.estimators.budget.Budget.spare_seconds", 600)
+        patch.setattr("fitsmith.runtime.budget.Budget.spare_seconds", 600)
         return quick(fs.AutoClassifier, *penguins, n_models=3, learners=["linear", "lightgbm"])
 
 

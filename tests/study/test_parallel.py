@@ -16,9 +16,9 @@ def fmin(objective, space=EIGHT, **options):
 
 
 def wait_for(path):
-    deadline = time.monotonic() + 60
+    deadline = time.perf_counter() + 60
     while not path.exists():
-        assert time.monotonic() < deadline
+        assert time.perf_counter() < deadline
         time.sleep(0.01)
 
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fitsmith.estimators.budget import Budget
 from fitsmith.evaluation.custom_metrics import resolve_metric
+from fitsmith.runtime.budget import Budget
 from fitsmith.vision.contest import Candidate, Contest
 from fitsmith.vision.flips import keeps_class
 from fitsmith.vision.training import Result

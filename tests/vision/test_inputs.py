@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from fitsmith.estimators.budget import Budget
+from fitsmith.runtime.budget import Budget
 from fitsmith.vision.data import read_data
 from fitsmith.vision.folders import class_folders, image_files
 from fitsmith.vision.images import Images

@@ -15,8 +15,8 @@ from sklearn.exceptions import NotFittedError
 
 import fitsmith as fs
 from fitsmith.cli import main
+from fitsmith.runtime import ClusterError
 from fitsmith.vision import training
-from fitsmith.workers import ClusterError
 
 
 def test_it_learns_and_shows_each_networks_descent(fitted, shapes):
@@ -101,7 +101,7 @@ def test_the_budget_is_kept_whatever_a_step_takes(quick, shapes, monkeypatch, se
         now[0] += seconds_a_step
         step(*arguments)
 
-    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     monkeypatch.setattr(training, "_step", slow_step)
     monkeypatch.setattr("fitsmith.vision.search.training_speed", lambda *_: 1e9)
     model = quick(n_models=None, time_budget=15).fit(*shapes())

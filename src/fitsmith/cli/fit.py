@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from typer import BadParameter, Option
 
 import fitsmith as fs
-from fitsmith.atomic import check_writable
 from fitsmith.cli import options as shared
-from fitsmith.file_kinds import MODEL, SCRIPT
+from fitsmith.persistence.atomic import check_writable
+from fitsmith.persistence.file_kinds import MODEL, SCRIPT
 
 if TYPE_CHECKING:
-    from fitsmith.tables.labelled import Labelled
+    from fitsmith.data.labelled import Labelled
 
 _WINDING_UP_SECONDS = 3
 _METRICS = (
@@ -194,7 +194,7 @@ def _table_job(options: dict[str, Any]) -> _Job:
 
 def _time_column(name: str, X: Any) -> Any:
     """The estimator's `time`. A column's own name wins over the words none and auto."""
-    from fitsmith.tables.words import loosely, require_column
+    from fitsmith.data.words import loosely, require_column
 
     names = list(map(str, X.columns))
     if loosely(name) in ("none", "auto") and loosely(name) not in map(loosely, names):
@@ -238,7 +238,7 @@ def _read_table(
     options: dict[str, Any], types: dict[str, str]
 ) -> tuple["Labelled", dict[str, str]]:
     """The rows, and the types of those columns that are features."""
-    from fitsmith.tables.words import loosely
+    from fitsmith.data.words import loosely
 
     target, weight, group = options["target"], options["weight"], options["group"]
     reading = {name: options[name] for name in shared.READING}
@@ -250,8 +250,8 @@ def _read_table(
 
 
 def _choose_task(task: Task | None, metric: str | None, y: Any) -> tuple[str, str]:
+    from fitsmith.data import infer_task
     from fitsmith.evaluation.metrics import metric_names
-    from fitsmith.tables import infer_task
 
     if task:
         return task.value, "as asked"

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import fitsmith as fs
-from fitsmith.atomic import check_writable
 from fitsmith.cli import options as shared
-from fitsmith.file_kinds import EXPERIENCE
+from fitsmith.persistence.atomic import check_writable
+from fitsmith.persistence.file_kinds import EXPERIENCE
 
 
 @shared.reads_tables
@@ -56,10 +56,10 @@ def learn(
 
     from rich.console import Console
 
+    from fitsmith.data import infer_task
     from fitsmith.meta.matrix import score_table
     from fitsmith.meta.pipelines import standard_pipelines
     from fitsmith.meta.portfolio import learn as learn_from
-    from fitsmith.tables import infer_task
 
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
     pipelines, scores = standard_pipelines(extra), []

@@ -14,7 +14,7 @@ import fitsmith as fs
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fitsmith.tables.labelled import Labelled
+    from fitsmith.data.labelled import Labelled
 
 Data = Annotated[
     Path,
@@ -87,8 +87,8 @@ def refuse_options(job: str, **given: Any) -> None:
 def labelled_rows(
     frame: "pd.DataFrame", target: str, weight: str | None, group: str | None = None
 ) -> "Labelled":
-    from fitsmith.printing import counted
-    from fitsmith.tables.labelled import split_target
+    from fitsmith.data.labelled import split_target
+    from fitsmith.runtime.printing import counted
 
     rows = split_target(frame, target, weight, group)
     if rows.n_unlabelled:

@@ -13,7 +13,7 @@ from typer import Option
 
 import fitsmith as fs
 from fitsmith.cli import options as shared
-from fitsmith.file_kinds import TABLE, UNKNOWN, check_kind, holds_anything, kind_of
+from fitsmith.persistence.file_kinds import TABLE, UNKNOWN, check_kind, holds_anything, kind_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,9 +39,9 @@ def predict(
     **reading: Any,
 ) -> None:
     """Write a prediction for each row of a table, in order, or for each image."""
+    from fitsmith.data.io import check_output, is_delimited, write_csv, write_table
+    from fitsmith.estimators.loading import load_model
     from fitsmith.estimators.model import TabularModel
-    from fitsmith.loading import load_model
-    from fitsmith.tables.files import check_output, is_delimited, write_csv, write_table
 
     shared.silence_notes(quiet)
     if str(output) == "-":
@@ -69,8 +69,8 @@ def predict(
 
 def _refuse_to_lose_data(output: Path, model: Any, keep: list[str]) -> None:
     """Predictions replace a table, but not one of labelled rows such as the training table."""
+    from fitsmith.data.words import loosely
     from fitsmith.estimators.model import TabularModel
-    from fitsmith.tables.words import loosely
 
     columns = set(map(loosely, _column_names(output)))
     has_target = loosely(model.target.name or "prediction") in columns
@@ -88,8 +88,8 @@ def _refuse_to_lose_data(output: Path, model: Any, keep: list[str]) -> None:
 
 
 def _column_names(path: Path) -> list[str]:
-    from fitsmith.tables.files import read_parts
-    from fitsmith.threads import silence_warnings
+    from fitsmith.data.io import read_parts
+    from fitsmith.runtime.threads import silence_warnings
 
     with suppress(ValueError), silence_warnings():  # it may be no table at all
         return list(map(str, next(read_parts(path, part_bytes=_HEADER_BYTES)).columns))
@@ -98,8 +98,8 @@ def _column_names(path: Path) -> list[str]:
 
 def _rows(data: Path, keep: list[str], **options: Any) -> Iterator[tuple["pd.DataFrame", Any]]:
     """A part of the file at a time: its kept columns, and all of it."""
-    from fitsmith.tables.files import read_parts
-    from fitsmith.tables.words import require_column
+    from fitsmith.data.io import read_parts
+    from fitsmith.data.words import require_column
 
     for frame in read_parts(data, **options):
         kept = [require_column(name, list(map(str, frame.columns)), "--keep") for name in keep]

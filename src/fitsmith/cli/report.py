@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import fitsmith as fs
 from fitsmith.cli import options as shared
-from fitsmith.file_kinds import MODEL, STUDY, kind_of
+from fitsmith.persistence.file_kinds import MODEL, STUDY, kind_of
 
 
 @shared.reads_tables

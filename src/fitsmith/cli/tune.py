@@ -58,12 +58,12 @@ def tune(
 
     For example: fitsmith tune space.json --trials 50 -- python train.py --lr {lr}
     """
-    from fitsmith.printing import printable
+    from fitsmith.runtime import ClusterError
+    from fitsmith.runtime.printing import printable
     from fitsmith.space import Space
     from fitsmith.study import Study, TrialsFailed
     from fitsmith.study.command import Command
     from fitsmith.study.command_output import AmbiguousResult
-    from fitsmith.workers import ClusterError
 
     parsed = Space(space)
     schedule = _read_fidelity(fidelity) if fidelity else None

@@ -17,16 +17,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from fitsmith.estimators.budget import Budget
+from fitsmith.data import check_lengths
 from fitsmith.estimators.display import summarise
 from fitsmith.estimators.model import Model
 from fitsmith.estimators.reporting import Reporting
 from fitsmith.estimators.rows import row_weights
 from fitsmith.estimators.scoring import Scoring
-from fitsmith.tables import check_lengths
-from fitsmith.workers import count_slots
-from fitsmith.workers.cluster.address import TakesScheduler
-from fitsmith.workers.memory import memory_bytes
+from fitsmith.runtime import count_slots
+from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.cluster.address import TakesScheduler
+from fitsmith.runtime.memory import memory_bytes
 
 _NEVER_STORED = ("checkpoint", "experience", "space", "scheduler", "backbones")
 """Parameters that name a place on the user's machine or network, or hold code."""
@@ -81,7 +81,7 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
 
     def _budget(self) -> Budget:
         """Checks the limits, and starts the clock."""
-        started = time.monotonic()  # reaching a cluster counts too
+        started = time.perf_counter()  # reaching a cluster counts too
         if self.n_models is not None:
             if not isinstance(self.n_models, Integral) or self.n_models < 1:
                 raise ValueError(f"n_models must be a whole number above 0; got {self.n_models!r}.")

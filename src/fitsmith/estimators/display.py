@@ -4,11 +4,11 @@ from typing import Self
 
 import numpy as np
 
-from fitsmith.estimators.budget import Budget
+from fitsmith.data.words import listing
 from fitsmith.estimators.model import Model
 from fitsmith.evaluation.metrics import ONE_SIDED
-from fitsmith.printing import counted, printable, progress_bar
-from fitsmith.tables.words import listing
+from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.printing import counted, printable, progress_bar
 
 _LISTED_COLUMNS = 30
 _REDRAW_SECONDS = 0.15

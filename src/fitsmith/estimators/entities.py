@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from fitsmith.data import Schema, Table
+from fitsmith.data.columns import Category, Number
 from fitsmith.estimators.probe import MOST_CHARACTERS, Probed, probe, probe_rows
 from fitsmith.evaluation.losses import standard_errors
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import assign_parts, k_fold
-from fitsmith.tables import Schema, Table
-from fitsmith.tables.columns import Category, Number
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|key|no|nr)$|^id[\W_]|^(person|patient|subject|participant|user|customer"

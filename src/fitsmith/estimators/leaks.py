@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from fitsmith.tables import Schema, Table
-from fitsmith.tables.words import listing
+from fitsmith.data import Schema, Table
+from fitsmith.data.words import listing
 
 _MAX_CELLS = 400_000
 _FEWEST_ROWS = 30

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fitsmith.archive import write_archive
+from fitsmith.data import Schema, Table, Target
 from fitsmith.evaluation.blend import decide
-from fitsmith.tables import Schema, Table, Target
+from fitsmith.persistence.archive import write_archive
 
 KIND, VERSION = "model", 4
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.estimators.budget import Budget
+from fitsmith.data import Table
 from fitsmith.evaluation.splits import Split, from_splitter, k_fold, telling_rows
 from fitsmith.evaluation.timeline import Timeline
-from fitsmith.tables import Table
+from fitsmith.runtime.budget import Budget
 
 FEWEST_CANDIDATES = 8
 _TEXT_WIDTH = 22

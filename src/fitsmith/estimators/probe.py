@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from fitsmith.data import Table
 from fitsmith.evaluation.ensemble import Ensembler
 from fitsmith.evaluation.fitting import Candidate, fit_fold
 from fitsmith.evaluation.out_of_fold import assemble
 from fitsmith.evaluation.problem import Problem
-from fitsmith.tables import Table
 
 MOST_CHARACTERS = 100_000
 _BOOSTER = Candidate("lightgbm", {"learning_rate": 0.2, "num_leaves": 12, "min_data_in_leaf": 5})

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.data import Target
+from fitsmith.data.words import listing
 from fitsmith.evaluation.metrics import Metric
-from fitsmith.printing import counted
-from fitsmith.tables import Target
-from fitsmith.tables.words import listing
+from fitsmith.runtime.printing import counted
 
 TIME_UP, COUNT_REACHED = "the time was up", "n_models was reached"
 NOTHING_TO_GAIN, INTERRUPTED = "nothing was left to gain", "it was interrupted"

@@ -7,13 +7,13 @@ import numpy as np
 from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
+from fitsmith.data.table import UNSEEN
 from fitsmith.estimators.record import whole_counts
 from fitsmith.estimators.scoring import Scoring
 from fitsmith.evaluation.blend import decide
 from fitsmith.evaluation.importance import permutation_importance
 from fitsmith.evaluation.losses import LOG, SQUARED, Loss
 from fitsmith.evaluation.metrics import ONE_SIDED
-from fitsmith.tables.table import UNSEEN
 
 if TYPE_CHECKING:
     from fitsmith.report.figures import Page

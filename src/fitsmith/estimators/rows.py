@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.estimators.budget import Budget
+from fitsmith.data import Schema, Table, Target, check_lengths
+from fitsmith.data.missing_codes import missing_code_notices
 from fitsmith.estimators.entities import EntityCheck
 from fitsmith.estimators.leaks import leak_notices
 from fitsmith.estimators.plan import affordable_rows, cells_per_row, choose_splits
@@ -17,9 +18,8 @@ from fitsmith.evaluation.duplicates import hash_columns, hash_rows
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.splits import MAX_PARTS, Split, assign_parts, group_codes, sample_rows
 from fitsmith.evaluation.timeline import Timeline
-from fitsmith.tables import Schema, Table, Target, check_lengths
-from fitsmith.tables.missing_codes import missing_code_notices
-from fitsmith.workers.memory import in_use, size_in_words
+from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.memory import in_use, size_in_words
 
 _WORKING_BYTES = 100e6
 _ROW_BYTES = 120

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fitsmith.data.totals import without_summaries
 from fitsmith.estimators.base import Estimator
-from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.rows import Rows, read_rows
-from fitsmith.tables.totals import without_summaries
+from fitsmith.runtime.budget import Budget
 
 
 class TabularEstimator(Estimator):

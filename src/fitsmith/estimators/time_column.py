@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
+from fitsmith.data import Schema, Table
+from fitsmith.data.columns import Date, Ignored
+from fitsmith.data.inputs import name_of
+from fitsmith.data.words import require_column
 from fitsmith.evaluation.timeline import Timeline, orderliness
-from fitsmith.tables import Schema, Table
-from fitsmith.tables.columns import Date, Ignored
-from fitsmith.tables.inputs import name_of
-from fitsmith.tables.words import require_column
 
 
 def find_timeline(

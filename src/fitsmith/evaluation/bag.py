@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.data.features import Matrix, State
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.learners import LEARNERS, Predictor
-from fitsmith.tables.features import Matrix, State
 
 
 @dataclass

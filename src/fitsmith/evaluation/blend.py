@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitsmith.activation import activate
+from fitsmith.learners.activation import activate
 
 SMALLEST_CHANCE = 1e-7
 Adjustment = tuple[float, float, float]

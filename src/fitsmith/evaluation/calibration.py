@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fitsmith.data.target import best_guess
 from fitsmith.evaluation.blend import SMALLEST_CHANCE, decide, sharpen
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.scaling import Scaling
-from fitsmith.tables.target import best_guess
 
 _MAX_CELLS = 200_000
 _USUAL_STRETCH, _MOST_STRETCH = 0.03, 0.2

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.tables.words import fold, listing, spell
+from fitsmith.data.words import fold, listing, spell
 
 _SCALES = (
     "no/none/zero, very low/lowest, low/lo, medium/med/mid/middle/moderate/normal/average, high/hi,"

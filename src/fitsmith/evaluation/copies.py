@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
+from fitsmith.data import Schema, Table
+from fitsmith.data.columns import Category
 from fitsmith.evaluation.duplicates import first_rows, hash_columns, hash_rows
-from fitsmith.tables import Schema, Table
-from fitsmith.tables.columns import Category
 
 _FEWEST_COPIED = 5
 _COPIED_SHARE = 0.02

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
+from fitsmith.data.words import BOOLEANS, fold, listing, nearest_hint, spell
 from fitsmith.evaluation.class_order import class_ranks
 from fitsmith.evaluation.losses import LEAST_SQUARES, LOG, SQUARED
 from fitsmith.evaluation.metrics import (
@@ -19,8 +20,7 @@ from fitsmith.evaluation.metrics import (
 )
 from fitsmith.evaluation.nearest_loss import with_nearest_loss
 from fitsmith.evaluation.scorers import KNOWN_FUNCTIONS, Scorer
-from fitsmith.printing import counted
-from fitsmith.tables.words import BOOLEANS, fold, listing, nearest_hint, spell
+from fitsmith.runtime.printing import counted
 
 _PROBE_ROWS = 200
 _RARE_BELOW = 0.4

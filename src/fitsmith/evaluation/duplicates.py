@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
-from fitsmith.tables import Table
-from fitsmith.tables.features.blocks import row_chunks
+from fitsmith.data import Table
+from fitsmith.data.features.blocks import row_chunks
 
 
 def hash_rows(table: Table) -> np.ndarray:

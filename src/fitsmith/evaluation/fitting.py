@@ -8,17 +8,17 @@ from functools import partial
 import numpy as np
 from scipy.sparse import issparse
 
-from fitsmith.activation import count_outputs
+from fitsmith.data.features import State
+from fitsmith.data.features.screening import most_relevant
 from fitsmith.evaluation.bag import widen
 from fitsmith.evaluation.losses import LOG, SQUARED, TrainingLoss
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import sample_rows
 from fitsmith.learners import LEARNERS, Fold, Params, Watch, import_libraries
+from fitsmith.learners.activation import count_outputs
 from fitsmith.learners.base import Stage
-from fitsmith.tables.features import State
-from fitsmith.tables.features.screening import most_relevant
-from fitsmith.threads import silence_warnings
+from fitsmith.runtime.threads import silence_warnings
 
 _OWN_STOP_ROWS = 2000
 """From this many validation rows, a fold picks its own stage with no optimism to speak of."""
@@ -107,7 +107,7 @@ def fit_fold(
     last_stage: int | None = None,
 ) -> FoldFit:
     """Fit in about `seconds` at most. A refit has nothing to stop on, so it takes `last_stage`."""
-    started = time.monotonic()
+    started = time.perf_counter()
     params = candidate.settings()
     train, valid = problem.split(fold)
     used, weight, columns = _affordable(problem, candidate, fold, train)
@@ -137,7 +137,7 @@ def fit_fold(
         objective=training.objective,
         seed=(problem.seed + 7919 * (fold + 1)) % 2**31,
     )
-    left = seconds - (time.monotonic() - started)
+    left = seconds - (time.perf_counter() - started)
     if candidate.rows and candidate.origin != "grown":
         # A worker's first use of a recipe is slow, and must not decide how a try on a sample ranks.
         left = max(left, _LEAST_SHARE * seconds)
@@ -161,7 +161,7 @@ def fit_fold(
     }
     for stage in watch.stages if len(valid) else []:
         stage.predictions = widen(stage.predictions, shared, problem.n_classes)
-    return FoldFit(shared, watch.stages, params, time.monotonic() - started)
+    return FoldFit(shared, watch.stages, params, time.perf_counter() - started)
 
 
 def _affordable(

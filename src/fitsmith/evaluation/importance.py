@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.data import Schema, Table
+from fitsmith.data.features.screening import relevance
 from fitsmith.evaluation.losses import Loss
-from fitsmith.tables import Schema, Table
-from fitsmith.tables.features.screening import relevance
-from fitsmith.threads import silence_warnings
+from fitsmith.runtime.threads import silence_warnings
 
 Shuffled = Callable[[list[str], np.ndarray, np.ndarray], np.ndarray]
 """Predictions for some rows, with the named columns taken from other rows: the donors."""
@@ -34,7 +34,7 @@ def permutation_importance(
     Returns the `measure`, its `base` value, the count of `rows`, the count of columns left
     `unmeasured`, and `columns`: each with its `rise` and standard `error`, the largest first.
     """
-    deadline, rng = time.monotonic() + seconds, np.random.default_rng(seed)
+    deadline, rng = time.perf_counter() + seconds, np.random.default_rng(seed)
     # Few rows are each used several times, with other donors.
     rows = np.resize(rng.permutation(len(y)), min(MOST_ROWS, 10 * len(y)))
     wanted = columns[:_MOST_COLUMNS]
@@ -46,7 +46,7 @@ def permutation_importance(
     finish = loss.finish
     base, found = float(shares @ unshuffled), []
     for column in wanted:
-        if time.monotonic() > deadline:
+        if time.perf_counter() > deadline:
             break
         rises = loss.by_row(y[rows], predict([column], rows, donors)) - unshuffled
         rise = float(shares @ rises)
@@ -85,9 +85,9 @@ def likeliest_first(
 def _affordable_rows(predict: Shuffled, rows: np.ndarray, deadline: float, n_columns: int) -> int:
     times = []
     for count in 1, 1, _FEWEST_ROWS:  # the first call may have models to load
-        started = time.monotonic()
+        started = time.perf_counter()
         predict([], rows[:count], rows[:count])
-        times.append(time.monotonic() - started)
-    for_each_call = 0.85 * (deadline - time.monotonic()) / (n_columns + 1) - times[1]
+        times.append(time.perf_counter() - started)
+    for_each_call = 0.85 * (deadline - time.perf_counter()) / (n_columns + 1) - times[1]
     for_each_row = max(times[2] - times[1], 0.1 * times[2]) / _FEWEST_ROWS
     return max(_FEWEST_ROWS, int(for_each_call / for_each_row))

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import norm  # unlike a sum of squares, it cannot overflow
 from sklearn.metrics import average_precision_score, r2_score, roc_auc_score
 
+from fitsmith.data import best_guess
 from fitsmith.evaluation.adjustment import lowest_point, some_rows, spanning
 from fitsmith.evaluation.losses import (
     ABSOLUTE,
@@ -23,7 +24,6 @@ from fitsmith.evaluation.losses import (
     TrainingLoss,
     standard_errors,
 )
-from fitsmith.tables import best_guess
 
 Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 """Of the truth, the predictions and the rows' weights."""

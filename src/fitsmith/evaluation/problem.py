@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from fitsmith.data import Table
+from fitsmith.data.features import Encoder, Features, Matrix, Supervision
 from fitsmith.evaluation.duplicates import hash_columns, hash_rows
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import Split
 from fitsmith.evaluation.trend import Trend
-from fitsmith.tables import Table
-from fitsmith.tables.features import Encoder, Features, Matrix, Supervision
 
 ALL_ROWS = -1
 """The fold of a refit."""

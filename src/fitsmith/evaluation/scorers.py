@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from fitsmith.evaluation.metrics import Measure, Takes
-from fitsmith.threads import silence_warnings
+from fitsmith.runtime.threads import silence_warnings
 
 KNOWN_FUNCTIONS = {
     "mean_squared_error": "rmse",

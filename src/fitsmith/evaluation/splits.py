@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitsmith.threads import silence_warnings
+from fitsmith.runtime.threads import silence_warnings
 
 Split = tuple[np.ndarray, np.ndarray]
 """Positions of training rows and of validation rows."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.tables import Table
+from fitsmith.data import Table
 
 _REACH = 2.0
 """Widths of the training range. Further out, a value is likelier a mistake, and the line ends."""

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.linalg import solve
 from scipy.stats import rankdata
 
+from fitsmith.data import Schema, Table
+from fitsmith.data.columns import Date
 from fitsmith.evaluation.trend import Line, Trend
-from fitsmith.tables import Schema, Table
-from fitsmith.tables.columns import Date
 
 SAMPLE_ROWS = 3000
 _FEWEST_ROWS, _ROWS_PER_COLUMN, _MOST_COLUMNS, _SCREENED_COLUMNS = 24, 20, 16, 2000

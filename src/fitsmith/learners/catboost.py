@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.data.features import State
 from fitsmith.learners.base import Fold, Params, Predictor, Watch, activated
 from fitsmith.learners.boosting import TIMED_ROUNDS, Booster, affordable_rate, checkpoints, deeper
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.symmetric import some_trees, symmetric_sums
 from fitsmith.space import Choice, Float, Int
-from fitsmith.tables.features import State
 
 
 class CatBoost(Booster):
@@ -139,7 +139,7 @@ class _Referee:
     def after_iteration(self, info: Any) -> bool:
         rate = self._params["learning_rate"]
         if self._may_hurry and info.iteration <= TIMED_ROUNDS:
-            self._times.append(time.monotonic())
+            self._times.append(time.perf_counter())
             if info.iteration == TIMED_ROUNDS:
                 needed = affordable_rate(rate, min(np.diff(self._times)), self._watch, pace=2.0)
                 if needed > 1.25 * rate:

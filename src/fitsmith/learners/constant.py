@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fitsmith.data import best_guess
+from fitsmith.data.features import State
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch
 from fitsmith.space import Choice
-from fitsmith.tables import best_guess
-from fitsmith.tables.features import State
 
 
 class Constant(Learner):

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.data.features import State
 from fitsmith.learners.base import THOROUGH, Fold, Learner, Params, Predictor, Watch
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import renumbered, rounded_down, tree_sums
 from fitsmith.space import Choice, Float, Int
-from fitsmith.tables.features import State
 
 _GAP = -6.0
 """Below most values, but near them: extra trees draw thresholds from a column's whole range."""

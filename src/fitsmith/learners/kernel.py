@@ -9,7 +9,8 @@ import time
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from fitsmith.activation import activate
+from fitsmith.data.features import State
+from fitsmith.learners.activation import activate
 from fitsmith.learners.base import (
     Fold,
     Learner,
@@ -23,7 +24,6 @@ from fitsmith.learners.base import (
 )
 from fitsmith.learners.objectives import MEAN
 from fitsmith.space import Choice, Float, Int
-from fitsmith.tables.features import State
 
 _LEARNING_ROWS = 1500
 """Rows from which the distance is learned. Only the last solve takes more."""
@@ -73,12 +73,12 @@ class KernelRidge(Learner):
             metric, z = metric / spread, z / spread
             noise = np.minimum(1 / fold.weight[:rows], 1e6).astype(np.float32)
             ridge = _choose_ridge(z, targets[:rows], noise, params["shape"])
-            started = time.monotonic()
+            started = time.perf_counter()
             dual, ahead = _solve(z, targets[:rows], ridge * noise, params["shape"])
             aimed = (
                 {} if fold.objective == MEAN else _aimed(fold, z, dual, ahead + mean, noise, shared)
             )
-            spent = time.monotonic() - started + 1e-4
+            spent = time.perf_counter() - started + 1e-4
             link = _fit_link(ahead + mean, fold, rows) if fold.n_classes else np.ones(1)
             stage = {"metric": metric, "dual": dual, "link": link} | aimed
             predict = _predictor(shared | stage | {"x": fold.x}, np.float32)

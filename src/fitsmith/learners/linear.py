@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import issparse
 
+from fitsmith.data.features import Matrix, State
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activated
 from fitsmith.learners.objectives import MEAN
 from fitsmith.space import Choice
-from fitsmith.tables.features import Matrix, State
 
 _PENALTIES = np.geomspace(300, 0.003, 11)
 Path = Iterator[tuple[np.ndarray, np.ndarray]]

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from fitsmith.data.features import State
 from fitsmith.learners.base import (
     Fold,
     Learner,
@@ -15,7 +16,6 @@ from fitsmith.learners.base import (
 )
 from fitsmith.learners.objectives import Quantile
 from fitsmith.space import Choice, Float
-from fitsmith.tables.features import State
 
 _COUNTS = (96, 48, 24, 12, 6, 3)
 _CHUNK = 32

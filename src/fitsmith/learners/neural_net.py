@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.activation import activate
+from fitsmith.data.features import State
+from fitsmith.data.features.blocks import count_distinct
+from fitsmith.learners.activation import activate
 from fitsmith.learners.base import (
     THOROUGH,
     Fold,
@@ -24,8 +26,6 @@ from fitsmith.learners.base import (
     in_chunks,
 )
 from fitsmith.space import Choice, Float, Int
-from fitsmith.tables.features import State
-from fitsmith.tables.features.blocks import count_distinct
 
 _STAGES = 12
 _MAX_WAVES = 256
@@ -55,7 +55,7 @@ class NeuralNet(Learner):
         weight = (fold.weight / batch).astype(np.float32)[:, None]
         per_epoch = rows // batch
         steps = max(round(params["epochs"] * per_epoch), 4 * _STAGES)
-        stage, step, started = 1, 0, time.monotonic()
+        stage, step, started = 1, 0, time.perf_counter()
         while True:
             if step % per_epoch == 0:
                 order = rng.permutation(rows)
@@ -67,10 +67,10 @@ class NeuralNet(Learner):
             progress = step / steps
             network.update(params["learning_rate"] * min(progress / 0.1, 1.02 - progress), step)
             if step == 4:
-                started = time.monotonic()
+                started = time.perf_counter()
             elif step == 16 and watch.last_stage is None:
                 # A schedule that ends in time beats a longer one that is cut off.
-                step_seconds = (time.monotonic() - started + 1e-9) / 12
+                step_seconds = (time.perf_counter() - started + 1e-9) / 12
                 if (affordable := 0.85 * watch.seconds_left / step_seconds) < steps:
                     steps = max(int(affordable), 4 * _STAGES)
                     params["epochs"] = steps / per_epoch

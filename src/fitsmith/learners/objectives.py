@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import xlogy
 
-from fitsmith.activation import bounded_exp
+from fitsmith.learners.activation import bounded_exp
 
 _SMALLEST_MEAN = 1e-30
 _ROUNDING = 0.05

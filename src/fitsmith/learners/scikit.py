@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.activation import activate
+from fitsmith.data.features import State
+from fitsmith.data.words import nearest_hint
+from fitsmith.learners.activation import activate
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, stacked
+from fitsmith.runtime.threads import one_thread, silence_warnings
 from fitsmith.space import Choice
-from fitsmith.tables.features import State
-from fitsmith.tables.words import nearest_hint
-from fitsmith.threads import one_thread, silence_warnings
 
 
 @cache

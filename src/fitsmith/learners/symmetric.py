@@ -8,10 +8,10 @@
 
 import numpy as np
 
+from fitsmith.data.features import State
 from fitsmith.learners.base import Predictor
 from fitsmith.learners.trees import DAMAGED, summing
 from fitsmith.learners.walking import add_symmetric_leaves
-from fitsmith.tables.features import State
 
 _DEEPEST = 16
 _TYPES = {"depths": np.int32, "feature": np.uint32, "threshold": np.float32, "values": np.float32}

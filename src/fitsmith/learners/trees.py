@@ -16,9 +16,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import issparse
 
+from fitsmith.data.features import Matrix, State
 from fitsmith.learners.base import Predictor
 from fitsmith.learners.walking import add_leaves
-from fitsmith.tables.features import Matrix, State
 
 GAPS_RIGHT, BY_SET = 1, 2
 DAMAGED = "The model is damaged: its trees do not hold together."

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.data.features import State
 from fitsmith.learners.base import Fold, Params, Predictor, Watch, activated
 from fitsmith.learners.boosting import LARGEST_LOG_STEP, TREE_RECIPES, Booster, boost, deeper
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import first_trees, renumbered, rounded_down, tree_sums
 from fitsmith.space import Choice, Float, Int
-from fitsmith.tables.features import State
 
 _UBJSON_TYPES = {b"d": ">f4", b"l": ">i4", b"L": ">i8", b"U": "u1"}
 

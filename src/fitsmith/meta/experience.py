@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.archive import read_archive, write_archive
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import DEFAULT_LEARNERS
 from fitsmith.meta.factorisation import Factorisation
 from fitsmith.meta.factorisation_search import FactorisationSearch
+from fitsmith.persistence.archive import read_archive, write_archive
 from fitsmith.space import Choice
 
 _KIND, _VERSION = "experience", 1

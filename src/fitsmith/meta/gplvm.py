@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 
-from fitsmith.threads import one_thread
+from fitsmith.runtime.threads import one_thread
 
 # A constant term in the kernel, so wide that a column's level is left to its own cells.
 LEVEL_VARIANCE = 100.0

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.archive import digest, read_archive, write_archive
+from fitsmith.data import Schema, Target, check_lengths
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.ensemble import Ensembler
 from fitsmith.evaluation.fitting import Candidate, fit_fold
@@ -15,8 +15,8 @@ from fitsmith.evaluation.out_of_fold import assemble
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import assign_parts, k_fold
 from fitsmith.meta.experience import Description, describe_problem
-from fitsmith.tables import Schema, Target, check_lengths
-from fitsmith.workers import open_workers
+from fitsmith.persistence.archive import digest, read_archive, write_archive
+from fitsmith.runtime import open_workers
 
 _KIND, _VERSION = "score", 1
 _MAX_ROWS = 24_000

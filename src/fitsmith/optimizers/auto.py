@@ -15,7 +15,7 @@ from fitsmith.optimizers.models.inputs import (
 from fitsmith.optimizers.models.maximise import shortlist, whole
 from fitsmith.optimizers.surrogate import ELITE, MAX_ROWS
 from fitsmith.optimizers.variation import recombine
-from fitsmith.threads import thread_pools_limited
+from fitsmith.runtime.threads import thread_pools_limited
 
 _DESIGN_WIDTH = 0.7
 _NEGLIGIBLE_GAIN = 1e-7  # as a share of the spread of the losses

@@ -6,8 +6,8 @@ from fitsmith.optimizers.models.embedding import embedded_kernel, learn_embeddin
 from fitsmith.optimizers.models.inputs import nominal_axes, thinned
 from fitsmith.optimizers.models.parzen import CategoryKernel
 from fitsmith.optimizers.tpe import TPE
+from fitsmith.runtime.threads import thread_pools_limited
 from fitsmith.space import SpaceSpec
-from fitsmith.threads import thread_pools_limited
 
 _MAX_ROWS = 250
 _ANNEALING = 0.96

@@ -7,8 +7,8 @@ import numpy as np
 
 from fitsmith.optimizers.base import Optimizer, checked_count
 from fitsmith.optimizers.variation import spread_out
+from fitsmith.runtime.threads import thread_pools_limited
 from fitsmith.space import SpaceSpec
-from fitsmith.threads import thread_pools_limited
 
 if TYPE_CHECKING:
     from fitsmith.optimizers.models.failures import FailureModel

@@ -10,8 +10,8 @@ from fitsmith.optimizers.guided import GuidedOptimizer
 from fitsmith.optimizers.models.acquisition import acquisition_named
 from fitsmith.optimizers.models.inputs import model_inputs, representative_rows
 from fitsmith.optimizers.models.maximise import rank_candidates, whole
+from fitsmith.runtime.threads import thread_pools_limited
 from fitsmith.space import SpaceSpec
-from fitsmith.threads import thread_pools_limited
 
 MAX_ROWS = 150
 ELITE = 5

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.data.words import listing, nearest_hint
 from fitsmith.evaluation.blend import Adjustment
 from fitsmith.evaluation.losses import LEAST_SQUARES
 from fitsmith.learners.objectives import Quantile
@@ -18,7 +19,6 @@ from fitsmith.pipelines.facts import Facts
 from fitsmith.pipelines.operators import aimed, models, transformers
 from fitsmith.space import Int
 from fitsmith.space.grammar import Grammar, Node, Production
-from fitsmith.tables.words import listing, nearest_hint
 
 INPUT = Node("input")
 GUESS = Node("guess", children=(INPUT,))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.data import Target
 from fitsmith.estimators.record import (
     FOUND_NOTHING,
     LOST_CLUSTER_NOTICE,
@@ -20,7 +21,6 @@ from fitsmith.pipelines.catalogue import GUESS, describe, is_vote
 from fitsmith.pipelines.model import Choice, PipelineModel
 from fitsmith.pipelines.refit import Fitted, expression_of
 from fitsmith.pipelines.search import Entry, Search
-from fitsmith.tables import Target
 
 
 def refuse_if_all_failed(search: Search) -> None:

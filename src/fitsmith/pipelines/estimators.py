@@ -11,11 +11,11 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from fitsmith.atomic import atomic_write
+from fitsmith.data.words import listing
 from fitsmith.estimators.base import Classifier, Regressor
-from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.display import LiveProgress
 from fitsmith.estimators.tabular import TabularEstimator
+from fitsmith.persistence.atomic import atomic_write
 from fitsmith.pipelines.catalogue import checked_operators
 from fitsmith.pipelines.conclusion import conclude, refuse_if_all_failed
 from fitsmith.pipelines.head import design_head
@@ -24,8 +24,8 @@ from fitsmith.pipelines.refit import Refit
 from fitsmith.pipelines.script import write_script
 from fitsmith.pipelines.search import Search
 from fitsmith.pipelines.training import Training, counts_as_copies
-from fitsmith.tables.words import listing
-from fitsmith.threads import one_thread
+from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.threads import one_thread
 
 _FOLDS = 5
 _LARGEST_SIZE = 30

@@ -14,8 +14,8 @@ from fitsmith.pipelines.expressions import build, call
 from fitsmith.pipelines.head import Head
 from fitsmith.pipelines.judging import Judge, Verdict
 from fitsmith.pipelines.training import Training, outputs
+from fitsmith.runtime.threads import silence_warnings
 from fitsmith.space.grammar import Node
-from fitsmith.threads import silence_warnings
 
 _CACHE_BYTES = 250_000_000
 _HEAT = -1

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from fitsmith.activation import count_outputs
 from fitsmith.evaluation.losses import TrainingLoss
+from fitsmith.learners.activation import count_outputs
 
 
 @dataclass(frozen=True)

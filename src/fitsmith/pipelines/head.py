@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import FunctionTransformer
 
-from fitsmith.activation import count_outputs
+from fitsmith.data import Schema, Table
+from fitsmith.data.columns import Category, Ignored
+from fitsmith.data.words import listing
+from fitsmith.learners.activation import count_outputs
 from fitsmith.pipelines.expressions import Call, Function, Labelled, build, call, chain
 from fitsmith.pipelines.readers import TO_NUMERIC, Reader, find_reader, open_frame
 from fitsmith.pipelines.tidy import Form, Tidier, ignoring, stored_columns
-from fitsmith.tables import Schema, Table
-from fitsmith.tables.columns import Category, Ignored
-from fitsmith.tables.words import listing
 
 _ONE_HOT_COLUMNS = 300
 _MOST_TARGET_MEANS = 12

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.data import best_guess
 from fitsmith.evaluation.adjustment import Error, fit_adjustment
 from fitsmith.evaluation.blend import Adjustment, adjust
 from fitsmith.evaluation.calibration import best_rule, favours_to_try
 from fitsmith.evaluation.losses import SQUARED, discounted, standard_errors
 from fitsmith.evaluation.metrics import Metric, brier_by_row
-from fitsmith.tables import best_guess
 
 _PRICE_OF_A_STEP = 0.001
 """The share of the error that one more operator must remove."""

@@ -13,11 +13,11 @@ import numpy as np
 import sklearn
 from sklearn.pipeline import Pipeline
 
+from fitsmith.data import Schema, Table, Target
 from fitsmith.estimators.model import TabularModel
 from fitsmith.pipelines.expressions import Call, from_json, to_json
 from fitsmith.pipelines.training import Training
-from fitsmith.tables import Schema, Table, Target
-from fitsmith.threads import one_thread
+from fitsmith.runtime.threads import one_thread
 
 _PROOF_ROWS = 100
 

@@ -3,10 +3,10 @@
 import math
 import statistics
 
-from fitsmith.estimators.budget import Budget
 from fitsmith.pipelines.catalogue import GUESS, is_vote, members
 from fitsmith.pipelines.evaluator import Evaluator, Result
 from fitsmith.pipelines.plan import rows_that_fit
+from fitsmith.runtime.budget import Budget
 from fitsmith.space.grammar import Node
 
 UNDERSTUDY_SHARE = 0.25

@@ -5,18 +5,18 @@ from collections.abc import Collection
 
 import numpy as np
 
-from fitsmith.activation import count_outputs
-from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.rows import Rows
 from fitsmith.evaluation.losses import ABSOLUTE, SQUARED, Deviance, Pinball
 from fitsmith.evaluation.splits import Split, deal, telling_rows
+from fitsmith.learners.activation import count_outputs
 from fitsmith.pipelines.catalogue import Catalogue
 from fitsmith.pipelines.evaluator import Evaluator
 from fitsmith.pipelines.facts import Facts
 from fitsmith.pipelines.head import Head
 from fitsmith.pipelines.judging import Judge
 from fitsmith.pipelines.training import Training
-from fitsmith.workers.memory import in_use
+from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.memory import in_use
 
 _VALIDATION_ROWS_IN_A_MINUTE = 2500
 """For a minute of one core. It grows with the root of the time."""

@@ -16,12 +16,12 @@ import pandas as pd
 import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
+from fitsmith.data.cells import distinct, to_cells
+from fitsmith.data.columns import Boolean, Category, Column, Date, Ignored, Number, Vector
+from fitsmith.data.inputs import Input, is_arrow, is_polars
+from fitsmith.data.words import BOOLEANS
 from fitsmith.pipelines.expressions import DATE_FIELDS, Function, Labelled, build, call, chain
 from fitsmith.pipelines.tidy import SERIAL_ORIGIN, Form, Stored, as_series, tidy_values
-from fitsmith.tables.cells import distinct, to_cells
-from fitsmith.tables.columns import Boolean, Category, Column, Date, Ignored, Number, Vector
-from fitsmith.tables.inputs import Input, is_arrow, is_polars
-from fitsmith.tables.words import BOOLEANS
 
 _TRIED_FIRST = 100
 _MOST_EXCEPTIONS = 30

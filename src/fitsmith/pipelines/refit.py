@@ -19,8 +19,8 @@ from fitsmith.pipelines.expressions import Call
 from fitsmith.pipelines.pace import UNDERSTUDY_SHARE
 from fitsmith.pipelines.search import Entry, Search
 from fitsmith.pipelines.training import Training
-from fitsmith.threads import silence_warnings
-from fitsmith.workers import Workers, count_slots
+from fitsmith.runtime import Workers, count_slots
+from fitsmith.runtime.threads import silence_warnings
 
 _TICK = 0.1
 _GRACE_SHARE, _GRACE_SECONDS = 0.035, 0.3
@@ -66,7 +66,7 @@ class Refit:
         self._running: set[Any] = set()
         self._problem = "it would have overrun the budget"
         grace = _GRACE_SHARE * self._budget.seconds + _GRACE_SECONDS
-        self._deadline = time.monotonic() + self._budget.left + grace
+        self._deadline = time.perf_counter() + self._budget.left + grace
         self._expected_end = 0.0
 
     def run(self) -> Fitted:
@@ -94,17 +94,17 @@ class Refit:
         seconds = pace.refit_seconds(winner.tree, self._rows[winner])
         understudy = self._understudy(UNDERSTUDY_SHARE * seconds)
         queue: list[Any] = [winner]
-        if understudy and (is_interrupted or 2 * seconds > self._deadline - time.monotonic()):
+        if understudy and (is_interrupted or 2 * seconds > self._deadline - time.perf_counter()):
             queue.insert(budget.slots > 1, understudy)
         if self._training.table.sparse is None and not is_interrupted:
             queue.append(_IMPORTANCE)
         # The first Ctrl-C asks for what has been found, and that takes this fit.
         patience = int(not is_interrupted)
-        while (queue or self._running) and time.monotonic() < self._deadline:
+        while (queue or self._running) and time.perf_counter() < self._deadline:
             try:
                 while queue and workers.idle:
                     self._submit(workers, queue.pop(0))
-                for outcome in workers.collect(min(_TICK, self._deadline - time.monotonic())):
+                for outcome in workers.collect(min(_TICK, self._deadline - time.perf_counter())):
                     self._running.discard(outcome.key)
                     if not outcome.error:
                         self._done[outcome.key] = outcome.value
@@ -144,7 +144,7 @@ class Refit:
         return entry
 
     def _submit(self, workers: Workers, key: Any) -> None:
-        search, budget, now = self._search, self._budget, time.monotonic()
+        search, budget, now = self._search, self._budget, time.perf_counter()
         if key != _IMPORTANCE:
             workers.submit(key, _fit_sample, expression_of(search, key), self._rows[key])
             if key is self._winner and budget.slots > 1:
@@ -163,7 +163,7 @@ class Refit:
         """A core that the final fit leaves idle costs nothing."""
         if self._budget.n_models:
             return math.inf
-        end = max(self._expected_end, time.monotonic()) + self._budget.spare_seconds
+        end = max(self._expected_end, time.perf_counter()) + self._budget.spare_seconds
         return min(self._deadline, end)
 
 
@@ -175,7 +175,7 @@ def _weigh_columns(
     training: Training, expression: Call, split: Split, loss: Loss, in_all: float, shuffling: float
 ) -> dict[str, Any] | None:
     """The final pipeline has seen every row, so a copy is fitted without the rows of one fold."""
-    started, (train, valid) = time.monotonic(), split
+    started, (train, valid) = time.perf_counter(), split
     pipeline, schema = training.fit(expression, train), training.tidier.schema
     table, y, weight = training.table.take(valid), training.y[valid], training.weights(valid)
 
@@ -184,6 +184,6 @@ def _weigh_columns(
 
     with silence_warnings():
         names = likeliest_first(schema, table, y[:, None] / (np.ptp(y) or 1), weight)
-        seconds = min(shuffling, in_all - (time.monotonic() - started))
+        seconds = min(shuffling, in_all - (time.perf_counter() - started))
         found = permutation_importance(predict, names, y, weight, loss, seconds, training.seed)
     return found if found["columns"] else None

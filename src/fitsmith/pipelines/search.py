@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.estimators.budget import Budget
 from fitsmith.estimators.record import (
     CLUSTER_LOST,
     COUNT_REACHED,
@@ -22,9 +21,10 @@ from fitsmith.pipelines.catalogue import GUESS, is_vote, members
 from fitsmith.pipelines.evaluator import Evaluator, Result, Rival, vote
 from fitsmith.pipelines.judging import Verdict
 from fitsmith.pipelines.pace import Pace
+from fitsmith.runtime import TIMED_OUT, ClusterError
+from fitsmith.runtime.budget import Budget
 from fitsmith.space.grammar import Node
 from fitsmith.study import Study, Trial
-from fitsmith.workers import TIMED_OUT, ClusterError
 
 _PERFECT = 1e-6
 """Of the guess's error."""

@@ -12,9 +12,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from fitsmith.tables import UNSEEN, Schema, Table
-from fitsmith.tables.columns import Category, Column, Date, Ignored
-from fitsmith.tables.words import spell
+from fitsmith.data import UNSEEN, Schema, Table
+from fitsmith.data.columns import Category, Column, Date, Ignored
+from fitsmith.data.words import spell
 
 Form = Literal["number", "written", "duration", "date", "serial", "words", "unused"]
 """A `number` is one already, a `written` one needs parsing, and a `serial` counts days."""

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.sparse import csr_array
 from sklearn.pipeline import Pipeline
 
+from fitsmith.data import Table
 from fitsmith.estimators.rows import Rows
 from fitsmith.pipelines.expressions import Call, build
 from fitsmith.pipelines.tidy import Tidier
-from fitsmith.tables import Table
-from fitsmith.threads import silence_warnings
+from fitsmith.runtime.threads import silence_warnings
 
 _CHUNK_ROWS = 20_000
 _MOST_COPIES = 1500

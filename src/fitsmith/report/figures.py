@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fitsmith import __version__
-from fitsmith.atomic import atomic_write
+from fitsmith.persistence.atomic import atomic_write
 from fitsmith.report.files import DEFAULT_PATH, destination
 from fitsmith.report.text import aligned, literal, number
 

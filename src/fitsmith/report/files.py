@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from fitsmith.atomic import check_writable
-from fitsmith.file_kinds import PAGE, holds_anything, kind_by_content
+from fitsmith.persistence.atomic import check_writable
+from fitsmith.persistence.file_kinds import PAGE, holds_anything, kind_by_content
 
 DEFAULT_PATH = Path("report.html")
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from fitsmith.printing import counted
 from fitsmith.report import charts
 from fitsmith.report.figures import Figure, Page, Table, Tile, card
 from fitsmith.report.findings import Description, Predictions
 from fitsmith.report.search import leaderboard, search_figures
 from fitsmith.report.text import duration, number, shortened, without_paths
+from fitsmith.runtime.printing import counted
 
 _MOST_BARS = 15
 _MOST_COLUMNS = 2000

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from fitsmith.optimizers.models.inputs import thinned
-from fitsmith.printing import counted
 from fitsmith.report import charts
 from fitsmith.report.charts import MOST_POINTS, axis, chart, dots, hover, named_axis
 from fitsmith.report.figures import Chart, NoPlot
 from fitsmith.report.scales import Scale
 from fitsmith.report.text import duration, number, time_unit, without_paths
 from fitsmith.report.trials import Trials
+from fitsmith.runtime.printing import counted
 
 _DETAILED_TRIALS, _DETAILED_SETTINGS = 2000, 12
 _FEWEST_PAIRS = 3

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.printing import counted
 from fitsmith.report import charts
 from fitsmith.report.charts import BLUE, ORANGE, PALE_BLUE, axis, chart, dots, hover
 from fitsmith.report.figures import Chart, Figure, Node, Table, Tree
 from fitsmith.report.scales import Scale
 from fitsmith.report.text import number, shortened, time_unit, without_paths
+from fitsmith.runtime.printing import counted
 
 Row = dict[str, Any]
 

@@ -19,8 +19,8 @@ from fitsmith.report.progress import describe
 from fitsmith.report.scales import Scale, capped
 from fitsmith.report.text import number
 from fitsmith.report.trials import Trials
+from fitsmith.runtime.threads import one_thread
 from fitsmith.space import Cube, Float
-from fitsmith.threads import one_thread
 
 _FEWEST_TRIALS = 3
 _STEPS = 200

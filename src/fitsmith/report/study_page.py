@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from fitsmith.printing import counted
 from fitsmith.report.figures import Figure, NoPlot, Page, Table, Tile, Tree, card
 from fitsmith.report.text import duration, number, shortened, without_paths
 from fitsmith.report.trees import config_tree, space_tree
 from fitsmith.report.trials import Trials
+from fitsmith.runtime.printing import counted
 
 _BEST_TRIALS = 100
 _ERRORS = 50

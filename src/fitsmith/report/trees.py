@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fitsmith.printing import counted
 from fitsmith.report.figures import Node, Tree
 from fitsmith.report.parameters import Parameters
 from fitsmith.report.text import number, shortened
+from fitsmith.runtime.printing import counted
 from fitsmith.space import Float, Int
 from fitsmith.space.hdl import SELECTOR
 from fitsmith.space.tree import Clause

@@ -12,11 +12,11 @@ from typing import IO, Any
 
 import numpy as np
 
+from fitsmith.runtime.interface import describe_exit
 from fitsmith.space import Space
 from fitsmith.space.hdl import SELECTOR
 from fitsmith.study.command_output import read_last_line, read_metric
 from fitsmith.study.trial import Trial
-from fitsmith.workers.interface import describe_exit
 
 _TAIL_BYTES = 65_536
 _ERROR_LINES = 20

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.runtime import Outcome
 from fitsmith.space import Space
 from fitsmith.study.proposer import Proposer
 from fitsmith.study.storage import Storage
 from fitsmith.study.trial import Trial
-from fitsmith.workers import Outcome
 
 MAX_CRASHES = 5  # a trial that takes its whole process down must not block the study for ever
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.runtime import Workers
 from fitsmith.space import Space
 from fitsmith.study.ledger import Ledger
 from fitsmith.study.progress import Progress
 from fitsmith.study.trial import Trial, read_result
-from fitsmith.workers import Workers
 
 _TICK = 1.0  # seconds between looks at the progress bar, a stop request and other processes' work
 

@@ -4,7 +4,7 @@ import math
 import sys
 import time
 
-from fitsmith.printing import progress_bar
+from fitsmith.runtime.printing import progress_bar
 from fitsmith.study.ledger import Ledger
 
 _REDRAW_SECONDS, _LOG_SECONDS = 0.1, 5.0

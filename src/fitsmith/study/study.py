@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from fitsmith.optimizers import Optimizer, make_optimizer
+from fitsmith.runtime import ClusterError, Outcome, Workers, open_workers
 from fitsmith.space import Space, SpaceSpec
 from fitsmith.study import views
 from fitsmith.study.codec import Codec
@@ -22,7 +23,6 @@ from fitsmith.study.progress import Progress
 from fitsmith.study.proposer import Prior, Proposer, select_prior
 from fitsmith.study.storage import Storage, read_results
 from fitsmith.study.trial import Trial, read_result
-from fitsmith.workers import ClusterError, Outcome, Workers, open_workers
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from fitsmith.printing import printable
+from fitsmith.runtime.printing import printable
 from fitsmith.space import Choice, Space
 from fitsmith.study.trial import Trial
 

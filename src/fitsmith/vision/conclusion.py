@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.data import Target, best_guess
 from fitsmith.estimators.record import search_record, validation_sample
 from fitsmith.evaluation.blend import decide, sharpen
 from fitsmith.evaluation.calibration import calibrate
 from fitsmith.evaluation.losses import LOG, SURE, standard_errors
 from fitsmith.evaluation.metrics import Metric
-from fitsmith.printing import counted
-from fitsmith.tables import Target, best_guess
+from fitsmith.runtime.printing import counted
 from fitsmith.vision.layout import Layout
 from fitsmith.vision.model import ImageModel
 from fitsmith.vision.search import Search

@@ -8,15 +8,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from fitsmith.estimators.budget import Budget
 from fitsmith.evaluation.blend import sharpen
 from fitsmith.evaluation.calibration import fit_power
 from fitsmith.evaluation.losses import SURE, standard_errors
 from fitsmith.evaluation.metrics import Metric
+from fitsmith.runtime import Outcome, Workers
+from fitsmith.runtime.budget import Budget
 from fitsmith.vision.data import Data
 from fitsmith.vision.scoring import losses
 from fitsmith.vision.training import Result
-from fitsmith.workers import Outcome, Workers
 
 _GRACE = 0.04
 """The share of the budget by which a job on a cluster may be late before it is given up."""
@@ -77,9 +77,9 @@ class Contest:
         return row
 
     def collect(self) -> list[Outcome]:
-        deadline = time.monotonic() + self.budget.left + _GRACE * self.budget.seconds
+        deadline = time.perf_counter() + self.budget.left + _GRACE * self.budget.seconds
         while not (outcomes := self.workers.collect(min(1.0, self.budget.seconds / 100))):
-            if time.monotonic() > deadline:
+            if time.perf_counter() > deadline:
                 raise OutOfTime
         return outcomes
 

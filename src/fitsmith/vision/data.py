@@ -11,13 +11,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from fitsmith.estimators.budget import Budget
 from fitsmith.evaluation.splits import deal
-from fitsmith.printing import counted
+from fitsmith.runtime import count_slots
+from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.printing import counted
 from fitsmith.vision.gpu import free_memory, sent
 from fitsmith.vision.images import Images
 from fitsmith.vision.layout import Layout
-from fitsmith.workers import count_slots
 
 _READING_SHARE = 0.35
 _MEMORY_SHARE = 0.25
@@ -122,18 +122,18 @@ def read_data(
 
     pixels = Pixels(layout.shape, len(order), in_memory)
     span, threads = images.span(layout), count_slots(-1) if budget.scheduler else budget.slots
-    deadline = time.monotonic() + _READING_SHARE * budget.left
+    deadline = time.perf_counter() + _READING_SHARE * budget.left
     hashes: list[int] = []
     problems: dict[int, str] = {}
     done, chunk = 0, threads
-    while done < len(order) and (done < needed or time.monotonic() < deadline):
-        started, rows = time.monotonic(), order[done : done + chunk]
+    while done < len(order) and (done < needed or time.perf_counter() < deadline):
+        started, rows = time.perf_counter(), order[done : done + chunk]
         batch, unreadable = images.read(rows, layout, span, threads)
         pixels.append(batch)
         hashes += [hash(image.tobytes()) for image in batch]
         problems |= unreadable
         done += len(rows)
-        if time.monotonic() - started < _CHUNK_SECONDS and chunk * image_bytes < _CHUNK_BYTES:
+        if time.perf_counter() - started < _CHUNK_SECONDS and chunk * image_bytes < _CHUNK_BYTES:
             chunk *= 2
 
     kept = order[:done][~np.isin(order[:done], list(problems))]

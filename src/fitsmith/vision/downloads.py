@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fitsmith.extras import needs_extra
+from fitsmith.runtime.extras import needs_extra
 
 DEFAULT_BACKBONES = ("facebook/dinov2-small",)
 CONFIG, PREPROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"

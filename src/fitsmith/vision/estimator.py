@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fitsmith.estimators.base import Classifier
 from fitsmith.estimators.display import LiveProgress
-from fitsmith.extras import needs_extra
+from fitsmith.runtime.extras import needs_extra
 from fitsmith.vision.downloads import DEFAULT_BACKBONES
 from fitsmith.vision.folders import class_folders
 from fitsmith.vision.layout import SMALLEST_SIDE

@@ -4,7 +4,7 @@ import copy
 import math
 from dataclasses import replace
 
-from fitsmith.estimators.budget import Budget
+from fitsmith.runtime.budget import Budget
 from fitsmith.vision.contest import Candidate, Contest
 from fitsmith.vision.training import Run, Schedule, train
 

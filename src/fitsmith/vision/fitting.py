@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from fitsmith.estimators.budget import Budget
+from fitsmith.data import Target
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.splits import group_codes
-from fitsmith.tables import Target
-from fitsmith.threads import warning_filters_kept
+from fitsmith.runtime import count_slots
+from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.threads import warning_filters_kept
 from fitsmith.vision.conclusion import conclude
 from fitsmith.vision.contest import Contest
 from fitsmith.vision.data import read_data
@@ -33,7 +34,6 @@ from fitsmith.vision.layout import LARGEST_SIDE, Layout, side_of, with_side
 from fitsmith.vision.model import ImageModel
 from fitsmith.vision.plan import Plan
 from fitsmith.vision.search import Search
-from fitsmith.workers import count_slots
 
 _SMALL_SIDE = 32
 """Every plan takes images of up to this size as they are."""

@@ -4,8 +4,8 @@ import os
 import warnings
 from pathlib import Path
 
-from fitsmith.printing import counted
-from fitsmith.tables.words import listing
+from fitsmith.data.words import listing
+from fitsmith.runtime.printing import counted
 
 FORMATS = {
     "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.stats import entropy
 
 from fitsmith.evaluation.losses import SURE
+from fitsmith.runtime import Outcome
 from fitsmith.vision.augmentation import Augmentation
 from fitsmith.vision.contest import Candidate, Contest
 from fitsmith.vision.convnet import ConvNet
 from fitsmith.vision.plan import Plan
 from fitsmith.vision.proposals import Design, Proposal, Proposer
 from fitsmith.vision.training import Run, Schedule, first_trial, judge_flips, trial
-from fitsmith.workers import Outcome
 
 _ROOT_SHARE, _TRIAL_SHARE, _SEARCH_SHARE = 0.04, 0.012, 0.1
 """Of the training that there is time for."""

@@ -33,19 +33,19 @@ _PENALTIES = 10.0 ** np.arange(-2.5, 1.1, 0.5)
 
 def fit_head(data: Data, run: Run, seconds: float, tuning: float, may_flip: bool) -> Result:
     """Takes `seconds` at most. The resolution suits fine-tuning for `tuning` more."""
-    deadline, network = time.monotonic() + seconds, cast("Pretrained", run.network)
+    deadline, network = time.perf_counter() + seconds, cast("Pretrained", run.network)
     with working_on(network, device_named(data.device)), torch.no_grad():
         if not run.seen:  # or it has a head already, and keeps its size
             _choose_size(data, network, tuning)
         share = 0.2 if may_flip else 0.25
-        held = _features(data, network, data.valid, share * (deadline - time.monotonic()))
+        held = _features(data, network, data.valid, share * (deadline - time.perf_counter()))
         flip_rows = min(len(held) // 2 + 2, _FLIP_ROWS)
         # The flips are judged on as many images as validation took, at most.
         share = 0.65 if may_flip else 0.9
         rows = data.train[:_MOST_IMAGES]
-        started = time.monotonic()
+        started = time.perf_counter()
         seen = _features(data, network, rows, share * (deadline - started))
-        speed = len(seen) / max(time.monotonic() - started, 1e-9)
+        speed = len(seen) / max(time.perf_counter() - started, 1e-9)
         rows, valid = rows[: len(seen)], data.valid[: len(held)]
         if len(rows) < min(len(data.train), 2 * data.n_classes):
             raise TimeoutError("it is too slow for this budget")
@@ -83,10 +83,10 @@ def _speed(data: Data, network: "Pretrained") -> float:
 
 def _features(data: Data, network: "Pretrained", rows: np.ndarray, seconds: float) -> Tensor:
     """Of as many of the first rows as there is time for."""
-    deadline, found = time.monotonic() + seconds, []
+    deadline, found = time.perf_counter() + seconds, []
     for batch in network.batches(rows):
         found.append(network.within_memory(network.embed, data.pixels.on(network.device, batch)))
-        if time.monotonic() > deadline:
+        if time.perf_counter() > deadline:
             break
     return torch.cat(found)
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from fitsmith.threads import silence_warnings
+from fitsmith.runtime.threads import silence_warnings
 from fitsmith.vision.deep_colour import deep_colour
 from fitsmith.vision.folders import FORMATS, image_files
 from fitsmith.vision.layout import Layout, Span, natural_span, side_of, to_bytes

@@ -8,10 +8,10 @@ import numpy as np
 
 from fitsmith.estimators.model import Model
 from fitsmith.evaluation.blend import sharpen
-from fitsmith.extras import needs_extra
-from fitsmith.printing import counted
+from fitsmith.runtime import count_slots
+from fitsmith.runtime.extras import needs_extra
+from fitsmith.runtime.printing import counted
 from fitsmith.vision.layout import Layout
-from fitsmith.workers import count_slots
 
 if TYPE_CHECKING:
     from fitsmith.vision.images import Images

@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 
 from fitsmith.optimizers.gp import GPSearch
+from fitsmith.runtime.threads import one_thread
 from fitsmith.space import Choice, Int, Space
 from fitsmith.study import Study, Trial
-from fitsmith.threads import one_thread
 from fitsmith.vision.architecture import MAX_DEPTH, MAX_WIDTH, WIDTH_STEP, Architecture
 from fitsmith.vision.augmentation import FLIPS, STRENGTHS, Augmentation
 from fitsmith.vision.plan import Plan

@@ -13,6 +13,7 @@ from fitsmith.estimators.record import (
     LOST_CLUSTER_NOTICE,
     TIME_UP,
 )
+from fitsmith.runtime import ClusterError
 from fitsmith.vision.contest import Candidate, Contest, OutOfTime
 from fitsmith.vision.data import Data
 from fitsmith.vision.downloads import Download
@@ -23,7 +24,6 @@ from fitsmith.vision.layout import Layout
 from fitsmith.vision.plan import Plan
 from fitsmith.vision.training import Schedule
 from fitsmith.vision.transfer import best_head, complete_head, fine_tuning, wait_for
-from fitsmith.workers import ClusterError
 
 _LEARNING_EXPONENT = 0.28
 """A loss falls about as this power of the images seen, until they have come round too often."""

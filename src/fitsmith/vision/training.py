@@ -137,12 +137,16 @@ class _Clock:
     """Spreads what is left of a schedule over the time that is left."""
 
     def __init__(self, seconds: float, setup_is_free: bool) -> None:
-        self._seconds, self._setup_is_free, self._started = seconds, setup_is_free, time.monotonic()
+        self._seconds, self._setup_is_free, self._started = (
+            seconds,
+            setup_is_free,
+            time.perf_counter(),
+        )
         self._last = self.setup = 0.0
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._started
+        return time.perf_counter() - self._started
 
     def share_used(self, was_setup: bool, queued: int) -> float:
         """By the step just taken, of the time that was left. Setting up skips no learning rate."""

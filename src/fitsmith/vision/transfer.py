@@ -5,7 +5,9 @@ import sys
 
 import numpy as np
 
-from fitsmith.extras import needs_extra
+from fitsmith.runtime import Outcome
+from fitsmith.runtime.extras import needs_extra
+from fitsmith.runtime.memory import in_use
 from fitsmith.vision.augmentation import Augmentation
 from fitsmith.vision.contest import Candidate, Contest
 from fitsmith.vision.downloads import Download
@@ -13,8 +15,6 @@ from fitsmith.vision.gpu import free_memory
 from fitsmith.vision.hardware import device_named
 from fitsmith.vision.heads import fit_head
 from fitsmith.vision.training import SMALLEST_PART, Run, Schedule
-from fitsmith.workers import Outcome
-from fitsmith.workers.memory import in_use
 
 _ANSWER_SECONDS = 10
 """A hub that has sent nothing by then is taken to be out of reach."""

@@ -1,0 +1,447 @@
+"""The kinds of column. Each holds what fitting decided and reads any later data by it."""
+
+import datetime as dt
+import math
+import re
+import warnings
+from dataclasses import MISSING, dataclass, field, fields
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from fitsmith.data.cells import Cells, Distinct, Lists, distinct, is_null
+from fitsmith.data.conventions import Conventions
+from fitsmith.data.date_spelling import fitting_orders, numeric_dates
+from fitsmith.data.dates import (
+    USUAL_FIRST_YEAR,
+    at_offset,
+    date_order,
+    date_parts,
+    in_century,
+    local_clock,
+    read_if_iso,
+    read_moment,
+)
+from fitsmith.data.numerals import decimal_mark, has_notation, to_number
+from fitsmith.data.table import UNSEEN
+from fitsmith.data.units import conversion, is_currency, without_unit
+from fitsmith.data.vectors import SUMMARIES, summarise, to_vector
+from fitsmith.data.words import BOOLEANS, GAPS, NO_VALUE, fold, listing, spell
+from fitsmith.runtime.printing import counted
+
+
+@dataclass
+class Blocks:
+    """The columns of a `Table`, as they are gathered."""
+
+    rows_before: int = 0
+    date_order: str | None = None
+    """As stated for the new data, even if the training data had the same."""
+    numbers: list[np.ndarray] = field(default_factory=list)
+    categories: list[np.ndarray] = field(default_factory=list)
+    texts: list[np.ndarray] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: ClassVar[str]
+
+    @property
+    def n_numbers(self) -> int:
+        return 0
+
+    @property
+    def has_text(self) -> bool:
+        return "text" in (self.kind, getattr(self, "also", None))
+
+    def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
+        """Append this column's arrays to `out`. `stated` is what is known of the new data."""
+
+    @property
+    def expected(self) -> str:
+        """What a cell should hold, for messages."""
+        return self.kind
+
+    def detail(self) -> str:
+        return ""
+
+    def to_json(self) -> dict[str, Any]:
+        settings = {
+            item.name: getattr(self, item.name)
+            for item in fields(self)
+            if item.default is MISSING or getattr(self, item.name) != item.default
+        }
+        return {"name": self.name, "kind": self.kind, **settings}
+
+    def _report_strays(
+        self, cells: Distinct, strays: list[int], out: Blocks, expected: bool
+    ) -> None:
+        """A few unreadable cells count as missing. Mostly such cells mean the wrong column."""
+        if not strays:
+            return
+        counts = cells.counts()
+        n_strays = int(counts[strays].sum())
+        n_filled = sum(n for n, value in zip(counts, cells.values, strict=True) if spell(value))
+        row = out.rows_before + int(np.isin(cells.codes, strays).argmax()) + 1
+        examples = listing([cells.values[position] for position in strays])
+        problem = (
+            f"Column {self.name!r} was fitted as a {self.expected}, but holds {examples} "
+            f"(in {counted(n_strays, 'row')}, first in row {row})"
+        )
+        # In a later part of a file, the earlier ones have shown that it is.
+        if not out.rows_before and 2 * n_strays > n_filled and (not expected or len(strays) > 10):
+            raise ValueError(f"{problem}. Correct these cells or leave them empty.")
+        if not expected:
+            warnings.warn(f"{problem}. These cells count as missing.", stacklevel=2)
+
+
+@dataclass(frozen=True)
+class Ignored(Column):
+    reason: str
+    kind = "ignored"
+
+    def detail(self) -> str:
+        return self.reason
+
+
+@dataclass(frozen=True)
+class Number(Column):
+    decimal: str = "."
+    strays: bool = False
+    """Whether fitting met cells that are not numbers."""
+    unit: str | None = None
+    other_units: list[str] | None = None
+    """Those in the training data that are converted to `unit`."""
+    plain: bool = False
+    """Whether (7), 7-, $7 and the like are stray text, as they are among many other scraps."""
+    kind = "number"
+
+    @property
+    def n_numbers(self) -> int:
+        return 1
+
+    def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
+        if not isinstance(cells, np.ndarray):
+            cells = distinct(cells)
+            numbers = self.parse(cells, stated.decimal or self.decimal)
+            if None in numbers:
+                strays = [position for position, number in enumerate(numbers) if number is None]
+                self._report_strays(cells, strays, out, self.strays)
+            cells = cells.spread(numbers, np.float64)
+        out.numbers.append(cells)
+
+    def parse(self, cells: Distinct, usual_mark: str) -> list[float | None]:
+        """The number in each distinct value: NaN if it is missing, None if it is something else."""
+        if self.unit is None:
+            numbers = _numbers(cells, usual_mark)
+        else:
+            amounts, conversions = zip(*cells.parsed(without_unit, self.unit), strict=True)
+            bare = cells if is_currency(self.unit) else Distinct(cells.codes, list(amounts))
+            numbers = [
+                None if number is None or by is None else number * by[0] + by[1]
+                for number, by in zip(_numbers(bare, usual_mark), conversions, strict=True)
+            ]
+        if not self.plain:
+            return numbers
+        pairs = zip(cells.values, numbers, strict=True)
+        return [None if has_notation(value) else number for value, number in pairs]
+
+    def rewrites(self) -> list[tuple[str, str]]:
+        """For programs without fitsmith: patterns, with the replacements that leave a plain number.
+
+        An amount in another unit becomes a product, such as "500*0.001".
+        """
+        groups = "," if self.decimal == "." else "."
+        pairs = [(rf"(?<=\d)[{groups}'\s](?=(\d\d,)*\d{{3}}(?!\d))", "")]
+        pairs += [(",", ".")] * (self.decimal == ",")
+        for unit in [*(self.other_units or []), self.unit] if self.unit else []:
+            factor, offset = conversion(unit, str(self.unit)) or (1, 0)
+            if is_currency(unit):
+                pairs.append((rf"\s*(?<![A-Z]){re.escape(unit)}\s*", ""))
+            elif not offset:
+                pairs.append((rf"(?<=\d)\s*{re.escape(unit)}\s*$", f"*{factor!r}" * (factor != 1)))
+        if self.plain:
+            return pairs
+        if self.unit is None:
+            pairs.append((r"\s*[$€£¥]\s*", ""))
+        return [*pairs, (r"\s*%", "e-2"), ("\u2212", "-"), (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2")]
+
+    def detail(self) -> str:
+        comma = "decimal comma" if self.decimal == "," else ""
+        return "; ".join(filter(None, [self.unit and f"in {self.unit}", comma]))
+
+
+@dataclass(frozen=True)
+class Vector(Column):
+    size: int
+    """The length of each cell's vector, or 0 if lengths differ and the `SUMMARIES` are read."""
+    strays: bool = False
+    kind = "vector"
+
+    @property
+    def n_numbers(self) -> int:
+        return self.size or len(SUMMARIES)
+
+    def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
+        cells, numbers, strays = self.parse(cells)
+        if strays:
+            texts = Distinct(cells.codes, [spell(value) for value in cells.values])
+            self._report_strays(texts, strays, out, self.strays)
+        out.numbers.extend(numbers[cells.codes].T)
+
+    def parse(self, cells: Cells) -> tuple[Distinct, np.ndarray, list[int]]:
+        """The values, a row of numbers for each, and the positions of those that do not fit."""
+        if isinstance(cells, Lists):
+            cells = Distinct(np.arange(len(cells)), cells.values)
+        cells = distinct(cells)
+        numbers, strays = np.full((len(cells.values), self.n_numbers), np.nan), []
+        for at, vector in enumerate(cells.parsed(_vector, None)):
+            if vector is None or (self.size and len(vector) not in (0, self.size)):
+                strays.append(at)
+            elif len(vector) or not self.size:
+                numbers[at] = vector if self.size else summarise(vector)
+        return cells, numbers, strays
+
+    @property
+    def expected(self) -> str:
+        return f"vector of {counted(self.size, 'number')}" if self.size else "list of numbers"
+
+    def detail(self) -> str:
+        return counted(self.size, "number") if self.size else ", ".join(SUMMARIES)
+
+
+@dataclass(frozen=True)
+class Boolean(Column):
+    kind = "boolean"
+
+    @property
+    def n_numbers(self) -> int:
+        return 1
+
+    def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
+        if not (isinstance(cells, np.ndarray) and cells.dtype.kind == "b"):
+            cells = distinct(cells)
+            words = [fold(spell(value)).removesuffix(".0") for value in cells.values]
+            strays = [
+                position
+                for position, word in enumerate(words)
+                if word not in BOOLEANS and word not in NO_VALUE
+            ]
+            # A "maybe" among yes and no is only a new category, so it is no cause to stop.
+            self._report_strays(cells, strays, out, expected=True)
+            cells = cells.spread([BOOLEANS.get(word) for word in words], np.float64)
+        out.numbers.append(cells)
+
+
+@dataclass(frozen=True)
+class Date(Column):
+    parts: list[str]
+    order: str | None = None
+    zone: str | None = None
+    strays: bool = False
+    marks: str | None = None
+    """Those of "-", "/" and "." that `order` is known to hold for. None is all."""
+    years: list[int] | None = None
+    """About when the training dates begin and end."""
+    first_year: int = USUAL_FIRST_YEAR
+    """Of the hundred years that two digits can stand for."""
+    offset: float | None = None
+    """In hours from UTC, of training dates that had an offset but no named zone."""
+    kind = "date"
+
+    @property
+    def n_numbers(self) -> int:
+        return len(self.parts)
+
+    def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
+        cells = read_if_iso(cells, self.order)
+        if isinstance(cells, pd.DatetimeIndex) and not (cells.tz and self.offset):
+            out.numbers += date_parts(local_clock(cells, self.zone), self.parts)
+            return
+        cells = distinct(cells)
+        moments = self.parse(cells, self._order_of(cells, out, stated))
+        strays = [
+            position
+            for position, moment in enumerate(moments)
+            if moment is None and fold(spell(cells.values[position])) not in NO_VALUE
+        ]
+        self._report_strays(cells, strays, out, self.strays)
+        parts = date_parts(local_clock(moments, self.zone), self.parts)
+        out.numbers += [part[cells.codes] for part in parts]
+
+    def parse(self, cells: Distinct, order: str | None) -> list[dt.datetime | None]:
+        moments = cells.parsed(read_moment, order)
+        if self.first_year != USUAL_FIRST_YEAR:
+            pairs = zip(moments, cells.values, strict=True)
+            moments = [in_century(moment, value, self.first_year) for moment, value in pairs]
+        return [at_offset(moment, self.offset) for moment in moments] if self.offset else moments
+
+    def formats(self) -> list[str]:
+        """For programs without fitsmith: the `strptime` formats that `order` may stand for."""
+        if not self.order or "%" in self.order:
+            return [self.order] if self.order else []
+        short = ["%" + f"{mark}%".join(self.order) for mark in self.marks or "/.-"]
+        return [each.replace("y", "Y") for each in short] + short
+
+    def rewrites(self) -> list[tuple[str, str]]:
+        """For the same: patterns, with the replacements that give two-digit years their century."""
+        if self.first_year == USUAL_FIRST_YEAR or self.order not in ("dmy", "mdy"):
+            return []
+        tens, ones = divmod(self.first_year % 100, 10)
+        date = r"^(\d\d?[-/.]\d\d?[-/.])({})(?!\d)"
+        earlier = rf"{tens}[{ones}-9]|[{tens + 1}-9]\d"
+        return [(date.format(earlier), r"\g<1>19\2"), (date.format(r"\d\d"), r"\g<1>20\2")]
+
+    def _order_of(self, cells: Distinct, out: Blocks, stated: Conventions) -> str | None:
+        if "%" in (self.order or "") or not (dates := numeric_dates(cells.values)):
+            return self.order
+        is_usual = self.marks is None or 2 * sum(d[2] in self.marks for d in dates) > len(dates)
+        known = stated.date_order or self.order if is_usual else out.date_order
+        order, unsettled = date_order(cells.values, known)
+        has_short_years = self.years is not None and len(dates[0][4]) == 2
+        # In a later part of a file, a stated order may be only what the first part seemed to show.
+        if has_short_years and (not out.date_order or (out.rows_before and not is_usual)):
+            if not known or order != known or not is_usual:
+                orders = fitting_orders(dates, self.years, self.first_year)
+                if dates[0][2] == "." and "dmy" in orders and "ymd" not in orders:
+                    orders = ["dmy"]
+                order = orders[0] if len(orders) == 1 else out.date_order
+                unsettled = None if order else dates[0][0]
+            elif len(dates) > 2 and not self._are_plausible(dates, known):
+                unsettled = dates[0][0]
+        if unsettled:
+            raise ValueError(
+                f"Column {self.name!r} holds {unsettled!r}, and the training data does not settle "
+                "which part is the day. Write the dates as 2024-12-31, or give --date-order dmy, "
+                "mdy or ymd (in Python, read_table's date_order)."
+            )
+        if known and order != known:
+            warnings.warn(
+                f"Column {self.name!r} is read as {order}, not {known}: its dates only fit so.",
+                stacklevel=2,
+            )
+        return order
+
+    def _are_plausible(self, dates: list[Any], order: str) -> bool:
+        """False if day and year seem to have changed places."""
+        orders = fitting_orders(dates[:100], self.years, self.first_year)
+        return any((other == "ymd") == (order == "ymd") for other in orders) or all(
+            date[1] == date[4] for date in dates
+        )
+
+    def detail(self) -> str:
+        order = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}.get(
+            self.order or ""
+        )
+        parts = ", ".join(part.replace("_", " ") for part in self.parts)
+        return "; ".join(filter(None, [parts, order or self.order, self.zone]))
+
+
+@dataclass(frozen=True)
+class Text(Column):
+    kind = "text"
+
+    def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
+        out.texts.append(_texts(distinct(cells)))
+
+
+@dataclass(frozen=True)
+class Category(Column):
+    levels: list[str]
+    """Folded, the most frequent first. The empty string stands for missing."""
+    also: str | None = None
+    """A second reading of the column: "number", "text" or "rank"."""
+    ranking: list[str] | None = None
+    decimal: str = "."
+    kind = "category"
+
+    @property
+    def n_numbers(self) -> int:
+        return int(self.also in ("number", "rank"))
+
+    def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
+        cells = distinct(cells)
+        texts = [spell(value) for value in cells.values]
+        out.categories.append(cells.spread([self.code(text) for text in texts], np.int32))
+        if self.also == "text":
+            out.texts.append(_texts(cells))
+        elif self.also == "number":
+            numbers = _numbers(cells, stated.decimal or self.decimal)
+            out.numbers.append(cells.spread(numbers, np.float64))
+        elif self.also == "rank":
+            ranks = [self._ranks.get(fold(text)) for text in texts]
+            out.numbers.append(cells.spread(ranks, np.float64))
+
+    def code(self, text: str) -> int:
+        code = self._codes.get(text)
+        if code is None:
+            word = fold(text)
+            code = self._codes.get(word)
+        if code is None:
+            code = self._aliases.get(self._alias(word), UNSEEN)
+        return code
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {category: code for code, category in enumerate(self.levels)}
+
+    @cached_property
+    def _aliases(self) -> dict[str, int]:
+        """Other spellings: codes that lost their leading zeros, and other words for missing."""
+        aliases: dict[str, int] = {}
+        for code, category in enumerate(self.levels):
+            alias = self._alias(fold(category))
+            if alias == "":
+                aliases.setdefault(alias, code)
+            else:  # 7 beside the categories 07 and 007 is neither
+                aliases[alias] = UNSEEN if alias in aliases else code
+        if "" in self._codes:
+            aliases[""] = self._codes[""]
+        return aliases
+
+    def _alias(self, word: str) -> str:
+        if word in NO_VALUE:
+            return ""
+        if word.isdecimal():
+            return word.lstrip("0") or "0"  # as text, since long codes overflow a float
+        may_be_number = word[-1].isdigit() and not word[:4].isalpha()  # a currency is shorter
+        number = to_number(word, self.decimal) if may_be_number else None
+        return word if number is None or math.isnan(number) else spell(number)
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {category: rank for rank, category in enumerate(self.ranking or [])}
+
+    def detail(self) -> str:
+        also = {"number": ", also a number", "text": ", also text", "rank": ", ordered"}
+        count = "1 category" if len(self.levels) == 1 else f"{len(self.levels):,} categories"
+        return count + also.get(self.also or "", "")
+
+
+KINDS: dict[str, type[Column]] = {
+    column.kind: column for column in (Number, Vector, Boolean, Category, Date, Text, Ignored)
+}
+
+
+def column_from_json(record: dict[str, Any]) -> Column:
+    settings = dict(record)
+    return KINDS[settings.pop("kind")](**settings)
+
+
+def _numbers(cells: Distinct, usual_mark: str) -> list[float | None]:
+    mark = decimal_mark(cells.values)[0] or usual_mark
+    return cells.parsed(to_number, mark)
+
+
+def _vector(value: Any, _: None) -> np.ndarray | None:
+    """A missing value is a vector of no numbers."""
+    is_missing = is_null(value) or (isinstance(value, str) and fold(value[:30]) in NO_VALUE)
+    return np.empty(0) if is_missing else to_vector(value)
+
+
+def _texts(cells: Distinct) -> np.ndarray:
+    texts = [spell(value) for value in cells.values]
+    return cells.spread(["" if len(t) < 8 and t.lower() in GAPS else t for t in texts], object)

@@ -1,0 +1,221 @@
+"""Notice at prediction that a whole column is empty, unseen or on another scale.
+
+What is kept of the training rows is coarse, so that it gives no row's value away.
+"""
+
+import math
+import re
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitsmith.data.cells import distinct
+from fitsmith.data.columns import Category, Column, Number, Vector
+from fitsmith.data.inputs import Input
+from fitsmith.data.table import UNSEEN, ColumnValues
+from fitsmith.data.words import ID_NAME, NO_VALUE, fold, listing, spell
+
+MIN_ROWS = 10
+"""Fewer rows may be unusual by chance, and are not checked."""
+_SAMPLED_ROWS = 5000
+_FALSE_ALARM_RATE = 1e-6
+_MANY_CATEGORIES = 30
+"""From this many, categories may be customers or products, of which new ones keep coming."""
+_ROWS_OF_AN_ID = 15
+_QUANTILES = np.array([0.001, 0.1, 0.5, 0.9, 0.999])
+_STEPS = 4
+"""Magnitudes are kept as whole numbers of this many steps for each doubling."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What was usual for a column in the training rows."""
+
+    empty_rows: int
+    """From how many rows on it would be strange to have no value at all."""
+    grows: bool = False
+    """Whether later rows bring new values, as in a counter."""
+    magnitudes: list[int] | None = None
+    """The `_QUANTILES` of the sizes of its numbers, zeros aside."""
+
+
+def profile_columns(columns: Iterable[tuple[Column, ColumnValues]]) -> dict[str, Profile]:
+    profiles = {}
+    for column, values in columns:
+        step = -(-len(values) // _SAMPLED_ROWS)
+        sample = values.take(slice(None, None, step))
+        missing = _is_missing(column, sample)
+        grows, magnitudes = False, None
+        if values.codes is not None:
+            grows = _is_open_ended(column.name, values.codes)
+        elif isinstance(column, Number | Vector):
+            known = sample.numbers[~missing, 0]
+            grows, sizes = _has_trend(known), _sizes(sample.numbers)
+            if len(sizes) >= 2 * MIN_ROWS and not _is_id(column.name, known, step):
+                magnitudes = np.rint(_STEPS * _quantiles(sizes)).astype(int).tolist()
+        profiles[column.name] = Profile(_empty_rows(missing, step), grows, magnitudes)
+    return profiles
+
+
+def warn_of_drift(column: Column, profile: Profile, values: ColumnValues, raw: Any) -> None:
+    problem = None
+    if values.codes is not None and isinstance(column, Category):
+        if np.isin(values.codes, [UNSEEN, column.code("")]).all():
+            problem = _no_known_category(column, profile, values, raw)
+    elif _is_missing(column, values.take(slice(1)))[0] and _is_missing(column, values).all():
+        problem = _emptiness(profile, len(values))
+    elif profile.magnitudes:
+        sample = values.take(slice(None, None, -(-len(values) // _SAMPLED_ROWS)))
+        problem = _change_of_scale(profile, sample.numbers)
+    if problem:
+        warnings.warn(
+            f"Column {column.name!r} {problem} The predictions may be wrong.", stacklevel=2
+        )
+
+
+def _is_missing(column: Column, values: ColumnValues) -> np.ndarray:
+    if isinstance(column, Category):
+        return np.asarray((values.codes != UNSEEN) & (values.codes == column.code("")))
+    return (
+        np.isnan(values.numbers[:, 0]) if values.texts is None else np.asarray(values.texts == "")
+    )
+
+
+def _empty_rows(missing: np.ndarray, step: int) -> int:
+    """More missing values in a row than chance gives, and far more than training ever had."""
+    if not missing.any():
+        return MIN_ROWS
+    share = missing.sum() / (len(missing) + 1)
+    runs = np.diff(np.flatnonzero(np.diff(missing, prepend=False, append=False)))[::2]
+    by_chance = math.log(_FALSE_ALARM_RATE / len(missing)) / math.log(share)
+    longest = int(runs.max())
+    # Only a run that chance does not explain is an outage, which went on between the sampled rows.
+    outage = 3 * longest * step if longest > by_chance / 2 else 0
+    return 10 * math.ceil(max(2 * MIN_ROWS, by_chance, outage) / 10)
+
+
+def _emptiness(profile: Profile, n_rows: int) -> str | None:
+    return "has no value in any row, unlike in training." if n_rows >= profile.empty_rows else None
+
+
+def _no_known_category(
+    column: Category, profile: Profile, values: ColumnValues, raw: Any
+) -> str | None:
+    texts = [spell(value) for value in distinct(Input.cells(raw)).values[:1000]]
+    unseen = [text for text in texts if fold(text) not in NO_VALUE]
+    if not unseen:
+        are_known = any(text and fold(text) in column.levels for text in texts)  # as NA may be
+        return None if are_known else _emptiness(profile, len(values))
+    if np.count_nonzero(values.codes == UNSEEN) < MIN_ROWS:
+        return None
+    known = _known(column)
+    if _are_new_ids(list(map(fold, unseen)), known, takes_new_categories(column, profile)):
+        return None
+    return (
+        f"holds only categories that training never saw, such as {listing(unseen[:3])}. "
+        f"It had {listing(known[:3])}."
+    )
+
+
+def _is_open_ended(name: str, codes: np.ndarray) -> bool:
+    """Whether categories are IDs, or follow one another as months do."""
+    n_categories = int(codes.max()) + 1
+    are_rare = n_categories >= _MANY_CATEGORIES and len(codes) < _ROWS_OF_AN_ID * n_categories
+    come_in_runs = np.count_nonzero(np.diff(codes)) < n_categories <= len(codes) / 2
+    return bool(are_rare or come_in_runs or (ID_NAME.search(name) and n_categories > 5))
+
+
+def takes_new_categories(column: Category, profile: Profile) -> bool:
+    """Whether ordinary new data may hold only categories that training did not."""
+    known = _known(column)
+    are_numbered = 2 * sum(map(_has_digits, known)) > len(known)
+    return profile.grows or (are_numbered and len(known) >= _MANY_CATEGORIES)
+
+
+def _known(column: Category) -> list[str]:
+    return [category for category in column.levels[:1000] if category]
+
+
+def _are_new_ids(unseen: list[str], known: list[str], is_open_ended: bool) -> bool:
+    """Whether unseen categories look like more of the known ones."""
+    shape: Callable[[str], object] = _numbering_and_digits
+    if is_open_ended:
+        shape = _numbering if 10 * len(set(map(_numbering, known))) <= len(known) else _rough_shape
+    usual = set(map(shape, known))
+    return 2 * sum(shape(text) in usual for text in unseen) > len(unseen)
+
+
+def _has_digits(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
+def _rough_shape(text: str) -> object:
+    return text.isdecimal(), len(text) <= 3 and text.isalpha()
+
+
+def _numbering(text: str) -> str:
+    """The same for shop-7 and shop-12."""
+    return re.sub(r"[\da-f-]{8,}|\d+", "0", text)
+
+
+def _numbering_and_digits(text: str) -> object:
+    """The same for 2023 and 2024, but not for 1 and 101."""
+    return len(text) if text.isdecimal() else _numbering(text)
+
+
+def _has_trend(values: np.ndarray) -> bool:
+    """Whether nearly all of the last third of the values lie beyond the first third."""
+    if (third := len(values) // 3) < 2:
+        return False
+    first, last = (_quantiles(np.sort(part)) for part in (values[:third], values[-third:]))
+    return bool(last[1] > first[3] or last[3] < first[1])
+
+
+def _is_id(name: str, values: np.ndarray, step: int) -> bool:
+    if not np.isfinite(values).all() or not len(values) or (values % 1).any():
+        return False
+    is_dense = float(values.max()) - float(values.min()) < 4 * step * len(values)
+    return bool(ID_NAME.search(name)) or (is_dense and len(np.unique(values)) == len(values))
+
+
+def _sizes(numbers: np.ndarray) -> np.ndarray:
+    """The sorted binary logarithms of the numbers' sizes."""
+    sizes = np.abs(numbers[:, :10]).ravel()
+    return np.log2(np.sort(sizes[(sizes > 0) & (sizes < np.inf)]))
+
+
+def _quantiles(ordered: np.ndarray) -> np.ndarray:
+    """Never the smallest or the largest value."""
+    last = len(ordered) - 1
+    return ordered[np.rint(_QUANTILES * last).astype(int).clip(1, max(last - 1, 1))]
+
+
+def _change_of_scale(profile: Profile, numbers: np.ndarray) -> str | None:
+    sizes = _sizes(numbers)
+    if len(sizes) < MIN_ROWS:
+        return None
+    usual, new = np.array(profile.magnitudes) / _STEPS, _quantiles(sizes)
+    # All in doublings: how far the median moved, the least that any quantile moved with it, and
+    # how far three quarters of the values lie beyond the training range.
+    shift = new[2] - usual[2]
+    common_shift = (np.sign(shift) * (new - usual)[1:4]).min()
+    beyond = max(sizes[len(sizes) // 4] - usual[4], usual[0] - sizes[-1 - len(sizes) // 4])
+    if profile.grows:  # a counter that has run on is less spread out, for its size, than it was
+        has_changed = beyond > 4 and new[3] - new[1] >= (usual[3] - usual[1] - 1 / _STEPS) / 2
+    elif usual[4] - usual[0] < 1.5:  # such as heights, where even inches for centimetres show
+        has_changed = abs(shift) > 1 and beyond > 0.5
+    else:
+        before, after = numbers[:-1, 0], numbers[1:, 0]
+        is_sorted = not ((before < after).any() and (before > after).any())
+        is_selection = len(sizes) < 3 * MIN_ROWS or is_sorted
+        needed = math.inf if is_selection else 2.8 if len(sizes) >= 100 else 4.5
+        has_changed = (abs(shift) > 2.8 and beyond > 1) or common_shift > needed
+    if not has_changed:
+        return None
+    return (
+        f"seems to be on another scale: its values are typically about {2 ** new[2]:.2g} in size, "
+        f"and were about {2 ** usual[2]:.2g} in training. Check its unit."
+    )

@@ -1,0 +1,108 @@
+"""What a block of features is, and the cache that computes each one once."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from fitsmith.data.table import Table
+
+State = dict[str, Any]
+"""JSON values, arrays and bytes: all that a model file can hold."""
+Matrix = Any
+"""A NumPy array or a SciPy CSR array."""
+
+SAMPLE_ROWS = 5000
+_SAMPLE_CELLS = 1_000_000
+
+
+class Block(Protocol):
+    """Columns derived without the target. Saved models rely on `transform` never changing."""
+
+    def fit(self, rows: "Rows", rng: np.random.Generator) -> State: ...
+
+    def transform(self, state: State, rows: "Rows") -> Matrix: ...
+
+
+class Rows:
+    """A table and the blocks computed from it so far."""
+
+    def __init__(
+        self,
+        table: Table,
+        blocks: Mapping[str, Block],
+        states: Mapping[str, State],
+        known: dict[str, Matrix] | None = None,
+    ) -> None:
+        self.table = table
+        self.states = states
+        self._blocks = blocks
+        self._cache = known or {}
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._cache
+
+    def __getitem__(self, name: str) -> Matrix:
+        if name not in self._cache:
+            self._cache[name] = self._blocks[name].transform(self.states[name], self)
+        return self._cache[name]
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        """Some of the rows, with their share of the two blocks that are dear to compute."""
+        known = {name: self[name][rows] for name in {"numbers"} | {"tokens"} & self._cache.keys()}
+        table = replace(self.table, numbers=self.table.numbers[:, :0]).take(rows)
+        return Rows(table, self._blocks, self.states, known)
+
+
+def sample(matrix: Matrix, limit: int = SAMPLE_ROWS) -> Matrix:
+    """Enough rows to estimate scales and quantiles. Training rows arrive shuffled."""
+    if isinstance(matrix, np.ndarray):
+        limit = min(limit, max(500, _SAMPLE_CELLS // max(matrix.shape[1], 1)))
+    return matrix[:limit]
+
+
+def row_chunks(n_rows: int, width: int) -> list[slice]:
+    """Stretches of rows whose temporaries stay in the processor's cache."""
+    step = max(16, 2**15 // max(width, 1))
+    return [slice(first, first + step) for first in range(0, n_rows, step)]
+
+
+def count_distinct(matrix: np.ndarray) -> np.ndarray:
+    """Distinct values in each column, gaps aside."""
+    ordered = np.sort(matrix, axis=0)
+    return 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
+
+
+def column_quantiles(matrix: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Levels x columns, over finite values. One sort, where `nanquantile` loops over columns."""
+    finite = np.isfinite(matrix)
+    ordered = np.sort(np.where(finite, matrix, np.nan), axis=0)
+    last = np.maximum(finite.sum(axis=0) - 1, 0)
+    positions = np.rint(levels[:, None] * last).astype(int)
+    return np.nan_to_num(np.take_along_axis(ordered, positions, axis=0))
+
+
+def random_pairs(left: int, right: int, limit: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `limit` distinct pairs of indices, as two rows."""
+    chosen = rng.choice(left * right, min(limit, left * right), replace=False)
+    return np.array(np.divmod(chosen, max(right, 1)))
+
+
+def positions_in(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Where each key stands among sorted ones, or -1."""
+    if len(keys) > max(len(ordered) // 8, 500):  # enough to repay building a hash table
+        return pd.Index(ordered).get_indexer(keys)
+    if not len(ordered):
+        return np.full(len(keys), -1)
+    found = np.minimum(ordered.searchsorted(keys), len(ordered) - 1)
+    return np.where(ordered[found] == keys, found, -1)
+
+
+def no_columns(rows: Rows) -> np.ndarray:
+    """Dense, as even an empty sparse matrix takes long to make beside one row's prediction."""
+    return np.zeros((len(rows), 0), dtype=np.float32)

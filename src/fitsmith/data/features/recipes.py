@@ -1,0 +1,88 @@
+"""Recipes: which blocks make up each learner's matrix, and those matrices for new rows."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import sparse
+
+from fitsmith.data.features import categorical, numeric, target_means, text
+from fitsmith.data.features.blocks import Block, Matrix, Rows, State
+from fitsmith.data.features.target_means import TargetMeans
+from fitsmith.data.table import Table
+
+# A block may read those above it.
+BLOCKS: dict[str, Block] = {
+    "numbers": numeric.Numbers(),
+    "gaps": numeric.Gaps(),
+    "clipped": numeric.Clipped(),
+    "ranks": numeric.Ranks(),
+    "arithmetic": numeric.Arithmetic(),
+    "steps": numeric.Steps(),
+    "codes": categorical.Codes(),
+    "one_hot": categorical.OneHot(),
+    "indicators": categorical.Indicators(),
+    "group_means": categorical.GroupMeans(),
+    "tokens": text.Tokens(),
+    "topics": text.Topics(),
+}
+TARGET_BLOCKS: dict[str, TargetMeans] = {
+    "level_means": target_means.LevelMeans(from_levels=3),
+    "rare_level_means": target_means.LevelMeans(from_levels=16),
+    "cross_means": target_means.CrossMeans(from_levels=8),
+    "token_means": target_means.TokenMeans(),
+}
+
+_TEXT = ("topics", "token_means")
+_DENSE = ("gaps", "one_hot", "rare_level_means", *_TEXT)
+RECIPES = {
+    "codes": ("codes", "numbers", *_TEXT),
+    "means": ("codes", "numbers", "level_means", *_TEXT),
+    "arithmetic": ("codes", "numbers", "level_means", *_TEXT, "arithmetic", "group_means"),
+    "crosses": ("codes", "numbers", "level_means", *_TEXT, "cross_means"),
+    "ranked_means": ("codes", "ranks", "gaps", "level_means", *_TEXT),
+    "clipped": ("clipped", *_DENSE),
+    "ranks": ("ranks", *_DENSE),
+    "tokens": ("tokens", *_TEXT),
+    "sparse": ("clipped", "gaps", "indicators", "tokens"),
+    "sparse_steps": ("clipped", "steps", "gaps", "indicators", "tokens"),
+}
+_TOKEN_READERS = {"topics", "token_means"}
+
+
+def needed_blocks(names: Iterable[str]) -> list[str]:
+    """These, and the blocks that they may read."""
+    needed = {"numbers", "clipped", "codes", *names}
+    return sorted(needed | {"tokens"} if needed & _TOKEN_READERS else needed)
+
+
+class Encoder:
+    """New rows' matrices, by recipe, from what `Features.export` gave."""
+
+    def __init__(self, exported: State) -> None:
+        self._recipes = exported["recipes"]
+        self._states = {
+            name: TARGET_BLOCKS[name].for_new_rows(state) if name in TARGET_BLOCKS else state
+            for name, state in exported["blocks"].items()
+        }
+
+    def __call__(self, table: Table) -> dict[str, Matrix]:
+        rows = Rows(table, BLOCKS, self._states)
+        means = {
+            name: block.read(state, block.locate(state, rows), state["means"])
+            for name, block in TARGET_BLOCKS.items()
+            if (state := self._states.get(name))
+        }
+        return {
+            recipe: join(means[name] if name in means else rows[name] for name in names)
+            for recipe, names in self._recipes.items()
+        }
+
+
+def join(blocks: Iterable[Matrix]) -> Matrix:
+    parts = list(blocks)
+    dense = [part for part in parts if isinstance(part, np.ndarray)]
+    if sum(part.shape[1] for part in dense) == sum(part.shape[1] for part in parts):
+        return np.concatenate(dense, axis=1)
+    joined = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+    joined.indices, joined.indptr = sparse.safely_cast_index_arrays(joined)
+    return joined

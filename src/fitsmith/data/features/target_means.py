@@ -1,0 +1,232 @@
+"""Features that see the target: its shrunken mean by level, by pair of levels and by token.
+
+A training row is always encoded from other rows (Micci-Barreca, 2001, with cross-fitting).
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from fitsmith.data.features.blocks import (
+    SAMPLE_ROWS,
+    Matrix,
+    Rows,
+    State,
+    count_distinct,
+    positions_in,
+    sample,
+)
+from fitsmith.data.features.categorical import flags
+
+MAX_OUTPUTS = 10
+_CHUNK_ROWS = 16_384
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], dtype=np.uint64)
+
+
+@dataclass(frozen=True)
+class Supervision:
+    """The training rows' targets."""
+
+    y: np.ndarray
+    """Class codes, or standardised values."""
+    n_classes: int
+    """Zero for regression."""
+    weight: np.ndarray
+    """With a mean of one."""
+    part: np.ndarray
+    """Rows in one part never inform each other's features. A group is in one part."""
+
+    def outputs(self, rows: np.ndarray | slice) -> np.ndarray:
+        """The columns to average: the value, or a flag for each of the commonest classes."""
+        values = self.y[rows, None]
+        return (values == self._commonest) * 2.0 if self.n_classes else values
+
+    @cached_property
+    def _commonest(self) -> np.ndarray:
+        counts = np.bincount(self.y, self.weight, self.n_classes)
+        order = np.argsort(-counts, kind="stable")
+        return np.array([1]) if self.n_classes == 2 else order[:MAX_OUTPUTS]
+
+
+class TargetMeans(ABC):
+    """Averages the target over the rows that share a key, and reads the averages back."""
+
+    shrinkage: float
+
+    @abstractmethod
+    def choose(self, rows: Rows, outputs: int, rng: np.random.Generator) -> State:
+        """Which columns to encode, decided without the target."""
+
+    @abstractmethod
+    def locate(self, state: State, rows: Rows) -> Matrix:
+        """Each row's keys. The first call, on the training rows, fixes the set of keys."""
+
+    @abstractmethod
+    def membership(self, state: State, located: Matrix) -> csr_array:
+        """Rows x keys."""
+
+    @abstractmethod
+    def read(self, state: State, located: Matrix, means: np.ndarray) -> np.ndarray:
+        """The features of some rows."""
+
+    def for_new_rows(self, state: State) -> State:
+        """An exported state, as `locate` needs it."""
+        return state
+
+    def means(
+        self, state: State, located: Matrix, target: Supervision, rows: np.ndarray | None
+    ) -> np.ndarray:
+        """The means over these rows or over all, with which new rows are encoded."""
+        return self._shrink(
+            self._sums(state, located, target, slice(None) if rows is None else rows)
+        )
+
+    def means_by_part(
+        self, state: State, located: Matrix, target: Supervision, train: np.ndarray
+    ) -> dict[int | None, np.ndarray]:
+        """The means over the training rows without each part, and with all of them under None."""
+        parts = target.part[train]
+        sums = {
+            part: self._sums(state, located, target, train[parts == part])
+            for part in np.flatnonzero(np.bincount(parts)).tolist()
+        }
+        total = reduce(np.add, sums.values())
+        without = {part: self._shrink(total - own) for part, own in sums.items()}
+        return without | {None: self._shrink(total)}
+
+    def read_by_part(
+        self, state: State, located: Matrix, means: dict[int | None, np.ndarray], parts: np.ndarray
+    ) -> np.ndarray:
+        """Training rows' features, each from the other parts."""
+        places = {part: np.flatnonzero(parts == part) for part in means if part is not None}
+        read = np.concatenate([self.read(state, located[at], means[p]) for p, at in places.items()])
+        features = np.empty_like(read)
+        features[np.concatenate(list(places.values()))] = read
+        return features
+
+    def _sums(
+        self, state: State, located: Matrix, target: Supervision, rows: np.ndarray | slice
+    ) -> np.ndarray:
+        """By key, then over all of the rows in the last line."""
+        weight = target.weight[rows, None]
+        weighted = np.hstack([target.outputs(rows) * weight, weight])
+        return np.vstack([self.membership(state, located[rows]).T @ weighted, weighted.sum(axis=0)])
+
+    def _shrink(self, sums: np.ndarray) -> np.ndarray:
+        """Distances from the overall mean. The last line is zero, and serves unseen keys."""
+        totals, mass = sums[:, :-1], sums[:, -1:]
+        overall = totals[-1] / max(mass[-1, 0], 1e-12)
+        means = ((totals - mass * overall) / (mass + self.shrinkage)).astype(np.float32)
+        # Rounding error on empty keys would differ by part, and so tell a row's part.
+        means[mass[:, 0] < 1e-9] = 0
+        means[-1] = 0
+        return means
+
+
+class LevelMeans(TargetMeans):
+    """By level of each category column that has many."""
+
+    shrinkage = 5.0
+
+    def __init__(self, from_levels: int) -> None:
+        self.from_levels = from_levels
+
+    def choose(self, rows: Rows, outputs: int, rng: np.random.Generator) -> State:
+        # With many classes, a column of means for each costs more than few levels are worth.
+        fewest = self.from_levels if outputs == 1 else max(self.from_levels, 2 * outputs)
+        columns = np.flatnonzero(np.array(rows.table.cardinalities) >= fewest)
+        return {"left": columns, "right": columns}
+
+    def _values(self, rows: Rows) -> np.ndarray:
+        return rows["codes"]
+
+    def locate(self, state: State, rows: Rows) -> np.ndarray:
+        if len(rows) <= _CHUNK_ROWS:
+            hashes = self._hashes(state, rows)
+        else:
+            chunks = (
+                slice(first, first + _CHUNK_ROWS) for first in range(0, len(rows), _CHUNK_ROWS)
+            )
+            hashes = np.concatenate([self._hashes(state, rows.take(chunk)) for chunk in chunks])
+        if "keys" in state:
+            cells = positions_in(state["keys"], hashes.ravel())
+        else:
+            cells, state["keys"] = pd.factorize(hashes.ravel())
+        return cells.reshape(hashes.shape).astype(np.int32)
+
+    def for_new_rows(self, state: State) -> State:
+        order = np.argsort(state["keys"])
+        return state | {"keys": state["keys"][order], "means": state["means"][np.append(order, -1)]}
+
+    def _hashes(self, state: State, rows: Rows) -> np.ndarray:
+        bits = (self._values(rows) + np.float32(0)).view(np.uint32)  # adding zero unsigns -0.0
+        hashes = bits[:, state["left"]] * _MIXERS[0] + bits[:, state["right"]] * _MIXERS[1]
+        hashes += np.arange(hashes.shape[1], dtype=np.uint64)
+        return hashes
+
+    def membership(self, state: State, located: np.ndarray) -> csr_array:
+        return flags(located, len(state["keys"]))
+
+    def read(self, state: State, located: np.ndarray, means: np.ndarray) -> np.ndarray:
+        return means[located].reshape(len(located), located.shape[1] * means.shape[1])
+
+
+class CrossMeans(LevelMeans):
+    """By pair of levels, and by value of numbers that repeat as codes do."""
+
+    max_features, max_cells = 36, 8_000_000
+
+    def choose(self, rows: Rows, outputs: int, rng: np.random.Generator) -> State:
+        values = sample(self._values(rows.take(slice(SAMPLE_ROWS))))
+        levels = count_distinct(values)
+        is_number = np.arange(len(levels)) >= len(rows.table.cardinalities)
+        repeating = (levels > 1) & (levels < len(values) / 3)
+        limit = max(min(self.max_features // outputs, self.max_cells // len(rows)), 3)
+        alone = np.flatnonzero(repeating & is_number & (levels >= self.from_levels))
+        alone = rng.permutation(alone)[: limit // 2]
+        varied = (values != np.sort(values, axis=0)[len(values) // 2]).mean(axis=0) > 0.1
+        columns = np.flatnonzero(varied & (~is_number | (repeating & (levels < 60))))[:100]
+        left, right = (columns[side] for side in np.triu_indices(len(columns), 1))
+        # Trees find crosses of few levels unaided.
+        merit = np.log(np.minimum(levels[left] * levels[right], 500)) + 3 * rng.random(len(left))
+        pairs = np.argsort(-merit)[: limit - len(alone)]
+        return {"left": np.append(alone, left[pairs]), "right": np.append(alone, right[pairs])}
+
+    def _values(self, rows: Rows) -> np.ndarray:
+        numbers = rows["numbers"]
+        return np.hstack([rows["codes"], np.where(np.isnan(numbers), np.inf, numbers)])
+
+
+class TokenMeans(TargetMeans):
+    """By token, summed over each text: a linear model's opinion for the price of a count."""
+
+    shrinkage = 1.0
+
+    def choose(self, rows: Rows, outputs: int, rng: np.random.Generator) -> State:
+        bounds = rows.states["tokens"]["bounds"]
+        return {"bounds": bounds if rows.states["topics"]["directions"].shape[1] else bounds[:1]}
+
+    def locate(self, state: State, rows: Rows) -> Matrix:
+        return rows["tokens"] if rows.table.sparse is None else abs(rows["tokens"])
+
+    def membership(self, state: State, located: csr_array) -> csr_array:
+        return located
+
+    def read(self, state: State, located: csr_array, means: np.ndarray) -> np.ndarray:
+        # Each text becomes a row of its own, so that a single product gives all.
+        n_rows, texts = located.shape[0], len(state["bounds"]) - 1
+        owner = np.repeat(np.arange(n_rows) * texts, np.diff(located.indptr))
+        owner += state["bounds"].searchsorted(located.indices, "right") - 1
+        starts = owner.searchsorted(np.arange(n_rows * texts + 1))
+        by_text = csr_array((located.data, located.indices, starts), (n_rows * texts, len(means)))
+        mass = np.bincount(owner, located.data, n_rows * texts).astype(np.float32)[:, None]
+        return (3 * (by_text @ means) / (mass + 1)).reshape(n_rows, texts * means.shape[1])
+
+
+def is_empty(state: State) -> bool:
+    """Whether `choose` found nothing to encode."""
+    return len(state["left"]) == 0 if "left" in state else len(state["bounds"]) < 2

@@ -1,0 +1,156 @@
+"""Blocks made from free text and from sparse input, both of which are bags of tokens."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, hstack, vstack
+
+from fitsmith.data.features.blocks import Matrix, Rows, State, no_columns, positions_in, sample
+
+_SEPARATORS = re.compile(r"[^\w!?$%](?:[^\w!?$%]+|(?<! ))")
+"""Runs of them, but for a lone space, which needs no replacing."""
+_BASE = 0x9E3779B97F4A7C15
+_INVERSE = pow(_BASE, -1, 2**64)
+_CHUNK_CHARACTERS = 250_000
+_LONGEST, _SHORTEST = 5000, 40
+_COST_OF_LETTERS, _SPARE_FOR_LETTERS = 4, 16
+"""As multiples of the cost of words: what groups of letters take, and the room to add them."""
+
+
+class Tokens:
+    """TF-IDF of words, word pairs and, in short texts, letter groups; then any sparse input."""
+
+    max_vocabulary = 60_000
+
+    def __init__(self, max_characters: float = np.inf) -> None:
+        self.max_characters = max_characters
+
+    def fit(self, rows: Rows, rng: np.random.Generator) -> State:
+        texts = rows.table.texts
+        allowed = self.max_characters / max(texts.shape[1], 1)
+        columns = [self._fit_column(column, allowed) for column in texts.T]
+        widths = [len(column["tokens"]) for column in columns]
+        state: State = {"columns": columns}
+        if rows.table.sparse is not None:
+            largest = abs(_finite(rows.table.sparse)).max(axis=0).toarray().ravel()
+            state["sparse_scale"] = 1 / np.where(largest > 0, largest, 1)
+            widths.append(len(largest))
+        return state | {"bounds": np.cumsum([0, *widths])}
+
+    def _fit_column(self, column: np.ndarray, allowed: float) -> State:
+        codes, distinct = pd.factorize(column)
+        lengths = np.array([len(text) for text in distinct])
+        spaces = sum(text.count(" ") for text in distinct[:200])
+        unspaced = lengths[:200].sum() > 20 * spaces  # as in Chinese or Japanese
+        reach, cost = _LONGEST, _COST_OF_LETTERS if unspaced else 1
+        while reach > _SHORTEST and cost * np.minimum(lengths, reach).sum() > allowed:
+            reach = int(reach * 0.8)
+        read = np.minimum(lengths, reach).sum()
+        has_room = _SPARE_FOR_LETTERS * lengths[codes].sum() < allowed
+        state: State = {
+            "reach": reach,
+            "letters": bool(unspaced or (lengths.mean() < 80 and has_room)),
+            "share_read": float((read + 1) / (lengths.sum() + 1)),
+        }
+        some = distinct[: max(1, int(len(distinct) * min(1, 1e6 / max(read, 1))))]
+        tokens, counts = np.unique(
+            np.concatenate([hashes for _, _, hashes in _hash_tokens(some, state)]),
+            return_counts=True,
+        )
+        frequent = np.argsort(-counts, kind="stable")[: self.max_vocabulary]
+        kept = np.sort(frequent[counts[frequent] > 1])
+        rarity = 1 + np.log1p(len(some) / counts[kept])
+        return state | {"tokens": tokens[kept], "rarity": rarity.astype(np.float32)}
+
+    def transform(self, state: State, rows: Rows) -> Matrix:
+        parts = []
+        for column, column_state in zip(rows.table.texts.T, state["columns"], strict=True):
+            codes, distinct = pd.factorize(column)
+            weights = _weigh(distinct, column_state)
+            parts.append(weights if len(distinct) == len(codes) else weights[codes])
+        if rows.table.sparse is not None:
+            parts.append(_finite(rows.table.sparse) * state["sparse_scale"])
+        return hstack(parts, format="csr", dtype=np.float32) if parts else no_columns(rows)
+
+
+class Topics:
+    """The tokens' leading singular directions, and each text's length."""
+
+    dimensions = 20
+
+    def fit(self, rows: Rows, rng: np.random.Generator) -> State:
+        tokens = csr_array(sample(rows["tokens"], 3000))
+        sparse = rows.table.sparse
+        if sparse is not None and sparse.shape[1] == rows["numbers"].shape[1]:
+            tokens = tokens * 0  # every column is in the numbers block already
+        size = min(self.dimensions, min(tokens.shape) // 10) if tokens.count_nonzero() else 0
+        if size == 0:
+            return {"directions": np.zeros((tokens.shape[1], 0), np.float32)}
+        # Subspace iteration on the rows' side, which is the short one.
+        basis = rng.normal(size=(tokens.shape[0], size + 4)).astype(np.float32)
+        for _ in range(3):
+            basis = np.linalg.qr(tokens @ (tokens.T @ basis))[0]
+        loadings = tokens.T @ basis
+        directions = loadings @ np.linalg.eigh(loadings.T @ loadings)[1][:, -size:]
+        directions /= np.linalg.norm(directions, axis=0) + 1e-9
+        return {"directions": 0.4 * directions / ((tokens @ directions).std() + 1e-9)}
+
+    def transform(self, state: State, rows: Rows) -> np.ndarray:
+        texts = rows.table.texts
+        if not texts.size and not state["directions"].shape[1]:
+            return no_columns(rows)
+        lengths = np.array([len(text) for text in texts.ravel()]).reshape(texts.shape)
+        parts = [np.log1p(lengths) / 2]
+        if state["directions"].shape[1]:
+            parts.append(rows["tokens"] @ state["directions"])
+        return np.hstack(parts, dtype=np.float32)
+
+
+def _finite(matrix: csr_array) -> csr_array:
+    values = np.nan_to_num(matrix.data.astype(float), posinf=0, neginf=0)
+    return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
+
+
+def _weigh(texts: np.ndarray, state: State) -> csr_array:
+    chunks = [_weigh_chunk(*chunk, state) for chunk in _hash_tokens(texts, state)]
+    return chunks[0] if len(chunks) == 1 else vstack(chunks, format="csr")
+
+
+def _weigh_chunk(count: int, text: np.ndarray, hashes: np.ndarray, state: State) -> csr_array:
+    token = positions_in(state["tokens"], hashes)
+    known, width = token >= 0, len(state["tokens"])
+    cells, counts = np.unique(text[known] * np.int64(width) + token[known], return_counts=True)
+    text, token = np.divmod(cells, max(width, 1))
+    weights = (1 + np.log(counts, dtype=np.float32)) * state["rarity"][token]
+    weights /= np.sqrt(np.bincount(text, np.square(weights)))[text]
+    starts = text.searchsorted(np.arange(count + 1)).astype(np.int32)
+    return csr_array((weights, token.astype(np.int32), starts), shape=(count, width))
+
+
+def _hash_tokens(texts: np.ndarray, state: State) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For some of the texts at a time: their count, and every token's text and hash."""
+    tidy = [f" {_SEPARATORS.sub(' ', text[: state['reach']].lower()).strip()} " for text in texts]
+    step = max(1, _CHUNK_CHARACTERS * len(tidy) // sum(map(len, tidy)))
+    for first in range(0, len(tidy), step):
+        some = tidy[first : first + step]
+        yield len(some), *_hash_spans(some, state["letters"])
+
+
+def _hash_spans(texts: list[str], letters: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Polynomial hashes from prefix sums, so that no token is ever a Python string."""
+    characters = np.frombuffer("".join(texts).encode("utf-32-le"), dtype="<u4")
+    size = len(characters)
+    owner = np.repeat(np.arange(len(texts), dtype=np.int32), [len(text) for text in texts])
+    spaces = np.flatnonzero(characters == ord(" "))
+    spans = [(spaces[:-words], spaces[words:]) for words in (1, 2)]
+    if letters:
+        spans += [(np.arange(size - gap), np.arange(gap, size)) for gap in (1, 2, 3)]
+    first, last = (np.concatenate(ends) for ends in zip(*spans, strict=True))
+    whole = owner[first] == owner[last]
+    first, last = first[whole], last[whole]
+    sums = np.zeros(size + 1, dtype=np.uint64)
+    np.cumsum(characters * np.cumprod(np.full(size, _BASE, dtype=np.uint64)), out=sums[1:])
+    shift_back = np.cumprod(np.full(size, _INVERSE, dtype=np.uint64))
+    return owner[first], (sums[last + 1] - sums[first]) * shift_back[first]

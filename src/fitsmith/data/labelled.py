@@ -1,0 +1,81 @@
+"""Part a table that holds its own target into features, target, weights and groups."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fitsmith.data.cells import distinct, to_cells
+from fitsmith.data.inputs import name_of
+from fitsmith.data.numerals import to_number
+from fitsmith.data.words import level_keys, listing, require_column, spell
+
+
+@dataclass(frozen=True)
+class Labelled:
+    X: pd.DataFrame
+    y: pd.Series
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+    n_unlabelled: int
+    """The rows that were left out for want of a target."""
+
+
+def split_target(
+    frame: pd.DataFrame, target: str, weight: str | None = None, group: str | None = None
+) -> Labelled:
+    names = [name_of(label) for label in frame.columns]
+    roles = {"the target": target, "the weights": weight, "the groups": group}
+    at = {
+        role: require_column(name, names, role) for role, name in roles.items() if name is not None
+    }
+    if len(set(at.values())) < len(at):
+        raise ValueError("The target, the weights and the groups must be different columns.")
+    y = _one_spelling(frame.iloc[:, at["the target"]])
+    labelled = y.notna().to_numpy()
+    if not labelled.any():
+        raise ValueError(f"The target column {y.name!r} is empty.")
+    if not labelled.all():
+        frame, y = frame[labelled], y[labelled].infer_objects()
+    X = frame.iloc[:, [position for position in range(len(names)) if position not in at.values()]]
+    if X.shape[1] == 0:
+        raise ValueError(f"The table has no columns to predict {y.name!r} from.")
+    weights = None if weight is None else _weights(frame.iloc[:, at["the weights"]])
+    groups = None if group is None else _groups(frame.iloc[:, at["the groups"]])
+    return Labelled(X, y, weights, groups, int((~labelled).sum()))
+
+
+def _one_spelling(column: pd.Series) -> pd.Series:
+    """Make "Yes", "yes" and "YES " one label, spelt the commonest way, and "N/A" a gap."""
+    if column.dtype.kind in "biufmM" or isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    cells = distinct(to_cells(column))
+    keys, _ = level_keys([spell(value) for value in cells.values])
+    commonest: dict[str, object] = {"": None}
+    for position, _ in Counter(dict(enumerate(cells.counts().tolist()))).most_common():
+        commonest.setdefault(keys[position], cells.values[position])
+    labels = cells.spread([commonest[key] for key in keys], object)
+    return pd.Series(labels, index=column.index, name=column.name, dtype=object)
+
+
+def _weights(column: pd.Series) -> np.ndarray:
+    cells = distinct(to_cells(column))
+    numbers = [to_number(value, ".") for value in cells.values]
+    bad = [
+        spell(value)
+        for value, number in zip(cells.values, numbers, strict=True)
+        if number is None or not 0 <= number < np.inf
+    ]
+    if bad:
+        raise ValueError(
+            f"The weights in {column.name!r} must be numbers of 0 or more, not {listing(bad)}."
+        )
+    return cells.spread(numbers, np.float64)
+
+
+def _groups(column: pd.Series) -> np.ndarray:
+    """Group numbers. Rows with no group may belong together, so they form one."""
+    cells = distinct(to_cells(column))
+    keys, _ = level_keys([spell(value) for value in cells.values])
+    return pd.factorize(np.array(keys, dtype=object))[0][cells.codes]

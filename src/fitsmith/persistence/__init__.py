@@ -1,0 +1,1 @@
+"""What is stored: the archive, each format's schema, and migrations from older versions."""

@@ -1,0 +1,99 @@
+"""The tasks that a Dask worker runs. They only pass bytes on, so no job can hang or crash it.
+
+They are coroutines, which fill the worker's slots as threads would, at less cost.
+"""
+
+import asyncio
+import math
+import threading
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from typing import Any
+
+from distributed import get_worker
+
+from fitsmith.runtime.child import kill_group
+from fitsmith.runtime.interface import Outcome
+from fitsmith.runtime.launch import spawn
+
+_TICK = 0.05
+_hosts: dict[str, "_Host"] = {}
+
+
+async def start(lease: str, setting: bytes, shared: bytes) -> str | None:
+    """Start a relay, which lives as long as this task's result. Gives any error in loading."""
+    worker = get_worker()
+    limits = worker.state.nthreads, worker.memory_manager.memory_limit or math.inf
+    if (loaded := await _Host(worker, lease).ask(lease, (setting, *limits), shared)) is None:
+        raise ChildProcessError("its process died while loading the work")
+    return loaded.error
+
+
+async def run(lease: str, key: str, job: bytes, time_limit: float | None) -> Outcome | None:
+    """None if the relay is gone, or if this task is no longer wanted."""
+    host = _hosts.get(lease)
+    return await host.ask(key, time_limit, job) if host else None
+
+
+class _Host:
+    """One search's relay, as the tasks of a Dask worker see it."""
+
+    def __init__(self, worker: Any, lease: str) -> None:
+        self._worker, self._lease = worker, lease
+        self._relay = spawn("fitsmith.runtime.cluster.relay", threads="1")
+        self._sending = threading.Lock()
+        self._waiting: dict[str, Future[Outcome | None]] = {}
+        _hosts[lease] = self
+        threading.Thread(target=self._listen, name="fitsmith", daemon=True).start()
+
+    async def ask(self, key: str, details: Any, pickled: bytes) -> Outcome | None:
+        reply = self._waiting[key] = Future()
+        try:
+            await asyncio.to_thread(self._send, key, details, pickled)
+            if (outcome := await asyncio.wrap_future(reply)) is None:
+                # An empty job stops this one, before Dask can give its slot to another.
+                await asyncio.to_thread(self._send, key, None, b"")
+            return outcome
+        except OSError:
+            return None
+        finally:
+            del self._waiting[key]
+
+    def _send(self, key: str, details: Any, pickled: bytes) -> None:
+        with self._sending:
+            self._relay.jobs.send((key, details))
+            self._relay.jobs.send_bytes(pickled)
+
+    def _listen(self) -> None:
+        try:
+            with suppress(EOFError, OSError):
+                while self._wanted(self._lease):
+                    if self._relay.jobs.poll(_TICK):
+                        outcome = self._relay.jobs.recv()
+                        self._wake(outcome.key, outcome)
+                        del outcome
+                    for key in list(self._waiting):
+                        if not self._wanted(key):
+                            self._wake(key, None)
+        finally:
+            self._end()
+
+    def _wanted(self, key: str) -> bool:
+        """Dask never stops a running task, but marks it when its client lets go or dies."""
+        task = self._worker.state.tasks.get(key)
+        closing = self._worker.status.name in ("closing", "closed", "failed")
+        return task is not None and task.state in ("executing", "memory") and not closing
+
+    def _wake(self, key: str, outcome: Outcome | None) -> None:
+        with suppress(KeyError, InvalidStateError):  # it has had an answer
+            self._waiting[key].set_result(outcome)
+
+    def _end(self) -> None:
+        del _hosts[self._lease]
+        kill_group(self._relay.pid)  # its workers die with it
+        with self._sending:
+            self._relay.jobs.close()
+        self._relay.lifeline.close()
+        for key in list(self._waiting):
+            self._wake(key, None)
+        self._relay.wait()

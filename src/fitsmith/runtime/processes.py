@@ -1,0 +1,138 @@
+"""Long-lived worker processes on this machine, each killed and replaced when it must be."""
+
+import math
+import pickle
+import selectors
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+
+from fitsmith.runtime.child import kill_group
+from fitsmith.runtime.interface import TIMED_OUT, Outcome, Work, Workers, attempt, describe_exit
+from fitsmith.runtime.launch import Child
+from fitsmith.runtime.memory import OUT_OF_MEMORY, greediest
+from fitsmith.runtime.pickling import dumps
+
+_LONGEST_WAIT = 3600.0  # the system call takes no infinity
+_MEMORY_TICK = 0.05
+
+
+def wait_to_read(pipes: list[Connection], timeout: float | None) -> list[Connection]:
+    """Before Python 3.13, `multiprocessing.connection.wait` takes at most 63 on Windows."""
+    with selectors.DefaultSelector() as selector:
+        for pipe in pipes:
+            selector.register(pipe, selectors.EVENT_READ, pipe)
+        return [key.data for key, _ in selector.select(timeout)]
+
+
+@dataclass
+class _Job:
+    key: Hashable
+    time_limit: float
+    unsent: bytes | None  # held back while the worker starts, so that sending never blocks
+    started: float
+
+    @property
+    def deadline(self) -> float:
+        return math.inf if self.unsent else self.started + self.time_limit
+
+
+class ProcessWorkers(Workers):
+    """A slot's process starts with its first job."""
+
+    def __init__(self, slots: int, launch: Callable[[], Child], memory: float = math.inf) -> None:
+        self.slots, self._memory = slots, memory
+        self._launch, self._weighed = launch, 0.0
+        self._children: dict[int, Child] = {}
+        self._jobs: dict[int, _Job] = {}
+
+    @property
+    def pipes(self) -> list[Connection]:
+        """Those of the busy slots, for a caller that waits on others too. Only `collect` reads."""
+        return [self._children[slot].jobs for slot in self._jobs]
+
+    def _start(self, key: Hashable, work: Work, time_limit: float | None) -> None:
+        limit = math.inf if time_limit is None else time_limit
+        job = _Job(key, limit, dumps(work), time.perf_counter())
+        free = (slot for slot in [*self._children, *range(self.slots)] if slot not in self._jobs)
+        slot = next(free)  # a warm worker if there is one
+        if slot in self._children and self._children[slot].jobs.poll():
+            self._retire(slot)  # it died while idle
+        if slot in self._children:
+            self._send(slot, job)
+        else:
+            self._children[slot] = self._launch()
+        self._jobs[slot] = job
+
+    def collect(self, timeout: float | None = None) -> list[Outcome]:
+        give_up = math.inf if timeout is None else time.perf_counter() + timeout
+        outcomes: list[Outcome] = []
+        while self._jobs:
+            wake = min(give_up, *(job.deadline for job in self._jobs.values()))
+            longest = _LONGEST_WAIT if math.isinf(self._memory) else _MEMORY_TICK
+            readable = wait_to_read(self.pipes, min(max(0.0, wake - time.perf_counter()), longest))
+            greedy, now = self._over_memory(), time.perf_counter()
+            for slot, job in list(self._jobs.items()):
+                outcome = None
+                if self._children[slot].jobs in readable:
+                    outcome = self._receive(slot, job)
+                elif now >= job.deadline or slot == greedy:
+                    self._retire(slot)
+                    error = OUT_OF_MEMORY if slot == greedy else TIMED_OUT
+                    outcome = Outcome(error=error, seconds=now - job.started)
+                if outcome:
+                    outcome.key, outcome.worker = job.key, slot
+                    outcomes.append(outcome)
+                    del self._jobs[slot]
+            if outcomes or now >= give_up:
+                break
+        return outcomes
+
+    def cancel(self, key: Hashable) -> None:
+        for slot, job in list(self._jobs.items()):
+            if job.key == key:
+                self._retire(slot)
+                del self._jobs[slot]
+
+    def close(self) -> None:
+        self._jobs.clear()
+        self._retire(*self._children)
+
+    def _over_memory(self) -> int | None:
+        """The busy slot that must go for the rest to fit. An idle one just goes."""
+        if math.isinf(self._memory) or time.perf_counter() < self._weighed + _MEMORY_TICK:
+            return None
+        slots = {child.pid: slot for slot, child in self._children.items()}
+        slot = slots.get(greediest(list(slots), self._memory) or 0)
+        self._weighed = time.perf_counter()
+        if slot is not None and slot not in self._jobs:
+            self._retire(slot)
+        return slot
+
+    def _send(self, slot: int, job: _Job) -> None:
+        with suppress(OSError):  # a dead worker shows when its answer is read
+            self._children[slot].jobs.send_bytes(job.unsent or b"")
+        job.unsent, job.started = None, time.perf_counter()
+
+    def _receive(self, slot: int, job: _Job) -> Outcome | None:
+        try:
+            message = self._children[slot].jobs.recv_bytes()
+        except (EOFError, OSError):
+            (code,) = self._retire(slot)
+            return Outcome.of_crash(describe_exit(code), time.perf_counter() - job.started)
+        if job.unsent:  # the worker's first message says that it is ready
+            self._send(slot, job)
+            return None
+        loaded = attempt(pickle.loads, message)
+        return loaded if loaded.error else loaded.value
+
+    def _retire(self, *slots: int) -> list[int]:
+        """Kill workers, all before waiting for any, and give their exit codes."""
+        children = [self._children.pop(slot) for slot in slots if slot in self._children]
+        for child in children:
+            kill_group(child.pid)
+            child.jobs.close()
+            child.lifeline.close()
+        return [child.wait() for child in children]

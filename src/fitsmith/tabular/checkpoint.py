@@ -1,0 +1,63 @@
+"""Finished candidates on disk, so that a fit that was killed can carry on."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from fitsmith import __version__
+from fitsmith.evaluation.bag import Bag
+from fitsmith.evaluation.fitting import Candidate
+from fitsmith.evaluation.out_of_fold import Scored
+from fitsmith.persistence.archive import digest, read_archive, write_archive
+from fitsmith.persistence.atomic import check_writable
+
+_KIND, _VERSION = "checkpoint", 1
+
+
+class Checkpoint:
+    """One file for each candidate, in a subfolder named for the rows, splits and settings."""
+
+    def __init__(self, folder: str | os.PathLike[str], identity: list[Any]) -> None:
+        # Features are computed afresh on a rerun, and another release's might differ.
+        self._folder = Path(folder) / digest([__version__, *identity])
+        self._folder.mkdir(parents=True, exist_ok=True)
+        check_writable(self._folder / "probe")
+        self._count = max((int(path.stem) + 1 for path in self._files()), default=0)
+        self.notices: list[str] = []
+        if not self._count and any(Path(folder).glob("*/?????.zip")):
+            self.notices.append("The checkpoint's models were for other rows, folds or settings.")
+
+    def load(self) -> Iterator[Scored]:
+        for path in self._files():
+            try:
+                yield read_archive(path, _KIND, _VERSION, _restore)
+            except ValueError:
+                self.notices.append(
+                    f"The checkpoint's file {path.name} is damaged, and was skipped."
+                )
+
+    def save(self, scored: Scored) -> None:
+        content = vars(scored) | {
+            "candidate": asdict(scored.candidate),
+            "refit": asdict(scored.refit),
+            "bag": scored.bag.to_state(),
+        }
+        try:
+            write_archive(self._folder / f"{self._count:05}.zip", _KIND, _VERSION, content)
+            self._count += 1
+        except OSError as error:  # a full disk must not cost the fit as well
+            notice = f"The checkpoint is incomplete: {os.strerror(error.errno or 0)}."
+            if notice not in self.notices:
+                self.notices.append(notice)
+
+    def _files(self) -> list[Path]:
+        return sorted(self._folder.glob("[0-9]" * 5 + ".zip"))
+
+
+def _restore(content: dict[str, Any]) -> Scored:
+    for name in "candidate", "refit":
+        content[name] = Candidate(**content[name])
+    content["bag"] = Bag.from_state(content["bag"])
+    return Scored(**content)

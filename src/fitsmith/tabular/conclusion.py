@@ -1,0 +1,113 @@
+"""From a finished search to the model, with the record of how it was found."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fitsmith.data import Schema, Target
+from fitsmith.estimators.record import (
+    all_failed,
+    describe_folds,
+    few_rows_notices,
+    search_record,
+    validation_sample,
+)
+from fitsmith.evaluation.bag import Bag
+from fitsmith.evaluation.problem import ALL_ROWS
+from fitsmith.tabular.importance import ensemble_importance
+from fitsmith.tabular.model import Ensemble, TableModel
+from fitsmith.tabular.notices import search_notices, text_notices
+from fitsmith.tabular.search import Search
+from fitsmith.tabular.standings import Entry
+
+_WEIGHT_OF_A_MODEL = 0.05
+"""A fold's model with less takes as long to predict with, and adds next to nothing."""
+
+
+def conclude(
+    search: Search, schema: Schema, target: Target, settings: dict[str, Any], notices: list[str]
+) -> TableModel:
+    problem, standings = search.problem, search.standings
+    failures = [entry for entry in search.entries if entry.error and entry.error != "timed out"]
+    if len(standings.kept) == 1 and failures and len(failures) == len(search.entries) - 1:
+        raise all_failed(failures[0].error)
+    kept = {entry: entry.scored for entry in standings.kept if entry.scored}
+    if problem.forward and (refitted := {e: each for e, each in kept.items() if e.refit}):
+        # A model that has not seen the latest rows is out of date.
+        kept = {search.entries[0]: kept[search.entries[0]]} | refitted
+    predictions = [scored.predictions for scored in kept.values()]
+    blend, held_out, score = standings.ensembler.finish(predictions)
+    weights = dict(zip(kept, blend.weights.tolist(), strict=True))
+    of_folds = {entry: scored.bag for entry, scored in kept.items() if weights[entry]}
+    bags = list(_final_bags(of_folds, weights))
+    blend.weights = blend.weights[blend.weights > 0]
+    features = problem.features.export(bag.recipe for bag in bags)
+    trend = problem.trends[bags[-1].states[-1]["fold"]]
+    # Loaded now, so that the first prediction is quick too.
+    ensemble = Ensemble(features, bags, blend, trend)
+    # A search that ended early has time over, and one that ran late has a little grace.
+    budget, spare = search.budget, search.budget.spare_seconds
+    seconds = spare if budget.n_models else min(max(budget.left - 0.03, 0.4 * spare), 3 * spare)
+    importance = ensemble_importance(problem, schema, list(of_folds.values()), blend, seconds)
+    notices = [*notices, *text_notices(problem, schema), *search.notices]
+    if problem.forward and bags[-1].states[-1]["fold"] != ALL_ROWS and len(kept) > 1:
+        notices.append("There was no time to fit the model on the latest rows. Give it more.")
+    notices += few_rows_notices(
+        problem.metric, target, standings.ensembler.y, standings.ensembler.weight
+    )
+    record = search_record(
+        problem.metric,
+        score=score,
+        baseline=search.entries[0].score,
+        validation=describe_folds(len(search.folds)),
+        ending=search.ending,
+        leaderboard=[_row(entry, weights.get(entry, 0.0)) for entry in search.entries],
+        notices=notices + search_notices(search, held_out, predictions[0]),
+        seconds=budget.elapsed,
+        importance=importance,
+    )
+    validation = validation_sample(standings.ensembler.y, held_out, standings.ensembler.weight)
+    model = TableModel(
+        features,
+        bags,
+        blend,
+        trend,
+        schema=schema,
+        target=target,
+        settings=settings,
+        record=record,
+        validation=validation,
+    )
+    model.ensemble = ensemble
+    return model
+
+
+def _final_bags(of_folds: dict[Entry, Bag], weights: dict[Entry, float]) -> Iterator[Bag]:
+    """Each member keeps as many folds as its weight repays, and its refit.
+
+    The members take the folds in turn, so that the ensemble as a whole still averages over all.
+    """
+    start = 0
+    for entry, bag in of_folds.items():
+        state, share = entry.refit or ({}, 0.0)
+        count = round(weights[entry] * (1 - share) / _WEIGHT_OF_A_MODEL)
+        bag = bag.thinned(max(count, 1), start)
+        start += len(bag.states)
+        yield bag.joined(state, share if count else 1) if entry.refit else bag
+
+
+def _row(entry: Entry, weight: float) -> dict[str, Any]:
+    settings = entry.candidate.settings()
+    return {
+        "model": f"{settings.get('estimator', entry.candidate.learner)}_{entry.number}",
+        "learner": entry.candidate.learner,
+        "features": settings.pop("features"),
+        "rows": entry.sample,
+        "score": entry.score,
+        "weight": weight,
+        "status": entry.status,
+        "seconds": entry.seconds,
+        "ended": entry.ended,
+        "origin": entry.candidate.origin,
+        "params": settings,
+        "error": entry.error,
+    }

@@ -1,0 +1,84 @@
+"""On a table that is large for its budget: try many on a sample, then grow the best.
+
+Progressive sampling follows Provost, Jensen and Oates (1999).
+"""
+
+from dataclasses import replace
+
+from fitsmith.estimators.plan import cells_per_row
+from fitsmith.evaluation.fitting import Candidate
+from fitsmith.evaluation.problem import Problem
+from fitsmith.learners import LEARNERS
+from fitsmith.learners.base import THOROUGH
+from fitsmith.runtime.budget import Budget
+from fitsmith.tabular.proposals import Proposer
+from fitsmith.tabular.standings import Entry, Standings
+
+_PROBE_SHARE, _PROBING_SHARE = 0.065, 0.27
+"""Of the time: for one try on the sample, and for all of them."""
+_CELLS_PER_SECOND = 2_500_000
+"""What a booster can converge on."""
+_SHARE, _SHARE_BEFORE_REFIT = 0.92, 0.45
+"""Of the time left, for a grown model. One that ends before the latest rows is fitted twice."""
+_NEAR = 1.03
+"""A try with no weight in the blend is still grown if its loss is this near the best."""
+
+
+class Growth:
+    def __init__(self, problem: Problem, budget: Budget, proposer: Proposer) -> None:
+        self._proposer, self._budget = proposer, budget
+        self._all_rows = len(problem.splits[0][0])
+        self._probe_seconds = _PROBE_SHARE * max(budget.left, 0.3 * budget.seconds)
+        self._probing_ends = budget.elapsed + _PROBING_SHARE * budget.left
+        row_cells = cells_per_row(problem.table, problem.n_classes)
+        rows = max(
+            self._probe_seconds * _CELLS_PER_SECOND / row_cells, 1000, 20 * problem.n_classes
+        )
+        self._probe_rows = int(min(rows, self._all_rows / 2))
+        self._share = _SHARE_BEFORE_REFIT if problem.forward else _SHARE
+        self._is_sparse = problem.features.has_wide_sparse
+        self._grown: set[Entry] = set()
+        self._weights: dict[Entry, float] = {}
+
+    def ask(self, left: float, standings: Standings) -> tuple[Candidate, float] | None:
+        """The next candidate and its seconds, with `left` to go."""
+        if self._budget.elapsed > self._probing_ends:
+            for entry in self._promising(standings):
+                if larger := self._larger(entry, self._share * left):
+                    self._grown.add(entry)
+                    return larger, self._share * left
+        if left < 3 * self._probe_seconds and len(standings.kept) > 1:
+            return None
+        probe = self._proposer.ask(self._probe_seconds, standings, self._probe_rows)
+        if probe is None:
+            return None
+        return replace(probe, rows=self._probe_rows), min(self._probe_seconds, left)
+
+    def _promising(self, standings: Standings) -> list[Entry]:
+        """Ranked as they stood among equals: a model grown on more rows takes all the weight."""
+        scored = [entry for entry in standings.kept if entry.candidate.rows]
+        probes = [entry for entry in scored if entry.candidate.origin != "grown"]
+        if len(probes) == len(scored):
+            self._weights = dict(standings.members())
+            # A slope for each of very many columns needs far more rows than a try has.
+            starved = (e for e in probes if e.candidate.params.get("features") == "sparse")
+            self._weights |= dict.fromkeys(starved, 1.0) if self._is_sparse else {}
+        near = _NEAR * min((entry.loss for entry in probes), default=0)
+        waiting = [
+            e for e in scored if e not in self._grown and (e in self._weights or e.loss < near)
+        ]
+        return sorted(waiting, key=lambda entry: (-self._weights.get(entry, 0), entry.loss))
+
+    def _larger(self, entry: Entry, seconds: float) -> Candidate | None:
+        candidate, had = entry.candidate, entry.candidate.rows or 0
+        learner = LEARNERS[candidate.learner]
+        affordable = had * seconds / max(1.2 * entry.seconds, 1e-3)
+        rows = int(min(self._all_rows, affordable, learner.most_rows))
+        if (entry.sample or had) < 0.9 * had:  # memory has stopped it growing
+            return None
+        if rows < 1.5 * had:
+            return None
+        params = learner.for_more_rows(candidate.settings(), rows / had)
+        if affordable > 1.5 * THOROUGH * rows:
+            params = learner.thorough(params)
+        return Candidate(candidate.learner, params, "grown", rows)

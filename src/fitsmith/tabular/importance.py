@@ -1,0 +1,64 @@
+"""The ensemble's permutation importance, from models and target means that never saw the rows."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fitsmith.data import Schema
+from fitsmith.evaluation.bag import Bag
+from fitsmith.evaluation.blend import Blend
+from fitsmith.evaluation.importance import MOST_ROWS, likeliest_first, permutation_importance
+from fitsmith.evaluation.problem import Problem
+from fitsmith.tabular.model import Ensemble
+
+_ENOUGH_ROWS = 300
+_BAG_SECONDS = 0.0004
+"""About twice what it takes to predict a few rows with one model."""
+
+
+def ensemble_importance(
+    problem: Problem, schema: Schema, bags: list[Bag], blend: Blend, seconds: float
+) -> dict[str, Any] | None:
+    """`bags` hold the models of folds, and no refit. A sparse matrix has no columns to name."""
+    deadline, names = time.perf_counter() + seconds, schema.used_names
+    folds = sorted(set.intersection(*({state["fold"] for state in bag.states} for bag in bags)))
+    if not names or not folds or seconds <= 0:
+        return None
+    for_each_fold = _BAG_SECONDS * (4 + len(bags)) * len(names)
+    wanted = min(_ENOUGH_ROWS / len(problem.splits[-1][1]), seconds / for_each_fold)
+    folds = folds[-max(1, round(wanted)) :]
+    valid = [problem.splits[fold][1][:MOST_ROWS] for fold in folds]
+    rows, owner = np.concatenate(valid), np.repeat(folds, list(map(len, valid)))
+    table, recipes = problem.as_read(rows), {bag.recipe for bag in bags}
+    ensembles = {
+        fold: Ensemble(
+            problem.features.export(recipes, problem.splits[fold][0]),
+            [_of_fold(bag, fold) for bag in bags],
+            blend,
+            problem.trends[fold],
+        )
+        for fold in folds
+    }
+
+    def predict(columns: list[str], some: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        predictions = np.empty((len(some), problem.n_classes) if problem.n_classes else len(some))
+        for fold, ensemble in ensembles.items():
+            if (own := owner[some] == fold).any():
+                predictions[own] = ensemble(schema.shuffled(table, columns, some[own], donors[own]))
+        return predictions
+
+    return permutation_importance(
+        predict,
+        likeliest_first(schema, table, problem.features.target.outputs(rows), problem.weight[rows]),
+        problem.y[rows],
+        problem.weight[rows],
+        problem.metric.loss,
+        deadline - time.perf_counter(),
+        problem.seed,
+    )
+
+
+def _of_fold(bag: Bag, fold: int) -> Bag:
+    return replace(bag, states=[s for s in bag.states if s["fold"] == fold], shares=[1.0])

@@ -1,0 +1,102 @@
+"""The finished ensemble: all that prediction needs."""
+
+import math
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fitsmith.data import Schema, Table
+from fitsmith.data.features import Encoder, State
+from fitsmith.estimators.model import TabularModel
+from fitsmith.evaluation.bag import Bag
+from fitsmith.evaluation.blend import Blend
+from fitsmith.evaluation.duplicates import distinct_rows
+from fitsmith.evaluation.trend import Trend
+from fitsmith.runtime import count_slots
+from fitsmith.runtime.threads import one_thread
+
+_CHUNK_ROWS, _CHUNK_CELLS = 4096, 4_000_000
+_THREADS_FROM_ROWS = 200
+
+
+class Ensemble:
+    """Loaded, and ready to predict."""
+
+    def __init__(self, features: State, bags: list[Bag], blend: Blend, trend: Trend) -> None:
+        self._encoder, self._blend, self._trend = Encoder(features), blend, trend
+        self._members = [(bag, bag.load()) for bag in bags]
+
+    def __call__(self, table: Table) -> np.ndarray:
+        trend = self._trend
+        matrices, change = self._encoder(trend.for_learners(table)), trend.change(table.numbers.T)
+        return self._blend.combine(
+            [
+                trend.restore(predict(matrices[bag.recipe]), change if bag.detrended else None)
+                for bag, predict in self._members
+            ]
+        )
+
+
+@dataclass
+class TableModel(TabularModel):
+    family = "table"
+    features: State
+    bags: list[Bag]
+    blend: Blend
+    trend: Trend = field(default_factory=Trend)
+
+    @property
+    def favour(self) -> np.ndarray:
+        return np.asarray(self.blend.favour)
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self.features, self.bags, self.blend, self.trend)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "ensemble"}
+
+    def predict(self, table: Table, n_jobs: int | None) -> np.ndarray:
+        if len(table) < _THREADS_FROM_ROWS:
+            return self.ensemble(table)
+        rows, places = distinct_rows(table)
+        slots, classes, ensemble = count_slots(n_jobs), self.target.n_classes, self.ensemble
+        width = table.numbers.shape[1] + table.categories.shape[1] + 10 * classes
+        most = max(min(_CHUNK_ROWS, _CHUNK_CELLS // (width + 1)), 64)
+        step = math.ceil(len(rows) / slots / math.ceil(len(rows) / slots / most))
+        outputs = np.empty((len(rows), classes) if classes else len(rows))
+
+        def fill(start: int) -> None:
+            outputs[start : start + step] = ensemble(table.take(rows[start : start + step]))
+
+        with one_thread(), ThreadPoolExecutor(slots) as pool:
+            list(pool.map(fill, range(0, len(rows), step)))
+        return outputs if len(rows) == len(table) else outputs[places]
+
+    def describe_winner(self) -> tuple[str, str]:
+        by_learner: Counter[str] = Counter()
+        for row in self.record["leaderboard"]:
+            by_learner[row["params"].get("estimator", row["learner"])] += row["weight"]
+        shares = (f"{name} {share:.0%}" for name, share in by_learner.most_common() if share)
+        return "Ensemble", ", ".join(shares)
+
+    def _parts_to_store(self) -> dict[str, Any]:
+        return {
+            "schema": self.schema.to_json(),
+            "bags": [bag.to_state() for bag in self.bags],
+            "blend": vars(self.blend),
+            "trend": asdict(self.trend),
+        }
+
+    @classmethod
+    def _restored_parts(cls, content: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "schema": Schema.from_json(content["schema"]),
+            "bags": [Bag.from_state(state) for state in content["bags"]],
+            "blend": Blend(**content["blend"]),
+            "trend": Trend.from_state(content.get("trend", {"lines": []})),
+        }

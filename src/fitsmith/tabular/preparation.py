@@ -1,0 +1,49 @@
+"""From what the user passed to `fit` to a problem that is ready to search."""
+
+from dataclasses import replace
+
+from fitsmith.estimators.rows import Rows
+from fitsmith.evaluation.problem import Problem
+from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.memory import in_use
+from fitsmith.tabular.extrapolation import Extrapolation
+
+_CHARACTERS_PER_SECOND, _BYTES_PER_CHARACTER = 2_000_000, 30
+"""Of the budget and of the memory. Finding the words in that much text takes a sixth of each."""
+_JOB_BYTES, _WORKER_BYTES = 380e6, 40e6
+_FAIR_BYTES = 150e6
+"""Fewer jobs with this much each do better than more of them on slivers of the rows."""
+
+
+def prepare(rows: Rows, budget: Budget, seed: int) -> Problem:
+    timed = budget.n_models is None
+    return Problem(
+        rows.table,
+        rows.y,
+        rows.n_classes,
+        rows.weight,
+        rows.splits,
+        rows.parts,
+        rows.metric,
+        seed,
+        min(_CHARACTERS_PER_SECOND * budget.seconds, budget.memory / _BYTES_PER_CHARACTER),
+        rows.hashes,
+        max_columns=int(300 * max(budget.seconds / 10, 1) ** 0.5) if timed else 1000,
+        forward=rows.timeline is not None,
+        trends=Extrapolation(rows, budget, seed).trends(),
+    )
+
+
+def share_memory(problem: Problem, budget: Budget) -> Budget:
+    """Set what one job may take, and give the budget with no more slots than can have that."""
+    table = problem.table
+    cells = len(problem) * (table.numbers.shape[1] + table.categories.shape[1])
+    # Even where there is plenty, a short search has no use for much.
+    problem.job_bytes = max(_JOB_BYTES, 9 * cells, _JOB_BYTES * budget.seconds / 30)
+    if budget.scheduler is not None:  # its workers have their own limits
+        return budget
+    free = 0.8 * (budget.memory - in_use())
+    needed = _WORKER_BYTES + min(_FAIR_BYTES, 30 * cells + 1000 * len(problem))
+    slots = int(max(1, min(budget.slots, free / needed)))
+    problem.job_bytes = min(problem.job_bytes, max(free / slots - _WORKER_BYTES, free / slots / 2))
+    return replace(budget, slots=slots)

@@ -1,0 +1,116 @@
+"""The candidates so far: their record, and the best blend of those that finished."""
+
+import time
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from fitsmith.data.features import State
+from fitsmith.evaluation.ensemble import Ensembler
+from fitsmith.evaluation.fitting import Candidate, FoldFit
+from fitsmith.evaluation.losses import standard_errors
+from fitsmith.evaluation.out_of_fold import Scored
+from fitsmith.evaluation.problem import Problem
+
+_MAX_KEPT = 24
+"""Finished candidates whose models stay in memory. More would only overfit the blend."""
+_TRIAL_SHARE = 0.15
+_PATIENCE = 40
+
+
+@dataclass(eq=False)
+class Entry:
+    """One candidate's way through the search."""
+
+    candidate: Candidate
+    number: int
+    allowance: float | None = None
+    """Seconds for its job, if those were settled when it was proposed."""
+    waiting: list[int] = field(default_factory=list)
+    """Folds not yet started."""
+    status: str = "running"
+    fits: dict[int, FoldFit] = field(default_factory=dict)
+    on_trial: bool = False
+    """Whether its other folds wait for the verdict on its first."""
+    loss: float = np.nan
+    score: float = np.nan
+    sample: int | None = None
+    """How many rows its models were fitted on, if that was not all of a fold's."""
+    seconds: float = 0.0
+    ended: float = np.nan
+    error: str | None = None
+    scored: Scored | None = None
+    refit: tuple[State, float] | None = None
+    """A model fitted on all rows, and its share of the bag."""
+
+
+class Standings:
+    def __init__(self, problem: Problem, folds: list[int], spare_seconds: float) -> None:
+        self._fixed_seconds = 0.09 + spare_seconds + problem.features.export_seconds
+        self.ensembler = Ensembler(problem, folds)
+        self.kept: list[Entry] = []
+        self.weights = np.zeros(0)
+        self.losses: list[float] = []
+        """The blend's, after each finished candidate."""
+        self._perfect = 1e-3 if problem.n_classes else 1e-7
+        self._reduced: dict[int, np.ndarray] = {}
+        self._blend = np.zeros(0, dtype=np.float32)
+        self._blend_seconds = 0.0
+        self._metric_seconds: float | None = None
+
+    def add(self, entry: Entry, scored: Scored) -> None:
+        reduced = self.ensembler.reduce(scored.predictions)
+        entry.scored, entry.loss = scored, self.ensembler.loss(reduced)
+        state = scored.bag.states[-1]
+        entry.sample = state["rows"] if state["rows"] < state["offered"] else None
+        is_baseline = entry.candidate.origin == "baseline"
+        score = self.ensembler.baseline_score if is_baseline else self.ensembler.score
+        entry.score = score(scored.predictions)
+        if self._metric_seconds is None:
+            self._metric_seconds = self.ensembler.metric_seconds(scored.predictions)
+        self._reduced[entry.number] = reduced
+        started = time.process_time()
+        # In order of proposal, so that the blend does not depend on which worker was quicker.
+        kept = sorted([*self.kept, entry], key=lambda each: each.number)
+        stack = np.array([self._reduced[each.number] for each in kept])
+        weights = self.ensembler.quick_weights(stack)
+        self._blend = weights.astype(np.float32) @ stack
+        self.losses.append(self.ensembler.loss(self._blend))
+        if len(kept) > _MAX_KEPT:
+            worst = max(np.flatnonzero(weights == 0), key=lambda i: kept[i].loss * (i > 0))
+            dropped, weights = kept.pop(worst), np.delete(weights, worst)
+            dropped.scored = None
+            del self._reduced[dropped.number]
+        self.kept, self.weights = kept, weights
+        self._blend_seconds = (
+            time.process_time()
+            - started
+            + 1e-8 * scored.predictions.size * (3 + np.count_nonzero(weights))
+        )
+
+    def judge(self, first_fold: np.ndarray) -> tuple[float, float]:
+        """From its first fold, a candidate's gain to the blend in standard errors, and its loss."""
+        rows = slice(len(first_fold))
+        new, blend = self.ensembler.reduce(first_fold, rows), self._blend[rows]
+        penalty, weight = partial(self.ensembler.penalty, rows=rows), self.ensembler.weight[rows]
+        gains = weight * (penalty(blend) - penalty(blend + _TRIAL_SHARE * (new - blend)))
+        ratio = (weight @ penalty(new)) / max(weight @ penalty(blend), 1e-12)
+        return standard_errors(gains), ratio * self.losses[-1]
+
+    def members(self) -> list[tuple[Entry, float]]:
+        """Those with weight, the heaviest first."""
+        pairs = [(entry, float(w)) for entry, w in zip(self.kept, self.weights, strict=True) if w]
+        return sorted(pairs, key=lambda pair: -pair[1])
+
+    @property
+    def closing_seconds(self) -> float:
+        """What the final blend, its cross-fitting and the record will take."""
+        return self._fixed_seconds + 5 * self._blend_seconds + (self._metric_seconds or 0.0)
+
+    def nothing_to_gain(self, n_tried: int) -> bool:
+        """Whether the blend is all but perfect, or has stood still for half of the search."""
+        if len(self.losses) > 3 and self.losses[-1] < self._perfect * self.losses[0]:
+            return True
+        halfway = self.losses[len(self.losses) // 2]
+        return n_tried >= 2 * _PATIENCE and self.losses[-1] >= halfway * (1 - 5e-4)
