@@ -6,13 +6,17 @@ new ones, so where the two scores are far apart, both are reported.
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fitsmith.data import Schema, Table
-from fitsmith.data.columns import Category, Number
+from fitsmith.data.cells import distinct as distinct_cells
+from fitsmith.data.columns import Category, Ignored, Number
+from fitsmith.data.inputs import Input
 from fitsmith.estimators.probe import MOST_CHARACTERS, Probed, probe, probe_rows
 from fitsmith.evaluation.losses import standard_errors
 from fitsmith.evaluation.metrics import Metric
@@ -47,14 +51,16 @@ class EntityCheck:
     seconds: float
     """The whole fit's budget."""
 
-    def notices(self, distinct: np.ndarray, time: str | None, seed: int) -> list[str]:
+    def notices(self, X: Any, distinct: np.ndarray, time: str | None, seed: int) -> list[str]:
         """`distinct` are the rows in a random order, without copies."""
         rng, rows = np.random.default_rng(seed), distinct[:_SCREENED_ROWS]
-        columns = {name: values for name, values in self._columns().items() if name != time}
+        columns = {name: values for name, values in self._columns(X).items() if name != time}
         shares = {name: self._own_share(name, v[rows], rows) for name, v in columns.items()}
         likeliest = sorted(filter(shares.get, shares), key=lambda name: -shares[name])
         for name in likeliest[: 1 + any(_ID_NAME.search(name) for name in likeliest[1:2])]:
-            if scores := self._measure(columns[name], distinct, rng):
+            if scores := self._measure(
+                columns[name], name in self.schema.used_names, distinct, rng
+            ):
                 return [
                     f"Rows that share a value of {name!r} are alike, and the validation score is "
                     f"for values that the model has seen. A quick model scores {self.metric.name} "
@@ -63,7 +69,7 @@ class EntityCheck:
                 ]
         return []
 
-    def _columns(self) -> dict[str, np.ndarray]:
+    def _columns(self, X: Any) -> dict[str, np.ndarray]:
         """Categories and whole numbers, those with an ID's name first."""
         numbers = dict(zip(self.schema.number_sources, self.table.numbers.T, strict=True))
         categories = dict(zip(self.schema.category_sources, self.table.categories.T, strict=True))
@@ -75,6 +81,14 @@ class EntityCheck:
                 head = numbers[column.name][:200]
                 if np.array_equal(head, head.round(), equal_nan=True):
                     found[column.name] = numbers[column.name]
+            elif isinstance(column, Ignored) and column.reason == "as asked":
+                # Other columns may tell its entities apart all the same.
+                source, position = Input(X), self.schema.columns.index(column)
+                with suppress(ValueError):  # it may have been ignored for being unreadable
+                    cells = source.cells(list(source.columns())[position])
+                    found[column.name] = (
+                        cells if isinstance(cells, np.ndarray) else distinct_cells(cells).codes
+                    )
             if len(found) == _SCREENED_COLUMNS:
                 break
         return found
@@ -103,7 +117,7 @@ class EntityCheck:
         return share if standard_errors(precision * excess) > _SURE else 0.0
 
     def _measure(
-        self, values: np.ndarray, distinct: np.ndarray, rng: np.random.Generator
+        self, values: np.ndarray, is_used: bool, distinct: np.ndarray, rng: np.random.Generator
     ) -> tuple[float, float] | None:
         """The scores on known entities and on new ones, if the second is far worse."""
         count = probe_rows(self.table)
@@ -117,10 +131,10 @@ class EntityCheck:
         table, y, weight = self.table.take(rows), self.y[rows], self.weight[rows]
         if entity.max() < _PROBE_FOLDS or np.ptp(y) == 0:
             return None
-        # As a category too: a search would learn a numeric ID, which a small booster cannot.
-        codes = np.column_stack([table.categories, entity]).astype(np.int32)
-        sizes = *table.cardinalities, int(entity.max()) + 1
-        table = replace(table, categories=codes, cardinalities=sizes)
+        if is_used:  # as a category too: a search can learn a numeric ID, and a small booster not
+            codes = np.column_stack([table.categories, entity]).astype(np.int32)
+            sizes = *table.cardinalities, int(entity.max()) + 1
+            table = replace(table, categories=codes, cardinalities=sizes)
 
         def scored(groups: np.ndarray | None) -> Probed:
             splits = k_fold(y, groups, _PROBE_FOLDS, rng)

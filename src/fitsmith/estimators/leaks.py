@@ -4,6 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from fitsmith.data import Schema, Table
+from fitsmith.data.features.blocks import column_quantiles, count_distinct
 from fitsmith.data.words import listing
 
 _MAX_CELLS = 400_000
@@ -17,13 +18,18 @@ _AUC, _BALANCED_ACCURACY = 0.983, 0.955
 _FEWEST_OF_A_CLASS = 15
 _FILLED_IN_CLASS, _FILLED_ELSEWHERE = 0.5, 0.02
 """Of the class's rows, and of the filled cells, for a column that belongs to one class."""
-_FEW_CLASSES = 6
+_FEW_CLASSES = 12
 """With more, a column that describes only one of them is ordinary."""
 _MAX_SCREENED_COLUMNS = 20
 
 
 def leak_notices(
-    schema: Schema, table: Table, y: np.ndarray, shuffled: np.ndarray, n_classes: int
+    schema: Schema,
+    table: Table,
+    y: np.ndarray,
+    shuffled: np.ndarray,
+    n_classes: int,
+    time: str | None,
 ) -> list[str]:
     """Name the columns that alone predict the target almost perfectly."""
     names = [*schema.number_sources, *schema.category_sources, *schema.text_sources]
@@ -44,7 +50,7 @@ def leak_notices(
                 leaking |= _separates(columns, y[rows] == 1, table.numbers.shape[1])
     else:
         leaking = _sorts_values(columns, y[rows])
-    leaks = list(dict.fromkeys(names[i] for i in np.flatnonzero(leaking)))
+    leaks = list(dict.fromkeys(names[i] for i in np.flatnonzero(leaking) if names[i] != time))
     if not leaks:
         return []
     return [
@@ -65,13 +71,21 @@ def _neighbours(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values = np.take_along_axis(columns, order, axis=0)
     steps = values[1:] != values[:-1]
     # Where values recur, only rows with one value need agree: categories have no order.
-    return order, ~steps | (steps.sum(axis=0) > len(columns) / 8)
+    compared = ~steps | (steps.sum(axis=0) > len(columns) / 8)
+    return order, compared & _are_judged(values)[1:]
+
+
+def _are_judged(columns: np.ndarray) -> np.ndarray:
+    """The cells that count. A column that is mostly filled in is judged where it is."""
+    known = np.isfinite(columns)
+    return known | (known.mean(axis=0) < 0.5)
 
 
 def _sorts_classes(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
     order, compared = _neighbours(columns)
     counts = np.bincount(y)
-    needed = np.where(compared.all(axis=0), np.count_nonzero(counts) - 1, 0)
+    is_continuous = count_distinct(columns) > len(columns) / 8
+    needed = np.where(is_continuous, np.count_nonzero(counts) - 1, 0)
     changes = ((np.diff(y[order], axis=0) != 0) & compared).sum(axis=0)
     by_chance = compared.sum(axis=0) * (1 - counts @ counts / len(y) ** 2)
     return (by_chance > 4 * needed + 10) & (changes - needed < _UNEXPLAINED * by_chance)
@@ -83,8 +97,8 @@ def _sorts_values(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
     jumps = np.square(np.diff(ranks[order], axis=0)) * compared
     by_chance = np.square(np.diff(ranks))  # the rows are shuffled
     plain = 5 * jumps.sum(axis=0) < _UNEXPLAINED * by_chance.mean() * compared.sum(axis=0)
-    usual, usual_by_chance = (np.quantile(each, 1 - _CORRUPTED, 0) for each in (jumps, by_chance))
-    return plain | (20 * usual < _UNEXPLAINED * usual_by_chance)
+    (usual,) = column_quantiles(np.where(compared, jumps, np.nan), np.array([1 - _CORRUPTED]))
+    return plain | (20 * usual < _UNEXPLAINED * np.quantile(by_chance, 1 - _CORRUPTED))
 
 
 def _belongs_to_a_class(columns: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -108,19 +122,26 @@ def _belongs_to_a_class(columns: np.ndarray, y: np.ndarray, weight: np.ndarray) 
 def _separates(columns: np.ndarray, positive: np.ndarray, n_numbers: int) -> np.ndarray:
     """Columns that all but separate two classes, by a threshold or by category."""
     found = np.zeros(columns.shape[1], dtype=bool)
-    n_positive, n_negative = positive.sum(), (~positive).sum()
-    if min(n_positive, n_negative) < _FEWEST_OF_A_CLASS:
+    if min(positive.sum(), (~positive).sum()) < _FEWEST_OF_A_CLASS:
         return found
-    shares = np.where(positive, 1 / n_positive, -1 / n_negative)
     scores = columns.copy()
     for position in range(n_numbers, columns.shape[1]):
-        scores[:, position] = _cross_fitted(columns[:, position].astype(np.intp), shares)
-    leads = np.abs(shares @ rankdata(scores, axis=0)) / len(shares)  # the AUC, less a half
+        scores[:, position] = _cross_fitted(columns[:, position].astype(np.intp), _shares(positive))
+    leads = np.abs(_shares(positive) @ rankdata(scores, axis=0))
     for position in np.argsort(-leads)[:_MAX_SCREENED_COLUMNS]:
-        places = np.unique(scores[:, position], return_inverse=True)[1]
-        youden = np.abs(np.cumsum(np.bincount(places, shares))).max()
-        found[position] = leads[position] + 0.5 >= _AUC or (1 + youden) / 2 >= _BALANCED_ACCURACY
+        rows = _are_judged(scores[:, position])
+        own, labels = scores[rows, position], positive[rows]
+        if min(labels.sum(), (~labels).sum()) >= _FEWEST_OF_A_CLASS:
+            auc = 0.5 + abs(_shares(labels) @ rankdata(own)) / len(own)
+            by_value = np.bincount(np.unique(own, return_inverse=True)[1], _shares(labels))
+            balanced_accuracy = (1 + np.abs(np.cumsum(by_value)).max()) / 2
+            found[position] = auc >= _AUC or balanced_accuracy >= _BALANCED_ACCURACY
     return found
+
+
+def _shares(positive: np.ndarray) -> np.ndarray:
+    """Each row's share of its class, negative for the negative class."""
+    return np.where(positive, 1 / positive.sum(), -1 / (~positive).sum())
 
 
 def _cross_fitted(codes: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -25,6 +25,7 @@ _SAMPLE_ABOVE = 2_500_000
 _MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS = 40_000, 3_000_000
 PERIODS, PERIODS_SHARE = 4, 0.4
 """Of time-ordered rows. More would validate models that have seen under 60% of the history."""
+_SHARE_EACH, _NEW_CLASS_SHARE = 0.14, 0.05
 
 
 def cells_per_row(table: Table, n_classes: int) -> float:
@@ -81,7 +82,16 @@ def choose_splits(
         return k_fold(y, groups, folds, rng, first_only=is_holdout)
     if is_holdout:
         return timeline.splits(1, 1 / folds, groups, rng)
-    return timeline.splits(folds if cv else min(folds - 1, PERIODS), PERIODS_SHARE, groups, rng)
+    count = folds if cv else min(folds - 1, PERIODS)
+    splits = timeline.splits(count, min(PERIODS_SHARE, _SHARE_EACH * count), groups, rng)
+    return [split for split in splits if _knows_its_classes(y, *split)] or splits
+
+
+def _knows_its_classes(y: np.ndarray, train: np.ndarray, valid: np.ndarray) -> bool:
+    """The period in which a common class first appears makes every model look like the baseline."""
+    if y.dtype.kind == "f":
+        return True
+    return bool(np.isin(y[valid], y[train], invert=True).sum() <= _NEW_CLASS_SHARE * len(valid))
 
 
 def _affordable_folds(y: np.ndarray, row_cells: float, budget: Budget) -> tuple[int, bool]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fitsmith.data import Table
 from fitsmith.evaluation.ensemble import Ensembler
 from fitsmith.evaluation.fitting import Candidate, fit_fold
@@ -19,6 +21,8 @@ _SHARE, _LEAST_SECONDS = 0.006, 0.04
 class Probed:
     loss: float
     score: float
+    typical_loss: float
+    """The geometric mean over folds, which one wild period does not swamp."""
 
 
 def probe_rows(table: Table) -> int:
@@ -30,4 +34,10 @@ def probe(problem: Problem, budget_seconds: float) -> Probed:
     folds, seconds = list(range(len(problem.splits))), max(_SHARE * budget_seconds, _LEAST_SECONDS)
     fits = {fold: fit_fold(problem, _BOOSTER, fold, seconds) for fold in folds}
     predictions, judge = assemble(problem, _BOOSTER, fits).predictions, Ensembler(problem, folds)
-    return Probed(judge.loss(judge.reduce(predictions)), judge.score(predictions))
+    reduced = judge.reduce(predictions)
+    fold = np.repeat(folds, [len(valid) for _, valid in problem.splits])
+    losses = np.bincount(fold, judge.weight * judge.penalty(reduced)) / np.bincount(
+        fold, judge.weight
+    )
+    typical = float(np.exp(np.log(np.maximum(losses, 1e-12)).mean()))
+    return Probed(judge.loss(reduced), judge.score(predictions), typical)

@@ -1,5 +1,6 @@
 """From what the user passed to `fit` to typed columns, targets, weights and splits."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,8 +12,8 @@ from fitsmith.data.missing_codes import missing_code_notices
 from fitsmith.estimators.entities import EntityCheck
 from fitsmith.estimators.leaks import leak_notices
 from fitsmith.estimators.plan import affordable_rows, cells_per_row, choose_splits
-from fitsmith.estimators.time_column import find_timeline
-from fitsmith.evaluation.copies import copies_as_groups, recounted
+from fitsmith.estimators.time_column import checked_timeline, find_timeline
+from fitsmith.evaluation.copies import copies_as_groups, recounted, without_copies_in_training
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.duplicates import hash_columns, hash_rows
 from fitsmith.evaluation.metrics import Metric
@@ -106,29 +107,31 @@ def read_rows(
     notices += [] if n_classes else missing_code_notices({name: y}, "target")
     rng, hashes = np.random.default_rng(seed), hash_rows(table)
     timeline = find_timeline(time, cv, X, column_types, schema, table)
+    if timeline:
+        timeline = timeline.among(weight > 0)
     has_own_splits = cv is not None and not isinstance(cv, Integral)
     is_ours_to_split = groups is None and not has_own_splits
-    if timeline and not has_own_splits:
-        notices.append(
-            f"Validation runs forward in {timeline.name!r}, and the final model learns up to the "
-            "latest row. To shuffle the rows instead, pass time=None (or --shuffle)."
-        )
-    copies = copies_as_groups(table, hashes, y, seed) if is_ours_to_split else None
+    # A list of splits says where each row goes, copy or not.
+    copies = None if isinstance(cv, Iterable) else copies_as_groups(table, hashes, y, seed)
     if copies is not None:
         schema, table = recounted(schema, table, copies)
-        # Copies share their date, so splits in time keep them together as it is.
-        hashes, groups = hash_rows(table), None if timeline else copies
-        count = len(y) - 1 - copies.max()
-        notices.append(f"{count:,} rows are copies of others, and were validated with them.")
+        hashes, count = hash_rows(table), len(y) - 1 - copies.max()
+        notices.append(f"{count:,} rows are copies of others, and were kept from validating them.")
 
     # Rows that are alike become one in each part, which makes a table of few such rows cheap.
     distinct, row_cells = _shuffled(hashes, y, weight), cells_per_row(table, n_classes)
-    share = min(1, MAX_PARTS * len(distinct) / len(y))
-    splits = choose_splits(cv, X, y, groups, timeline, share * row_cells, budget, rng)
-    if timeline and not timeline.runs_forward(splits):
-        timeline = None
+    cells = min(1, MAX_PARTS * len(distinct) / len(y)) * row_cells
+    if timeline:
+        splits = choose_splits(cv, X, y, groups, timeline, cells, budget, rng)
+        timeline, remark = checked_timeline(timeline, splits, y, time, has_own_splits)
+        notices += remark
+    if not timeline:
+        groups = copies if is_ours_to_split else groups
+        splits = choose_splits(cv, X, y, groups, None, cells, budget, rng)
     by_time = timeline and groups is None
     parts = timeline.parts(hashes) if timeline and by_time else assign_parts(splits, y, groups, rng)
+    if copies is not None and not is_ours_to_split:
+        splits = without_copies_in_training(splits, copies)
     limit, most = _most_rows(table, row_cells, budget)
     if most < len(distinct):
         counted = rng.permutation(np.flatnonzero(weight))
@@ -138,11 +141,12 @@ def read_rows(
             f"The {limit} allowed for {len(kept):,} of the {len(y):,} rows, drawn at random."
         )
 
-    notices += leak_notices(schema, table, y, distinct, n_classes)
+    time_name = timeline.name if timeline else None
+    notices += leak_notices(schema, table, y, distinct, n_classes, time_name)
     distinct = distinct[weight[distinct] > 0]
     if is_ours_to_split:
         check = EntityCheck(schema, table, y, n_classes, weight, metric, budget.seconds)
-        notices += check.notices(distinct, timeline.name if timeline else None, seed)
+        notices += check.notices(X, distinct, time_name, seed)
     return Rows(
         schema, table, hashes, target, y, metric, weight, splits, parts, notices, timeline, distinct
     )

@@ -1,14 +1,23 @@
 """The `time` parameter: which column, if any, orders the rows in time."""
 
+import re
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from fitsmith.data import Schema, Table
-from fitsmith.data.columns import Date, Ignored
+from fitsmith.data.columns import Column, Date, Ignored
 from fitsmith.data.inputs import name_of
 from fitsmith.data.words import require_column
+from fitsmith.evaluation.splits import Split
 from fitsmith.evaluation.timeline import Timeline, orderliness
+
+_OF_BIRTH = re.compile(r"birth|born|(^|[\W_])dob($|[\W_])", re.IGNORECASE)
+_TIME_NAME = re.compile(r"time|date|epoch|year|month|week|period|(^|_)(ts|at)$", re.IGNORECASE)
+_DATES_AS_NUMBERS = (1900, 2100), (190001, 210053), (3e8, 4e9), (3e11, 4e12)
+"""Years, years with a month or week, and Unix seconds and milliseconds."""
 
 
 def find_timeline(
@@ -21,7 +30,11 @@ def find_timeline(
             f"time must be 'auto', None, or a column's name or position; got {time!r}."
         )
     if time == "auto":
-        dates = {c.name: _values(c.name, schema, table) for c in schema.columns if has_moments(c)}
+        dates = {
+            c.name: _values(c.name, schema, table)
+            for c in schema.columns
+            if _is_dated(c, schema, table)
+        }
         orders = {name: orderliness(values) for name, values in dates.items()}
         name = max(orders, key=orders.__getitem__, default="")
         return Timeline.of(name, dates[name]) if orders.get(name) else None
@@ -44,6 +57,35 @@ def find_timeline(
             "the type date:FORMAT."
         )
     return Timeline.of(column.name, _values(column.name, schema, table))
+
+
+def checked_timeline(
+    timeline: Timeline, splits: list[Split], y: np.ndarray, time: Any, are_own: bool
+) -> tuple[Timeline | None, list[str]]:
+    """The timeline if these splits follow it and can be scored, and what to tell the user."""
+    if are_own:
+        return timeline if timeline.runs_forward(splits) else None, []
+    later = y[np.concatenate([valid for _, valid in splits])]
+    if time == "auto" and len(np.unique(later)) < 2:
+        return None, [
+            f"The rows follow {timeline.name!r}, but the latest all have the same target and "
+            "cannot validate a model, so the rows were shuffled. The score may not hold in future."
+        ]
+    return timeline, [
+        f"Validation runs forward in {timeline.name!r}, and the final model learns up to the "
+        "latest row. To shuffle the rows instead, pass time=None (or --shuffle)."
+    ]
+
+
+def _is_dated(column: Column, schema: Schema, table: Table) -> bool:
+    """Whether it may say when a row happened: a date, or a number that spells one."""
+    if _OF_BIRTH.search(column.name):
+        return False
+    if column.n_numbers == 1 and not has_moments(column) and _TIME_NAME.search(column.name):
+        values = _values(column.name, schema, table)
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        return any(first <= low and high <= last for first, last in _DATES_AS_NUMBERS)
+    return has_moments(column)
 
 
 def has_moments(column: Any) -> bool:

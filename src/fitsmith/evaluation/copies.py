@@ -14,6 +14,7 @@ from pandas.util import hash_array
 from fitsmith.data import Schema, Table
 from fitsmith.data.columns import Category
 from fitsmith.evaluation.duplicates import first_rows, hash_columns, hash_rows
+from fitsmith.evaluation.splits import Split
 
 _FEWEST_COPIED = 5
 _COPIED_SHARE = 0.02
@@ -24,6 +25,8 @@ _LARGEST_GROUP = 0.1
 """Of the table. A row that is commoner still would make a fold of its own."""
 _FEWEST_MULTIPLES = 15
 """Distinct rows whose counts share a divisor by chance less than once in 30,000 tables."""
+_USUALLY_REPEATED = 0.25
+"""Of a class's distinct rows. Doubling a class at random repeats over twice as many."""
 _CROSSED_ROWS, _CROSSED_CELLS, _CROSSINGS = 1000, 200_000, 100
 _ROW_ID_SAMPLE = 1000
 
@@ -53,9 +56,11 @@ def copies_as_groups(
     targets = pd.factorize(y)[0]
     if_unrelated = 1 - (np.bincount(targets)[targets[first]] / len(y)) ** (sizes - 1)
     agree = disagree.sum() < (_MOST_DISAGREEING + chance) * if_unrelated[repeated].sum()
-    if agree and share > 2 * chance:
-        return pd.factorize(np.where(repeated[codes], codes, len(sizes) + np.arange(len(y))))[0]
-    return _multiples(hashes, y, classes)
+    if not (agree and share > 2 * chance):
+        multiples = _multiples(hashes, y, classes)
+        if multiples is not None or not _is_oversampled(hashes, classes):
+            return multiples
+    return pd.factorize(np.where(repeated[codes], codes, len(sizes) + np.arange(len(y))))[0]
 
 
 def recounted(schema: Schema, table: Table, groups: np.ndarray) -> tuple[Schema, Table]:
@@ -78,8 +83,7 @@ def _without_row_ids(table: Table) -> Table:
         position
         for position in np.flatnonzero((head == np.round(head)).all(axis=0))
         if len(np.unique(head[:, position])) == len(head)
-        and np.ptp(column := table.numbers[:, position]) < 2 * len(table)
-        and len(pd.unique(column)) == len(table)
+        and len(pd.unique(table.numbers[:, position])) == len(table)
     ]
     if not ids or table.numbers.shape[1] + len(table.cardinalities) + table.texts.shape[1] < 4:
         return table
@@ -135,6 +139,21 @@ def _is_fine(distinct: Table) -> bool:
         return True
     steps = np.diff(np.sort(distinct.numbers[np.isfinite(distinct.numbers)]))
     return len(steps) > 0 and np.median(steps) > 10 * steps.min()
+
+
+def _is_oversampled(hashes: np.ndarray, classes: np.ndarray) -> bool:
+    """By chance, the rows of a smaller class recur less often than the largest's, not far more."""
+    codes = pd.factorize(hash_columns([hashes, classes]))[0]
+    owners = classes[first_rows(codes)]
+    distinct, repeated = np.bincount(owners), np.bincount(owners, np.bincount(codes) > 1)
+    shares = repeated / np.maximum(distinct, 1)
+    usual = max(shares[distinct.argmax()], _USUALLY_REPEATED)
+    return bool((shares[repeated >= _FEWEST_MULTIPLES] > 2 * usual).any())
+
+
+def without_copies_in_training(splits: list[Split], copies: np.ndarray) -> list[Split]:
+    """For splits that had to follow the user's groups or splitter."""
+    return [(train[~np.isin(copies[train], copies[valid])], valid) for train, valid in splits]
 
 
 def _multiples(hashes: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray | None:

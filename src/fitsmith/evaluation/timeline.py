@@ -10,12 +10,14 @@ from fitsmith.evaluation.splits import Split
 
 _FEWEST_ROWS, _FEWEST_MOMENTS = 50, 8
 """For an order that nobody named. With fewer, it may be chance, and leaves nothing to validate."""
-_MOST_MISSING = 0.1
+_MOST_MISSING = 0.3
 _STEPS_ONE_WAY = 0.92
 """Of the steps from row to row. A table sorted by shop and then by date has a few steps back."""
 _RANK_CORRELATION = 0.97
 """With the row's position. A log that is written a little late is out of order only locally."""
 _SAMPLE_ROWS = 20_000
+_LATEST_SHARE = 0.04
+"""A short last period rewards the models that follow a recent change."""
 _PARTS, _BLOCKS = 5, 40
 
 
@@ -27,23 +29,32 @@ class Timeline:
 
     @classmethod
     def of(cls, name: str, values: np.ndarray) -> "Timeline":
-        return cls(name, np.where(np.isfinite(values), values, -np.inf))
+        """A stray value, such as 1900-01-01 or a mistyped year, counts as none."""
+        known = np.isfinite(values)
+        low, high = np.quantile(values[known], [0.02, 0.98]) if known.any() else (0, 0)
+        if high > low:
+            known &= np.abs(values - np.clip(values, low, high)) <= high - low
+        return cls(name, np.where(known, values, -np.inf))
+
+    def among(self, counted: np.ndarray) -> "Timeline":
+        """Rows that do not count have no say in where the periods lie."""
+        return Timeline(self.name, np.where(counted, self.moments, -np.inf))
 
     def splits(
         self, count: int, share: float, groups: np.ndarray | None, rng: np.random.Generator
     ) -> list[Split]:
         """The latest `share` of the rows in `count` periods, each validated on all before it.
 
-        The latest period comes first. Rows of one moment are never split.
+        The latest period of full length comes first. Rows of one moment are never split.
         """
-        moments, sizes = np.unique(self.moments, return_counts=True)
-        if np.isfinite(moments).sum() < 2:
+        moments, sizes = np.unique(self.moments[np.isfinite(self.moments)], return_counts=True)
+        if len(moments) < 2:
             raise ValueError(
                 f"The time column {self.name!r} needs two different values at least, "
                 "so that later rows can validate a model of earlier ones."
             )
-        before = np.cumsum(sizes)[:-1] / len(self.moments)
-        wanted = 1 - share * np.arange(count, 0, -1) / count
+        before = np.cumsum(sizes)[:-1] / sizes.sum()
+        wanted = np.linspace(1 - share, 1 - _LATEST_SHARE, count)
         nearest = np.interp(wanted, before, np.arange(len(before))).round().astype(int)
         starts = np.unique(moments[1:][nearest])
         splits = [
@@ -52,7 +63,7 @@ class Timeline:
             )
             for start, end in zip(starts, [*starts[1:], np.inf], strict=True)
         ]
-        return splits[::-1]
+        return [*splits[-2::-1], splits[-1]]
 
     def runs_forward(self, splits: list[Split]) -> bool:
         """Whether these splits, which may be the user's own, validate only on later rows."""

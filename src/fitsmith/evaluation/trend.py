@@ -8,8 +8,6 @@ import numpy as np
 
 from fitsmith.data import Table
 
-_REACH = 2.0
-"""Widths of the training range. Further out, a value is likelier a mistake, and the line ends."""
 _LEAST_RATIO = 0.2
 """A proportional trend that has fallen to almost nothing would magnify the noise in its rows."""
 
@@ -26,15 +24,15 @@ class Line:
     above: float = 0.0
     throughout: bool = False
     """Whether the slope `above` holds inside the range too, as it does for time."""
+    most: float = math.inf
+    """The largest change past the range. A value far out is likelier a mistake than a fact."""
 
     def change(self, values: np.ndarray) -> np.ndarray:
-        reach = _REACH * (self.high - self.low)
-        values = np.clip(values, self.low - reach, self.high + reach)
-        if self.throughout:
-            usual = (self.low - self.high) / 2
-            return self.above * np.where(np.isnan(values), usual, values - self.high)
-        under, over = np.fmin(values - self.low, 0), np.fmax(values - self.high, 0)
-        return self.below * under + self.above * over
+        finite = np.nan_to_num(values, nan=(self.low + self.high) / 2, posinf=1e150, neginf=-1e150)
+        inside = np.clip(finite, self.low, self.high)
+        slopes = np.where(finite < self.low, self.below, self.above)
+        past = np.clip(slopes * (finite - inside), -self.most, self.most)
+        return past + self.above * (inside - self.high) if self.throughout else past
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,11 @@ _FOLLOWS_TIME = 0.7
 _STEPS, _SURE_OF_DRIFT = 12, 3.5
 """Stretches of time, and standard errors for their mean step. One walk in fifty reaches that."""
 _YEAR = 365.25
-_SEASONS_FROM = 1.3 * _YEAR
+_SEASONS_FROM, _HARMONICS = 1.3 * _YEAR, np.arange(1, 4)
+_WITHOUT_SEASONS = 0.85
+"""Of the seasonal model's error. A free curve always fits a little better."""
+_REACH = 2.0
+"""How far a trend carries on, as a multiple of the column's effect over the training range."""
 _PILED = 0.02
 """The share of rows at the target's extreme that shows it to be a bound, as a rating's is."""
 _CLEARLY_LOWER = 0.98
@@ -60,18 +64,22 @@ class TrendFinder:
         unit = np.ptp(self.y[some])  # squares of the values themselves may overflow
         y, weight = self.y[some] / unit, self.weight[some] / self.weight[some].mean()
         columns = self._telling_columns(some)
-        effects, residuals, design = self._additive_model(some, columns, y, weight)
+        models = [self._additive_model(some, columns, y, weight, seasonal=True)]
+        if any(self._has_seasons(column, some) for column in columns):
+            # Over a year or two, a line with seasons can mimic a step or an S-curve.
+            models.append(self._additive_model(some, columns, y, weight, seasonal=False))
+        errors = [weight @ np.square(residuals) for _, residuals, _ in models]
+        effects, residuals, design = models[int(errors[-1] < _WITHOUT_SEASONS * errors[0])]
         lines: list[Line] = []
         for column, effect in zip(columns, effects, strict=True):
             values = self.table.numbers[some, column]
             known = np.isfinite(values)
-            least = _LEAST_SHARE * y.var()
-            values, effect = values[known], (effect + residuals)[known]
-            slopes = _plain_slopes(values, effect, weight[known], least)
-            if any(slopes) and not (self._is_time(column) and _may_be_a_walk(values, effect)):
-                is_time = self._is_time(column) and not any(line.throughout for line in lines)
-                below, above = (float(slope * unit) for slope in slopes)
-                lines.append(Line(column, *self.span(column, rows), below, above, is_time))
+            given = values[known], (effect + residuals)[known], weight[known]
+            is_time = self._is_time(column) and not any(line.throughout for line in lines)
+            find = _slopes_in_time if is_time else _plain_slopes
+            if any(slopes := find(*given, _LEAST_SHARE * y.var())):
+                below, above, most = (float(v * unit) for v in (*slopes, _REACH * np.ptp(effect)))
+                lines.append(Line(column, *self.span(column, rows), below, above, is_time, most))
         floor, ceiling = _bounds(self.y[rows])
         trend = Trend(lines, floor=floor, ceiling=ceiling)
         return self._with_form(trend, some, design, weight)
@@ -83,6 +91,10 @@ class TrendFinder:
 
     def _is_time(self, column: int) -> bool:
         return self.parts[column] == "time" if self.time is None else column == self.time
+
+    def _has_seasons(self, column: int, rows: np.ndarray) -> bool:
+        """Whether it is a date whose yearly cycle has come round again."""
+        return self.parts[column] == "time" and np.ptp(self.span(column, rows)) >= _SEASONS_FROM
 
     def _telling_columns(self, rows: np.ndarray) -> list[int]:
         """Time first, then the quantities that follow the target most closely."""
@@ -101,16 +113,25 @@ class TrendFinder:
         return [pool[at] for at in chosen]
 
     def _additive_model(
-        self, rows: np.ndarray, columns: list[int], y: np.ndarray, weight: np.ndarray
+        self,
+        rows: np.ndarray,
+        columns: list[int],
+        y: np.ndarray,
+        weight: np.ndarray,
+        seasonal: bool,
     ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
         """Each column's effect beside seasons and categories, the residuals and the design."""
         numbers, blocks, others = self.table.numbers, [], [np.ones((len(rows), 1))]
         for column in columns:
             values = numbers[rows, column]
-            seasons = _seasons(values) if self.parts[column] == "time" else []
-            # Beside seasons time is a straight line, or its bends would compete with theirs.
-            blocks.append(_ramps(values, 1 if seasons else _SEGMENTS)[0])
-            others += [*seasons, np.isnan(values)[:, None]]
+            count = _STEPS if self._is_time(column) else _SEGMENTS
+            if seasonal and self._has_seasons(column, rows):
+                # Time bends at most once a year, or its bends would compete with the seasons.
+                count = min(int(np.ptp(self.span(column, rows)) / _YEAR), _STEPS)
+                angles = np.nan_to_num(values)[:, None] * (2 * math.pi / _YEAR) * _HARMONICS
+                others += [np.sin(angles), np.cos(angles)]
+            blocks.append(_ramps(values, count)[0])
+            others.append(np.isnan(values)[:, None])
         days = [numbers[rows, at] for at, part in enumerate(self.parts) if part == "weekday"]
         flags = np.arange(min(_MOST_FLAGS, len(rows) // _ROWS_PER_COLUMN))
         for codes in [*days, *self.table.categories[rows, :_MOST_CATEGORIES].T]:
@@ -171,11 +192,29 @@ def _plain_slopes(
         width = widths[last].sum()
         own, error = rises[last].sum() / width, covariance[np.ix_(last, last)].sum() ** 0.5 / width
         edge = rises[last[0]] * np.sign(slope) + 2 * covariance[last[0], last[0]] ** 0.5
-        if own / slope < _LEVELLED or edge / widths[last[0]] < _LEVELLED * abs(own):
+        usual = max(abs(slope), np.median(rises / widths) * np.sign(slope))
+        if own * np.sign(slope) < _LEVELLED * usual or edge / widths[last[0]] < _LEVELLED * abs(
+            own
+        ):
             return 0.0
         return float(slope if abs(own - slope) < max(2.5 * error, 0.1 * abs(slope)) else own)
 
     return at_end([0, 1]) / np.ptp(knots), at_end([-1, -2]) / np.ptp(knots)
+
+
+def _slopes_in_time(
+    moments: np.ndarray, effect: np.ndarray, weight: np.ndarray, least_variance: float
+) -> tuple[float, float]:
+    """Of the whole history, or else of its later half if that is too long to be a season."""
+    slopes = _plain_slopes(moments, effect, weight, least_variance)
+    if slopes[1] and not _may_be_a_walk(moments, effect):
+        return slopes
+    later = moments > np.median(moments) if len(moments) else moments > 0
+    if not any(slopes) and later.any() and np.ptp(moments[later]) >= _SEASONS_FROM:
+        given = moments[later], effect[later]
+        slope = _plain_slopes(*given, weight[later], least_variance)[1]
+        return 0.0, slope if slope and not _may_be_a_walk(*given) else 0.0
+    return 0.0, 0.0
 
 
 def _may_be_a_walk(moments: np.ndarray, effect: np.ndarray) -> bool:
@@ -196,14 +235,6 @@ def _ramps(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     knots = np.unique(np.quantile(known, levels, method="nearest")) if len(known) else known
     filled = np.where(np.isnan(values), np.median(known) if len(known) else 0, values)
     return (np.clip(filled[:, None], knots[:-1], knots[1:]) - knots[:-1]) / np.diff(knots), knots
-
-
-def _seasons(days: np.ndarray) -> list[np.ndarray]:
-    """The yearly cycle, once it has come round again."""
-    if np.fmax.reduce(days) - np.fmin.reduce(days) < _SEASONS_FROM:
-        return []
-    angles = np.nan_to_num(days)[:, None] * (2 * math.pi / _YEAR) * np.arange(1, 4)
-    return [np.sin(angles), np.cos(angles)]
 
 
 def _least_squares(

@@ -49,7 +49,7 @@ def conclude(
     seconds = spare if budget.n_models else min(max(budget.left - 0.03, 0.4 * spare), 3 * spare)
     importance = ensemble_importance(problem, schema, list(of_folds.values()), blend, seconds)
     notices = [*notices, *text_notices(problem, schema), *search.notices]
-    if problem.forward and bags[-1].states[-1]["fold"] != ALL_ROWS and len(kept) > 1:
+    if problem.forward and bags[-1].detrended and bags[-1].states[-1]["fold"] != ALL_ROWS:
         notices.append("There was no time to fit the model on the latest rows. Give it more.")
     notices += few_rows_notices(
         problem.metric, target, standings.ensembler.y, standings.ensembler.weight

@@ -21,7 +21,6 @@ _MORE_ROWS = 2
 """Times a usual probe's, as the earliest period trains on little over half of them."""
 _CLEARLY_LOWER = 0.95
 """Of a probe's loss. Probes of equally good inputs differ by about half as much."""
-_LATEST_SHARE = 0.03
 _MOVES_WITH_TIME = 0.9
 """A correlation, as between the dates of a booking and of the arrival."""
 
@@ -81,9 +80,7 @@ class Extrapolation:
         moments = [time, *(at for at in dates if self._moves_with(at, time))]
         calendar = self._parts_of(moments, *_CALENDAR)
         moments += [at for at in self._parts_of(moments, "year") if at not in hidden]
-        # A change in the very last rows is in no period's training rows, so a short one follows.
-        splits = timeline.splits(PERIODS, PERIODS_SHARE, None, rng)
-        splits += timeline.splits(1, _LATEST_SHARE, None, rng)
+        splits = timeline.splits(PERIODS + 1, PERIODS_SHARE, None, rng)
         weight, some = np.zeros(len(rows.y)), rows.shuffled[: _MORE_ROWS * probe_rows(rows.table)]
         weight[some] = rows.weight[some]
         if not any(weight[train].any() and weight[valid].any() for train, valid in splits):
@@ -96,7 +93,7 @@ class Extrapolation:
             problem = Problem(
                 *given, self._seed, MOST_CHARACTERS, rows.hashes, forward=True, trends=own
             )
-            return probe(problem, self._budget.seconds).loss
+            return probe(problem, self._budget.seconds).typical_loss
 
         dated, undated = loss([]), loss(moments + calendar)
         if dated >= _CLEARLY_LOWER * undated:
@@ -105,6 +102,19 @@ class Extrapolation:
         # A season that has come round only once cannot show its worth, so it stays unless it harms.
         simpler = [moments, calendar] if calendar else []
         return [[], *simpler][int(np.argmin([_CLEARLY_LOWER * dated, *map(loss, simpler)]))]
+
+
+def without_stray_dates(rows: Rows) -> Rows:
+    """The parts of a date that the timeline has no place for become missing values."""
+    if rows.timeline is None:
+        return rows
+    own = np.array([source == rows.timeline.name for source in rows.schema.number_sources], bool)
+    stray = np.isinf(rows.timeline.moments)[:, None] & own
+    if not stray.any():
+        return rows
+    return replace(
+        rows, table=replace(rows.table, numbers=np.where(stray, np.nan, rows.table.numbers))
+    )
 
 
 def _hiding(trends: Trends, columns: list[int]) -> Trends:

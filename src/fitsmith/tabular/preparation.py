@@ -6,7 +6,7 @@ from fitsmith.estimators.rows import Rows
 from fitsmith.evaluation.problem import Problem
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.memory import in_use
-from fitsmith.tabular.extrapolation import Extrapolation
+from fitsmith.tabular.extrapolation import Extrapolation, without_stray_dates
 
 _CHARACTERS_PER_SECOND, _BYTES_PER_CHARACTER = 2_000_000, 30
 """Of the budget and of the memory. Finding the words in that much text takes a sixth of each."""
@@ -16,7 +16,7 @@ _FAIR_BYTES = 150e6
 
 
 def prepare(rows: Rows, budget: Budget, seed: int) -> Problem:
-    timed = budget.n_models is None
+    rows, timed = without_stray_dates(rows), budget.n_models is None
     return Problem(
         rows.table,
         rows.y,
