@@ -221,3 +221,25 @@ def test_the_target_with_a_few_wrong_cells_is_named(estimator):
     y = rng.integers(9, size=800) if estimator is fs.AutoClassifier else rng.normal(size=800)
     X = pd.DataFrame({"copy": np.where(rng.random(800) < 0.02, rng.permutation(y), y)})
     assert "'copy' alone" in notices_of(X.assign(other=rng.normal(size=800)), y, estimator)
+
+
+@pytest.mark.parametrize("kind", ["groups", "splitter", "few columns"])
+def test_copies_do_not_flatter_other_splits(kind):
+    rng = np.random.default_rng(0)
+    X = rng.integers(10, size=(600, 3 if kind == "few columns" else 8))
+    y = rng.random(600) < 0.2
+    rows = rng.permutation(np.append(np.arange(600), rng.choice(np.flatnonzero(y), 400)))
+    cv = StratifiedKFold(3) if kind == "splitter" else 3
+    model = fs.AutoClassifier(
+        metric="roc_auc", n_models=1, learners="lightgbm", cv=cv, n_jobs=1, verbose=False
+    )
+    model.fit(X[rows], y[rows], groups=np.arange(1000) // 4 if kind == "groups" else None)
+    assert model.validation_score_ < 0.62
+
+
+def test_entities_are_noticed_though_their_id_is_ignored(subjects):
+    X, y, groups = subjects
+    model = fs.AutoClassifier(
+        n_models=1, learners="linear", column_types={"subject": "ignored"}, verbose=False
+    )
+    assert "groups=" in model.fit(pd.DataFrame(X).assign(subject=groups), y).summary()

@@ -136,3 +136,52 @@ def test_a_trend_in_a_number_carries_on_and_nothing_else_moves():
     assert [moved(column, 30) for column in (1, 2, 3)] == pytest.approx([0, 0, 0], abs=1.5)
     assert moved(0, 1e9) == moved(0, np.inf) == pytest.approx(60, abs=4)
     assert moved(0, -1e9) >= -model.predict(np.array([[0.3, 5, 5, 5]]))[0]  # never negative
+
+
+def daily(level, n=900):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"day": pd.date_range(START, periods=n), "x": rng.normal(size=n)})
+    return X, level(np.arange(n)) + X["x"] + rng.normal(size=n)
+
+
+@pytest.mark.parametrize(
+    "level",
+    [
+        lambda day: 30 * (day > 340),
+        lambda day: 30 * (day > 655),
+        lambda day: 60 / (1 + np.exp((330 - day) / 70)),
+        lambda day: np.minimum(day, 540) / 10,
+    ],
+    ids=["step", "late step", "S-curve", "levelled off"],
+)
+def test_a_level_that_has_settled_stays_where_it_is(level):
+    X, y = daily(level)
+    assert rmse(y[700:], regressor().fit(X[:700], y[:700]).predict(X[700:])) < 3
+
+
+@pytest.mark.parametrize("stray", ["1900-01-01", "2202-02-20"])
+def test_a_stray_date_does_not_bend_a_trend(stray):
+    X, y = daily(lambda day: day / 10)
+    X.loc[40, "day"] = pd.Timestamp(stray)
+    assert rmse(y[700:], regressor().fit(X[:700], y[:700]).predict(X[700:])) < 2
+
+
+def test_which_sorted_columns_count_as_time():
+    X, y = daily(np.zeros_like, 200)
+
+    def is_forward(**column):
+        model = regressor(learners="linear", cv=2).fit(X[["x"]].assign(**column), y)
+        return "runs forward" in model.summary()
+
+    assert is_forward(timestamp=X["day"].astype("datetime64[s]").astype(int))
+    assert not is_forward(date_of_birth=X["day"])
+    assert not is_forward(cooking_time=np.arange(200) / 2)
+
+
+def test_the_latest_rows_need_weight_and_two_classes_to_validate():
+    X, y = daily(np.zeros_like, 300)
+    early = np.arange(300) < 160
+    assert regressor().fit(X, y, sample_weight=early).validation_score_ < 1.3
+    model = fs.AutoClassifier(metric="roc_auc", n_models=1, learners="linear", verbose=False)
+    assert model.fit(X, early & (X["x"] > 0.5)).validation_score_ > 0.8
+    assert "were shuffled" in model.summary()

@@ -18,8 +18,8 @@ _AUC, _BALANCED_ACCURACY = 0.983, 0.955
 _FEWEST_OF_A_CLASS = 15
 _FILLED_IN_CLASS, _FILLED_ELSEWHERE = 0.5, 0.02
 """Of the class's rows, and of the filled cells, for a column that belongs to one class."""
-_FEW_CLASSES = 12
-"""With more, a column that describes only one of them is ordinary."""
+_FEW_CLASSES, _SEVERAL_CLASSES = 6, 12
+"""With more than a few, a count that marks one class is ordinary, and with more still, any is."""
 _MAX_SCREENED_COLUMNS = 20
 
 
@@ -40,12 +40,14 @@ def leak_notices(
     columns = _as_numbers(table, rows)
     if n_classes:
         leaking = _sorts_classes(columns, y[rows])
-        if n_classes <= _FEW_CLASSES:
+        if n_classes <= _SEVERAL_CLASSES:
             # A rare class would have too few rows in a plain sample.
             rows = np.concatenate([shuffled[y[shuffled] == c][:count] for c in range(n_classes)])
             weight = np.maximum(np.bincount(y[shuffled]) / count, 1)[y[rows]]
             columns = _as_numbers(table, rows)
-            leaking |= _belongs_to_a_class(columns, y[rows], weight)
+            is_count = np.arange(len(names)) < table.numbers.shape[1]
+            is_count &= np.isfinite(columns).all(axis=0) & (n_classes > _FEW_CLASSES)
+            leaking |= _belongs_to_a_class(columns, y[rows], weight) & ~is_count
             if n_classes == 2:
                 leaking |= _separates(columns, y[rows] == 1, table.numbers.shape[1])
     else:

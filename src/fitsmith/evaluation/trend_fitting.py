@@ -33,14 +33,19 @@ _STEPS, _SURE_OF_DRIFT = 12, 3.5
 """Stretches of time, and standard errors for their mean step. One walk in fifty reaches that."""
 _YEAR = 365.25
 _SEASONS_FROM, _HARMONICS = 1.3 * _YEAR, np.arange(1, 4)
+_SEASONS_CERTAIN_FROM = 2.5 * _YEAR
 _WITHOUT_SEASONS = 0.85
 """Of the seasonal model's error. A free curve always fits a little better."""
+_ONE_WAY = 0.7
+"""A curve's net change, as a share of all its rises and falls."""
 _REACH = 2.0
 """How far a trend carries on, as a multiple of the column's effect over the training range."""
 _PILED = 0.02
 """The share of rows at the target's extreme that shows it to be a bound, as a rating's is."""
 _CLEARLY_LOWER = 0.98
-_LEVELLED = 0.25
+_SLOWING = 0.6
+"""Of the outer third's slope, under which only the last segment's counts."""
+_LEVELLED = 0.3
 """Of the slope further in, under which an effect has levelled off."""
 
 
@@ -69,7 +74,10 @@ class TrendFinder:
             # Over a year or two, a line with seasons can mimic a step or an S-curve.
             models.append(self._additive_model(some, columns, y, weight, seasonal=False))
         errors = [weight @ np.square(residuals) for _, residuals, _ in models]
-        effects, residuals, design = models[int(errors[-1] < _WITHOUT_SEASONS * errors[0])]
+        is_free = errors[-1] < _WITHOUT_SEASONS * errors[0] or (
+            errors[-1] < 2 * errors[0] and self._has_settled(columns[0], some, models[-1][0][0])
+        )
+        effects, residuals, design = models[-1 if is_free else 0]
         lines: list[Line] = []
         for column, effect in zip(columns, effects, strict=True):
             values = self.table.numbers[some, column]
@@ -95,6 +103,15 @@ class TrendFinder:
     def _has_seasons(self, column: int, rows: np.ndarray) -> bool:
         """Whether it is a date whose yearly cycle has come round again."""
         return self.parts[column] == "time" and np.ptp(self.span(column, rows)) >= _SEASONS_FROM
+
+    def _has_settled(self, column: int, rows: np.ndarray, effect: np.ndarray) -> bool:
+        """Whether a curve went one way and then levelled off, as seasons seldom make it."""
+        if np.ptp(self.span(column, rows)) > _SEASONS_CERTAIN_FROM:
+            return False
+        ordered = effect[np.argsort(self.table.numbers[rows, column])]
+        steps = np.diff(ordered[np.linspace(0, len(ordered) - 1, _SEGMENTS + 1).astype(int)])
+        is_one_way = abs(steps.sum()) > _ONE_WAY * np.abs(steps).sum()
+        return bool(is_one_way and abs(steps[-1]) < _LEVELLED * abs(steps.mean()))
 
     def _telling_columns(self, rows: np.ndarray) -> list[int]:
         """Time first, then the quantities that follow the target most closely."""
@@ -192,10 +209,10 @@ def _plain_slopes(
         width = widths[last].sum()
         own, error = rises[last].sum() / width, covariance[np.ix_(last, last)].sum() ** 0.5 / width
         edge = rises[last[0]] * np.sign(slope) + 2 * covariance[last[0], last[0]] ** 0.5
+        if edge / widths[last[0]] < _SLOWING * abs(own):
+            own = rises[last[0]] / widths[last[0]]
         usual = max(abs(slope), np.median(rises / widths) * np.sign(slope))
-        if own * np.sign(slope) < _LEVELLED * usual or edge / widths[last[0]] < _LEVELLED * abs(
-            own
-        ):
+        if own * np.sign(slope) < _LEVELLED * usual:
             return 0.0
         return float(slope if abs(own - slope) < max(2.5 * error, 0.1 * abs(slope)) else own)
 
