@@ -5,15 +5,21 @@
 
 DATA is an .npz with x_train, y_train, x_test and y_test; a folder with the four gzipped IDX files
 of MNIST or Fashion-MNIST; or a Parquet file with the columns split, label and jpeg. Reading it is
-not timed. Importing PyTorch is.
+not timed. Importing PyTorch is, and so is decoding with --encoded. On a GPU, its busy share is the
+mean of the utilisation that NVML reports, every 0.1 s.
 """
 
 import argparse
 import gzip
 import io
 import json
+import shutil
+import subprocess
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +31,7 @@ from fitsmith import ImageClassifier
 Part = tuple[np.ndarray, np.ndarray]
 
 
-def read(path: Path) -> list[Part]:
+def read(path: Path, encoded: bool) -> list[Part]:
     """The training images and labels, then the test ones."""
     if path.is_dir():
         return [
@@ -36,7 +42,9 @@ def read(path: Path) -> list[Part]:
         arrays = np.load(path)
         return [(arrays[f"x_{part}"], arrays[f"y_{part}"]) for part in ("train", "test")]
     frame = pd.read_parquet(path)
-    images = np.stack([np.asarray(Image.open(io.BytesIO(jpeg))) for jpeg in frame["jpeg"]])
+    images = frame["jpeg"].to_numpy()
+    if not encoded:
+        images = np.stack([np.asarray(Image.open(io.BytesIO(jpeg))) for jpeg in images])
     labels = pd.factorize(frame["label"], sort=True)[0]
     parts = [(frame["split"] == part).to_numpy() for part in ("train", "test")]
     return [(images[rows], labels[rows]) for rows in parts]
@@ -53,6 +61,40 @@ def sample(part: Part, count: int | None) -> Part:
     return part[0][rows], part[1][rows]
 
 
+@contextmanager
+def gpu_readings() -> Iterator[list[tuple[float, int]]]:
+    """Times and busy percentages of the first GPU, if there is one."""
+    readings: list[tuple[float, int]] = []
+    if not shutil.which("nvidia-smi"):
+        yield readings
+        return
+    command = "nvidia-smi -i 0 -lms 100 --query-gpu=utilization.gpu --format=csv,noheader,nounits"
+    with subprocess.Popen(command.split(), stdout=subprocess.PIPE) as monitor:
+        lines = ((time.perf_counter(), int(line)) for line in monitor.stdout)
+        reader = threading.Thread(target=readings.extend, args=[lines])
+        reader.start()
+        try:
+            yield readings
+        finally:
+            monitor.terminate()
+            reader.join()
+
+
+def training_figures(
+    board: pd.DataFrame, readings: list[tuple[float, int]], started: float
+) -> dict:
+    """Training runs from the start of the first network to the end of the fit."""
+    first, last = board.iloc[0], board.iloc[-1]
+    figures = {"start_up_s": round(first["ended"] - first["seconds"], 1)}
+    # A row counts its images up to its scoring, but all its seconds, so this is a lower bound.
+    images = last["images"] - board.set_index("model")["images"].get(last["parent"], 0)
+    figures["images_per_s"] = round(images / last["seconds"])
+    for name, since in ("gpu_busy_fit", 0), ("gpu_busy_training", figures["start_up_s"]):
+        if busy := [percent for when, percent in readings if when - started >= since]:
+            figures[name] = round(np.mean(busy))
+    return figures
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -63,18 +105,23 @@ def main() -> None:
     parser.add_argument("--train", type=int, help="use this many training images, at random")
     parser.add_argument("--test", type=int, help="use this many test images, at random")
     parser.add_argument("--flips", action="store_true", help="let the ResNet flip its images")
+    parser.add_argument("--encoded", action="store_true", help="fit on a Parquet file's JPEG bytes")
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    train, test = read(options.data)
+    train, test = read(options.data, options.encoded)
     train, test = sample(train, options.train), sample(test, options.test)
 
-    started = time.perf_counter()
-    if options.system == "resnet":
-        from resnet import FixedResNet
+    with gpu_readings() as readings:
+        started = time.perf_counter()
+        if options.system == "resnet":
+            from resnet import FixedResNet
 
-        model = FixedResNet(options.flips).fit(*train, deadline=started + options.budget)
-    else:
-        model = ImageClassifier(options.budget, pretrained=options.system == "default").fit(*train)
-    fitted = time.perf_counter()
+            model = FixedResNet(options.flips).fit(*train, deadline=started + options.budget)
+        else:
+            pretrained = options.system == "default"
+            model = ImageClassifier(options.budget, pretrained, random_state=options.seed)
+            model.fit(*train)
+        fitted = time.perf_counter()
     accuracy = np.mean(model.predict(test[0]) == test[1])
     result = vars(options) | {
         "data": options.data.name,
@@ -84,7 +131,9 @@ def main() -> None:
         "predictions_per_s": round(len(test[1]) / (time.perf_counter() - fitted)),
     }
     if options.system != "resnet":
-        print(model.leaderboard().sort_values("ended").to_string(), file=sys.stderr)
+        board = model.leaderboard().sort_values("ended")
+        print(board.to_string(), file=sys.stderr)
+        result |= training_figures(board, readings, started)
     print(json.dumps(result))
 
 

@@ -35,6 +35,7 @@ def candidate(probability_of_truth):
     ("final", "is_discarded"),
     [
         ([0.6] * 90 + [0.4] * 10, False),  # less confident, but right more often
+        ([0.9] * 80 + [0.1] * 20, False),  # right as often
         ([0.95] * 78 + [0.2] * 22, False),  # behind, within noise
         ([0.95] * 60 + [0.2] * 40, True),
     ],

@@ -1,13 +1,21 @@
+import math
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import fitsmith as fs
 from fitsmith.vision import hardware, training
+from fitsmith.vision.architecture import Architecture
+from fitsmith.vision.augmentation import Augmentation
+from fitsmith.vision.convnet import ConvNet
+from fitsmith.vision.data import Data, Pixels
 from fitsmith.vision.gpu import Stepper
 from fitsmith.vision.network import Network
+from fitsmith.vision.plan import GPU
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -75,15 +83,64 @@ def test_a_slow_first_step_skips_none_of_the_schedule(monkeypatch):
     assert clock.share_used(was_setup=False, queued=0) == pytest.approx(0.01 / 4, rel=0.01)
 
 
+def test_a_mixed_image_has_as_much_of_its_neighbours_label_as_of_its_pixels():
+    augmentation, images = Augmentation(mixes=True), torch.arange(40.0).view(-1, 1, 1, 1)
+    draws = torch.from_numpy(augmentation.draw(np.arange(40), np.random.default_rng(0)))
+    mixed, borrowed = augmentation.apply(images.expand(-1, 3, 16, 24), draws)
+    assert 0.05 < borrowed.mean() < 0.3
+    labels = images.flatten()
+    torch.testing.assert_close(mixed.mean((1, 2, 3)), labels.lerp(labels.roll(1), borrowed))
+
+
+def test_a_gpus_recipe_learns_and_its_model_is_stored_whole(quick, shapes, monkeypatch, tmp_path):
+    recipe = replace(GPU, width_step=16, batch_factor=1)  # or it is slow here
+    monkeypatch.setattr("fitsmith.vision.search.CPU", recipe)
+    (images, labels), model = shapes(seed=1), quick().fit(*shapes(30))
+    assert "with CutMix" in model.summary()
+    assert model.score(images, labels) > 0.9
+    model.save(tmp_path / "m.fitsmith")
+    loaded = fs.load(tmp_path / "m.fitsmith").predict_proba(images)
+    np.testing.assert_array_equal(loaded, model.predict_proba(images))
+    model.model_.network.shifted = False
+    assert not np.array_equal(loaded, model.predict_proba(images))
+
+
+def test_a_replayed_step_learns_what_a_fresh_one_does(shapes, monkeypatch):
+    """Like a CUDA graph, a trace repeats the operations on tensors and none of the Python."""
+
+    class Tracer(Stepper):
+        trace = None
+
+        def __call__(self, *inputs):
+            if self.trace is None and self._inputs:
+                self.trace = make_fx(self._step)(*inputs)
+            else:
+                with torch.no_grad():
+                    (self.trace or self._step)(*inputs)
+            self._inputs = inputs
+
+    def trained():
+        rng, images, pixels = np.random.default_rng(0), shapes(8)[0], Pixels((16, 16, 3), 8, True)
+        pixels.append(images)
+        data = Data(pixels, np.arange(8) % 3, 3, np.arange(8), np.arange(8), "cpu")
+        network = ConvNet(Architecture(3, 1, (16,), (1,), (False,)), 3, (16, 16))
+        run = training.Run(network.start(images, rng), Augmentation(3, 2, mixes=True), rng)
+        training.train(data, run, training.Schedule(40, 10, 8, ((16, 16),)), 1, math.inf)
+        return network.state_dict()
+
+    expected = trained()
+    monkeypatch.setattr(training, "Stepper", Tracer)
+    torch.testing.assert_close(trained(), expected, atol=0, rtol=0)
+
+
 @needs_gpu
-@pytest.mark.parametrize("read", [torch.Tensor.sum, torch.Tensor.item])
-def test_each_step_is_taken_once_whether_or_not_it_can_be_a_graph(read):
+@pytest.mark.parametrize("is_replayable", [False, True])
+def test_each_step_is_taken_once(is_replayable):
     total = torch.zeros((), device="cuda")
-    stepper = Stepper(lambda value: total.add_(read(value)), total.device)
+    stepper = Stepper(total.add_, total.device, is_replayable)
     for value in 1.0, 10.0, 100.0:
         stepper(torch.tensor(value, device="cuda"))
     assert total.item() == 111
-    assert torch.rand(1, device="cuda") < 1  # a failed capture can leave the generator unusable
 
 
 @needs_gpu

@@ -11,6 +11,8 @@ _MOST_COMPONENTS = 16
 _PROPORTIONS = {3: (1, 3, 4), 4: (1, 2, 4, 5)}
 _FOUR_STAGES_FROM_GRID = 44
 _TWO_BLOCKS_FROM_WIDTH = 96
+_WIDEST_UNIT = 204
+"""Its proportions stay within `MAX_WIDTH`."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,16 @@ class Architecture:
     """Whether a stage's input also goes straight to its output."""
 
     @classmethod
-    def costing(cls, operations: float, size: Size, channels: int) -> Self:
-        """The widest network of the usual proportions that costs no more, or the narrowest."""
+    def costing(cls, operations: float, size: Size, channels: int, step: int) -> Self:
+        """The widest network of the usual proportions that costs no more, or the narrowest.
+
+        Its widths are multiples of `step`.
+        """
         stride = max(1, min(4, round(side_of(size) / 32), min(size) // 16))
         is_large = side_of(size) / stride >= _FOUR_STAGES_FROM_GRID and min(size) >= 32 * stride
         proportions = _PROPORTIONS[4 if is_large else 3]
-        for unit in range(160, 4, -4):
-            widths = tuple(WIDTH_STEP * max(1, round(unit * p / WIDTH_STEP)) for p in proportions)
+        for unit in range(_WIDEST_UNIT, 4, -4):
+            widths = tuple(step * max(1, round(unit * p / step)) for p in proportions)
             depths = (1 + (unit >= _TWO_BLOCKS_FROM_WIDTH),) * len(widths)
             found = cls(channels, stride, widths, depths, (False,) * len(widths))
             if found.operations(size) <= operations:

@@ -13,14 +13,22 @@ STRENGTHS = ("none", "light", "medium", "strong")
 FLIPS = ("no flips", "left-right flips", "all flips")
 MIRRORS = (3, 2)
 """The axes that `FLIPS` add, in turn."""
-_DRAWS = [len(MIRRORS), 2, 3, 3, 3]
-"""Random numbers for an image's flips, shift, warp, lighting and hole."""
+_DRAWS = [len(MIRRORS), 2, 3, 3, 3, 3]
+"""Random numbers for an image's flips, shift, warp, lighting, hole and patch."""
+_HOLE_SIDE, _PATCH_SIDE = 0.25, 0.35
+"""On average, as shares of the image's."""
 
 
 @dataclass(frozen=True)
 class Augmentation:
     strength: int = 0
     flips: int = 0
+    mixes: bool = False
+    """Whether each image gets a patch of its neighbour's, and as large a share of its label."""
+
+    @property
+    def is_strongest(self) -> bool:
+        return self.strength == len(STRENGTHS) - 1
 
     def changes(self) -> Iterator[tuple[str, Self]]:
         for step in 1, -1:
@@ -31,7 +39,7 @@ class Augmentation:
                 yield FLIPS[flips], replace(self, flips=flips)
 
     def __str__(self) -> str:
-        return f"{STRENGTHS[self.strength]}, {FLIPS[self.flips]}"
+        return f"{STRENGTHS[self.strength]}{' with CutMix' * self.mixes}, {FLIPS[self.flips]}"
 
     def draw(self, turns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A row of numbers from -1 to 1 for each image, which settle what `apply` does to it.
@@ -42,19 +50,24 @@ class Augmentation:
         draws[:, : len(MIRRORS)] = turns[:, None] >> np.arange(len(MIRRORS)) & 1
         return draws
 
-    def apply(self, images: Tensor, draws: Tensor) -> Tensor:
-        flips, shifts, warps, lights, holes = draws.T[..., None, None, None].split(_DRAWS)
+    def apply(self, images: Tensor, draws: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The images, and if they are mixed, the share of each that is from the one before it."""
+        flips, shifts, warps, lights, holes, patches = draws.T[..., None, None, None].split(_DRAWS)
         if self.strength:
             images = _shifted(images, 1 / 16 if self.strength == 1 else 1 / 8, shifts)
         for axis, is_flipped in zip(MIRRORS[: self.flips], flips, strict=False):
-            images = torch.where(is_flipped > 0, images.flip(axis), images)
+            images = images.lerp(images.flip(axis), is_flipped)
         if self.strength >= 2:
             half, amount = len(images) // 2, self.strength - 1
             images[:half] = _warped(images[:half], amount * warps[:, :half])
             images = _relit(images, amount * lights)
-        if self.strength >= 3:
-            images = _with_holes(images, holes)
-        return images
+        if self.strength >= 3:  # Cutout (DeVries and Taylor, 2017)
+            hole = _square(images, holes, _HOLE_SIDE)
+            images = torch.where(hole, images.mean((2, 3), keepdim=True), images)
+        if not self.mixes:
+            return images, None
+        patch = _square(images, patches, _PATCH_SIDE)  # CutMix (Yun et al., 2019)
+        return torch.where(patch, images.roll(1, 0), images), patch.float().mean((1, 2, 3))
 
 
 def _shifted(images: Tensor, share: float, draws: Tensor) -> Tensor:
@@ -87,10 +100,9 @@ def _relit(images: Tensor, draws: Tensor) -> Tensor:
     return (images * (1 + 0.1 * brightness)).clamp(0, 1)
 
 
-def _with_holes(images: Tensor, draws: Tensor) -> Tensor:
-    """Cutout (DeVries and Taylor, 2017)."""
+def _square(images: Tensor, draws: Tensor, side: float) -> Tensor:
+    """For each image, a mask that is anywhere in it, and up to twice as wide as `side`."""
     y, x, size = draws
     down, across = (torch.linspace(-1, 1, n, device=images.device) for n in images.shape[2:])
-    reach = 0.25 + 0.25 * size
-    hole = ((down[:, None] - y).abs() < reach) & ((across - x).abs() < reach)
-    return torch.where(hole, images.mean((2, 3), keepdim=True), images)
+    reach = side * (1 + size)
+    return ((down[:, None] - y).abs() < reach) & ((across - x).abs() < reach)

@@ -125,8 +125,8 @@ class Contest:
             self.score(cast(np.ndarray, each.result.chances)[:common])
             for each in (candidate, rival)
         )
-        scores_better = ours > theirs if self.metric.greater_is_better else ours < theirs
-        return candidate.behind(rival) > SURE and not scores_better
+        scores_worse = ours < theirs if self.metric.greater_is_better else ours > theirs
+        return candidate.behind(rival) > SURE and scores_worse
 
     def score(self, chances: np.ndarray) -> float:
         """The metric, with no threshold tuned."""

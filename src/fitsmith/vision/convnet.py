@@ -56,6 +56,7 @@ class _Stage(nn.Module):
 
 class ConvNet(Network):
     smoothing = 0.2
+    is_replayable = True
     stem_filters: Tensor
     mean: Tensor
 

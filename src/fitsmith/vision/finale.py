@@ -45,6 +45,7 @@ def _train_held_out(
     budget, rival = contest.budget, contest.leader or parent
     row, run = contest.enter(parent.row["origin"], change, parent), parent.result.run.branch()
     run.network.mirrored = row["origin"] == "convnet" and run.augmentation.flips > 0
+    run.network.shifted = schedule.averages_shifts
     n_scored = max(len(parent.losses), contest.rows_to_score(schedule.steps * schedule.batch / 3))
     speed, last_scored = parent.result.speed, budget.elapsed
     while run.progress < end:

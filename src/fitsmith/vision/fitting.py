@@ -32,7 +32,7 @@ from fitsmith.vision.hardware import (
 from fitsmith.vision.images import Images
 from fitsmith.vision.layout import LARGEST_SIDE, Layout, side_of, with_side
 from fitsmith.vision.model import ImageModel
-from fitsmith.vision.plan import Plan
+from fitsmith.vision.plan import CPU, GPU, Plan
 from fitsmith.vision.search import Search
 
 _SMALL_SIDE = 32
@@ -92,7 +92,9 @@ def _useful_side(
     side = min(side_of(layout.size), LARGEST_SIDE)
     if pretrained or budget.scheduler or side <= _SMALL_SIDE:
         return side
-    speed = math.inf if budget.n_models else _FASTEST_GPU
-    if device.type == "cpu" and not budget.n_models:
-        speed = training_speed(device, budget.left)
-    return side_of(Plan.of(n_images, layout, speed * max(budget.left, 0.1)).size)
+    speed, recipe = _FASTEST_GPU, GPU
+    if budget.n_models:
+        speed, recipe = math.inf, CPU
+    elif device.type == "cpu":
+        speed, recipe = training_speed(device, budget.left), CPU
+    return side_of(Plan.of(n_images, layout, speed * max(budget.left, 0.1), recipe=recipe).size)

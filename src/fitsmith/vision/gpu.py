@@ -43,11 +43,14 @@ class Stepper:
     """Calls `step` on tensors whose shapes never change.
 
     Python takes longer to launch a step's hundreds of kernels than a GPU takes to run them. So on
-    a GPU the first call records them in a graph, and each later call launches only that.
+    a GPU the first call records them in a graph, and each later call launches only that. A step
+    `is_replayable` if it never waits for the GPU or copies to it.
     """
 
-    def __init__(self, step: Callable[..., None], device: torch.device) -> None:
-        self._step, self._device = step, device
+    def __init__(
+        self, step: Callable[..., None], device: torch.device, is_replayable: bool
+    ) -> None:
+        self._step, self._device, self._is_replayable = step, device, is_replayable
         self._graph: torch.cuda.CUDAGraph | None = None
         self._inputs: Sequence[Tensor] = ()
         self._queue: deque[torch.cuda.Event] = deque()
@@ -80,20 +83,18 @@ class Stepper:
 
     def _set_up(self, inputs: Sequence[Tensor]) -> None:
         """Take the step once as usual, since libraries cannot start up while it is recorded."""
-        stream, graph = _stream_for(self._device, threading.get_ident()), torch.cuda.CUDAGraph()
+        stream = _stream_for(self._device, threading.get_ident())
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             try:
                 self._step(*inputs)
             finally:
                 stream.synchronize()
-            try:
-                with _capturing, torch.cuda.graph(graph, None, stream, "thread_local"):
-                    self._step(*inputs)
-            except torch.OutOfMemoryError:
-                raise
-            except RuntimeError:  # a backbone's code reads from the GPU, which no graph can do
-                return
+        if not self._is_replayable:
+            return
+        graph = torch.cuda.CUDAGraph()
+        with _capturing, torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            self._step(*inputs)
         self._graph, self._inputs = graph, inputs
 
 

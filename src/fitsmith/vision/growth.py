@@ -23,8 +23,10 @@ _MOST_SEARCH_SHARE = 0.5
 _FEWEST_STEPS, _MOST_STEPS = 20, 400
 _TRIAL_CALM = 3
 """Trials take the rates of a training this many times as long, to undo less of the parent's."""
-_USUAL_SETUP = 0.5
+_USUAL_SETUP = 0.25
 """Seconds that a GPU takes to get ready for a trial. The first network also waits for libraries."""
+_TRIAL_SETUPS = 4
+"""A trial trains for at least this many times as long."""
 _CHILDREN = 3
 _MOST_TRIALS = 100
 _HALFWAY_MARGIN = 1.04
@@ -71,9 +73,11 @@ class Growth:
         # Time that the final training has no use for goes to the search.
         share = np.clip(1 - 1.5 * needed / budget.left, _SEARCH_SHARE, _MOST_SEARCH_SHARE)
         deadline = budget.elapsed + share * budget.left
-        seconds = 1.15 * self._trial_images / root.result.speed + min(
-            root.result.setup, _USUAL_SETUP
-        )
+        # A GPU would spend most of a very short trial getting ready for it.
+        setup, speed = _USUAL_SETUP * bool(root.result.setup), root.result.speed
+        worth_setup = min(_TRIAL_SETUPS * setup * speed, _SEARCH_SHARE * plan.most_images)
+        self._trial_images = max(self._trial_images, round(worth_setup))
+        seconds = 1.15 * self._trial_images / speed + setup
         guessing = entropy(np.bincount(contest.data.y))
         has_learnt, seed = root.loss < guessing / 2, int(self._rng.integers(2**31))
         proposer = Proposer(_design(root), plan, self._augment, has_learnt, seed)

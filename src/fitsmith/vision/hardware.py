@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from torch.nn.grad import conv2d_input, conv2d_weight
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
-_PROBES = {"cpu": (32, 64, 16, 1.0), "cuda": (128, 1024, 8, 0.6)}
+_PROBES = {"cpu": (32, 64, 16, 1.0), "cuda": (128, 1024, 8, 0.5)}
 """A convolution that fills the device: its batch, width and side. Then the share of its speed that
 a whole network reaches, since on a GPU pooling and normalisation take about as long again."""
 

@@ -72,8 +72,9 @@ class ImageModel(Model):
         )
 
     def _parts_to_store(self) -> dict[str, Any]:
-        use = {"size": self.network.size, "mirrored": self.network.mirrored}
-        return {"layout": asdict(self.layout), "network": self.network.export() | use}
+        network = self.network
+        use = {"size": network.size, "mirrored": network.mirrored, "shifted": network.shifted}
+        return {"layout": asdict(self.layout), "network": network.export() | use}
 
     @classmethod
     def _restored_parts(cls, content: dict[str, Any]) -> dict[str, Any]:
@@ -90,7 +91,7 @@ class ImageModel(Model):
             network = kind.restore(stored, len(content["favours"]), tuple(stored["size"]))
         except SafetensorError as error:
             raise ValueError(error) from None
-        network.mirrored = stored["mirrored"]
+        network.mirrored, network.shifted = stored["mirrored"], stored.get("shifted", False)
         span = layout["span"] and tuple(layout["span"])
         return {
             "network": network,

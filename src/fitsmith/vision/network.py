@@ -15,6 +15,8 @@ from fitsmith.vision.layout import Size
 
 _BATCH_LIMITS = {"cpu": (2**18, 128), "cuda": (2**22, 2048)}
 """In pixels and in images: within a processor's cache, or enough to fill a GPU."""
+_SHIFTS_IN_A_SIDE = 32
+"""A grown network's stem makes a grid of about this side, so a shift is one of its cells."""
 
 
 class Network(nn.Module, ABC):
@@ -22,12 +24,16 @@ class Network(nn.Module, ABC):
 
     smoothing: ClassVar[float]
     """Of the labels, in training."""
+    is_replayable: ClassVar[bool] = False
+    """Whether its code is known to suit a CUDA graph. A failed recording cannot be undone."""
 
     def __init__(self, n_features: int, n_classes: int, size: Size) -> None:
         super().__init__()
         self.size = size
         self.mirrored = False
         """Whether a prediction is the mean of the image's and its mirror image's."""
+        self.shifted = False
+        """Whether it is also the mean over small shifts, which land differently on the poolings."""
         self.head_weight = nn.Parameter(torch.zeros(n_classes, n_features))
         self.head_bias = nn.Parameter(torch.zeros(n_classes))
 
@@ -91,4 +97,11 @@ class Network(nn.Module, ABC):
         return torch.cat([self.within_memory(read, half) for half in halves])
 
     def _logits(self, images: Tensor) -> Tensor:
-        return (self(images) + self(images.flip(3))) / 2 if self.mirrored else self(images)
+        views = [images]
+        if self.shifted:
+            step = max(1, min(images.shape[2:]) // _SHIFTS_IN_A_SIDE)
+            padded = F.pad(images, (step,) * 4, mode="reflect")
+            views += [padded[..., : -2 * step, : -2 * step], padded[..., 2 * step :, 2 * step :]]
+        if self.mirrored:
+            views += [view.flip(3) for view in views]
+        return torch.stack([self(view) for view in views]).mean(0)

@@ -40,7 +40,7 @@ class Design:
 
     @property
     def config(self) -> dict[str, Any]:
-        config = dict(vars(self.augmentation))
+        config = {"strength": self.augmentation.strength, "flips": self.augmentation.flips}
         for i, (_, width, depth, skip) in enumerate(self.architecture.stages()):
             config |= {f"width_{i}": width, f"depth_{i}": depth, f"skip_{i}": skip}
         return config

@@ -21,7 +21,7 @@ from fitsmith.vision.finale import train_fully
 from fitsmith.vision.growth import Growth
 from fitsmith.vision.hardware import device_named, training_speed
 from fitsmith.vision.layout import Layout
-from fitsmith.vision.plan import Plan
+from fitsmith.vision.plan import CPU, GPU, Plan, Recipe
 from fitsmith.vision.training import Schedule
 from fitsmith.vision.transfer import best_head, complete_head, fine_tuning, wait_for
 
@@ -68,12 +68,13 @@ class Search:
 
     def _search(self) -> None:
         contest, budget = self.contest, self._budget
-        compute = math.inf
+        compute, recipe = math.inf, CPU
         if not budget.n_models:
-            if (speed := contest.run(_speed, budget.left)).error:
-                raise ValueError(f"PyTorch cannot train here: {speed.error}")
-            compute = speed.value * max(budget.left, 0.1)
-        plan = Plan.of(len(contest.data.y), self._layout, compute, contest.data.fixed_size)
+            if (probe := contest.run(_probe, budget.left)).error:
+                raise ValueError(f"PyTorch cannot train here: {probe.error}")
+            speed, recipe = probe.value
+            compute = speed * max(budget.left, 0.1)
+        plan = Plan.of(len(contest.data.y), self._layout, compute, contest.data.fixed_size, recipe)
         growth = Growth(contest, plan, self._augment, self._rng)
         root = winner = growth.root()
         generations = growth.generations(winner)
@@ -93,8 +94,7 @@ class Search:
             for grown in generations:
                 winner = grown
             growth.settle_flips(root, winner)
-            schedule = Schedule(plan.most_images, plan.images / plan.batch, plan.batch, plan.sizes)
-            train_fully(contest, winner, "final training", schedule)
+            train_fully(contest, winner, "final training", _final_schedule(plan, winner))
         if budget.n_models:
             self.ending = COUNT_REACHED
         elif budget.left > 0.05 * budget.seconds + 0.5:
@@ -120,5 +120,17 @@ class Search:
         return loss * max(1, images / result.run.seen) ** -_LEARNING_EXPONENT
 
 
-def _speed(data: Data, budget: float) -> float:
-    return training_speed(device_named(data.device), budget)
+def _final_schedule(plan: Plan, winner: Candidate) -> Schedule:
+    """Also sets the winner's augmentation. Mixing pays too late for a short trial to judge it."""
+    run = winner.result.run
+    if run.augmentation.is_strongest and plan.epochs >= plan.recipe.mixes_from_epochs:
+        run.augmentation = replace(run.augmentation, mixes=True)
+    averages_shifts = plan.recipe.averages_shifts and run.augmentation.strength > 0
+    steps = plan.images / plan.batch
+    return Schedule(plan.most_images, steps, plan.batch, plan.sizes, averages_shifts)
+
+
+def _probe(data: Data, budget: float) -> tuple[float, Recipe]:
+    """A worker's operations a second, and the recipe for its device."""
+    device = device_named(data.device)
+    return training_speed(device, budget), GPU if device.type == "cuda" else CPU

@@ -41,6 +41,8 @@ class Schedule:
     batch: int
     sizes: tuple[Size, ...]
     """Of the images, each for an equal part."""
+    averages_shifts: bool = False
+    """Whether the finished network's predictions do."""
 
     def rate(self, progress: float) -> float:
         return min(0.2 + progress / _WARM_UP, 1, (1 - progress) / _COOL_DOWN)
@@ -163,7 +165,7 @@ def _train_at_one_size(
     data: Data, run: Run, descent: Descent, schedule: Schedule, until: float, clock: _Clock
 ) -> None:
     size = run.network.size = schedule.size(run.progress)
-    stepper = Stepper(partial(_learn, run, descent), run.network.device)
+    stepper = Stepper(partial(_learn, run, descent), run.network.device, run.network.is_replayable)
     while run.progress < until and schedule.size(run.progress) == size:
         was_setup = stepper.needs_setup
         _step(data, run, schedule, stepper)
@@ -189,12 +191,16 @@ def _learn(
     """Nothing here may wait for a GPU or depend on a tensor's values, as it becomes a graph."""
     network = run.network
     network.zero_grad()
+    row_losses = partial(F.cross_entropy, reduction="none", label_smoothing=network.smoothing)
     parts = (whole.tensor_split(run.parts) for whole in (pixels, truth, draws))
     for some_pixels, labels, some_draws in zip(*parts, strict=True):
-        images = run.augmentation.apply(network.as_input(some_pixels), some_draws)
+        images, borrowed = run.augmentation.apply(network.as_input(some_pixels), some_draws)
         with torch.enable_grad():
-            loss = F.cross_entropy(network(images), labels, label_smoothing=network.smoothing)
-            (loss / run.parts).backward()
+            logits = network(images)
+            loss = row_losses(logits, labels)
+            if borrowed is not None:
+                loss = loss.lerp(row_losses(logits, labels.roll(1)), borrowed)
+            (loss.sum() / len(truth)).backward()
     descent.step(network, share[0])
 
 
