@@ -168,8 +168,11 @@ def _trained_like(scorer: Scorer, classes: np.ndarray | None, y: np.ndarray) -> 
     if name is None or settings.get("power", 0) < 0:
         return None
     if name.partition(":")[0] not in metric_names(0 if classes is None else 2):
-        task = "classification" if classes is None else "regression"
-        raise ValueError(f"The metric {scorer.name!r} cannot score this target: it is for {task}.")
+        if classes is not None:  # star ratings have an absolute error, and the probe refuses words
+            return None
+        raise ValueError(
+            f"The metric {scorer.name!r} cannot score this target: it is for classification."
+        )
     if classes is not None and settings.get("weights"):  # Cohen's kappa, for ordered classes
         stated = settings.get("labels")
         return quadratic_kappa(class_ranks(classes, list(classes if stated is None else stated)))
