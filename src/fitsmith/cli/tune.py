@@ -38,6 +38,9 @@ def tune(
         str | None,
         Option(metavar="NAME", help="The printed number to optimise.  [default: the last line]"),
     ] = None,
+    last_line: Annotated[
+        bool, Option("--last-line", help="The last line is the result, whatever else is printed.")
+    ] = False,
     maximize: Annotated[
         bool | None,
         Option("--maximize/--minimize", help="Seek the highest value, or the lowest."),
@@ -67,9 +70,15 @@ def tune(
 
     parsed = Space(space)
     schedule = _read_fidelity(fidelity) if fidelity else None
+    if metric and last_line:
+        raise ValueError("Pass --metric or --last-line, not both.")
+    if last_line and maximize is None:
+        raise ValueError("With --last-line, pass --maximize or --minimize too.")
     if metric and maximize is None:
         maximize = _direction_of(metric, quiet)
-    objective = Command(command, parsed, schedule is not None, scheduler is None, metric, maximize)
+    objective = Command(
+        command, parsed, schedule is not None, scheduler is None, metric, maximize, last_line
+    )
     if objective.unused:
         names = ", ".join(f"{{{name}}}" for name in objective.unused)
         warnings.warn(printable(f"the command never uses {names}"), stacklevel=1)

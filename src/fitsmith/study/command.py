@@ -15,7 +15,7 @@ import numpy as np
 from fitsmith.runtime.interface import describe_exit
 from fitsmith.space import Space
 from fitsmith.space.hdl import SELECTOR
-from fitsmith.study.command_output import read_last_line, read_metric
+from fitsmith.study.command_output import check_last_line, read_last_line, read_metric
 from fitsmith.study.trial import Trial
 
 _TAIL_BYTES = 65_536
@@ -36,6 +36,7 @@ class Command:
 
     Unless it is `local`, the program need only exist where the workers are. The result is the
     number named `metric`, or else the last line. `maximize` is None if the user gave no direction.
+    Unless the user has said that the `last_line` is meant, one that is in doubt is refused.
     """
 
     def __init__(
@@ -46,9 +47,10 @@ class Command:
         local: bool = True,
         metric: str | None = None,
         maximize: bool | None = None,
+        last_line: bool = False,
     ) -> None:
         self._arguments, self._space = arguments, space
-        self._metric, self._maximize = metric, maximize
+        self._metric, self._maximize, self._last_line = metric, maximize, last_line
         self._keys = {name: name for name in space.names}
         self._keys |= {name.removesuffix(f":{SELECTOR}"): name for name in space.names}
         self._known = {*self._keys, "config", *["budget"] * has_budget}
@@ -91,7 +93,9 @@ class Command:
             if code == 0 and self._metric:
                 value = read_metric(self._metric, [_lines(out), _lines(err)])
                 return {"loss": value, _METRIC: self._metric}
-        if code == 0 and (loss := read_last_line(output, errors, self._maximize)) is not None:
+        if code == 0 and not self._last_line:
+            check_last_line(output, errors, self._maximize)
+        if code == 0 and (loss := read_last_line(output)) is not None:
             return loss
         if code:
             cause = describe_exit(code)

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -17,7 +18,12 @@ _HIGHER_IS_BETTER = (
 )
 # Someone may tune these, but more often they are a remark after the result.
 _RESOURCES = "time|runtime|latency|duration|seconds|secs?|ms|minutes|memory|size|bytes|[kmg]b"
-_BOOKKEEPING = "elapsed|took|epochs?|steps?|iter|iterations?|seed|code|status|pid"
+_COUNTERS = "epochs?|steps?|iter|iterations?|batch|fold|round"
+_BOOKKEEPING = f"{_COUNTERS}|elapsed|took|seed|code|status|pid"
+# With one of these, a name such as `std error` or `errors` is about the result or the run.
+_REMARKS = "std|stdev|stddev|standard|sd|se|sem|ci|errors|warnings|count|scale|weight"
+_RESULTS = "score|result|fitness|metric"
+_PLAIN_LOSS = re.compile("(?:the )?(?:final |best )?(?:loss|objective)")
 
 _NUMBER = r"[-+]?(?:(?:\d++(?:\.\d++)?+|\.\d++)(?:e[-+]?\d++)?+|nan|inf(?:inity)?)"
 # Lengths are bounded, or a long line would take quadratic time.
@@ -31,7 +37,12 @@ _NAMED_NUMBER = re.compile(
 )
 # `loss: 0.3`, `accuracy=0.9` or `final loss 0.3`, but not `finished epoch 10`.
 _RESULT_LINE = re.compile(r"(?:([^:=,]*?)[:=]|(\D*loss)\s)\s*(\S+)", re.IGNORECASE)
+# A line such as `Validation accuracy:`, which names the number on the next.
+_HEADING = re.compile(r"([^:=,]{1,80})[:=]")
+_UNNAMED = "a number with no name"
 _NAMES_SHOWN = 8
+_PRINTS_OF_A_LOG = 3  # a name that is printed so often follows the training, and is no summary
+_ROUNDING = 0.01  # a result is often printed twice, once with few digits
 
 
 class AmbiguousResult(Exception):
@@ -66,63 +77,144 @@ def read_metric(metric: str, streams: Iterable[Iterable[str]]) -> float:
     raise AmbiguousResult(f"the command printed no single number named {metric!r}. {printed}.")
 
 
-def read_last_line(output: list[str], errors: list[str], maximize: bool | None) -> Any:
-    """The number or JSON object that is the last line of `output`, or None if it is neither.
+def read_last_line(output: list[str]) -> Any:
+    """The number or JSON object that is the last line of `output`, or None if it is neither."""
+    record = _json_object(output[-1].strip()) if output else {}
+    return record if "loss" in record else _last_result(output)[1]
+
+
+def check_last_line(output: list[str], errors: list[str], maximize: bool | None) -> None:
+    """Raise `AmbiguousResult` if the last line may not be the result, or its direction is unknown.
 
     `maximize` is None if the user gave no direction.
     """
-    line = output[-1].strip() if output else ""
-    with suppress(ValueError):
-        return float(line)
-    if "loss" in (record := _json_object(line)):
-        return record
-    if match := _RESULT_LINE.fullmatch(line):
-        with suppress(ValueError):
-            value, name = float(match[3]), (match[1] or match[2] or "").strip()
-            _check_meant(name, [*errors, *output[:-1]], maximize)
-            return value
-    if any(map(_is_metric, names := list(_named_numbers([*errors, *output])))):
-        raise AmbiguousResult(
-            f"the last line of output is not one number: {line[:200]!r}. "
-            f"Pass --metric with one of {_listed(names)}."
-        )
-    return None
-
-
-def _check_meant(name: str, earlier: list[str], maximize: bool | None) -> None:
-    higher = higher_is_better(name)
-    others = [other for other in _named_numbers(earlier) if _words(other) != _words(name)]
-    rivals = list(filter(_is_metric, others))
-    if not _is_metric(name):
-        after_a_number = bool(earlier and re.fullmatch(_NUMBER, earlier[-1].strip()))
-        is_doubtful = bool(rivals) or after_a_number or _mentions(name, _BOOKKEEPING)
-    elif maximize not in (None, higher):
-        is_doubtful = any(higher_is_better(rival) == maximize for rival in rivals)
+    if not output or "loss" in _json_object(output[-1].strip()):
+        return
+    name, value = _last_result(output)
+    printed = list(_named_numbers([*errors, *output]))
+    if value is None:
+        if any(map(_is_metric, printed)):
+            raise AmbiguousResult(
+                f"the last line of output is not one number: {output[-1].strip()[:200]!r}. "
+                f"Pass --metric with one of {_listed(printed)}."
+            )
+        return
+    others = [other for other in printed if _words(other) != _words(name)]
+    summaries = _summaries(output[:-1])
+    if not name:  # it may repeat a number that has a name
+        repeated = [n for n, v in summaries.items() if _is_metric(n) and _is_close(v, value)]
+        name = repeated[-1] if repeated else ""
+        is_doubtful = not repeated and bool(_rivals(summaries, "", value))
     else:
-        is_doubtful = _is_of_training(name) and not all(map(_is_of_training, rivals))
+        is_doubtful = _may_not_be_result(name, others, _rivals(summaries, name, value), maximize)
     if is_doubtful:
+        by_name = f"--metric with one of {_listed(printed)}, or " if printed else ""
         raise AmbiguousResult(
-            f"the last line of output is {name!r}, which may not be the result. "
-            f"Pass --metric with one of {_listed([*others, name])}, or print the result last."
+            f"the last line of output is {repr(name) if name else _UNNAMED}, which may not be the "
+            f"result. Pass {by_name}--last-line and a direction if it is, or print the result "
+            "last and alone."
         )
-    if maximize is None and higher is not False:
-        choice = f", or --metric with one of {_listed(rivals)}" if rivals else ""
+    if name and maximize is None and higher_is_better(name) is not False:
+        metrics = [other for other in others if _is_metric(other) and other != name]
+        choice = f", or --metric with one of {_listed(metrics)}" if metrics else ""
         raise AmbiguousResult(
             f"the last line of output is {name!r}. Pass --maximize if higher is better, or "
             f"--minimize if lower is{choice}."
         )
 
 
+def _last_result(output: list[str]) -> tuple[str, float | None]:
+    """The name on the last line, which may be empty, and its number if it has exactly one."""
+    line = output[-1].strip() if output else ""
+    with suppress(ValueError):
+        value, heading = float(line), _heading(output[-2]) if len(output) > 1 else ""
+        is_telling = higher_is_better(heading) is not None or _mentions(heading, _BOOKKEEPING)
+        return heading if is_telling else "", value
+    if match := _RESULT_LINE.fullmatch(line):
+        with suppress(ValueError):
+            return (match[1] or match[2] or "").strip(), float(match[3])
+    return "", None
+
+
+def _may_not_be_result(
+    name: str, others: list[str], rivals: list[str], maximize: bool | None
+) -> bool:
+    """`others` are all other names that were printed, and `rivals` the other results among them."""
+    metrics = list(filter(_is_metric, others))
+    if not _is_metric(name):
+        return bool(metrics or rivals) or _mentions(name, _BOOKKEEPING)
+    if maximize not in (None, higher_is_better(name)) and maximize in map(
+        higher_is_better, metrics
+    ):
+        return True
+    if _is_of_training(name) and not all(map(_is_of_training, metrics)):
+        return True
+    if _PLAIN_LOSS.fullmatch(" ".join(_words(name))):
+        return False
+    # A direction, which a loss implies, rules out the results that go the other way.
+    direction = False if maximize is None and _mentions(name, "loss") else maximize
+    return any(direction is None or higher_is_better(r) in (None, direction) for r in rivals)
+
+
+def _summaries(lines: list[str]) -> dict[str, float]:
+    """The numbers that are not part of a training log. One with no name is under `_UNNAMED`."""
+    lines = [line for line in lines if not _is_progress(line)]
+    found = [(name, value) for name, value in _numbers(lines, unnamed=True) if value is not None]
+    prints = Counter(name for name, _ in found) + Counter([_UNNAMED])  # as the last line may be
+    return {name: value for name, value in found if prints[name] < _PRINTS_OF_A_LOG}
+
+
+def _rivals(summaries: dict[str, float], name: str, value: float) -> list[str]:
+    """Those that could be the result, in place of the last line's `name` and `value`."""
+
+    def could_be_result(other: str) -> bool:
+        if name and not _is_metric(name):
+            return not _mentions(other, f"{_BOOKKEEPING}|{_RESOURCES}")
+        return other == _UNNAMED or (_is_metric(other) and not _is_of_training(other))
+
+    return [
+        other
+        for other, number in summaries.items()
+        if could_be_result(other) and _words(other) != _words(name)
+        # A score that was turned into a loss is still one result.
+        if not any(_is_close(value, same) for same in (number, -number, 1 - number))
+    ]
+
+
+def _is_progress(line: str) -> bool:
+    """Such as `epoch 3: loss 0.3`, `3/10 loss 0.3` or `[30] rmse: 0.3`."""
+    counter = rf"\b(?:{_COUNTERS})\W{{0,4}}\d|^\s*(?:\[\d+\]|\d+/\d+|\d+:\s)"
+    return bool(re.search(counter, line, re.IGNORECASE)) and not _mentions(line, "best|final")
+
+
+def _is_close(first: float, second: float) -> bool:
+    return math.isclose(first, second, rel_tol=_ROUNDING)
+
+
+def _heading(line: str) -> str:
+    match = _HEADING.fullmatch(line.strip())
+    return match[1].strip() if match else ""
+
+
 def _named_numbers(lines: Iterable[str]) -> dict[str, float]:
     """Each name's last value, with the most recently printed name last."""
     numbers: dict[str, float] = {}
-    for line in lines:
-        record = _json_object(line.strip())
-        for name, value in _flattened(record) if record else _in_text(line):
-            numbers.pop(name, None)
-            if value is not None:
-                numbers[name] = value
+    for name, value in _numbers(lines):
+        numbers.pop(name, None)
+        if value is not None:
+            numbers[name] = value
     return numbers
+
+
+def _numbers(lines: Iterable[str], unnamed: bool = False) -> Iterator[tuple[str, float | None]]:
+    before = ""
+    for line in map(str.strip, lines):
+        if not re.fullmatch(_NUMBER, line):
+            record = _json_object(line)
+            yield from _flattened(record) if record else _in_text(line)
+        elif (name := _heading(before)) or unnamed:
+            yield name or _UNNAMED, float(line)
+        before = line
 
 
 def _in_text(line: str) -> Iterator[tuple[str, float | None]]:
@@ -146,7 +238,8 @@ def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _is_metric(name: str) -> bool:
-    return _mentions(name, f"{_LOWER_IS_BETTER}|{_HIGHER_IS_BETTER}|score")
+    words = f"{_LOWER_IS_BETTER}|{_HIGHER_IS_BETTER}|{_RESULTS}"
+    return _mentions(name, words) and not _mentions(name, _REMARKS)
 
 
 def _is_of_training(name: str) -> bool:
