@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import sys
 import time
 from abc import ABC, abstractmethod
@@ -13,12 +12,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fitsmith.data import check_lengths
 from fitsmith.estimators.display import summarise
+from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.model import Model
 from fitsmith.estimators.reporting import Reporting
 from fitsmith.estimators.rows import row_weights
@@ -27,6 +28,7 @@ from fitsmith.runtime import count_slots
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.cluster.address import TakesScheduler
 from fitsmith.runtime.memory import memory_bytes
+from fitsmith.runtime.signatures import FilePath
 
 _NEVER_STORED = ("checkpoint", "experience", "space", "scheduler", "backbones")
 """Parameters that name a place on the user's machine or network, or hold code."""
@@ -45,8 +47,20 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
     verbose: bool
     _task: ClassVar[str]
 
-    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
-        """The fitted metric, then every built-in one that suits the target, on these rows."""
+    @documented
+    def evaluate(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> dict[str, float]:
+        """Score the model on labelled data.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        dict of str to float
+            The score by metric: the fitted one first, then every built-in one that suits the
+            target.
+        """
         outputs = self._outputs(X)
         return self._scoring(outputs, y, sample_weight).scores(outputs)
 
@@ -58,7 +72,14 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
         return Scoring(self.model_, self.metric, truth, weight, target.classes)
 
     def leaderboard(self) -> pd.DataFrame:
-        """A row for each candidate, the best score first, with its weight in the final model."""
+        """List the candidates that were tried.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each candidate's validation score, status and weight in the final model. The best is
+            first.
+        """
         check_is_fitted(self)
         record = self.model_.record
         board = pd.DataFrame(record["leaderboard"])
@@ -66,18 +87,30 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
         return board.sort_values("score", ignore_index=True, **order)
 
     def summary(self) -> str:
-        """How the input was read, what won, the validation score and any notices."""
+        """Describe the fit in words.
+
+        Returns
+        -------
+        str
+            How the input was read, what won, the validation score and any notices.
+        """
         check_is_fitted(self)
         return summarise(self.model_)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, atomically, that `fitsmith.load` opens."""
+    def save(self, path: FilePath) -> None:
+        """Write the model to one file, which `fitsmith.load` opens.
+
+        Parameters
+        ----------
+        path : path-like
+            The file. An existing model file is replaced atomically.
+        """
         check_is_fitted(self)
         self.model_.save(path)
 
     @abstractmethod
     def _outputs(self, X: Any) -> np.ndarray:
-        """Chances by class, or values. Raises `NotFittedError` before a fit."""
+        """Class probabilities, or values. Raises `NotFittedError` before a fit."""
 
     def _budget(self) -> Budget:
         """Checks the limits, and starts the clock."""
@@ -135,16 +168,49 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
 class Classifier(ClassifierMixin, Estimator):
     _task = "classification"
 
+    @documented
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Chances, with a column for each of `classes_`."""
+        """Predict class probabilities.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`.
+        """
         return self._outputs(X)
 
+    @documented
     def predict(self, X: Any) -> np.ndarray:
-        """Labels, by the threshold that suits the metric."""
+        """Predict class labels, with the decision threshold that suits the metric.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
         return self.labels_of(self._outputs(X))
 
     def labels_of(self, chances: np.ndarray) -> np.ndarray:
-        """What `predict` gives, from what `predict_proba` gave, for those who want both."""
+        """Turn probabilities into the labels that `predict` gives, without predicting again.
+
+        Parameters
+        ----------
+        chances : ndarray of shape (n_samples, n_classes)
+            The result of `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
         check_is_fitted(self)
         return self.model_.answers(chances)
 
@@ -152,10 +218,33 @@ class Classifier(ClassifierMixin, Estimator):
 class Regressor(RegressorMixin, Estimator):
     _task = "regression"
 
+    @documented
     def predict(self, X: Any) -> np.ndarray:
+        """Predict the target.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predicted values.
+        """
         return self._outputs(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², with the target read as `fit` reads it."""
+    @documented
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Measure R², the coefficient of determination, with `y` read as `fit` reads it.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        float
+            1 for perfect predictions, and 0 for those as good as the mean.
+        """
         check_is_fitted(self)
         return super().score(X, self.target_.encode(y), sample_weight)

@@ -17,7 +17,18 @@ _FAMILIES = {
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Open a saved model as the estimator that saved it. No code from the file is run."""
+    """Open a saved model. No code from the file is run.
+
+    Parameters
+    ----------
+    path : path-like
+        A file that `save` or `fitsmith fit` wrote.
+
+    Returns
+    -------
+    estimator
+        A fitted estimator of the class that saved it.
+    """
     return read_archive(path, KIND, VERSION, lambda contents: _estimator_of(_restore(contents)))
 
 

@@ -1,19 +1,21 @@
 """An estimator's report and notebook display."""
 
-import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
 from fitsmith.data.table import UNSEEN
+from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.record import whole_counts
 from fitsmith.estimators.scoring import Scoring
 from fitsmith.evaluation.blend import decide
 from fitsmith.evaluation.importance import permutation_importance
 from fitsmith.evaluation.losses import LOG, SQUARED, Loss
 from fitsmith.evaluation.metrics import ONE_SIDED
+from fitsmith.runtime.signatures import FilePath
 
 if TYPE_CHECKING:
     from fitsmith.report.figures import Page
@@ -25,16 +27,30 @@ _IMPORTANCE_SECONDS = 15
 class Reporting:
     """A part of `Estimator`, whose attributes and methods it uses."""
 
+    @documented
     def report(
         self: Any,
-        path: str | os.PathLike[str] | None = None,
+        path: FilePath | None = None,
         X: Any = None,
         y: Any = None,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
     ) -> "Page":
-        """Write one page that opens offline, by default to report.html.
+        """Write an HTML report that opens offline.
 
-        It judges the model on the rows kept from validation, or else on `X` and `y`.
+        Parameters
+        ----------
+        path : path-like or None, default=None
+            The file to write. None is report.html.
+        X : dataframe, array-like, sparse matrix or None, default=None
+            Data to evaluate the model on. None uses the out-of-fold predictions from `fit`.
+        y : array-like of shape (n_samples,) or None, default=None
+            The target of `X`.
+        sample_weight
+
+        Returns
+        -------
+        Page
+            The report, which shows itself in a notebook.
         """
         from fitsmith.report.files import destination
         from fitsmith.report.model_page import model_page

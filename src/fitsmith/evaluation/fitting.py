@@ -35,13 +35,24 @@ import_libraries()  # now, so that no budget pays for it and forked workers inhe
 
 @dataclass(frozen=True)
 class Candidate:
-    """A learner with its settings, its feature recipe among them."""
+    """A learner with its settings.
+
+    Parameters
+    ----------
+    learner : str
+        The learner's name, such as "lightgbm".
+    params : dict, optional
+        The settings that differ from its defaults, its feature recipe among them.
+    origin : str, default=""
+        What proposed it, for the leaderboard.
+    rows : int or None, default=None
+        The size of the sample that it is fitted on. None is all the rows.
+    """
 
     learner: str
     params: Params = field(default_factory=dict)
     origin: str = field(default="", compare=False)
     rows: int | None = field(default=None, compare=False)
-    """The size of the sample that it is fitted on, if not all the rows."""
 
     @property
     def is_baseline(self) -> bool:

@@ -70,13 +70,30 @@ def describe_problem(problem: Problem) -> Description:
 
 @dataclass(frozen=True)
 class Experience:
-    """Pipelines, the order in which to try them on each kind of table, and their factorisation."""
+    """What past tables teach about the built-in learners. Make one with `learn` or `load`.
+
+    Attributes
+    ----------
+    pipelines : list of Candidate
+        The pipelines that were scored.
+    portfolios : dict of str to list of int
+        For each kind of table, the pipelines to try first, in order.
+    factorisation : Factorisation or None
+        The model of their errors, which proposes further pipelines.
+    """
 
     pipelines: list[Candidate] = field(default_factory=list)
     portfolios: dict[str, list[int]] = field(default_factory=dict)
     factorisation: Factorisation | None = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the experience to one file.
+
+        Parameters
+        ----------
+        path : path-like
+            The file.
+        """
         content = {
             "pipelines": [[each.learner, each.params] for each in self.pipelines],
             "portfolios": self.portfolios,
@@ -86,6 +103,19 @@ class Experience:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Experience":
+        """Open a saved experience.
+
+        Parameters
+        ----------
+        path : path-like
+            A file that `save` or `fitsmith learn` wrote.
+
+        Returns
+        -------
+        Experience
+            Its contents.
+        """
+
         def build(content: dict[str, Any]) -> Experience:
             arrays = content["factorisation"]
             return cls(
@@ -99,6 +129,13 @@ class Experience:
     @staticmethod
     @cache
     def shipped() -> "Experience":
+        """Open the experience that ships with fitsmith.
+
+        Returns
+        -------
+        Experience
+            The one that estimators use by default.
+        """
         with as_file(files("fitsmith.meta") / "experience.zip") as path:
             return Experience.load(path)
 

@@ -12,6 +12,7 @@ from fitsmith.meta import gplvm
 from fitsmith.meta.posterior import Posterior, condition, is_informative, reweigh, standardise
 from fitsmith.meta.run_times import complete_log_seconds, predict_seconds
 from fitsmith.optimizers.base import checked_count
+from fitsmith.runtime.signatures import shares_entries
 
 _NEIGHBOURHOOD = 0.15  # weights fall by a factor of e over this share of the data sets
 _EVEN_SHARE = 0.2  # the weight spread over all data sets, as meta-features can mislead
@@ -30,9 +31,9 @@ _AXES = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Factorisation:
-    """What a matrix of past errors says about pipelines. Make one with `fit` or `from_arrays`.
+    """A probabilistic matrix factorisation of pipelines' errors on past data sets.
 
-    A pipeline is known by its row in that matrix.
+    Make one with `fit` or `from_arrays`. A pipeline is known by its row in the matrix.
     """
 
     latent: np.ndarray
@@ -52,12 +53,26 @@ class Factorisation:
         dimensions: int = 20,
         seed: int | None = 0,
     ) -> Self:
-        """Learns a latent vector for each pipeline.
+        """Learn a latent vector for each pipeline.
 
-        `errors` is pipelines x data sets: lower is better, on any scale for each data set, with
-        NaN for a gap and inf for a failure. `meta_features` is data sets x features and `seconds`
-        is shaped like `errors`; both may have gaps. Data sets with no two different errors
-        teach nothing and are left out.
+        Parameters
+        ----------
+        errors : array-like of shape (n_pipelines, n_datasets)
+            Lower is better, on any scale for each data set. NaN is a missing value, and inf a
+            failure. A data set without two different errors is left out.
+        meta_features : array-like of shape (n_datasets, n_features) or None, default=None
+            Numbers that describe each data set. They may have missing values.
+        seconds : array-like of shape (n_pipelines, n_datasets) or None, default=None
+            The run times. They may have missing values.
+        dimensions : int, default=20
+            The length of the latent vectors.
+        seed : int or None, default=0
+            The random seed.
+
+        Returns
+        -------
+        Factorisation
+            The fitted model.
         """
         errors = _errors(errors, ("pipelines", "data sets"))
         dimensions = checked_count("dimensions", dimensions, 1)
@@ -87,12 +102,29 @@ class Factorisation:
         )
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """The whole state as arrays of floats, which `numpy.savez` stores without pickle."""
+        """Give the whole state, which `numpy.savez` stores without pickle.
+
+        Returns
+        -------
+        dict of str to ndarray
+            Arrays of floats.
+        """
         return {name: array for name in _AXES if (array := getattr(self, name)) is not None}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        """The inverse of `to_arrays`. Other keys are ignored."""
+        """Restore a factorisation.
+
+        Parameters
+        ----------
+        arrays : mapping of str to ndarray
+            The result of `to_arrays`. Other keys are ignored.
+
+        Returns
+        -------
+        Factorisation
+            The fitted model.
+        """
         if missing := [name for name in _AXES if name not in arrays and name != "log_seconds"]:
             raise ValueError(f"A factorisation needs the arrays {missing}, got {list(arrays)}")
         state = {name: np.asarray(arrays[name]) for name in _AXES if name in arrays}
@@ -108,6 +140,7 @@ class Factorisation:
 
     @property
     def n_pipelines(self) -> int:
+        """The number of rows in the matrix."""
         return len(self.latent)
 
     @cached_property
@@ -117,9 +150,18 @@ class Factorisation:
         return (scores - scores.min(axis=0)) / np.ptp(scores, axis=0)
 
     def neighbour_weights(self, meta_features: ArrayLike | None = None) -> np.ndarray:
-        """How much each past data set counts for a new one: the nearest most, 1 in all.
+        """Weight the past data sets by their similarity to a new one.
 
-        Features are compared by rank, so their scales do not matter. NaN means unknown.
+        Parameters
+        ----------
+        meta_features : array-like of shape (n_features,) or None, default=None
+            The new data set's, with NaN for any that is unknown. They are compared by rank, so
+            their scales do not matter.
+
+        Returns
+        -------
+        ndarray of shape (n_datasets,)
+            Weights that sum to 1.
         """
         past = self.meta_features
         even = np.full(len(past), 1 / len(past))
@@ -140,10 +182,21 @@ class Factorisation:
     def posterior(
         self, errors: ArrayLike, weights: ArrayLike | None = None, pending: ArrayLike = ()
     ) -> Posterior:
-        """Every pipeline's error on a new data set, given those observed so far.
+        """Predict every pipeline's error on a new data set, from those observed so far.
 
-        `errors` has one value for each pipeline: NaN if untried, inf if it failed. `weights` come
-        from `neighbour_weights`. `pending` lists the pipelines that are still running.
+        Parameters
+        ----------
+        errors : array-like of shape (n_pipelines,)
+            NaN for a pipeline that is untried, and inf for one that failed.
+        weights : array-like of shape (n_datasets,) or None, default=None
+            The result of `neighbour_weights`. None weights all past data sets equally.
+        pending : array-like of int, default=()
+            The pipelines that are still running.
+
+        Returns
+        -------
+        Posterior
+            The distribution of each error.
         """
         errors = _errors(errors, (self.n_pipelines,))
         if not is_informative(errors):
@@ -156,10 +209,23 @@ class Factorisation:
         prior = reweigh(self._weights(weights), past, errors[seen])
         return condition(kernel, self.average, self.deviations, prior, errors, pending)
 
+    @shares_entries(posterior.__doc__)
     def expected_seconds(
         self, seconds: ArrayLike | None = None, weights: ArrayLike | None = None
     ) -> np.ndarray:
-        """Every pipeline's run time on a new data set, given the `seconds` so far (or NaN)."""
+        """Predict every pipeline's run time on a new data set.
+
+        Parameters
+        ----------
+        seconds : array-like of shape (n_pipelines,) or None, default=None
+            The run times so far, with NaN for the rest.
+        weights
+
+        Returns
+        -------
+        ndarray of shape (n_pipelines,)
+            The seconds.
+        """
         if self.log_seconds is None:
             raise ValueError("Run times need a factorisation that was fitted with seconds")
         if seconds is None:

@@ -14,11 +14,29 @@ _START_RESULTS = 3  # two errors set only a level and a scale
 
 
 class FactorisationSearch(Optimizer):
-    """Starts with what did best on similar data sets, then goes by expected improvement.
+    """An optimiser that chooses among the pipelines of a `Factorisation`.
 
-    `space` is one `Choice` with an option for each of the model's pipelines, in order. If the
-    model knows run times, gains are per expected second, unless `per_second` is False.
-    `excluded` is a mask of the pipelines not to propose, and may be changed between asks.
+    It starts with what did best on similar data sets, then goes by expected improvement.
+
+    Parameters
+    ----------
+    space : dict or Space
+        One `Choice`, with an option for each of the model's pipelines, in order.
+    seed : int or None, default=None
+        The random seed.
+    model : Factorisation
+        The fitted factorisation.
+    meta_features : array-like of shape (n_features,) or None, default=None
+        The new data set's meta-features.
+    per_second : bool, default=True
+        Whether to rank pipelines by gain per expected second, if the model knows run times.
+    exclude : array-like of int, default=()
+        The pipelines not to propose.
+
+    Attributes
+    ----------
+    excluded : ndarray of bool
+        A mask of those pipelines, which may be changed between calls of `ask`.
     """
 
     def __init__(
@@ -47,26 +65,64 @@ class FactorisationSearch(Optimizer):
         self._seconds = np.full(model.n_pipelines, np.nan)
 
     def ask(self) -> np.ndarray | None:
-        """The next pipeline's point; None when all are tried, pending or excluded."""
+        """Propose a pipeline.
+
+        Returns
+        -------
+        ndarray of shape (1,) or None
+            Its row, or None if all are tried, pending or excluded.
+        """
         return super().ask() if self._open().any() else None
 
     def reserve(self, point: np.ndarray) -> None:
+        """Mark as pending a pipeline that was chosen elsewhere.
+
+        Parameters
+        ----------
+        point : ndarray of shape (1,)
+            The pipeline's row.
+        """
         self._pipeline(point)
         super().reserve(point)
 
     def tell(self, point: np.ndarray, loss: float, budget: float | None = None) -> None:
+        """Record a pipeline's error.
+
+        Parameters
+        ----------
+        point : ndarray of shape (1,)
+            The pipeline's row.
+        loss : float
+            Its error, or NaN if it failed.
+        budget : float or None, default=None
+            With a fidelity, the budget that it was measured on.
+        """
         pipeline = self._pipeline(point)
         super().tell(point, loss, budget)
         self._tried[pipeline] = True
 
     def tell_seconds(self, point: np.ndarray, seconds: float) -> None:
-        """Records how long a pipeline took, which sharpens the times expected of the others."""
+        """Record a pipeline's run time, which sharpens the times expected of the others.
+
+        Parameters
+        ----------
+        point : ndarray of shape (1,)
+            The pipeline's row.
+        seconds : float
+            How long it took.
+        """
         if not 0 <= seconds < math.inf:
             raise ValueError(f"seconds must be finite and at least 0, got {seconds!r}")
         self._seconds[self._pipeline(point)] = seconds
 
     def expected_seconds(self) -> np.ndarray:
-        """Each pipeline's run time, from those of similar data sets and those told so far."""
+        """Predict run times, from those on similar data sets and those told so far.
+
+        Returns
+        -------
+        ndarray of shape (n_pipelines,)
+            The seconds.
+        """
         return self.model.expected_seconds(self._seconds, self._weights)
 
     def _propose(self) -> np.ndarray:

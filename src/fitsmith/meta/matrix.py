@@ -47,7 +47,30 @@ def score_table(
     seconds: float = 1.6,
     n_jobs: int = -1,
 ) -> TableScores:
-    """Fit each pipeline on two thirds of the rows, in about `seconds` at most."""
+    """Fit each pipeline on two thirds of a table, and score it on the rest.
+
+    Parameters
+    ----------
+    X : dataframe or array-like of shape (n_samples, n_features)
+        The table. A large one is sampled.
+    y : array-like of shape (n_samples,)
+        The target.
+    task : {"classification", "regression"}
+        How to read the target.
+    pipelines : list of Candidate
+        The pipelines to score.
+    folder : path-like
+        Where each result is kept, so that a rerun carries on.
+    seconds : float, default=1.6
+        About how long each fit may take.
+    n_jobs : int, default=-1
+        The number of worker processes. -1 is one for each core.
+
+    Returns
+    -------
+    TableScores
+        The errors, run times and predictions, for `learn`.
+    """
     problem = _holdout_problem(X, y, task)
     home = Path(folder) / problem.fingerprint
     home.mkdir(parents=True, exist_ok=True)

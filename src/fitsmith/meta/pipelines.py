@@ -94,7 +94,18 @@ _VARIANTS: dict[str, list[dict[str, Any]]] = {
 
 
 def standard_pipelines(extra: int = 0) -> list[Candidate]:
-    """Each learner's defaults and variants, then `extra` seeded draws from the learners' spaces."""
+    """List each built-in learner with its defaults, and with some varied settings.
+
+    Parameters
+    ----------
+    extra : int, default=0
+        How many seeded random draws from the learners' spaces to add.
+
+    Returns
+    -------
+    list of Candidate
+        The pipelines.
+    """
     pipelines = [
         Candidate(learner, params)
         for learner in SEARCHED

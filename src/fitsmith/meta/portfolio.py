@@ -12,6 +12,20 @@ _SHARES = np.array([0.1, 0.25, 0.5, 0.75, 1.0], dtype=np.float32)
 
 
 def learn(pipelines: list[Candidate], tables: list[TableScores]) -> Experience:
+    """Learn portfolios and a factorisation from the scores on past tables.
+
+    Parameters
+    ----------
+    pipelines : list of Candidate
+        The pipelines that were scored.
+    tables : list of TableScores
+        The results of `score_table` for two or more tables.
+
+    Returns
+    -------
+    Experience
+        What an estimator takes as `experience`.
+    """
     if len(tables) < 2:
         raise ValueError(f"Learning from past tables needs two or more; got {len(tables)}.")
     portfolios = {

@@ -23,7 +23,7 @@ _VARIATION_WIDTH = 0.7
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """A mixture of Gaussians over each pipeline's error.
+    """A mixture of Gaussians over each pipeline's error, from `Factorisation.posterior`.
 
     The fields are z-scores. `mean`, `std` and the improvement are in the errors' own units.
     """
@@ -37,15 +37,23 @@ class Posterior:
 
     @property
     def mean(self) -> np.ndarray:
+        """Each pipeline's expected error."""
         return self.centre + self.spread * (self.weights @ self.means)
 
     @property
     def std(self) -> np.ndarray:
+        """The standard deviation of each pipeline's error."""
         between = self.means - self.weights @ self.means
         return self.spread * np.sqrt(self.weights @ (self.stds**2 + between**2))
 
     def expected_improvement(self) -> np.ndarray:
-        """By how much each pipeline is expected to lower the best error."""
+        """Compute how far each pipeline is expected to lower the best error.
+
+        Returns
+        -------
+        ndarray of shape (n_pipelines,)
+            The expected improvement.
+        """
         logs = log_expected_improvement(self.means - self.best[:, None], self.stds, best=0.0)
         return self.spread * (self.weights @ np.exp(logs))
 

@@ -1,6 +1,7 @@
 """`PipelineClassifier` and `PipelineRegressor`: evolve one scikit-learn pipeline."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from fitsmith.data.words import listing
 from fitsmith.estimators.base import Classifier, Regressor
 from fitsmith.estimators.display import LiveProgress
+from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.tabular import TabularEstimator
 from fitsmith.persistence.atomic import atomic_write
 from fitsmith.pipelines.catalogue import checked_operators
@@ -25,6 +27,7 @@ from fitsmith.pipelines.script import write_script
 from fitsmith.pipelines.search import Search
 from fitsmith.pipelines.training import Training, counts_as_copies
 from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.signatures import CVSpec, MetricSpec, RandomStateSpec, SchedulerSpec
 from fitsmith.runtime.threads import one_thread
 
 _FOLDS = 5
@@ -33,45 +36,23 @@ _SEEDS = 10_000  # short ones, as the script shows them
 
 
 class _PipelineEstimator(TabularEstimator):
-    """Evolves one plain scikit-learn pipeline for a table, within a budget.
-
-    The fitted estimator and its model file hold the training rows, in the columns that it uses.
-
-    Parameters
-    ----------
-    time_budget : seconds for all of `fit`.
-    metric : a built-in name, a scikit-learn scorer or its name, or a function of the truth and
-        the predictions. The default is log_loss, or rmse for regression.
-    n_models : how many candidates to try. It replaces `time_budget`, and makes one seed give one
-        result.
-    max_size : the most operators in a pipeline, not counting the encoding of the columns.
-    operators : names of the operators to use. The default is all.
-    cv : a count of folds, a splitter or a list of splits. The default suits the size and budget.
-    time : the column along which to validate forward in time, by name or position. "auto" takes a
-        date column that the rows are sorted by, if there is one. None shuffles the rows.
-    column_types : how to read some columns, by name or position.
-    n_jobs : worker processes; -1 is every core.
-    scheduler : a Dask client or a scheduler's address, whose workers replace those processes.
-    memory_limit : such as "4GB", for the fit and its workers. The default follows the machine.
-    random_state : the seed.
-    verbose : whether to show progress and a summary, on standard error.
-    """
+    """What `PipelineClassifier` and `PipelineRegressor` share."""
 
     def __init__(
         self,
         time_budget: float | None = 60,
-        metric: Any = None,
+        metric: MetricSpec | None = None,
         *,
         n_models: int | None = None,
         max_size: int = 8,
-        operators: Any = None,
-        cv: Any = None,
+        operators: Sequence[str] | None = None,
+        cv: CVSpec | None = None,
         time: str | int | None = "auto",
-        column_types: Any = None,
+        column_types: Mapping[Any, str] | None = None,
         n_jobs: int | None = -1,
-        scheduler: Any = None,
+        scheduler: SchedulerSpec | None = None,
         memory_limit: float | str | None = None,
-        random_state: Any = 0,
+        random_state: RandomStateSpec | None = 0,
         verbose: bool = True,
     ) -> None:
         self.time_budget = time_budget
@@ -88,8 +69,19 @@ class _PipelineEstimator(TabularEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    @documented
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Evolve pipelines, and fit the best. Rows that share a group are never split apart."""
+        """Evolve pipelines, and fit the best one on all the rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         budget, seed = self._budget(), self._seed() % _SEEDS
         operators = checked_operators(self.operators)
         if not isinstance(self.max_size, Integral) or not 1 <= self.max_size <= _LARGEST_SIZE:
@@ -124,13 +116,30 @@ class _PipelineEstimator(TabularEstimator):
         return self.model_.pipeline
 
     def pareto_front(self) -> pd.DataFrame:
-        """The best pipeline of each size that beats all smaller ones, the smallest first."""
+        """List the pipelines that no other beats on both score and size.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each pipeline's name, size and score, and whether it is in use. The smallest is first.
+        """
         board = self.leaderboard()
         front = board[board["on_front"]].sort_values("size", ignore_index=True)
         return front[["model", "size", "score", "pipeline"]].assign(chosen=front["weight"] > 0)
 
     def pick(self, model: str | int) -> Self:
-        """Fit and use another pipeline of the front: by its name, or the best up to some size."""
+        """Fit another pipeline of the Pareto front, and use it from now on.
+
+        Parameters
+        ----------
+        model : str or int
+            Its name in `pareto_front`, or a size, for the best pipeline that is no larger.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         front = self.pareto_front()
         if isinstance(model, Integral) and (small := front[front["size"] <= model]).size:
             model = small["model"].iloc[-1]
@@ -143,7 +152,13 @@ class _PipelineEstimator(TabularEstimator):
         return self
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Write a script that builds, fits and applies the pipeline in use, without fitsmith."""
+        """Write a script that builds, fits and applies the pipeline in use, without fitsmith.
+
+        Parameters
+        ----------
+        path : path-like
+            The script's file. An existing file is replaced only if its name ends in .py.
+        """
         check_is_fitted(self)
         if (old := Path(path)).suffix != ".py" and old.is_file() and old.stat().st_size:
             raise ValueError(f"{old} exists and is not a script. Choose a name that ends in .py.")
@@ -152,9 +167,45 @@ class _PipelineEstimator(TabularEstimator):
             file.write(script.encode())
 
 
+@documented
 class PipelineClassifier(Classifier, _PipelineEstimator):
-    __doc__ = _PipelineEstimator.__doc__
+    """Evolve one scikit-learn pipeline for classification, within a time budget.
+
+    The fitted estimator and its model file hold the training rows, in the columns that it uses.
+
+    Parameters
+    ----------
+    time_budget, metric, n_models, max_size, operators, cv, time, column_types
+    n_jobs, scheduler, memory_limit, random_state, verbose
+
+    Attributes
+    ----------
+    best_pipeline_, classes_, metric_, validation_score_, notices_, model_, target_
+    schema_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    AutoClassifier : Finds an ensemble, which is usually more accurate.
+    """
 
 
+@documented
 class PipelineRegressor(Regressor, _PipelineEstimator):
-    __doc__ = _PipelineEstimator.__doc__
+    """Evolve one scikit-learn pipeline for regression, within a time budget.
+
+    The fitted estimator and its model file hold the training rows, in the columns that it uses.
+
+    Parameters
+    ----------
+    time_budget, metric, n_models, max_size, operators, cv, time, column_types
+    n_jobs, scheduler, memory_limit, random_state, verbose
+
+    Attributes
+    ----------
+    best_pipeline_, metric_, validation_score_, notices_, model_, target_
+    schema_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    AutoRegressor : Finds an ensemble, which is usually more accurate.
+    """

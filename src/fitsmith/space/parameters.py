@@ -10,13 +10,29 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.runtime.signatures import shares_entries
+
 LARGEST_INT = 2**53  # beyond it a float no longer tells neighbours apart
 MAX_OPTIONS = 1_000_000
 _STEP_TOLERANCE = 1e-6
 
 
 class Float:
-    """A real number from `low` to `high`, both included; with `step`, only `low + k * step`."""
+    """A real-valued parameter.
+
+    Parameters
+    ----------
+    low : float
+        The smallest value.
+    high : float
+        The largest value, which is included.
+    log : bool, default=False
+        Whether to search on a logarithmic scale. `low` must then be above 0.
+    step : float or None, default=None
+        If given, only the values `low + k * step` are tried.
+    default : float or None, default=None
+        The value to try first, and to use where a config leaves the parameter out.
+    """
 
     def __init__(
         self,
@@ -96,8 +112,14 @@ class Float:
         return f"{type(self).__name__}({self.low}, {self.high}{log}{step})"
 
 
+@shares_entries(Float.__doc__)
 class Int(Float):
-    """An integer from `low` to `high`, both included; with `step`, only `low + k * step`."""
+    """An integer parameter. All the numbers below must be whole.
+
+    Parameters
+    ----------
+    low, high, log, step, default
+    """
 
     def __init__(
         self,
@@ -144,7 +166,17 @@ class Distributed(Float):
 
 
 class Choice:
-    """One of `options`, which may be any objects. `ordered` says that neighbours are alike."""
+    """A categorical parameter.
+
+    Parameters
+    ----------
+    options : iterable
+        The values to choose among, which may be any objects.
+    ordered : bool, default=False
+        Whether the options are ordinal, so that neighbours give similar results.
+    default : object, optional
+        The option to try first, and to use where a config leaves the parameter out.
+    """
 
     def __init__(self, options: Iterable[Any], ordered: bool = False, default: Any = ...) -> None:
         if isinstance(options, str | bytes | Mapping) or not isinstance(options, Iterable):

@@ -14,14 +14,22 @@ from fitsmith.space.parameters import label
 from fitsmith.space.rules import Rules, holds
 from fitsmith.space.tree import Clause, Column, Namespace
 
-SpaceSpec: TypeAlias = "Space | Mapping[str, Any] | str | os.PathLike[str]"
-
 
 class Space:
-    """What may be tried: a dict of parameters and HDL, or the path of a JSON or YAML file.
+    """A search space.
 
-    A *point* has one float for each of `names`: the value of a number, the index of an option,
-    or NaN where the parameter is inactive. A constant is a choice of one option.
+    A *point* has one float for each of `names`: the value of a number, the index of an option, or
+    NaN where the parameter is inactive. A constant is a choice of one option.
+
+    Parameters
+    ----------
+    spec : dict, Space or path-like
+        `Float`, `Int`, `Choice` and HDL entries by name, or a JSON or YAML file of HDL.
+
+    Attributes
+    ----------
+    names : list of str
+        The parameters' flat keys, such as "model:SVC:C".
     """
 
     columns: list[Column]
@@ -30,7 +38,7 @@ class Space:
     cube: Cube
     _root: Namespace
 
-    def __init__(self, spec: SpaceSpec) -> None:
+    def __init__(self, spec: "SpaceSpec") -> None:
         if isinstance(spec, Space):
             vars(self).update(vars(spec))
             return
@@ -47,21 +55,69 @@ class Space:
             raise ValueError("Bad space: the __forbidden rules leave nothing to try")
 
     def sample(self, n: int, seed: int | None = None) -> list[dict[str, Any]]:
-        """`n` independent random configs."""
+        """Draw independent random configs.
+
+        Parameters
+        ----------
+        n : int
+            How many to draw.
+        seed : int or None, default=None
+            The random seed.
+
+        Returns
+        -------
+        list of dict
+            Nested configs.
+        """
         units = self.cube.sample(np.random.default_rng(seed), n)
         return [self.decode(self.cube.point(unit)) for unit in units]
 
     def decode(self, point: np.ndarray) -> dict[str, Any]:
-        """The nested config of a point's active values."""
+        """Turn a point into a nested config.
+
+        Parameters
+        ----------
+        point : ndarray of shape (n_parameters,)
+            A point of this space.
+
+        Returns
+        -------
+        dict
+            The active values, as an objective gets them.
+        """
         return self._nest(self._root, np.asarray(point).tolist())
 
     def flatten(self, point: np.ndarray) -> dict[str, Any]:
-        """A point's active values by flat key."""
+        """Turn a point into a flat config.
+
+        Parameters
+        ----------
+        point : ndarray of shape (n_parameters,)
+            A point of this space.
+
+        Returns
+        -------
+        dict
+            The active values, by flat key.
+        """
         pairs = zip(self.columns, np.asarray(point).tolist(), strict=True)
         return {c.name: c.parameter.decode(code) for c, code in pairs if not math.isnan(code)}
 
     def encode(self, config: Mapping[str, Any], *, fill: bool = True) -> np.ndarray:
-        """The point of a nested or flat config. With `fill`, values left out take defaults."""
+        """Turn a config into a point.
+
+        Parameters
+        ----------
+        config : dict
+            Nested or flat values.
+        fill : bool, default=True
+            Whether parameters that are left out take their defaults. If not, they are an error.
+
+        Returns
+        -------
+        ndarray of shape (n_parameters,)
+            The point.
+        """
         given = self._unnest(config, self._root, "")
         if unknown := [name for name in given if name not in self.names]:
             raise ValueError(f"{unknown[0]!r} is not in the space, which has {self.names}")
@@ -139,3 +195,6 @@ class Space:
                     raise ValueError(f"{path!r} takes one branch, got {chosen!r} and {name!r}")
             flat |= self._unnest(value, member, join(path, name))
         return flat
+
+
+SpaceSpec: TypeAlias = Space | Mapping[str, Any] | str | os.PathLike[str]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
+from fitsmith.runtime.signatures import shares_entries
 from fitsmith.study.trial import Trial
 
 MAX_RUNGS = 64
@@ -18,7 +19,17 @@ MAX_RUNGS = 64
 
 @dataclass(frozen=True)
 class Fidelity:
-    """Budgets that grow by a factor of `eta` up to `max_budget`; integers if both bounds are."""
+    """A schedule of budgets, such as epochs, that grow by a constant factor.
+
+    Parameters
+    ----------
+    min_budget : float
+        No budget is smaller than this.
+    max_budget : float
+        The largest budget. All budgets are integers if both bounds are.
+    eta : float, default=3
+        The reduction factor: the best 1/eta of the configs go on to a budget eta times as large.
+    """
 
     min_budget: float
     max_budget: float
@@ -39,6 +50,7 @@ class Fidelity:
 
     @property
     def budgets(self) -> list[float]:
+        """The budgets, from the smallest to the largest."""
         exact = (self.max_budget / self.eta**k for k in range(self._steps() + 1))
         whole = isinstance(self.min_budget, Integral) and isinstance(self.max_budget, Integral)
         return sorted({round(budget) if whole else float(budget) for budget in exact})
@@ -51,14 +63,26 @@ class Fidelity:
         return Bracket(budgets, self.eta, math.ceil(self.eta ** (len(budgets) - 1)))
 
 
+@shares_entries(Fidelity.__doc__)
 class SuccessiveHalving(Fidelity):
-    """Rounds in which a batch of configs is scored and its best 1/eta go on to the next budget."""
+    """Score a batch of configs on a small budget, and promote the best to the next budget.
+
+    Parameters
+    ----------
+    min_budget, max_budget, eta
+    """
 
     name = "halving"
 
 
+@shares_entries(Fidelity.__doc__)
 class Hyperband(Fidelity):
-    """Successive halving from each budget in turn. With the `etpe` optimiser, this is BOHB."""
+    """Run successive halving from each budget in turn. With the "etpe" optimiser, this is BOHB.
+
+    Parameters
+    ----------
+    min_budget, max_budget, eta
+    """
 
     name = "hyperband"
 
@@ -69,8 +93,14 @@ class Hyperband(Fidelity):
         return Bracket(budgets, self.eta, size)
 
 
+@shares_entries(Fidelity.__doc__)
 class AsyncHalving(Fidelity):
-    """Promotes a config as soon as it is in the best 1/eta of its budget's results so far."""
+    """Promote a config as soon as it is among the best on its budget so far (ASHA).
+
+    Parameters
+    ----------
+    min_budget, max_budget, eta
+    """
 
     name = "asha"
 

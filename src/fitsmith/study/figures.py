@@ -2,10 +2,10 @@
 
 import json
 import math
-import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from fitsmith.runtime.signatures import FilePath, shares_entries
 from fitsmith.space import Space
 from fitsmith.study.ledger import Ledger
 from fitsmith.study.trial import Trial
@@ -22,8 +22,19 @@ class Figures:
     maximize: bool
     _ledger: Ledger
 
-    def report(self, path: str | os.PathLike[str] | None = None) -> "Page":
-        """Write one page with every plot that applies, by default to report.html."""
+    def report(self, path: FilePath | None = None) -> "Page":
+        """Write an HTML report with every plot that applies.
+
+        Parameters
+        ----------
+        path : path-like or None, default=None
+            The file to write. None is report.html.
+
+        Returns
+        -------
+        Page
+            The report, which shows itself in a notebook.
+        """
         from fitsmith.report.files import destination
         from fitsmith.report.study_page import study_page
 
@@ -31,51 +42,125 @@ class Figures:
         return study_page(self._plain()).write(path)
 
     def plot_convergence(self, by: str = "trial") -> "Chart":
-        """Every result and the best so far, by "trial" or by "time"."""
+        """Plot the progress of the search.
+
+        Parameters
+        ----------
+        by : {"trial", "time"}, default="trial"
+            What the horizontal axis shows.
+
+        Returns
+        -------
+        Chart
+            Every result, and the best so far.
+        """
         from fitsmith.report.progress import convergence
 
         return convergence(self._plain(), by)
 
     def plot_parallel(self, branch: str | None = None) -> "Parallel":
-        """Parallel coordinates, which may start on a branch such as "SVC" or "kernel=rbf"."""
+        """Plot the trials in parallel coordinates.
+
+        Parameters
+        ----------
+        branch : str or None, default=None
+            The branch of a conditional space to show first, such as "SVC" or "kernel=rbf".
+
+        Returns
+        -------
+        Parallel
+            A line for each trial.
+        """
         from fitsmith.report.parallel import parallel_coordinates
 
         return parallel_coordinates(self._plain(), branch)
 
     def importance(self, budget: float | None = None) -> dict[str, float]:
-        """Each varying parameter's share of the effect on the result, the largest first."""
+        """Estimate how much each parameter affects the result.
+
+        Parameters
+        ----------
+        budget : float or None, default=None
+            With a fidelity, the budget whose trials to use. None is the largest with enough
+            results.
+
+        Returns
+        -------
+        dict of str to float
+            Total-effect Sobol indices, scaled to sum to 1. The largest is first.
+        """
         from fitsmith.report.importance import measure
 
         shares = measure(self._plain(), budget).shares
         return {self.space.names[index]: share for index, share in shares.items()}
 
+    @shares_entries(importance.__doc__)
     def plot_importance(self, budget: float | None = None) -> "Chart":
-        """`importance` as bars, with how far the model behind it can be trusted."""
+        """Plot `importance`.
+
+        Parameters
+        ----------
+        budget
+
+        Returns
+        -------
+        Chart
+            A bar for each parameter, and how well the model behind them fits.
+        """
         from fitsmith.report.importance import measure, plot
 
         trials = self._plain()
         return plot(trials, measure(trials, budget))
 
     def plot_timeline(self) -> "Chart":
-        """When each worker ran each trial."""
+        """Plot when each worker ran each trial.
+
+        Returns
+        -------
+        Chart
+            A row of bars for each worker.
+        """
         from fitsmith.report.progress import timeline
 
         return timeline(self._plain())
 
     def plot_budgets(self) -> "Chart":
-        """How well each budget of a fidelity ranks configs as the larger ones do."""
+        """Plot how well the small budgets of a fidelity rank configs as the large ones do.
+
+        Returns
+        -------
+        Chart
+            Spearman's correlation between each two budgets.
+        """
         from fitsmith.report.progress import budget_correlation
 
         return budget_correlation(self._plain())
 
     def plot_space(self) -> "Tree":
-        """The parameters with their ranges, conditions and forbidden combinations."""
+        """Draw the search space.
+
+        Returns
+        -------
+        Tree
+            The parameters with their ranges, conditions and forbidden combinations.
+        """
         from fitsmith.report.trees import space_tree
 
         return space_tree(self._plain().space)
 
     def plot_config(self, config: Mapping[str, Any] | Trial | None = None) -> "Tree":
-        """The active values of a config or a trial; by default, of the best."""
+        """Draw one config.
+
+        Parameters
+        ----------
+        config : dict, Trial or None, default=None
+            The config, or its trial. None is the best.
+
+        Returns
+        -------
+        Tree
+            Its active values.
+        """
         from fitsmith.report.study_page import best_config
         from fitsmith.report.trees import config_tree
 
@@ -85,12 +170,26 @@ class Figures:
         title = f"Trial {config.number}" if isinstance(config, Trial) else "Config"
         return config_tree(self._plain().space, point, title, "")
 
+    @shares_entries(importance.__doc__)
     def plot_gp(
         self, parameter: str | None = None, acquisition: str = "ei", budget: float | None = None
     ) -> "Chart":
-        """A Gaussian process's mean, band and acquisition ("ei", "pi" or "ucb") along a parameter.
+        """Plot a Gaussian process along one parameter, through the best config.
 
         It is fitted for the plot, so the study may have used any optimiser.
+
+        Parameters
+        ----------
+        parameter : str or None, default=None
+            The parameter's name. None will do if only one varies.
+        acquisition : {"ei", "pi", "ucb"}, default="ei"
+            Expected improvement, probability of improvement or the confidence bound.
+        budget
+
+        Returns
+        -------
+        Chart
+            The mean, its 95% band and the acquisition function.
         """
         from fitsmith.report.slices import gaussian_slice
 
@@ -110,7 +209,7 @@ class Figures:
         return Trials(self.space.describe(), rows, self.maximize)
 
 
-def page_of_file(path: str | os.PathLike[str]) -> "Page":
+def page_of_file(path: FilePath) -> "Page":
     """The report of a study file, which is only read."""
     from fitsmith.report.study_page import study_page
     from fitsmith.report.trials import Trials

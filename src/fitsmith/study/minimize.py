@@ -4,12 +4,14 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from fitsmith.runtime.signatures import SchedulerSpec, shares_entries
 from fitsmith.space import SpaceSpec
 from fitsmith.study.fidelity import Fidelity
 from fitsmith.study.loop import TrialTimeout
 from fitsmith.study.study import Callback, Config, FilePath, OptimizerSpec, Study
 
 
+@shares_entries(Study.__doc__, Study.run.__doc__)
 def fmin(
     objective: Callable[..., Any],
     space: SpaceSpec,
@@ -29,13 +31,24 @@ def fmin(
     optimizer_options: Mapping[str, Any] | None = None,
     trial_timeout: TrialTimeout = None,
     isolate: bool = False,
-    scheduler: Any = None,
+    scheduler: SchedulerSpec | None = None,
     callbacks: Callback | Iterable[Callback] | None = None,
     max_initial_failures: int | None = 10,
 ) -> Study:
-    """Search `space` for the config with the lowest `objective(config)`.
+    """Search a space for the config that minimises an objective.
 
-    This is `Study(...).run(...)`, which describe the arguments. `verbose` adds a summary.
+    This is `Study(...).run(...)` in one call. If `verbose`, it ends by printing a summary.
+
+    Parameters
+    ----------
+    objective, space, optimizer, n_trials, timeout, n_jobs, seed, storage, verbose, maximize
+    noisy, fidelity, initial_configs, warm_start, optimizer_options, trial_timeout, isolate
+    scheduler, callbacks, max_initial_failures
+
+    Returns
+    -------
+    Study
+        The finished study, with its `best_config`, `best_loss` and `trials`.
     """
     study = Study(
         space,

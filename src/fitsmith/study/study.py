@@ -34,16 +34,41 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 
 class Study(Figures):
-    """A search of `space`: drive it with `ask` and `tell`, or hand `run` the objective.
+    """A search for the config with the best result.
 
-    Args:
-        optimizer: A name, with `optimizer_options`, or a function `(space, seed) -> Optimizer`.
-        storage: A SQLite file that gets every trial. An existing one is carried on.
-        noisy: The objective gives different losses for one config, so configs may be repeated.
-        fidelity: `SuccessiveHalving`, `Hyperband` or `AsyncHalving`. Trials then have a `budget`.
-        initial_configs: Tried first. Values that they leave out take their defaults.
-        warm_start: An earlier study or its file. Its best configs are scored again and its other
-            results guide the optimiser, but its losses are never reported as this study's.
+    Drive it with `ask` and `tell`, or hand the objective to `run`.
+
+    Parameters
+    ----------
+    space : dict, Space or path-like
+        The search space: parameters by name, HDL, or a JSON or YAML file of HDL.
+    optimizer : str or callable, default="auto"
+        A name such as "tpe", "gp", "cmaes" or "random", or a function of the space and the seed
+        that returns an `Optimizer`.
+    seed : int or None, default=0
+        The optimiser's random seed.
+    storage : path-like or None, default=None
+        A SQLite file that records every trial. A study that is already in it is resumed.
+    maximize : bool, default=False
+        Whether a higher result is better.
+    noisy : bool, default=False
+        Whether one config can give different results. If so, configs may be repeated.
+    fidelity : SuccessiveHalving, Hyperband, AsyncHalving or None, default=None
+        A multi-fidelity schedule. Each trial then has a `budget`.
+    initial_configs : list of dict or None, default=None
+        Configs to try first. Parameters that they leave out take their defaults.
+    warm_start : Study, path-like or None, default=None
+        An earlier study or its file. Its best configs are scored again and its other results guide
+        the optimiser, but its losses are never reported as this study's.
+    optimizer_options : dict or None, default=None
+        Settings of the optimiser that `optimizer` names.
+
+    Attributes
+    ----------
+    space : Space
+        The search space.
+    stop_reason : str or None
+        Why the last `run` ended, such as "timeout", "exhausted" or "interrupted".
     """
 
     def __init__(
@@ -91,11 +116,32 @@ class Study(Figures):
             )
 
     def ask(self) -> Trial | None:
-        """The next trial. None if the space is exhausted and no promotion is due."""
+        """Start the next trial.
+
+        Returns
+        -------
+        Trial or None
+            None if the space is exhausted and no promotion to a larger budget is due.
+        """
         return self._ledger.start()
 
     def tell(self, trial: Trial | int, loss: Any = math.nan, *, error: str | None = None) -> Trial:
-        """Record the result of a trial or trial number. NaN or an `error` is a failure."""
+        """Record the result of a trial.
+
+        Parameters
+        ----------
+        trial : Trial or int
+            A trial from `ask`, or its number.
+        loss : float or dict, default=nan
+            The result, or a dict that has it under "loss". NaN marks the trial as failed.
+        error : str or None, default=None
+            Why the trial failed, if it did.
+
+        Returns
+        -------
+        Trial
+            The finished trial.
+        """
         if not isinstance(trial, Trial | Integral):
             raise TypeError(f"tell needs a trial from ask, or its number; got {trial!r}")
         number = trial.number if isinstance(trial, Trial) else int(trial)
@@ -110,13 +156,34 @@ class Study(Figures):
         return finished
 
     def enqueue(self, config: Config) -> None:
-        """Try `config` before the optimiser's own proposals, unless it has been tried."""
+        """Try a config before the optimiser's own proposals, unless it has been tried.
+
+        Parameters
+        ----------
+        config : dict
+            Nested or flat values. Parameters that it leaves out take their defaults.
+        """
         point = self.space.encode(config)
         self._ledger.proposer.starts.append(point)
         self._starts.append(point)
 
     def add(self, config: Config, loss: Any, budget: float | None = None) -> Trial:
-        """Record a result measured elsewhere; under a fidelity, on the full budget by default."""
+        """Record a result that was measured elsewhere.
+
+        Parameters
+        ----------
+        config : dict
+            A value for every active parameter.
+        loss : float or dict
+            The result, as for `tell`.
+        budget : float or None, default=None
+            With a fidelity, the budget that it was measured on. None is the largest.
+
+        Returns
+        -------
+        Trial
+            The finished trial.
+        """
         if budget is None and self.fidelity:
             budget = self.fidelity.budgets[-1]
         if budget is not None and not self.fidelity:
@@ -142,19 +209,41 @@ class Study(Figures):
         brief: Brief | None = None,
         workers: Callable[[Any], Workers] | None = None,
     ) -> Self:
-        """Score trials with `objective(config)`, or `objective(config, budget)` under a fidelity.
+        """Run trials of an objective.
 
-        Args:
-            n_trials: How many configs the study should hold in all, earlier runs' included.
-            timeout: Seconds for this call.
-            trial_timeout: Seconds after which a trial is killed and counts as failed, or a
-                function that gives them for a trial as it starts.
-            isolate: Use a worker process even for one job, so that a crash costs one trial.
-            scheduler: A Dask client or a scheduler's address, whose workers replace `n_jobs`.
-            callbacks: Each is called as `callback(study, trial)` after a trial, and may `stop`.
-            max_initial_failures: Raise `TrialsFailed` if this many fail before any has worked.
-            brief: Gives further keyword arguments for the objective, for a trial as it starts.
-            workers: Opens workers for some shared data, in place of `n_jobs` and `scheduler`.
+        Parameters
+        ----------
+        objective : callable
+            Called as `objective(config)`, or as `objective(config, budget)` with a fidelity. It
+            returns the loss, or a dict that has it under "loss".
+        n_trials : int or None, default=100
+            How many configs the study should hold in all, earlier runs' included. None is no limit.
+        timeout : float or None, default=None
+            The seconds that this call may take.
+        n_jobs : int or None, default=1
+            How many trials run at once, each in a process. -1 is one for each core.
+        verbose : bool, default=True
+            Whether to show progress, on standard error.
+        trial_timeout : float, callable or None, default=None
+            The seconds after which a trial is killed and counts as failed, or a function that gives
+            them for a trial as it starts.
+        isolate : bool, default=False
+            Whether to use a worker process even for one job, so that a crash costs only one trial.
+        scheduler : str, distributed.Client or None, default=None
+            A Dask client or a scheduler's address. Its workers replace `n_jobs`.
+        callbacks : callable, list of callable or None, default=None
+            Each is called as `callback(study, trial)` after a trial, and may call `stop`.
+        max_initial_failures : int or None, default=10
+            Raise `TrialsFailed` if this many trials fail before any has succeeded.
+        brief : callable or None, default=None
+            Gives further keyword arguments for the objective, for a trial as it starts.
+        workers : callable or None, default=None
+            Opens workers for some shared data, in place of `n_jobs` and `scheduler`.
+
+        Returns
+        -------
+        self
+            The study.
         """
         callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
         if not all(map(callable, callbacks)):
@@ -181,9 +270,12 @@ class Study(Figures):
         return self
 
     def stop(self, after: float | None = None) -> None:
-        """End the current `run`, now or `after` some seconds, which replace its timeout.
+        """End the current `run`. Trials that workers still hold are left for the next run.
 
-        Trials that workers still hold are left for the next run.
+        Parameters
+        ----------
+        after : float or None, default=None
+            The seconds until it ends, which replace its timeout. None ends it now.
         """
         if self._loop and after is None:
             self._loop.stop_reason = "stopped"
@@ -202,10 +294,12 @@ class Study(Figures):
 
     @property
     def best_config(self) -> dict[str, Any]:
+        """The config of `best_trial`."""
         return self.space.decode(self.best_trial.point)
 
     @property
     def best_loss(self) -> float:
+        """The result of `best_trial`, which is the highest if the study maximises."""
         return self.best_trial.loss
 
     @property

@@ -13,10 +13,36 @@ State = Literal["running", "interrupted", "complete", "failed"]
 
 @dataclass(slots=True, eq=False)
 class Trial:
-    """`loss` is the objective's own value, maximised or not, and NaN unless the trial is complete.
+    """One evaluation of one config. A study makes its trials.
 
-    `start` and `end` are Unix times. With a fidelity, `parent` is the number of the trial that
-    scored the same config on the budget below.
+    Attributes
+    ----------
+    number : int
+        Its position in the study, from 0.
+    config : dict
+        The values of the active parameters.
+    point : ndarray
+        The same config, as `Space.encode` gives it.
+    budget : float or None
+        With a fidelity, the budget to evaluate it on.
+    state : {"running", "interrupted", "complete", "failed"}
+        How far it has got.
+    loss : float
+        The objective's own value, maximised or not. It is NaN unless the trial is complete.
+    error, traceback : str or None
+        Why it failed, and where.
+    info : dict or None
+        Whatever the objective returned beside "loss".
+    start, end : float
+        When it ran, as Unix times.
+    worker : int or None
+        The number of the worker that ran it.
+    bracket, parent : int or None
+        With a fidelity, its bracket, and the trial that scored its config on the budget below.
+    owner : str or None
+        The process that holds it, in a study that several share.
+    crashes : int
+        How often its process died while it ran.
     """
 
     number: int
@@ -38,6 +64,7 @@ class Trial:
 
     @property
     def finished(self) -> bool:
+        """Whether it has ended, with a result or without."""
         return self.state in ("complete", "failed")
 
 

@@ -1,13 +1,17 @@
 """`AutoClassifier` and `AutoRegressor`: scikit-learn estimators over the search."""
 
-import os
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
 from fitsmith.estimators.base import Classifier, Regressor
 from fitsmith.estimators.display import LiveProgress
+from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.tabular import TabularEstimator
+from fitsmith.meta.experience import Experience
+from fitsmith.runtime.signatures import CVSpec, FilePath, MetricSpec, RandomStateSpec, SchedulerSpec
 from fitsmith.runtime.threads import one_thread
+from fitsmith.space import SpaceSpec
 from fitsmith.tabular.checkpoint import Checkpoint
 from fitsmith.tabular.conclusion import conclude
 from fitsmith.tabular.preparation import prepare, share_memory
@@ -16,48 +20,25 @@ from fitsmith.tabular.search import Search
 
 
 class _AutoEstimator(TabularEstimator):
-    """Finds the best ensemble for a table within a budget.
-
-    Parameters
-    ----------
-    time_budget : seconds for all of `fit`.
-    metric : a built-in name, a scikit-learn scorer or its name, or a function of the truth and
-        the predictions. The default is log_loss, or rmse for regression.
-    n_models : how many candidates to try. It replaces `time_budget`, and makes one seed give one
-        result.
-    learners : names of the model families to try. The default is all.
-    space : a search space of scikit-learn estimators, tried in place of the built-in learners,
-        or beside those that `learners` names.
-    experience : what past tables taught, from `fitsmith learn`. The default ships with fitsmith.
-    cv : a count of folds, a splitter or a list of splits. The default suits the size and budget.
-    time : the column along which to validate forward in time, by name or position. "auto" takes a
-        date column that the rows are sorted by, if there is one. None shuffles the rows.
-    column_types : how to read some columns, by name or position.
-    checkpoint : a folder for finished candidates, from which a rerun carries on.
-    n_jobs : worker processes; -1 is every core.
-    scheduler : a Dask client or a scheduler's address, whose workers replace those processes.
-    memory_limit : such as "4GB", for the fit and its workers. The default follows the machine.
-    random_state : the seed.
-    verbose : whether to show progress and a summary, on standard error.
-    """
+    """What `AutoClassifier` and `AutoRegressor` share."""
 
     def __init__(
         self,
         time_budget: float | None = 60,
-        metric: Any = None,
+        metric: MetricSpec | None = None,
         *,
         n_models: int | None = None,
-        learners: Any = None,
-        space: Any = None,
-        experience: Any = None,
-        cv: Any = None,
+        learners: str | Sequence[str] | None = None,
+        space: SpaceSpec | None = None,
+        experience: Experience | FilePath | None = None,
+        cv: CVSpec | None = None,
         time: str | int | None = "auto",
-        column_types: Any = None,
-        checkpoint: str | os.PathLike[str] | None = None,
+        column_types: Mapping[Any, str] | None = None,
+        checkpoint: FilePath | None = None,
         n_jobs: int | None = -1,
-        scheduler: Any = None,
+        scheduler: SchedulerSpec | None = None,
         memory_limit: float | str | None = None,
-        random_state: Any = 0,
+        random_state: RandomStateSpec | None = 0,
         verbose: bool = True,
     ) -> None:
         self.time_budget = time_budget
@@ -76,8 +57,19 @@ class _AutoEstimator(TabularEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    @documented
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Search, blend and calibrate. Rows that share a group are never split apart."""
+        """Search for models, then blend and calibrate the best.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         budget, seed = self._budget(), self._seed()
         menu = Menu.of(self.learners, self.space, self.experience, self._task == "classification")
         with LiveProgress(self.verbose, budget) as progress, one_thread():
@@ -103,9 +95,45 @@ class _AutoEstimator(TabularEstimator):
             return self._finish(partial(conclude, search, schema, target, settings, notices))
 
 
+@documented
 class AutoClassifier(Classifier, _AutoEstimator):
-    __doc__ = _AutoEstimator.__doc__
+    """Find the best ensemble of classifiers for a table, within a time budget.
+
+    Candidates are cross-validated, and the best are blended by their out-of-fold predictions.
+
+    Parameters
+    ----------
+    time_budget, metric, n_models, learners, space, experience, cv, time, column_types, checkpoint
+    n_jobs, scheduler, memory_limit, random_state, verbose
+
+    Attributes
+    ----------
+    classes_, metric_, validation_score_, notices_, model_, target_
+    schema_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    PipelineClassifier : Finds one plain scikit-learn pipeline.
+    """
 
 
+@documented
 class AutoRegressor(Regressor, _AutoEstimator):
-    __doc__ = _AutoEstimator.__doc__
+    """Find the best ensemble of regressors for a table, within a time budget.
+
+    Candidates are cross-validated, and the best are blended by their out-of-fold predictions.
+
+    Parameters
+    ----------
+    time_budget, metric, n_models, learners, space, experience, cv, time, column_types, checkpoint
+    n_jobs, scheduler, memory_limit, random_state, verbose
+
+    Attributes
+    ----------
+    metric_, validation_score_, notices_, model_, target_
+    schema_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    PipelineRegressor : Finds one plain scikit-learn pipeline.
+    """

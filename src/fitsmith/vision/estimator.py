@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -12,7 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from fitsmith.estimators.base import Classifier
 from fitsmith.estimators.display import LiveProgress
+from fitsmith.estimators.docstrings import documented
 from fitsmith.runtime.extras import needs_extra
+from fitsmith.runtime.signatures import (
+    FilePath,
+    MetricSpec,
+    RandomStateSpec,
+    SchedulerSpec,
+    shares_entries,
+)
 from fitsmith.vision.downloads import DEFAULT_BACKBONES
 from fitsmith.vision.folders import class_folders
 from fitsmith.vision.layout import SMALLEST_SIDE
@@ -23,43 +32,54 @@ if TYPE_CHECKING:
 _LARGEST_IMAGE_SIZE = 1024
 
 
+@documented
 class ImageClassifier(Classifier):
-    """Finds the best network for some images within a budget.
+    """Find the best neural network for some images, within a time budget.
 
     Parameters
     ----------
-    time_budget : seconds for all of `fit`, imports and downloads included.
-    pretrained : whether pretrained backbones join the networks that are grown from scratch.
-    metric : as for `AutoClassifier`. The default is accuracy.
-    n_models : how many candidates to try before the final training. It replaces `time_budget`, and
-        makes one seed give one result on one machine.
-    backbones : Hugging Face names or local folders. The default is facebook/dinov2-small.
-    augment : whether training may shift, flip and otherwise vary the images.
-    image_size : the side of a square with as many pixels as the networks should see. The default
-        suits the images and the budget.
-    device : "cpu", "cuda" or "cuda:N". The default is CUDA where there is any.
-    n_jobs : threads; -1 is every core.
-    scheduler : a Dask client or a scheduler's address, whose workers do the training.
-    memory_limit : such as "4GB". Images that would fill a quarter of it are streamed from disk.
-    random_state : the seed.
-    verbose : whether to show progress and a summary, on standard error.
+    time_budget
+    pretrained : bool, default=True
+        Whether to try pretrained backbones beside the networks that are trained from scratch.
+    metric : str, callable or None, default=None
+        Any metric that `AutoClassifier` takes. None is "accuracy".
+    n_models
+    backbones : str, path-like, list of those or None, default=None
+        Hugging Face names or local folders. None is "facebook/dinov2-small".
+    augment : bool, default=True
+        Whether training may shift, flip and otherwise vary the images.
+    image_size : int or None, default=None
+        The side of a square with as many pixels as the networks should see. None suits the images
+        and the budget.
+    device : str or None, default=None
+        "cpu", "cuda" or "cuda:N". None is CUDA if it is available.
+    n_jobs : int or None, default=-1
+        The number of threads. -1 is one for each core.
+    scheduler
+    memory_limit : str, float or None, default=None
+        A size such as "4GB". Images that would fill a quarter of it are streamed from disk.
+    random_state, verbose
+
+    Attributes
+    ----------
+    classes_, metric_, validation_score_, notices_, model_, target_
     """
 
     def __init__(
         self,
         time_budget: float | None = 600,
         pretrained: bool = True,
-        metric: Any = None,
+        metric: MetricSpec | None = None,
         *,
         n_models: int | None = None,
-        backbones: Any = None,
+        backbones: FilePath | Sequence[FilePath] | None = None,
         augment: bool = True,
         image_size: int | None = None,
         device: str | None = None,
         n_jobs: int | None = -1,
-        scheduler: Any = None,
+        scheduler: SchedulerSpec | None = None,
         memory_limit: float | str | None = None,
-        random_state: Any = 0,
+        random_state: RandomStateSpec | None = 0,
         verbose: bool = True,
     ) -> None:
         self.time_budget = time_budget
@@ -76,11 +96,23 @@ class ImageClassifier(Classifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    @documented
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Takes images and their labels, or a folder with a subfolder for each class.
+        """Search for a network, and train the best one.
 
-        Images that share a group, such as a patient, are never split between training and
-        validation.
+        Parameters
+        ----------
+        X : array-like, list or path-like
+            Images as arrays, paths, Pillow images or bytes; or a folder with a subfolder for each
+            class.
+        y : array-like of shape (n_samples,) or None, default=None
+            The class labels. None if `X` is a folder of classes.
+        groups
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         budget, seed = self._budget(), self._seed()
         self._check_parameters()
@@ -102,14 +134,38 @@ class ImageClassifier(Classifier):
             )
         return self._finish(conclude)
 
+    @shares_entries(Classifier.evaluate.__doc__, fit.__doc__)
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The accuracy, on images and their labels or on a folder of classes."""
+        """Measure the accuracy on labelled images.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        float
+            The share of the images that are classified correctly.
+        """
         return self.evaluate(X, y, sample_weight)["accuracy"]
 
+    @shares_entries(Classifier.evaluate.__doc__, fit.__doc__)
     def evaluate(self, X: Any, y: Any = None, sample_weight: Any = None) -> dict[str, float]:
-        """The fitted metric, then every other built-in one."""
+        """Score the model on labelled images.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        dict of str to float
+            The score by metric: the fitted one first, then every built-in one that suits the
+            target.
+        """
         return super().evaluate(*_labelled(X, y), sample_weight)
 
+    @shares_entries(Classifier.report.__doc__)
     def report(
         self,
         path: str | os.PathLike[str] | None = None,
@@ -117,7 +173,17 @@ class ImageClassifier(Classifier):
         y: Any = None,
         sample_weight: Any = None,
     ) -> "Page":
-        """As for a table. `X` may also be a folder of classes, with no `y`."""
+        """Write an HTML report, as for a table. `X` may be a folder of classes, with no `y`.
+
+        Parameters
+        ----------
+        path, X, y, sample_weight
+
+        Returns
+        -------
+        Page
+            The report, which shows itself in a notebook.
+        """
         X, y = (X, y) if X is None else _labelled(X, y)
         return super().report(path, X, y, sample_weight)
 

@@ -3,9 +3,9 @@
 import math
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from sklearn import get_config
@@ -18,53 +18,118 @@ from sklearn.utils.metadata_routing import process_routing
 
 from fitsmith.runtime import ClusterError
 from fitsmith.runtime.cluster.address import TakesScheduler
+from fitsmith.runtime.signatures import (
+    CVSpec,
+    MetricSpec,
+    RandomStateSpec,
+    SchedulerSpec,
+    shares_entries,
+)
 from fitsmith.runtime.threads import warning_filters_kept
+from fitsmith.space import SpaceSpec
 from fitsmith.study import Study, Trial
 from fitsmith.study.loop import limit
 from fitsmith.study.search_cv.scores import CrossValidation, FixedSplits, results_table
 from fitsmith.study.search_cv.space import InOrder, ParameterSpace
 from fitsmith.study.study import OptimizerSpec
 
+Grid: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
 _REPORTED = {"scores", "multimetric", "failure"}
 _DEFAULT_TRIALS = 50
 
 
+@shares_entries(Study.__doc__, Study.run.__doc__)
 class SearchCV(TakesScheduler, GridSearchCV):
-    """Tunes an estimator by cross-validation, in place of `GridSearchCV` or `RandomizedSearchCV`.
+    """Tune an estimator by cross-validation, in place of `GridSearchCV` or `RandomizedSearchCV`.
 
-    Their arguments, attributes and methods mean the same here, and `study_` is the search itself.
+    Their parameters, attributes and methods mean the same here.
 
-    Args:
-        space: Lists, ranges, SciPy distributions or fitsmith's parameters by name; a list of such
-            dicts; or HDL. `param_grid` and `param_distributions` are other names for it.
-        n_trials: The most candidates to try, or None for no limit. "auto" is all of a grid, and 50
-            for distributions. `n_iter` is another name for it.
-        timeout: Seconds for the search, the refit aside.
-        trial_timeout: Seconds after which a candidate is killed and counts as failed.
-        scheduler: A Dask client or a scheduler's address, whose workers replace `n_jobs`.
-        pre_dispatch: Ignored, as candidates are handed out one at a time.
+    Parameters
+    ----------
+    estimator : estimator
+        The scikit-learn estimator to tune.
+    space : dict, list of dict, Space, path-like or None, default=None
+        Lists, ranges, SciPy distributions or fitsmith's parameters, by name; or HDL.
+    optimizer
+    n_trials : int, "auto" or None, default="auto"
+        The most candidates to try. "auto" is all of a grid, and 50 for distributions. None is no
+        limit.
+    cv : int, cross-validator, iterable of splits or None, default=5
+        A number of folds, or the splits themselves. Every candidate gets the same splits.
+    scoring : str, callable, list, dict or None, default=None
+        One metric or several. None is the estimator's own `score`.
+    refit : bool, str or callable, default=True
+        Whether to fit the best candidate on all the data. With several metrics it names the one to
+        optimise. A function of `cv_results_` returns the best row's number.
+    n_jobs : int or None, default=None
+        How many candidates are scored at once. -1 is one for each core.
+    scheduler
+    random_state : int, RandomState or None, default=0
+        The optimiser's random seed.
+    timeout : float or None, default=None
+        The seconds that the search may take, not counting the refit.
+    trial_timeout : float or None, default=None
+        The seconds after which a candidate is killed and counts as failed.
+    error_score : float or "raise", default=nan
+        The score of a fit that fails, or "raise" to pass its error on.
+    return_train_score : bool, default=False
+        Whether `cv_results_` holds training scores too.
+    verbose : int, default=0
+        Above 0, progress is shown on standard error.
+    param_grid, param_distributions : dict, list of dict or None, default=None
+        Other names for `space`.
+    n_iter : int or None, default=None
+        Another name for `n_trials`.
+    pre_dispatch : int or str, default="2*n_jobs"
+        Ignored, as candidates are handed out one at a time.
+
+    Attributes
+    ----------
+    study_ : Study
+        The search itself, with its trials and plots.
+    cv_results_ : dict of ndarray
+        Each candidate's parameters, scores and times, ready for `pandas.DataFrame`.
+    best_estimator_ : estimator
+        The best candidate, fitted on all the data, if `refit` is set.
+    best_params_ : dict
+        Its parameters.
+    best_score_ : float
+        Its mean score over the folds.
+    best_index_ : int
+        Its row in `cv_results_`.
+    scorer_ : callable or dict
+        The scorer, or one for each metric.
+    multimetric_ : bool
+        Whether there are several metrics.
+    n_splits_ : int
+        The number of folds.
+    refit_time_ : float
+        The seconds that the refit took.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if `best_estimator_` has them.
     """
 
     def __init__(
         self,
         estimator: Any,
-        space: Any = None,
+        space: Grid | SpaceSpec | None = None,
         optimizer: OptimizerSpec = "auto",
         n_trials: int | Literal["auto"] | None = "auto",
-        cv: Any = 5,
-        scoring: Any = None,
+        cv: CVSpec | None = 5,
+        scoring: MetricSpec | Collection[str] | Mapping[str, MetricSpec] | None = None,
         *,
-        refit: Any = True,
+        refit: bool | str | Callable[[dict[str, Any]], int] = True,
         n_jobs: int | None = None,
-        scheduler: Any = None,
-        random_state: Any = 0,
+        scheduler: SchedulerSpec | None = None,
+        random_state: RandomStateSpec | None = 0,
         timeout: float | None = None,
         trial_timeout: float | None = None,
-        error_score: float | str = math.nan,
+        error_score: float | Literal["raise"] = math.nan,
         return_train_score: bool = False,
         verbose: int = 0,
-        param_grid: Any = None,
-        param_distributions: Any = None,
+        param_grid: Grid | None = None,
+        param_distributions: Grid | None = None,
         n_iter: int | None = None,
         pre_dispatch: int | str = "2*n_jobs",
     ) -> None:
@@ -92,7 +157,22 @@ class SearchCV(TakesScheduler, GridSearchCV):
 
     @warning_filters_kept()
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        """Search, then refit the best candidate. `params` are `groups` and fit parameters."""
+        """Search, then refit the best candidate.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training data.
+        y : array-like or None, default=None
+            The target. None for an unsupervised estimator.
+        **params : dict
+            `groups` for the splitter, and parameters of the estimator's `fit`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         if not (isinstance(self.refit, bool | np.bool_ | str) or callable(self.refit)):
             raise ValueError(
                 f"refit must be True, False, a metric's name or a function, got {self.refit!r}"
@@ -135,7 +215,7 @@ class SearchCV(TakesScheduler, GridSearchCV):
             raise ValueError(
                 f"give one of space, param_grid and param_distributions, got {len(specs)}"
             )
-        seed = self.random_state
+        seed: Any = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         parameters = ParameterSpace(specs[0], int(seed))
