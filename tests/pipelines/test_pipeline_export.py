@@ -1,6 +1,7 @@
 import ast
 import io
 import pickle
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -36,7 +37,7 @@ def test_the_script_runs_alone_with_awkward_names_and_labels(customers, tmp_path
     y = pd.Series(np.array(['"""', "NA", "ü\\n'"])[np.digitize(value, [2, 5])], name="'''\n#")
     model = fs.PipelineClassifier(n_models=3, cv=2, verbose=False).fit(X[:150], y[:150])
     script = agree(model, X[:150], y[:150], X)
-    assert len(script.splitlines()) < 200
+    assert len(script.splitlines()) < 240
     X[:150].join(y).to_csv(tmp_path / "train.csv", index=False)
     X[150:].iloc[:, ::-1].to_csv(tmp_path / "new.csv", index=False, na_rep="NULL")
     written = run_script(tmp_path, "train.csv", "new.csv")
@@ -60,6 +61,41 @@ def test_the_command_line_exports_a_script_that_reads_the_same_file(tmp_path):
     with pytest.warns(UserWarning, match="cp1252"):
         expected = model.predict(fs.read_table(tmp_path / "train.csv", like=model))
     np.testing.assert_allclose(run_script(tmp_path, "train.csv", "train.csv", "w").y, expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_script_reads_vectors_and_names_a_lost_column(tmp_path, monkeypatch, capsysbinary):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(160, 3))
+    X = pd.DataFrame(
+        {
+            "id": np.arange(160) ** 3,
+            "vector": vectors.tolist(),
+            "rate": [f"{n}%" for n in rng.integers(1, 60, 160)],
+            "amount": rng.uniform(100, 900, 160),
+            "country": rng.choice(["NA", "DE"], 160),
+        }
+    )
+    y = pd.Series(vectors[:, 1], name="y")
+    model = fs.PipelineRegressor(n_models=1, cv=2, n_jobs=1, verbose=False).fit(X[:120], y[:120])
+    model.export(tmp_path / "pipeline.py")
+    X[:120].join(y).to_csv(tmp_path / "train.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["pipeline.py", "train.csv", "new.csv"])
+
+    def predictions(new):
+        new.to_csv("new.csv", index=False)
+        runpy.run_path("pipeline.py", run_name="__main__")
+        return pd.read_csv(io.BytesIO(capsysbinary.readouterr().out)).y
+
+    np.testing.assert_allclose(predictions(X[120:]), model.predict(X[120:]), atol=1e-9)
+    with pytest.warns(UserWarning) as caught:
+        predictions(X[120:].assign(rate=40, amount=None, country="Namibia"))
+    assert [str(warning.message).partition(".")[0] for warning in caught] == [
+        "Column 'rate' seems to be on another scale",
+        "Column 'amount' has no value in any row",
+        "Column 'country' holds only unseen categories",
+    ]
 
 
 def test_the_script_replaces_only_a_script(tmp_path):

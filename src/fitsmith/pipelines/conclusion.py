@@ -75,7 +75,7 @@ def conclude(
         record=record,
         validation=chosen.validation,
     )
-    model.pipeline = fitted.pipeline
+    model.fitted = fitted.pipeline
     return model
 
 

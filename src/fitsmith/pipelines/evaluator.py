@@ -11,7 +11,7 @@ import numpy as np
 from fitsmith.evaluation.splits import Split
 from fitsmith.pipelines.catalogue import GUESS, INPUT, Catalogue, features_of, shares
 from fitsmith.pipelines.expressions import build, call
-from fitsmith.pipelines.head import Head
+from fitsmith.pipelines.head import Head, without_reading
 from fitsmith.pipelines.judging import Judge, Verdict
 from fitsmith.pipelines.training import Training, outputs
 from fitsmith.runtime.threads import silence_warnings
@@ -140,7 +140,7 @@ class Evaluator:
             return _Features(np.hstack(trains), np.hstack(valids), sum(seconds))
         started, (train, valid) = time.perf_counter(), self._split(fold)
         if node == INPUT:
-            step = call("Pipeline", self.head.steps)
+            step = call("Pipeline", without_reading(self.head.steps))
             below = [_Features(self.training.frame(train), self.training.frame(valid), 0.0)]
         else:
             step = self.catalogue.operators[node.name].call(dict(node.values))

@@ -12,6 +12,8 @@ from typing import Any
 
 from sklearn.preprocessing import FunctionTransformer
 
+from fitsmith.data.vectors import SUMMARIES
+
 
 def step(function: Callable, **options: Any) -> FunctionTransformer:
     return FunctionTransformer(function, kw_args=options, feature_names_out="one-to-one")
@@ -56,7 +58,8 @@ _CALLED = {
 }
 _PASSED = {
     "builtins": "float object str str.casefold str.strip",
-    "numpy": "np.clip np.column_stack np.exp np.expm1 np.interp np.log np.log1p",
+    "numpy": """np.clip np.column_stack np.exp np.expm1 np.interp np.log np.log1p np.prod np.ravel
+        np.vstack""",
     "pandas": """pd.DataFrame pd.DatetimeIndex pd.Timedelta.total_seconds pd.to_datetime
         pd.to_numeric pd.to_timedelta""",
     "pyarrow": "pa.table",
@@ -67,7 +70,8 @@ _PASSED = {
 # Such as `memory` and `input` would let a file name other files to read.
 _KEYWORDS = """C a_max a_min activation add_indicator alpha analyzer axis batch_size categories
     class_weight columns cv dayfirst degree dtype early_stopping ensemble ensure_all_finite epsilon
-    errors fill_value final_estimator format gamma handle_unknown hidden_layer_sizes include_bias
+    errors expand fill_value final_estimator format gamma handle_unknown hidden_layer_sizes
+    include_bias
     interaction_only k keep_empty_features kernel l2_regularization learning_rate learning_rate_init
     loss max_categories max_depth max_features max_iter max_leaf_nodes method min_df
     min_samples_leaf n_components n_estimators n_knots n_neighbors n_quantiles na_action ngram_range
@@ -75,7 +79,8 @@ _KEYWORDS = """C a_max a_min activation add_indicator alpha analyzer axis batch_
     shrinkage shuffle solver sparse_output sparse_threshold strategy sublinear_tf subsample
     target_type threshold transformer unit unknown_value utc voting weights whiten
     check_inverse constant fp link power quantile xp"""
-_METHODS = "apply astype fillna map rename replace set_axis to_pandas toarray tz_convert"
+_METHODS = """agg apply astype fillna map reindex rename replace set_axis split to_numpy
+    to_pandas toarray tolist tz_convert"""
 DATE_FIELDS = ("year", "month", "day", "day_of_week", "day_of_year", "hour", "minute", "second")
 ALIASES = {"np": "numpy", "pd": "pandas", "pa": "pyarrow"}
 
@@ -119,11 +124,13 @@ class Call:
             _require(keyword in _ALLOWED_KEYWORDS, keyword)
         maker = _MAKERS[self.name]
         if maker is attrgetter:
-            _require(all(field in DATE_FIELDS for field in self.arguments), self.arguments)
+            _require(set(self.arguments) <= {*DATE_FIELDS, "str"}, self.arguments)
         if maker in (method, methodcaller):
             _require(self.arguments[0] in _ALLOWED_METHODS, self.arguments[0])
             if self.arguments[0] == "apply":  # which would take text for a method's name
                 _require(isinstance(self.arguments[1], Function), self.arguments[1])
+            if self.arguments[0] == "agg":  # likewise
+                _require(self.arguments[1] == list(SUMMARIES), self.arguments[1])
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,26 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from fitsmith.data import Schema, Table
-from fitsmith.data.columns import Category, Ignored
-from fitsmith.data.words import listing
+from fitsmith.data.columns import Category, Column, Date, Text, Vector
+from fitsmith.data.table import ColumnValues
+from fitsmith.data.words import fold, listing
 from fitsmith.learners.activation import count_outputs
-from fitsmith.pipelines.expressions import Call, Function, Labelled, build, call, chain
-from fitsmith.pipelines.readers import TO_NUMERIC, Reader, find_reader, open_frame
-from fitsmith.pipelines.tidy import Form, Tidier, ignoring, stored_columns
+from fitsmith.pipelines.expressions import DATE_FIELDS, Call, Function, Labelled, build, call, chain
+from fitsmith.pipelines.readers import TO_NUMERIC, open_frame, reading_steps
+from fitsmith.pipelines.tidy import Form, Tidier, form_of, tidy_values
 
+_READING = "read_"
+"""Begins the label of steps that only read raw values."""
 _ONE_HOT_COLUMNS = 300
 _MOST_TARGET_MEANS = 12
 _FEWEST_ROWS_FOR_MEANS = 50
@@ -63,30 +68,21 @@ def design_head(
         steps = [("columns", Labelled("columns", designer.for_sparse(table.sparse)))]
         return Head(Tidier(schema, []), steps, designer.width, designer.row_seconds), table
     raw, opening = open_frame(X)
-    stored = list(stored_columns(schema, table))
-    readers = [find_reader(c, stored[at], raw, at) for at, c in enumerate(schema.columns)]
     labels = Tidier(schema, []).labels
-    most_levels = int(np.clip(_ONE_HOT_COLUMNS // max(len(table.cardinalities), 1), 3, 25))
+    positions = {column.name: at for at, column in enumerate(schema.columns)}
+    most_categories = int(np.clip(_ONE_HOT_COLUMNS // max(len(table.cardinalities), 1), 3, 25))
+    forms: list[Form] = ["unused"] * schema.n_columns
     unread: dict[str, str] = {}
     wordless: dict[str, str] = {}
-    for label, column, held, reader in zip(labels, schema.columns, stored, readers, strict=True):
-        if reader.form in ("date", "serial"):
-            designer.add_date(label, reader)
-        elif reader.form == "words":
-            if isinstance(column, Category):
-                designer.add_category(label, reader, column, most_levels)
-            has_terms = held.text is not None and designer.add_text(label, reader, held.text)
-            if not has_terms and not isinstance(column, Category):
-                wordless[column.name] = "a text in which too few words recur"
-        elif reader.form != "unused":
-            designer.add_number(label, reader, held.number)
-        elif not isinstance(column, Ignored):
+    for column, values in schema.values_by_column(table):
+        at = positions[column.name]
+        if (reading := reading_steps(column, values, raw.iloc[:, at])) is None:
             unread[column.name] = f"a {column.kind} that pandas cannot read"
-    schema, table = ignoring(schema, table, unread | wordless)
-    forms: list[Form] = [
-        "unused" if isinstance(column, Ignored) else reader.form
-        for column, reader in zip(schema.columns, readers, strict=True)
-    ]
+        elif designer.add(labels[at], reading, column, values, most_categories):
+            forms[at] = "written" if reading and form_of(column) == "number" else form_of(column)
+        else:
+            wordless[column.name] = "a text in which too few words recur"
+    schema, table = schema.ignoring(table, unread | wordless)
     tidier = Tidier(schema, forms)
     head = Head(tidier, [], designer.width, designer.row_seconds)
     if entries := designer.entries():
@@ -101,11 +97,44 @@ def design_head(
     return head, table
 
 
+def without_reading(expression: Any) -> Any:
+    """The same pipeline, for a `Tidier`'s frame, whose values have been read already."""
+    match expression:
+        case ("frame", Call()):
+            return "frame", "passthrough"
+        case Labelled(label, value):
+            # A step that changes no value, but names unnamed columns as the reading steps do.
+            return call("step", None) if label.startswith(_READING) else without_reading(value)
+        case Call(arguments=arguments):
+            return replace(expression, arguments=without_reading(arguments))
+        case list() | tuple():
+            return type(expression)(map(without_reading, expression))
+    return expression
+
+
+def with_reading(fitted: Pipeline, expression: Call) -> Pipeline:
+    """A pipeline that was fitted `without_reading`, made to take the user's raw columns."""
+    whole, steps = build(expression).named_steps, dict(fitted.steps)
+    if "frame" in whole:
+        steps["frame"] = whole["frame"]
+    if branches := getattr(whole.get("columns"), "transformers", None):
+        columns = steps["columns"] = deepcopy(steps["columns"]).set_params(transformers=branches)
+        for name, branch, labels in branches:
+            if "read" in getattr(branch, "named_steps", ()):
+                # Fitting tells these steps nothing but the names of their columns.
+                named = pd.DataFrame(columns=labels, index=[0]) if type(labels) is list else None
+                for step in branch["read"] if named is not None else ():
+                    step.fit(named)
+                columns.named_transformers_[name].set_params(read=branch["read"])
+    return Pipeline(list(steps.items()))
+
+
 @dataclass
 class _Group:
     """Columns that go through the same steps."""
 
     name: str
+    reading: list[Any]
     steps: list[Any]
     labels: Any
     numbers: list[np.ndarray] = field(default_factory=list)
@@ -117,48 +146,70 @@ class _Designer:
         self._n_rows, self._n_classes, self._seed = n_rows, n_classes, seed
         self._groups: dict[str, _Group] = {}
 
-    def add_number(self, label: Any, reader: Reader, values: Any) -> None:
-        self._join("numbers", reader.steps, label).numbers.append(values)
-        self._count(1, 2e-6 if reader.steps else 5e-8)
+    def add(
+        self, label: Any, reading: list[Any], column: Column, values: ColumnValues, most: int
+    ) -> bool:
+        """False if the column is of no use. `most` is how many categories are one-hot encoded."""
+        if isinstance(column, Category):
+            self._add_category(label, reading, column, most)
+        elif isinstance(column, Date):
+            self._add_date(label, reading, tidy_values(column, values, "date").dropna())
+        elif isinstance(column, Vector):
+            stacked = [call("step", Function("np.vstack"))]
+            self._groups[repr(label)] = _Group(
+                "vector", reading, stacked, label, [*values.numbers.T]
+            )
+            self._count(column.n_numbers, 1e-6 + 5e-8 * column.n_numbers)
+        elif values.texts is None:
+            self._join("numbers", reading, [], label).numbers.append(values.numbers[:, 0])
+            self._count(1, 5e-8)
+        has_terms = values.texts is not None and self._add_text(label, reading, values.texts)
+        return has_terms or not isinstance(column, Text)
 
-    def add_date(self, label: Any, reader: Reader) -> None:
-        steps = [*reader.steps, _FILL_AND_SCALE]
-        self._groups[repr(label)] = _Group("date", steps, label)
+    def _add_date(self, label: Any, reading: list[Any], clock: pd.DatetimeIndex) -> None:
+        varying = [field for field in DATE_FIELDS if getattr(clock, field).nunique() > 1]
+        fields = [field for field in varying if field != "second" or "day" not in varying]
+        if len(fields) < 2:
+            fields = list(dict.fromkeys([*fields, "year", "day_of_year"]))
+        parts = [
+            Function("pd.DatetimeIndex"),
+            call("attrgetter", *fields),
+            Function("np.column_stack"),
+        ]
+        steps = [*(call("step", part) for part in parts), _FILL_AND_SCALE]
+        self._groups[repr(label)] = _Group("date", reading, steps, label)
         self._count(6, 1e-6)
 
-    def add_category(self, label: Any, reader: Reader, column: Category, most_levels: int) -> None:
+    def _add_category(self, label: Any, reading: list[Any], column: Category, most: int) -> None:
         one_hot = call(
             "OneHotEncoder",
-            max_categories=most_levels,
+            max_categories=most,
             handle_unknown="ignore",
             sparse_output=False,
         )
-        self._join("categories", [*reader.steps, one_hot], label)
-        self._count(min(len(column.levels), most_levels), 1.5e-6)
+        self._join("categories", reading, [one_hot], label)
+        self._count(min(len(column.levels), most), 1.5e-6)
         means_suit = (
             self._n_classes <= _MOST_TARGET_MEANS and self._n_rows >= _FEWEST_ROWS_FOR_MEANS
         )
-        if len(column.levels) > most_levels and means_suit:
+        if len(column.levels) > most and means_suit:
             folds = call("KFold", 5, shuffle=True, random_state=self._seed)
             kind = {} if self._n_classes else {"target_type": "continuous"}
             means = [call("TargetEncoder", cv=folds, **kind), call("StandardScaler")]
-            self._join("target_means", [*reader.steps, *means], label)
+            self._join("target_means", reading, means, label)
             self._count(count_outputs(self._n_classes), 2e-6)
         if column.also == "number":
-            self._join("codes", [*reader.steps, TO_NUMERIC, _AS_NUMBERS, _FILL_AND_SCALE], label)
+            self._join("codes", reading, [TO_NUMERIC, _AS_NUMBERS, _FILL_AND_SCALE], label)
             self._count(1, 2e-6)
         elif column.also == "rank":
-            ranking = list(
-                dict.fromkeys(reader.read(pd.Series(column.ranking, dtype=object))[:, 0])
-            )
+            as_read = {fold(category): category for category in column.levels}
+            ranking = [as_read.get(word, word) for word in dict.fromkeys(column.ranking or [])]
             unknown = {"handle_unknown": "use_encoded_value", "unknown_value": math.nan}
             ranks = call("OrdinalEncoder", categories=[ranking], **unknown)
-            self._groups[repr(label)] = _Group(
-                "rank", [*reader.steps, ranks, _FILL_AND_SCALE], [label]
-            )
+            self._groups[repr(label)] = _Group("rank", reading, [ranks, _FILL_AND_SCALE], [label])
             self._count(1, 1.5e-6)
 
-    def add_text(self, label: Any, reader: Reader, texts: np.ndarray) -> bool:
+    def _add_text(self, label: Any, reading: list[Any], texts: np.ndarray) -> bool:
         """Words for prose, and runs of letters for names and for scripts that have no spaces.
 
         False if too few recur to be of use.
@@ -172,12 +223,8 @@ class _Designer:
         if (n_terms := sum(count > 1 for count in found.values())) < 4:
             return False
         most = int(np.clip(self._n_rows // 20, 10, 300 if is_prose else 30))
-        steps = [
-            *reader.steps,
-            counts,
-            self._reduced(min(20, n_terms // 4), min(most, n_terms // 2)),
-        ]
-        self._groups[f"text {label!r}"] = _Group("text", steps, label)
+        steps = [counts, self._reduced(min(20, n_terms // 4), min(most, n_terms // 2))]
+        self._groups[f"text {label!r}"] = _Group("text", reading, steps, label)
         self._count(
             0, 2e-5 + float(np.mean([len(text) for text in sample])) * (3e-7 if is_prose else 2e-6)
         )
@@ -199,14 +246,17 @@ class _Designer:
 
     def entries(self) -> list[tuple[str, Any, Any]]:
         """As `ColumnTransformer` takes them."""
-        entries, names = [], list[str]()
+        entries, names, reading_names = [], list[str](), dict[str, str]()
         for group in self._groups.values():
             names.append(group.name)
             name = group.name + (f"_{count}" if (count := names.count(group.name)) > 1 else "")
-            is_plain = not group.steps
-            steps = group.steps + (_bounded(group.numbers) if group.numbers else [])
-            labels = Labelled("NUMBERS", group.labels) if is_plain else group.labels
-            entries.append((name, Labelled(f"for_{name}", chain(steps)), labels))
+            branch = chain(group.steps + (_bounded(group.numbers) if group.numbers else []))
+            if group.reading:
+                label = _READING + reading_names.setdefault(repr(group.reading), name)
+                reading = Labelled(label, call("make_pipeline", *group.reading))
+                branch = call("Pipeline", [("read", reading), ("encode", branch)])
+            labels = group.labels if group.reading else Labelled("NUMBERS", group.labels)
+            entries.append((name, Labelled(f"for_{name}", branch), labels))
         return entries
 
     def _reduced(self, n_components: int, n_best: int) -> Call:
@@ -217,8 +267,9 @@ class _Designer:
         main = call("TruncatedSVD", n_components=n_components, random_state=self._seed)
         return chain([call("make_union", main, best), call("MaxAbsScaler")])
 
-    def _join(self, name: str, steps: list[Any], label: Any) -> _Group:
-        group = self._groups.setdefault(repr((name, steps)), _Group(name, steps, []))
+    def _join(self, name: str, reading: list[Any], steps: list[Any], label: Any) -> _Group:
+        key = repr((name, reading, steps))
+        group = self._groups.setdefault(key, _Group(name, reading, steps, []))
         group.labels.append(label)
         return group
 

@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline
 from fitsmith.data import Schema, Table, Target
 from fitsmith.estimators.model import TabularModel
 from fitsmith.pipelines.expressions import Call, from_json, to_json
+from fitsmith.pipelines.head import with_reading
 from fitsmith.pipelines.training import Training
 from fitsmith.runtime.threads import one_thread
 
@@ -56,6 +57,12 @@ class PipelineModel(TabularModel):
 
     @cached_property
     def pipeline(self) -> Pipeline:
+        """For the user's raw columns."""
+        return with_reading(self.fitted, self.choice.expression)
+
+    @cached_property
+    def fitted(self) -> Pipeline:
+        """For columns that the schema has read."""
         rows = self.training.sample(self.choice.rows)
         with one_thread():  # as in a worker, so that sums round in the same way
             pipeline = self.training.fit(self.choice.expression, rows)
@@ -73,7 +80,7 @@ class PipelineModel(TabularModel):
 
     def predict(self, table: Table, n_jobs: int | None) -> np.ndarray:
         """Chances, or values. The steps choose their own threads."""
-        return self.training.predict(self.pipeline, table)
+        return self.training.predict(self.fitted, table)
 
     def choosing(self, name: str) -> "PipelineModel":
         """This model with another of its choices in use, fitted."""
@@ -86,7 +93,7 @@ class PipelineModel(TabularModel):
         news = {"score": choice.score, "importance": choice.importance, "leaderboard": board}
         record = self.record | news
         model = replace(self, chosen=name, proof=None, record=record, validation=choice.validation)
-        model.pipeline  # noqa: B018 (if the fit fails, the present model stays in use)
+        model.fitted  # noqa: B018 (if the fit fails, the present model stays in use)
         return model
 
     def describe_winner(self) -> tuple[str, str]:
@@ -104,7 +111,7 @@ class PipelineModel(TabularModel):
                 for name, choice in self.choices.items()
             },
             "proof": self.proof
-            or {"outputs": self._first_outputs(self.pipeline), "scikit_learn": sklearn.__version__},
+            or {"outputs": self._first_outputs(self.fitted), "scikit_learn": sklearn.__version__},
         }
 
     @classmethod

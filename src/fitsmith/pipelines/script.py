@@ -6,13 +6,14 @@ import textwrap
 
 import sklearn
 
+from fitsmith.data.columns import Number
 from fitsmith.pipelines.expressions import HELPERS, Labelled
 from fitsmith.pipelines.model import PipelineModel
-from fitsmith.pipelines.readers import thousands_and_money
+from fitsmith.pipelines.script_checks import write_check
 from fitsmith.pipelines.source import Source, literal
 
-_GAPS = ("NA", "N/A", "NaN", "nan", "NULL", "null", "None")
-"""What a file may write for a gap, unless it is a level or a label."""
+_MISSING = ("NA", "N/A", "NaN", "nan", "NULL", "null", "None")
+"""What a file may write for a missing value, unless it is a category or a label."""
 
 
 def write_script(model: PipelineModel) -> str:
@@ -95,11 +96,13 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
         if columns
     ]
     decimal = schema.conventions.decimal or "."
-    cleaned = f're.sub({literal(thousands_and_money(decimal))}, "", text)'
+    source.assign("REWRITES", Number("", decimal).rewrites())
     blocks = [
-        f"""def number(text):
-    text = {cleaned}{'.replace(",", ".")' * (decimal == ",")}
-    return float(text.replace("%", "e-2") if re.search(r"\\d|[Ii]nf", text) else "nan")"""
+        """def number(text):
+    for pattern, replacement in REWRITES:
+        text = re.sub(pattern, replacement, text.strip())
+    return float(text if re.search(r"\\d|[Ii]nf", text) else "nan")""",
+        write_check(schema, source),
     ]
     are_words = classes is not None and all(isinstance(label, str) for label in classes.tolist())
     if classes is None:
@@ -115,17 +118,17 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
     stated = {"sep": schema.conventions.separator, "encoding": schema.conventions.encoding}
     options = "".join(f", {k}={literal(v)}" for k, v in stated.items() if v not in (None, ","))
     options += ', decimal=","' * (decimal == ",")  # for the weights, which have no converter
-    words = {level for column in schema.columns for level in getattr(column, "levels", ())}
+    words = {word for column in schema.columns for word in getattr(column, "levels", ())}
     words |= {label.casefold() for label in classes} if classes is not None and are_words else set()
-    gaps = source.lines(["", *(gap for gap in _GAPS if gap.casefold() not in words)])
+    missing = source.lines(["", *(word for word in _MISSING if word.casefold() not in words)])
     joined = "\n    converters |= ".join(converters or ["{}"])
     blocks.append(f"""def read(path):
     if path.endswith(".parquet"):
         return pd.read_parquet(path)
     converters = {joined}
-    gaps = {gaps}
+    missing = {missing}
     return pd.read_csv(
-        path, converters=converters, na_values=gaps, keep_default_na=False{options}
+        path, converters=converters, na_values=missing, keep_default_na=False{options}
     )""")
     return blocks
 
@@ -133,7 +136,9 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
 def _command(model: PipelineModel) -> str:
     classes, weighted = model.target.classes, model.training.takes_weights
     labels = "train.pop(TARGET)"
-    if classes is not None and classes.dtype.kind in "biu":  # a gap changes the column's type
+    if (
+        classes is not None and classes.dtype.kind in "biu"
+    ):  # a missing value changes the column's type
         labels += f".astype({'bool' if classes.dtype.kind == 'b' else 'int'})"
     new = "read(sys.argv[2])"
     if not model.schema.named:
@@ -143,6 +148,8 @@ def _command(model: PipelineModel) -> str:
         sys.exit(__doc__)
     train = read(sys.argv[1]).dropna(subset=[TARGET])
     y = {labels}
+    new = {new}
+    check(train, new)
     model = fit(train, y{", train.pop(sys.argv[3])" * weighted})
-    predictions = pd.DataFrame({{TARGET: model.predict({new})}})
+    predictions = pd.DataFrame({{TARGET: model.predict(new)}})
     predictions.to_csv(sys.stdout.buffer, index=False)"""

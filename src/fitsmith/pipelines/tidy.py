@@ -1,93 +1,64 @@
-"""A typed table, as a frame in the columns that the user gave.
+"""A `Table` as a frame in the user's columns, on which pipelines are fitted and predict."""
 
-Pipelines are fitted on this frame and `predict` goes through it, so both have all of fitsmith's
-reading. `readers.py` finds the steps by which a raw frame comes to the same values.
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import compress
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from fitsmith.data import UNSEEN, Schema, Table
-from fitsmith.data.columns import Category, Column, Date, Ignored
-from fitsmith.data.words import spell
+from fitsmith.data.columns import Category, Column, Date
+from fitsmith.data.table import ColumnValues
+from fitsmith.data.words import fold, spell
 
-Form = Literal["number", "written", "duration", "date", "serial", "words", "unused"]
-"""A `number` is one already, a `written` one needs parsing, and a `serial` counts days."""
-SERIAL_ORIGIN = "1899-12-30"
+Form = Literal[
+    "number", "written", "vector", "date", "category", "words", "unused", "duration", "serial"
+]
+"""A `written` number is text in the user's data. The last two occur only up to file format 3."""
+_FORMS: dict[str, Form] = {
+    "ignored": "unused",
+    "text": "words",
+    "category": "category",
+    "date": "date",
+    "vector": "vector",
+}
 _SERIAL_OF_1970 = 25_569
-_NO_LEVEL = "\ufffd"
+_UNSEEN_CATEGORY = "\ufffd"
 
 
-@dataclass(frozen=True)
-class Stored:
-    """What a table holds of one column."""
-
-    number: np.ndarray | None
-    codes: np.ndarray | None
-    text: np.ndarray | None
-
-    def take(self, rows: np.ndarray) -> "Stored":
-        return Stored(*(None if part is None else part[rows] for part in vars(self).values()))
+def form_of(column: Column) -> Form:
+    return _FORMS.get(column.kind, "number")
 
 
-def stored_columns(schema: Schema, table: Table) -> Iterator[Stored]:
-    codes, texts, position = iter(table.categories.T), iter(table.texts.T), 0
-    for column in schema.columns:
-        yield Stored(
-            table.numbers[:, position] if column.n_numbers else None,
-            next(codes) if isinstance(column, Category) else None,
-            next(texts) if column.has_text else None,
-        )
-        position += column.n_numbers
-
-
-def ignoring(schema: Schema, table: Table, reasons: dict[str, str]) -> tuple[Schema, Table]:
-    """Both without the columns that `reasons` names."""
-    if not reasons:
-        return schema, table
-    numbers, categories, texts = (
-        np.array([name not in reasons for name in sources], dtype=bool)
-        for sources in (schema.number_sources, schema.category_sources, schema.text_sources)
-    )
-    columns = [Ignored(c.name, reasons[c.name]) if c.name in reasons else c for c in schema.columns]
-    return replace(schema, columns=columns), Table(
-        table.numbers[:, numbers],
-        table.categories[:, categories],
-        tuple(compress(table.cardinalities, categories)),
-        table.texts[:, texts],
-    )
-
-
-def tidy_values(column: Column, stored: Stored, form: Form) -> Any:
+def tidy_values(column: Column, values: ColumnValues, form: Form) -> Any:
     if isinstance(column, Category):
-        return _levels(column, stored)
-    if stored.number is None:
-        return stored.text
+        return _categories(column, values, form)
+    if values.texts is not None:
+        return values.texts
+    if form == "vector":
+        return np.fromiter(values.numbers, dtype=object, count=len(values))
+    numbers = values.numbers[:, 0]
     if form == "duration":
-        return pd.to_timedelta(stored.number, unit="s")
+        return pd.to_timedelta(numbers, unit="s")
     if form == "serial":
-        return stored.number + _SERIAL_OF_1970
+        return numbers + _SERIAL_OF_1970
     if not isinstance(column, Date):
-        return stored.number
-    clock = pd.DatetimeIndex(np.rint(stored.number * 86_400e6).astype("M8[us]"))
+        return numbers
+    clock = pd.DatetimeIndex(np.rint(numbers * 86_400e6).astype("M8[us]"))
     either = np.ones(len(clock), dtype=bool)  # of an hour that came twice: the clock is the same
     return clock.tz_localize(column.zone, ambiguous=either, nonexistent="shift_forward")
 
 
-def _levels(column: Category, stored: Stored) -> np.ndarray:
-    levels = np.array([*column.levels, _NO_LEVEL], dtype=object)[stored.codes]
-    unseen = stored.codes == UNSEEN
-    if stored.text is not None:
-        levels[unseen] = stored.text[unseen]
-    elif stored.number is not None and column.also == "number":
-        unseen &= ~np.isnan(stored.number)
-        levels[unseen] = [spell(number) for number in stored.number[unseen].tolist()]
-    return levels
+def _categories(column: Category, values: ColumnValues, form: Form) -> np.ndarray:
+    """An unseen category keeps what the column's second reading needs of it."""
+    categories = np.array([*column.levels, _UNSEEN_CATEGORY], dtype=object)[values.codes]
+    unseen = values.codes == UNSEEN
+    if values.texts is not None:
+        categories[unseen] = list(map(str if form == "words" else fold, values.texts[unseen]))
+    elif column.also == "number":
+        unseen &= ~np.isnan(values.numbers[:, 0])
+        categories[unseen] = list(map(spell, values.numbers[unseen, 0].tolist()))
+    return categories
 
 
 @dataclass(frozen=True)
@@ -106,12 +77,10 @@ class Tidier:
             return table.sparse
         if set(self.forms) == {"number"}:
             return pd.DataFrame(table.numbers, columns=self.labels)
-        parts = zip(
-            self.schema.columns, stored_columns(self.schema, table), self.forms, strict=True
-        )
-        unused = np.zeros(len(table), dtype=np.int8)
-        values = [unused if form == "unused" else tidy_values(c, s, form) for c, s, form in parts]
-        return pd.DataFrame(dict(zip(self.labels, map(as_series, values), strict=True)))
+        used, unused = self.schema.values_by_column(table), np.zeros(len(table), dtype=np.int8)
+        columns = (unused if f == "unused" else tidy_values(*next(used), f) for f in self.forms)
+        series = (pd.Series(values, dtype=values.dtype, copy=False) for values in columns)
+        return pd.DataFrame(dict(zip(self.labels, series, strict=True)))
 
     def numbers_and_others(self) -> tuple[list[Any], list[Any]]:
         """The columns that a pipeline needs as numbers, and those that it reads itself."""
@@ -120,7 +89,3 @@ class Tidier:
         pairs = list(zip(self.labels, self.forms, strict=True))
         others = [label for label, form in pairs if form not in ("number", "unused")]
         return [label for label, form in pairs if form == "number"], others
-
-
-def as_series(values: Any) -> pd.Series:
-    return pd.Series(values, dtype=values.dtype, copy=False)

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from fitsmith.data import Table
 from fitsmith.estimators.rows import Rows
 from fitsmith.pipelines.expressions import Call, build
+from fitsmith.pipelines.head import without_reading
 from fitsmith.pipelines.tidy import Tidier
 from fitsmith.runtime.threads import silence_warnings
 
@@ -89,7 +90,7 @@ class Training:
         y = self.y[rows] if self.labels is None else self.labels[self.y[rows]]
         weights = {} if self.weight is None else {"model__sample_weight": self.weights(rows)}
         with silence_warnings():
-            return build(expression).fit(self.frame(rows), y, **weights)
+            return build(without_reading(expression)).fit(self.frame(rows), y, **weights)
 
     def predict(self, pipeline: Pipeline, table: Table) -> np.ndarray:
         chunks = (
