@@ -2,6 +2,23 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fitsmith.runtime import clock
+
+
+class FakeClock:
+    seconds = 0.0
+
+    def advance(self, seconds):
+        self.seconds += seconds
+
+
+@pytest.fixture
+def fake_clock():
+    """Takes the place of the clock of every budget, and moves only when it is advanced."""
+    fake = FakeClock()
+    with clock.replaced_by(lambda: fake.seconds):
+        yield fake
+
 
 @pytest.fixture(scope="session")
 def customers():

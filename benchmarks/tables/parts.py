@@ -22,7 +22,7 @@ from systems import Fitsmith, error_of
 
 from fitsmith.data.features import RECIPES
 from fitsmith.meta import Experience
-from fitsmith.tabular.proposals import Proposer
+from fitsmith.tabular.proposals import CandidateSampler
 from fitsmith.tabular.tuners import LearnerTuner
 
 # The most training rows, and the parts that are left out in each run.
@@ -49,7 +49,7 @@ def without(parts: list[str], experience: Experience) -> Iterator[dict[str, Any]
         if "optimiser" in parts:
             stack.enter_context(patch.object(LearnerTuner, "ask", return_value=None))
         if "slower" in parts:
-            stack.enter_context(patch.object(Proposer, "_slow_down", return_value=None))
+            stack.enter_context(patch.object(CandidateSampler, "_slow_down", return_value=None))
         yield params | {"experience": experience}
 
 

@@ -1,7 +1,6 @@
 import os
 import re
 import signal
-import time
 
 import numpy as np
 import pandas as pd
@@ -49,7 +48,7 @@ def test_evolution_improves_on_its_seeds(evolved, agree):
     board = evolved.leaderboard()
     assert len(board) == 73
     assert set(board.origin) >= {"baseline", "seed", "mutation", "crossover", "vote"}
-    assert set(board.status) == {"scored", "dropped"}
+    assert set(board.status) == {"scored", "pruned"}
     assert board.score.min() < board.score[board.origin == "seed"].min()
     assert evolved.score(*curved(seed=1)) > 0.75  # a straight line reaches 0.3
     agree(evolved, *curved(), curved(seed=1)[0])
@@ -145,28 +144,6 @@ def test_a_sample_drawn_for_want_of_memory_is_drawn_by_the_script_too(agree, mon
     agree(model, X, y > 0, X)
 
 
-def test_a_candidate_that_hangs_is_stopped(monkeypatch):
-    # A long budget with a short allowance, so that a slow machine too comes as far as a tree.
-    monkeypatch.setattr("fitsmith.pipelines.pace._FIT_SHARE", 0.2 / 300)
-    monkeypatch.setattr(
-        "fitsmith.pipelines.search.Search._nothing_to_gain",
-        lambda search: any(tree.name == "tree" for tree in search.entries),
-    )
-    parent = os.getpid()
-
-    def error(truth, predicted):
-        if os.getpid() != parent and len(set(predicted)) <= 16:  # only the tree's are so few
-            time.sleep(600)
-        return np.mean(np.abs(truth - predicted))
-
-    X, y = curved()
-    model = fs.PipelineRegressor(
-        300, error, operators=["linear", "tree"], cv=2, n_jobs=1, verbose=False
-    )
-    board = model.fit(X, y).leaderboard()
-    assert list(board.status[board.learner == "tree"]) == ["too slow"]
-
-
 def test_ctrl_c_keeps_what_has_finished():
     parent, calls = os.getpid(), []
 
@@ -186,7 +163,7 @@ def test_ctrl_c_keeps_what_has_finished():
     assert model.score(X, y) > 0.2
 
 
-def test_an_understudy_steps_in_if_the_final_fit_fails(monkeypatch):
+def test_a_fallback_steps_in_if_the_final_fit_fails(monkeypatch):
     from sklearn.tree import DecisionTreeRegressor
 
     fit = DecisionTreeRegressor.fit

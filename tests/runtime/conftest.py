@@ -4,10 +4,13 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
 from distributed import Client
+
+from fitsmith.runtime import open_workers
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -102,6 +105,17 @@ def cluster(lasting_cluster):
     yield lasting_cluster
     lasting_cluster.keep_workers(1)
     assert eventually(lasting_cluster.is_clean)
+
+
+@pytest.fixture(params=["fork", "spawn", "cluster"])
+def open_anywhere(request, monkeypatch):
+    """`open_workers`, for what every kind of worker promises."""
+    if request.param == "cluster":
+        return partial(open_workers, scheduler=request.getfixturevalue("cluster").address)
+    if request.param == "inline":
+        return partial(open_workers, inline=True)
+    monkeypatch.setenv("FITSMITH_START_METHOD", request.param)
+    return open_workers
 
 
 @pytest.fixture

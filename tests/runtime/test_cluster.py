@@ -378,11 +378,11 @@ def test_the_table_estimator_gives_the_same_model_as_here(cluster, tmp_path):
 def test_an_estimator_keeps_its_models_when_the_scheduler_dies(
     empty_cluster, monkeypatch, kind, settings
 ):
-    def kill_after_a_model(progress, n_tried, news):
-        if n_tried:
+    def kill_after_a_model(progress, news):
+        if news()[0]:
             empty_cluster.scheduler.kill()
 
-    monkeypatch.setattr("fitsmith.estimators.display.LiveProgress.show", kill_after_a_model)
+    monkeypatch.setattr("fitsmith.runtime.progress.Progress.show", kill_after_a_model)
     empty_cluster.add_workers()
     model = getattr(fs, kind)(n_models=50, cv=2, scheduler=empty_cluster.address, **settings)
     with pytest.warns(UserWarning, match="Lost the connection"):

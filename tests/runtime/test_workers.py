@@ -5,7 +5,6 @@ import subprocess
 import sys
 import threading
 import time
-from functools import partial
 from pathlib import Path
 
 import joblib
@@ -20,17 +19,6 @@ from fitsmith.runtime import count_slots, open_workers
 @pytest.fixture(params=["fork", "spawn"])
 def start_method(request, monkeypatch):
     monkeypatch.setenv("FITSMITH_START_METHOD", request.param)
-
-
-@pytest.fixture(params=["fork", "spawn", "cluster"])
-def open_anywhere(request, monkeypatch):
-    """`open_workers`, for what every kind of worker promises."""
-    if request.param == "cluster":
-        return partial(open_workers, scheduler=request.getfixturevalue("cluster").address)
-    if request.param == "inline":
-        return partial(open_workers, inline=True)
-    monkeypatch.setenv("FITSMITH_START_METHOD", request.param)
-    return open_workers
 
 
 def run(workers, function, *args, **options):

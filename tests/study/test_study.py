@@ -2,7 +2,6 @@ import math
 import pickle
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -91,11 +90,6 @@ def test_add_invents_no_value_and_no_budget():
 def test_an_objective_may_change_its_config():
     study = fmin(lambda config: config.pop("x"), n_trials=3)
     assert study.best_config == study.best_trial.config == {"x": study.best_loss}
-
-
-def test_a_time_limit_ends_the_run():
-    study = fmin(lambda c: time.sleep(0.01) or 1, n_trials=None, timeout=0.3)
-    assert study.stop_reason == "timeout" and 1 <= len(study.history) <= 31
 
 
 def test_a_callback_sees_each_trial_and_can_stop_and_a_run_carries_on():

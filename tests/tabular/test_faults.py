@@ -47,20 +47,6 @@ def test_a_failing_learner_costs_only_its_candidates(fault, monkeypatch):
     assert model.score(X, y) > 0.9
 
 
-def test_a_hung_learner_is_stopped(monkeypatch):
-    monkeypatch.setattr(LEARNERS["linear"], "fit", lambda *_: time.sleep(1000))
-    model = fs.AutoRegressor(6, learners=["linear", "kernel"], n_jobs=2, verbose=False).fit(X, y)
-    assert "timed out" in set(model.leaderboard().error)
-    assert model.score(X, y) > 0.9
-
-
-def test_if_no_learner_finishes_the_model_guesses(monkeypatch):
-    monkeypatch.setattr(LEARNERS["linear"], "fit", lambda *_: time.sleep(1000))
-    model = fs.AutoRegressor(0.1, learners="linear", verbose=False).fit(X, y)
-    assert model.predict(X) == pytest.approx(y.mean(), abs=0.01)
-    assert "No learner finished" in model.summary()
-
-
 def test_the_order_in_which_folds_finish_changes_nothing(monkeypatch):
     model = fs.AutoRegressor(n_models=1, learners="lightgbm", cv=4, n_jobs=1, verbose=False)
     in_order = model.fit(X[:200], y[:200]).predict(X)

@@ -7,8 +7,9 @@ import pytest
 
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.runtime.budget import Budget
-from fitsmith.vision.contest import Candidate, Contest
+from fitsmith.runtime.loop import Loop
 from fitsmith.vision.flips import keeps_class
+from fitsmith.vision.leaderboard import NetworkLeaderboard, ScoredNetwork
 from fitsmith.vision.training import Result
 
 
@@ -28,7 +29,7 @@ def test_flips_are_refused_for_a_cost_that_matters_and_not_for_noise(n_rows, cos
 
 def candidate(probability_of_truth):
     probabilities = np.column_stack([probability_of_truth, 1 - probability_of_truth])
-    return Candidate({}, Result(None, probabilities), -np.log(probability_of_truth))
+    return ScoredNetwork({}, Result(None, probabilities), -np.log(probability_of_truth))
 
 
 @pytest.mark.parametrize(
@@ -43,7 +44,7 @@ def candidate(probability_of_truth):
 def test_the_final_training_is_discarded_only_if_it_is_surely_worse(final, is_discarded):
     y = np.zeros(100, dtype=int)
     metric = resolve_metric("accuracy", np.arange(2), np.arange(2))
-    contest = Contest(SimpleNamespace(y=y, valid=np.arange(100)), metric, Budget(), print)
+    board = NetworkLeaderboard(SimpleNamespace(y=y, valid=np.arange(100)), metric, Loop(Budget()))
     final, trial = candidate(np.array(final)), candidate(np.array([0.95] * 80 + [0.2] * 20))
     assert final.behind(trial) > 1
-    assert contest.is_surely_worse(final, trial) == is_discarded
+    assert board.is_surely_worse(final, trial) == is_discarded

@@ -75,8 +75,8 @@ def test_a_machine_with_fewer_gpus_uses_one_that_it_has(monkeypatch, name, found
 
 def test_a_slow_first_step_skips_none_of_the_schedule(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(training.time, "perf_counter", lambda: now[0])
-    clock = training._Clock(10, setup_is_free=False)
+    monkeypatch.setattr(training.clock, "now", lambda: now[0])
+    clock = training._Pace(10, setup_is_free=False)
     now[0] = 6
     assert clock.share_used(was_setup=True, queued=0) == 0
     now[0] = 6.01

@@ -10,7 +10,7 @@ from fitsmith.vision.augmentation import Augmentation
 from fitsmith.vision.convnet import ConvNet
 from fitsmith.vision.layout import Layout, with_side
 from fitsmith.vision.plan import Plan
-from fitsmith.vision.proposals import Design, Proposer
+from fitsmith.vision.proposals import Design, DesignSampler
 
 ROOT = Architecture(3, 1, (16, 16, 32), (1, 1, 1), (False, False, False))
 
@@ -86,12 +86,12 @@ def test_more_compute_buys_a_larger_network_and_larger_images():
 def test_the_optimiser_learns_which_change_pays():
     plan = Plan(1e12, (32, 32), ROOT, 1e5, 1e5, 10)
     parent = Design(ROOT, Augmentation())
-    proposer, changes = Proposer(parent, plan, augment=False, has_learnt=False, seed=0), []
-    proposer._penalty = lambda design: 0
+    sampler, changes = DesignSampler(parent, plan, augment=False, has_learnt=False, seed=0), []
+    sampler._penalty = lambda design: 0
     for _ in range(16):
-        proposal = proposer.ask(parent)
+        proposal = sampler.ask(parent)
         pays = proposal.change == "wider stage 3"
-        proposer.tell(proposal, parent, 0.8 if pays else 1.05)
+        sampler.tell(proposal, parent, 0.8 if pays else 1.05)
         parent = proposal.design if pays else parent
         changes.append(proposal.change)
     assert changes.count("wider stage 3") >= 7  # by chance, two

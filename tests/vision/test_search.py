@@ -3,7 +3,6 @@ import pickle
 import random
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -79,7 +78,7 @@ def test_flips_are_used_only_where_they_keep_the_class(quick, fitted):
     ramps[labels == 1] = ramps[labels == 1][..., ::-1]
     model = quick(n_models=3).fit(ramps.astype(np.uint8), labels)
     board = model.leaderboard().set_index("change")
-    assert board.loc["left-right flips", "status"] == "dropped"
+    assert board.loc["left-right flips", "status"] == "pruned"
     assert board.loc["final training", "augmentation"].endswith("no flips")
     assert model.score(ramps, labels) == 1
     assert not fitted.leaderboard()["augmentation"].str.endswith("no flips").all()
@@ -88,24 +87,25 @@ def test_flips_are_used_only_where_they_keep_the_class(quick, fitted):
 def test_a_weak_child_stops_halfway(quick, shapes, monkeypatch):
     monkeypatch.setattr("fitsmith.vision.growth._HALFWAY_MARGIN", 0)
     board = quick(n_models=3).fit(*shapes(30)).leaderboard().set_index("change")
-    (dropped,) = board.query("status == 'dropped'")["images"]
-    assert dropped < board.loc["trained on", "images"]
+    (pruned,) = board.query("status == 'pruned'")["images"]
+    assert pruned < board.loc["trained on", "images"]
     assert board.loc["final training", "parent"] == board.loc["trained on", "model"]
 
 
 @pytest.mark.parametrize("seconds_a_step", [0.1, 0.6])
-def test_the_budget_is_kept_whatever_a_step_takes(quick, shapes, monkeypatch, seconds_a_step):
-    now, step = [0.0], training._step
+def test_the_budget_is_kept_whatever_a_step_takes(
+    quick, shapes, monkeypatch, fake_clock, seconds_a_step
+):
+    step = training._step
 
     def slow_step(*arguments):
-        now[0] += seconds_a_step
+        fake_clock.advance(seconds_a_step)
         step(*arguments)
 
-    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     monkeypatch.setattr(training, "_step", slow_step)
     monkeypatch.setattr("fitsmith.vision.search.training_speed", lambda *_: 1e9)
     model = quick(n_models=None, time_budget=15).fit(*shapes())
-    assert 14 < now[0] < 15.5
+    assert 14 < fake_clock.seconds < 15.5
     assert "the time was up" in model.summary()
 
 

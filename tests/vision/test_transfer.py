@@ -10,7 +10,7 @@ import torch
 
 import fitsmith as fs
 from fitsmith.vision.backbones import KINDS, Pretrained
-from fitsmith.vision.search import Search
+from fitsmith.vision.search import ImageSearch
 
 STORED = Path(__file__).parent / "format_2"
 
@@ -18,8 +18,8 @@ STORED = Path(__file__).parent / "format_2"
 @pytest.fixture
 def transfer_wins(monkeypatch):
     """On these images a grown network would do as well as any backbone."""
-    monkeypatch.setattr(Search, "_outlook", lambda _, each: each.row["origin"] == "convnet")
-    monkeypatch.setattr("fitsmith.vision.contest.Candidate.behind", lambda *_: -1)
+    monkeypatch.setattr(ImageSearch, "_outlook", lambda _, each: each.entry.origin == "convnet")
+    monkeypatch.setattr("fitsmith.vision.leaderboard.ScoredNetwork.behind", lambda *_: -1)
 
 
 def test_a_fine_tuned_model_needs_only_its_file(quick, shapes, backbone, tmp_path, transfer_wins):

@@ -3,7 +3,6 @@
 import json
 import math
 import sys
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,7 +23,7 @@ from fitsmith.estimators.model import Model
 from fitsmith.estimators.reporting import Reporting
 from fitsmith.estimators.rows import row_weights
 from fitsmith.estimators.scoring import Scoring
-from fitsmith.runtime import count_slots
+from fitsmith.runtime import clock, count_slots
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.cluster.address import TakesScheduler
 from fitsmith.runtime.memory import memory_bytes
@@ -114,7 +113,7 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
 
     def _budget(self) -> Budget:
         """Checks the limits, and starts the clock."""
-        started = time.perf_counter()  # reaching a cluster counts too
+        started = clock.now()  # reaching a cluster counts too
         if self.n_models is not None:
             if not isinstance(self.n_models, Integral) or self.n_models < 1:
                 raise ValueError(f"n_models must be a whole number above 0; got {self.n_models!r}.")

@@ -1,46 +1,13 @@
-"""The live progress line, and the summary of a finished model."""
-
-from typing import Self
+"""The summary of a finished model."""
 
 import numpy as np
 
 from fitsmith.data.words import listing
 from fitsmith.estimators.model import Model
 from fitsmith.evaluation.metrics import ONE_SIDED
-from fitsmith.runtime.budget import Budget
-from fitsmith.runtime.printing import counted, printable, progress_bar
+from fitsmith.runtime.printing import counted, printable
 
-_LISTED_COLUMNS = 30
-_REDRAW_SECONDS = 0.15
-
-
-class LiveProgress:
-    def __init__(self, verbose: bool, budget: Budget) -> None:
-        self._budget, self._drawn = budget, 0.0
-        self._bar = progress_bar(transient=True) if verbose else None
-
-    def __enter__(self) -> Self:
-        if self._bar:
-            self._task = self._bar.add_task("reading the data", total=1.0)
-            self._bar.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._bar:
-            self._bar.stop()
-
-    def show(self, n_tried: int, news: str) -> None:
-        """`news` is a few words, such as the best score so far."""
-        elapsed = self._budget.elapsed
-        if not self._bar or elapsed - self._drawn < _REDRAW_SECONDS:
-            return
-        self._drawn = elapsed
-        self._bar.update(
-            self._task,
-            completed=self._budget.share_spent(n_tried),
-            description=printable(f"{elapsed:.0f} s, {counted(n_tried, 'model')}, {news}"),
-            refresh=True,
-        )
+_LISTED_COLUMNS = 30  # about a screenful; more are grouped by kind
 
 
 def summarise(model: Model) -> str:

@@ -7,15 +7,23 @@ import numpy as np
 from fitsmith.data import Target
 from fitsmith.data.words import listing
 from fitsmith.evaluation.metrics import Metric
+from fitsmith.runtime.loop import StopReason
 from fitsmith.runtime.printing import counted
 
-TIME_UP, COUNT_REACHED = "the time was up", "n_models was reached"
-NOTHING_TO_GAIN, INTERRUPTED = "nothing was left to gain", "it was interrupted"
-CLUSTER_LOST = "the cluster was lost"
-LOST_CLUSTER_NOTICE = "The cluster was lost, so the search ended early."
+_ENDINGS: dict[StopReason, str] = {
+    "timeout": "the time was up",
+    "n_trials": "n_models was reached",
+    "exhausted": "every candidate was tried",
+    "unaffordable": "no other candidate could be afforded",
+    "converged": "nothing was left to gain",
+    "interrupted": "it was interrupted",
+    "cluster_lost": "the cluster was lost",
+}
+_LOST_CLUSTER_NOTICE = "The cluster was lost, so the search ended early."
 """In place of the error, whose address must not go into a model file."""
 FOUND_NOTHING = "The model may be no better than guessing: any lead is within these rows' noise."
 _STORED_CELLS = 20_000
+"""Of out-of-fold predictions: enough for a report's plots, and small beside a model."""
 _FEWEST_TO_SCORE = 10
 """Rows of the rarer class. With fewer, the standard error of an AUC is about 0.1 or more."""
 
@@ -26,7 +34,7 @@ def search_record(
     score: float,
     baseline: float,
     validation: str,
-    ending: str,
+    stop_reason: StopReason,
     leaderboard: list[dict[str, Any]],
     notices: list[str],
     seconds: float,
@@ -35,12 +43,11 @@ def search_record(
     """What the summary and the report are made from.
 
     Args:
-        baseline: The score of a guess that ignores the input.
+        baseline: The score of a model that ignores the input.
         validation: What was scored on, such as "5 folds".
-        ending: Why the search stopped, such as "the time was up".
         leaderboard: A row for each candidate, with at least `model` (a unique name), `score` (NaN
             if it has none), `weight` (its share of the final model), `status`, `seconds`, `ended`
-            (seconds into the fit) and `origin`. A row whose origin is "baseline" is the guess.
+            (seconds into the fit) and `origin`. The baseline's origin is "baseline".
         importance: From `permutation_importance`.
     """
     return {
@@ -52,9 +59,9 @@ def search_record(
         "score": score,
         "baseline": baseline,
         "validation": validation,
-        "ending": ending,
+        "ending": _ENDINGS[stop_reason],
         "leaderboard": leaderboard,
-        "notices": notices,
+        "notices": notices + ([_LOST_CLUSTER_NOTICE] if stop_reason == "cluster_lost" else []),
         "seconds": seconds,
         "importance": importance,
     }
@@ -63,7 +70,7 @@ def search_record(
 def validation_sample(
     y: np.ndarray, predictions: np.ndarray, weight: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Some of the truth, and of the chances or values for rows that their model never saw."""
+    """Some of the truth, and of the out-of-fold predictions."""
     some = slice(None, None, 1 + min(predictions.size, 40 * len(y)) // _STORED_CELLS)
     return {"y": y[some], "predictions": predictions[some], "weight": weight[some]}
 

@@ -17,9 +17,21 @@ from fitsmith.pipelines.seeds import seeds
 from fitsmith.space.grammar import Node
 
 _GENERATION = 12
+"""Of a repeatable search: enough to fill a laptop's cores, and few enough to learn often."""
 _VOTE_ATTEMPTS = 12
+"""If this many draws give only votes that were tried, a new pipeline is the better use of time."""
 _VOTES_PER_FIT = 4
+"""A vote fits nothing, so several cost less than one pipeline."""
+_CHAMPION_ODDS = 0.2
+"""Of breeding from a family's best. A weaker family may yet lead somewhere, or add to a vote."""
+_LEADER_ODDS, _REWEIGH_ODDS, _ADD_BELOW = 0.5, 0.15, 0.6
+"""Most gains come from adding a voter to the leading vote, so that is drawn most often."""
 _LEAST_EFFORT = 0.1
+"""A model that could have under this share of its trees or rounds is no longer the one proposed."""
+_EFFORT_AIM, _EFFORT_LEEWAY = 0.9, 1.3
+"""Of the allowance. Fixed costs do not shrink, so a lighter model may still be a little over."""
+_RATE_EXPONENT = 0.7
+"""Fewer rounds need a higher learning rate, though raising it in proportion overshoots."""
 
 
 class Allowance(Protocol):
@@ -63,8 +75,7 @@ class Breeder(TreeEvolution):
         yield from self._votes()  # there is no time left to fit anything
 
     def _parent(self) -> Node:
-        # The best of a weaker family may yet lead it somewhere, or add to a vote.
-        if self.rng.random() < 0.2:
+        if self.rng.random() < _CHAMPION_ODDS:
             return self._champion()
         return self._any(members(super()._parent()))
 
@@ -77,7 +88,7 @@ class Breeder(TreeEvolution):
         ranked = sorted(self.population, key=self._objectives.__getitem__)
         latest = next(reversed(self.singles))
         for _ in range(_VOTE_ATTEMPTS):
-            parent = ranked[0] if self.rng.random() < 0.5 else self._tournament(ranked, 3)
+            parent = ranked[0] if self.rng.random() < _LEADER_ODDS else self._tournament(ranked, 3)
             ballot = dict(zip(members(parent), shares(parent), strict=True))
             if max(ballot.values()) <= HEAVIEST_VOTE / 2:
                 ballot = {voter: 2 * share for voter, share in ballot.items()}
@@ -92,11 +103,11 @@ class Breeder(TreeEvolution):
     def _amend(self, ballot: dict[Node, int], newcomer: Node) -> None:
         """Add, replace, reweigh or drop one voter."""
         voter, draw = self._any(list(ballot)), self.rng.random()
-        if newcomer in ballot or draw < 0.15:
+        if newcomer in ballot or draw < _REWEIGH_ODDS:
             ballot[voter] = min(ballot[voter] + self._any([-2, -1, 1, 2]), HEAVIEST_VOTE)
             if ballot[voter] < 1:
                 del ballot[voter]
-        elif len(ballot) == 1 or (draw < 0.6 and len(ballot) < MOST_VOTERS):
+        elif len(ballot) == 1 or (draw < _ADD_BELOW and len(ballot) < MOST_VOTERS):
             ballot[newcomer] = self._any([1, 2])
         else:
             kin = [each for each in ballot if each.name == newcomer.name]
@@ -112,8 +123,8 @@ class Breeder(TreeEvolution):
         if operator is None or operator.effort is None or excess > 1 / _LEAST_EFFORT:
             return None
         values = dict(tree.values)
-        values[operator.effort] *= 0.9 / excess
+        values[operator.effort] *= _EFFORT_AIM / excess
         if "learning_rate" in values:
-            values["learning_rate"] *= excess**0.7
+            values["learning_rate"] *= excess**_RATE_EXPONENT
         lighter = self.grammar.node(tree.name, *tree.children, **values)
-        return lighter if self._allowance.excess(lighter) <= 1.3 else None
+        return lighter if self._allowance.excess(lighter) <= _EFFORT_LEEWAY else None

@@ -14,19 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from fitsmith.data.words import listing
 from fitsmith.estimators.base import Classifier, Regressor
-from fitsmith.estimators.display import LiveProgress
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.tabular import TabularEstimator
 from fitsmith.persistence.atomic import atomic_write
 from fitsmith.pipelines.catalogue import checked_operators
 from fitsmith.pipelines.conclusion import conclude, refuse_if_all_failed
+from fitsmith.pipelines.final_fit import FinalFit
 from fitsmith.pipelines.head import design_head
 from fitsmith.pipelines.plan import plan_evaluation
-from fitsmith.pipelines.refit import Refit
 from fitsmith.pipelines.script import write_script
-from fitsmith.pipelines.search import Search
+from fitsmith.pipelines.search import PipelineSearch
 from fitsmith.pipelines.training import Training, counts_as_copies
 from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.progress import Progress
 from fitsmith.runtime.signatures import CVSpec, MetricSpec, RandomStateSpec, SchedulerSpec
 from fitsmith.runtime.threads import one_thread
 
@@ -88,7 +88,7 @@ class _PipelineEstimator(TabularEstimator):
             raise ValueError(
                 f"max_size must be a whole number from 1 to {_LARGEST_SIZE}; got {self.max_size!r}."
             )
-        with LiveProgress(self.verbose, budget) as progress, one_thread():
+        with Progress(budget, self.verbose) as progress, one_thread():
             cv = _FOLDS if self.cv is None else self.cv
             # With no budget: rows are sampled later, in a way that a script can repeat.
             (X, y, sample_weight, groups), left_out = self._records(X, y, sample_weight, groups)
@@ -102,10 +102,10 @@ class _PipelineEstimator(TabularEstimator):
             evaluator = plan_evaluation(
                 rows, training, head, budget, own_splits, operators, max_size
             )
-            search = Search(evaluator, budget)
-            search.run(progress.show)
+            search = PipelineSearch(evaluator, budget, progress)
+            search.run()
             refuse_if_all_failed(search)
-            fitted = Refit(search).run()
+            fitted = FinalFit(search).run()
         settings = self._plain_settings()
         return self._finish(partial(conclude, search, fitted, rows.target, settings, rows.notices))
 

@@ -1,7 +1,5 @@
-"""Scores a tree in a worker: fold by fold, from cached features, while it may still win."""
+"""Scores a tree in a worker: fold by fold, from cached features, until it is pruned."""
 
-import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,35 +10,37 @@ from fitsmith.evaluation.splits import Split
 from fitsmith.pipelines.catalogue import GUESS, INPUT, Catalogue, features_of, shares
 from fitsmith.pipelines.expressions import build, call
 from fitsmith.pipelines.head import Head, without_reading
-from fitsmith.pipelines.judging import Judge, Verdict
+from fitsmith.pipelines.scoring import PredictionScorer, Validation
 from fitsmith.pipelines.training import Training, outputs
+from fitsmith.runtime import Pruner, clock
 from fitsmith.runtime.threads import silence_warnings
 from fitsmith.space.grammar import Node
 
-_CACHE_BYTES = 250_000_000
-_HEAT = -1
-_HEAT_HANDICAP = 1.05  # few rows flatter the simpler model
+_CACHE_BYTES = 250_000_000  # for each worker: many folds of a small table, a few of a large one
+_HEAT = -1  # in place of a fold's number, for the first fold with a small share of its rows
 
 
 @dataclass
-class Result:
-    status: str = "scored"
-    verdict: Verdict | None = None
+class Evaluation:
+    """What a candidate's job found. A pruned one has no `validation`."""
+
+    validation: Validation | None = None
     predictions: np.ndarray | None = None
     """Out of fold. A vote's are not kept, as they follow from its members'."""
     heat: np.ndarray | None = None
     """For the first fold, from a fit on a small share of its rows."""
     fit_seconds: float = 0.0
-    """For one fold, with nothing cached but the head."""
+    """For one fold, with nothing cached but the preprocessor."""
     head_seconds: float = 0.0
 
 
-class Rival(NamedTuple):
-    """A candidate drops out once it trails by more `standard_errors`, with `multiple` the error."""
+class Standing(NamedTuple):
+    """What a candidate reports to the pruner, after each fit but its last."""
 
-    result: Result
-    standard_errors: float
-    multiple: float
+    lags: list[tuple[float, float]]
+    """Behind each rival: in standard errors, and as a multiple of the rival's error."""
+    fit_seconds: float = 0.0
+    is_heat: bool = False
 
 
 class _Features(NamedTuple):
@@ -57,53 +57,36 @@ class Evaluator:
     catalogue: Catalogue
     splits: list[Split]
     heat: Split | None
-    judge: Judge
+    scorer: PredictionScorer
     _cache: dict[tuple[Node, int], _Features] = field(default_factory=dict)
     _head_seconds: float = 0.0
 
-    def __call__(
-        self,
-        config: dict[str, Node],
-        voters: Sequence[np.ndarray] = (),
-        rivals: Sequence[Rival] = (),
-        fit_seconds: float = math.inf,
-    ) -> dict[str, Any]:
-        """A vote comes with the predictions of its `voters`. `fit_seconds` is for each fold."""
-        tree = config["tree"]
+    def score_vote(self, tree: Node, voters: Sequence[Any]) -> Evaluation:
+        """From the out-of-fold predictions of its `voters`."""
         with silence_warnings():
-            if voters:
-                result = Result(verdict=self.judge.verdict(vote(tree, voters)))
-            else:
-                result = self._race(tree, rivals, fit_seconds)
-        if result.verdict and not math.isfinite(result.verdict.error):
-            result = Result("no score")
-        return {"loss": result.verdict.error if result.verdict else math.nan, "result": result}
+            return Evaluation(self.scorer.validate(vote(tree, voters)))
 
-    def _race(self, tree: Node, rivals: Sequence[Rival], limit: float) -> Result:
-        heat = None
-        if self.heat:
-            heat, _ = self._fit(tree, _HEAT)
-            lenient = [r._replace(multiple=r.multiple * _HEAT_HANDICAP) for r in rivals]
-            if any(self._trails(heat, rival.result.heat, rival) for rival in lenient):
-                return Result("dropped")
-        folds, seconds = [], []
-        for fold in range(len(self.splits)):
-            predictions, spent = self._fit(tree, fold)
-            folds.append(predictions)
-            seconds.append(spent)
-            so_far, typical = np.concatenate(folds), float(np.median(seconds))
-            if fold == len(self.splits) - 1:
-                break
-            if typical > limit:
-                return Result("too slow", fit_seconds=typical)
-            if any(self._trails(so_far, rival.result.predictions, rival) for rival in rivals):
-                return Result("dropped", fit_seconds=typical)
-        verdict = self.judge.verdict(so_far)
-        return Result("scored", verdict, so_far, heat, typical, self._head_seconds)
+    def race(self, tree: Node, rivals: Sequence[Evaluation], should_stop: Pruner) -> Evaluation:
+        with silence_warnings():
+            heat = self._fit(tree, _HEAT)[0] if self.heat else None
+            if heat is not None and rivals:
+                lags = self._lags(heat, [rival.heat for rival in rivals])
+                if should_stop(Standing(lags, is_heat=True)):
+                    return Evaluation()
+            folds, seconds, theirs = [], [], [rival.predictions for rival in rivals]
+            for fold in range(len(self.splits)):
+                predictions, spent = self._fit(tree, fold)
+                folds.append(predictions)
+                seconds.append(spent)
+                so_far, typical = np.concatenate(folds), float(np.median(seconds))
+                is_last = fold == len(self.splits) - 1
+                if not is_last and should_stop(Standing(self._lags(so_far, theirs), typical)):
+                    return Evaluation(fit_seconds=typical)
+            validation = self.scorer.validate(so_far)
+        return Evaluation(validation, so_far, heat, typical, self._head_seconds)
 
-    def _trails(self, own: np.ndarray, theirs: Any, rival: Rival) -> bool:
-        standard_errors, multiple = self.judge.lag(own, theirs)
-        return standard_errors > rival.standard_errors and multiple > rival.multiple
+    def _lags(self, own: np.ndarray, theirs: list[Any]) -> list[tuple[float, float]]:
+        return [self.scorer.lag(own, each) for each in theirs]
 
     def _fit(self, tree: Node, fold: int) -> tuple[np.ndarray, float]:
         features, train = self._features(features_of(tree), fold), self._split(fold)[0]
@@ -111,12 +94,12 @@ class Evaluator:
         if n_classes and np.ptp(training.y[train]) == 0:  # most models refuse a single class
             tree = GUESS
         weights = {} if training.weight is None else {"sample_weight": training.weights(train)}
-        started = time.perf_counter()
+        started = clock.now()
         model = build(self.catalogue.model(tree)).fit(features.train, training.y[train], **weights)
         predictions = outputs(model, features.valid, np.arange(n_classes) if n_classes else None)
         if not np.isfinite(predictions).all():
             raise ValueError("its predictions are not all finite")
-        return predictions, time.perf_counter() - started + features.seconds
+        return predictions, clock.now() - started + features.seconds
 
     def _split(self, fold: int) -> Split:
         return self.heat if self.heat and fold == _HEAT else self.splits[fold]
@@ -128,8 +111,8 @@ class Evaluator:
         cache[node, fold] = found
         held = sum(each.train.nbytes + each.valid.nbytes for each in cache.values())
         for key in [key for key in cache if key[0] != INPUT] if held > _CACHE_BYTES else ():
-            dropped = cache.pop(key)
-            if (held := held - dropped.train.nbytes - dropped.valid.nbytes) <= _CACHE_BYTES:
+            evicted = cache.pop(key)
+            if (held := held - evicted.train.nbytes - evicted.valid.nbytes) <= _CACHE_BYTES:
                 break
         return found
 
@@ -138,7 +121,7 @@ class Evaluator:
         if node.name == "union":
             trains, valids, seconds = zip(*below, strict=True)
             return _Features(np.hstack(trains), np.hstack(valids), sum(seconds))
-        started, (train, valid) = time.perf_counter(), self._split(fold)
+        started, (train, valid) = clock.now(), self._split(fold)
         if node == INPUT:
             step = call("Pipeline", without_reading(self.head.steps))
             below = [_Features(self.training.frame(train), self.training.frame(valid), 0.0)]
@@ -146,7 +129,7 @@ class Evaluator:
             step = self.catalogue.operators[node.name].call(dict(node.values))
         transformer = build(step)
         fitted = transformer.fit_transform(below[0].train, self.training.y[train])
-        applied, spent = transformer.transform(below[0].valid), time.perf_counter() - started
+        applied, spent = transformer.transform(below[0].valid), clock.now() - started
         if node != INPUT:
             return _Features(fitted, applied, below[0].seconds + spent)
         self._head_seconds = spent

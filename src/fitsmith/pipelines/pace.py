@@ -4,21 +4,37 @@ import math
 import statistics
 
 from fitsmith.pipelines.catalogue import GUESS, is_vote, members
-from fitsmith.pipelines.evaluator import Evaluator, Result
+from fitsmith.pipelines.evaluator import Evaluation, Evaluator
 from fitsmith.pipelines.plan import rows_that_fit
 from fitsmith.runtime.budget import Budget
 from fitsmith.space.grammar import Node
 
-UNDERSTUDY_SHARE = 0.25
+FALLBACK_SHARE = 0.25
 """Of the winner's final fit."""
 _CANDIDATE_SHARE, _FIT_SHARE = 0.2, 0.09
+"""Of the budget, for a candidate and for one of its folds, so that a dozen or more get a turn."""
 _VOTE_SHARE, _REFIT_SHARE = 0.35, 0.6
 """Of the budget, for a final fit. On a large table, more rows are worth more than more search."""
 _UNTIMED_FIT_SECONDS = 60.0
+"""The most that a fit may be expected to take without a time budget, lest one take hours."""
 _OVERRUN = 2.5
+"""Costs are known only to about this factor, so a fold may take this multiple of its share."""
 _CAUTION = 1.2
+"""On a final fit's time, as a late one loses the winner."""
 _START_UP = 0.08
+"""Seconds to start a worker and to send its result back."""
 _TIMER_NOISE = 0.03
+"""Seconds. Shorter times say more about the machine's load than about the pipeline."""
+_HEAD_SECONDS = 0.02
+"""What the preprocessor takes however few the rows, until it has been measured."""
+_FIRST_RESERVE_SHARE, _FIRST_RESERVE_SECONDS = 0.2, 0.3
+"""For the closing steps, until there is a winner whose final fit can be estimated."""
+_NEARLY_ALL = 1.6
+"""Leaving out rows saves little below this multiple of a fold's, and complicates the script."""
+_KILLED_EARLY = 1.5
+"""A candidate that was killed is taken to need this multiple of the time that it had."""
+_USABLE_SHARE = 0.85
+"""Of the search's time, as a candidate that ends after it is lost."""
 
 
 class Pace:
@@ -29,20 +45,21 @@ class Pace:
         self._n_folds = len(evaluator.splits)
         self._all_rows = rows_that_fit(evaluator.training, evaluator.head, budget)
         self._rows = round(statistics.mean(len(train) for train, _ in evaluator.splits))
-        # Leaving out a few rows saves little, and complicates the script.
-        self._fewest_rows = self._all_rows if self._all_rows <= 1.6 * self._rows else self._rows
-        self._head_seconds = 0.02 + self._rows * evaluator.head.row_seconds
+        takes_all = self._all_rows <= _NEARLY_ALL * self._rows
+        self._fewest_rows = self._all_rows if takes_all else self._rows
+        self._head_seconds = _HEAD_SECONDS + self._rows * evaluator.head.row_seconds
         self._measured: dict[Node, float] = {}
         self._slowness: dict[str, float] = {}
         self._is_timed = math.isfinite(budget.seconds)
-        self._reserve = min(0.2 * budget.seconds, 0.3) if self._is_timed else 0.0
+        reserve = min(_FIRST_RESERVE_SHARE * budget.seconds, _FIRST_RESERVE_SECONDS)
+        self._reserve = reserve if self._is_timed else 0.0
 
     @property
     def search_seconds(self) -> float:
         """What is left before the final fit must start."""
         return self._budget.left - self._reserve
 
-    def learn(self, tree: Node, result: Result) -> None:
+    def learn(self, tree: Node, result: Evaluation) -> None:
         if result.fit_seconds:
             self._measured[tree] = result.fit_seconds
             expected = self._catalogue.seconds(tree, self._rows)
@@ -52,7 +69,7 @@ class Pace:
 
     def learn_of_timeout(self, tree: Node, seconds: float) -> None:
         if not is_vote(tree) and seconds / self._n_folds > self._expected(tree):
-            self.learn(tree, Result(fit_seconds=1.5 * seconds / self._n_folds))
+            self.learn(tree, Evaluation(fit_seconds=_KILLED_EARLY * seconds / self._n_folds))
 
     def reserve_for(self, winner: Node) -> None:
         if self._is_timed:
@@ -60,7 +77,7 @@ class Pace:
             refit = min(self.refit_seconds(winner, self._all_rows), _REFIT_SHARE * seconds)
             refit = max(refit, self.refit_seconds(winner, self._fewest_rows))
             if self._budget.slots == 1:
-                refit = (1 + UNDERSTUDY_SHARE) * refit + self._budget.spare_seconds
+                refit = (1 + FALLBACK_SHARE) * refit + self._budget.spare_seconds
             self._reserve = refit
 
     def excess(self, tree: Node) -> float:
@@ -112,4 +129,5 @@ class Pace:
         """For one fold of a new candidate, which must leave time for its own final fit."""
         budget, folds = self._budget, self._n_folds
         share = min(_FIT_SHARE, _CANDIDATE_SHARE / folds) * budget.seconds
-        return max(1e-9, min(share, 0.85 * self.search_seconds / folds, budget.left / (folds + 2)))
+        usable = _USABLE_SHARE * self.search_seconds
+        return max(1e-9, min(share, usable / folds, budget.left / (folds + 2)))

@@ -13,7 +13,7 @@ from fitsmith.pipelines.catalogue import Catalogue
 from fitsmith.pipelines.evaluator import Evaluator
 from fitsmith.pipelines.facts import Facts
 from fitsmith.pipelines.head import Head
-from fitsmith.pipelines.judging import Judge
+from fitsmith.pipelines.scoring import PredictionScorer
 from fitsmith.pipelines.training import Training
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.memory import in_use
@@ -52,7 +52,7 @@ def plan_evaluation(
     tunes_threshold = decides and n_classes == 2 and not weighted
     counts = np.bincount(rows.y[splits[0][0]], minlength=n_classes) if n_classes else np.zeros(1)
     spread = float(np.ptp(y))
-    judge = Judge(metric, y, training.weights(scored), part, n_classes, tunes_threshold)
+    judge = PredictionScorer(metric, y, training.weights(scored), part, n_classes, tunes_threshold)
     # A pipeline cannot weigh its rows by the target.
     ways = [way for way in metric.training_losses.values() if not way.relative]
     aims_at_constant = not metric.custom and (

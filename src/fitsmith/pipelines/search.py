@@ -1,178 +1,186 @@
-"""A study of pipelines: what its trials are told, and what is kept of their results."""
+"""The search for a pipeline: one job for each tree, pruned once it has lost its race."""
 
 import math
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitsmith.estimators.record import (
-    CLUSTER_LOST,
-    COUNT_REACHED,
-    INTERRUPTED,
-    NOTHING_TO_GAIN,
-    TIME_UP,
-)
 from fitsmith.evaluation.blend import adjust
 from fitsmith.pipelines.breeding import Breeder
 from fitsmith.pipelines.catalogue import GUESS, is_vote, members
-from fitsmith.pipelines.evaluator import Evaluator, Result, Rival, vote
-from fitsmith.pipelines.judging import Verdict
+from fitsmith.pipelines.evaluator import Evaluation, Evaluator, Standing, vote
 from fitsmith.pipelines.pace import Pace
-from fitsmith.runtime import TIMED_OUT, ClusterError
+from fitsmith.pipelines.scoring import Validation
+from fitsmith.runtime import TIMED_OUT, Outcome
 from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.leaderboard import Entry
+from fitsmith.runtime.loop import Job, Loop, Proposer, StopReason
+from fitsmith.runtime.progress import Progress
 from fitsmith.space.grammar import Node
-from fitsmith.study import Study, Trial
 
-_PERFECT = 1e-6
-"""Of the guess's error."""
-_FEWEST_FITS = 12
+_PERFECT, _FEWEST_FITS = 1e-6, 12
+"""This share of the baseline's error ends the search, once smaller pipelines have had a turn."""
 _PATIENCE = 300
-_ENDINGS = {
-    "timeout": TIME_UP,
-    "n_trials": COUNT_REACHED,
-    "exhausted": "no other candidate could be afforded",
-    "stopped": NOTHING_TO_GAIN,
-    "interrupted": INTERRUPTED,
-    "lost": CLUSTER_LOST,
-}
+"""Fits without a new winner, beyond as many as it took to find it. More would only fit noise."""
+_LAST_SHARE = 0.2
+"""Of the budget. If nothing is affordable with less than this left, the time is simply up."""
+_HEAT_HANDICAP = 1.05
+"""Few rows flatter the simpler model, so a candidate may trail this much further on them."""
+
+
+class _Margin(NamedTuple):
+    """A candidate is pruned once it trails by more `standard_errors`, with `multiple` the error."""
+
+    standard_errors: float
+    multiple: float
+
+
+# One far behind the best of all is pruned. One merely behind goes on, as it may add to a vote,
+# unless it also trails the best of its own family, which would add the same.
+_BEHIND_BEST, _BEHIND_FAMILY = _Margin(2, 2), _Margin(0.75, 1)
 
 
 @dataclass(eq=False)
-class Entry:
-    """One finished candidate."""
-
+class PipelineEntry(Entry):
     tree: Node
-    number: int
-    origin: str
-    result: Result
-    seconds: float = 0.0
-    ended: float = 0.0
-    error: str | None = None
+    result: Evaluation = field(default_factory=Evaluation)
+    too_slow: bool = False
 
     @property
     def name(self) -> str:
         return f"{'vote' if is_vote(self.tree) else self.tree.name}_{self.number}"
 
     @property
-    def verdict(self) -> Verdict:
-        return self.result.verdict or Verdict(math.inf, np.empty(0))
+    def validation(self) -> Validation:
+        return self.result.validation or Validation(math.inf, np.empty(0))
 
 
-class Search:
-    def __init__(self, evaluator: Evaluator, budget: Budget) -> None:
-        self.evaluator, self.budget, self.judge = evaluator, budget, evaluator.judge
-        self.pace = Pace(evaluator, budget)
-        guess = Result("scored", self.judge.of_guess, self.judge.guess)
-        self.winner = Entry(GUESS, 0, "baseline", guess, ended=budget.elapsed)
+class PipelineSearch(Proposer):
+    def __init__(self, evaluator: Evaluator, budget: Budget, progress: Progress) -> None:
+        self.evaluator, self.budget, self.scorer = evaluator, budget, evaluator.scorer
+        self.pace, self.loop = Pace(evaluator, budget), Loop(budget, progress)
+        baseline = Evaluation(self.scorer.of_baseline, self.scorer.guess)
+        self.winner = PipelineEntry(GUESS, baseline, number=0, origin="baseline")
+        self.winner.status, self.winner.ended = "scored", budget.elapsed
         self.entries = {GUESS: self.winner}
-        self.stop_reason = "timeout"
+        """Those that have ended."""
         self.lead_was_luck = False
         """Whether the baseline wins only once the optimism of choosing is allowed for."""
         self._breeder = Breeder(evaluator.catalogue, self.pace, budget.n_models is not None)
-        self._fits = self._fits_to_winner = 0
+        self._started = self._fits = self._fits_to_winner = 0
 
-    @property
-    def ending(self) -> str:
-        is_late = (
-            self.stop_reason == "exhausted" and self.pace.search_seconds < 0.2 * self.budget.seconds
-        )
-        return _ENDINGS["timeout" if is_late else self.stop_reason]
-
-    def run(self, show: Callable[[int, str], None]) -> None:
+    def run(self) -> None:
         if not self.evaluator.head.steps:
-            self.stop_reason = "stopped"
-        if self.stop_reason == "stopped" or (seconds := self.pace.search_seconds) <= 0:
-            return
-
-        def report(study: Study, trial: Trial) -> None:
-            score = self.judge.score(self.winner.verdict.error)
-            show(len(self.entries) - 1, f"{self.judge.metric.name} {score:.5g}")
-
-        study = Study(self.evaluator.catalogue.grammar, lambda space, seed: self._breeder)
-        try:
-            study.run(
-                self.evaluator,
-                self.budget.n_models,
-                seconds,
-                verbose=False,
-                trial_timeout=lambda trial: self.pace.limits()[0],
-                callbacks=[self._record, report],
-                max_initial_failures=None,
-                brief=self._brief,
-                workers=self.budget.workers,
+            self.loop.stop_reason = "converged"
+        elif self.seconds_left() > 0:
+            self.loop.supervise(
+                partial(self.loop.run, self),
+                partial(self.budget.workers, self.evaluator),
+                lambda reason: reason == "interrupted" or len(self.scored()) > 1,
+                self._news,
             )
-            self.stop_reason = str(study.stop_reason)
-        except KeyboardInterrupt:  # a study passes it on if no trial has a score
-            self.stop_reason = "interrupted"
-        except ClusterError as error:
-            if len(self.scored()) == 1:
-                raise
-            self.stop_reason = "lost"
-            warnings.warn(str(error), stacklevel=3)
-        optimism = self.judge.choices_without_each_part([e.verdict for e in self.scored()])[1]
+        optimism = self.scorer.choices_without_each_part([e.validation for e in self.scored()])[1]
         if (
             self.winner.tree != GUESS
-            and self.winner.verdict.error + optimism > self.judge.of_guess.error
+            and self.winner.validation.error + optimism > self.scorer.of_baseline.error
         ):
             self.winner, self.lead_was_luck = self.entries[GUESS], True
 
-    def scored(self) -> list[Entry]:
-        """The most preferred first."""
-        return sorted((e for e in self.entries.values() if e.result.verdict), key=self._preference)
+    def ask(self) -> Job | None:
+        if self._started == self.budget.n_models or (point := self._breeder.ask()) is None:
+            return None
+        self._started += 1
+        tree = self._breeder.grammar.decode(point)["tree"]
+        entry = PipelineEntry(tree, number=self._started, origin=self._breeder.origins[tree])
+        on_end, (time_limit, fit_seconds) = partial(self._receive, entry, point), self.pace.limits()
+        if is_vote(tree):
+            args = tree, self._voters(tree)
+            return Job(Evaluator.score_vote, args, on_end, time_limit, entry=entry)
+        rivals = self._rivals(entry)
+        pruner = partial(_should_prune, entry, [margin for _, margin in rivals], fit_seconds)
+        args = tree, [self.entries[rival].result for rival, _ in rivals]
+        return Job(Evaluator.race, args, on_end, time_limit, pruner, entry)
 
-    def predictions(self, entry: Entry) -> np.ndarray:
-        outputs, adjustment = vote(entry.tree, self._voters(entry.tree)), entry.verdict.adjustment
+    def seconds_left(self) -> float:
+        return self.pace.search_seconds
+
+    def why_done(self) -> StopReason:
+        if self._started == self.budget.n_models:
+            return "n_trials"
+        is_late = self.seconds_left() < _LAST_SHARE * self.budget.seconds
+        return "timeout" if is_late else "unaffordable"
+
+    def scored(self) -> list[PipelineEntry]:
+        """The most preferred first."""
+        return sorted(
+            (e for e in self.entries.values() if e.result.validation), key=self._preference
+        )
+
+    def predictions(self, entry: PipelineEntry) -> np.ndarray:
+        outputs, adjustment = (
+            vote(entry.tree, self._voters(entry.tree)),
+            entry.validation.adjustment,
+        )
         return adjust(outputs, adjustment) if adjustment else outputs
 
     def _voters(self, tree: Node) -> list[Any]:
         return [self.entries[member].result.predictions for member in members(tree)]
 
-    def _preference(self, entry: Entry) -> tuple[float, int, int]:
-        return *self.judge.priced(entry.verdict.error, entry.tree.size), entry.number
+    def _preference(self, entry: PipelineEntry) -> tuple[float, int, int]:
+        return *self.scorer.priced(entry.validation.error, entry.tree.size), entry.number
 
-    def _brief(self, trial: Trial) -> dict[str, Any]:
-        """A candidate races those that are no larger: the best of all, and the best of its family.
+    def _news(self) -> tuple[int, str]:
+        score = self.scorer.score(self.winner.validation.error)
+        return len(self.entries) - 1, f"best {self.scorer.metric.name} {score:.5g}"
 
-        One far from the best is dropped. One merely behind it goes on, as it may add to a vote.
-        """
-        tree, losses = trial.config["tree"], self._breeder.singles
-        if is_vote(tree):
-            return {"voters": self._voters(tree)}
-        size = tree.size
+    def _rivals(self, entry: PipelineEntry) -> list[tuple[Node, _Margin]]:
+        """Among those that are no larger: the best of all, and the best of its family."""
+        tree, losses, size = entry.tree, self._breeder.singles, entry.tree.size
         others = sorted((each for each in losses if each.size <= size), key=losses.__getitem__)
-        rivals = [Rival(self.entries[best].result, 2, 2) for best in others[:1]]
-        if self._breeder.origins[tree] != "seed":
-            kin = [each for each in others if each.name == tree.name]
-            rivals += [Rival(self.entries[best].result, 0.75, 1) for best in kin[:1]]
-        return {"rivals": rivals, "fit_seconds": self.pace.limits()[1]}
+        kin = [each for each in others if each.name == tree.name and entry.origin != "seed"]
+        return [(e, _BEHIND_BEST) for e in others[:1]] + [(e, _BEHIND_FAMILY) for e in kin[:1]]
 
-    def _record(self, study: Study, trial: Trial) -> None:
-        tree, seconds = trial.config["tree"], (trial.end or trial.start) - trial.start
-        origin, error = self._breeder.origins[tree], None
-        if result := (trial.info or {}).get("result"):
+    def _receive(self, entry: PipelineEntry, point: np.ndarray, outcome: Outcome) -> None:
+        tree = entry.tree
+        if outcome.error == TIMED_OUT:
+            entry.status, entry.error = "too slow", None
+            self.pace.learn_of_timeout(tree, outcome.seconds)
+        elif outcome.pruned and entry.too_slow:
+            entry.status = "too slow"
+        if result := outcome.value:
             self.pace.learn(tree, result)
-        elif trial.error == TIMED_OUT:
-            result = Result("too slow")
-            self.pace.learn_of_timeout(tree, seconds)
-        else:
-            result, error = Result("failed"), trial.error
-        entry = Entry(tree, trial.number + 1, origin, result, seconds, self.budget.elapsed, error)
+            if result.validation and math.isfinite(result.validation.error):
+                entry.status, entry.result = "scored", result
+            elif result.validation:
+                entry.status = "no score"
         self.entries[tree] = entry
+        is_scored = entry.status == "scored"
+        self._breeder.tell(point, entry.validation.error if is_scored else math.nan)
         self._fits += not is_vote(tree)
-        is_better = result.verdict and self._preference(entry) < self._preference(self.winner)
+        is_better = is_scored and self._preference(entry) < self._preference(self.winner)
         if is_better and self.pace.can_refit(tree):
             self.winner, self._fits_to_winner = entry, self._fits
             self.pace.reserve_for(tree)
-            study.stop(after=self.pace.search_seconds)
-        if self.budget.n_models is None and self._nothing_to_gain():
-            study.stop()
+        if self.budget.n_models is None and self._has_converged():
+            self.loop.stop("converged")
 
-    def _nothing_to_gain(self) -> bool:
-        own, guess = (
-            self.judge.shortfall(v.error) for v in (self.winner.verdict, self.judge.of_guess)
+    def _has_converged(self) -> bool:
+        own, baseline = (
+            self.scorer.shortfall(v.error)
+            for v in (self.winner.validation, self.scorer.of_baseline)
         )
-        is_perfect = self._fits >= _FEWEST_FITS and own <= _PERFECT * guess < math.inf
+        is_perfect = self._fits >= _FEWEST_FITS and own <= _PERFECT * baseline < math.inf
         return is_perfect or self._fits > _PATIENCE + 2 * self._fits_to_winner
+
+
+def _should_prune(
+    entry: PipelineEntry, margins: list[_Margin], fit_seconds: float, standing: Standing
+) -> bool:
+    entry.too_slow = standing.fit_seconds > fit_seconds
+    handicap = _HEAT_HANDICAP if standing.is_heat else 1
+    return entry.too_slow or any(
+        standard_errors > margin.standard_errors and multiple > handicap * margin.multiple
+        for (standard_errors, multiple), margin in zip(standing.lags, margins, strict=True)
+    )

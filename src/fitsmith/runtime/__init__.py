@@ -1,4 +1,4 @@
-"""Run a job with a deadline, behind one small interface."""
+"""The budget's clock, local and Dask workers, and the one loop that every search runs on."""
 
 import math
 import operator
@@ -6,11 +6,19 @@ import os
 from typing import Any
 
 from fitsmith.runtime.inline import InlineWorkers
-from fitsmith.runtime.interface import TIMED_OUT, ClusterError, Outcome, Workers
+from fitsmith.runtime.interface import TIMED_OUT, ClusterError, Outcome, Pruner, Workers
 from fitsmith.runtime.launch import launcher
 from fitsmith.runtime.processes import ProcessWorkers
 
-__all__ = ["TIMED_OUT", "ClusterError", "Outcome", "Workers", "count_slots", "open_workers"]
+__all__ = [
+    "TIMED_OUT",
+    "ClusterError",
+    "Outcome",
+    "Pruner",
+    "Workers",
+    "count_slots",
+    "open_workers",
+]
 
 
 def count_slots(n_jobs: int | None, scheduler: Any = None) -> int:

@@ -1,11 +1,13 @@
 """What a fit may spend."""
 
 import math
-import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from fitsmith.runtime import Workers, open_workers
+from fitsmith.runtime import Workers, clock, open_workers
+
+# Enough to rank the leading columns, and too little to cost the search a candidate.
+_SPARE_SHARE, _UNTIMED_SPARE_SHARE, _LEAST_SPARE_SECONDS = 0.025, 0.03, 0.3
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,11 @@ class Budget:
     """The Dask cluster that has those slots, if they are not this machine's cores."""
     memory: float = math.inf
     """Bytes, for this process and its workers together."""
-    started: float = field(default_factory=time.perf_counter)
+    started: float = field(default_factory=clock.now)
 
     @property
     def elapsed(self) -> float:
-        return time.perf_counter() - self.started
+        return clock.now() - self.started
 
     @property
     def left(self) -> float:
@@ -37,10 +39,11 @@ class Budget:
     @property
     def spare_seconds(self) -> float:
         """For measuring the columns' importance, once the search is over."""
-        return max(0.03 * self.elapsed, 0.3) if self.n_models else 0.025 * self.seconds
-
-    def share_spent(self, n_tried: int) -> float:
-        return n_tried / self.n_models if self.n_models else self.elapsed / self.seconds
+        return (
+            max(_UNTIMED_SPARE_SHARE * self.elapsed, _LEAST_SPARE_SECONDS)
+            if self.n_models
+            else _SPARE_SHARE * self.seconds
+        )
 
     def workers(self, shared: Any, **options: bool) -> Workers:
         return open_workers(

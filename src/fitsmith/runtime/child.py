@@ -11,8 +11,12 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
-from fitsmith.runtime.interface import Outcome, attempt
+from fitsmith.runtime.interface import Outcome, Pruner, attempt
 from fitsmith.runtime.pickling import dumps
+
+REPORT = b"?"
+"""Starts a message of progress, as no pickle does. The reply is `STOP`, or empty to go on."""
+STOP = b"!"
 
 
 def kill_group(pid: int) -> None:
@@ -68,19 +72,25 @@ def attach(jobs: Connection, lifeline: Connection) -> None:
         os.register_at_fork(after_in_child=jobs.close)
 
 
-def answer(shared: Outcome, job: bytes) -> bytes:
+def answer(shared: Outcome, job: bytes, should_stop: Pruner) -> bytes:
     """The pickled outcome of a pickled job."""
     if shared.error:
         return dumps(shared)
     try:
-        function, args = pickle.loads(job)
-        return dumps(attempt(function, shared.value, *args))
+        return dumps(pickle.loads(job).run(shared.value, should_stop))
     except BaseException as error:  # sys.exit(), or a job or result that does not pickle
         return dumps(Outcome.of_exception(error))
 
 
 def serve(jobs: Connection, lifeline: Connection, load_shared: Callable[[], Any]) -> NoReturn:
     """Say when ready, then answer jobs until killed."""
+    talking = threading.Lock()  # a job may report from several threads
+
+    def should_stop(progress: Any) -> bool:
+        with talking:
+            jobs.send_bytes(REPORT + dumps(progress))
+            return jobs.recv_bytes() == STOP
+
     try:
         attach(jobs, lifeline)
         with suppress(OSError):  # when memory runs out, Linux should pick a worker
@@ -88,7 +98,7 @@ def serve(jobs: Connection, lifeline: Connection, load_shared: Callable[[], Any]
         shared = attempt(load_shared)
         jobs.send_bytes(b"")
         while True:
-            reply = answer(shared, jobs.recv_bytes())
+            reply = answer(shared, jobs.recv_bytes(), should_stop)
             flush_output()
             jobs.send_bytes(reply)
             del reply

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
-from fitsmith.runtime.interface import Outcome, Work, Workers, attempt
+from fitsmith.runtime.interface import Outcome, Pruner, Work, Workers
 
 
 class InlineWorkers(Workers):
@@ -13,18 +13,20 @@ class InlineWorkers(Workers):
 
     def __init__(self, shared: Any) -> None:
         self._shared = shared
-        self._jobs: dict[Hashable, Work] = {}
+        self._jobs: dict[Hashable, tuple[Work, Pruner | None]] = {}
 
-    def _start(self, key: Hashable, work: Work, time_limit: float | None) -> None:
+    def _start(
+        self, key: Hashable, work: Work, time_limit: float | None, pruner: Pruner | None
+    ) -> None:
         if time_limit is not None:
             raise ValueError("a job in the calling process cannot be given a time limit")
-        self._jobs[key] = work
+        self._jobs[key] = work, pruner
 
     def collect(self, timeout: float | None = None) -> list[Outcome]:
         if not self._jobs:
             return []
-        key, (function, args) = self._jobs.popitem()
-        outcome = attempt(function, self._shared, *args)
+        key, (work, pruner) = self._jobs.popitem()
+        outcome = work.run(self._shared, pruner)
         outcome.key = key
         return [outcome]
 

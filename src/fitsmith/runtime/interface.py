@@ -1,16 +1,18 @@
 """What a search may ask of workers, wherever they run."""
 
-import time
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sized
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+from fitsmith.runtime import clock
 
 TIMED_OUT = "timed out"
 """The error of a job that was killed at its time limit."""
-Work = tuple[Callable[..., Any], tuple[Any, ...]]
-"""A function, and its arguments after the shared data."""
+Pruner = Callable[[Any], bool]
+"""Is given the progress that a running job reports, and says whether the job should stop."""
 
 
 class ClusterError(ConnectionError):
@@ -34,6 +36,8 @@ class Outcome:
     """On a cluster, the address of the Dask worker that has the slot numbered `worker`."""
     crashed: bool = False
     """Whether the job's process died without answering."""
+    pruned: bool = False
+    """Whether the job was told to stop. Its `value` is then whatever it had to show so far."""
 
     @classmethod
     def of_crash(cls, cause: str, seconds: float) -> Self:
@@ -54,15 +58,29 @@ def describe_exit(code: int) -> str:
 
 def attempt(function: Callable[..., Any], *args: Any) -> Outcome:
     """Call and time a function, turning its exception into an outcome."""
-    start = time.perf_counter()
+    start = clock.now()
     try:
         outcome = Outcome(value=function(*args))
     except Exception as error:
         # The traceback starts at the job: this frame tells its author nothing.
         below = error.__traceback__ and error.__traceback__.tb_next
         outcome = Outcome.of_exception(error.with_traceback(below))
-    outcome.seconds = time.perf_counter() - start
+    outcome.seconds = clock.now() - start
     return outcome
+
+
+class Work(NamedTuple):
+    """A function, and its arguments after the shared data."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    reports: bool
+
+    def run(self, shared: Any, should_stop: Pruner | None) -> Outcome:
+        function = self.function
+        if self.reports:
+            function = partial(function, should_stop=should_stop)
+        return attempt(function, shared, *self.args)
 
 
 class Workers(ABC):
@@ -83,14 +101,21 @@ class Workers(ABC):
         function: Callable[..., Any],
         *args: Any,
         time_limit: float | None = None,
+        pruner: Pruner | None = None,
     ) -> None:
-        """Run `function(shared, *args)` in a free slot. Start-up is not counted in the limit."""
+        """Run `function(shared, *args)` in a free slot. Start-up is not counted in the limit.
+
+        With a `pruner`, the function also gets the keyword `should_stop`. Calling that with some
+        progress waits for `pruner(progress)`, which runs in the caller's thread during `collect`.
+        """
         if not self.idle:
             raise RuntimeError("no slot is free: collect an outcome first")
-        self._start(key, (function, args), time_limit)
+        self._start(key, Work(function, args, pruner is not None), time_limit, pruner)
 
     @abstractmethod
-    def _start(self, key: Hashable, work: Work, time_limit: float | None) -> None:
+    def _start(
+        self, key: Hashable, work: Work, time_limit: float | None, pruner: Pruner | None
+    ) -> None:
         """Add it to `_jobs`. A slot is free."""
 
     @abstractmethod

@@ -9,14 +9,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
-from fitsmith.runtime.child import kill_group
-from fitsmith.runtime.interface import TIMED_OUT, Outcome, Work, Workers, attempt, describe_exit
+from fitsmith.runtime import clock
+from fitsmith.runtime.child import REPORT, STOP, kill_group
+from fitsmith.runtime.interface import (
+    TIMED_OUT,
+    Outcome,
+    Pruner,
+    Work,
+    Workers,
+    attempt,
+    describe_exit,
+)
 from fitsmith.runtime.launch import Child
 from fitsmith.runtime.memory import OUT_OF_MEMORY, greediest
 from fitsmith.runtime.pickling import dumps
 
 _LONGEST_WAIT = 3600.0  # the system call takes no infinity
-_MEMORY_TICK = 0.05
+_MEMORY_TICK = 0.05  # a job can fill some hundreds of megabytes in this time
 
 
 def wait_to_read(pipes: list[Connection], timeout: float | None) -> list[Connection]:
@@ -28,15 +37,19 @@ def wait_to_read(pipes: list[Connection], timeout: float | None) -> list[Connect
 
 
 @dataclass
-class _Job:
+class _RunningJob:
     key: Hashable
     time_limit: float
     unsent: bytes | None  # held back while the worker starts, so that sending never blocks
     started: float
+    pruner: Pruner | None
+    paused: float | None = None  # since when it has waited for its pruner
 
     @property
     def deadline(self) -> float:
-        return math.inf if self.unsent else self.started + self.time_limit
+        return (
+            math.inf if self.unsent or self.paused is not None else self.started + self.time_limit
+        )
 
 
 class ProcessWorkers(Workers):
@@ -46,16 +59,18 @@ class ProcessWorkers(Workers):
         self.slots, self._memory = slots, memory
         self._launch, self._weighed = launch, 0.0
         self._children: dict[int, Child] = {}
-        self._jobs: dict[int, _Job] = {}
+        self._jobs: dict[int, _RunningJob] = {}
 
     @property
     def pipes(self) -> list[Connection]:
         """Those of the busy slots, for a caller that waits on others too. Only `collect` reads."""
         return [self._children[slot].jobs for slot in self._jobs]
 
-    def _start(self, key: Hashable, work: Work, time_limit: float | None) -> None:
+    def _start(
+        self, key: Hashable, work: Work, time_limit: float | None, pruner: Pruner | None
+    ) -> None:
         limit = math.inf if time_limit is None else time_limit
-        job = _Job(key, limit, dumps(work), time.perf_counter())
+        job = _RunningJob(key, limit, dumps(work), clock.now(), pruner)
         free = (slot for slot in [*self._children, *range(self.slots)] if slot not in self._jobs)
         slot = next(free)  # a warm worker if there is one
         if slot in self._children and self._children[slot].jobs.poll():
@@ -70,10 +85,11 @@ class ProcessWorkers(Workers):
         give_up = math.inf if timeout is None else time.perf_counter() + timeout
         outcomes: list[Outcome] = []
         while self._jobs:
-            wake = min(give_up, *(job.deadline for job in self._jobs.values()))
+            to_deadline = min(job.deadline for job in self._jobs.values()) - clock.now()
             longest = _LONGEST_WAIT if math.isinf(self._memory) else _MEMORY_TICK
-            readable = wait_to_read(self.pipes, min(max(0.0, wake - time.perf_counter()), longest))
-            greedy, now = self._over_memory(), time.perf_counter()
+            wait = min(to_deadline, give_up - time.perf_counter(), longest)
+            readable = wait_to_read(self.pipes, max(0.0, wait))
+            greedy, now = self._over_memory(), clock.now()
             for slot, job in list(self._jobs.items()):
                 outcome = None
                 if self._children[slot].jobs in readable:
@@ -86,7 +102,7 @@ class ProcessWorkers(Workers):
                     outcome.key, outcome.worker = job.key, slot
                     outcomes.append(outcome)
                     del self._jobs[slot]
-            if outcomes or now >= give_up:
+            if outcomes or time.perf_counter() >= give_up:
                 break
         return outcomes
 
@@ -95,6 +111,18 @@ class ProcessWorkers(Workers):
             if job.key == key:
                 self._retire(slot)
                 del self._jobs[slot]
+
+    def resume(self, key: Hashable, stop: bool) -> None:
+        """Answer a job's report. The time that it has waited does not count towards its limit."""
+        for slot, job in self._jobs.items():
+            if job.key == key and job.paused is not None:
+                job.time_limit += clock.now() - job.paused
+                job.paused = None
+                with suppress(OSError):  # a dead worker shows when its answer is read
+                    self._children[slot].jobs.send_bytes(STOP if stop else b"")
+
+    def _pass_on(self, key: Hashable, pruner: Pruner | None, progress: bytes) -> None:
+        self.resume(key, bool(pruner and pruner(pickle.loads(progress))))
 
     def close(self) -> None:
         self._jobs.clear()
@@ -111,19 +139,23 @@ class ProcessWorkers(Workers):
             self._retire(slot)
         return slot
 
-    def _send(self, slot: int, job: _Job) -> None:
+    def _send(self, slot: int, job: _RunningJob) -> None:
         with suppress(OSError):  # a dead worker shows when its answer is read
             self._children[slot].jobs.send_bytes(job.unsent or b"")
-        job.unsent, job.started = None, time.perf_counter()
+        job.unsent, job.started = None, clock.now()
 
-    def _receive(self, slot: int, job: _Job) -> Outcome | None:
+    def _receive(self, slot: int, job: _RunningJob) -> Outcome | None:
         try:
             message = self._children[slot].jobs.recv_bytes()
         except (EOFError, OSError):
             (code,) = self._retire(slot)
-            return Outcome.of_crash(describe_exit(code), time.perf_counter() - job.started)
+            return Outcome.of_crash(describe_exit(code), clock.now() - job.started)
         if job.unsent:  # the worker's first message says that it is ready
             self._send(slot, job)
+            return None
+        if message.startswith(REPORT):
+            job.paused = clock.now()
+            self._pass_on(job.key, job.pruner, message[len(REPORT) :])
             return None
         loaded = attempt(pickle.loads, message)
         return loaded if loaded.error else loaded.value

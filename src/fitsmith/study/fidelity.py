@@ -167,7 +167,7 @@ class Slot(NamedTuple):
     parent: int | None = None
 
 
-class Schedule:
+class Brackets:
     """Opens a new bracket rather than leave a worker idle."""
 
     def __init__(self, fidelity: Fidelity) -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from fitsmith.runtime.signatures import FilePath, shares_entries
 from fitsmith.space import Space
-from fitsmith.study.ledger import Ledger
 from fitsmith.study.trial import Trial
+from fitsmith.study.trial_store import TrialStore
 
 if TYPE_CHECKING:
     from fitsmith.report.figures import Chart, Page, Parallel, Tree
@@ -20,7 +20,7 @@ class Figures:
 
     space: Space
     maximize: bool
-    _ledger: Ledger
+    _store: TrialStore
 
     def report(self, path: FilePath | None = None) -> "Page":
         """Write an HTML report with every plot that applies.
@@ -203,9 +203,9 @@ class Figures:
     def _plain(self) -> "Trials":
         from fitsmith.report.trials import Trials
 
-        self._ledger.refresh()
+        self._store.refresh()
         names = Trial.__slots__
-        rows = [{name: getattr(trial, name) for name in names} for trial in self._ledger.trials]
+        rows = [{name: getattr(trial, name) for name in names} for trial in self._store.trials]
         return Trials(self.space.describe(), rows, self.maximize)
 
 

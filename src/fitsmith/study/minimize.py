@@ -7,7 +7,7 @@ from typing import Any
 from fitsmith.runtime.signatures import SchedulerSpec, shares_entries
 from fitsmith.space import SpaceSpec
 from fitsmith.study.fidelity import Fidelity
-from fitsmith.study.loop import TrialTimeout
+from fitsmith.study.running import TrialTimeout
 from fitsmith.study.study import Callback, Config, FilePath, OptimizerSpec, Study
 
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
@@ -11,18 +10,17 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from fitsmith.optimizers import Optimizer, make_optimizer
-from fitsmith.runtime import ClusterError, Outcome, Workers, open_workers
+from fitsmith.runtime import ClusterError, Outcome, clock, open_workers
 from fitsmith.space import Space, SpaceSpec
 from fitsmith.study import views
 from fitsmith.study.codec import Codec
 from fitsmith.study.fidelity import Fidelity
 from fitsmith.study.figures import Figures
-from fitsmith.study.ledger import Ledger
-from fitsmith.study.loop import Brief, Loop, Objective, TrialsFailed, TrialTimeout
-from fitsmith.study.progress import Progress
-from fitsmith.study.proposer import Prior, Proposer, select_prior
+from fitsmith.study.running import Brief, StudyRun, TrialsFailed, TrialTimeout, UserObjective
+from fitsmith.study.sampler import ConfigSampler, Prior, select_prior
 from fitsmith.study.storage import Storage, read_results
 from fitsmith.study.trial import Trial, read_result
+from fitsmith.study.trial_store import TrialStore
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,7 +95,7 @@ class Study(Figures):
         self.space = space if isinstance(space, Space) else Space(space)
         self.maximize, self.fidelity = bool(maximize), fidelity
         self.stop_reason: str | None = None
-        self._loop: Loop | None = None
+        self._run: StudyRun | None = None
         if isinstance(initial_configs, Mapping):
             initial_configs = [initial_configs]
         self._starts = [self.space.encode(config) for config in initial_configs or ()]
@@ -107,11 +105,11 @@ class Study(Figures):
         elif options or noisy:
             raise ValueError("noisy and optimizer_options need an optimiser given by name")
         prior = [] if warm_start is None else select_prior(_results(warm_start), Codec(self.space))
-        make = partial(_proposer, optimizer, self.space, seed, fidelity, self._starts, prior)
-        self._ledger = Ledger(self.space, self.maximize, make)
+        make = partial(_sampler, optimizer, self.space, seed, fidelity, self._starts, prior)
+        self._store = TrialStore(self.space, self.maximize, make)
         if storage is not None:  # last, so that bad arguments leave no file behind
             described = fidelity and fidelity.describe()
-            self._ledger.attach(
+            self._store.attach(
                 Storage(storage, self.space, maximize=self.maximize, fidelity=described)
             )
 
@@ -123,7 +121,7 @@ class Study(Figures):
         Trial or None
             None if the space is exhausted and no promotion to a larger budget is due.
         """
-        return self._ledger.start()
+        return self._store.start()
 
     def tell(self, trial: Trial | int, loss: Any = math.nan, *, error: str | None = None) -> Trial:
         """Record the result of a trial.
@@ -145,14 +143,14 @@ class Study(Figures):
         if not isinstance(trial, Trial | Integral):
             raise TypeError(f"tell needs a trial from ask, or its number; got {trial!r}")
         number = trial.number if isinstance(trial, Trial) else int(trial)
-        trials = self._ledger.trials
+        trials = self._store.trials
         if number >= len(trials):
-            self._ledger.refresh()
+            self._store.refresh()
         if not 0 <= number < len(trials) or not _same(trial, trials[number]):
             raise ValueError(f"trial {number} was not asked of this study")
         outcome = Outcome(value=read_result(loss), error=None if error is None else str(error))
-        finished = self._ledger.finish(number, outcome, ran_here=False)
-        self._ledger.rest()
+        finished = self._store.finish(number, outcome, ran_here=False)
+        self._store.rest()
         return finished
 
     def enqueue(self, config: Config) -> None:
@@ -164,7 +162,7 @@ class Study(Figures):
             Nested or flat values. Parameters that it leaves out take their defaults.
         """
         point = self.space.encode(config)
-        self._ledger.proposer.starts.append(point)
+        self._store.sampler.starts.append(point)
         self._starts.append(point)
 
     def add(self, config: Config, loss: Any, budget: float | None = None) -> Trial:
@@ -191,7 +189,7 @@ class Study(Figures):
         if budget is not None and not (isinstance(budget, Real) and 0 < budget < math.inf):
             raise ValueError(f"budget must be a positive number or None, got {budget!r}")
         point, outcome = self.space.encode(config, fill=False), Outcome(value=read_result(loss))
-        return self._ledger.add(point, budget and float(budget), outcome)
+        return self._store.add(point, budget and float(budget), outcome)
 
     def run(
         self,
@@ -207,7 +205,6 @@ class Study(Figures):
         callbacks: Callback | Iterable[Callback] | None = None,
         max_initial_failures: int | None = 10,
         brief: Brief | None = None,
-        workers: Callable[[Any], Workers] | None = None,
     ) -> Self:
         """Run trials of an objective.
 
@@ -237,8 +234,6 @@ class Study(Figures):
             Raise `TrialsFailed` if this many trials fail before any has succeeded.
         brief : callable or None, default=None
             Gives further keyword arguments for the objective, for a trial as it starts.
-        workers : callable or None, default=None
-            Opens workers for some shared data, in place of `n_jobs` and `scheduler`.
 
         Returns
         -------
@@ -253,20 +248,22 @@ class Study(Figures):
             for callback in callbacks:
                 callback(self, trial)
 
-        loop = Loop(self._ledger, n_trials, timeout, trial_timeout, max_initial_failures, brief)
-        inline = trial_timeout is None and not isolate
-        own = partial(open_workers, n_jobs, inline=inline, users_code=True, scheduler=scheduler)
-        opened = (workers or own)(Objective(objective, self.space))
-        self._loop, self.stop_reason = loop, None
+        limits = n_trials, timeout, trial_timeout, max_initial_failures
+        run = StudyRun(self._store, *limits, brief, notify, verbose)
+        shared, inline = UserObjective(objective, self.space), trial_timeout is None and not isolate
+        self._run, self.stop_reason = run, None
         try:
-            progress = Progress(self._ledger, loop.max_configs, loop.timeout, verbose)
-            self.stop_reason = loop.run(opened, progress, notify)
+            self.stop_reason = run.run(
+                lambda: open_workers(
+                    n_jobs, shared, inline=inline, users_code=True, scheduler=scheduler
+                )
+            )
         except ClusterError as error:
             error.study = self
             error.add_note(f"Finished trials are kept in this error's `study`. {self}")
             raise
         finally:
-            self._loop = None
+            self._run = None
         return self
 
     def stop(self, after: float | None = None) -> None:
@@ -277,17 +274,17 @@ class Study(Figures):
         after : float or None, default=None
             The seconds until it ends, which replace its timeout. None ends it now.
         """
-        if self._loop and after is None:
-            self._loop.stop_reason = "stopped"
-        elif self._loop and after is not None:
-            self._loop.deadline = time.perf_counter() + after
+        if self._run and after is None:
+            self._run.loop.stop("stopped")
+        elif self._run and after is not None:
+            self._run.deadline = clock.now() + after
 
     @property
     def best_trial(self) -> Trial:
         """The best complete trial on the largest budget that has one."""
-        self._ledger.refresh()
-        if self._ledger.best:
-            return self._ledger.best
+        self._store.refresh()
+        if self._store.best:
+            return self._store.best
         if failed := self.history:
             raise TrialsFailed.of(failed)
         raise ValueError("the study has no best trial: none has finished")
@@ -305,14 +302,14 @@ class Study(Figures):
     @property
     def history(self) -> list[Trial]:
         """The finished trials, by number."""
-        self._ledger.refresh()
-        return [trial for trial in self._ledger.trials if trial.finished]
+        self._store.refresh()
+        return [trial for trial in self._store.trials if trial.finished]
 
     @property
     def pending(self) -> list[Trial]:
         """The trials that are running, here or elsewhere, or that wait to be run again."""
-        self._ledger.refresh()
-        return list(self._ledger.unfinished.values())
+        self._store.refresh()
+        return list(self._store.unfinished.values())
 
     @property
     def trials(self) -> "pd.DataFrame":
@@ -320,22 +317,20 @@ class Study(Figures):
         return views.table(self.history, self.space)
 
     def __repr__(self) -> str:
-        ledger = self._ledger
-        ledger.refresh()
-        return views.summary(
-            ledger.trials, ledger.best, self.space, self.maximize, self.stop_reason
-        )
+        store = self._store
+        store.refresh()
+        return views.summary(store.trials, store.best, self.space, self.maximize, self.stop_reason)
 
 
-def _proposer(
+def _sampler(
     make: Callable[[Space, int | None], Optimizer],
     space: Space,
     seed: int | None,
     fidelity: Fidelity | None,
     starts: list[np.ndarray],
     prior: Prior,
-) -> Proposer:
-    return Proposer(make(space, seed), fidelity, starts, prior)
+) -> ConfigSampler:
+    return ConfigSampler(make(space, seed), fidelity, starts, prior)
 
 
 def _same(given: Trial | int, ours: Trial) -> bool:

@@ -13,29 +13,34 @@ from fitsmith.estimators.record import (
 )
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.problem import ALL_ROWS
+from fitsmith.runtime import TIMED_OUT
 from fitsmith.tabular.importance import ensemble_importance
+from fitsmith.tabular.leaderboard import TableEntry
 from fitsmith.tabular.model import Ensemble, TableModel
 from fitsmith.tabular.notices import search_notices, text_notices
-from fitsmith.tabular.search import Search
-from fitsmith.tabular.standings import Entry
+from fitsmith.tabular.search import EnsembleSearch
 
 _WEIGHT_OF_A_MODEL = 0.05
 """A fold's model with less takes as long to predict with, and adds next to nothing."""
 
 
 def conclude(
-    search: Search, schema: Schema, target: Target, settings: dict[str, Any], notices: list[str]
+    search: EnsembleSearch,
+    schema: Schema,
+    target: Target,
+    settings: dict[str, Any],
+    notices: list[str],
 ) -> TableModel:
-    problem, standings = search.problem, search.standings
-    failures = [entry for entry in search.entries if entry.error and entry.error != "timed out"]
-    if len(standings.kept) == 1 and failures and len(failures) == len(search.entries) - 1:
+    problem, leaderboard = search.problem, search.leaderboard
+    failures = [entry for entry in search.entries if entry.error and entry.error != TIMED_OUT]
+    if not leaderboard.has_model and failures and len(failures) == len(search.entries) - 1:
         raise all_failed(failures[0].error)
-    kept = {entry: entry.scored for entry in standings.kept if entry.scored}
+    kept = {entry: entry.scored for entry in leaderboard.kept if entry.scored}
     if problem.forward and (refitted := {e: each for e, each in kept.items() if e.refit}):
         # A model that has not seen the latest rows is out of date.
         kept = {search.entries[0]: kept[search.entries[0]]} | refitted
     predictions = [scored.predictions for scored in kept.values()]
-    blend, held_out, score = standings.ensembler.finish(predictions)
+    blend, held_out, score = leaderboard.ensembler.finish(predictions)
     weights = dict(zip(kept, blend.weights.tolist(), strict=True))
     of_folds = {entry: scored.bag for entry, scored in kept.items() if weights[entry]}
     bags = list(_final_bags(of_folds, weights))
@@ -48,24 +53,24 @@ def conclude(
     budget, spare = search.budget, search.budget.spare_seconds
     seconds = spare if budget.n_models else min(max(budget.left - 0.03, 0.4 * spare), 3 * spare)
     importance = ensemble_importance(problem, schema, list(of_folds.values()), blend, seconds)
-    notices = [*notices, *text_notices(problem, schema), *search.notices]
+    notices = [*notices, *text_notices(problem, schema)]
     if problem.forward and bags[-1].detrended and bags[-1].states[-1]["fold"] != ALL_ROWS:
         notices.append("There was no time to fit the model on the latest rows. Give it more.")
     notices += few_rows_notices(
-        problem.metric, target, standings.ensembler.y, standings.ensembler.weight
+        problem.metric, target, leaderboard.ensembler.y, leaderboard.ensembler.weight
     )
     record = search_record(
         problem.metric,
         score=score,
         baseline=search.entries[0].score,
         validation=describe_folds(len(search.folds)),
-        ending=search.ending,
+        stop_reason=search.loop.stop_reason,
         leaderboard=[_row(entry, weights.get(entry, 0.0)) for entry in search.entries],
         notices=notices + search_notices(search, held_out, predictions[0]),
         seconds=budget.elapsed,
         importance=importance,
     )
-    validation = validation_sample(standings.ensembler.y, held_out, standings.ensembler.weight)
+    validation = validation_sample(leaderboard.ensembler.y, held_out, leaderboard.ensembler.weight)
     model = TableModel(
         features,
         bags,
@@ -81,7 +86,7 @@ def conclude(
     return model
 
 
-def _final_bags(of_folds: dict[Entry, Bag], weights: dict[Entry, float]) -> Iterator[Bag]:
+def _final_bags(of_folds: dict[TableEntry, Bag], weights: dict[TableEntry, float]) -> Iterator[Bag]:
     """Each member keeps as many folds as its weight repays, and its refit.
 
     The members take the folds in turn, so that the ensemble as a whole still averages over all.
@@ -95,7 +100,7 @@ def _final_bags(of_folds: dict[Entry, Bag], weights: dict[Entry, float]) -> Iter
         yield bag.joined(state, share if count else 1) if entry.refit else bag
 
 
-def _row(entry: Entry, weight: float) -> dict[str, Any]:
+def _row(entry: TableEntry, weight: float) -> dict[str, Any]:
     settings = entry.candidate.settings()
     return {
         "model": f"{settings.get('estimator', entry.candidate.learner)}_{entry.number}",
@@ -104,10 +109,6 @@ def _row(entry: Entry, weight: float) -> dict[str, Any]:
         "rows": entry.sample,
         "score": entry.score,
         "weight": weight,
-        "status": entry.status,
-        "seconds": entry.seconds,
-        "ended": entry.ended,
-        "origin": entry.candidate.origin,
+        **entry.columns(),
         "params": settings,
-        "error": entry.error,
     }

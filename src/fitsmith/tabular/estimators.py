@@ -5,18 +5,18 @@ from functools import partial
 from typing import Any, Self
 
 from fitsmith.estimators.base import Classifier, Regressor
-from fitsmith.estimators.display import LiveProgress
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.tabular import TabularEstimator
 from fitsmith.meta.experience import Experience
+from fitsmith.runtime.progress import Progress
 from fitsmith.runtime.signatures import CVSpec, FilePath, MetricSpec, RandomStateSpec, SchedulerSpec
 from fitsmith.runtime.threads import one_thread
 from fitsmith.space import SpaceSpec
 from fitsmith.tabular.checkpoint import Checkpoint
 from fitsmith.tabular.conclusion import conclude
 from fitsmith.tabular.preparation import prepare, share_memory
-from fitsmith.tabular.proposals import Menu, Proposer
-from fitsmith.tabular.search import Search
+from fitsmith.tabular.proposals import CandidateSampler, Menu
+from fitsmith.tabular.search import EnsembleSearch
 
 
 class _AutoEstimator(TabularEstimator):
@@ -72,7 +72,7 @@ class _AutoEstimator(TabularEstimator):
         """
         budget, seed = self._budget(), self._seed()
         menu = Menu.of(self.learners, self.space, self.experience, self._task == "classification")
-        with LiveProgress(self.verbose, budget) as progress, one_thread():
+        with Progress(budget, self.verbose) as progress, one_thread():
             (X, y, sample_weight, groups), left_out = self._records(X, y, sample_weight, groups)
             rows = self._read_rows(X, y, sample_weight, groups, budget, self.cv, seed)
             rows.notices += left_out
@@ -84,9 +84,9 @@ class _AutoEstimator(TabularEstimator):
             if self.checkpoint is not None:
                 identity = [problem.fingerprint, schema.to_json(), menu.describe()]
                 checkpoint = Checkpoint(self.checkpoint, identity)
-            proposer = Proposer(menu, problem, budget)
-            search = Search(problem, proposer, budget, checkpoint)
-            search.run(progress.show)
+            sampler = CandidateSampler(menu, problem, budget)
+            search = EnsembleSearch(problem, sampler, budget, progress, checkpoint)
+            search.run()
         # OpenBLAS restarts its threads here after the forks, and they spin for a tenth of a second.
         # That is better spent beside the closing steps than beside the user's first prediction.
         with one_thread():

@@ -11,8 +11,8 @@ from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import LEARNERS
 from fitsmith.learners.base import THOROUGH
 from fitsmith.runtime.budget import Budget
-from fitsmith.tabular.proposals import Proposer
-from fitsmith.tabular.standings import Entry, Standings
+from fitsmith.tabular.leaderboard import Leaderboard, TableEntry
+from fitsmith.tabular.proposals import CandidateSampler
 
 _PROBE_SHARE, _PROBING_SHARE = 0.065, 0.27
 """Of the time: for one try on the sample, and for all of them."""
@@ -22,44 +22,56 @@ _SHARE, _SHARE_BEFORE_REFIT = 0.92, 0.45
 """Of the time left, for a grown model. One that ends before the latest rows is fitted twice."""
 _NEAR = 1.03
 """A try with no weight in the blend is still grown if its loss is this near the best."""
+_LEAST_BUDGET_LEFT = 0.3
+"""Tries are sized as if this share were left, since shorter ones would all rank alike."""
+_FEWEST_ROWS, _FEWEST_ROWS_PER_CLASS = 1000, 20
+"""A smaller sample ranks learners by how they cope with small tables."""
+_LAST_PROBES = 3
+"""With less time than this many tries take, a new one could not be grown."""
+_CAUTION, _LEAST_GROWTH, _SPARE_FOR_THOROUGH = 1.2, 1.5, 1.5
+"""Time grows a little faster than rows, and a smaller step than this is not worth a fit."""
+MEMORY_CUT = 0.9
+"""A model that got under this share of the rows that it asked for was held back by memory."""
 
 
-class Growth:
-    def __init__(self, problem: Problem, budget: Budget, proposer: Proposer) -> None:
-        self._proposer, self._budget = proposer, budget
+class ProgressiveSampling:
+    def __init__(self, problem: Problem, budget: Budget, sampler: CandidateSampler) -> None:
+        self._sampler, self._budget = sampler, budget
         self._all_rows = len(problem.splits[0][0])
-        self._probe_seconds = _PROBE_SHARE * max(budget.left, 0.3 * budget.seconds)
+        self._probe_seconds = _PROBE_SHARE * max(budget.left, _LEAST_BUDGET_LEFT * budget.seconds)
         self._probing_ends = budget.elapsed + _PROBING_SHARE * budget.left
         row_cells = cells_per_row(problem.table, problem.n_classes)
         rows = max(
-            self._probe_seconds * _CELLS_PER_SECOND / row_cells, 1000, 20 * problem.n_classes
+            self._probe_seconds * _CELLS_PER_SECOND / row_cells,
+            _FEWEST_ROWS,
+            _FEWEST_ROWS_PER_CLASS * problem.n_classes,
         )
         self._probe_rows = int(min(rows, self._all_rows / 2))
         self._share = _SHARE_BEFORE_REFIT if problem.forward else _SHARE
         self._is_sparse = problem.features.has_wide_sparse
-        self._grown: set[Entry] = set()
-        self._weights: dict[Entry, float] = {}
+        self._grown: set[TableEntry] = set()
+        self._weights: dict[TableEntry, float] = {}
 
-    def ask(self, left: float, standings: Standings) -> tuple[Candidate, float] | None:
+    def ask(self, left: float, leaderboard: Leaderboard) -> tuple[Candidate, float] | None:
         """The next candidate and its seconds, with `left` to go."""
         if self._budget.elapsed > self._probing_ends:
-            for entry in self._promising(standings):
+            for entry in self._promising(leaderboard):
                 if larger := self._larger(entry, self._share * left):
                     self._grown.add(entry)
                     return larger, self._share * left
-        if left < 3 * self._probe_seconds and len(standings.kept) > 1:
+        if left < _LAST_PROBES * self._probe_seconds and leaderboard.has_model:
             return None
-        probe = self._proposer.ask(self._probe_seconds, standings, self._probe_rows)
+        probe = self._sampler.ask(self._probe_seconds, leaderboard, self._probe_rows)
         if probe is None:
             return None
         return replace(probe, rows=self._probe_rows), min(self._probe_seconds, left)
 
-    def _promising(self, standings: Standings) -> list[Entry]:
+    def _promising(self, leaderboard: Leaderboard) -> list[TableEntry]:
         """Ranked as they stood among equals: a model grown on more rows takes all the weight."""
-        scored = [entry for entry in standings.kept if entry.candidate.rows]
+        scored = [entry for entry in leaderboard.kept if entry.candidate.rows]
         probes = [entry for entry in scored if entry.candidate.origin != "grown"]
         if len(probes) == len(scored):
-            self._weights = dict(standings.members())
+            self._weights = dict(leaderboard.members())
             # A slope for each of very many columns needs far more rows than a try has.
             starved = (e for e in probes if e.candidate.params.get("features") == "sparse")
             self._weights |= dict.fromkeys(starved, 1.0) if self._is_sparse else {}
@@ -69,16 +81,14 @@ class Growth:
         ]
         return sorted(waiting, key=lambda entry: (-self._weights.get(entry, 0), entry.loss))
 
-    def _larger(self, entry: Entry, seconds: float) -> Candidate | None:
+    def _larger(self, entry: TableEntry, seconds: float) -> Candidate | None:
         candidate, had = entry.candidate, entry.candidate.rows or 0
         learner = LEARNERS[candidate.learner]
-        affordable = had * seconds / max(1.2 * entry.seconds, 1e-3)
+        affordable = had * seconds / max(_CAUTION * entry.seconds, 1e-3)
         rows = int(min(self._all_rows, affordable, learner.most_rows))
-        if (entry.sample or had) < 0.9 * had:  # memory has stopped it growing
-            return None
-        if rows < 1.5 * had:
+        if (entry.sample or had) < MEMORY_CUT * had or rows < _LEAST_GROWTH * had:
             return None
         params = learner.for_more_rows(candidate.settings(), rows / had)
-        if affordable > 1.5 * THOROUGH * rows:
+        if affordable > _SPARE_FOR_THOROUGH * THOROUGH * rows:
             params = learner.thorough(params)
         return Candidate(candidate.learner, params, "grown", rows)

@@ -9,25 +9,28 @@ from fitsmith.estimators.record import FOUND_NOTHING, describe_failures
 from fitsmith.evaluation.losses import SURE
 from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import LEARNERS
-from fitsmith.tabular.search import Search
+from fitsmith.tabular.growth import MEMORY_CUT
+from fitsmith.tabular.search import EnsembleSearch
 
 _ALMOST_PERFECT = 0.01
+"""Of the baseline's error. Honest columns seldom explain this much."""
 _MOST_OF_A_TEXT = 0.9
+"""Reading this share of a column's characters loses too little to mention."""
 
 
-def search_notices(search: Search, held_out: np.ndarray, baseline: np.ndarray) -> list[str]:
+def search_notices(search: EnsembleSearch, held_out: np.ndarray, baseline: np.ndarray) -> list[str]:
     notices = []
     if failed := [entry for entry in search.entries if entry.error]:
         notices.append(describe_failures(len(failed), failed[0].candidate.learner, failed[0].error))
-    for entry, _ in search.standings.members()[:1]:
+    for entry, _ in search.leaderboard.members()[:1]:
         wanted = min(entry.candidate.rows or math.inf, LEARNERS[entry.candidate.learner].most_rows)
-        if entry.sample and entry.sample < 0.9 * wanted:
+        if entry.sample and entry.sample < MEMORY_CUT * wanted:
             notices.append(f"Memory allowed the leading model only {entry.sample:,} of the rows.")
-    if len(search.standings.kept) == 1:
-        notices.append("No learner finished, so the model only guesses. Give it more time.")
-    elif search.standings.ensembler.sureness(held_out, baseline) < SURE:
+    if not search.leaderboard.has_model:
+        notices.append("No learner finished, so the model is only the baseline. Give it more time.")
+    elif search.leaderboard.ensembler.sureness(held_out, baseline) < SURE:
         notices.append(FOUND_NOTHING)
-    elif search.standings.losses[-1] < search.standings.losses[0] * (
+    elif search.leaderboard.losses[-1] < search.leaderboard.losses[0] * (
         _ALMOST_PERFECT if search.problem.n_classes else _ALMOST_PERFECT**2
     ):
         notices.append("The score is almost perfect. Check that no column holds the answer.")

@@ -16,13 +16,17 @@ from fitsmith.learners.base import THOROUGH
 from fitsmith.meta.experience import Advice, Experience, describe_problem
 from fitsmith.runtime.budget import Budget
 from fitsmith.space import Space
-from fitsmith.tabular.standings import Standings
+from fitsmith.tabular.leaderboard import Leaderboard
 from fitsmith.tabular.tuners import EstimatorTuner, LearnerTuner, Tuner, estimator_space
 
 _FACTORISATION_PICKS = 16
+"""It knows only past tables' candidates, so after these the optimiser does better."""
 _LEADING = 0.1
-_LEAST_LOSS_SHARE = 0.15
+"""The weight from which a member is worth fitting again with more care."""
+_LEAST_LOSS_SHARE, _LEAST_FAMILY_SHARE = 0.15, 0.02
+"""Added to a weight in the blend, so that one poor start rules out no training loss or family."""
 _MANY_CLASSES = 20
+"""Above this, a learner that pays for each class may not finish even a short fit."""
 _PORTFOLIO_ROWS, _MANY_ROWS = 16_000, 60_000
 """The most that a portfolio was learned on, and from where its models need more capacity."""
 
@@ -62,7 +66,7 @@ class Menu:
         return [sorted(self.learners), self.space.describe() if self.space else None]
 
 
-class Proposer:
+class CandidateSampler:
     def __init__(self, menu: Menu, problem: Problem, budget: Budget) -> None:
         self._timed = budget.n_models is None
         self._rng = np.random.default_rng(problem.seed)
@@ -120,7 +124,7 @@ class Proposer:
         return not self._queue or "scikit" in self._tuners or len(self._losses) > 1
 
     def ask(
-        self, seconds: float, standings: Standings, rows: int | None = None
+        self, seconds: float, leaderboard: Leaderboard, rows: int | None = None
     ) -> Candidate | None:
         """A new candidate that should be of use within `seconds` over all folds.
 
@@ -130,13 +134,13 @@ class Proposer:
         rows = rows or len(problem.splits[0][0])
         if problem.n_classes > _MANY_CLASSES:
             self._rule_out_slow(seconds / len(problem.splits), rows)
-        candidate = self._propose(seconds, standings)
+        candidate = self._propose(seconds, leaderboard)
         while candidate and candidate.learner in self._too_slow:
             self._seen.add(self._key(candidate))
             self._advice.reserve(_as_learned(candidate))
-            candidate = self._propose(seconds, standings)
+            candidate = self._propose(seconds, leaderboard)
         if candidate and len(self._losses) > 1 and "loss" not in candidate.params:
-            candidate = _trained_by(candidate, self._choose_loss(standings))
+            candidate = _trained_by(candidate, self._choose_loss(leaderboard))
         if candidate and candidate.origin == "portfolio" and not is_sample and rows > _MANY_ROWS:
             learner = SEARCHED[candidate.learner]
             params = learner.for_more_rows(candidate.settings(), rows / _PORTFOLIO_ROWS)
@@ -152,7 +156,7 @@ class Proposer:
             self._tuners = {name: each for name, each in self._tuners.items() if name not in slow}
             self._too_slow |= slow
 
-    def _propose(self, seconds: float, standings: Standings) -> Candidate | None:
+    def _propose(self, seconds: float, leaderboard: Leaderboard) -> Candidate | None:
         self._digest()
         if "scikit" in self._tuners and len(self._seen) % 2 and (own := self._tune("scikit")):
             return own
@@ -161,14 +165,14 @@ class Proposer:
             if self._is_new(candidate):
                 return candidate
         self._later += 1
-        if self._later % 2 and (slower := self._slow_down(seconds, standings)):
+        if self._later % 2 and (slower := self._slow_down(seconds, leaderboard)):
             return slower
         while self._picks < _FACTORISATION_PICKS and (pick := self._advice.ask(seconds)):
             if self._is_new(pick):
                 self._picks += 1
                 return pick
         while self._tuners:
-            if proposal := self._tune(self._choose_family(standings)):
+            if proposal := self._tune(self._choose_family(leaderboard)):
                 return proposal
         return None
 
@@ -179,11 +183,11 @@ class Proposer:
             map(self._key, ways[:1] if "loss" in candidate.params else ways)
         )
 
-    def _choose_loss(self, standings: Standings) -> str:
-        """Training losses are drawn by their weight in the blend, and each keeps a chance."""
+    def _choose_loss(self, leaderboard: Leaderboard) -> str:
+        """Training losses are drawn by their weight in the blend, and none is ruled out."""
         shares = dict.fromkeys(self._losses, _LEAST_LOSS_SHARE)
         shares[self._losses[0]] *= 2
-        for entry, weight in standings.members():
+        for entry, weight in leaderboard.members():
             shares[entry.candidate.training_loss(self._problem).name] += weight
         odds = np.array(list(shares.values()))
         return self._losses[self._rng.choice(len(odds), p=odds / odds.sum())]
@@ -212,9 +216,9 @@ class Proposer:
                     self._tuners[candidate.learner].tell(candidate, loss)
                     self._spent[candidate.learner] += seconds if self._timed else 1
 
-    def _slow_down(self, seconds: float, standings: Standings) -> Candidate | None:
+    def _slow_down(self, seconds: float, leaderboard: Leaderboard) -> Candidate | None:
         """A leading member of the blend, with more care than the portfolio had time for."""
-        for entry, weight in standings.members():
+        for entry, weight in leaderboard.members():
             name = entry.candidate.learner
             if name in SEARCHED and weight >= _LEADING and THOROUGH * entry.seconds < seconds:
                 slower = Candidate(
@@ -224,10 +228,10 @@ class Proposer:
                     return slower
         return None
 
-    def _choose_family(self, standings: Standings) -> str:
+    def _choose_family(self, leaderboard: Leaderboard) -> str:
         """Families get time in proportion to their weight in the blend, and each gets a little."""
-        shares = dict.fromkeys(self._tuners, 0.02)
-        for entry, weight in standings.members():
+        shares = dict.fromkeys(self._tuners, _LEAST_FAMILY_SHARE)
+        for entry, weight in leaderboard.members():
             if entry.candidate.learner in shares:
                 shares[entry.candidate.learner] += weight
         usual = sum(self._spent.values()) / max(len(self._seen), 1) + 1e-9

@@ -1,13 +1,14 @@
 """Fitting the blend's members once more, on all rows."""
 
-from collections.abc import Callable
+from functools import partial
 
-from fitsmith.evaluation.fitting import FoldFit, fit_fold
+from fitsmith.evaluation.fitting import fit_fold
 from fitsmith.evaluation.problem import ALL_ROWS, Problem
 from fitsmith.learners import LEARNERS
-from fitsmith.runtime import Outcome, Workers
+from fitsmith.runtime import Outcome
 from fitsmith.runtime.budget import Budget
-from fitsmith.tabular.standings import Entry, Standings
+from fitsmith.runtime.loop import Job, Loop, Proposer
+from fitsmith.tabular.leaderboard import Leaderboard, TableEntry
 
 _UNSEEN_ABOVE = 0.08
 """The share of rows that no fold trains on, from which a refit repays its time."""
@@ -16,9 +17,18 @@ _PREDICTABLE_BELOW = 0.5
 _SHARE, _SHARE_BESIDE_FEW = 0.6, 0.8
 """A refit's weight beside the folds' models. Each of five or fewer has missed more of the rows."""
 _MINOR_WEIGHT = 0.07
+"""No time is kept back for a lighter member, whose refit would hardly move the blend."""
+_LARGEST_RESERVE = 0.45
+"""Of the budget, so that the search always has the greater part."""
+_LEAST_TIME, _LEAST_ROUNDS = 0.7, 0.85
+"""Shares of what validation called for. A refit with less is worse than the folds' models."""
+_USABLE_SHARE = 0.92
+"""Of the time left. The rest is for sending the model back."""
+_HUNG_SECONDS, _HUNG_MULTIPLE = 60, 20
+"""Only a hang comes near this limit, which matters where there is no time budget."""
 
 
-class Refits:
+class Refits(Proposer):
     def __init__(self, problem: Problem, budget: Budget) -> None:
         unseen = problem.unseen_share()
         self.needed = unseen > _UNSEEN_ABOVE or problem.forward
@@ -26,42 +36,46 @@ class Refits:
         self._may_help = unseen == 0
         beside = _SHARE_BESIDE_FEW if len(problem.splits) <= 5 else _SHARE
         self._share = 1.0 if self.needed else beside
+        self._queue: list[TableEntry] = []
+        self._closing_seconds = 0.0
 
-    def reserve(self, standings: Standings) -> float:
+    def reserve(self, leaderboard: Leaderboard) -> float:
         """Seconds to keep back from the search."""
-        costs = [self._cost(e) for e, weight in self._wanted(standings) if weight > _MINOR_WEIGHT]
-        return min(max([*costs, sum(costs) / self._budget.slots]), 0.45 * self._budget.seconds)
+        costs = [self._cost(e) for e, weight in self._wanted(leaderboard) if weight > _MINOR_WEIGHT]
+        return min(
+            max([*costs, sum(costs) / self._budget.slots]), _LARGEST_RESERVE * self._budget.seconds
+        )
 
-    def run(
-        self, workers: Workers, standings: Standings, wait: Callable[[float], list[Outcome]]
-    ) -> None:
+    def run(self, loop: Loop, leaderboard: Leaderboard) -> None:
         """Refit those that time allows, the heaviest first, for as long as validation suggests."""
-        queue = [entry for entry, _ in self._wanted(standings)]
-        members = {entry.number: entry for entry in queue}
-        while (left := self._budget.left - standings.closing_seconds) > 0:
-            while workers.idle and queue:
-                entry = queue.pop(0)
-                if entry.scored and 0.7 * self._cost(entry) < left:
-                    learner = LEARNERS[entry.candidate.learner]
-                    stage = learner.stage_for_all_rows(entry.scored.last_stage)
-                    job = entry.scored.refit, ALL_ROWS, 0.92 * left, stage
-                    hung = 60 + 20 * self._cost(entry)
-                    workers.submit(entry.number, fit_fold, *job, time_limit=hung)
-            if workers.idle == workers.slots:
-                return
-            for outcome in wait(left):
-                if not outcome.error:
-                    self._adopt(members[outcome.key], outcome.value)
+        self._queue = [entry for entry, _ in self._wanted(leaderboard)]
+        self._closing_seconds = leaderboard.closing_seconds
+        loop.run(self)
 
-    def _wanted(self, standings: Standings) -> list[tuple[Entry, float]]:
-        predictable = standings.losses[-1] < _PREDICTABLE_BELOW * standings.losses[0]
-        wanted = standings.members() if self.needed or (self._may_help and predictable) else []
+    def ask(self) -> Job | None:
+        while self._queue:
+            entry, left = self._queue.pop(0), self.seconds_left()
+            if entry.scored and _LEAST_TIME * self._cost(entry) < left:
+                learner = LEARNERS[entry.candidate.learner]
+                stage = learner.stage_for_all_rows(entry.scored.last_stage)
+                args = entry.scored.refit, ALL_ROWS, _USABLE_SHARE * left, stage
+                hung = _HUNG_SECONDS + _HUNG_MULTIPLE * self._cost(entry)
+                return Job(fit_fold, args, partial(self._adopt, entry), hung)
+        return None
+
+    def seconds_left(self) -> float:
+        return self._budget.left - self._closing_seconds
+
+    def _wanted(self, leaderboard: Leaderboard) -> list[tuple[TableEntry, float]]:
+        predictable = leaderboard.losses[-1] < _PREDICTABLE_BELOW * leaderboard.losses[0]
+        wanted = leaderboard.members() if self.needed or (self._may_help and predictable) else []
         return [(entry, weight) for entry, weight in wanted if not entry.candidate.is_baseline]
 
-    def _cost(self, entry: Entry) -> float:
+    def _cost(self, entry: TableEntry) -> float:
         rows = sum(len(train) for train, _ in self._problem.splits)
         return entry.seconds * len(self._problem) / rows
 
-    def _adopt(self, entry: Entry, fit: FoldFit) -> None:
-        if entry.scored and fit.stages[-1].index >= 0.85 * entry.scored.last_stage:
+    def _adopt(self, entry: TableEntry, outcome: Outcome) -> None:
+        fit = outcome.value
+        if fit and entry.scored and fit.stages[-1].index >= _LEAST_ROUNDS * entry.scored.last_stage:
             entry.refit = fit.state(0), self._share

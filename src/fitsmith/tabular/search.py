@@ -1,56 +1,62 @@
-"""The loop that spends the budget: one job for each fold of each candidate."""
+"""The search for an ensemble: one job for each fold of each candidate."""
 
 import math
-import warnings
-from collections.abc import Callable
+from functools import partial
 from statistics import median
 
+import numpy as np
+
 from fitsmith.estimators.plan import FEWEST_CANDIDATES, is_heavy, useful_candidates
-from fitsmith.estimators.record import (
-    CLUSTER_LOST,
-    COUNT_REACHED,
-    INTERRUPTED,
-    LOST_CLUSTER_NOTICE,
-    NOTHING_TO_GAIN,
-    TIME_UP,
-)
-from fitsmith.evaluation.fitting import Candidate, fit_fold
+from fitsmith.evaluation.fitting import Candidate, FoldFit, fit_fold
 from fitsmith.evaluation.out_of_fold import Scored, assemble
 from fitsmith.evaluation.problem import Problem
-from fitsmith.runtime import ClusterError, Outcome, Workers
+from fitsmith.runtime import Outcome, Pruner
 from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.loop import Job, Loop, Proposer, StopReason
+from fitsmith.runtime.progress import Progress
 from fitsmith.tabular.checkpoint import Checkpoint
-from fitsmith.tabular.growth import Growth
-from fitsmith.tabular.proposals import Proposer
+from fitsmith.tabular.growth import ProgressiveSampling
+from fitsmith.tabular.leaderboard import Leaderboard, TableEntry
+from fitsmith.tabular.proposals import CandidateSampler
 from fitsmith.tabular.refits import Refits
-from fitsmith.tabular.standings import Entry, Standings
 
 _LARGEST_SHARE = 0.25
-"""Of all core-seconds, for one candidate."""
+"""Of all core-seconds, for one candidate, so that a blend has several to draw on."""
+_USABLE_SHARE = 0.85
+"""Of the time left. Fits overrun a little, and one that ends after the search is lost."""
+_SHARE_BEFORE_REFIT = 0.55
+"""Of a candidate's time, where it must be fitted again on all rows."""
+_TOO_SHORT_TO_START, _TOO_SHORT_TO_GO_ON = 0.35, 0.4
+"""Of a usual fold's time, and of the candidate's first. A fit cut shorter adds nothing."""
 _RACING_ROWS = 400
-"""A first fold with fewer validation rows says too little to drop a candidate."""
+"""A first fold with fewer validation rows says too little to prune a candidate."""
+_FREE_BAR, _BAR_PER_SHARE, _HIGHEST_BAR = -1, 4, 0.4
+"""The standard errors that a first fold must gain. They rise with its share of the time left."""
 _GRACE = 0.3
-"""Seconds past the budget that are worth taking, while there is no model but a guess."""
-_TICK = 0.2
+"""Seconds past the budget that are worth taking, while there is no model but the baseline."""
+_HUNG_MULTIPLE, _HUNG_SHARE, _HUNG_SECONDS = 2, 0.1, 0.5
+"""Learners watch the clock themselves, so only a job that is far past its allowance is killed."""
+_UNTIMED_SECONDS, _UNTIMED_ROW_SECONDS, _UNTIMED_MULTIPLE = 600, 0.05, 50
+"""Without a time budget, a kill would change the seed's result, so it waits very much longer."""
 
 
-class Search:
+class EnsembleSearch(Proposer):
     def __init__(
         self,
         problem: Problem,
-        proposer: Proposer,
+        sampler: CandidateSampler,
         budget: Budget,
+        progress: Progress,
         checkpoint: Checkpoint | None = None,
     ) -> None:
-        self.problem, self.budget = problem, budget
+        self.problem, self.budget, self.loop = problem, budget, Loop(budget, progress)
         self.folds = list(range(len(problem.splits)))
-        self.standings = Standings(problem, self.folds, budget.spare_seconds)
-        self.entries: list[Entry] = []
-        self.ending = TIME_UP if budget.n_models is None else COUNT_REACHED
-        self._proposer, self._checkpoint = proposer, checkpoint
-        self._running: dict[tuple[int, int], Entry] = {}
+        self.leaderboard = Leaderboard(problem, self.folds, budget.spare_seconds)
+        self.entries: list[TableEntry] = []
+        self._sampler, self._checkpoint = sampler, checkpoint
         self._job_seconds: list[float] = []
         self._timed = budget.n_models is None
+        self._reason: StopReason = "timeout" if self._timed else "n_trials"
         self._most = budget.n_models or useful_candidates(len(problem))
         self._racing = (
             self._timed and len(self.folds) > 2 and len(problem.splits[0][1]) >= _RACING_ROWS
@@ -58,176 +64,171 @@ class Search:
         self._refits = Refits(problem, budget)
         is_whole = len(self.folds) == 1 and (problem.forward or not self._refits.needed)
         grows = is_whole and is_heavy(problem.table, problem.n_classes, budget)
-        self._growth = Growth(problem, budget, proposer) if grows else None
-        self._exhausted = False
-        self.notices: list[str] = []
+        self._sampling = ProgressiveSampling(problem, budget, sampler) if grows else None
 
-    def run(self, show: Callable[[int, str], None]) -> None:
+    def run(self) -> None:
         """Search until the budget ends. Ctrl-C ends it too, and keeps what has finished."""
+
+        def may_end_early(reason: StopReason) -> bool:
+            self._salvage()
+            return reason == "interrupted" or self.leaderboard.has_model
+
         self._add_baseline(self._enter(Candidate("constant", origin="baseline")))
-        try:
-            for scored in self._checkpoint.load() if self._checkpoint else ():
-                self._finish(self._enter(scored.candidate), scored)
-            with self.budget.workers(self.problem) as workers:
+        workers = partial(self.budget.workers, self.problem)
+        self.loop.supervise(self._search, workers, may_end_early, self._news)
 
-                def wait(seconds: float) -> list[Outcome]:
-                    show(*self._news())
-                    return workers.collect(min(seconds, _TICK))
+    def ask(self) -> Job | None:
+        if (entry := self._next_entry()) is None:
+            return None
+        seconds = entry.allowance or self._allowance(len(entry.waiting))
+        fold = entry.waiting.pop(0)
+        entry.racing = fold == 0 and self._racing and entry.number > 1
+        return Job(
+            _race_fold if entry.racing else fit_fold,
+            (entry.candidate, fold, seconds),
+            partial(self._receive, entry, fold),
+            self._time_limit(seconds),
+            partial(self._should_prune, entry) if entry.racing else None,
+            entry,
+        )
 
-                self._search(workers, wait)
-                self._salvage()
-                self._refits.run(workers, self.standings, wait)
-        except KeyboardInterrupt:
-            self.ending = INTERRUPTED
-            self._salvage()
-        except ClusterError as error:
-            self.ending = CLUSTER_LOST
-            self._salvage()
-            if len(self.standings.kept) == 1:
-                raise
-            self.notices.append(LOST_CLUSTER_NOTICE)
-            warnings.warn(str(error), stacklevel=3)
+    def seconds_left(self) -> float:
+        return self._search_seconds() + (0 if self.leaderboard.has_model else _GRACE)
 
-    def _add_baseline(self, entry: Entry) -> None:
+    def why_done(self) -> StopReason:
+        return self._reason
+
+    def _search(self) -> StopReason:
+        for scored in self._checkpoint.load() if self._checkpoint else ():
+            self._finish(self._enter(scored.candidate), scored)
+        reason = self.loop.run(self)
+        self.loop.cancel(*self.loop.running)
+        self._salvage()
+        self._refits.run(self.loop, self.leaderboard)
+        return reason
+
+    def _add_baseline(self, entry: TableEntry) -> None:
         fits = {fold: fit_fold(self.problem, entry.candidate, fold) for fold in self.folds}
         self._finish(entry, assemble(self.problem, entry.candidate, fits))
 
     def _news(self) -> tuple[int, str]:
-        best = min(self.standings.kept, key=lambda entry: entry.loss)
-        done = sum(entry.status != "running" for entry in self.entries) - 1
+        best = min(self.leaderboard.kept, key=lambda entry: entry.loss)
+        done = sum(entry.status != "unfinished" for entry in self.entries) - 1
         return done, f"best {best.candidate.learner}: {self.problem.metric.name} {best.score:.5g}"
 
-    def _search(self, workers: Workers, wait: Callable[[float], list[Outcome]]) -> None:
-        while (left := self._left() + _GRACE * (len(self.standings.kept) == 1)) > 0:
-            while workers.idle and (entry := self._next_entry()):
-                self._start(workers, entry)
-            if not self._running:
-                break
-            for outcome in wait(left):
-                self._receive(workers, outcome)
-        for key in self._running:
-            workers.cancel(key)
-        self._running.clear()
-
-    def _left(self) -> float:
-        """Seconds in which to search, less those that the closing steps will need."""
-        closing = self.standings.closing_seconds + self._refits.reserve(self.standings)
+    def _search_seconds(self) -> float:
+        """What is left, less what the refits and the closing steps will need."""
+        closing = self.leaderboard.closing_seconds + self._refits.reserve(self.leaderboard)
         return self.budget.left - closing
 
-    def _allowance(self, folds: int) -> float:
-        """Seconds for each of this many more folds, behind the jobs that are under way."""
+    def _allowance(self, folds: int, ending: int = 0) -> float:
+        """Seconds for each of this many more folds, behind the running jobs but those `ending`."""
         if not self._timed:
             return math.inf
-        rounds = math.ceil((folds + len(self._running) / 2) / self.budget.slots - 0.25)
+        # Running jobs are half done on average, and a quarter of a round is absorbed by the rest.
+        ahead = (len(self.loop.running) - ending) / 2
+        rounds = math.ceil((folds + ahead) / self.budget.slots - 0.25)
         share = _LARGEST_SHARE * self.budget.core_seconds / len(self.folds)
-        seconds = min(share, 0.85 * self._left() / max(rounds, 1))
-        return seconds * (0.55 if self._refits.needed else 1)
+        seconds = min(share, _USABLE_SHARE * self._search_seconds() / max(rounds, 1))
+        return seconds * (_SHARE_BEFORE_REFIT if self._refits.needed else 1)
 
-    def _next_entry(self) -> Entry | None:
-        waiting = [
-            e for e in self.entries if e.status == "running" and e.waiting and not e.on_trial
-        ]
-        if waiting:
-            return waiting[0]
-        tried = len(self.entries) - 1
-        if self._exhausted or (not self._timed and tried >= self._most):
+    def _time_limit(self, seconds: float) -> float:
+        if self._timed:
+            slack = _HUNG_SHARE * self.budget.seconds + _HUNG_SECONDS
+            return _HUNG_MULTIPLE * max(seconds, 0) + slack
+        slowest = _UNTIMED_MULTIPLE * max(self._job_seconds, default=0)
+        return max(_UNTIMED_SECONDS + _UNTIMED_ROW_SECONDS * len(self.problem), slowest)
+
+    def _next_entry(self) -> TableEntry | None:
+        for entry in self.entries:
+            if entry.status == "unfinished" and entry.waiting and not entry.racing:
+                return entry
+        tried, leaderboard = len(self.entries) - 1, self.leaderboard
+        if self._reason == "exhausted" or (not self._timed and tried >= self._most):
             return None
         # The count on a small table must not depend on timing, or one seed could give two models.
         if tried >= self._most or (
-            self._timed and tried > FEWEST_CANDIDATES and self.standings.nothing_to_gain(tried)
+            self._timed and tried > FEWEST_CANDIDATES and leaderboard.has_converged(tried)
         ):
-            self.ending = NOTHING_TO_GAIN
+            self._reason = "converged"
             return None
-        if self._growth:
-            proposal = self._growth.ask(self._left(), self.standings)
+        if self._sampling:
+            proposal = self._sampling.ask(self._search_seconds(), leaderboard)
             return proposal and self._enter(*proposal)
-        allowance = self._allowance(len(self.folds))
-        if len(self.standings.kept) > 1 and allowance < 0.35 * median(self._job_seconds or [0]):
+        allowance, usual = self._allowance(len(self.folds)), median(self._job_seconds or [0])
+        if leaderboard.has_model and allowance < _TOO_SHORT_TO_START * usual:
             return None
-        if not self._timed and self._proposer.adapts and self._running:
+        if not self._timed and self._sampler.adapts and self.loop.running:
             return None
-        candidate = self._proposer.ask(allowance * len(self.folds), self.standings)
-        if candidate is None:
-            self._exhausted, self.ending = True, "every candidate was tried"
+        if (candidate := self._sampler.ask(allowance * len(self.folds), leaderboard)) is None:
+            self._reason = "exhausted"
             return None
         return self._enter(candidate)
 
-    def _enter(self, candidate: Candidate, allowance: float | None = None) -> Entry:
-        self.entries.append(Entry(candidate, len(self.entries), allowance, list(self.folds)))
-        self._proposer.reserve(candidate)
-        return self.entries[-1]
+    def _enter(self, candidate: Candidate, allowance: float | None = None) -> TableEntry:
+        number, origin = len(self.entries), candidate.origin
+        entry = TableEntry(candidate, allowance, list(self.folds), number=number, origin=origin)
+        self.entries.append(entry)
+        self._sampler.reserve(candidate)
+        return entry
 
-    def _start(self, workers: Workers, entry: Entry) -> None:
-        seconds = entry.allowance or self._allowance(len(entry.waiting))
-        fold = entry.waiting.pop(0)
-        entry.on_trial = fold == 0 and self._racing and entry.number > 1
-        key = (entry.number, fold)
-        self._running[key] = entry
-        workers.submit(
-            key, fit_fold, entry.candidate, fold, seconds, time_limit=self._patience(seconds)
-        )
+    def _should_prune(self, entry: TableEntry, first: tuple[np.ndarray, float]) -> bool:
+        """The more of the remaining time a candidate would take, the surer its gain must be."""
+        if not self.leaderboard.has_model:
+            return False
+        (predictions, seconds), folds = first, len(entry.waiting)
+        gain, loss = self.leaderboard.forecast(predictions)
+        share = seconds * folds / max(self._search_seconds() * self.budget.slots, 1e-9)
+        too_slow = self._allowance(folds, ending=1) < _TOO_SHORT_TO_GO_ON * seconds
+        if too_slow or gain < min(_FREE_BAR + _BAR_PER_SHARE * share, _HIGHEST_BAR):
+            entry.loss = loss
+            return True
+        return False
 
-    def _patience(self, seconds: float) -> float:
-        """How long a job may run before it counts as hung."""
-        if self._timed:
-            return 2 * max(seconds, 0) + 0.1 * self.budget.seconds + 0.5
-        return max(600 + 0.05 * len(self.problem), 50 * max(self._job_seconds, default=0))
-
-    def _receive(self, workers: Workers, outcome: Outcome) -> None:
-        entry = self._running.pop(outcome.key, None)
-        if entry is None:  # a sibling fold failed a moment ago
-            return
-        entry.seconds += outcome.seconds
+    def _receive(self, entry: TableEntry, fold: int, outcome: Outcome) -> None:
+        entry.racing = False
         if outcome.error:
-            for key in [key for key, owner in self._running.items() if owner is entry]:
-                workers.cancel(key)
-                del self._running[key]
-            entry.error = outcome.error
-            self._end(entry, "failed")
+            self.loop.cancel(*(job for job in self.loop.running if job.entry is entry))
+            self._close(entry, len(entry.fits) or len(self.folds))
             return
         self._job_seconds.append(outcome.seconds)
-        entry.fits[outcome.key[1]] = outcome.value
+        if outcome.pruned:
+            self._close(entry, 1)
+            return
+        entry.fits[fold] = outcome.value
         if len(entry.fits) == len(self.folds):
             scored = assemble(self.problem, entry.candidate, entry.fits)
             self._finish(entry, scored)
             if self._checkpoint:
                 self._checkpoint.save(scored)
-        elif entry.on_trial:
-            entry.on_trial = False
-            if len(self.standings.kept) > 1:
-                self._judge(entry, outcome.seconds)
 
-    def _judge(self, entry: Entry, seconds: float) -> None:
-        """The more of the remaining time a candidate would take, the surer its gain must be."""
-        first = assemble(self.problem, entry.candidate, entry.fits)
-        sureness, loss = self.standings.judge(first.predictions)
-        share = seconds * len(entry.waiting) / max(self._left() * self.budget.slots, 1e-9)
-        too_slow = self._allowance(len(entry.waiting)) < 0.4 * seconds
-        if too_slow or sureness < 4 * min(share, 0.35) - 1:
-            entry.loss = loss
-            self._end(entry, "dropped")
-
-    def _finish(self, entry: Entry, scored: Scored) -> None:
+    def _finish(self, entry: TableEntry, scored: Scored) -> None:
         entry.seconds = scored.seconds
-        self.standings.add(entry, scored)
-        self._end(entry, "scored")
+        self.leaderboard.add(entry, scored)
+        entry.status, entry.ended = "scored", self.budget.elapsed
+        self._close(entry, len(self.folds))
 
-    def _end(self, entry: Entry, status: str) -> None:
-        folds_run = len(entry.fits) or len(self.folds)
-        entry.status, entry.ended, entry.fits = status, self.budget.elapsed, {}
-        self._proposer.tell(
-            entry.candidate, entry.loss, entry.seconds * len(self.folds) / folds_run
-        )
+    def _close(self, entry: TableEntry, folds_run: int) -> None:
+        entry.fits = {}
+        self._sampler.tell(entry.candidate, entry.loss, entry.seconds * len(self.folds) / folds_run)
 
     def _salvage(self) -> None:
         """If no candidate finished, make do with the folds of the one that got furthest."""
-        unfinished = [entry for entry in self.entries if entry.status == "running"]
+        unfinished = [entry for entry in self.entries if entry.status == "unfinished"]
         furthest = max(unfinished, key=lambda entry: len(entry.fits), default=None)
-        if furthest and furthest.fits and len(self.standings.kept) == 1:
+        if furthest and furthest.fits and not self.leaderboard.has_model:
             self.folds = sorted(furthest.fits)
-            self.standings = Standings(self.problem, self.folds, self.budget.spare_seconds)
+            self.leaderboard = Leaderboard(self.problem, self.folds, self.budget.spare_seconds)
             self._add_baseline(self.entries[0])
             self._finish(furthest, assemble(self.problem, furthest.candidate, furthest.fits))
         for entry in unfinished:
-            if entry.status == "running":
-                entry.status, entry.fits = "unfinished", {}
+            entry.fits = {}
+
+
+def _race_fold(
+    problem: Problem, candidate: Candidate, fold: int, seconds: float, should_stop: Pruner
+) -> FoldFit | None:
+    """A candidate's first fold. Its models are sent back only if it goes on to the others."""
+    fit = fit_fold(problem, candidate, fold, seconds)
+    predictions = assemble(problem, candidate, {fold: fit}).predictions
+    return None if should_stop((predictions, fit.seconds)) else fit

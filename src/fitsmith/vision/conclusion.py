@@ -13,25 +13,25 @@ from fitsmith.evaluation.metrics import Metric
 from fitsmith.runtime.printing import counted
 from fitsmith.vision.layout import Layout
 from fitsmith.vision.model import ImageModel
-from fitsmith.vision.search import Search
+from fitsmith.vision.search import ImageSearch
 
 _PARTS = 5
 _FEW_IMAGES = 30
 
 
 def conclude(
-    search: Search, layout: Layout, target: Target, settings: dict[str, Any]
+    search: ImageSearch, layout: Layout, target: Target, settings: dict[str, Any]
 ) -> ImageModel:
-    contest = search.contest
-    if contest.leader is None or (chances := contest.leader.result.chances) is None:
+    board = search.board
+    if board.leader is None or (chances := board.leader.result.chances) is None:
         raise ValueError("No network was trained.")
-    data, metric, result = contest.data, contest.metric, contest.leader.result
+    data, metric, result = board.data, board.metric, board.leader.result
     y, weight = data.y[data.valid[: len(chances)]], np.ones(len(chances))
     held_out, labels = _cross_fitted(metric, y, chances)
     shares = best_guess(data.y[data.train], np.ones(len(data.train)), data.n_classes)
     guess = np.tile(shares, (len(y), 1))
     by_labels = metric.takes == "labels"
-    notices = list(contest.notices)
+    notices = list(board.notices)
     if len(y) < _FEW_IMAGES:
         notices.append(f"The validation score rests on only {counted(len(y), 'image')}.")
     elif standard_errors(LOG.by_row(y, guess) - LOG.by_row(y, held_out)) < SURE:
@@ -42,13 +42,14 @@ def conclude(
         score=score,
         baseline=metric.score(y, guess.argmax(axis=1) if by_labels else guess, weight),
         validation=counted(len(y), "held-out image"),
-        ending=search.ending,
+        stop_reason=board.loop.stop_reason,
         leaderboard=[
-            row | {"weight": 1.0, "score": score} if row is contest.leader.row else row
-            for row in contest.rows
+            entry.columns()
+            | ({"weight": 1.0, "score": score} if entry is board.leader.entry else {})
+            for entry in board.entries
         ],
         notices=notices,
-        seconds=contest.budget.elapsed,
+        seconds=board.budget.elapsed,
     )
     power, favours = _calibration(metric, y, chances)
     return ImageModel(

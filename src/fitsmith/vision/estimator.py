@@ -12,9 +12,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fitsmith.estimators.base import Classifier
-from fitsmith.estimators.display import LiveProgress
 from fitsmith.estimators.docstrings import documented
 from fitsmith.runtime.extras import needs_extra
+from fitsmith.runtime.progress import Progress
 from fitsmith.runtime.signatures import (
     FilePath,
     MetricSpec,
@@ -118,7 +118,7 @@ class ImageClassifier(Classifier):
         self._check_parameters()
         with needs_extra("vision", "ImageClassifier"):
             from fitsmith.vision.fitting import run_search
-        with LiveProgress(self.verbose, budget) as progress:
+        with Progress(budget, self.verbose) as progress:
             conclude = run_search(
                 *_labelled(X, y),
                 groups,
@@ -130,7 +130,7 @@ class ImageClassifier(Classifier):
                 image_size=self.image_size and int(self.image_size),
                 seed=seed,
                 settings=self._plain_settings(),
-                show=progress.show,
+                progress=progress,
             )
         return self._finish(conclude)
 

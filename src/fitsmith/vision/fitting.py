@@ -16,9 +16,10 @@ from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.splits import group_codes
 from fitsmith.runtime import count_slots
 from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.loop import Loop
+from fitsmith.runtime.progress import Progress
 from fitsmith.runtime.threads import warning_filters_kept
 from fitsmith.vision.conclusion import conclude
-from fitsmith.vision.contest import Contest
 from fitsmith.vision.data import read_data
 from fitsmith.vision.downloads import Download
 from fitsmith.vision.gpu import release_memory
@@ -31,9 +32,10 @@ from fitsmith.vision.hardware import (
 )
 from fitsmith.vision.images import Images
 from fitsmith.vision.layout import LARGEST_SIDE, Layout, side_of, with_side
+from fitsmith.vision.leaderboard import NetworkLeaderboard
 from fitsmith.vision.model import ImageModel
 from fitsmith.vision.plan import CPU, GPU, Plan
-from fitsmith.vision.search import Search
+from fitsmith.vision.search import ImageSearch
 
 _SMALL_SIDE = 32
 """Every plan takes images of up to this size as they are."""
@@ -54,7 +56,7 @@ def run_search(
     image_size: int | None,
     seed: int,
     settings: dict[str, Any],
-    show: Callable[[int, str], None],
+    progress: Progress,
 ) -> Callable[[], ImageModel]:
     """Gives the closing step, which makes the model."""
     if not budget.scheduler:
@@ -74,13 +76,13 @@ def run_search(
             data, notices = read_data(images, y, groups, layout, budget, device, rng)
         data.fixed_size = image_size is not None
         with closing(data.pixels):
-            contest = Contest(data, metric, budget, show)
-            contest.notices += notices
-            search = Search(contest, layout, downloads, augment, rng)
+            board = NetworkLeaderboard(data, metric, Loop(budget, progress))
+            board.notices += notices
+            search = ImageSearch(board, layout, downloads, augment, rng)
             search.run()
         release_memory()
     if not settings.get("verbose"):  # or the summary shows them
-        for notice in contest.notices:
+        for notice in board.notices:
             warnings.warn(notice, stacklevel=3)
     return partial(conclude, search, layout, target, settings)
 

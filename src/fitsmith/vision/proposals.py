@@ -19,7 +19,9 @@ from fitsmith.vision.augmentation import FLIPS, STRENGTHS, Augmentation
 from fitsmith.vision.plan import Plan
 
 _STARTUP = 4
+"""Results before the Gaussian process chooses: about one for each kind of change."""
 _MOST_OVERSIZE = 1.6
+"""Of the planned cost. A larger network would see too few images in the final training."""
 # A short trial cannot show what a network's cost or its augmentation is worth over a long
 # training. These penalties, on the logarithm of its loss, stand in for that.
 _COST_PENALTY, _STRONGER_PENALTY, _WEAKER_PENALTY, _FLIP_PENALTY = 0.2, 0.02, 0.08, 0.04
@@ -70,7 +72,7 @@ class _AmongOptions(GPSearch):
         yield self.options[order]
 
 
-class Proposer:
+class DesignSampler:
     """A design's loss in the study is its parent's, plus what its change gained or lost."""
 
     def __init__(

@@ -1,26 +1,19 @@
 """The course of a fit: a first network, backbones, growth, and the winner's final training."""
 
 import math
-import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from fitsmith.estimators.record import (
-    CLUSTER_LOST,
-    COUNT_REACHED,
-    INTERRUPTED,
-    LOST_CLUSTER_NOTICE,
-    TIME_UP,
-)
-from fitsmith.runtime import ClusterError
-from fitsmith.vision.contest import Candidate, Contest, OutOfTime
+from fitsmith.runtime.loop import StopReason
 from fitsmith.vision.data import Data
 from fitsmith.vision.downloads import Download
-from fitsmith.vision.finale import train_fully
-from fitsmith.vision.growth import Growth
+from fitsmith.vision.final_fit import train_fully
+from fitsmith.vision.growth import NetworkGrowth
 from fitsmith.vision.hardware import device_named, training_speed
 from fitsmith.vision.layout import Layout
+from fitsmith.vision.leaderboard import NetworkLeaderboard, OutOfTime, ScoredNetwork
 from fitsmith.vision.plan import CPU, GPU, Plan, Recipe
 from fitsmith.vision.training import Schedule
 from fitsmith.vision.transfer import best_head, complete_head, fine_tuning, wait_for
@@ -28,54 +21,45 @@ from fitsmith.vision.transfer import best_head, complete_head, fine_tuning, wait
 _LEARNING_EXPONENT = 0.28
 """A loss falls about as this power of the images seen, until they have come round too often."""
 _TELLING_EPOCHS = {"convnet": 30, "pretrained": 4}
+"""After these, a network has little left to learn from the same images."""
 _TUNED_LOSS = 0.7
 """As a share of the head's, from fine-tuning on the same images."""
+_EARLY_SHARE, _EARLY_SECONDS = 0.05, 0.5
+"""A fit that uses all of its time still ends with up to this much left."""
 
 
-class Search:
+class ImageSearch:
     def __init__(
         self,
-        contest: Contest,
+        board: NetworkLeaderboard,
         layout: Layout,
         downloads: list[Download],
         augment: bool,
         rng: np.random.Generator,
     ) -> None:
-        self.contest, self._layout, self._downloads = contest, layout, downloads
-        self._augment, self._rng, self._budget = augment, rng, contest.budget
-        self.ending = TIME_UP
+        self.board, self._layout, self._downloads = board, layout, downloads
+        self._augment, self._rng, self._budget = augment, rng, board.budget
 
     def run(self) -> None:
-        contest = self.contest
+        board = self.board
+        # PyTorch does not survive a fork, and uses every core from one process.
+        workers = partial(replace(self._budget, slots=1).workers, board.data, inline=True)
         try:
-            # PyTorch does not survive a fork, and uses every core from one process.
-            budget = replace(self._budget, slots=1)
-            with budget.workers(contest.data, inline=True) as contest.workers:
-                self._search()
-        except KeyboardInterrupt:
-            if contest.leader is None:
-                raise
-            self.ending = INTERRUPTED
-        except ClusterError as error:
-            if contest.leader is None:
-                raise
-            self.ending = CLUSTER_LOST
-            contest.notices.append(LOST_CLUSTER_NOTICE)
-            warnings.warn(str(error), stacklevel=4)
+            board.loop.supervise(self._search, workers, lambda _: bool(board.leader), board.news)
         except OutOfTime:
-            if contest.leader is None:
+            if board.leader is None:
                 raise TimeoutError("The cluster trained no network within the budget.") from None
 
-    def _search(self) -> None:
-        contest, budget = self.contest, self._budget
+    def _search(self) -> StopReason:
+        board, budget = self.board, self._budget
         compute, recipe = math.inf, CPU
         if not budget.n_models:
-            if (probe := contest.run(_probe, budget.left)).error:
+            if (probe := board.run(_probe, budget.left)).error:
                 raise ValueError(f"PyTorch cannot train here: {probe.error}")
             speed, recipe = probe.value
             compute = speed * max(budget.left, 0.1)
-        plan = Plan.of(len(contest.data.y), self._layout, compute, contest.data.fixed_size, recipe)
-        growth = Growth(contest, plan, self._augment, self._rng)
+        plan = Plan.of(len(board.data.y), self._layout, compute, board.data.fixed_size, recipe)
+        growth = NetworkGrowth(board, plan, self._augment, self._rng)
         root = winner = growth.root()
         generations = growth.generations(winner)
         # While weights are on their way, there is no better use of the time than to search.
@@ -86,41 +70,41 @@ class Search:
         head = self._transfer()
         if head and self._outlook(head) >= self._outlook(winner):
             head = None
-        if head and (tuning := fine_tuning(head, contest, self._augment)):
-            train_fully(contest, head, "fine-tuned", tuning)
-        elif head and head is contest.leader:
-            complete_head(head, contest)
+        if head and (tuning := fine_tuning(head, board, self._augment)):
+            train_fully(board, head, "fine-tuned", tuning)
+        elif head and head is board.leader:
+            complete_head(head, board)
         else:
             for grown in generations:
                 winner = grown
             growth.settle_flips(root, winner)
-            train_fully(contest, winner, "final training", _final_schedule(plan, winner))
+            train_fully(board, winner, "final training", _final_schedule(plan, winner))
         if budget.n_models:
-            self.ending = COUNT_REACHED
-        elif budget.left > 0.05 * budget.seconds + 0.5:
-            self.ending = "no further training was worth the time left"
+            return "n_trials"
+        is_early = budget.left > _EARLY_SHARE * budget.seconds + _EARLY_SECONDS
+        return "converged" if is_early else "timeout"
 
-    def _transfer(self) -> Candidate | None:
+    def _transfer(self) -> ScoredNetwork | None:
         if not (downloads := self._downloads):
             return None
-        wait_for(downloads, self.contest)
-        head, problems = best_head(downloads, self.contest, self._augment, self._rng)
+        wait_for(downloads, self.board)
+        head, problems = best_head(downloads, self.board, self._augment, self._rng)
         if problems:
             outcome = "" if head else " The search was from scratch."
             notice = f"Pretrained weights could not be used: {'; '.join(problems)}.{outcome}"
-            self.contest.notices.append(notice)
+            self.board.notices.append(notice)
         return head
 
-    def _outlook(self, candidate: Candidate) -> float:
+    def _outlook(self, candidate: ScoredNetwork) -> float:
         """The loss that it might reach with all the time that is left."""
-        result, kind = candidate.result, candidate.row["origin"]
-        useful = _TELLING_EPOCHS[kind] * len(self.contest.data.train)
+        result, kind = candidate.result, candidate.entry.origin
+        useful = _TELLING_EPOCHS[kind] * len(self.board.data.train)
         images = min(result.run.seen + result.speed * self._budget.left, useful)
         loss = candidate.loss * (_TUNED_LOSS if kind == "pretrained" else 1)
         return loss * max(1, images / result.run.seen) ** -_LEARNING_EXPONENT
 
 
-def _final_schedule(plan: Plan, winner: Candidate) -> Schedule:
+def _final_schedule(plan: Plan, winner: ScoredNetwork) -> Schedule:
     """Also sets the winner's augmentation. Mixing pays too late for a short trial to judge it."""
     run = winner.result.run
     if run.augmentation.is_strongest and plan.epochs >= plan.recipe.mixes_from_epochs:

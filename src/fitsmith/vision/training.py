@@ -2,7 +2,6 @@
 
 import copy
 import math
-import time
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from fitsmith.runtime import Pruner, clock
 from fitsmith.vision.augmentation import Augmentation
 from fitsmith.vision.data import Data
 from fitsmith.vision.descent import Descent
@@ -116,39 +116,39 @@ def train(
     setup_is_free: bool = False,
 ) -> Result:
     """Take the run to progress `until`, by the count of images or by the clock if that is ahead."""
-    network, clock, seen = run.network, _Clock(seconds, setup_is_free), run.seen
+    network, pace, seen = run.network, _Pace(seconds, setup_is_free), run.seen
     descent = run.descent = run.descent or Descent(network.rates(schedule.steps))
     with working_on(network, device_named(data.device)):
         descent.to(network.device)
         network.train()
         while run.progress < until:
             try:
-                _train_at_one_size(data, run, descent, schedule, until, clock)
+                _train_at_one_size(data, run, descent, schedule, until, pace)
             except torch.OutOfMemoryError:
                 if not _make_room(data, run, schedule.batch):
                     raise MemoryError(OUT_OF_MEMORY) from None
-        speed = (run.seen - seen) / max(clock.elapsed - clock.setup, 1e-9)
+        speed = (run.seen - seen) / max(pace.elapsed - pace.setup, 1e-9)
         descent.to(torch.device("cpu"))
         if not torch.stack([each.sum() for each in network.parameters()]).isfinite().all():
             raise ArithmeticError("training diverged")
         probabilities = score(data, network, n_scored) if n_scored else None
-        return Result(run, probabilities, speed, clock.setup)
+        return Result(run, probabilities, speed, pace.setup)
 
 
-class _Clock:
+class _Pace:
     """Spreads what is left of a schedule over the time that is left."""
 
     def __init__(self, seconds: float, setup_is_free: bool) -> None:
         self._seconds, self._setup_is_free, self._started = (
             seconds,
             setup_is_free,
-            time.perf_counter(),
+            clock.now(),
         )
         self._last = self.setup = 0.0
 
     @property
     def elapsed(self) -> float:
-        return time.perf_counter() - self._started
+        return clock.now() - self._started
 
     def share_used(self, was_setup: bool, queued: int) -> float:
         """By the step just taken, of the time that was left. Setting up skips no learning rate."""
@@ -162,14 +162,14 @@ class _Clock:
 
 
 def _train_at_one_size(
-    data: Data, run: Run, descent: Descent, schedule: Schedule, until: float, clock: _Clock
+    data: Data, run: Run, descent: Descent, schedule: Schedule, until: float, pace: _Pace
 ) -> None:
     size = run.network.size = schedule.size(run.progress)
     stepper = Stepper(partial(_learn, run, descent), run.network.device, run.network.is_replayable)
     while run.progress < until and schedule.size(run.progress) == size:
         was_setup = stepper.needs_setup
         _step(data, run, schedule, stepper)
-        by_clock = clock.share_used(was_setup, stepper.queued) * (until - run.progress)
+        by_clock = pace.share_used(was_setup, stepper.queued) * (until - run.progress)
         run.progress = min(until, run.progress + max(schedule.batch / schedule.images, by_clock))
         if until - run.progress < 1e-9:  # only rounding is left
             run.progress = until
@@ -215,12 +215,12 @@ def _make_room(data: Data, run: Run, batch: int) -> bool:
 
 
 def trial(
-    data: Data, run: Run, schedule: Schedule, seconds: float, n_scored: int, bar: float
+    data: Data, run: Run, schedule: Schedule, seconds: float, n_scored: int, should_stop: Pruner
 ) -> Result:
-    """A short schedule, given up halfway if the loss there is above the bar."""
+    """A short schedule, which reports its loss halfway and may be pruned there."""
     result = train(data, run, schedule, 0.5, seconds / 2, n_scored)
     halfway = float(losses(data, result.chances).mean())
-    if halfway <= bar:
+    if not should_stop(halfway):
         result = train(data, run, schedule, 1, seconds / 2, n_scored)
     result.halfway = halfway
     return result

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 
-from fitsmith.runtime.cluster.roster import Member, Roster
+from fitsmith.runtime.cluster.roster import Listener, Member, Roster
 from fitsmith.runtime.interface import Outcome
 
 _MAX_LOSSES = 3
@@ -17,7 +17,10 @@ _ROUND_TRIP_SECONDS = 0.15  # from a job's end to the start of the next, on a bu
 
 
 @dataclass
-class _Job:
+class _ClusterJob:
+    pickled: bytes
+    time_limit: float | None
+    listener: Listener | None
     losses: int = 0
     crashed: bool = False
 
@@ -41,11 +44,13 @@ class Dispatcher:
         """How many jobs the workers can hold. Any thread may ask."""
         return sum(map(self._room, self._roster.members.copy().values()))
 
-    async def run(self, pickled: bytes, time_limit: float | None) -> Outcome:
-        job, started = _Job(), time.perf_counter()
+    async def run(
+        self, pickled: bytes, time_limit: float | None, listener: Listener | None
+    ) -> Outcome:
+        job, started = _ClusterJob(pickled, time_limit, listener), time.perf_counter()
         while True:
             member = await self._roster.until(partial(self._place_for, job))
-            outcome = await self._run_on(member, job, pickled, time_limit)
+            outcome = await self._run_on(member, job)
             if outcome is None:
                 job.losses += 1
                 if job.losses == _MAX_LOSSES or (job.suspect and not await self._worker_to_spare()):
@@ -67,7 +72,7 @@ class Dispatcher:
         queued = _ROUND_TRIP_SECONDS / max(self._usual_seconds, 4 * _ROUND_TRIP_SECONDS)
         return int(member.threads * (1 + queued))
 
-    def _place_for(self, job: _Job) -> Member | None:
+    def _place_for(self, job: _ClusterJob) -> Member | None:
         """The least busy worker. Suspects are kept apart, so that none takes another's blame."""
         free = [
             member
@@ -78,14 +83,12 @@ class Dispatcher:
         ]
         return min(free, key=lambda member: self._busy[member] / member.threads, default=None)
 
-    async def _run_on(
-        self, member: Member, job: _Job, pickled: bytes, time_limit: float | None
-    ) -> Outcome | None:
+    async def _run_on(self, member: Member, job: _ClusterJob) -> Outcome | None:
         self._busy[member] += 1
         if job.suspect:
             self._with_suspect.add(member)
         try:
-            return await self._roster.run(member, pickled, time_limit)
+            return await self._roster.run(member, job.pickled, job.time_limit, job.listener)
         finally:
             self._busy[member] -= 1
             if job.suspect:

@@ -4,18 +4,21 @@ import asyncio
 import math
 import pickle
 import threading
+import time
 import warnings
+from collections import deque
 from collections.abc import Hashable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from fitsmith.runtime.cluster.connection import checked_address, connected
 from fitsmith.runtime.cluster.dispatch import Dispatcher
 from fitsmith.runtime.cluster.relay import Setting
 from fitsmith.runtime.cluster.roster import Roster
-from fitsmith.runtime.interface import Outcome, Work, Workers, attempt
+from fitsmith.runtime.interface import Outcome, Pruner, Work, Workers, attempt
 from fitsmith.runtime.pickling import dumps, dumps_shared
 
 _CLOSING_SECONDS = 0.2  # it then carries on in the background, so that budgets are kept
@@ -30,6 +33,9 @@ class ClusterWorkers(Workers):
         self._opened: Future[Any] = Future()
         self._failure: Future[Any] = Future()
         self._closed: Future[None] = Future()
+        self._reports: deque[tuple[Hashable, Pruner, bytes, Future[bool]]] = deque()
+        self._changed = threading.Event()
+        self._failure.add_done_callback(lambda _: self._changed.set())
         self._thread = threading.Thread(
             target=asyncio.run, args=[self._serve(scheduler, *sent)], name="fitsmith", daemon=True
         )
@@ -43,14 +49,24 @@ class ClusterWorkers(Workers):
             raise
         self._take_stock()
 
-    def _start(self, key: Hashable, work: Work, time_limit: float | None) -> None:
-        job = self._dispatcher.run(dumps(work), time_limit)
-        self._jobs[asyncio.run_coroutine_threadsafe(job, self._loop)] = key
+    def _start(
+        self, key: Hashable, work: Work, time_limit: float | None, pruner: Pruner | None
+    ) -> None:
+        listener = partial(self._ask_pruner, key, pruner) if pruner else None
+        running = self._dispatcher.run(dumps(work), time_limit, listener)
+        job = asyncio.run_coroutine_threadsafe(running, self._loop)
+        self._jobs[job] = key
+        job.add_done_callback(lambda _: self._changed.set())
 
     def collect(self, timeout: float | None = None) -> list[Outcome]:
-        if self._jobs:
-            timeout = None if timeout == math.inf else timeout
-            wait([*self._jobs, self._failure], timeout, FIRST_COMPLETED)
+        give_up = time.perf_counter() + (math.inf if timeout is None else timeout)
+        while self._jobs:
+            self._changed.clear()
+            self._answer_reports()
+            left = give_up - time.perf_counter()
+            if left <= 0 or self._failure.done() or any(job.done() for job in self._jobs):
+                break
+            self._changed.wait(min(left, threading.TIMEOUT_MAX))
         while self._roster.ever_ready and self._roster.refusals:  # until then, they may be fatal
             warnings.warn(f"{self._roster.refusals.pop(0)} It gets no jobs.", stacklevel=2)
         done = [job for job in self._jobs if job.done()]
@@ -71,6 +87,19 @@ class ClusterWorkers(Workers):
         if not self._closed.done():
             self._closed.set_result(None)
             self._thread.join(_CLOSING_SECONDS)
+
+    async def _ask_pruner(self, key: Hashable, pruner: Pruner, progress: bytes) -> bool:
+        """A pruner reads the search's state, so it runs in the search's thread."""
+        answer: Future[bool] = Future()
+        self._reports.append((key, pruner, progress, answer))
+        self._changed.set()
+        return await asyncio.wrap_future(answer)
+
+    def _answer_reports(self) -> None:
+        while self._reports:
+            key, pruner, progress, answer = self._reports.popleft()
+            if key in self._jobs.values() and answer.set_running_or_notify_cancel():
+                answer.set_result(bool(pruner(pickle.loads(progress))))
 
     def _take_stock(self) -> None:
         """A job always has a slot to wait in, so callers need no case for a shrunken cluster."""

@@ -16,7 +16,8 @@ from fitsmith.runtime.child import kill_group
 from fitsmith.runtime.interface import Outcome
 from fitsmith.runtime.launch import spawn
 
-_TICK = 0.05
+_TICK = 0.05  # seconds between looks at which jobs are still wanted
+_LONGEST_POLL = 10.0  # frees the connection that waits on a job which never started
 _hosts: dict[str, "_Host"] = {}
 
 
@@ -35,6 +36,15 @@ async def run(lease: str, key: str, job: bytes, time_limit: float | None) -> Out
     return await host.ask(key, time_limit, job) if host else None
 
 
+async def next_report(lease: str, key: str, stop: bool | None) -> bytes | None:
+    """Answer a job's last report and wait for its next. Not being a task, it needs no slot.
+
+    Gives None if there is none yet, and empty bytes once the job has ended.
+    """
+    host = _hosts.get(lease)
+    return await host.next_report(key, stop) if host else b""
+
+
 class _Host:
     """One search's relay, as the tasks of a Dask worker see it."""
 
@@ -43,6 +53,7 @@ class _Host:
         self._relay = spawn("fitsmith.runtime.cluster.relay", threads="1")
         self._sending = threading.Lock()
         self._waiting: dict[str, Future[Outcome | None]] = {}
+        self._reports: dict[str, Future[bytes]] = {}
         _hosts[lease] = self
         threading.Thread(target=self._listen, name="fitsmith", daemon=True).start()
 
@@ -58,6 +69,18 @@ class _Host:
             return None
         finally:
             del self._waiting[key]
+            if (report := self._reports.pop(key, None)) and not report.done():
+                report.set_result(b"")
+
+    async def next_report(self, key: str, stop: bool | None) -> bytes | None:
+        report = self._reports.setdefault(key, Future())
+        if stop is not None:
+            await asyncio.to_thread(self._send, key, stop, b"")
+        await asyncio.wait([asyncio.wrap_future(report)], timeout=_LONGEST_POLL)
+        if not report.done():
+            return None
+        self._reports.pop(key, None)
+        return report.result()
 
     def _send(self, key: str, details: Any, pickled: bytes) -> None:
         with self._sending:
@@ -69,14 +92,20 @@ class _Host:
             with suppress(EOFError, OSError):
                 while self._wanted(self._lease):
                     if self._relay.jobs.poll(_TICK):
-                        outcome = self._relay.jobs.recv()
-                        self._wake(outcome.key, outcome)
-                        del outcome
+                        self._deliver(self._relay.jobs.recv())
                     for key in list(self._waiting):
                         if not self._wanted(key):
                             self._wake(key, None)
         finally:
             self._end()
+
+    def _deliver(self, message: Outcome | tuple[str, bytes]) -> None:
+        if isinstance(message, Outcome):
+            self._wake(message.key, message)
+        else:
+            key, progress = message
+            with suppress(InvalidStateError):  # the job was cancelled as it reported
+                self._reports.setdefault(key, Future()).set_result(progress)
 
     def _wanted(self, key: str) -> bool:
         """Dask never stops a running task, but marks it when its client lets go or dies."""

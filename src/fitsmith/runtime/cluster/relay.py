@@ -7,6 +7,7 @@ slots share one copy of the data, and one that is killed is replaced in millisec
 import os
 import pickle
 import sys
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -16,8 +17,8 @@ from typing import NoReturn, Self
 import psutil
 
 from fitsmith.runtime.child import answer, attach
-from fitsmith.runtime.interface import Outcome, attempt
-from fitsmith.runtime.launch import launcher
+from fitsmith.runtime.interface import Outcome, Pruner, Work, attempt
+from fitsmith.runtime.launch import Child, launcher
 from fitsmith.runtime.processes import ProcessWorkers, wait_to_read
 
 _TICK = 0.05  # seconds between looks at time limits and memory
@@ -44,21 +45,36 @@ class Setting:
             os.chdir(self.folder)
 
 
-def _serve(workers: ProcessWorkers, host: Connection) -> NoReturn:
-    while True:
-        busy = workers.pipes
-        if host in wait_to_read([host, *busy], _TICK if busy else None):
-            key, time_limit = host.recv()
-            _obey(workers, key, time_limit, host.recv_bytes())
-        for outcome in workers.collect(0):
-            host.send(outcome)
+class _RelayWorkers(ProcessWorkers):
+    """Jobs, their reports and their outcomes pass through here unopened."""
 
+    def __init__(
+        self, host: Connection, slots: int, launch: Callable[[], Child], memory: float
+    ) -> None:
+        super().__init__(slots, launch, memory)
+        self._host = host
 
-def _obey(workers: ProcessWorkers, key: str, time_limit: float | None, job: bytes) -> None:
-    if job:
-        workers.submit(key, answer, job, time_limit=time_limit)
-    else:
-        workers.cancel(key)
+    def serve(self) -> NoReturn:
+        host = self._host
+        while True:
+            busy = self.pipes
+            if host in wait_to_read([host, *busy], _TICK if busy else None):
+                key, detail = host.recv()
+                self.obey(key, detail, host.recv_bytes())
+            for outcome in self.collect(0):
+                host.send(outcome)
+
+    def obey(self, key: str, detail: float | bool | None, job: bytes) -> None:
+        """A job comes with its time limit. Without a job, it is a pruner's answer or a cancel."""
+        if job:
+            self._start(key, Work(answer, (job,), reports=True), detail, None)
+        elif detail is None:
+            self.cancel(key)
+        else:
+            self.resume(key, bool(detail))
+
+    def _pass_on(self, key: Hashable, pruner: Pruner | None, progress: bytes) -> None:
+        self._host.send((key, progress))
 
 
 def _threads_and_files() -> tuple[int, int]:
@@ -80,6 +96,6 @@ def main(jobs_handle: int, lifeline_handle: int) -> None:
     attempt(pickle.loads, job)  # so that its modules are imported once, and not by every slot
     threads = os.environ["OMP_NUM_THREADS"] if setting.users_code else "1"
     fork_safe = not setting.users_code or _threads_and_files() == before
-    workers = ProcessWorkers(slots, launcher(shared, threads, fork_safe), memory)
-    _obey(workers, key, time_limit, job)
-    _serve(workers, host)
+    workers = _RelayWorkers(host, slots, launcher(shared, threads, fork_safe), memory)
+    workers.obey(key, time_limit, job)
+    workers.serve()

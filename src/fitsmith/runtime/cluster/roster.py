@@ -4,8 +4,8 @@ import asyncio
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -25,6 +25,8 @@ _EMPTY_SECONDS = 20
 _MAX_SETBACKS = 3
 
 T = TypeVar("T")
+Listener = Callable[[bytes], Awaitable[bool]]
+"""Takes a job's pickled progress to its pruner, and brings back whether the job should stop."""
 
 
 def _by_value() -> Callable[..., Any]:
@@ -104,19 +106,36 @@ class Roster:
         self._changed.set()
         self._changed.clear()
 
-    async def run(self, member: Member, job: bytes, time_limit: float | None) -> Outcome | None:
+    async def run(
+        self, member: Member, job: bytes, time_limit: float | None, listener: Listener | None
+    ) -> Outcome | None:
         """None if the worker was lost first. Cancelling this releases the task, which stops it."""
         key = f"fitsmith-job-{uuid4().hex}"
         with (
             suppress(Exception),  # Dask's and never the job's, whose errors are outcomes
             self._task(member, key, "run", member.lease, key, job, time_limit) as task,
+            ExitStack() as stack,
         ):
+            if listener:
+                stack.callback(asyncio.create_task(self._listen(member, key, listener)).cancel)
             if outcome := await self._result(member, task):
                 outcome.worker += member.first_slot
                 outcome.dask_worker = member.address
                 return outcome
         self._drop(member)
         return None
+
+    async def _listen(self, member: Member, key: str, listener: Listener) -> None:
+        stop = None
+        try:
+            while True:
+                call = _by_value(), "next_report", member.lease, key, stop
+                asked = _in_background(self._client.run(*call, workers=[member.address]))
+                if (report := (await asyncio.shield(asked))[member.address]) == b"":
+                    return
+                stop = await listener(report) if report else None
+        except Exception:  # unanswered, the job would wait for ever, so it is run again
+            self._drop(member)
 
     def _update(self, threads: dict[str, int]) -> None:
         for member in [m for m in self.members.values() if m.address not in threads]:
@@ -196,12 +215,18 @@ class Roster:
 
     async def _result(self, member: Member, task: Any) -> Any:
         # Never cancelled: Dask fetches several results in one request, and would lose them all.
-        result = asyncio.ensure_future(task.result())
-        result.add_done_callback(lambda done: done.cancelled() or done.exception())
+        result = _in_background(task.result())
         await asyncio.wait([result, member.gone], return_when=asyncio.FIRST_COMPLETED)
         if not result.done():
             raise ConnectionError("the worker has left")
         return result.result()
+
+
+def _in_background(request: Awaitable[T]) -> asyncio.Future[T]:
+    """If nobody waits for it any longer, its error is not logged."""
+    future = asyncio.ensure_future(request)
+    future.add_done_callback(lambda done: done.cancelled() or done.exception())
+    return future
 
 
 def _software(version: str, python: int) -> str:

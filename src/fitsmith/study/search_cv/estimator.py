@@ -28,7 +28,7 @@ from fitsmith.runtime.signatures import (
 from fitsmith.runtime.threads import warning_filters_kept
 from fitsmith.space import SpaceSpec
 from fitsmith.study import Study, Trial
-from fitsmith.study.loop import limit
+from fitsmith.study.running import limit
 from fitsmith.study.search_cv.scores import CrossValidation, FixedSplits, results_table
 from fitsmith.study.search_cv.space import InOrder, ParameterSpace
 from fitsmith.study.study import OptimizerSpec

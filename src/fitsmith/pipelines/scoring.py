@@ -18,7 +18,7 @@ _PRICE_OF_A_STEP = 0.001
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Validation:
     error: float
     """The metric, with its sign such that lower is better."""
     by_part: np.ndarray
@@ -26,7 +26,7 @@ class Verdict:
     adjustment: Adjustment | None = None
 
 
-class Judge:
+class PredictionScorer:
     """Of predictions for the validation rows, fold after fold."""
 
     def __init__(
@@ -50,22 +50,22 @@ class Judge:
         self._perfect = perfect if math.isfinite(perfect) else 0.0
         self._adjusts = not n_classes and (metric.custom or metric.loss != SQUARED)
         self._floor = metric.loss.floor(y, weight)
-        self.of_guess = self._verdict(self.guess)
+        self.of_baseline = self._validation(self.guess)
         if tunes_threshold:  # calling every row by the rarer class may be the best constant
             label = int(metric.best_constant(y, weight, n_classes))
             if label != np.argmax(middle):
-                self.of_guess = self._verdict(np.full(len(y), label), threshold=1.0 - label)
+                self.of_baseline = self._validation(np.full(len(y), label), threshold=1.0 - label)
 
-    def verdict(self, predictions: np.ndarray) -> Verdict:
+    def validate(self, predictions: np.ndarray) -> Validation:
         if self._tunes_threshold:
             threshold, labels = self._tuned(predictions)
-            return self._verdict(labels, threshold=threshold)
+            return self._validation(labels, threshold=threshold)
         adjustment, adjusted = self._adjusted(predictions, self.metric.error)
-        return self._verdict(adjusted, adjustment=adjustment)
+        return self._validation(adjusted, adjustment=adjustment)
 
-    def _verdict(self, shown: np.ndarray, **fitted: Any) -> Verdict:
+    def _validation(self, shown: np.ndarray, **fitted: Any) -> Validation:
         by_part = [self._error(shown[own], own) for own in self._parts]
-        return Verdict(self._error(shown), np.array(by_part), **fitted)
+        return Validation(self._error(shown), np.array(by_part), **fitted)
 
     def _adjusted(
         self, predictions: np.ndarray, error: Error
@@ -102,22 +102,22 @@ class Judge:
             errors = [float(own_losses.sum()), float(rival_losses.sum())]
         return standard_errors(own_losses - rival_losses), errors[0] / (errors[1] + 1e-300)
 
-    def choices_without_each_part(self, verdicts: list[Verdict]) -> tuple[list[int], float]:
+    def choices_without_each_part(self, validations: list[Validation]) -> tuple[list[int], float]:
         """Who wins when each part in turn has no say, and how much worse those do on that part.
 
         That loss is the optimism of choosing and scoring on the same rows (Tsamardinos,
         Greasidou and Borboudakis, 2018).
         """
-        errors = np.array([verdict.by_part for verdict in verdicts])
+        errors = np.array([validation.by_part for validation in validations])
         errors = np.where(np.isfinite(errors).all(axis=0), errors, 0)  # as where a class is absent
         total = errors.sum(axis=1, keepdims=True)
         winners = (total - errors).argmin(axis=0)
-        overall = np.argmin([verdict.error for verdict in verdicts])
+        overall = np.argmin([validation.error for validation in validations])
         unseen = errors[winners, np.arange(len(winners))].mean()
         return winners.tolist(), max(0.0, float(unseen - errors[overall].mean()))
 
     def sureness(self, by_part: list[np.ndarray]) -> float:
-        """By how many standard errors guessing is beaten, given predictions to use in each part."""
+        """The lead over the baseline in standard errors, given predictions to use in each part."""
         joined = self.guess.copy()
         for own, predictions in zip(self._parts, by_part, strict=True):
             joined[own] = predictions[own]
@@ -127,8 +127,8 @@ class Judge:
         return by_loss
 
     def estimate(self, error: float, optimism: float, sureness: float) -> float:
-        """The score to expect on new rows. A lead over guessing counts as far as it is sure."""
-        error, guess = error + optimism, self.of_guess.error
+        """The score to expect on new rows. A lead over the baseline counts as far as it is sure."""
+        error, guess = error + optimism, self.of_baseline.error
         if error < guess < math.inf:
             error = discounted(error, guess, sureness)
         return self.score(error)
@@ -148,16 +148,16 @@ class Judge:
             return weight * self.metric.loss.by_row(y / self._unit, predictions / self._unit)
         if self.metric.name.endswith("log_loss"):
             return weight * self.metric.loss.by_row(y, predictions)
-        # Brier's score, which does not condemn a good ranking for one chance of zero.
+        # Brier's score, which does not condemn a good ranking for one probability of zero.
         return weight * brier_by_row(y, predictions)
 
-    def _tuned(self, chances: np.ndarray) -> tuple[float, np.ndarray]:
+    def _tuned(self, probabilities: np.ndarray) -> tuple[float, np.ndarray]:
         """The threshold, and each part's labels by the threshold that suits the other parts."""
-        rules = favours_to_try(self.metric, self.y, chances, self.weight)[::2, 0]
-        # Off the round numbers that a forest's chances take, where > and >= would differ.
+        rules = favours_to_try(self.metric, self.y, probabilities, self.weight)[::2, 0]
+        # Off the round numbers that a forest predicts, where > and >= would differ.
         thresholds = np.round(np.round(rules, 4) + 1e-7, 7)
-        labels = (chances[:, 1] > thresholds[:, None]).astype(np.intp)
-        chosen, held_out = [], np.empty(len(chances), dtype=np.intp)
+        labels = (probabilities[:, 1] > thresholds[:, None]).astype(np.intp)
+        chosen, held_out = [], np.empty(len(probabilities), dtype=np.intp)
         for own in self._parts:
             rest = own if own.all() else ~own
             chosen.append(best_rule(np.array([self._error(each[rest], rest) for each in labels])))

@@ -1,23 +1,23 @@
-"""Keeps workers supplied with a study's trials until a limit is reached."""
+"""A study on the loop: its trials as jobs, and its limits."""
 
 import inspect
 import math
 import operator
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from fitsmith.runtime import Workers
+from fitsmith.runtime import Outcome, Workers, clock
+from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.loop import Job, Loop, Proposer, StopReason
+from fitsmith.runtime.progress import Progress
 from fitsmith.space import Space
-from fitsmith.study.ledger import Ledger
-from fitsmith.study.progress import Progress
 from fitsmith.study.trial import Trial, read_result
-
-_TICK = 1.0  # seconds between looks at the progress bar, a stop request and other processes' work
+from fitsmith.study.trial_store import TrialStore
 
 Brief = Callable[[Trial], Mapping[str, Any]]
 TrialTimeout = float | Callable[[Trial], float | None] | None
@@ -35,7 +35,7 @@ class TrialsFailed(RuntimeError):
         return cls("\n".join(filter(None, lines)))
 
 
-class Objective:
+class UserObjective:
     """The user's function as a worker holds it. A point goes out; the loss and extras come back.
 
     The space travels with the function, so that an option is the very object that it refers to.
@@ -71,87 +71,101 @@ def limit(name: str, value: Any, whole: bool = False) -> float:
     return value
 
 
-class Loop:
-    """One run of a study. `stop_reason` or `deadline` may be set from outside to end it."""
+class StudyRun(Proposer):
+    """One run of a study. Stopping its `loop` or moving its `deadline` ends it from outside."""
 
     def __init__(
         self,
-        ledger: Ledger,
+        store: TrialStore,
         n_trials: int | None,
         timeout: float | None,
         trial_timeout: TrialTimeout,
         max_initial_failures: int | None,
         brief: Brief | None,
+        notify: Callable[[Trial], None],
+        verbose: bool,
     ) -> None:
-        self.stop_reason: str | None = None
-        self.max_configs = limit("n_trials", n_trials, whole=True)
-        self.timeout = limit("timeout", timeout)
+        self._max_configs = limit("n_trials", n_trials, whole=True)
+        budget = Budget(limit("timeout", timeout), n_trials)
         if not callable(trial_timeout):
             limit("trial_timeout", trial_timeout)
         self._patience = limit("max_initial_failures", max_initial_failures, whole=True)
-        self._ledger, self._trial_timeout, self._brief = ledger, trial_timeout, brief
-        self.deadline = time.perf_counter() + self.timeout
-        self._running: set[int] = set()
+        self._store, self._trial_timeout = store, trial_timeout
+        self._brief, self._notify = brief, notify
+        self._progress = Progress(budget, verbose, "trial", lasting=True)
+        self.loop, self.deadline = Loop(budget, self._progress), budget.started + budget.seconds
+        self._held: set[int] = set()
+        self._to_notify: list[Trial] = []
 
-    def run(self, workers: Workers, progress: Progress, notify: Callable[[Trial], None]) -> str:
-        """Returns why it ended."""
-        try:
-            with workers:
-                while not self.stop_reason:
-                    self._step(workers, progress, notify)
-        except KeyboardInterrupt:
-            if self._ledger.best is None:
-                raise
-            self.stop_reason = "interrupted"
-        finally:
-            for number in self._running:
-                self._ledger.hand_back(number, "running")
-            self._ledger.rest()
-            progress.close()
+    def run(self, open_workers: Callable[[], Workers]) -> StopReason:
+        store, loop = self._store, self.loop
+
+        def may_end_early(reason: StopReason) -> bool:
+            return reason == "interrupted" and store.best is not None
+
+        with self._progress:
+            try:
+                loop.supervise(partial(loop.run, self), open_workers, may_end_early, self._news)
+            finally:
+                for number in self._held:
+                    store.hand_back(number, "running")
+                store.rest()
+                self._progress.show(self._news, at_once=True)
         if self._hopeless(ended=True):
             self._give_up()
-        return self.stop_reason
+        return loop.stop_reason
 
-    def _step(self, workers: Workers, progress: Progress, notify: Callable[[Trial], None]) -> None:
-        ledger = self._ledger
-        while workers.idle and time.perf_counter() < self.deadline:
-            if (trial := ledger.start(self.max_configs)) is None:
-                if not self._running:
-                    self.stop_reason = (
-                        "n_trials" if ledger.configs >= self.max_configs else "exhausted"
-                    )
-                    return
-                break
-            self._running.add(trial.number)
-            notes = self._brief(trial) if self._brief else {}
-            job, allowed = (operator.call, trial.point, trial.budget, notes), self._trial_timeout
-            seconds = allowed(trial) if callable(allowed) else allowed
-            workers.submit(trial.number, *job, time_limit=seconds)
-        finished = []
-        for outcome in workers.collect(min(_TICK, self.deadline - time.perf_counter())):
-            finished.append(ledger.finish(outcome.key, outcome, ran_here=True))
-            self._running.remove(outcome.key)
-        progress.update()
-        for trial in finished:
-            notify(trial)
+    def ask(self) -> Job | None:
+        if (trial := self._store.start(self._max_configs)) is None:
+            return None
+        self._held.add(trial.number)
+        notes, allowed = self._brief(trial) if self._brief else {}, self._trial_timeout
+        return Job(
+            operator.call,
+            (trial.point, trial.budget, notes),
+            partial(self._finish, trial.number),
+            allowed(trial) if callable(allowed) else allowed,
+        )
+
+    def seconds_left(self) -> float:
+        return self.deadline - clock.now()
+
+    def why_done(self) -> StopReason:
+        return "n_trials" if self._store.configs >= self._max_configs else "exhausted"
+
+    def review(self) -> None:
+        """Callbacks come once all results are stored, so one that raises loses none of them."""
+        while self._to_notify:
+            self._notify(self._to_notify.pop(0))
         if self._hopeless(ended=False):
-            self.stop_reason = "failed"
-        elif time.perf_counter() >= self.deadline:
-            self.stop_reason = self.stop_reason or "timeout"
+            self.loop.stop("failed")
+
+    def _finish(self, number: int, outcome: Outcome) -> None:
+        self._to_notify.append(self._store.finish(number, outcome, ran_here=True))
+        self._held.remove(number)
+
+    def _news(self) -> tuple[int, str]:
+        store = self._store
+        done = store.configs - sum(trial.parent is None for trial in store.unfinished.values())
+        if (best := store.best) is None:
+            return done, ""
+        return done, f"best {best.loss:.6g}" + (
+            f" at budget {best.budget:g}" if best.budget else ""
+        )
 
     def _hopeless(self, ended: bool) -> bool:
-        ledger = self._ledger
-        if ledger.best or math.isinf(self._patience) or not ledger.trials:
+        store = self._store
+        if store.best or math.isinf(self._patience) or not store.trials:
             return False
         # The first to start, not the first to end: failures tend to be quicker than successes.
-        first = ledger.trials[: int(self._patience)]
+        first = store.trials[: int(self._patience)]
         return (ended or len(first) == self._patience) and all(t.state == "failed" for t in first)
 
     def _give_up(self) -> None:
         """The fault is the objective's, so its configs get another turn once it is mended."""
-        failed = [trial for trial in self._ledger.trials if trial.state == "failed"]
+        failed = [trial for trial in self._store.trials if trial.state == "failed"]
         advice = "If so many failures are to be expected, raise max_initial_failures."
-        error = TrialsFailed.of(failed, advice if self.stop_reason == "failed" else "")
+        error = TrialsFailed.of(failed, advice if self.loop.stop_reason == "failed" else "")
         for trial in failed:
-            self._ledger.hand_back(trial.number, "failed")
+            self._store.hand_back(trial.number, "failed")
         raise error

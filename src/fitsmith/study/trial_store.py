@@ -12,17 +12,19 @@ import numpy as np
 
 from fitsmith.runtime import Outcome
 from fitsmith.space import Space
-from fitsmith.study.proposer import Proposer
+from fitsmith.study.sampler import ConfigSampler
 from fitsmith.study.storage import Storage
 from fitsmith.study.trial import Trial
 
 MAX_CRASHES = 5  # a trial that takes its whole process down must not block the study for ever
 
 
-class Ledger:
+class TrialStore:
     """Every change goes to the file first, then through `_absorb`, as other processes' do."""
 
-    def __init__(self, space: Space, maximize: bool, make_proposer: Callable[[], Proposer]) -> None:
+    def __init__(
+        self, space: Space, maximize: bool, make_sampler: Callable[[], ConfigSampler]
+    ) -> None:
         self.trials: list[Trial] = []
         self.unfinished: dict[int, Trial] = {}
         self.best: Trial | None = None
@@ -30,8 +32,8 @@ class Ledger:
         self._sign = -1.0 if maximize else 1.0
         self._space = space
         self._storage: Storage | None = None
-        self._make_proposer = make_proposer
-        self._proposer: Proposer | None = make_proposer()
+        self._make_sampler = make_sampler
+        self._sampler: ConfigSampler | None = make_sampler()
         self._lock = threading.RLock()
 
     def attach(self, storage: Storage) -> None:
@@ -39,21 +41,21 @@ class Ledger:
         self.refresh()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_proposer": None, "_lock": None}
+        return vars(self) | {"_sampler": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
 
     @property
-    def proposer(self) -> Proposer:
-        if self._proposer is None:
-            proposer = self._make_proposer()
+    def sampler(self) -> ConfigSampler:
+        if self._sampler is None:
+            sampler = self._make_sampler()
             for trial in self.trials:
-                proposer.started(trial)
+                sampler.started(trial)
                 if trial.finished:
-                    proposer.finished(trial, self._sign * trial.loss)
-            self._proposer = proposer
-        return self._proposer
+                    sampler.finished(trial, self._sign * trial.loss)
+            self._sampler = sampler
+        return self._sampler
 
     def refresh(self) -> None:
         """Take in what other processes have written. Results outlive a deleted file."""
@@ -145,7 +147,7 @@ class Ledger:
 
     def _start_new(self, owner: str | None, new_allowed: bool) -> Trial | None:
         try:
-            if (proposal := self.proposer.propose(new_allowed)) is None:
+            if (proposal := self.sampler.propose(new_allowed)) is None:
                 return None
             point, (budget, bracket, parent) = proposal
             trial = Trial(len(self.trials), self._space.decode(point), point, budget)
@@ -153,7 +155,7 @@ class Ledger:
             trial.start = time.time()
             return self._save(trial)
         except BaseException:
-            self._proposer = None  # it may hold a point that no trial has
+            self._sampler = None  # it may hold a point that no trial has
             raise
 
     def _change(self, trial: Trial, **changes: Any) -> Trial:
@@ -177,15 +179,15 @@ class Ledger:
             return
         self.trials.append(trial)
         self.configs += trial.parent is None
-        if self._proposer:
-            self._proposer.started(trial)
+        if self._sampler:
+            self._sampler.started(trial)
         self._file(trial)
 
     def _update(self, trial: Trial, changes: dict[str, Any]) -> Trial:
         if trial.finished:
             if (changes["state"], changes["end"]) == (trial.state, trial.end):
                 return trial
-            self._proposer = None  # it was told a result that is now withdrawn
+            self._sampler = None  # it was told a result that is now withdrawn
         for name, value in changes.items():
             setattr(trial, name, value)
         self._file(trial)
@@ -200,8 +202,8 @@ class Ledger:
         ):
             self.best = trial
         self.unfinished.pop(trial.number, None)
-        if self._proposer:
-            self._proposer.finished(trial, self._sign * trial.loss)
+        if self._sampler:
+            self._sampler.finished(trial, self._sign * trial.loss)
 
     def _rank(self, trial: Trial) -> tuple[float, float, int]:
         """Losses on different budgets do not compare, so the largest budget comes first."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitsmith.optimizers import Optimizer
 from fitsmith.study.codec import Codec
-from fitsmith.study.fidelity import Fidelity, Schedule, Slot
+from fitsmith.study.fidelity import Brackets, Fidelity, Slot
 from fitsmith.study.trial import Trial
 
 _RESCORED = 5  # how many of an earlier study's best configs are tried first
@@ -33,7 +33,7 @@ def select_prior(results: list[tuple[dict, float, float | None]], codec: Codec) 
     return list(by_budget[max(by_budget)].values())
 
 
-class Proposer:
+class ConfigSampler:
     """Learns only through `started` and `finished`, so replaying the trials rebuilds it."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Proposer:
     ) -> None:
         self.optimizer = optimizer
         self.starts = deque([*starts, *(point for point, _ in prior[:_RESCORED])])
-        self._schedule = Schedule(fidelity) if fidelity else None
+        self._schedule = Brackets(fidelity) if fidelity else None
         self._untold = {_key(point): (point, loss) for point, loss in prior}
         # Once told, these are closed to the optimiser, though this study has not scored them.
         self._leftovers = deque(point for point, _ in prior[_RESCORED:])

@@ -1,0 +1,143 @@
+"""The networks so far, and the one that leads."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+
+from fitsmith.evaluation.blend import sharpen
+from fitsmith.evaluation.calibration import fit_power
+from fitsmith.evaluation.losses import SURE, standard_errors
+from fitsmith.evaluation.metrics import Metric
+from fitsmith.runtime import Outcome
+from fitsmith.runtime.leaderboard import Entry
+from fitsmith.runtime.loop import Loop
+from fitsmith.vision.data import Data
+from fitsmith.vision.scoring import losses
+from fitsmith.vision.training import Result
+
+_GRACE = 0.04
+"""The share of the budget by which a job on a cluster may be late before it is given up."""
+_FEWEST_TO_SCORE, _IMAGES_PER_SCORED = 200, 6
+"""Scoring is thrice as quick as training, so it takes about a twentieth of a trial's time."""
+
+
+class OutOfTime(Exception):
+    """The workers did not answer within the budget."""
+
+
+@dataclass(eq=False)
+class NetworkEntry(Entry):
+    parent: str | None
+    change: str
+    score: float = math.nan
+    log_loss: float = math.nan
+    network: str | None = None
+    parameters: int = 0
+    augmentation: str | None = None
+    images: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.origin}_{self.number}"
+
+    def columns(self) -> dict[str, Any]:
+        own = "parent", "change", "score", "log_loss", "network", "parameters", "augmentation"
+        row = {name: getattr(self, name) for name in (*own, "images")}
+        return {"model": self.name, **row, "weight": 0.0, **super().columns()}
+
+
+@dataclass
+class ScoredNetwork:
+    entry: NetworkEntry
+    result: Result
+    losses: np.ndarray = field(repr=False)
+    """Of the validation rows that it was scored on."""
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.mean()) + 1e-9
+
+    def behind(self, other: "ScoredNetwork") -> float:
+        """By how many standard errors, on the rows that both were scored on."""
+        common = min(len(self.losses), len(other.losses))
+        return standard_errors(self.losses[:common] - other.losses[:common])
+
+
+class NetworkLeaderboard:
+    def __init__(self, data: Data, metric: Metric, loop: Loop) -> None:
+        self.data, self.metric, self.loop, self.budget = data, metric, loop, loop.budget
+        self.entries: list[NetworkEntry] = []
+        self.notices: list[str] = []
+        self.leader: ScoredNetwork | None = None
+        """What the fit would return if it ended now."""
+
+    def enter(self, kind: str, change: str, parent: ScoredNetwork | None = None) -> NetworkEntry:
+        number, descent = len(self.entries) + 1, parent.entry.name if parent else None
+        entry = NetworkEntry(descent, change, number=number, origin=kind, ended=self.budget.elapsed)
+        self.entries.append(entry)
+        return entry
+
+    def seconds_left(self) -> float:
+        """For waiting on a job. One in this process keeps to its seconds, and is never given up."""
+        if self.budget.scheduler is None:
+            return math.inf
+        return self.budget.left + _GRACE * self.budget.seconds
+
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Outcome:
+        """One job, with no other beside it."""
+        if outcome := self.loop.run_one(function, *arguments, seconds_left=self.seconds_left):
+            return outcome
+        raise OutOfTime
+
+    def record(self, entry: NetworkEntry, outcome: Outcome) -> ScoredNetwork | None:
+        """Fill in the entry. None unless the job worked and scored its network."""
+        entry.record(outcome, self.budget.elapsed)
+        result: Result = outcome.value
+        if outcome.error or result.chances is None:
+            return None
+        scored, run = ScoredNetwork(entry, result, losses(self.data, result.chances)), result.run
+        entry.status = "pruned" if outcome.pruned else "scored"
+        entry.score, entry.log_loss = self.score(result.chances), scored.loss
+        entry.network, entry.augmentation = run.network.describe(), str(run.augmentation)
+        entry.parameters = sum(each.numel() for each in run.network.parameters())
+        entry.images = run.seen
+        return scored
+
+    def news(self) -> tuple[int, str]:
+        if self.leader is None:
+            return 0, ""
+        best, latest = self.leader.entry.score, self.entries[-1].change
+        return len(self.entries), f"best {self.metric.name} {best:.4g}; {latest}"
+
+    def consider(self, candidate: ScoredNetwork) -> None:
+        if self.leader is None or candidate.behind(self.leader) < 0:
+            self.leader = candidate
+
+    def is_surely_worse(self, candidate: ScoredNetwork, rival: ScoredNetwork) -> bool:
+        """In log loss beyond doubt, and by the user's metric too, on the rows that they share.
+
+        Longer training nearly always helps, so it takes this much evidence to throw it away.
+        """
+        common = min(len(candidate.losses), len(rival.losses))
+        ours, theirs = (
+            self.score(cast(np.ndarray, each.result.chances)[:common])
+            for each in (candidate, rival)
+        )
+        scores_worse = ours < theirs if self.metric.greater_is_better else ours > theirs
+        return candidate.behind(rival) > SURE and scores_worse
+
+    def score(self, probabilities: np.ndarray) -> float:
+        """The metric, with no threshold tuned."""
+        y, weight = self.data.y[self.data.valid[: len(probabilities)]], np.ones(len(probabilities))
+        if self.metric.takes == "labels":
+            return self.metric.score(y, probabilities.argmax(axis=1), weight)
+        return self.metric.score(
+            y, sharpen(probabilities, fit_power(y, probabilities, weight)), weight
+        )
+
+    def rows_to_score(self, images: float) -> int:
+        """After training on this many."""
+        return int(min(len(self.data.valid), max(_FEWEST_TO_SCORE, images / _IMAGES_PER_SCORED)))
