@@ -226,8 +226,8 @@ def test_a_mistake_is_one_line_and_changes_no_file(run, model, command, message)
     Path("model.fitsmith").write_bytes(model.read_bytes())
     Path("space.yaml").write_text("Ridge: {}\n")
     Path("notes.txt").write_text("Buy milk\nand eggs\n")
-    Path("study").write_bytes((TESTS / "study" / "format_1.db").read_bytes())
-    Path("past.zip").write_bytes((TESTS / "meta" / "experience_format_1.zip").read_bytes())
+    Path("study").write_bytes((TESTS / "persistence/files/study_1.db").read_bytes())
+    Path("past.zip").write_bytes((TESTS / "persistence/files/experience_1.zip").read_bytes())
     before = {path: path.read_bytes() for path in Path().iterdir()}
     out, err = run(*command.split(), "--quiet", fails=True)
     assert (out, err.count("\n")) == ("", 1)
@@ -252,7 +252,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_predict_imports_nothing_that_only_fitting_needs():
-    stored = TESTS / "tabular" / "format_3"
+    stored = TESTS / "persistence" / "files" / "model_3"
     arguments = "predict", stored / "classification.fitsmith", stored / "rows.csv"
     result = process(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert len(result.stdout.splitlines()) == 13

@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fitsmith as fs
 from fitsmith.data import Schema
 from fitsmith.data.missing_codes import missing_code_notices
+from fitsmith.estimators.model import SHARED_MAKERS
+from fitsmith.persistence.model_schema import SCHEMA
 
 VECTORS = np.random.default_rng(0).normal(size=(40, 12)).round(4)
 ROWS = np.arange(1000)
@@ -25,7 +27,9 @@ def column(values):
 
 def fitted(X, kind=None):
     schema, table = Schema.infer_and_read(X, kind and {"a": kind})
-    return Schema.from_json(json.loads(json.dumps(schema.to_json()))), table.numbers
+    return SCHEMA.decode(
+        json.loads(json.dumps(SCHEMA.encode(schema))), SHARED_MAKERS
+    ), table.numbers
 
 
 SPELLINGS = {

@@ -8,6 +8,8 @@ import pytest
 
 import fitsmith as fs
 from fitsmith.data import Schema
+from fitsmith.estimators.model import SHARED_MAKERS
+from fitsmith.persistence.model_schema import SCHEMA
 
 pytestmark = pytest.mark.filterwarnings("error")
 N, RANDOM = 4000, np.random.default_rng(0)
@@ -38,7 +40,9 @@ NEW = FRAME[500:700]
 
 @pytest.fixture(scope="module")
 def schema():
-    return Schema.from_json(json.loads(json.dumps(Schema.infer_and_read(FRAME[:500])[0].to_json())))
+    return SCHEMA.decode(
+        json.loads(json.dumps(SCHEMA.encode(Schema.infer_and_read(FRAME[:500])[0]))), SHARED_MAKERS
+    )
 
 
 @pytest.mark.parametrize("size", [1, 3, 10, 25, 60, 500, 3500])
@@ -90,7 +94,7 @@ def test_unseen_categories_are_named(schema, name, values):
 
 
 def test_only_small_whole_numbers_are_stored(schema):
-    for rows, grows, magnitudes in schema.to_json()["profiles"].values():
+    for rows, grows, magnitudes in SCHEMA.encode(schema)["profiles"].values():
         assert rows % 10 == 0 and type(grows) is bool
         assert all(type(each) is int and abs(each) < 100 for each in magnitudes or [])
 

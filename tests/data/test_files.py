@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import fitsmith as fs
-from fitsmith.data import Schema
 from fitsmith.data.io import write_table
+from fitsmith.estimators.model import SHARED_MAKERS
+from fitsmith.persistence.model_schema import SCHEMA
 
 from .schemas import schema_of
 
@@ -139,7 +140,7 @@ def test_a_first_value_of_very_many_lines_below_a_title(read):
 
 def test_one_row_is_read_as_the_training_file_was(read):
     training = read(GERMAN.replace("Málaga", "Łódź").encode("cp1250"), encoding="cp1250")
-    schema = Schema.from_json(schema_of(training).to_json())
+    schema = SCHEMA.decode(SCHEMA.encode(schema_of(training)), SHARED_MAKERS)
     row = "town;zip;price;stock;sold\nŁódź;501;1.234;45.000;01.02.2024\n".encode("cp1250")
     table = schema.read(read(row, like=schema))
     assert table.numbers[0, :4].tolist() == [501, 1234, 45000, 19754]
@@ -257,7 +258,7 @@ def test_a_record_may_be_nested_and_leave_out_the_keys_that_others_did(read):
         {"n": n, "home": {"floor": 10 + n}} | ({"age": 30 + n} if n else {}) for n in range(3)
     ]
     schema = schema_of(read("\n".join(map(json.dumps, records)), "t.jsonl"))
-    schema = Schema.from_json(schema.to_json())
+    schema = SCHEMA.decode(SCHEMA.encode(schema), SHARED_MAKERS)
     for new in records[0], [records[0]], read(json.dumps(records[0]), "t.jsonl", like=schema):
         np.testing.assert_array_equal(schema.read(new).numbers, [[0, 10, np.nan]])
     assert schema.read(records[2]).numbers.tolist() == [[2, 12, 32]]

@@ -11,6 +11,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fitsmith.data import UNSEEN, Schema
+from fitsmith.estimators.model import SHARED_MAKERS
+from fitsmith.persistence.model_schema import SCHEMA
 
 from .schemas import schema_of
 
@@ -18,7 +20,9 @@ NAN = np.nan
 
 
 def saved(schema):
-    copy = Schema.from_json(json.loads(json.dumps(schema.to_json(), allow_nan=False)))
+    copy = SCHEMA.decode(
+        json.loads(json.dumps(SCHEMA.encode(schema), allow_nan=False)), SHARED_MAKERS
+    )
     assert copy == schema
     return copy
 
@@ -346,19 +350,21 @@ def test_a_sparse_matrix_stays_sparse():
 
 
 def test_a_schema_of_version_1_still_reads():
-    record = """{"version": 1, "n_columns": 7, "named": true, "notices": [],
+    record = """{"optional": [], "profiles": {}, "n_columns": 7, "named": true, "notices": [],
       "conventions": {"decimal": ",", "date_order": "dmy", "encoding": "cp1252", "separator": ";"},
       "columns": [
       {"name": "a", "kind": "number", "decimal": ",", "strays": true, "unit": "kg"},
       {"name": "b", "kind": "boolean"},
       {"name": "c", "kind": "date", "parts": ["month", "hour"], "order": "dmy", "zone": "UTC"},
-      {"name": "d", "kind": "category", "levels": ["lo", "hi"], "also": "rank",
+      {"name": "d", "kind": "category", "categories": ["lo", "hi"], "also": "rank",
        "ranking": ["lo", "hi"]},
-      {"name": "e", "kind": "category", "levels": ["", "007"], "also": "number"},
+      {"name": "e", "kind": "category", "categories": ["", "007"], "also": "number"},
       {"name": "f", "kind": "text"},
       {"name": "g", "kind": "ignored", "reason": "constant"}]}"""
     row = ["1.234 kg", "yes", "01/02/2024 10:30 +01:00", "HI", 7, " Some words"]
-    table = Schema.from_json(json.loads(record)).read([dict(zip("abcdef", row, strict=True))])
+    table = SCHEMA.decode(json.loads(record), SHARED_MAKERS).read(
+        [dict(zip("abcdef", row, strict=True))]
+    )
     assert table.numbers.tolist() == [[1234, 1, 2, 9.5, 1, 7]]
     assert table.categories.tolist() == [[1, 1]]
     assert table.texts.tolist() == [["Some words"]]

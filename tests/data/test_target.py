@@ -10,6 +10,7 @@ import pytest
 from sklearn.exceptions import DataConversionWarning
 
 from fitsmith.data import UNSEEN, Target, infer_task
+from fitsmith.persistence.model_schema import TARGET
 
 
 @pytest.mark.parametrize(
@@ -36,7 +37,7 @@ from fitsmith.data import UNSEEN, Target, infer_task
 )
 def test_labels_come_back_as_they_were_given(y, kind):
     target = Target.infer(y, "classification")
-    target = Target.from_json(json.loads(json.dumps(target.to_json())))
+    target = TARGET.decode(json.loads(json.dumps(TARGET.encode(target))), {TARGET: Target})
     codes = target.encode(y)
     assert codes[:2].tolist() == [1, 0]
     assert list(target.decode(codes)) == list(y)

@@ -14,6 +14,7 @@ import fitsmith as fs
 from fitsmith.learners import SEARCHED, Fold, Watch
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.persistence.archive import read_archive, write_archive
+from fitsmith.persistence.state_schema import STATE
 from fitsmith.space import Space
 
 each_learner = pytest.mark.parametrize("name", SEARCHED)
@@ -64,8 +65,11 @@ def test_predicts_what_was_scored_on_closely_spaced_numbers(name, n_classes, tmp
         x[:, 0] = centre + np.spacing(centre) * (12 * x[:, 0]).round()
     shared, stages = run(name, fold)
     state = shared | stages[-1].state
-    write_archive(tmp_path / "state", "state", 1, learner.stored(state))
-    for each in state, read_archive(tmp_path / "state", "state", 1, dict):
+    state |= {"learner": name, "classes": np.arange(n_classes), "columns": None}
+    state |= {"rows": len(fold.y), "offered": len(fold.y), "fold": 0}
+    write_archive(tmp_path / "state", "state", 1, STATE.encode(learner.stored(state)))
+    stored = read_archive(tmp_path / "state", "state", 1, lambda read, _: STATE.decode(read, {}))
+    for each in state, stored:
         predictions = learner.load([each])(fold.x_valid)[0]
         np.testing.assert_allclose(predictions, stages[-1].predictions, atol=2e-3)
 

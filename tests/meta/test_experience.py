@@ -52,14 +52,14 @@ def test_the_command_carries_on_from_its_matrix(tmp_path):
 
 
 def test_format_1_still_opens():
-    experience = Experience.load(Path(__file__).parent / "experience_format_1.zip")
+    experience = Experience.load(Path(__file__).parents[1] / "persistence/files/experience_1.zip")
     assert experience.pipelines == PIPELINES
     assert experience.portfolios["small regression"] == [1, 0]
     assert experience.factorisation.n_pipelines == 2
 
 
 def test_a_model_is_not_an_experience():
-    model = Path(__file__).parents[1] / "tabular" / "format_1" / "regression.fitsmith"
+    model = Path(__file__).parents[1] / "persistence/files/model_1/regression.fitsmith"
     with pytest.raises(ValueError, match="is a fitsmith model, not a fitsmith experience"):
         Experience.load(model)
 

@@ -69,7 +69,7 @@ def test_a_member_is_not_unpacked_past_the_size_that_it_declares(tmp_path):
 def test_whatever_is_written_opens_however_well_it_packs(tmp_path):
     content = {"rows": np.zeros((10**5, 3), order="F"), "texts": ["same"] * 10**4}
     write_archive(tmp_path / "model", "model", 1, content)
-    read = read_archive(tmp_path / "model", "model", 1, dict)
+    read = read_archive(tmp_path / "model", "model", 1, lambda content, _: content)
     assert np.array_equal(read["rows"], content["rows"]) and read["texts"] == content["texts"]
 
 
@@ -85,7 +85,7 @@ def test_an_archive_replaces_only_its_own_kind(tmp_path):
     for path, old in before.items():
         if path.name in ("model.zip", "empty", "cut.fitsmith"):
             write_archive(path, "model", 1, 7)
-            assert read_archive(path, "model", 1, int) == 7
+            assert read_archive(path, "model", 1, lambda content, _: content) == 7
         else:
             with pytest.raises(ValueError, match="not a model, so it is not replaced"):
                 write_archive(path, "model", 1, 7)

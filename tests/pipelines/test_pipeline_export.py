@@ -99,7 +99,7 @@ def test_the_script_reads_vectors_and_names_a_lost_column(tmp_path, monkeypatch,
 
 
 def test_the_script_replaces_only_a_script(tmp_path):
-    model = fs.load(Path(__file__).with_name("format_2") / "classifier.fitsmith")
+    model = fs.load(Path(__file__).parents[1] / "persistence/files/model_2/pipeline.fitsmith")
     for name in "rows.csv", "old.py":
         (tmp_path / name).write_text("mine")
     model.export(tmp_path / "old.py")

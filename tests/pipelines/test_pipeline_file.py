@@ -12,13 +12,13 @@ from fitsmith.pipelines import expressions
 from fitsmith.pipelines.catalogue import INPUT, Catalogue, operator_names
 from fitsmith.pipelines.facts import Facts
 
-SAVED = Path(__file__).with_name("format_2")
+SAVED = Path(__file__).parents[1] / "persistence" / "files" / "model_2"
 LINEAR = {"n_models": 1, "cv": 2, "n_jobs": 1, "verbose": False}
 
 
 def rewritten(folder, old, new):
     with (
-        zipfile.ZipFile(SAVED / "classifier.fitsmith") as source,
+        zipfile.ZipFile(SAVED / "pipeline.fitsmith") as source,
         zipfile.ZipFile(folder / "model", "w") as copy,
     ):
         assert old.encode() in source.read("manifest.json")
@@ -32,11 +32,10 @@ def rewritten(folder, old, new):
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_saved_model_opens_and_predicts_as_it_did():
-    model, rows = fs.load(SAVED / "classifier.fitsmith"), pd.read_csv(SAVED / "expected.csv")
-    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], rows.chance, atol=1e-6)
+def test_a_saved_model_gives_the_pipeline_that_it_had():
+    model, rows = fs.load(SAVED / "pipeline.fitsmith"), pd.read_csv(SAVED / "pipeline.csv")
     np.testing.assert_allclose(
-        model.best_pipeline_.predict_proba(rows)[:, 1], rows.chance, atol=1e-6
+        model.best_pipeline_.predict_proba(rows)[:, 1], rows.pipeline, atol=1e-6
     )
 
 
@@ -81,7 +80,7 @@ def test_changing_the_table_after_the_fit_does_not_change_the_file(tmp_path):
 def test_a_fit_that_comes_out_otherwise_is_reported(tmp_path):
     model = fs.load(rewritten(tmp_path, '"StandardScaler"', '"MinMaxScaler"'))
     with pytest.warns(UserWarning, match="differ by up to"):
-        model.predict(pd.read_csv(SAVED / "expected.csv"))
+        model.predict(pd.read_csv(SAVED / "pipeline.csv"))
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_options_that_a_file_knows_only_by_position(report):
 
 
 def test_the_first_study_format(report):
-    report(shutil.copy(TESTS / "study" / "format_1.db", "old.db"), "-o", "old.html")
+    report(shutil.copy(TESTS / "persistence/files/study_1.db", "old.db"), "-o", "old.html")
     assert "Convergence by trial" in Path("old.html").read_text()
 
 

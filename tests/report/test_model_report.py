@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 import fitsmith as fs
 
-OLD = Path(__file__).parents[1] / "tabular" / "format_1"
+OLD = Path(__file__).parents[1] / "persistence" / "files" / "model_1"
 
 
 @pytest.fixture

@@ -204,7 +204,7 @@ def test_trials_come_back_exactly(top, nested, loss, error):
 
 
 def test_a_format_1_file_opens_and_carries_on(path):
-    shutil.copy(Path(__file__).with_name("format_1.db"), path)
+    shutil.copy(Path(__file__).parents[1] / "persistence/files/study_1.db", path)
     space = {
         "x": fs.Float(0, 1),
         "model(choice)": {

@@ -12,7 +12,7 @@ import fitsmith as fs
 from fitsmith.vision.backbones import KINDS, Pretrained
 from fitsmith.vision.search import ImageSearch
 
-STORED = Path(__file__).parent / "format_2"
+STORED = Path(__file__).parents[1] / "persistence" / "files" / "model_2"
 
 
 @pytest.fixture
@@ -96,14 +96,6 @@ def test_a_hub_that_never_answers_is_left_behind(quick, shapes, monkeypatch):
         model = quick(pretrained=True).fit(*shapes(30))
     released.set()
     assert set(model.leaderboard()["origin"]) == {"convnet"}
-
-
-@pytest.mark.parametrize("name", ["convnet", "resnet", "dinov2"])
-def test_stored_models_still_predict(name, monkeypatch):
-    monkeypatch.setattr("fitsmith.vision.hardware.has_bfloat16", lambda device: False)
-    expected = np.load(STORED / "expected.npz")
-    chances = fs.load(STORED / f"{name}.fitsmith").predict_proba(expected["images"])
-    np.testing.assert_allclose(chances, expected[name], atol=2e-3)
 
 
 def test_damaged_weights_are_refused(tmp_path):

@@ -4,7 +4,7 @@ import datetime as dt
 import math
 import re
 import warnings
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -67,14 +67,6 @@ class Column:
 
     def detail(self) -> str:
         return ""
-
-    def to_json(self) -> dict[str, Any]:
-        settings = {
-            item.name: getattr(self, item.name)
-            for item in fields(self)
-            if item.default is MISSING or getattr(self, item.name) != item.default
-        }
-        return {"name": self.name, "kind": self.kind, **settings}
 
     def _report_strays(
         self, cells: Distinct, strays: list[int], out: Blocks, expected: bool
@@ -424,11 +416,6 @@ class Category(Column):
 KINDS: dict[str, type[Column]] = {
     column.kind: column for column in (Number, Vector, Boolean, Category, Date, Text, Ignored)
 }
-
-
-def column_from_json(record: dict[str, Any]) -> Column:
-    settings = dict(record)
-    return KINDS[settings.pop("kind")](**settings)
 
 
 def _numbers(cells: Distinct, usual_mark: str) -> list[float | None]:

@@ -31,8 +31,5 @@ class Conventions:
         return cls(**data.attrs.get("fitsmith", {})) if isinstance(data, pd.DataFrame) else cls()
 
     def attach(self, frame: pd.DataFrame) -> None:
-        if known := self.to_json():
+        if known := {name: value for name, value in asdict(self).items() if value is not None}:
             frame.attrs["fitsmith"] = known
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}

@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress, islice
 from numbers import Integral
@@ -23,7 +23,6 @@ from fitsmith.data.columns import (
     Ignored,
     Number,
     Vector,
-    column_from_json,
 )
 from fitsmith.data.conventions import DATE_ORDERS, Conventions
 from fitsmith.data.drift import MIN_ROWS, Profile, profile_columns, warn_of_drift
@@ -36,7 +35,6 @@ from fitsmith.data.words import find_column, listing, loosely, nearest_hint, req
 
 MAX_COLUMNS = 100_000
 MAX_SPARSE_COLUMNS = 2**24
-_VERSION = 1
 _FEW_RECORDS = 20
 _CHECKED_COLUMNS = 2000
 """The most that are checked for codes and drift, so that a very wide table stays quick."""
@@ -290,32 +288,6 @@ class Schema:
         if not self.columns:
             return [(f"x0 to x{self.n_columns - 1}", Number.kind, "sparse")]
         return [(column.name, column.kind, column.detail()) for column in self.columns]
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "version": _VERSION,
-            "n_columns": self.n_columns,
-            "named": self.named,
-            "conventions": self.conventions.to_json(),
-            "notices": self.notices,
-            "optional": self.optional,
-            "profiles": {name: list(astuple(each)) for name, each in self.profiles.items()},
-            "columns": [column.to_json() for column in self.columns],
-        }
-
-    @classmethod
-    def from_json(cls, record: dict[str, Any]) -> "Schema":
-        if record["version"] > _VERSION:
-            raise ValueError("This schema was saved by a newer fitsmith. Upgrade to read it.")
-        return cls(
-            [column_from_json(column) for column in record["columns"]],
-            record["n_columns"],
-            record["named"],
-            Conventions(**record["conventions"]),
-            record["notices"],
-            record.get("optional", []),
-            {name: Profile(*fields) for name, fields in record.get("profiles", {}).items()},
-        )
 
 
 def check_width(n_columns: int, limit: int = MAX_COLUMNS) -> None:

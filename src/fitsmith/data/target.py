@@ -1,6 +1,5 @@
 """The column to predict: checked, turned into codes or floats, and back."""
 
-import datetime as dt
 import warnings
 from collections.abc import Sized
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from fitsmith.data.inputs import from_list, is_arrow, is_polars
 from fitsmith.data.numerals import decimal_mark, to_number
 from fitsmith.data.table import UNSEEN
 from fitsmith.data.words import BOOLEANS, fold, listing, spell
+from fitsmith.persistence.values import encode_label
 from fitsmith.runtime.printing import counted
 
 TASKS = ("classification", "regression")
@@ -90,19 +90,6 @@ class Target:
     def _labels(self) -> list[Any]:
         classes = np.asarray(self.classes)
         return (pd.Index(classes) if classes.dtype.kind == "M" else classes).tolist()
-
-    def to_json(self) -> dict[str, Any]:
-        if self.classes is None:
-            return {"name": self.name}
-        labels = [_label_to_json(label) for label in self._labels()]
-        return {"name": self.name, "classes": labels, "dtype": self.classes.dtype.str}
-
-    @classmethod
-    def from_json(cls, record: dict[str, Any]) -> "Target":
-        if "classes" not in record:
-            return cls(record["name"], None)
-        labels = [_label_from_json(label) for label in record["classes"]]
-        return cls(record["name"], np.array(labels, dtype=record["dtype"]))
 
 
 def best_guess(y: np.ndarray, weight: np.ndarray, n_classes: int) -> np.ndarray:
@@ -233,7 +220,7 @@ def _classes(labels: Distinct, column: Any) -> np.ndarray:
             "or merge the rare classes."
         )
     for value in values:
-        _label_to_json(value)  # refuse now what could not be saved after the search
+        encode_label(value)  # refuse now what could not be saved after the search
     values = sorted(values, key=lambda v: ("" if _is_numeric(v) else type(v).__name__, v))
     dtype = getattr(column, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biufUSM":
@@ -263,37 +250,3 @@ def _meaning(label: Any) -> Any:
     word = fold(spell(label))
     number = BOOLEANS.get(word, to_number(word, "."))
     return word if number is None else number
-
-
-# Subclasses come before their parents.
-_TAGGED: dict[str, tuple[type, Any, Any]] = {
-    "timestamp": (dt.datetime, dt.datetime.isoformat, pd.Timestamp),
-    "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
-    "time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),
-    "decimal": (Decimal, str, Decimal),
-    "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "interval": (
-        pd.Interval,
-        lambda span: [float(span.left), float(span.right), span.closed],
-        lambda ends: pd.Interval(*ends),
-    ),
-}
-
-
-def _label_to_json(label: Any) -> Any:
-    if isinstance(label, str | int | float):
-        return label
-    for tag, (kind, write, _) in _TAGGED.items():
-        if isinstance(label, kind):
-            return {tag: write(label)}
-    raise ValueError(
-        f"Unknown label type: {type(label).__name__}. Labels must be strings, numbers, "
-        f"booleans or dates, but the target holds {label!r}."
-    )
-
-
-def _label_from_json(record: Any) -> Any:
-    if not isinstance(record, dict):
-        return record
-    ((tag, value),) = record.items()
-    return _TAGGED[tag][2](value)

@@ -2,18 +2,21 @@
 
 import os
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import fitsmith
-from fitsmith.estimators.model import KIND, VERSION, Model
+from fitsmith.estimators.model import Model
 from fitsmith.persistence.archive import read_archive
+from fitsmith.persistence.codec import decode
+from fitsmith.persistence.migrations import upgrade
+from fitsmith.persistence.model_schema import FAMILIES, KIND, VERSION
 
 _FAMILIES = {
-    "table": ("tabular", "TableModel", "Auto"),
-    "pipeline": ("pipelines", "PipelineModel", "Pipeline"),
-    "image": ("vision", "ImageModel", "Image"),
+    "table": ("tabular", "Auto"),
+    "pipeline": ("pipelines", "Pipeline"),
+    "image": ("vision", "Image"),
 }
-"""The package, the model's class, and how its estimators' names begin."""
+"""The package, and how its estimators' names begin."""
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -29,7 +32,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     estimator
         A fitted estimator of the class that saved it.
     """
-    return read_archive(path, KIND, VERSION, lambda contents: _estimator_of(_restore(contents)))
+    return read_archive(path, KIND, VERSION, lambda *read: _estimator_of(_restore(*read)))
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -37,14 +40,22 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     return read_archive(path, KIND, VERSION, _restore)
 
 
-def _restore(contents: dict[str, Any]) -> Model:
+def _restore(contents: dict[str, Any], version: int) -> Model:
     ((family, content),) = contents.items()
-    package, name, _ = _FAMILIES[family]
-    return getattr(import_module(f"fitsmith.{package}.model"), name).restore(content)
+    upgrade(family, content, version, _flatten_booster)
+    makers = import_module(f"fitsmith.{_FAMILIES[family][0]}.model").MAKERS
+    return decode(FAMILIES[family], content, makers, family)
+
+
+def _flatten_booster(learner: str, model: bytes, n_classes: int) -> dict[str, Any]:
+    from fitsmith.learners import LEARNERS
+    from fitsmith.learners.activation import count_outputs
+
+    return cast(Any, LEARNERS[learner]).flatten(model, count_outputs(n_classes))
 
 
 def _estimator_of(model: Model) -> Any:
     task = "Classifier" if model.target.n_classes else "Regressor"
-    estimator = getattr(fitsmith, _FAMILIES[model.family][2] + task)(**model.settings)
+    estimator = getattr(fitsmith, _FAMILIES[model.family][1] + task)(**model.settings)
     estimator._adopt(model)
     return estimator

@@ -2,16 +2,28 @@
 
 import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fitsmith.data import Schema, Table, Target
+from fitsmith.data.columns import KINDS
+from fitsmith.data.conventions import Conventions
+from fitsmith.data.drift import Profile
 from fitsmith.evaluation.blend import decide
+from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.archive import write_archive
+from fitsmith.persistence.codec import Makers
 
-KIND, VERSION = "model", 4
+SHARED_MAKERS: Makers = {
+    stored.TARGET: Target,
+    stored.SCHEMA: Schema,
+    stored.CONVENTIONS: Conventions,
+    stored.PROFILE: Profile,
+    **{stored.COLUMNS[kind]: column for kind, column in KINDS.items()},
+}
+"""The classes of the parts that all families share. Each family's module adds its own."""
 
 
 @dataclass(kw_only=True)
@@ -49,25 +61,9 @@ class Model(ABC):
     def describe_winner(self) -> tuple[str, str]:
         """A heading such as "Ensemble", and one line on what the search chose."""
 
-    @abstractmethod
-    def _parts_to_store(self) -> dict[str, Any]:
-        """Those of the subclass's fields that are not JSON values, arrays or bytes, as such."""
-
-    @classmethod
-    @abstractmethod
-    def _restored_parts(cls, content: dict[str, Any]) -> dict[str, Any]:
-        """The inverse of `_parts_to_store`."""
-
     def save(self, path: str | os.PathLike[str]) -> None:
-        content = {each.name: getattr(self, each.name) for each in fields(self)}
-        content |= {"target": self.target.to_json()} | self._parts_to_store()
-        write_archive(path, KIND, VERSION, {self.family: content})
-
-    @classmethod
-    def restore(cls, content: dict[str, Any]) -> Self:
-        parts = cls._restored_parts(content)
-        parts["target"] = Target.from_json(content["target"])
-        return cls(**content | parts)
+        content = {self.family: stored.FAMILIES[self.family].encode(self)}
+        write_archive(path, stored.KIND, stored.VERSION, content)
 
 
 @dataclass(kw_only=True)

@@ -98,7 +98,7 @@ def _on_validation(estimator: Any) -> "Predictions":
     counts = whole_counts(kept["weight"])
     weight = kept["weight"] if counts is None else counts
     scoring = Scoring(model, estimator.metric, kept["y"], weight, model.target.classes)
-    return _judged(estimator, kept["predictions"], scoring, model.record.get("importance"))
+    return _judged(estimator, kept["predictions"], scoring, model.record["importance"])
 
 
 def _on_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Predictions":
@@ -146,7 +146,7 @@ def _importance(
         return model.predict(schema.shuffled(table, columns, some, donors), estimator.n_jobs)
 
     # If the time runs out, the columns that mattered at fitting have been measured.
-    at_fit = model.record.get("importance") or {"columns": []}
+    at_fit = model.record["importance"] or {"columns": []}
     columns = list(dict.fromkeys([c["column"] for c in at_fit["columns"]] + schema.used_names))
     return permutation_importance(
         predict, columns, truth[rows], weight[rows], loss, _IMPORTANCE_SECONDS

@@ -1,6 +1,6 @@
 """A candidate's fitted models, one for each fold, whose predictions are averaged."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,14 +25,14 @@ class Bag:
         groups: dict[Any, list[int]] = {}
         for position, state in enumerate(self.states):
             lacks_classes = len(state["classes"]) < self.n_classes
-            apart = lacks_classes or state.get("columns") is not None
+            apart = lacks_classes or state["columns"] is not None
             groups.setdefault(position if apart else state["learner"], []).append(position)
         first, *others = map(self._load_group, groups.values())
         return lambda x: sum((predict(x) for predict in others), first(x))
 
     def _load_group(self, positions: list[int]) -> Predictor:
         states, shares = [self.states[at] for at in positions], np.array(self.shares)[positions]
-        predictor, columns = LEARNERS[states[0]["learner"]].load(states), states[0].get("columns")
+        predictor, columns = LEARNERS[states[0]["learner"]].load(states), states[0]["columns"]
 
         def predict(x: Matrix) -> np.ndarray:
             own = predictor(x if columns is None else x[:, columns])
@@ -57,20 +57,9 @@ class Bag:
         shares = [(1 - share) * each for each in self.shares]
         return replace(self, states=[*self.states, state], shares=[*shares, share])
 
-    def to_state(self) -> State:
-        return {
-            "recipe": self.recipe,
-            "n_classes": self.n_classes,
-            "scaling": asdict(self.scaling) if self.scaling else None,
-            "states": [LEARNERS[state["learner"]].stored(state) for state in self.states],
-            "shares": self.shares,
-            "detrended": self.detrended,
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> "Bag":
-        scaling = Scaling(**state["scaling"]) if state["scaling"] else None
-        return replace(cls(**state), scaling=scaling)
+    @property
+    def stored_states(self) -> list[State]:
+        return [LEARNERS[state["learner"]].stored(state) for state in self.states]
 
 
 def widen(predictions: np.ndarray, state: State, n_classes: int) -> np.ndarray:

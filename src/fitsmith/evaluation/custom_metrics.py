@@ -48,18 +48,13 @@ def fitted_metric(record: dict[str, Any], given: Any, classes: Any, y: np.ndarra
 
     `y` is some of the encoded target that the model was fitted to.
     """
-    spec, name = record.get("metric_spec"), record["metric"]
-    if record.get("class_ranks") and name == "quadratic_kappa":
+    spec, name = record["metric_spec"], record["metric"]
+    if record["class_ranks"] and name == "quadratic_kappa":
         return quadratic_kappa(tuple(record["class_ranks"]))
     if isinstance(spec, dict) or (spec is None and callable(given)):
         scorer = Scorer.from_spec(spec) if spec else Scorer.of(given)
         return _of_scorer(name, scorer, classes, y, record["positive"])
-    n_classes = 0 if classes is None else len(classes)
-    is_name = name.partition(":")[0] in (*metric_names(n_classes), *get_scorer_names())
-    # A file from before specs were stored has only the name.
-    if spec or (is_name and "metric_spec" not in record):
-        return _of_name(name, classes, y, record["positive"])
-    return None
+    return _of_name(name, classes, y, record["positive"]) if spec else None
 
 
 def default_positive(classes: np.ndarray | None, y: np.ndarray) -> int | None:

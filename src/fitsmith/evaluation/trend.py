@@ -88,7 +88,3 @@ class Trend:
     @staticmethod
     def _ratio(change: np.ndarray, level: float) -> np.ndarray:
         return np.maximum(1 + change / level, _LEAST_RATIO)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Trend":
-        return replace(cls(**state), lines=[Line(**line) for line in state["lines"]])

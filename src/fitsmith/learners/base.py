@@ -188,7 +188,7 @@ class Learner(ABC):
 
 
 def activated(raw: np.ndarray, state: State) -> np.ndarray:
-    return activate(raw, state["n_classes"], state.get("log_link", False))
+    return activate(raw, state["n_classes"], state["log_link"])
 
 
 def squared_distances(known: np.ndarray, added: float | np.ndarray) -> Predictor:

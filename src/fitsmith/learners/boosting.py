@@ -24,7 +24,7 @@ _EVEN_STAGES = 5
 
 
 class Booster(Learner):
-    """Its state holds `trees` as arrays and their `start`. Older files hold a native `model`."""
+    """Its state holds `trees` as arrays and their `start`."""
 
     bytes_per_output, needs_few_columns = 24, False
 
@@ -40,9 +40,7 @@ class Booster(Learner):
 
     def stored(self, state: State) -> State:
         outputs = count_outputs(state["n_classes"])
-        flat = {name: value for name, value in state.items() if name != "model"}
-        flat |= self.flatten(state["model"], outputs) if "model" in state else {}
-        return flat | {"trees": self._first(flat["trees"], state["rounds"], outputs)}
+        return state | {"trees": self._first(state["trees"], state["rounds"], outputs)}
 
     def least_seconds(self, rows: int, n_classes: int) -> float:
         return 25 * n_classes * (1e-4 + 5e-8 * rows)

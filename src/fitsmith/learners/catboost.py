@@ -89,7 +89,10 @@ class CatBoost(Booster):
     def flatten(self, model: bytes, outputs: int) -> State:
         import catboost
 
-        return _flattened(catboost.CatBoost().load_model(blob=model), outputs)
+        try:
+            return _flattened(catboost.CatBoost().load_model(blob=model), outputs)
+        except catboost.CatBoostError as error:
+            raise ValueError(error) from None
 
     def _sums(self, models: list[State], outputs: int) -> Predictor:
         return symmetric_sums(models, outputs)

@@ -88,7 +88,7 @@ def _vote(state: State, nearest: np.ndarray) -> np.ndarray:
     rows, distances = nearest[:, :, 0].astype(int), nearest[:, :, 1]
     votes = state["weight"][rows] * (distances + 1e-2) ** (-state["closeness"] / 2)
     votes /= votes.sum(axis=1, keepdims=True)
-    if level := state.get("level"):
+    if level := state["level"]:
         values = state["targets"][rows, 0]
         order = np.argsort(values, axis=1)
         below = (np.take_along_axis(votes, order, axis=1).cumsum(axis=1)[:, :-1] < level).sum(

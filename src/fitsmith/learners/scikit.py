@@ -57,9 +57,6 @@ class ScikitEstimator(Learner):
     def load(self, states: list[State]) -> Predictor:
         return stacked([_predictor(state) for state in states])
 
-    def stored(self, state: State) -> State:
-        return {name: value for name, value in state.items() if name != "fitted"}
-
 
 def _predictor(state: State) -> Predictor:
     model = state["fitted"] if "fitted" in state else _fit(state)

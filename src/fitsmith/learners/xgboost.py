@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.features import State
-from fitsmith.learners.base import Fold, Params, Predictor, Watch, activated
+from fitsmith.learners.base import Fold, Params, Watch, activated
 from fitsmith.learners.boosting import LARGEST_LOG_STEP, TREE_RECIPES, Booster, boost, deeper
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import first_trees, renumbered, rounded_down, tree_sums
@@ -58,7 +58,7 @@ class XGBoost(Booster):
         )
         flat = _flattened(booster, fold.outputs)
         cuts.move_thresholds(flat["trees"])
-        return flat | fold.output | {"midpoints": True}
+        return flat | fold.output
 
     def stand_in(self, params: Params) -> tuple[str, Params]:
         own = self.defaults() | params
@@ -82,16 +82,6 @@ class XGBoost(Booster):
         import xgboost
 
         return _flattened(xgboost.Booster({"nthread": 1}, model_file=bytearray(model)), outputs)
-
-    def load(self, states: list[State]) -> Predictor:
-        flat = map(self.stored, states)
-        return super().load([state if "midpoints" in state else _eased(state) for state in flat])
-
-
-def _eased(state: State) -> State:
-    """Up to format 3, a file held XGBoost's own thresholds and predicted with lower ones."""
-    threshold = state["trees"]["threshold"]
-    return state | {"trees": state["trees"] | {"threshold": threshold - 1e-6 * np.abs(threshold)}}
 
 
 class _Cuts:

@@ -14,10 +14,9 @@ from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import DEFAULT_LEARNERS
 from fitsmith.meta.factorisation import Factorisation
 from fitsmith.meta.factorisation_search import FactorisationSearch
-from fitsmith.persistence.archive import read_archive, write_archive
+from fitsmith.persistence.codec import Makers
+from fitsmith.persistence.search_schema import EXPERIENCE, FACTORISATION, PIPELINE
 from fitsmith.space import Choice
-
-_KIND, _VERSION = "experience", 1
 
 
 @dataclass(frozen=True)
@@ -94,12 +93,7 @@ class Experience:
         path : path-like
             The file.
         """
-        content = {
-            "pipelines": [[each.learner, each.params] for each in self.pipelines],
-            "portfolios": self.portfolios,
-            "factorisation": self.factorisation.to_arrays() if self.factorisation else None,
-        }
-        write_archive(path, _KIND, _VERSION, content)
+        EXPERIENCE.write(path, self)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Experience":
@@ -115,16 +109,12 @@ class Experience:
         Experience
             Its contents.
         """
-
-        def build(content: dict[str, Any]) -> Experience:
-            arrays = content["factorisation"]
-            return cls(
-                [Candidate(*pipeline) for pipeline in content["pipelines"]],
-                content["portfolios"],
-                Factorisation.from_arrays(arrays) if arrays else None,
-            )
-
-        return read_archive(path, _KIND, _VERSION, build)
+        makers: Makers = {
+            EXPERIENCE.content: cls,
+            PIPELINE: Candidate,
+            FACTORISATION: _factorisation,
+        }
+        return EXPERIENCE.read(path, makers)
 
     @staticmethod
     @cache
@@ -138,6 +128,10 @@ class Experience:
         """
         with as_file(files("fitsmith.meta") / "experience.zip") as path:
             return Experience.load(path)
+
+
+def _factorisation(**arrays: Any) -> Factorisation:
+    return Factorisation.from_arrays({name: a for name, a in arrays.items() if a is not None})
 
 
 class Advice:

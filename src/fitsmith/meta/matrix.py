@@ -1,7 +1,7 @@
 """Run pipelines over tables, and keep each result on disk so that a rerun carries on."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,10 @@ from fitsmith.evaluation.out_of_fold import assemble
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import assign_parts, k_fold
 from fitsmith.meta.experience import Description, describe_problem
-from fitsmith.persistence.archive import digest, read_archive, write_archive
+from fitsmith.persistence.archive import digest
+from fitsmith.persistence.search_schema import SCORE
 from fitsmith.runtime import open_workers
 
-_KIND, _VERSION = "score", 1
 _MAX_ROWS = 24_000
 
 
@@ -85,9 +85,9 @@ def score_table(
                 )
             for outcome in workers.collect():
                 result = outcome.value or {"reduced": None, "seconds": outcome.seconds}
-                cell = result | {"pipeline": asdict(pipelines[outcome.key]), "error": outcome.error}
-                write_archive(paths[outcome.key], _KIND, _VERSION, cell)
-    cells = [read_archive(path, _KIND, _VERSION, dict) for path in paths]
+                cell = result | {"pipeline": pipelines[outcome.key], "error": outcome.error}
+                SCORE.write(paths[outcome.key], cell)
+    cells = [SCORE.read(path, {}) for path in paths]
     judge = Ensembler(problem, [0])
     baseline = _score(problem, Candidate("constant"), seconds)["reduced"]
     return TableScores(

@@ -1,4 +1,4 @@
-"""The zip that every stored thing uses: a JSON manifest, arrays and native model bytes."""
+"""The zip that every stored thing uses: a JSON manifest, arrays and bytes."""
 
 import hashlib
 import json
@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 
 from fitsmith.persistence.atomic import atomic_write
+from fitsmith.persistence.codec import SchemaError
 from fitsmith.persistence.file_kinds import MANIFEST
 
 MAX_UNPACKED_BYTES = 8 * 2**30
@@ -72,9 +73,12 @@ def _write_zip(file: BinaryIO, members: dict[str, np.ndarray | bytes], method: i
 
 
 def read_archive(
-    path: str | os.PathLike[str], kind: str, version: int, build: Callable[[Any], T]
+    path: str | os.PathLike[str], kind: str, version: int, build: Callable[[Any, int], T]
 ) -> T:
-    """Open a file of this `kind`, no newer than `version`, and `build` an object from it."""
+    """Open a file of this `kind`, no newer than `version`, and `build` an object from it.
+
+    `build` is given the content and the version that the file has.
+    """
     with open(path, "rb") as file:  # noqa: PTH123 (a missing file keeps its own error)
         try:
             with zipfile.ZipFile(file) as archive:
@@ -82,7 +86,9 @@ def read_archive(
                 refusal = refusal or _format_refusal(archive, kind, version)
                 if refusal is None:
                     manifest = json.loads(_read(archive, MANIFEST), object_hook=_restorer(archive))
-                    return build(manifest["content"])
+                    return build(manifest["content"], manifest["version"])
+        except SchemaError as error:
+            refusal = f"is damaged: {error}."
         except (
             zipfile.BadZipFile,
             zlib.error,

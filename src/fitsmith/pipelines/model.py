@@ -13,10 +13,13 @@ import numpy as np
 import sklearn
 from sklearn.pipeline import Pipeline
 
-from fitsmith.data import Schema, Table, Target
-from fitsmith.estimators.model import TabularModel
+from fitsmith.data import Table
+from fitsmith.estimators.model import SHARED_MAKERS, TabularModel
+from fitsmith.persistence import model_schema as stored
+from fitsmith.persistence.codec import Makers
 from fitsmith.pipelines.expressions import Call, from_json, to_json
 from fitsmith.pipelines.head import with_reading
+from fitsmith.pipelines.tidy import Tidier
 from fitsmith.pipelines.training import Training
 from fitsmith.runtime.threads import one_thread
 
@@ -35,6 +38,10 @@ class Choice:
     threshold: float | None
     validation: dict[str, np.ndarray]
     importance: dict[str, Any] | None
+
+    @property
+    def stored_expression(self) -> dict[str, Any]:
+        return to_json(self.expression)
 
 
 @dataclass
@@ -102,29 +109,23 @@ class PipelineModel(TabularModel):
     def _first_outputs(self, pipeline: Pipeline) -> np.ndarray:
         return self.training.predict(pipeline, self.training.table.take(slice(_PROOF_ROWS)))
 
-    def _parts_to_store(self) -> dict[str, Any]:
-        return {
-            "schema": self.schema.to_json(),
-            "training": self.training.to_json(),
-            "choices": {
-                name: vars(choice) | {"expression": to_json(choice.expression)}
-                for name, choice in self.choices.items()
-            },
-            "proof": self.proof
-            or {"outputs": self._first_outputs(self.fitted), "scikit_learn": sklearn.__version__},
-        }
+    @property
+    def stored_proof(self) -> dict[str, Any]:
+        if self.proof is not None:
+            return self.proof
+        return {"outputs": self._first_outputs(self.fitted), "scikit_learn": sklearn.__version__}
 
-    @classmethod
-    def _restored_parts(cls, content: dict[str, Any]) -> dict[str, Any]:
-        schema, target = Schema.from_json(content["schema"]), Target.from_json(content["target"])
-        choices = {
-            name: Choice(
-                **stored
-                | {"expression": from_json(stored["expression"]), "rows": int(stored["rows"])}
-            )
-            for name, stored in content["choices"].items()
-        }
-        if content["chosen"] not in choices:
-            raise ValueError(f"it has no pipeline {content['chosen']!r}")
-        training = Training.from_json(content["training"], schema, target.classes)
-        return {"schema": schema, "training": training, "choices": choices}
+
+def _restored(training: dict[str, Any], **parts: Any) -> PipelineModel:
+    if parts["chosen"] not in parts["choices"]:
+        raise ValueError(f"it has no pipeline {parts['chosen']!r}")
+    tidier = Tidier(parts["schema"], training.pop("forms"))
+    return PipelineModel(training=Training(tidier, parts["target"].classes, **training), **parts)
+
+
+MAKERS: Makers = {
+    **SHARED_MAKERS,
+    stored.PIPELINE_MODEL: _restored,
+    stored.CHOICE: lambda expression, **rest: Choice(from_json(expression), **rest),
+    stored.TABLE: Table,
+}

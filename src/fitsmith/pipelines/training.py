@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 from sklearn.pipeline import Pipeline
 
 from fitsmith.data import Table
@@ -106,32 +105,6 @@ class Training:
         weight = None if self.weight is None else self.weight[rows]
         table = self.table.take(rows)
         return replace(self, table=table, y=self.y[rows], weight=weight, rank=self.rank[rows])
-
-    def to_json(self) -> dict[str, Any]:
-        table, matrix = self.table, self.table.sparse
-        return {
-            **{name: getattr(self, name) for name in ("y", "weight", "rank", "n_rows", "seed")},
-            "repeated": self.repeated,
-            "forms": self.tidier.forms,
-            "numbers": table.numbers,
-            "categories": table.categories,
-            "cardinalities": table.cardinalities,
-            "texts": table.texts.T.tolist(),
-            "sparse": None if matrix is None else [matrix.data, matrix.indices, matrix.indptr],
-        }
-
-    @classmethod
-    def from_json(cls, record: dict[str, Any], schema: Any, classes: Any) -> "Training":
-        n, matrix = len(record["y"]), None
-        if record["sparse"]:
-            matrix = csr_array(tuple(record["sparse"]), shape=(n, schema.n_columns))
-            matrix.check_format()
-        texts = np.array(record["texts"], dtype=object).reshape(len(record["texts"]), n).T
-        sizes = tuple(record["cardinalities"])
-        table = Table(record["numbers"], record["categories"], sizes, texts, matrix)
-        rest = {name: record[name] for name in ("y", "weight", "rank", "repeated")}
-        rest |= {name: int(record[name]) for name in ("n_rows", "seed")}
-        return cls(Tidier(schema, record["forms"]), classes, table, **rest)
 
 
 def counts_as_copies(rows: Rows) -> Rows:

@@ -11,30 +11,15 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from fitsmith.persistence.study_schema import APPLICATION_ID, CREATE, TRIAL_ATTRIBUTES, VERSION
 from fitsmith.space import Space
 from fitsmith.study.codec import Codec
 from fitsmith.study.owners import Owners
 from fitsmith.study.trial import Trial
 
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"fsmS")
 _PATIENCE = 600.0  # seconds to wait for a file that another process has locked
-_SCHEMA = (
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    """CREATE TABLE trials (
-        number INTEGER PRIMARY KEY, revision INTEGER NOT NULL UNIQUE, config TEXT NOT NULL,
-        info TEXT, state TEXT NOT NULL, loss REAL, budget, error TEXT, traceback TEXT,
-        start REAL NOT NULL, end REAL, worker INTEGER, bracket INTEGER, parent INTEGER,
-        owner TEXT, crashes INTEGER NOT NULL)""",
-)
-_PLAIN_COLUMNS = (
-    *("number", "state", "loss", "budget", "error", "traceback", "start", "end"),
-    *("worker", "bracket", "parent", "owner", "crashes"),
-)
-_SAVE = f"""INSERT OR REPLACE INTO trials (revision, config, info, {", ".join(_PLAIN_COLUMNS)})
-    VALUES (?, ?, ?{", ?" * len(_PLAIN_COLUMNS)})"""
+_SAVE = f"""INSERT OR REPLACE INTO trials (revision, config, info, {", ".join(TRIAL_ATTRIBUTES)})
+    VALUES (?, ?, ?{", ?" * len(TRIAL_ATTRIBUTES)})"""
 
 
 class Storage:
@@ -83,14 +68,14 @@ class Storage:
         assert self._writing is not None
         config = json.dumps(self._codec.dump(trial.point))
         info = json.dumps(_plain(trial.info)) if trial.info else None
-        plain = (_storable(getattr(trial, name)) for name in _PLAIN_COLUMNS)
+        plain = (_storable(getattr(trial, name)) for name in TRIAL_ATTRIBUTES.values())
         self._writing.execute(_SAVE, [self._latest + 1, config, info, *plain])
         _patiently(self._writing, "COMMIT")
         self._latest += 1
 
     def _trial(self, row: sqlite3.Row) -> Trial:
         point = self._codec.load(json.loads(row["config"]))
-        plain = {name: row[name] for name in _PLAIN_COLUMNS if row[name] is not None}
+        plain = {name: row[key] for key, name in TRIAL_ATTRIBUTES.items() if row[key] is not None}
         info = json.loads(row["info"] or "null")
         return Trial(config=self._space.decode(point), point=point, info=info, **plain)
 
@@ -153,18 +138,18 @@ def _settings(database: sqlite3.Connection, path: Path) -> dict[str, Any] | None
     """None if the file is empty."""
     if not database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
         return None
-    if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+    if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise ValueError(f"{path} is not a study file: it is another program's database")
-    if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+    if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
         raise ValueError(
-            f"{path} has format {version}, and this fitsmith reads up to {FORMAT_VERSION}: "
+            f"{path} has format {version}, and this fitsmith reads up to {VERSION}: "
             "upgrade fitsmith"
         )
     return {name: json.loads(value) for name, value in database.execute("SELECT * FROM settings")}
 
 
 def _create(database: sqlite3.Connection, settings: dict[str, Any]) -> dict[str, Any]:
-    for statement in _SCHEMA:
+    for statement in CREATE:
         database.execute(statement)
     rows = [(name, json.dumps(value)) for name, value in settings.items()]
     database.executemany("INSERT INTO settings VALUES (?, ?)", rows)

@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from fitsmith import __version__
-from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.out_of_fold import Scored
-from fitsmith.persistence.archive import digest, read_archive, write_archive
+from fitsmith.persistence.archive import digest
 from fitsmith.persistence.atomic import check_writable
+from fitsmith.persistence.codec import Makers
+from fitsmith.persistence.search_schema import CANDIDATE, CHECKPOINT
+from fitsmith.tabular.model import MAKERS
 
-_KIND, _VERSION = "checkpoint", 1
+_MAKERS: Makers = {**MAKERS, CHECKPOINT.content: Scored, CANDIDATE: Candidate}
 
 
 class Checkpoint:
@@ -32,20 +33,15 @@ class Checkpoint:
     def load(self) -> Iterator[Scored]:
         for path in self._files():
             try:
-                yield read_archive(path, _KIND, _VERSION, _restore)
+                yield CHECKPOINT.read(path, _MAKERS)
             except ValueError:
                 self.notices.append(
                     f"The checkpoint's file {path.name} is damaged, and was skipped."
                 )
 
     def save(self, scored: Scored) -> None:
-        content = vars(scored) | {
-            "candidate": asdict(scored.candidate),
-            "refit": asdict(scored.refit),
-            "bag": scored.bag.to_state(),
-        }
         try:
-            write_archive(self._folder / f"{self._count:05}.zip", _KIND, _VERSION, content)
+            CHECKPOINT.write(self._folder / f"{self._count:05}.zip", scored)
             self._count += 1
         except OSError as error:  # a full disk must not cost the fit as well
             notice = f"The checkpoint is incomplete: {os.strerror(error.errno or 0)}."
@@ -54,10 +50,3 @@ class Checkpoint:
 
     def _files(self) -> list[Path]:
         return sorted(self._folder.glob("[0-9]" * 5 + ".zip"))
-
-
-def _restore(content: dict[str, Any]) -> Scored:
-    for name in "candidate", "refit":
-        content[name] = Candidate(**content[name])
-    content["bag"] = Bag.from_state(content["bag"])
-    return Scored(**content)

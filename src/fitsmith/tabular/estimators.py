@@ -82,7 +82,7 @@ class _AutoEstimator(TabularEstimator):
             budget = share_memory(problem, budget)
             checkpoint = None
             if self.checkpoint is not None:
-                identity = [problem.fingerprint, schema.to_json(), menu.describe()]
+                identity = [problem.fingerprint, repr(schema), menu.describe()]
                 checkpoint = Checkpoint(self.checkpoint, identity)
             sampler = CandidateSampler(menu, problem, budget)
             search = EnsembleSearch(problem, sampler, budget, progress, checkpoint)

@@ -3,19 +3,22 @@
 import math
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fitsmith.data import Schema, Table
+from fitsmith.data import Table
 from fitsmith.data.features import Encoder, State
-from fitsmith.estimators.model import TabularModel
+from fitsmith.estimators.model import SHARED_MAKERS, TabularModel
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.blend import Blend
 from fitsmith.evaluation.duplicates import distinct_rows
-from fitsmith.evaluation.trend import Trend
+from fitsmith.evaluation.scaling import Scaling
+from fitsmith.evaluation.trend import Line, Trend
+from fitsmith.persistence import model_schema as stored
+from fitsmith.persistence.codec import Makers
 from fitsmith.runtime import count_slots
 from fitsmith.runtime.threads import one_thread
 
@@ -47,7 +50,7 @@ class TableModel(TabularModel):
     features: State
     bags: list[Bag]
     blend: Blend
-    trend: Trend = field(default_factory=Trend)
+    trend: Trend
 
     @property
     def favour(self) -> np.ndarray:
@@ -84,19 +87,13 @@ class TableModel(TabularModel):
         shares = (f"{name} {share:.0%}" for name, share in by_learner.most_common() if share)
         return "Ensemble", ", ".join(shares)
 
-    def _parts_to_store(self) -> dict[str, Any]:
-        return {
-            "schema": self.schema.to_json(),
-            "bags": [bag.to_state() for bag in self.bags],
-            "blend": vars(self.blend),
-            "trend": asdict(self.trend),
-        }
 
-    @classmethod
-    def _restored_parts(cls, content: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "schema": Schema.from_json(content["schema"]),
-            "bags": [Bag.from_state(state) for state in content["bags"]],
-            "blend": Blend(**content["blend"]),
-            "trend": Trend.from_state(content.get("trend", {"lines": []})),
-        }
+MAKERS: Makers = {
+    **SHARED_MAKERS,
+    stored.TABLE_MODEL: TableModel,
+    stored.BAG: Bag,
+    stored.SCALING: Scaling,
+    stored.BLEND: Blend,
+    stored.TREND: Trend,
+    stored.LINE: Line,
+}

@@ -1,13 +1,15 @@
 """The finished network: all that prediction needs. PyTorch is imported only when it is used."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fitsmith.estimators.model import Model
+from fitsmith.estimators.model import SHARED_MAKERS, Model
 from fitsmith.evaluation.blend import sharpen
+from fitsmith.persistence import model_schema as stored
+from fitsmith.persistence.codec import Makers
 from fitsmith.runtime import count_slots
 from fitsmith.runtime.extras import needs_extra
 from fitsmith.runtime.printing import counted
@@ -71,29 +73,28 @@ class ImageModel(Model):
             f"{width} x {height} pixels; augmentation: {row['augmentation']}"
         )
 
-    def _parts_to_store(self) -> dict[str, Any]:
+    @property
+    def stored_network(self) -> dict[str, Any]:
         network = self.network
         use = {"size": network.size, "mirrored": network.mirrored, "shifted": network.shifted}
-        return {"layout": asdict(self.layout), "network": network.export() | use}
+        return network.export() | use
 
-    @classmethod
-    def _restored_parts(cls, content: dict[str, Any]) -> dict[str, Any]:
-        layout, stored = content["layout"], content["network"]
-        with needs_extra("vision", "An image model"):
-            from safetensors import SafetensorError
 
-            kind: Any
-            if stored["kind"] == "pretrained":
-                from fitsmith.vision.backbones import Pretrained as kind
-            else:
-                from fitsmith.vision.convnet import ConvNet as kind
-        try:
-            network = kind.restore(stored, len(content["favours"]), tuple(stored["size"]))
-        except SafetensorError as error:
-            raise ValueError(error) from None
-        network.mirrored, network.shifted = stored["mirrored"], stored.get("shifted", False)
-        span = layout["span"] and tuple(layout["span"])
-        return {
-            "network": network,
-            "layout": Layout(tuple(layout["size"]), layout["channels"], span),
-        }
+def _restored(network: dict[str, Any], **parts: Any) -> ImageModel:
+    with needs_extra("vision", "An image model"):
+        from safetensors import SafetensorError
+
+        kind: Any
+        if network["kind"] == "pretrained":
+            from fitsmith.vision.backbones import Pretrained as kind
+        else:
+            from fitsmith.vision.convnet import ConvNet as kind
+    try:
+        restored = kind.restore(network, parts["target"].n_classes, network["size"])
+    except SafetensorError as error:
+        raise ValueError(error) from None
+    restored.mirrored, restored.shifted = network["mirrored"], network["shifted"]
+    return ImageModel(network=restored, **parts)
+
+
+MAKERS: Makers = {**SHARED_MAKERS, stored.IMAGE_MODEL: _restored, stored.LAYOUT: Layout}

@@ -13,8 +13,6 @@ from hypothesis.extra.numpy import arrays
 import fitsmith as fs
 from fitsmith.persistence import archive
 
-FIXTURES = Path(__file__).parent
-
 
 @pytest.fixture(scope="module")
 def saved(customers, tmp_path_factory):
@@ -109,22 +107,4 @@ KEYS = st.text() | st.integers() | st.sampled_from(["$array", "$bytes", "$float"
 def test_archives_return_what_they_were_given(tmp_path_factory, content):
     path = tmp_path_factory.getbasetemp() / "archive"
     archive.write_archive(path, "thing", 1, content)
-    np.testing.assert_equal(archive.read_archive(path, "thing", 1, lambda read: read), content)
-
-
-@pytest.mark.parametrize("task", ["classification", "regression"])
-@pytest.mark.parametrize("version", ["format_1", "format_2", "format_3"])
-def test_a_stored_file_still_predicts_the_same(version, task):
-    """Format 1's files hold every learner and block of features, and later ones what changed."""
-    rows = pd.read_csv(FIXTURES / version / "rows.csv")
-    model = fs.load(FIXTURES / version / f"{task}.fitsmith")
-    outputs = model.predict(rows) if task == "regression" else model.predict_proba(rows)[:, 0]
-    np.testing.assert_allclose(outputs, rows[task], rtol=1e-5)
-
-
-def test_a_file_of_format_1_can_be_saved_again(tmp_path):
-    rows = pd.read_csv(FIXTURES / "format_1" / "rows.csv")
-    fs.load(FIXTURES / "format_1" / "regression.fitsmith").save(tmp_path / "again")
-    np.testing.assert_allclose(
-        fs.load(tmp_path / "again").predict(rows), rows.regression, rtol=1e-5
-    )
+    np.testing.assert_equal(archive.read_archive(path, "thing", 1, lambda read, _: read), content)

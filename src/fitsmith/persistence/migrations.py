@@ -1,0 +1,130 @@
+"""Older model files, converted one version at a time before they meet the schema.
+
+A step changes the stored content in place, and speaks only of stored keys.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Content = dict[str, Any]
+Flatten = Callable[[str, bytes, int], Content]
+"""From a learner's name, its library's own bytes and the count of classes, `trees` and `start`."""
+
+
+def upgrade(family: str, model: Content, version: int, flatten: Flatten) -> None:
+    if version < 1:
+        raise ValueError(f"there is no format version {version}")
+    for step in (_from_1_to_2, _from_2_to_3, _from_3_to_4)[version - 1 :]:
+        step(family, model, flatten)
+
+
+def _from_1_to_2(family: str, model: Content, flatten: Flatten) -> None:
+    """LightGBM's and XGBoost's own bytes became arrays."""
+    _flatten_boosters(model, ("lightgbm", "xgboost"), flatten)
+
+
+def _from_2_to_3(family: str, model: Content, flatten: Flatten) -> None:
+    """So did those of every booster, CatBoost included."""
+    _flatten_boosters(model, ("lightgbm", "xgboost", "catboost"), flatten)
+
+
+def _from_3_to_4(family: str, model: Content, flatten: Flatten) -> None:
+    """Keys took the field's words, and those that older files could lack became required."""
+    _rename(model, validation="out_of_fold")
+    target = model["target"]
+    has_classes = "classes" in target
+    target["classes"] = (
+        {"labels": target["classes"], "dtype": target.pop("dtype")} if has_classes else None
+    )
+    record = model["record"]
+    # A metric was known by its name alone. The settings lack one that was the user's own code.
+    spec = record["metric"] if "metric" in model["settings"] else None
+    _fill(record, metric_spec=spec, class_ranks=None, importance=None)
+    for row in record["leaderboard"]:
+        row["status"] = "pruned" if row["status"] == "dropped" else row["status"]
+    if family == "image":
+        _rename(model, power="inverse_temperature", favours="class_weights")
+        _fill(model["network"], shifted=False)
+        return
+    del model["schema"]["version"]
+    _fill(model["schema"], optional=[], profiles={})
+    for column in model["schema"]["columns"]:
+        _rename(column, levels="categories")
+    (_table_to_4 if family == "table" else _pipeline_to_4)(model)
+
+
+def _table_to_4(model: Content) -> None:
+    no_trend = {"lines": [], "hidden": [], "level": None, "floor": -math.inf, "ceiling": math.inf}
+    _fill(model, trend=no_trend)
+    _rename(model["blend"], power="inverse_temperature", favour="class_weights")
+    _fill(model["blend"], stretch=None, adjustment=None)
+    _features_to_4(model["features"])
+    for bag in model["bags"]:
+        _fill(bag, detrended=True)
+        for state in bag["states"]:
+            _state_to_4(state)
+
+
+def _features_to_4(features: Content) -> None:
+    blocks = features["blocks"]
+    names = {
+        "gaps": "missing",
+        "level_means": "category_means",
+        "rare_level_means": "rare_category_means",
+    }
+    _rename(blocks, **names)
+    for recipe in features["recipes"].values():
+        recipe[:] = [names.get(name, name) for name in recipe]
+    _rename(blocks.get("codes", {}), levels="cardinalities")
+    _rename(blocks.get("one_hot", {}), level="category")
+    for vocabulary in blocks["tokens"]["columns"] if "tokens" in blocks else []:
+        vocabulary.pop("share_read", None)
+
+
+def _state_to_4(state: Content) -> None:
+    learner = state["learner"]
+    _rename(state, guess="baseline", waved="periodic_columns")
+    _fill(state, columns=None, fold=0, offered=state["rows"])
+    if learner in ("lightgbm", "xgboost", "catboost", "linear", "kernel", "neural_net"):
+        _fill(state, log_link=False)
+    if learner == "neighbours":
+        _fill(state, quantile=None)
+    if learner == "xgboost":
+        # These are XGBoost's own thresholds, and the file predicted with slightly lower ones.
+        threshold = state["trees"]["threshold"]
+        state["trees"]["threshold"] = threshold - 1e-6 * np.abs(threshold)
+
+
+def _pipeline_to_4(model: Content) -> None:
+    _rename(model, proof="reference")
+    for choice in model["choices"].values():
+        _rename(choice, validation="out_of_fold")
+    training = model["training"]
+    table = {name: training.pop(name) for name in ("numbers", "categories", "cardinalities")}
+    rows, texts, sparse = len(training["y"]), training.pop("texts"), training.pop("sparse")
+    by_row = [text for row in zip(*texts, strict=True) for text in row]
+    if sparse:
+        shape = [rows, model["schema"]["n_columns"]]
+        sparse = dict(zip(("data", "indices", "indptr"), sparse, strict=True), shape=shape)
+    texts = {"shape": [rows, len(texts)], "values": by_row}
+    training["table"] = table | {"texts": texts, "sparse": sparse}
+
+
+def _flatten_boosters(model: Content, learners: tuple[str, ...], flatten: Flatten) -> None:
+    for bag in model.get("bags", []):
+        for state in bag["states"]:
+            if state["learner"] in learners and "model" in state:
+                state |= flatten(state["learner"], state.pop("model"), state["n_classes"])
+
+
+def _rename(content: Content, **new_names: str) -> None:
+    for old in new_names.keys() & content.keys():
+        content[new_names[old]] = content.pop(old)
+
+
+def _fill(content: Content, **defaults: Any) -> None:
+    for key, value in defaults.items():
+        content.setdefault(key, value)

@@ -1,0 +1,181 @@
+"""The schema of a model file, for tables, pipelines and images. See docs/file-formats.md.
+
+Each keyword is a key in the file, and never changes within a version. When an attribute is
+renamed in the program, give its new name in a `Key`, and files stay as they are.
+"""
+
+from typing import Any
+
+from fitsmith.persistence.codec import DictOf, Key, ListOf, OneOf, OrNone, Record, Row
+from fitsmith.persistence.state_schema import FEATURES, STATE
+from fitsmith.persistence.values import CLASSES, INTEGERS, SPARSE, TEXTS, Array, Number
+
+KIND, VERSION = "model", 4
+
+# How columns are read. A table may have 100,000 of them, so the usual settings are left out.
+_WORDS = ListOf(str)
+_NO_TEXT, _NO_WORDS = Key(str, default=None), Key(_WORDS, default=None)
+_FALSE, _DECIMAL_POINT = Key(bool, default=False), Key(str, default=".")
+_COLUMN_KEYS: dict[str, dict[str, Any]] = {
+    "number": {
+        "decimal": _DECIMAL_POINT,
+        "strays": _FALSE,
+        "unit": _NO_TEXT,
+        "other_units": _NO_WORDS,
+        "plain": _FALSE,
+    },
+    "vector": {"size": int, "strays": _FALSE},
+    "boolean": {},
+    "category": {
+        "categories": Key(_WORDS, "levels"),
+        "also": _NO_TEXT,
+        "ranking": _NO_WORDS,
+        "decimal": _DECIMAL_POINT,
+    },
+    "date": {
+        "parts": _WORDS,
+        "order": _NO_TEXT,
+        "zone": _NO_TEXT,
+        "strays": _FALSE,
+        "marks": _NO_TEXT,
+        "years": Key(ListOf(int), default=None),
+        "first_year": Key(int, default=1969),
+        "offset": Key(Number, default=None),
+    },
+    "text": {},
+    "ignored": {"reason": str},
+}
+COLUMNS = {kind: Record(name=str, **keys) for kind, keys in _COLUMN_KEYS.items()}
+CONVENTIONS = Record(
+    decimal=_NO_TEXT,
+    date_order=_NO_TEXT,
+    encoding=_NO_TEXT,
+    separator=_NO_TEXT,
+    omits_keys=Key(bool, default=None),
+)
+PROFILE = Row(empty_rows=int, grows=bool, magnitudes=OrNone(ListOf(int)))
+SCHEMA = Record(
+    columns=ListOf(OneOf("kind", COLUMNS)),
+    n_columns=int,
+    named=bool,
+    conventions=CONVENTIONS,
+    notices=_WORDS,
+    optional=_WORDS,
+    profiles=DictOf(PROFILE),
+)
+
+# What every model holds.
+TARGET = Record(("order",), name=str | None, classes=OrNone(CLASSES))
+_OUT_OF_FOLD = Key(Record(y=Array, predictions=Array, weight=Array), "validation")
+_IMPORTANCE = Record(
+    measure=str,
+    base=Number,
+    rows=int,
+    unmeasured=int,
+    columns=ListOf(Record(column=str, rise=Number, error=Number)),
+)
+_SCORER = Record(function=str, options=dict, sign=int, takes_probabilities=bool)
+_SEARCH_RECORD = Record(
+    metric=str,
+    metric_spec=OrNone(_SCORER, plain=str | None),
+    class_ranks=list | None,
+    positive=int | None,
+    greater_is_better=bool,
+    score=Number,
+    baseline=Number,
+    validation=str,
+    ending=str,
+    leaderboard=ListOf(dict),
+    notices=_WORDS,
+    seconds=Number,
+    importance=OrNone(_IMPORTANCE),
+)
+_MODEL: dict[str, Any] = {
+    "target": TARGET,
+    "settings": dict,
+    "record": _SEARCH_RECORD,
+    "out_of_fold": _OUT_OF_FOLD,
+}
+
+# An ensemble for a table.
+SCALING = Record(
+    centre=Number, spread=Number, floor=Number, shift=Number | None, highest=Number, factor=Number
+)
+BAG = Record(
+    recipe=str,
+    n_classes=int,
+    scaling=OrNone(SCALING),
+    states=Key(ListOf(STATE), source="stored_states"),
+    shares=ListOf(Number),
+    detrended=bool,
+)
+BLEND = Record(
+    weights=Array,
+    inverse_temperature=Key(Number, "power"),
+    class_weights=Key(Array | None, "favour"),
+    stretch=OrNone(ListOf(Number, tuple)),
+    adjustment=OrNone(ListOf(Number, tuple)),
+)
+LINE = Record(
+    column=int, low=Number, high=Number, below=Number, above=Number, throughout=bool, most=Number
+)
+TREND = Record(
+    lines=ListOf(LINE), hidden=ListOf(int), level=Number | None, floor=Number, ceiling=Number
+)
+TABLE_MODEL = Record(
+    **_MODEL, schema=SCHEMA, features=FEATURES, bags=ListOf(BAG), blend=BLEND, trend=TREND
+)
+
+# Pipelines, with the rows on which they are fitted again after loading.
+TABLE = Record(
+    numbers=Array, categories=Array, cardinalities=INTEGERS, texts=TEXTS, sparse=OrNone(SPARSE)
+)
+TRAINING = Record(
+    table=TABLE,
+    forms=Key(_WORDS, source="tidier.forms"),
+    y=Array,
+    weight=Array | None,
+    rank=Array,
+    n_rows=int,
+    seed=int,
+    repeated=bool,
+)
+CHOICE = Record(
+    expression=Key(dict, source="stored_expression"),
+    summary=str,
+    rows=int,
+    score=Number,
+    threshold=Number | None,
+    out_of_fold=_OUT_OF_FOLD,
+    importance=OrNone(_IMPORTANCE),
+)
+PIPELINE_MODEL = Record(
+    **_MODEL,
+    schema=SCHEMA,
+    training=TRAINING,
+    choices=DictOf(CHOICE),
+    chosen=str,
+    reference=Key(Record(outputs=Array, scikit_learn=str), "proof", source="stored_proof"),
+)
+
+# A network for images. Weights are safetensors.
+LAYOUT = Record(size=INTEGERS, channels=int, span=OrNone(ListOf(Number, tuple)))
+_ARCHITECTURE = Record(
+    channels=int, stride=int, widths=INTEGERS, depths=INTEGERS, skips=ListOf(bool, tuple)
+)
+_NETWORK: dict[str, Any] = {"size": INTEGERS, "mirrored": bool, "shifted": bool, "weights": bytes}
+_NETWORKS = {
+    "convnet": Record(("kind",), **_NETWORK, architecture=_ARCHITECTURE),
+    "pretrained": Record(("kind",), **_NETWORK, name=str, config=dict, backbone=bytes),
+}
+IMAGE_MODEL = Record(
+    **_MODEL,
+    layout=LAYOUT,
+    network=Key(OneOf("kind", _NETWORKS), source="stored_network"),
+    inverse_temperature=Key(Number, "power"),
+    class_weights=Key(Array, "favours"),
+    n_images=int,
+)
+
+FAMILIES = {"table": TABLE_MODEL, "pipeline": PIPELINE_MODEL, "image": IMAGE_MODEL}
+"""A model file's content has one of these keys."""

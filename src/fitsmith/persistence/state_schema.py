@@ -1,0 +1,92 @@
+"""The schema of fitted state: that of each learner, and that of each block of features."""
+
+from typing import Any
+
+from fitsmith.persistence.codec import ABSENT, Converted, DictOf, Key, ListOf, OneOf, Record, Spec
+from fitsmith.persistence.values import Array, Number
+
+
+def _arrays(*names: str) -> dict[str, Any]:
+    return dict.fromkeys(names, Array)
+
+
+def _learner(*unstored: str, **keys: Spec | Key) -> Record:
+    """Beside its own keys, a state says which classes, rows and columns it was fitted on."""
+    fitted_on: dict[str, Any] = {"classes": Array, "rows": int, "columns": Array | None}
+    return Record(("learner", *unstored), **fitted_on, fold=int, offered=int, **keys)
+
+
+_OUTPUT: dict[str, Any] = {"n_classes": int, "log_link": bool}
+_TREES = _arrays("roots", "children", "feature", "threshold", "values")
+_BOOSTER: dict[str, Any] = {**_OUTPUT, "start": Array, "rounds": int}
+_BOOSTED_TREES = Record(**_TREES, **_arrays("rule", "set_sizes", "bits"))
+_SYMMETRIC_TREES = Record(**_arrays("depths", "feature", "threshold", "values"))
+
+STATE = OneOf(
+    "learner",
+    {
+        "constant": _learner(baseline=Key(Array, "guess")),
+        "lightgbm": _learner(**_BOOSTER, trees=_BOOSTED_TREES),
+        "xgboost": _learner(**_BOOSTER, trees=_BOOSTED_TREES),
+        "catboost": _learner(**_BOOSTER, trees=_SYMMETRIC_TREES),
+        "random_forest": _learner(**_TREES, n_classes=int),
+        "extra_trees": _learner(**_TREES, n_classes=int),
+        "linear": _learner(**_OUTPUT, slopes=Array, intercept=Array),
+        "kernel": _learner(**_OUTPUT, **_arrays("x", "mean", "metric", "dual", "link"), shape=str),
+        "neighbours": _learner(
+            **_arrays("x", "scale", "targets", "weight", "mean"),
+            n_classes=int,
+            count=int,
+            closeness=Number,
+            quantile=Key(Number | None, "level"),
+        ),
+        "neural_net": _learner(
+            **_OUTPUT,
+            weights=ListOf(Array),
+            biases=ListOf(Array),
+            periodic_columns=Key(Array, "waved"),
+            frequency=Array,
+            phase=Array,
+        ),
+        "scikit": _learner(
+            "fitted",
+            **_arrays("x", "y", "weight"),
+            estimator=str,
+            settings=dict,
+            n_classes=int,
+            seed=int,
+        ),
+    },
+)
+
+
+def _block(attribute: str, *arrays: str, **keys: Spec | Key) -> Key:
+    """A file holds only the blocks that its recipes need."""
+    return Key(Record(**_arrays(*arrays), **keys), attribute, default=ABSENT)
+
+
+_TARGET_MEANS = ("left", "right", "keys", "means")
+_VOCABULARY = Record(("share_read",), reach=int, letters=bool, tokens=Array, rarity=Array)
+_BLOCKS = Record(
+    numbers=_block("numbers", "sparse", "centre", "scale", "distinct"),
+    missing=_block("gaps", "columns"),
+    clipped=_block("clipped"),
+    ranks=_block("ranks", "columns", "knots", "scores"),
+    arithmetic=_block("arithmetic", "operation", "left", "right"),
+    steps=_block("steps", "column", "middle", "width"),
+    codes=_block("codes", cardinalities=Key(Array, "levels")),
+    one_hot=_block("one_hot", "column", category=Key(Array, "level")),
+    indicators=_block("indicators", "offsets"),
+    group_means=_block("group_means", "group", "quantity", "offsets", "means"),
+    tokens=_block(
+        "tokens", "bounds", columns=ListOf(_VOCABULARY), sparse_scale=Key(Array, default=ABSENT)
+    ),
+    topics=_block("topics", "directions"),
+    category_means=_block("level_means", *_TARGET_MEANS),
+    rare_category_means=_block("rare_level_means", *_TARGET_MEANS),
+    cross_means=_block("cross_means", *_TARGET_MEANS),
+    token_means=_block("token_means", "bounds", "means"),
+)
+_BLOCK_KEYS = {attribute: key for key, attribute in _BLOCKS.attributes.items()}
+_BLOCK_NAME = Converted(str, _BLOCK_KEYS.__getitem__, _BLOCKS.attributes.__getitem__)
+FEATURES = Record(recipes=DictOf(ListOf(_BLOCK_NAME)), blocks=_BLOCKS)

@@ -1,0 +1,71 @@
+"""Write the current model format's sample files, with what each predicts.
+
+Run `python tests/persistence/write_files.py` until the format is released, and never after.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import fitsmith as fs
+from fitsmith.persistence.model_schema import VERSION
+
+FOLDER = Path(__file__).with_name("files") / f"model_{VERSION}"
+QUIET = {"n_jobs": 1, "verbose": False}
+
+
+def write_tables(rng):
+    n = 240
+    X = pd.DataFrame(
+        {
+            "day": pd.date_range("2023-01-01", periods=n).strftime("%Y-%m-%d"),
+            "size": rng.normal(size=n).round(2),
+            "shop": rng.choice(["north", "south", "east", "west"], n),
+            "member": rng.random(n) < 0.5,
+        }
+    )
+    signal = 2 * X["size"] + (X.shop == "east") + rng.normal(0, 0.3, n)
+    labels, sales = np.where(signal > 1, "yes", "no"), 20 + 0.2 * np.arange(n) + signal
+    learners = {"learners": ["lightgbm", "linear"], "n_models": 2, "cv": 2, **QUIET}
+    undated = X.drop(columns="day")
+    classifier = fs.AutoClassifier(metric="f1", **learners).fit(undated, labels)
+    regressor = fs.AutoRegressor(metric="mae", **learners).fit(X, sales)
+    assert regressor.model_.trend.lines
+    pipeline = fs.PipelineClassifier(operators=["linear"], n_models=2, cv=2, **QUIET)
+    pipeline.fit(undated[:100], labels[:100])
+
+    rows = X[-10:].assign(day=pd.date_range("2023-08-25", periods=10, freq="5D").astype(str))
+    rows.assign(
+        classification=classifier.predict_proba(rows)[:, 0], regression=regressor.predict(rows)
+    ).to_csv(FOLDER / "rows.csv", index=False)
+    rows.assign(pipeline=pipeline.predict_proba(rows)[:, 1]).to_csv(
+        FOLDER / "pipeline.csv", index=False
+    )
+    classifier.save(FOLDER / "classification.fitsmith")
+    regressor.save(FOLDER / "regression.fitsmith")
+    pipeline.save(FOLDER / "pipeline.fitsmith")
+
+
+def write_images(rng):
+    from fitsmith.vision.architecture import Architecture
+    from fitsmith.vision.convnet import ConvNet
+
+    labels = np.arange(40) % 2
+    images = (rng.integers(0, 150, (40, 16, 16)) + 100 * labels[:, None, None]).astype(np.uint8)
+    classifier = fs.ImageClassifier(pretrained=False, n_models=1, device="cpu", **QUIET)
+    model = classifier.fit(images, labels).model_
+    # The smallest network that a search tries takes 200 kB. This one is untrained, and tiny.
+    model.network = ConvNet(Architecture(1, 1, (16,), (1,), (False,)), 2, (16, 16))
+    for weights in model.network.parameters():
+        weights.data.copy_(weights.new_tensor(rng.normal(0, 0.3, weights.shape)))
+    classifier.save(FOLDER / "convnet.fitsmith")
+    np.savez_compressed(
+        FOLDER / "images.npz", images=images[:6], convnet=classifier.predict_proba(images[:6])
+    )
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    write_tables(np.random.default_rng(0))
+    write_images(np.random.default_rng(0))
