@@ -9,6 +9,7 @@ import xgboost
 from fitsmith.learners import LEARNERS, Fold, Watch
 from fitsmith.learners.symmetric import some_trees, symmetric_sums
 from fitsmith.learners.trees import tree_sums
+from fitsmith.persistence import migrations
 
 
 def rows(count, seed, levels=70):
@@ -62,7 +63,9 @@ def test_trees_that_point_astray_are_refused(array, value):
 def test_xgboost_scores_its_training_rows_alike_if_their_last_bits_differ(is_old):
     learner, (x, y) = LEARNERS["xgboost"], rows(5000, 0)
     if is_old:
-        state = {"model": grown("xgboost", 1000)[0], "n_classes": 3, "rounds": 4}
+        state = learner.flatten(grown("xgboost", 1000)[0], 3)
+        state |= {"learner": "xgboost", "n_classes": 3, "rounds": 4, "rows": len(y)}
+        migrations._state_to_4(state)
     else:
         fold, watch = Fold(x, y, np.ones(len(y)), x[:0], y[:0], y[:0], 3), Watch(None, last_stage=0)
         state = learner.fit(fold, learner.defaults(), watch) | watch.stages[-1].state

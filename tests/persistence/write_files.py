@@ -57,8 +57,9 @@ def write_images(rng):
     model = classifier.fit(images, labels).model_
     # The smallest network that a search tries takes 200 kB. This one is untrained, and tiny.
     model.network = ConvNet(Architecture(1, 1, (16,), (1,), (False,)), 2, (16, 16))
-    for weights in model.network.parameters():
-        weights.data.copy_(weights.new_tensor(rng.normal(0, 0.3, weights.shape)))
+    for weights in model.network.state_dict().values():
+        if weights.ndim > 1:
+            weights.copy_(weights.new_tensor(rng.normal(0, 0.25, weights.shape)))
     classifier.save(FOLDER / "convnet.fitsmith")
     np.savez_compressed(
         FOLDER / "images.npz", images=images[:6], convnet=classifier.predict_proba(images[:6])

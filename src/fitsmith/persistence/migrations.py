@@ -57,8 +57,8 @@ def _from_3_to_4(family: str, model: Content, flatten: Flatten) -> None:
 
 
 def _table_to_4(model: Content) -> None:
-    no_trend = {"lines": [], "hidden": [], "level": None, "floor": -math.inf, "ceiling": math.inf}
-    _fill(model, trend=no_trend)
+    model["trend"] = {}
+    _fill(model["trend"], lines=[], hidden=[], level=None, floor=-math.inf, ceiling=math.inf)
     _rename(model["blend"], power="inverse_temperature", favour="class_weights")
     _fill(model["blend"], stretch=None, adjustment=None)
     _features_to_4(model["features"])
