@@ -53,7 +53,7 @@ def test_the_first_study_format(report):
 
 def test_a_model_with_and_without_data(report):
     report("model", "--output", "a.html")
-    assert "344 rows kept from validation" in Path("a.html").read_text()
+    assert "out-of-fold predictions for 344 rows" in Path("a.html").read_text()
     pd.read_csv("rows.csv").assign(count=2).to_csv("rows.csv", sep=";", index=False)
     assert (
         report("model", "--data", "rows.csv", "--weight", "count", "--separator", ";", "-q") == ""

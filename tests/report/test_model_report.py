@@ -22,8 +22,8 @@ def path(tmp_path):
 def rare_event(n, seed):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.normal(size=(n, 3)), columns=["noise", "strong", "weak"])
-    chance = 1 / (1 + np.exp(3 - 2 * X["strong"] - X["weak"]))
-    return X, np.where(rng.random(n) < chance, "fraud", "ok")
+    probability = 1 / (1 + np.exp(3 - 2 * X["strong"] - X["weak"]))
+    return X, np.where(rng.random(n) < probability, "fraud", "ok")
 
 
 def test_a_loaded_model_gives_the_same_page_without_a_path(species, tmp_path, figures):
@@ -48,19 +48,19 @@ def test_own_rows_are_judged_by_the_models_rule_and_their_weights(quick, path, f
     model = quick(fs.AutoClassifier, *rare_event(1500, 0), metric="balanced_accuracy")
     X, y = rare_event(4000, 1)
     weight = np.random.default_rng(0).choice([0, 0.5, 3], len(y))
-    said, chances = model.predict(X), model.predict_proba(X)
-    assert (said != model.classes_[chances.argmax(axis=1)]).mean() > 0.05
+    said, probabilities = model.predict(X), model.predict_proba(X)
+    assert (said != model.classes_[probabilities.argmax(axis=1)]).mean() > 0.05
     page = model.report(path, X, y, weight)
     drawn = figures(page)
     expected = metrics.confusion_matrix(y, said, sample_weight=weight)
     np.testing.assert_allclose(drawn["Confusion matrix"].counts, expected)
     score = metrics.balanced_accuracy_score(y, said, sample_weight=weight)
     assert [float(tile.value) for tile in page.tiles[:2]] == pytest.approx([score, 0.5], abs=1e-5)
-    guessed = {name: guess for name, _, guess in drawn["Scores"].rows}
-    assert guessed["accuracy"] == pytest.approx(np.average(y == "ok", weights=weight))
-    assert guessed["recall of fraud"] == 0
+    baselines = {name: score for name, _, score in drawn["Scores"].rows}
+    assert baselines["accuracy"] == pytest.approx(np.average(y == "ok", weights=weight))
+    assert baselines["recall of fraud"] == 0
     _, curve, rule = drawn["ROC curve"].data
-    area = metrics.roc_auc_score(y == "fraud", chances[:, 0], sample_weight=weight)
+    area = metrics.roc_auc_score(y == "fraud", probabilities[:, 0], sample_weight=weight)
     assert curve["name"] == f"fraud ({area:.3f})"
     assert np.trapezoid(curve["y"], curve["x"]) == pytest.approx(area, abs=0.002)
     assert rule["y"] == pytest.approx([expected[0, 0] / expected[0].sum()])
@@ -92,7 +92,7 @@ def test_500_classes_keep_every_row_and_name_the_commonest_mistake(quick, path, 
     matrix, called = drawn["Confusion matrix"], str(model.predict(X[-1:])[0])
     assert (len(matrix.labels), matrix.labels[-1], np.sum(matrix.counts)) == (15, "486 others", 530)
     assert matrix.counts[matrix.labels.index("300")][matrix.labels.index(called)] == 30
-    assert drawn["Commonest mistakes"].rows[0] == ("300", called, 30)
+    assert drawn["Most common errors"].rows[0] == ("300", called, 30)
     assert len(drawn["Classes"].rows) == 500
 
 
@@ -168,3 +168,20 @@ def test_the_notebook_display(species):
     assert "<script" not in shown["text/html"]
     with sklearn.config_context(display="text"):
         assert species._repr_mimebundle_() == {"text/plain": repr(species)}
+
+
+def test_a_quantile_models_page_gives_its_coverage(quick, path, figures):
+    X, _ = rare_event(300, 0)
+    y = X.pop("noise") + X["strong"]
+    model = quick(fs.AutoRegressor, X, y, metric="pinball:0.9")
+    caption = figures(model.report(path, X, y))["True against predicted"].caption
+    assert "0.9 quantile" in caption and f"{np.mean(y <= model.predict(X)):.1%} do" in caption
+
+
+def test_the_glossary_explains_just_the_terms_that_the_leaderboard_shows(path, figures):
+    model = fs.load(OLD / "regression.fitsmith")
+    for row in model.model_.record["leaderboard"]:
+        row |= {"status": "pruned", "params": {"features": "sparse_steps", "waves": 4}}
+    terms = dict(figures(model.report(path))["Terms in the leaderboard"].rows)
+    assert {"status: pruned", "features=sparse_steps", "waves"} <= set(terms)
+    assert not {"status: too slow", "features=sparse", "muon"} & set(terms)

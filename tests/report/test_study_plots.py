@@ -51,7 +51,7 @@ def test_a_run_that_blew_up_does_not_flatten_the_rest():
     study = searched(lambda c: 1e300 if c["b"] > 0.95 else 1 + c["a"], UNIT, 100)
     chart = study.plot_convergence()
     assert chart.layout["yaxis"]["range"][1] < 2.1
-    assert f"off the scale: {(study.trials['loss'] > 2).sum()}." in chart.caption
+    assert f"fit on the axis: {(study.trials['loss'] > 2).sum()}." in chart.caption
 
 
 def ishigami(config):
@@ -145,11 +145,11 @@ def test_the_trees(branching):
     svm = [
         "C 0.01 to 100, log scale",
         "kernel rbf | poly",
-        "degree 2 to 5, whole, if kernel = poly",
+        "degree 2 to 5, integer, if kernel = poly",
     ]
     branches = {
         "svm": {line: {} for line in [*svm, "never kernel = poly and degree = 5"]},
-        "tree": {"depth 1 to 10, whole": {}, "seed always 42": {}},
+        "tree": {"depth 1 to 10, integer": {}, "seed always 42": {}},
         "guess": {},
     }
     assert outline(study.plot_space().nodes) == {"model one of": branches}

@@ -12,8 +12,9 @@ from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.record import whole_counts
 from fitsmith.estimators.scoring import Scoring
 from fitsmith.evaluation.blend import decide
+from fitsmith.evaluation.custom_metrics import fitted_metric
 from fitsmith.evaluation.importance import permutation_importance
-from fitsmith.evaluation.losses import LOG, SQUARED, Loss
+from fitsmith.evaluation.losses import LOG, SQUARED, Loss, Pinball
 from fitsmith.evaluation.metrics import ONE_SIDED
 from fitsmith.runtime.signatures import FilePath
 
@@ -57,7 +58,7 @@ class Reporting:
 
         check_is_fitted(self)
         if (X is None) != (y is None) or (X is None and sample_weight is not None):
-            raise ValueError("To judge the model on your own rows, report needs both X and y.")
+            raise ValueError("To evaluate the model on your own rows, report needs both X and y.")
         path = destination(path)
         found = _on_validation(self) if X is None else _on_rows(self, X, y, sample_weight)
         return model_page(_described(self), found).write(path)
@@ -90,7 +91,16 @@ def _described(estimator: Any) -> "Description":
         model.describe_inputs(),
         model.describe_winner(),
         ONE_SIDED,
+        _quantile(estimator),
     )
+
+
+def _quantile(estimator: Any) -> float | None:
+    model = estimator.model_
+    if model.target.classes is not None:
+        return None
+    metric = fitted_metric(model.record, estimator.metric, None, model.validation["y"])
+    return metric.loss.level if metric and isinstance(metric.loss, Pinball) else None
 
 
 def _on_validation(estimator: Any) -> "Predictions":
@@ -98,7 +108,7 @@ def _on_validation(estimator: Any) -> "Predictions":
     counts = whole_counts(kept["weight"])
     weight = kept["weight"] if counts is None else counts
     scoring = Scoring(model, estimator.metric, kept["y"], weight, model.target.classes)
-    return _judged(estimator, kept["predictions"], scoring, model.record["importance"])
+    return _predictions(estimator, kept["predictions"], scoring, model.record["importance"])
 
 
 def _on_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Predictions":
@@ -108,7 +118,7 @@ def _on_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Predictions
         truth, own = _truth(estimator, scoring), scoring.own
         loss = LOG if outputs.ndim == 2 else own.loss if own and own.loss.suits(truth) else SQUARED
         importance = _importance(estimator, X, truth, scoring.weight, loss)
-    return _judged(estimator, outputs, scoring, importance, given=True)
+    return _predictions(estimator, outputs, scoring, importance, given=True)
 
 
 def _truth(estimator: Any, scoring: Scoring) -> np.ndarray:
@@ -116,7 +126,7 @@ def _truth(estimator: Any, scoring: Scoring) -> np.ndarray:
     return np.where(scoring.y < n_classes, scoring.y, UNSEEN) if n_classes else scoring.y
 
 
-def _judged(
+def _predictions(
     estimator: Any,
     outputs: np.ndarray,
     scoring: Scoring,
@@ -128,9 +138,9 @@ def _judged(
     outputs, counted = outputs.astype(float), scoring.weight > 0
     scores, baselines = scoring.scores(outputs), scoring.baselines()
     outputs, truth = outputs[counted], _truth(estimator, scoring)[counted]
-    decided = decide(outputs, estimator.model_.favour) if outputs.ndim == 2 else None
+    labels = decide(outputs, estimator.model_.favour) if outputs.ndim == 2 else None
     weight = scoring.weight[counted]
-    return Predictions(truth, outputs, decided, weight, scores, baselines, importance, given)
+    return Predictions(truth, outputs, labels, weight, scores, baselines, importance, given)
 
 
 def _importance(

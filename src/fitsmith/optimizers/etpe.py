@@ -3,9 +3,10 @@
 import numpy as np
 
 from fitsmith.optimizers.models.embedding import embedded_kernel, learn_embeddings
-from fitsmith.optimizers.models.inputs import nominal_axes, thinned
+from fitsmith.optimizers.models.inputs import nominal_axes
 from fitsmith.optimizers.models.parzen import CategoryKernel
 from fitsmith.optimizers.tpe import TPE
+from fitsmith.runtime.thinning import thinned
 from fitsmith.runtime.threads import thread_pools_limited
 from fitsmith.space import SpaceSpec
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from fitsmith.optimizers.guided import GuidedOptimizer
-from fitsmith.optimizers.models.inputs import thinned
 from fitsmith.optimizers.models.parzen import CategoryKernel, Parzen, flat_kernel
+from fitsmith.runtime.thinning import thinned
 
 _MAX_GOOD = 25
 _MAX_ROWS = 400

@@ -17,7 +17,9 @@ from fitsmith.report.text import literal, number
 BLUE, ORANGE, RED, GREY, INK = "#2461d9", "#e07b16", "#d03a3a", "#98a2b3", "#1d2939"
 PALE_BLUE = "#9dbcf2"
 PALETTE = [BLUE, ORANGE, "#1a9c6b", "#a54fc4", RED, "#16a3b8", "#8a6d3b", "#667085"]
-MOST_POINTS = 10_000
+MOST_POINTS = 10_000  # more make a page slow, and add nothing that the eye can see
+MOST_BARS = 15
+Z_95 = 1.96  # standard deviations on each side of a 95% interval
 _FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Liberation Sans", sans-serif'
 
 Trace = dict[str, Any]
@@ -127,7 +129,7 @@ def best_so_far(x: np.ndarray, values: np.ndarray, maximize: bool, end: float, n
 def off_scale(scale: Scale, values: np.ndarray) -> str:
     """A sentence for the caption, if any values are hidden."""
     hidden = int(np.count_nonzero((values < scale.low) | (values > scale.high)))
-    return f" Far worse, and off the scale: {hidden:,}." if hidden else ""
+    return f" Results too poor to fit on the axis: {hidden:,}." if hidden else ""
 
 
 def bars(

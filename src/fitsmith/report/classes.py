@@ -1,4 +1,4 @@
-"""A classifier's mistakes, and the quality of its chances."""
+"""A classifier's mistakes, and the quality of its probabilities."""
 
 import numpy as np
 from sklearn.metrics import auc, roc_curve
@@ -9,8 +9,9 @@ from fitsmith.report.figures import Chart, Confusion, Figure, Table
 from fitsmith.report.findings import Predictions
 from fitsmith.report.text import number, shortened
 
-_MOST_CLASSES = 15
+_MOST_CLASSES = 15  # a larger confusion matrix does not fit its panel
 _MISTAKES = 50
+_WORST_CURVES = 5  # for more classes than there are colours
 _CURVE_POINTS = 400
 _BINS, _FEWEST_IN_A_BIN = 10, 10
 _UNIT = [-0.03, 1.03]
@@ -18,24 +19,28 @@ _UNIT = [-0.03, 1.03]
 
 def class_figures(found: Predictions, classes: list[str], positive: int | None) -> list[Figure]:
     """`positive` is the one of two classes that the curves are about."""
-    assert found.decided is not None
+    assert found.labels is not None
     names = [*classes, "(unseen)"] if (found.truth < 0).any() else classes
     counts = np.zeros((len(names), len(names)))
-    np.add.at(counts, (found.truth, found.decided), found.weight)  # -1 is the last row
+    np.add.at(counts, (found.truth, found.labels), found.weight)  # -1 is the last row
     unit = "weighted rows" if found.weighted else "rows"
     only = (1 if positive is None else positive) if len(classes) == 2 else None
     figures: list[Figure] = [_confusion(counts, names, unit), *_roc(found, classes, only)]
     figures += [_calibration(found, classes, only), _by_class(counts, names, unit)]
-    if len(names) > _MOST_CLASSES and np.count_nonzero(counts - np.diag(counts.diagonal())):
+    if len(names) > _MOST_CLASSES and np.count_nonzero(_off_diagonal(counts)):
         figures.append(_mistakes(counts, names, unit))
     return figures
+
+
+def _off_diagonal(counts: np.ndarray) -> np.ndarray:
+    return counts - np.diag(counts.diagonal())
 
 
 def _confusion(counts: np.ndarray, names: list[str], unit: str) -> Confusion:
     caption = f"{unit.capitalize()} by their true class and the one predicted."
     if pooled := len(names) > _MOST_CLASSES:
-        wrong = counts - np.diag(counts.diagonal())
-        # Taking classes pair by pair keeps both sides of the commonest mistakes in view.
+        wrong = _off_diagonal(counts)
+        # Taking classes pair by pair keeps both sides of the most common errors in view.
         pairs = np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:500], wrong.shape)
         involved = np.transpose(pairs)[wrong[pairs] > 0].ravel().tolist()
         largest = np.argsort(-counts.sum(axis=1), kind="stable").tolist()
@@ -45,28 +50,31 @@ def _confusion(counts: np.ndarray, names: list[str], unit: str) -> Confusion:
         pooling = np.eye(len(kept) + 1)[place]
         counts = pooling.T @ counts @ pooling
         names = [*(names[code] for code in kept), f"{len(names) - len(kept):,} others"]
-        caption += f" The {len(kept)} classes in the commonest mistakes are named."
+        caption += f" The {len(kept)} classes in the most common errors are named."
     return Confusion("Confusion matrix", caption, names, counts.tolist(), pooled)
 
 
 def _by_class(counts: np.ndarray, names: list[str], unit: str) -> Table:
-    hits, true, called = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
+    hits, true, predicted = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
     with np.errstate(invalid="ignore"):
-        columns = true, hits / true, hits / called, 2 * hits / (true + called)
+        columns = true, hits / true, hits / predicted, 2 * hits / (true + predicted)
     rows = list(zip(names, *(column.tolist() for column in columns), strict=True))
     caption = (
-        "Recall is the share of a class that was found; precision, of its calls that were right."
+        "Recall is the share of a class that was predicted correctly. Precision is the share of "
+        "the predictions of a class that were correct."
     )
     shares = ["recall", "precision", "F1"]
     return Table("Classes", caption, ["class", unit, *shares], rows, shares)
 
 
 def _mistakes(counts: np.ndarray, names: list[str], unit: str) -> Table:
-    wrong = counts - np.diag(counts.diagonal())
+    wrong = _off_diagonal(counts)
     pairs = np.argwhere(wrong)[np.argsort(-wrong[wrong > 0], kind="stable")[:_MISTAKES]]
-    rows = [(names[true], names[called], float(wrong[true, called])) for true, called in pairs]
+    rows = [
+        (names[true], names[predicted], float(wrong[true, predicted])) for true, predicted in pairs
+    ]
     caption = f"{len(rows)} of the {np.count_nonzero(wrong):,} pairs of classes that were confused."
-    return Table("Commonest mistakes", caption, ["true", "predicted", unit], rows)
+    return Table("Most common errors", caption, ["true", "predicted", unit], rows)
 
 
 def _roc(found: Predictions, classes: list[str], only: int | None) -> list[Chart]:
@@ -80,74 +88,81 @@ def _roc(found: Predictions, classes: list[str], only: int | None) -> list[Chart
         for code in codes
     }
     areas = {code: auc(*curve[:2]) for code, curve in curves.items()}
-    caption = "Each class against the rest, with the area under its curve."
+    caption = "Each class against the rest, with its AUC in the legend."
     if len(codes) > len(PALETTE):
-        codes = sorted(codes, key=areas.__getitem__)[:5]
-        caption += f" These are the hardest {len(codes)} of {len(areas):,}."
+        codes = sorted(codes, key=areas.__getitem__)[:_WORST_CURVES]
+        caption += f" These are the {len(codes)} lowest of {len(areas):,}."
     traces = [guide([0, 1], [0, 1])]
     for code, colour in zip(codes, PALETTE, strict=False):
-        false, true, chance = curves[code]
+        fpr, tpr, thresholds = curves[code]
         # Evenly along the curve's length, so that its steep start keeps its detail.
-        some = np.unique(np.searchsorted(false + true, np.linspace(0, 2 - 1e-9, _CURVE_POINTS)))
-        some = some if len(false) > _CURVE_POINTS else np.arange(len(false))
+        some = np.unique(np.searchsorted(fpr + tpr, np.linspace(0, 2 - 1e-9, _CURVE_POINTS)))
+        some = some if len(fpr) > _CURVE_POINTS else np.arange(len(fpr))
         notes = [
-            hover(
-                classes[code],
-                f"from a chance of {min(c, 1):.3g}",
-                f"finds {t:.1%}",
-                f"{f:.1%} false",
-            )
-            for f, t, c in zip(false[some], true[some], chance[some], strict=True)
+            hover(classes[code], f"threshold {min(c, 1):.3g}", *_rates(f, t))
+            for f, t, c in zip(fpr[some], tpr[some], thresholds[some], strict=True)
         ]
         name = f"{shortened(classes[code], 24)} ({areas[code]:.3f})"
-        traces.append(line(false[some], true[some], colour, name, notes))
+        traces.append(line(fpr[some], tpr[some], colour, name, notes))
     if only is not None:
-        is_true, called = found.truth == only, np.asarray(found.decided == only)
+        is_true, predicted = found.truth == only, np.asarray(found.labels == only)
         x, y = (
-            np.average(called[rows], weights=found.weight[rows]) for rows in (~is_true, is_true)
+            np.average(predicted[rows], weights=found.weight[rows]) for rows in (~is_true, is_true)
         )
-        note = hover("The model's threshold", f"finds {y:.1%}", f"{x:.1%} false")
+        note = hover("The model's threshold", *_rates(x, y))
         traces.append(
-            charts.dots([x], [y], charts.ORANGE, "its threshold", [note], size=10, opacity=1)
+            charts.dots([x], [y], charts.ORANGE, "decision threshold", [note], size=10, opacity=1)
         )
-        caption = f"Finding {shortened(classes[only], 80)}, with the area under the curve."
-    across, up = axis("false positive rate", range=_UNIT), axis("true positive rate", range=_UNIT)
+        caption = f"The positive class is {shortened(classes[only])}. The legend gives the AUC."
+    across, up = (
+        axis("false positive rate", range=_UNIT),
+        axis("true positive rate (recall)", range=_UNIT),
+    )
     return [chart("ROC curve", caption, traces, across, up, showlegend=True)]
+
+
+def _rates(fpr: float, tpr: float) -> tuple[str, str]:
+    return f"recall {tpr:.1%}", f"false positive rate {fpr:.1%}"
 
 
 def _calibration(found: Predictions, classes: list[str], only: int | None) -> Chart:
     if only is None:
-        chance, happened = found.outputs.max(axis=1), found.outputs.argmax(axis=1) == found.truth
-        event = "the likeliest class"
+        probability, is_event = (
+            found.outputs.max(axis=1),
+            found.outputs.argmax(axis=1) == found.truth,
+        )
+        event = "the most probable class"
     else:
-        chance, happened, event = found.outputs[:, only], found.truth == only, classes[only]
-    bins = _bins(chance)
+        probability, is_event, event = found.outputs[:, only], found.truth == only, classes[only]
+    bins = _bins(probability)
     total = np.bincount(bins, found.weight)
-    said, seen = (np.bincount(bins, found.weight * v) / total for v in (chance, happened))
+    predicted, seen = (np.bincount(bins, found.weight * v) / total for v in (probability, is_event))
     # Wilson's interval, for as many rows as the weights are worth.
-    n, z = total**2 / np.bincount(bins, found.weight**2), 1.96
+    n, z = total**2 / np.bincount(bins, found.weight**2), charts.Z_95
     centre = (seen + z**2 / (2 * n)) / (1 + z**2 / n)
     reach = z * np.sqrt(np.maximum(seen * (1 - seen), 0) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
     notes = [
-        hover(f"said {s:.1%}", f"happened {h:.1%}", f"rows: {number(rows)}")
-        for s, h, rows in zip(said, seen, np.bincount(bins), strict=True)
+        hover(f"predicted {s:.1%}", f"observed {h:.1%}", f"rows: {number(rows)}")
+        for s, h, rows in zip(predicted, seen, np.bincount(bins), strict=True)
     ]
-    curve = charts.dots(said, seen, charts.BLUE, notes=notes, size=8, opacity=1)
+    curve = charts.dots(predicted, seen, charts.BLUE, notes=notes, size=8, opacity=1)
     bounds = charts.whiskers(centre + reach - seen, seen - centre + reach)
     curve["error_y"] = bounds | {"color": charts.PALE_BLUE}
     caption = (
-        f"The chance given to {shortened(event, 80)} against how often it was true, with 95% "
-        "intervals. Honest chances lie on the diagonal."
+        f"How often {shortened(event)} was the true class, by its predicted probability, with 95% "
+        "intervals. A well calibrated model lies on the diagonal."
     )
-    across, up = axis("predicted chance", range=_UNIT), axis("observed share", range=_UNIT)
+    across, up = axis("predicted probability", range=_UNIT), axis("observed frequency", range=_UNIT)
     return chart("Calibration", caption, [guide([0, 1], [0, 1]), curve], across, up)
 
 
-def _bins(chance: np.ndarray) -> np.ndarray:
+def _bins(probability: np.ndarray) -> np.ndarray:
     """Half way between even widths and even counts, which would lump the doubtful rows together."""
-    blend = (chance + np.searchsorted(np.sort(chance), chance) / len(chance)) / 2
+    blend = (
+        probability + np.searchsorted(np.sort(probability), probability) / len(probability)
+    ) / 2
     bins = np.minimum(blend * _BINS, _BINS - 1).astype(int)
-    merged, current, filled, left = [], 0, 0, len(chance)
+    merged, current, filled, left = [], 0, 0, len(probability)
     for size in np.bincount(bins):
         if min(filled, left) >= _FEWEST_IN_A_BIN:
             current, filled = current + 1, 0

@@ -20,6 +20,8 @@ class Description:
     winner: tuple[str, str]
     one_sided: tuple[str, ...]
     """The metrics that are about one of two classes."""
+    quantile: float | None
+    """The quantile of the target that a regressor was trained to predict, if any."""
 
     def name_of(self, metric: str) -> str:
         positive = self.record["positive"]
@@ -30,22 +32,22 @@ class Description:
 
 @dataclass
 class Predictions:
-    """What a model said about some rows that it never saw."""
+    """A model's predictions for rows that it was not trained on."""
 
     truth: np.ndarray
     """Values, or class codes. A class that fitting never saw is -1."""
     outputs: np.ndarray
-    """Values, or chances by class."""
-    decided: np.ndarray | None
-    """Class codes, by the model's own rule."""
+    """Values, or class probabilities."""
+    labels: np.ndarray | None
+    """Class codes, by the model's own threshold."""
     weight: np.ndarray
     scores: dict[str, float]
     """By metric, the model's own first."""
-    guessed: dict[str, float]
-    """The same for a guess that ignores the input."""
+    baselines: dict[str, float]
+    """The same for the best constant prediction."""
     importance: dict[str, Any] | None
     given: bool
-    """Whether these are the user's rows, and not those kept from validation."""
+    """Whether these are the user's rows, and not out-of-fold predictions."""
 
     @property
     def weighted(self) -> bool:

@@ -6,11 +6,11 @@ from fitsmith.report import charts
 from fitsmith.report.figures import Figure, Page, Table, Tile, card
 from fitsmith.report.findings import Description, Predictions
 from fitsmith.report.search import leaderboard, search_figures
-from fitsmith.report.text import duration, number, shortened, without_paths
+from fitsmith.report.text import direction, duration, first_of, number, shortened, without_paths
 from fitsmith.runtime.printing import counted
 
-_MOST_BARS = 15
 _MOST_COLUMNS = 2000
+_BASELINE = "the best constant prediction"
 
 
 def model_page(model: Description, found: Predictions) -> Page:
@@ -19,7 +19,7 @@ def model_page(model: Description, found: Predictions) -> Page:
 
     record = model.record
     if model.classes is None:
-        quality = residual_figures(found)
+        quality = residual_figures(found, model.quantile)
     else:
         quality = class_figures(found, model.classes, record["positive"])
     noun = "image" if model.family == "image" else "row"
@@ -31,14 +31,12 @@ def model_page(model: Description, found: Predictions) -> Page:
             Tile(
                 f"{model.name_of(metric)} on your {rows}", number(score), _direction(metric, record)
             ),
-            Tile(
-                "Naive baseline", number(found.guessed[metric]), f"one guess for all these {noun}s"
-            ),
+            Tile("Baseline", number(found.baselines[metric]), _BASELINE),
             tiles[0],
         ]
-        source = f"The predictions below are for the {rows} that you gave."
+        source = f"The plots below show predictions for the {rows} that you gave."
     else:
-        source = f"The predictions below are for {rows} kept from validation."
+        source = f"The plots below show out-of-fold predictions for {rows}."
     quality.insert(3 if model.classes is None else 1, _scores(model, found))
     sections = {
         "Predictions": quality,
@@ -84,8 +82,7 @@ def _notices(model: Description) -> list[str]:
 
 def _direction(metric: str, record: dict[str, Any]) -> str:
     """A custom metric does not travel with a file, and the default one stands in for it."""
-    higher = metric == record["metric"] and record["greater_is_better"]
-    return f"{'higher' if higher else 'lower'} is better"
+    return direction(metric == record["metric"] and record["greater_is_better"])
 
 
 def _tiles(model: Description) -> list[Tile]:
@@ -95,16 +92,16 @@ def _tiles(model: Description) -> list[Tile]:
     searched = f"in {duration(record['seconds'])}; {without_paths(record['ending'])}"
     return [
         Tile(f"Validation {model.name_of(metric)}", number(record["score"]), scored),
-        Tile("Naive baseline", number(record["baseline"]), "a guess that ignores the input"),
+        Tile("Baseline", number(record["baseline"]), _BASELINE),
         Tile("Models tried", f"{tried:,}", searched),
     ]
 
 
 def _scores(model: Description, found: Predictions) -> Table:
-    caption = "The baseline is the best constant prediction for each metric."
-    # The headline score allows for the search's luck, so a second figure for it would confuse.
+    caption = f"The baseline is {_BASELINE} for each metric."
+    # The headline score is corrected for selection bias, so a second figure for it would confuse.
     names = [name for name in found.scores if found.given or name != model.record["metric"]]
-    rows = [(model.name_of(name), found.scores[name], found.guessed[name]) for name in names]
+    rows = [(model.name_of(name), found.scores[name], found.baselines[name]) for name in names]
     title = "Scores" if found.given else "Other scores"
     return Table(title, caption, ["metric", "model", "baseline"], rows)
 
@@ -112,14 +109,13 @@ def _scores(model: Description, found: Predictions) -> Table:
 def _importance(found: Predictions) -> list[Figure]:
     if not found.importance or not (columns := found.importance["columns"]):
         return []
-    measure, first = found.importance["measure"], columns[:_MOST_BARS]
+    measure, first = found.importance["measure"], columns[: charts.MOST_BARS]
     caption = (
         f"How far {measure} rises from {number(found.importance['base'], 3)} when a column is "
         f"shuffled among {counted(found.importance['rows'], 'row')}, with its standard error. "
-        "Columns that say the same thing cover for each other."
+        "Correlated columns can hide each other's importance."
     )
-    if len(first) < len(columns):
-        caption += f" These are the first {len(first)} of {len(columns):,}."
+    caption += first_of(len(first), len(columns))
     if unmeasured := found.importance["unmeasured"]:
         caption += f" Not measured: {counted(unmeasured, 'column')}."
     values, errors = [(c["column"], c["rise"]) for c in first], [c["error"] for c in first]
@@ -131,7 +127,6 @@ def _inputs(model: Description) -> Table:
     if model.family == "image":
         rows = [(name, kind, without_paths(detail)) for name, kind, detail in rows]
         return Table("How the images were read", "", ["input", "read as", "detail"], rows)
-    caption = "To change a kind, pass column_types to the estimator."
-    if len(rows) < len(model.inputs):
-        caption += f" These are the first {len(rows):,} of {len(model.inputs):,}."
+    caption = "To change a column's type, pass column_types to the estimator."
+    caption += first_of(len(rows), len(model.inputs))
     return Table("How each column was read", caption, ["column", "read as", "detail"], rows)

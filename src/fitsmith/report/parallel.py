@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.optimizers.models.inputs import thinned
 from fitsmith.report.charts import MOST_POINTS, plain
 from fitsmith.report.figures import NoPlot, Parallel
 from fitsmith.report.scales import Scale
 from fitsmith.report.text import number
 from fitsmith.report.trials import Trials
-from fitsmith.space import Float
+from fitsmith.runtime.thinning import thinned
 
+# Past these, the page is slow to draw and the axes cannot be read.
 _MOST_CELLS = 200_000
 _MOST_AXES = 200
 _MOST_TICKS = 16
@@ -23,7 +23,7 @@ _MOST_TICKS = 16
 def parallel_coordinates(trials: Trials, branch: str | None) -> Parallel:
     trials.require_results("A plot of parallel coordinates")
     space = trials.space
-    tried = [index for index in space.cube.axes if not np.isnan(trials.points[:, index]).all()]
+    tried = [index for index in space.varying if not np.isnan(trials.points[:, index]).all()]
     if not tried:
         raise NoPlot("Parallel coordinates need a parameter that varies, and this space has none.")
     drawn = tried[:_MOST_AXES]
@@ -32,7 +32,7 @@ def parallel_coordinates(trials: Trials, branch: str | None) -> Parallel:
     scale = Scale.of_results(trials.loss[trials.complete], trials.maximize)
     axes = [_axis(trials.measure, trials.loss[rows], scale, scale.text) | {"absent": "failed"}]
     if len(trials.budgets) > 1:
-        axes.append(_levels("budget", trials.budget[rows], number))
+        axes.append(_categorical_axis("budget", trials.budget[rows], number))
     first_parameter = len(axes)
     axes += [_parameter_axis(trials, index, rows) for index in drawn]
     branches: list[dict[str, Any]] = [
@@ -61,7 +61,7 @@ def parallel_coordinates(trials: Trials, branch: str | None) -> Parallel:
 def _branches(trials: Trials, rows: np.ndarray) -> dict[str, tuple[int, float]]:
     """Each value that was tried of the parameters on which others depend."""
     space, found = trials.space, {}
-    clauses = [clause for column in space.columns for clause in column.conditions]
+    clauses = [clause for conditions in space.conditions for clause in conditions]
     for index in sorted({parent for parent, _ in clauses}):
         codes = np.unique(trials.points[rows, index])
         if index not in space.options:
@@ -86,12 +86,13 @@ def _find(branch: str | None, names: list[str]) -> int:
 
 def _parameter_axis(trials: Trials, index: int, rows: np.ndarray) -> dict[str, Any]:
     name, codes = trials.space.label(index), trials.points[rows, index]
-    parameter, spell = trials.space.columns[index].parameter, partial(trials.space.text, index)
-    if not isinstance(parameter, Float):
-        return _levels(name, codes, spell)
-    scale = Scale(parameter.low, parameter.high, parameter.log)
-    ticks = [parameter.nearest(tick) for tick in scale.ticks()]
-    return _axis(name, codes, scale, spell, sorted(set(ticks)))
+    spell = partial(trials.space.text, index)
+    if index in trials.space.options:
+        return _categorical_axis(name, codes, spell)
+    scale = trials.space.scale(index)
+    is_integer = trials.space.entries[index]["type"] == "int"
+    ticks = [tick for tick in scale.ticks() if not is_integer or tick == int(tick)]
+    return _axis(name, codes, scale, spell, ticks)
 
 
 def _axis(
@@ -111,10 +112,12 @@ def _axis(
     }
 
 
-def _levels(name: str, codes: np.ndarray, spell: Callable[[float], str]) -> dict[str, Any]:
+def _categorical_axis(
+    name: str, codes: np.ndarray, spell: Callable[[float], str]
+) -> dict[str, Any]:
     """Evenly spaced, and only those that were tried."""
-    levels = np.unique(codes[~np.isnan(codes)])
-    places = np.where(np.isnan(codes), np.nan, np.searchsorted(levels, codes))
-    ticks = np.arange(0, len(levels), 1 + len(levels) // _MOST_TICKS).tolist()
-    scale = Scale(-0.25, len(levels) - 0.75)
-    return _axis(name, places, scale, lambda place: spell(levels[int(place)]), ticks)
+    tried = np.unique(codes[~np.isnan(codes)])
+    places = np.where(np.isnan(codes), np.nan, np.searchsorted(tried, codes))
+    ticks = np.arange(0, len(tried), 1 + len(tried) // _MOST_TICKS).tolist()
+    scale = Scale(-0.25, len(tried) - 0.75)
+    return _axis(name, places, scale, lambda place: spell(tried[int(place)]), ticks)

@@ -9,54 +9,57 @@ from typing import Any
 import numpy as np
 
 from fitsmith.report.scales import Scale
-from fitsmith.space import Choice, Cube, Float, Int
-from fitsmith.space.rules import Rules
-from fitsmith.space.tree import Clause, Column
+
+Clause = tuple[int, tuple[float, ...]]
+"""A parameter's position, and the values or options' positions that it must have."""
+SELECTOR = "__choice__"
+"""The last part of the flat key of a choice among branches."""
 
 
 class Parameters:
-    """A space, rebuilt from `Space.describe`. Options are known by position and by label."""
+    """The result of `Space.describe`. Options are known by position and by label."""
 
-    def __init__(self, described: Mapping[str, Any]) -> None:
-        self._described = list(described.values())
-        self.names = list(described)
+    def __init__(self, described: Mapping[str, Any], varying: list[int]) -> None:
+        self.names, self.entries = list(described), list(described.values())
+        self.varying = varying
+        """The positions of the parameters that are not constants."""
         self.options = {
             index: _distinct_texts(entry["options"])
-            for index, entry in enumerate(self._described)
+            for index, entry in enumerate(self.entries)
             if entry["type"] == "choice"
         }
-        self.columns = [
-            Column(name, _parameter(entry), self._clauses(entry.get("conditions", {})))
-            for name, entry in described.items()
-        ]
-        self.cube = Cube(self.columns, Rules(self.columns, []))
+        self.conditions = [self._clauses(entry.get("conditions", {})) for entry in self.entries]
+
+    def scale(self, index: int) -> Scale:
+        """The range of a parameter that is a number."""
+        entry = self.entries[index]
+        return Scale(entry["low"], entry["high"], entry["log"])
 
     def forbidden(self, index: int) -> list[list[Clause]]:
-        return [self._clauses(ban) for ban in self._described[index].get("forbidden", [])]
+        return [self._clauses(ban) for ban in self.entries[index].get("forbidden", [])]
 
     def text(self, index: int, code: float) -> str:
         """A parameter's value."""
         if index in self.options:
             return self.options[index][int(code)]
-        entry = self._described[index]
-        if entry["type"] == "int":
+        if self.entries[index]["type"] == "int":
             return str(int(code))
-        return Scale(entry["low"], entry["high"]).text(code)
+        return self.scale(index).text(code)
 
     def label(self, index: int) -> str:
-        return self.names[index].removesuffix(":__choice__")
+        return self.names[index].removesuffix(f":{SELECTOR}")
 
     def brief(self, index: int) -> str:
         """The label without its outer namespaces, if they tell nothing apart."""
         label = self.label(index)
         tail = ":".join(label.split(":")[-2:])
-        alike = sum(self.label(other).endswith(tail) for other in self.cube.axes)
+        alike = sum(self.label(other).endswith(tail) for other in self.varying)
         return tail if alike == 1 else label
 
     def settings(self, point: np.ndarray) -> list[str]:
         """The values that vary and are active, under the last parts of their names."""
         short = self._short_names
-        active = [index for index in self.cube.axes if not math.isnan(point[index])]
+        active = [index for index in self.varying if not math.isnan(point[index])]
         return [f"{short[index]} = {self.text(index, point[index])}" for index in active]
 
     @cached_property
@@ -65,8 +68,8 @@ class Parameters:
         parts = [label.split(":") for label in labels]
         # What a branch's name would add is said by its choice, which is listed before it.
         return [
-            ":".join(part[-1:] if column.conditions else part)
-            for part, column in zip(parts, self.columns, strict=True)
+            ":".join(part[-1:] if conditions else part)
+            for part, conditions in zip(parts, self.conditions, strict=True)
         ]
 
     def _clauses(self, described: Mapping[str, list[Any]]) -> list[Clause]:
@@ -75,17 +78,10 @@ class Parameters:
             index = self.names.index(name)
             if index in self.options:
                 wanted = set(map(json.dumps, values))  # 1 is not True
-                options = self._described[index]["options"]
+                options = self.entries[index]["options"]
                 values = [code for code, o in enumerate(options) if json.dumps(o) in wanted]
             clauses.append((index, tuple(map(float, values))))
         return clauses
-
-
-def _parameter(entry: Mapping[str, Any]) -> Float | Choice:
-    if entry["type"] == "choice":
-        return Choice(range(len(entry["options"])), entry["ordered"])
-    kind = Int if entry["type"] == "int" else Float
-    return kind(entry["low"], entry["high"], entry["log"], entry["step"])
 
 
 def _distinct_texts(labels: list[Any]) -> list[str]:

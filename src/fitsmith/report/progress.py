@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.optimizers.models.inputs import thinned
 from fitsmith.report import charts
 from fitsmith.report.charts import MOST_POINTS, axis, chart, dots, hover, named_axis
 from fitsmith.report.figures import Chart, NoPlot
 from fitsmith.report.scales import Scale
-from fitsmith.report.text import duration, number, time_unit, without_paths
+from fitsmith.report.text import direction, duration, number, time_unit, without_paths
 from fitsmith.report.trials import Trials
 from fitsmith.runtime.printing import counted
+from fitsmith.runtime.thinning import thinned
 
+# Hover texts are most of a large study's page.
 _DETAILED_TRIALS, _DETAILED_SETTINGS = 2000, 12
 _FEWEST_PAIRS = 3
 
@@ -48,7 +49,7 @@ def convergence(trials: Trials, by: str) -> Chart:
         traces.append(marks | {"yaxis": "y2"})
         layout["yaxis2"] = axis("", visible=False, domain=[0.95, 1], fixedrange=True)
     up = axis(trials.measure, scale, domain=[0, 0.94 if layout else 1])
-    caption = f"{'Higher' if trials.maximize else 'Lower'} is better."
+    caption = f"{direction(trials.maximize).capitalize()}."
     if len(trials.budgets) > 1:
         caption += f" The line follows budget {number(trials.budgets[-1])} alone."
     if len(shown) < len(results):
@@ -78,9 +79,7 @@ def timeline(trials: Trials) -> Chart:
         edge = {"width": 1, "color": "white" if roomy else colour}
         traces.append(bars | drawn | {"marker": {"color": colour, "line": edge}})
     busy = (end - start)[ran].sum() / (len(names) * (end[ran].max() - start[ran].min()))
-    caption = (
-        f"{counted(len(names), 'worker')}, in trials for {min(busy, 1):.0%} of the time.{pauses}"
-    )
+    caption = f"{counted(len(names), 'worker')}, busy for {min(busy, 1):.0%} of the time.{pauses}"
     if len(shown) < len(ran):
         caption += f" The last {len(shown):,} trials are drawn."
     up = named_axis("", names, range=[len(names) - 0.5, -0.5], fixedrange=True)

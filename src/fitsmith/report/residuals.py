@@ -9,33 +9,41 @@ from fitsmith.report.findings import Predictions
 from fitsmith.report.text import number
 
 _MOST_DOTS, _WORST_DOTS = 2000, 20
-_TAIL = 0.005
+_TAIL = 0.005  # left out at each end, or one outlier would leave a single bar
 
 
-def residual_figures(found: Predictions) -> list[Figure]:
+def residual_figures(found: Predictions, quantile: float | None) -> list[Figure]:
+    """`quantile` is the one that the model predicts, if it does not aim for the middle."""
     residuals = found.truth - found.outputs
     some, sampled = np.arange(len(residuals)), ""
     if len(some) > _MOST_DOTS:
         drawn = np.random.default_rng(0).choice(some, _MOST_DOTS, replace=False)
         some = np.union1d(drawn, np.argsort(np.abs(residuals))[-_WORST_DOTS:])
         sampled = f" {_MOST_DOTS:,} random rows are drawn, and the worst {_WORST_DOTS}."
-    truth, said = found.truth[some], found.outputs[some]
+    truth, predicted = found.truth[some], found.outputs[some]
     notes = [
         hover(f"true {number(t)}", f"predicted {number(p)}")
-        for t, p in zip(truth, said, strict=True)
+        for t, p in zip(truth, predicted, strict=True)
     ]
-    ends = [said.min(), said.max()]
+    ends = [predicted.min(), predicted.max()]
+    aim = "A perfect model lies on the dashed line."
+    if quantile is not None:
+        covered = np.average(residuals <= 0, weights=found.weight)
+        aim = (
+            f"The model predicts the {quantile:g} quantile, so {100 * quantile:g}% of the true "
+            f"values should lie below the dashed line. {covered:.1%} do."
+        )
     against = chart(
         "True against predicted",
-        f"A perfect model lies on the dashed line.{sampled}",
-        [dots(said, truth, BLUE, notes=notes), guide(ends, ends)],
+        aim + sampled,
+        [dots(predicted, truth, BLUE, notes=notes), guide(ends, ends)],
         axis("predicted"),
         axis("true"),
     )
     scatter = chart(
         "Residuals",
-        f"True less predicted. A curve or a funnel is a pattern that the model missed.{sampled}",
-        [dots(said, residuals[some], BLUE, notes=notes), guide(ends, [0, 0])],
+        f"True minus predicted. A curve is a pattern that the model missed.{sampled}",
+        [dots(predicted, residuals[some], BLUE, notes=notes), guide(ends, [0, 0])],
         axis("predicted"),
         axis("residual"),
     )
@@ -59,7 +67,7 @@ def _histogram(residuals: np.ndarray, found: Predictions) -> Figure:
     half, most = quantiles(np.abs(residuals), 0.5, 0.9)
     caption = f"Half of the rows are within {number(half, 3)}, and 90% within {number(most, 3)}."
     if (residuals < low).any() or (residuals > high).any():
-        caption += " The furthest 1% are left out."
+        caption += f" The most extreme {2 * _TAIL:.0%} are left out."
     across, up = axis("residual"), axis("share of rows", tickformat=".0%")
     traces = [bars | {"marker": {"color": BLUE}}]
-    return chart("Spread of the residuals", caption, traces, across, up, bargap=0.06)
+    return chart("Distribution of the residuals", caption, traces, across, up, bargap=0.06)

@@ -8,10 +8,10 @@ import numpy as np
 
 from fitsmith.report.text import number
 
-_FENCE = 10
-_EARLY = 20
+_FENCE = 10  # times the distance from the best result to the upper quartile
+_EARLY = 20  # trials, which cover the space before the search narrows
 _LARGEST = 1e300  # so that differences stay finite
-_LOG_FROM_RATIO = 30
+_LOG_FROM_RATIO = 30  # past it, a linear axis squeezes the good results onto one line
 
 
 def capped(losses: np.ndarray) -> np.ndarray:

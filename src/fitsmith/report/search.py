@@ -10,16 +10,16 @@ import numpy as np
 from fitsmith.report import charts
 from fitsmith.report.charts import BLUE, ORANGE, PALE_BLUE, axis, chart, dots, hover
 from fitsmith.report.figures import Chart, Figure, Node, Table, Tree
+from fitsmith.report.glossary import glossary
 from fitsmith.report.scales import Scale
-from fitsmith.report.text import number, shortened, time_unit, without_paths
+from fitsmith.report.text import direction, first_of, number, shortened, time_unit, without_paths
 from fitsmith.runtime.printing import counted
 
 Row = dict[str, Any]
 
 _MOST_ROWS = 500
-_MOST_WEIGHTS = 20
 _LEADING = "model", "score", "weight", "status", "seconds"
-_DEEPEST = 40
+_DEEPEST = 40  # levels of a tree, past which its indents leave no room
 
 
 def search_figures(record: dict[str, Any]) -> list[Figure]:
@@ -34,7 +34,8 @@ def search_figures(record: dict[str, Any]) -> list[Figure]:
         figures.append(_pareto(record, sized))
     if any(_has_parent(row) for row in board):
         figures.append(_lineage(record))
-    return [*figures, leaderboard(record, _MOST_ROWS)]
+    table = leaderboard(record, _MOST_ROWS)
+    return [*figures, table, glossary(table)]
 
 
 def leaderboard(record: dict[str, Any], most: int, columns: list[str] | None = None) -> Table:
@@ -52,7 +53,7 @@ def leaderboard(record: dict[str, Any], most: int, columns: list[str] | None = N
     cells = {name: [_cell(name, row.get(name)) for row in rows] for name in columns}
     cells = {name: values for name, values in cells.items() if any(v is not None for v in values)}
     names = [record["metric"] if name == "score" else name for name in cells]
-    caption = "The best first. A heading sorts by its column."
+    caption = "The best is first. Click a heading to sort by its column."
     if len(rows) < len(board):
         caption += f" These are {len(rows):,} of the {len(board):,} rows of model.leaderboard()."
     listed = list(zip(*cells.values(), strict=True))
@@ -80,7 +81,7 @@ def _over_time(record: dict[str, Any], rows: list[Row]) -> Chart:
     traces = [
         _candidates(record, rows, x, ~used, PALE_BLUE, "candidates"),
         charts.best_so_far(x, scores, higher, end, "best so far"),
-        _candidates(record, rows, x, used, BLUE, "used", size=9, opacity=1),
+        _candidates(record, rows, x, used, BLUE, "in the final model", size=9, opacity=1),
     ]
     scale = Scale.of_results(scores, higher)
     if _known(final := record["score"]):
@@ -88,19 +89,20 @@ def _over_time(record: dict[str, Any], rows: list[Row]) -> Chart:
         traces.append(dots([end], [final], ORANGE, "final", [note], symbol="star", size=13))
         scale = Scale(min(scale.low, final), max(scale.high, final), scale.log and final > 0)
     caption = (
-        f"Each candidate's validation score when it finished. {'Higher' if higher else 'Lower'} "
-        f"is better.{charts.off_scale(scale, scores)}"
+        f"Each candidate's validation score when it finished. "
+        f"{direction(higher).capitalize()}.{charts.off_scale(scale, scores)}"
     )
     if len(rows) > 1 and (final < scores.max() if higher else final > scores.min()):
-        caption += " The best of many is partly luck, which the final score leaves out."
+        caption += " The best of many scores is optimistic, and the final score corrects for that."
     across, up = axis(unit, rangemode="tozero"), axis(record["metric"], scale)
     return chart("Score over time" if higher else "Error over time", caption, traces, across, up)
 
 
 def _weights(board: list[Row]) -> Chart:
     used = sorted((row for row in board if row["weight"] > 0), key=lambda row: -row["weight"])
-    values = [(_cell("model", row["model"]), row["weight"]) for row in used[:_MOST_WEIGHTS]]
+    values = [(_cell("model", row["model"]), row["weight"]) for row in used[: charts.MOST_BARS]]
     caption = f"The final model blends {counted(len(used), 'candidate')}."
+    caption += first_of(len(values), len(used))
     return charts.bars("Ensemble weights", caption, "weight", values, shares=True)
 
 
@@ -118,7 +120,8 @@ def _pareto(record: dict[str, Any], rows: list[Row]) -> Chart:
     scale = Scale.of_results(scores, record["greater_is_better"])
     ends = [scale.low, scale.high, *scores[front]]
     scale = Scale(min(ends), max(ends), scale.log)
-    caption = f"On the front, nothing as small scores better.{charts.off_scale(scale, scores)}"
+    caption = "Size counts a pipeline's operators. On the front, none as small scores better."
+    caption += charts.off_scale(scale, scores)
     across = axis("size") | ({"dtick": 1} if np.ptp(sizes) < 12 else {})
     return chart("Score against size", caption, traces, across, axis(record["metric"], scale))
 

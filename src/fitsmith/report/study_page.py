@@ -4,21 +4,26 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from fitsmith.report import parallel, progress
 from fitsmith.report.figures import Figure, NoPlot, Page, Table, Tile, Tree, card
-from fitsmith.report.text import duration, number, shortened, without_paths
+from fitsmith.report.importance import Importance, importance_bars
+from fitsmith.report.slices import Slice, slice_chart
+from fitsmith.report.text import duration, first_of, number, shortened, without_paths
 from fitsmith.report.trees import config_tree, space_tree
 from fitsmith.report.trials import Trials
 from fitsmith.runtime.printing import counted
 
 _BEST_TRIALS = 100
 _ERRORS = 50
-_SLICES = 2
+_ON_A_CARD = 5
+_LONGEST_CELL = 600
 
 
-def study_page(trials: Trials) -> Page:
-    from fitsmith.report import importance, parallel, progress, slices
-
-    left_out: list[str] = []
+def study_page(
+    trials: Trials, importance: Importance | None, slices: list[Slice], left_out: list[str]
+) -> Page:
+    """`left_out` says why the importance or a slice is missing."""
+    left_out = list(left_out)
 
     def drawn(draw: Callable[..., Any], *arguments: Any) -> list[Any]:
         try:
@@ -30,10 +35,8 @@ def study_page(trials: Trials) -> Page:
     result = drawn(progress.convergence, "trial") + drawn(progress.convergence, "time")
     result += drawn(best_config) if result else []
     parameters: list[Figure] = drawn(parallel.parallel_coordinates, None)
-    for found in drawn(importance.measure, None):
-        result.append(importance.plot(trials, found))
-        for index in list(found.shares)[:_SLICES]:
-            parameters += drawn(slices.gaussian_slice, trials.space.names[index], "ei", None)
+    result += [importance_bars(trials, importance)] if importance else []
+    parameters += [slice_chart(trials, each) for each in slices]
     run = drawn(progress.timeline)
     if trials.budget.any():
         run += drawn(progress.budget_correlation)
@@ -49,7 +52,7 @@ def study_page(trials: Trials) -> Page:
 
 def study_card(trials: Trials) -> str:
     notes = [f"{n:,} failed with: {error}" for n, _, error in _failures(trials).rows[:3]]
-    tables = [_best_trials(trials, 5)] if trials.complete.any() else []
+    tables = [_best_trials(trials, _ON_A_CARD)] if trials.complete.any() else []
     return card("Study", _subtitle(trials), _tiles(trials), notes, *tables)
 
 
@@ -62,7 +65,7 @@ def best_config(trials: Trials) -> Tree:
 
 def _subtitle(trials: Trials) -> str:
     aim = "highest value" if trials.maximize else "lowest loss"
-    return f"A search of {counted(trials.space.cube.dims, 'parameter')} for the {aim}."
+    return f"A search of {counted(len(trials.space.varying), 'parameter')} for the {aim}."
 
 
 def _tiles(trials: Trials) -> list[Tile]:
@@ -90,7 +93,8 @@ def _best_trials(trials: Trials, most: int) -> Table:
         "budget": trials.budget[rows].tolist(),
         "seconds": (trials.end - trials.start)[rows].round(3).tolist(),
         "config": [
-            shortened(", ".join(trials.space.settings(p)), 600) for p in trials.points[rows]
+            shortened(", ".join(trials.space.settings(p)), _LONGEST_CELL)
+            for p in trials.points[rows]
         ],
     }
     caption = f"The best {len(rows):,} of {len(trials.ranking):,}."
@@ -106,10 +110,10 @@ def _failures(trials: Trials) -> Table:
     by_error = defaultdict(list)
     for row in trials.rows:
         if row["state"] == "failed":
-            by_error[shortened(without_paths(row["error"] or ""), 600)].append(row["number"])
+            by_error[shortened(without_paths(row["error"] or ""), _LONGEST_CELL)].append(
+                row["number"]
+            )
     commonest = sorted(by_error.items(), key=lambda pair: -len(pair[1]))[:_ERRORS]
     rows = [(len(numbers), numbers[0], error) for error, numbers in commonest]
-    caption = "The commonest error first."
-    if len(rows) < len(by_error):
-        caption += f" These are {len(rows)} of {len(by_error):,}."
+    caption = "The most common error is first." + first_of(len(rows), len(by_error))
     return Table("Failures", caption, ["trials", "first trial", "error"], rows)

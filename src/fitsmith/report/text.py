@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
+_LONGEST_NAME = 80
 _FOLDERS = re.compile(
     r"""(?:file://|(?<![\w/\\.<]))   # not inside a word, a web address or a closing tag
     (?:[A-Za-z]:[\\/]+|\\\\+|~?/)    # a drive, a share or the root
@@ -47,12 +48,21 @@ def duration(seconds: float) -> str:
     return f"{number(seconds / length, 3)} {short}"
 
 
-def shortened(text: str, most: int) -> str:
+def first_of(shown: int, total: int) -> str:
+    """A sentence for a caption, if a list was cut short."""
+    return f" These are the first {shown:,} of {total:,}." if shown < total else ""
+
+
+def direction(greater_is_better: bool) -> str:
+    return f"{'higher' if greater_is_better else 'lower'} is better"
+
+
+def shortened(text: str, most: int = _LONGEST_NAME) -> str:
     """Long names tend to differ at their ends, so the middle goes."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
 
 
-def literal(text: str, most: int = 80) -> str:
+def literal(text: str, most: int = _LONGEST_NAME) -> str:
     """Text that Plotly shows as it is: no tags, no LaTeX and no template fields."""
     escaped = html.escape(shortened(" ".join(text.split()), most), quote=False)
     return escaped.replace("$", "&#36;").replace("%{", "&#37;{")

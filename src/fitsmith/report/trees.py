@@ -6,12 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fitsmith.report.figures import Node, Tree
-from fitsmith.report.parameters import Parameters
+from fitsmith.report.parameters import SELECTOR, Clause, Parameters
 from fitsmith.report.text import number, shortened
 from fitsmith.runtime.printing import counted
-from fitsmith.space import Float, Int
-from fitsmith.space.hdl import SELECTOR
-from fitsmith.space.tree import Clause
 
 _MOST_OPTIONS = 12
 
@@ -45,7 +42,7 @@ def space_tree(space: Parameters) -> Tree:
             bans |= dict.fromkeys(_clauses(space, ban) for ban in space.forbidden(group.selector))
         return found + [Node("", f"never {ban}") for ban in bans]
 
-    caption = f"Varying: {counted(space.cube.dims, 'parameter')}."
+    caption = f"Varying: {counted(len(space.varying), 'parameter')}."
     return Tree("Search space", caption, nodes(_grouped(space)))
 
 
@@ -86,28 +83,28 @@ def _grouped(space: Parameters) -> _Group:
 
 
 def _range(space: Parameters, index: int) -> str:
-    parameter = space.columns[index].parameter
-    if parameter.size == 1:
-        return f"always {space.text(index, parameter.level(0))}"
-    if not isinstance(parameter, Float):
+    entry = space.entries[index]
+    if index not in space.varying:
+        return f"always {space.text(index, entry.get('low', 0))}"
+    if index in space.options:
         options = space.options[index]
         more = len(options) - _MOST_OPTIONS
-        listed = " | ".join(shortened(option, 80) for option in options[:_MOST_OPTIONS])
+        listed = " | ".join(shortened(option) for option in options[:_MOST_OPTIONS])
         return listed + (f" and {more:,} more" if more > 0 else "")
-    parts = [f"{space.text(index, parameter.low)} to {space.text(index, parameter.high)}"]
-    if parameter.step:
-        whole = isinstance(parameter, Int) and parameter.step == 1
-        parts.append("whole" if whole else f"in steps of {number(parameter.step)}")
-    return ", ".join(parts + ["log scale"] * parameter.log)
+    parts = [f"{space.text(index, entry['low'])} to {space.text(index, entry['high'])}"]
+    if step := entry["step"]:
+        is_every_integer = entry["type"] == "int" and step == 1
+        parts.append("integer" if is_every_integer else f"in steps of {number(step)}")
+    return ", ".join(parts + ["log scale"] * entry["log"])
 
 
 def _when(space: Parameters, index: int) -> str:
     """The conditions that the parameter's place in the tree does not already show."""
-    column = space.columns[index]
+    name = space.names[index]
     shown = [
         (parent, codes)
-        for parent, codes in column.conditions
-        if not column.name.startswith(f"{space.label(parent)}:{space.text(parent, codes[0])}:")
+        for parent, codes in space.conditions[index]
+        if not name.startswith(f"{space.label(parent)}:{space.text(parent, codes[0])}:")
     ]
     return f", if {_clauses(space, shown)}" if shown else ""
 

@@ -10,29 +10,28 @@ from fitsmith.report.figures import NoPlot
 from fitsmith.report.parameters import Parameters
 from fitsmith.report.text import number
 
-_ENOUGH_RESULTS = 20
-_SHORTEST_PAUSE = 60.0
+_ENOUGH_RESULTS = 20  # for a model of one budget's trials
+_SHORTEST_PAUSE = 60.0  # seconds
 
 
 class Trials:
     """The finished trials, in arrays. A failed one's loss is NaN, and no budget is 0.
 
-    Args:
-        rows: For each trial, finished or not: number, point, state, loss, budget, error, start,
-            end, worker and owner.
+    `rows` has for each trial, finished or not, its number, point, state, loss, budget, error,
+    start, end, worker and owner.
     """
 
     def __init__(
-        self, space: Mapping[str, Any], rows: Sequence[Mapping[str, Any]], maximize: bool
+        self, space: Parameters, rows: Sequence[Mapping[str, Any]], maximize: bool
     ) -> None:
-        self.space, self.maximize = Parameters(space), maximize
+        self.space, self.maximize = space, maximize
         self.measure = "value" if maximize else "loss"
         self.rows = [row for row in rows if row["state"] in ("complete", "failed")]
         self.n_unfinished = len(rows) - len(self.rows)
         self.number, self.loss = self._field("number").astype(int), self._field("loss")
         self.start, self.end = self._field("start"), self._field("end")
         self.budget = np.nan_to_num(self._field("budget"))
-        self.points = self._field("point").reshape(len(self.rows), len(space))
+        self.points = self._field("point").reshape(len(self.rows), len(space.names))
         self.complete = ~np.isnan(self.loss)
         self.to_minimise = -self.loss if maximize else self.loss
         self.budgets: list[float] = np.unique(self.budget[self.complete]).tolist()

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from fitsmith.report.figures import Chart, Page, Parallel, Tree
     from fitsmith.report.trials import Trials
 
+_SLICES = 2  # of the most important parameters: one row of the page
+
 
 class Figures:
     """Each plot shows itself in a notebook, and has `show()` and `save("name.html")`."""
@@ -36,10 +38,9 @@ class Figures:
             The report, which shows itself in a notebook.
         """
         from fitsmith.report.files import destination
-        from fitsmith.report.study_page import study_page
 
         path = destination(path)
-        return study_page(self._plain()).write(path)
+        return _page(self._plain()).write(path)
 
     def plot_convergence(self, by: str = "trial") -> "Chart":
         """Plot the progress of the search.
@@ -89,9 +90,9 @@ class Figures:
         dict of str to float
             Total-effect Sobol indices, scaled to sum to 1. The largest is first.
         """
-        from fitsmith.report.importance import measure
+        from fitsmith.study.analysis.importance import measure_importance
 
-        shares = measure(self._plain(), budget).shares
+        shares = measure_importance(self._plain(), budget).shares
         return {self.space.names[index]: share for index, share in shares.items()}
 
     @shares_entries(importance.__doc__)
@@ -107,10 +108,11 @@ class Figures:
         Chart
             A bar for each parameter, and how well the model behind them fits.
         """
-        from fitsmith.report.importance import measure, plot
+        from fitsmith.report.importance import importance_bars
+        from fitsmith.study.analysis.importance import measure_importance
 
         trials = self._plain()
-        return plot(trials, measure(trials, budget))
+        return importance_bars(trials, measure_importance(trials, budget))
 
     def plot_timeline(self) -> "Chart":
         """Plot when each worker ran each trial.
@@ -191,9 +193,11 @@ class Figures:
         Chart
             The mean, its 95% band and the acquisition function.
         """
-        from fitsmith.report.slices import gaussian_slice
+        from fitsmith.report.slices import slice_chart
+        from fitsmith.study.analysis.gp_slice import fit_slice
 
-        return gaussian_slice(self._plain(), parameter, acquisition, budget)
+        trials = self._plain()
+        return slice_chart(trials, fit_slice(trials, parameter, acquisition, budget))
 
     def _repr_html_(self) -> str:
         from fitsmith.report.study_page import study_card
@@ -201,18 +205,14 @@ class Figures:
         return study_card(self._plain())
 
     def _plain(self) -> "Trials":
-        from fitsmith.report.trials import Trials
-
         self._store.refresh()
         names = Trial.__slots__
         rows = [{name: getattr(trial, name) for name in names} for trial in self._store.trials]
-        return Trials(self.space.describe(), rows, self.maximize)
+        return _trials(self.space.describe(), rows, self.maximize)
 
 
 def page_of_file(path: FilePath) -> "Page":
     """The report of a study file, which is only read."""
-    from fitsmith.report.study_page import study_page
-    from fitsmith.report.trials import Trials
     from fitsmith.study.storage import read_study
 
     if (stored := read_study(path)) is None:
@@ -232,4 +232,30 @@ def page_of_file(path: FilePath) -> "Page":
         return value["option"] if isinstance(value, dict) else positions[name][json.dumps(value)]
 
     rows = [row | {"point": [code(name, row["config"]) for name in space]} for row in rows]
-    return study_page(Trials(space, rows, settings["maximize"]))
+    return _page(_trials(space, rows, settings["maximize"]))
+
+
+def _trials(space: Mapping[str, Any], rows: list[dict[str, Any]], maximize: bool) -> "Trials":
+    from fitsmith.report.trials import Trials
+    from fitsmith.study.analysis.stored_space import plain_space
+
+    return Trials(plain_space(space), rows, maximize)
+
+
+def _page(trials: "Trials") -> "Page":
+    from fitsmith.report.figures import NoPlot
+    from fitsmith.report.study_page import study_page
+    from fitsmith.study.analysis.gp_slice import fit_slice
+    from fitsmith.study.analysis.importance import measure_importance
+
+    try:
+        importance = measure_importance(trials, None)
+    except NoPlot as reason:
+        return study_page(trials, None, [], [str(reason)])
+    slices, left_out = [], []
+    for index in list(importance.shares)[:_SLICES]:
+        try:
+            slices.append(fit_slice(trials, trials.space.names[index], "ei", None))
+        except NoPlot as reason:
+            left_out.append(str(reason))
+    return study_page(trials, importance, slices, left_out)

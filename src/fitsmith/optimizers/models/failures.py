@@ -3,8 +3,9 @@
 import numpy as np
 
 from fitsmith.optimizers.models.gaussian_process import GaussianProcess
-from fitsmith.optimizers.models.inputs import active_dims, model_inputs, nominal_axes, thinned
+from fitsmith.optimizers.models.inputs import active_dims, model_inputs, nominal_axes
 from fitsmith.optimizers.variation import legal
+from fitsmith.runtime.thinning import thinned
 from fitsmith.space import Cube
 
 _MAX_ROWS = 100

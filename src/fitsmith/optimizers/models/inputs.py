@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fitsmith.runtime.thinning import thinned
 from fitsmith.space import Cube
 
 
@@ -29,11 +30,3 @@ def representative_rows(losses: np.ndarray, limit: int) -> np.ndarray:
     latest = np.arange(len(losses) - limit // 3, len(losses))
     rows = np.union1d(thinned(order, limit - len(latest)), latest)
     return rows[np.argsort(losses[rows])]
-
-
-def thinned(rows: np.ndarray, limit: int) -> np.ndarray:
-    """At most `limit` of `rows`: the first ones, and an even spread of the rest."""
-    if len(rows) <= limit:
-        return rows
-    head = limit // 2
-    return np.append(rows[:head], rows[np.linspace(head, len(rows) - 1, limit - head, dtype=int)])

@@ -1,0 +1,1 @@
+"""Models that are fitted to a study's finished trials, to explain them."""
