@@ -181,7 +181,7 @@ def test_a_quantile_models_page_gives_its_coverage(quick, path, figures):
 def test_the_glossary_explains_just_the_terms_that_the_leaderboard_shows(path, figures):
     model = fs.load(OLD / "regression.fitsmith")
     for row in model.model_.record["leaderboard"]:
-        row |= {"status": "pruned", "params": {"features": "sparse_steps", "waves": 4}}
+        row |= {"status": "pruned", "features": "sparse_steps", "params": {"waves": 4}}
     terms = dict(figures(model.report(path))["Terms in the leaderboard"].rows)
-    assert {"status: pruned", "features=sparse_steps", "waves"} <= set(terms)
-    assert not {"status: too slow", "features=sparse", "muon"} & set(terms)
+    assert {"status: pruned", "features: sparse_steps", "waves"} <= set(terms)
+    assert not {"status: too slow", "features: sparse", "muon"} & set(terms)

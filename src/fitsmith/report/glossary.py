@@ -17,6 +17,7 @@ _VALUES = {
     "status": {
         "pruned": "Stopped early, because its first results were poor.",
         "unfinished": "Still running when the search ended.",
+        "no score": "The metric could not score its predictions.",
         "too slow": "Stopped, because it could not finish in the time left.",
     },
     "origin": {
@@ -26,25 +27,28 @@ _VALUES = {
         "optimiser": "Proposed by hyperparameter optimisation.",
         "default": "The learner's default settings.",
         "shape": "Chosen for the shape of this table, such as a wide or sparse one.",
+        "seed": "One of the standard pipelines that the search starts from.",
+        "vote": "A weighted mean of pipelines that were already scored.",
         "grown": "An earlier candidate, trained again on more rows.",
     },
-}
-_FEATURES = {
-    "codes": "Numbers as they are, and ordinal codes for categories.",
-    "means": "Numbers as they are, and target encoding for categories.",
-    "ranked_means": "Numbers by rank, and target encoding for categories.",
-    "arithmetic": "Target encoding, with ratios, differences, products and sums of columns.",
-    "crosses": "Target encoding, for pairs of categories too.",
-    "clipped": "Robustly scaled numbers, and one-hot or target encoding for categories.",
-    "ranks": "Numbers by rank, and one-hot or target encoding for categories.",
-    "tokens": "A sparse matrix as it is, with its main components.",
-    "sparse": "One-hot encoding of every category and word.",
-    "sparse_steps": "One-hot encoding, and a piecewise-linear encoding of each number.",
+    "features": {
+        "codes": "Numbers as they are, and ordinal codes for categories.",
+        "means": "Numbers as they are, and target encoding for categories.",
+        "ranked_means": "Numbers by rank, and target encoding for categories.",
+        "arithmetic": "Target encoding, with ratios, differences, products and sums of columns.",
+        "crosses": "Target encoding, for pairs of categories too.",
+        "clipped": "Robustly scaled numbers, and one-hot or target encoding for categories.",
+        "ranks": "Numbers by rank, and one-hot or target encoding for categories.",
+        "tokens": "A sparse matrix as it is, with its main components.",
+        "sparse": "One-hot encoding of every category and word.",
+        "sparse_steps": "One-hot encoding, and a piecewise-linear encoding of each number.",
+    },
 }
 _SETTINGS = {
-    "log_target": "Whether it was trained on the logarithm of the target.",
+    "loss": "The loss that it was trained on, which need not be the metric.",
+    "log_target": "Whether a regressor may be trained on the logarithm of the target.",
     "waves": "The number of frequencies in the periodic embedding of each number.",
-    "frequency": "The initial scale of those frequencies.",
+    "frequency": "The initial scale of the periodic embedding's frequencies.",
     "muon": "Whether the network was trained by Muon, in place of AdamW.",
     "shape": "The kernel function.",
     "rounds": "How many times the kernel's distance metric was learned again.",
@@ -58,12 +62,10 @@ _SETTINGS = {
 def glossary(board: Table) -> Table:
     """Only the terms that this leaderboard shows."""
     cells = {name: {row[at] for row in board.rows} for at, name in enumerate(board.columns)}
-    settings = re.findall(r"(\w+)=(\w*)", " ".join(filter(None, cells.get("params", ()))))
-    names, recipes = dict(settings), {value for name, value in settings if name == "features"}
+    settings = re.findall(r"(\w+)=", " ".join(filter(None, cells.get("params", ()))))
     rows = [(name, meaning) for name, meaning in _COLUMNS.items() if name in cells]
     for column, meanings in _VALUES.items():
         shown = cells.get(column, ())
         rows += [(f"{column}: {word}", text) for word, text in meanings.items() if word in shown]
-    rows += [(f"features={name}", text) for name, text in _FEATURES.items() if name in recipes]
-    rows += [(name, text) for name, text in _SETTINGS.items() if name in names]
+    rows += [(name, text) for name, text in _SETTINGS.items() if name in settings]
     return Table("Terms in the leaderboard", "", ["term", "meaning"], rows, wide=True)

@@ -97,9 +97,9 @@ def _best_trials(trials: Trials, most: int) -> Table:
             for p in trials.points[rows]
         ],
     }
-    caption = f"The best {len(rows):,} of {len(trials.ranking):,}."
+    caption = "The best is first." + first_of(len(rows), len(trials.ranking))
     if trials.budget.any():
-        caption += " Larger budgets come first."
+        caption += " Trials on larger budgets come before the rest."
     else:
         del columns["budget"]
     cells = list(zip(*columns.values(), strict=True))
