@@ -1,6 +1,6 @@
 """XGBoost (Chen and Guestrin, 2016)."""
 
-import re
+import json
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,6 @@ from fitsmith.learners.boosting import LARGEST_LOG_STEP, TREE_RECIPES, Booster, 
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import first_trees, renumbered, rounded_down, tree_sums
 from fitsmith.space import Choice, Float, Int
-
-_UBJSON_TYPES = {b"d": ">f4", b"l": ">i4", b"L": ">i8", b"U": "u1"}
 
 
 class XGBoost(Booster):
@@ -115,27 +113,23 @@ class _Cuts:
 
 
 def _flattened(booster: Any, outputs: int) -> State:
-    """From the typed arrays of its binary JSON, as its text takes a good part of a fit to parse."""
-    model = bytes(booster.save_raw("ubj"))
+    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
 
-    def by_tree(name: bytes) -> list[np.ndarray]:
-        return [
-            np.frombuffer(model, _UBJSON_TYPES[found[1]], int.from_bytes(found[2]), found.end())
-            for found in re.finditer(name + rb"\[\$(.)#L(.{8})", model, re.DOTALL)
-        ]
+    def by_tree(name: str) -> list[list[Any]]:
+        return [tree[name] for tree in model["trees"]]
 
-    lefts = by_tree(b"left_children")
+    lefts = by_tree("left_children")
     sizes = np.array(list(map(len, lefts)))
-    own = np.column_stack([np.concatenate(lefts), np.concatenate(by_tree(b"right_children"))])
+    own = np.column_stack([np.concatenate(lefts), np.concatenate(by_tree("right_children"))])
     inner, firsts = own[:, 0] >= 0, np.cumsum(sizes) - sizes
     number = renumbered(inner)
-    conditions = np.concatenate(by_tree(b"split_conditions"), dtype=np.float32)
+    conditions = np.concatenate(by_tree("split_conditions"), dtype=np.float32)
     trees = {
         "roots": number[firsts],
         "children": number[(own + np.repeat(firsts, sizes)[:, None])[inner]].ravel(),
-        "feature": np.concatenate(by_tree(b"split_indices"), dtype=np.int32)[inner],
+        "feature": np.concatenate(by_tree("split_indices"), dtype=np.int32)[inner],
         "threshold": np.nextafter(conditions[inner], -np.inf),  # it goes right when equal too
-        "rule": (np.concatenate(by_tree(b"default_left"))[inner] == 0).astype(np.int8),
+        "rule": (np.concatenate(by_tree("default_left"))[inner] == 0).astype(np.int8),
         "values": conditions[~inner, None],
         "set_sizes": np.zeros(0, np.int32),
         "bits": np.zeros(0, np.uint32),
