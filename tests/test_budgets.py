@@ -5,8 +5,11 @@ import pytest
 
 import fitsmith as fs
 from fitsmith.evaluation.fitting import fit_fold
+from fitsmith.learners import SEARCHED
 from fitsmith.pipelines import evaluator
 from fitsmith.runtime import Outcome, Workers, clock
+from fitsmith.runtime.interface import perform
+from fitsmith.tabular import growth, search
 
 X = np.random.default_rng(0).normal(size=(2000, 4))
 y = X[:, 0] * X[:, 1] + np.sin(3 * X[:, 2]) + np.random.default_rng(1).normal(0, 0.2, len(X))
@@ -26,7 +29,7 @@ class Simulated(Workers):
         for key, job in self._jobs.items():
             if isinstance(job, tuple):
                 work, time_limit, pruner = job
-                outcome = work.run(self._shared, pruner)
+                outcome = perform(work, self._shared, pruner)
                 if time_limit is not None and outcome.seconds > time_limit:
                     outcome = Outcome(error="timed out", seconds=time_limit)
                 outcome.key, self._clock.seconds = key, now
@@ -53,12 +56,13 @@ def simulated(monkeypatch, fake_clock):
 
 @pytest.fixture
 def fold_takes(monkeypatch, fake_clock, simulated):
-    """Sets the seconds of each fit by learner. None of them heeds its allowance."""
+    """Sets each learner's seconds for a fit, or a function of its rows. None heeds the clock."""
 
     def set_seconds(**seconds):
         def slow(problem, candidate, *rest):
             fit = fit_fold(problem, candidate, *rest)
-            fit.seconds = seconds.get(candidate.learner, 0)
+            cost = seconds.get(candidate.learner, 0)
+            fit.seconds = cost(fit.shared["rows"]) if callable(cost) else cost
             fake_clock.advance(fit.seconds)
             return fit
 
@@ -96,6 +100,32 @@ def test_if_no_learner_finishes_the_model_is_the_baseline(fold_takes):
     assert clock.now() < 100.5
     assert model.predict(X) == pytest.approx(y.mean(), abs=0.01)
     assert "No learner finished" in model.summary()
+
+
+def test_the_best_tries_on_a_sample_are_grown_within_the_budget(fold_takes, monkeypatch):
+    monkeypatch.setattr(search, "is_heavy", lambda *_: True)
+    monkeypatch.setattr(growth, "_CELLS_PER_SECOND", 2000)
+    fold_takes(lightgbm=lambda rows: rows / 150)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(210_000, 3))
+    y, before = X[:, 0] * X[:, 1] + rng.normal(size=len(X)), X.copy()
+    model = fs.AutoRegressor(100, learners="lightgbm", n_jobs=1, verbose=False).fit(X, y)
+    board = model.leaderboard()
+    assert 50 < clock.now() <= 100
+    assert board.origin[0] == "grown"
+    assert board.rows[0] > 2 * board.rows.min()
+    assert model.score(X[:2000], X[:2000, 0] * X[:2000, 1]) > 0.8
+    np.testing.assert_array_equal(X, before)  # it is read without a copy
+
+
+def test_many_classes_are_left_to_learners_that_can_afford_them(fold_takes):
+    fold_takes(**dict.fromkeys(SEARCHED, 0.5))
+    rng = np.random.default_rng(0)
+    y = np.arange(6000) % 300
+    X = 4 * rng.normal(size=(300, 8))[y] + rng.normal(size=(6000, 8))
+    model = fs.AutoClassifier(3, cv=2, n_jobs=1, verbose=False).fit(X, y)
+    assert not {"lightgbm", "xgboost", "catboost"} & set(model.leaderboard().learner)
+    assert model.score(X, y) > 10 / 300
 
 
 @pytest.mark.parametrize(("n_jobs", "tree_seconds"), [(1, 2), (2, 5), (2, 1e6)])

@@ -13,23 +13,8 @@ from fitsmith.data.features import training
 from fitsmith.evaluation.splits import sample_rows
 from fitsmith.learners import LEARNERS
 from fitsmith.runtime.memory import container_limits, in_use, memory_bytes
-from fitsmith.tabular import growth, search
 
 QUICK = {"cv": 2, "verbose": False}
-
-
-def test_the_best_tries_on_a_sample_are_grown(monkeypatch):
-    monkeypatch.setattr(search, "is_heavy", lambda *_: True)
-    monkeypatch.setattr(growth, "_CELLS_PER_SECOND", 50_000)
-    monkeypatch.setattr(growth, "_PROBING_SHARE", 0.02)
-    X = np.random.default_rng(0).normal(size=(210_000, 3))
-    y, before = X[:, 0] * X[:, 1], X.copy()
-    model = fs.AutoRegressor(4, learners="lightgbm", verbose=False).fit(X, y)
-    board = model.leaderboard()
-    assert board.origin[0] == "grown"
-    assert board.rows[0] > 2 * board.rows.min()
-    assert model.score(X[:2000], y[:2000]) > 0.9
-    np.testing.assert_array_equal(X, before)  # it is read without a copy
 
 
 def test_features_made_in_chunks_are_those_made_at_once(customers, monkeypatch):
@@ -63,15 +48,6 @@ def test_rare_columns_of_a_sparse_matrix_count():
     model = fs.AutoClassifier(n_models=2, **QUICK).fit(X[:2500], word[:2500] % 2)
     assert list(model.leaderboard().status) == ["scored"] * 3
     assert model.score(X[2500:], word[2500:] % 2) > 0.95
-
-
-def test_many_classes_are_left_to_learners_that_can_afford_them():
-    rng = np.random.default_rng(0)
-    y = np.arange(6000) % 300
-    X = 4 * rng.normal(size=(300, 8))[y] + rng.normal(size=(6000, 8))
-    model = fs.AutoClassifier(4, **QUICK).fit(X, y)
-    assert not {"lightgbm", "xgboost", "catboost"} & set(model.leaderboard().learner)
-    assert model.score(X, y) > 10 / 300
 
 
 def test_a_sample_keeps_rare_classes_and_their_share_of_the_weight():

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
-from fitsmith.runtime.interface import Outcome, Pruner, attempt
+from fitsmith.runtime.interface import Outcome, Pruner, attempt, perform
 from fitsmith.runtime.pickling import dumps
 
 REPORT = b"?"
@@ -77,7 +77,7 @@ def answer(shared: Outcome, job: bytes, should_stop: Pruner) -> bytes:
     if shared.error:
         return dumps(shared)
     try:
-        return dumps(pickle.loads(job).run(shared.value, should_stop))
+        return dumps(perform(pickle.loads(job), shared.value, should_stop))
     except BaseException as error:  # sys.exit(), or a job or result that does not pickle
         return dumps(Outcome.of_exception(error))
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
-from fitsmith.runtime.interface import Outcome, Pruner, Work, Workers
+from fitsmith.runtime.interface import Outcome, Pruner, Work, Workers, perform
 
 
 class InlineWorkers(Workers):
@@ -26,7 +26,7 @@ class InlineWorkers(Workers):
         if not self._jobs:
             return []
         key, (work, pruner) = self._jobs.popitem()
-        outcome = work.run(self._shared, pruner)
+        outcome = perform(work, self._shared, pruner)
         outcome.key = key
         return [outcome]
 

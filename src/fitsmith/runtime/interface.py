@@ -5,12 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sized
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from fitsmith.runtime import clock
 
 TIMED_OUT = "timed out"
 """The error of a job that was killed at its time limit."""
+Work = tuple[Callable[..., Any], tuple[Any, ...], bool]
+"""A function, its arguments after the shared data, and whether it reports its progress."""
 Pruner = Callable[[Any], bool]
 """Is given the progress that a running job reports, and says whether the job should stop."""
 
@@ -69,18 +71,11 @@ def attempt(function: Callable[..., Any], *args: Any) -> Outcome:
     return outcome
 
 
-class Work(NamedTuple):
-    """A function, and its arguments after the shared data."""
-
-    function: Callable[..., Any]
-    args: tuple[Any, ...]
-    reports: bool
-
-    def run(self, shared: Any, should_stop: Pruner | None) -> Outcome:
-        function = self.function
-        if self.reports:
-            function = partial(function, should_stop=should_stop)
-        return attempt(function, shared, *self.args)
+def perform(work: Work, shared: Any, should_stop: Pruner | None) -> Outcome:
+    function, args, reports = work
+    if reports:
+        function = partial(function, should_stop=should_stop)
+    return attempt(function, shared, *args)
 
 
 class Workers(ABC):
@@ -110,7 +105,7 @@ class Workers(ABC):
         """
         if not self.idle:
             raise RuntimeError("no slot is free: collect an outcome first")
-        self._start(key, Work(function, args, pruner is not None), time_limit, pruner)
+        self._start(key, (function, args, pruner is not None), time_limit, pruner)
 
     @abstractmethod
     def _start(

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from typing import Any
 
@@ -123,16 +123,16 @@ class TrialStore:
                     if not is_busy():
                         owners.release()
 
+    def _current(self, write: bool = True) -> AbstractContextManager[Any]:
+        """Holds the lock, and the file too once other processes' changes have been taken in."""
+        return self._transaction(self._storage, write) if self._storage else self._lock
+
     @contextmanager
-    def _current(self, write: bool = True) -> Iterator[None]:
-        with self._lock:
-            if self._storage is None:
-                yield
-                return
-            with self._storage.transaction(write) as changed:
-                for trial in changed:
-                    self._absorb(trial)
-                yield
+    def _transaction(self, storage: Storage, write: bool) -> Iterator[None]:
+        with self._lock, storage.transaction(write) as changed:
+            for trial in changed:
+                self._absorb(trial)
+            yield
 
     def _abandoned(self, owner: str | None) -> Trial | None:
         alive = {owner}

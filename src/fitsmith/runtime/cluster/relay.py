@@ -17,7 +17,7 @@ from typing import NoReturn, Self
 import psutil
 
 from fitsmith.runtime.child import answer, attach
-from fitsmith.runtime.interface import Outcome, Pruner, Work, attempt
+from fitsmith.runtime.interface import Outcome, Pruner, attempt
 from fitsmith.runtime.launch import Child, launcher
 from fitsmith.runtime.processes import ProcessWorkers, wait_to_read
 
@@ -67,7 +67,7 @@ class _RelayWorkers(ProcessWorkers):
     def obey(self, key: str, detail: float | bool | None, job: bytes) -> None:
         """A job comes with its time limit. Without a job, it is a pruner's answer or a cancel."""
         if job:
-            self._start(key, Work(answer, (job,), reports=True), detail, None)
+            self._start(key, (answer, (job,), True), detail, None)
         elif detail is None:
             self.cancel(key)
         else:
