@@ -143,6 +143,12 @@ def test_the_number_that_was_meant_is_optimised(tune, lines, options, best):
     assert json.loads(out)["loss"] == best, err
 
 
+def test_a_loss_that_was_printed_rounded_too_fails_no_later_trial(tune):
+    space = {"x": {"_type": "choice", "_value": [0.5, 0.04], "_default": 0.5}}
+    out = tune(space, *python("print('loss: %.1f' % {x}); print({x})"), options="--json")[1]
+    assert json.loads(out)["loss"] == 0.04
+
+
 def test_a_metric_is_found_in_a_log_and_far_from_the_end(tune):
     command = "sh", "-c", "echo INFO:root:mae=$0 >&2; seq 30000 >&2; echo bye", "{n}"
     assert json.loads(tune(THREE, *command, options="--metric mae --json")[1])["loss"] == 1

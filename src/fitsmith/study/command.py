@@ -15,7 +15,7 @@ import numpy as np
 from fitsmith.runtime.interface import describe_exit
 from fitsmith.space import Space
 from fitsmith.space.hdl import SELECTOR
-from fitsmith.study.command_output import check_last_line, read_last_line, read_metric
+from fitsmith.study.command_output import check_last_line, last_name, read_last_line, read_metric
 from fitsmith.study.trial import Trial
 
 _TAIL_BYTES = 65_536
@@ -51,6 +51,7 @@ class Command:
     ) -> None:
         self._arguments, self._space = arguments, space
         self._metric, self._maximize, self._last_line = metric, maximize, last_line
+        self._names_checked: set[str | None] = set()
         self._keys = {name: name for name in space.names}
         self._keys |= {name.removesuffix(f":{SELECTOR}"): name for name in space.names}
         self._known = {*self._keys, "config", *["budget"] * has_budget}
@@ -94,7 +95,7 @@ class Command:
                 value = read_metric(self._metric, [_lines(out), _lines(err)])
                 return {"loss": value, _METRIC: self._metric}
         if code == 0 and not self._last_line:
-            check_last_line(output, errors, self._maximize)
+            self._check_once(output, errors)
         if code == 0 and (loss := read_last_line(output)) is not None:
             return loss
         if code:
@@ -117,6 +118,12 @@ class Command:
                     f"The file is a study of {stored!r}. Pass that as --metric, or give "
                     "--storage a new file."
                 )
+
+    def _check_once(self, output: list[str], errors: list[str]) -> None:
+        """Doubt depends on the values printed, and must not fail a later trial of a good script."""
+        if (name := last_name(output)) is None or name not in self._names_checked:
+            check_last_line(output, errors, self._maximize)
+            self._names_checked.add(name)
 
     def _filled(self, config: dict[str, Any], budget: float | None) -> list[str]:
         flat = self._space.flatten(self._space.encode(config))

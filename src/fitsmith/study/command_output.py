@@ -123,6 +123,12 @@ def check_last_line(output: list[str], errors: list[str], maximize: bool | None)
         )
 
 
+def last_name(output: list[str]) -> str | None:
+    """What the last line calls its number: empty for a bare one, and None if it has none."""
+    name, value = _last_result(output)
+    return None if value is None else name
+
+
 def _last_result(output: list[str]) -> tuple[str, float | None]:
     """The name on the last line, which may be empty, and its number if it has exactly one."""
     line = output[-1].strip() if output else ""
@@ -177,7 +183,7 @@ def _rivals(summaries: dict[str, float], name: str, value: float) -> list[str]:
         for other, number in summaries.items()
         if could_be_result(other) and _words(other) != _words(name)
         # A score that was turned into a loss is still one result.
-        if not any(_is_close(value, same) for same in (number, -number, 1 - number))
+        if not any(_is_close(number, same) for same in (value, -value, 1 - value))
     ]
 
 
@@ -187,8 +193,8 @@ def _is_progress(line: str) -> bool:
     return bool(re.search(counter, line, re.IGNORECASE)) and not _mentions(line, "best|final")
 
 
-def _is_close(first: float, second: float) -> bool:
-    return math.isclose(first, second, rel_tol=_ROUNDING)
+def _is_close(printed: float, value: float) -> bool:
+    return math.isclose(printed, value, rel_tol=_ROUNDING)
 
 
 def _heading(line: str) -> str:
