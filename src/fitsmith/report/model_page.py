@@ -36,7 +36,8 @@ def model_page(model: Description, found: Predictions) -> Page:
         ]
         source = f"The plots below show predictions for the {rows} that you gave."
     else:
-        source = f"The plots below show out-of-fold predictions for {rows}."
+        kind = "validation" if model.family == "image" else "out-of-fold"
+        source = f"The plots below show {kind} predictions for {rows}."
     quality.insert(3 if model.classes is None else 1, _scores(model, found))
     sections = {
         "Predictions": quality,
