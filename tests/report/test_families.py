@@ -19,7 +19,7 @@ def test_a_pipelines_page_has_its_pareto_front(penguins, tmp_path, figures, visi
     assert len(chosen["x"]) == 1
     assert drawn["Permutation importance"].data[1]["text"][0].startswith("bill_length_mm")
     assert {"pipeline", "size", "on_front"} <= set(drawn["Leaderboard"].columns)
-    assert visit(page).get_by_text("Pareto front").is_visible()
+    assert visit(page).get_by_text("Pareto front", exact=True).is_visible()
 
 
 def test_an_image_models_page_has_its_lineage(tmp_path, figures, visit):
