@@ -1,4 +1,4 @@
-"""The schema of a model file, for tables, pipelines and images. See docs/file-formats.md.
+"""The schema of a model file, for tables, pipelines and images. See docs/reference/file-formats.md.
 
 Each keyword is a key in the file, and never changes within a version. When an attribute is
 renamed in the program, give its new name in a `Key`, and files stay as they are.

@@ -1,4 +1,4 @@
-"""The schema of a study's SQLite file. See docs/file-formats.md."""
+"""The schema of a study's SQLite file. See docs/reference/file-formats.md."""
 
 VERSION = 1
 APPLICATION_ID = int.from_bytes(b"fsmS")

@@ -1,4 +1,4 @@
-"""A study's plots, report and notebook display. docs/reports.md shows them."""
+"""A study's plots, report and notebook display. docs/reference/reports.md shows them."""
 
 import json
 import math

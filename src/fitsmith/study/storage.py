@@ -1,4 +1,4 @@
-"""A study in a SQLite file. docs/studies.md describes the format."""
+"""A study in a SQLite file. docs/reference/file-formats.md describes the format."""
 
 import json
 import math
