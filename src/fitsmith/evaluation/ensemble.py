@@ -1,6 +1,5 @@
 """A weighted blend of candidates, and an honest score for it."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +13,7 @@ from fitsmith.evaluation.calibration import calibrate, calibration_calls, fit_po
 from fitsmith.evaluation.losses import SQUARED, SURE, discounted, standard_errors
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import telling_rows
+from fitsmith.runtime import clock
 
 _ROUNDS = 20
 _SMALLEST_WEIGHT = 0.025
@@ -106,12 +106,12 @@ class Ensembler:
 
     def metric_seconds(self, predictions: np.ndarray) -> float:
         """About how long `finish` will spend inside the metric."""
-        started = time.perf_counter()
+        started = clock.now()
         self.score(predictions)
         calls = calibration_calls(self.metric, self._problem.n_classes)
         calls += self.by_metric * _CUSTOM_CANDIDATES * _CUSTOM_ROUNDS
         calls += self._adjusts * ADJUSTMENT_CALLS
-        return (time.perf_counter() - started) * (1 + _CROSS_FITS * calls)
+        return (clock.now() - started) * (1 + _CROSS_FITS * calls)
 
     def finish(self, predictions: list[np.ndarray]) -> tuple[Blend, np.ndarray, float]:
         """The blend, its out-of-fold predictions and its score. The baseline comes first.

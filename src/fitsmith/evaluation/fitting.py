@@ -1,7 +1,6 @@
 """One candidate on one fold: the job that workers run."""
 
 import math
-import time
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -18,6 +17,7 @@ from fitsmith.evaluation.splits import sample_rows
 from fitsmith.learners import LEARNERS, Fold, Params, Watch, import_libraries
 from fitsmith.learners.activation import count_outputs
 from fitsmith.learners.base import Stage
+from fitsmith.runtime import clock
 from fitsmith.runtime.threads import silence_warnings
 
 _OWN_STOP_ROWS = 2000
@@ -118,7 +118,7 @@ def fit_fold(
     last_stage: int | None = None,
 ) -> FoldFit:
     """Fit in about `seconds` at most. A refit has nothing to stop on, so it takes `last_stage`."""
-    started = time.perf_counter()
+    started = clock.now()
     params = candidate.settings()
     train, valid = problem.split(fold)
     used, weight, columns = _affordable(problem, candidate, fold, train)
@@ -148,7 +148,7 @@ def fit_fold(
         objective=training.objective,
         seed=(problem.seed + 7919 * (fold + 1)) % 2**31,
     )
-    left = seconds - (time.perf_counter() - started)
+    left = seconds - (clock.now() - started)
     if candidate.rows and candidate.origin != "grown":
         # A worker's first use of a recipe is slow, and must not decide how a try on a sample ranks.
         left = max(left, _LEAST_SHARE * seconds)
@@ -172,7 +172,7 @@ def fit_fold(
     }
     for stage in watch.stages if len(valid) else []:
         stage.predictions = widen(stage.predictions, shared, problem.n_classes)
-    return FoldFit(shared, watch.stages, params, time.perf_counter() - started)
+    return FoldFit(shared, watch.stages, params, clock.now() - started)
 
 
 def _affordable(

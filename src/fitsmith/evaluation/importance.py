@@ -1,7 +1,6 @@
 """Permutation importance (Breiman, 2001), in the time that there is."""
 
 import math
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from fitsmith.data import Schema, Table
 from fitsmith.data.features.screening import relevance
 from fitsmith.evaluation.losses import Loss
+from fitsmith.runtime import clock
 from fitsmith.runtime.threads import silence_warnings
 
 Shuffled = Callable[[list[str], np.ndarray, np.ndarray], np.ndarray]
@@ -34,7 +34,7 @@ def permutation_importance(
     Returns the `measure`, its `base` value, the count of `rows`, the count of columns left
     `unmeasured`, and `columns`: each with its `rise` and standard `error`, the largest first.
     """
-    deadline, rng = time.perf_counter() + seconds, np.random.default_rng(seed)
+    deadline, rng = clock.now() + seconds, np.random.default_rng(seed)
     # Few rows are each used several times, with other donors.
     rows = np.resize(rng.permutation(len(y)), min(MOST_ROWS, 10 * len(y)))
     wanted = columns[:_MOST_COLUMNS]
@@ -46,7 +46,7 @@ def permutation_importance(
     finish = loss.finish
     base, found = float(shares @ unshuffled), []
     for column in wanted:
-        if time.perf_counter() > deadline:
+        if clock.now() > deadline:
             break
         rises = loss.by_row(y[rows], predict([column], rows, donors)) - unshuffled
         rise = float(shares @ rises)
@@ -85,9 +85,9 @@ def likeliest_first(
 def _affordable_rows(predict: Shuffled, rows: np.ndarray, deadline: float, n_columns: int) -> int:
     times = []
     for count in 1, 1, _FEWEST_ROWS:  # the first call may have models to load
-        started = time.perf_counter()
+        started = clock.now()
         predict([], rows[:count], rows[:count])
-        times.append(time.perf_counter() - started)
-    for_each_call = 0.85 * (deadline - time.perf_counter()) / (n_columns + 1) - times[1]
+        times.append(clock.now() - started)
+    for_each_call = 0.85 * (deadline - clock.now()) / (n_columns + 1) - times[1]
     for_each_row = max(times[2] - times[1], 0.1 * times[2]) / _FEWEST_ROWS
-    return max(_FEWEST_ROWS, int(for_each_call / for_each_row))
+    return max(_FEWEST_ROWS, int(for_each_call / max(for_each_row, 1e-9)))

@@ -1,7 +1,6 @@
 """What every learner is given, and what it gives back."""
 
 import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -14,6 +13,7 @@ import numpy as np
 from fitsmith.data.features import Matrix, State
 from fitsmith.learners.activation import activate, count_outputs
 from fitsmith.learners.objectives import MEAN, Objective
+from fitsmith.runtime import clock
 from fitsmith.runtime.extras import needs_extra
 from fitsmith.space import Choice, Float
 
@@ -86,7 +86,7 @@ class Watch:
         self.negligible = negligible
         self.stages: list[Stage] = []
         self.last_stage = last_stage
-        self.deadline = time.perf_counter() + seconds
+        self.deadline = clock.now() + seconds
         self._loss = loss
         self.keep_all = keep_all
         self._count = 0
@@ -97,7 +97,7 @@ class Watch:
     @property
     def seconds_left(self) -> float:
         """For learning. Time to score the last stage is set aside, as a late job may be lost."""
-        return self.deadline - time.perf_counter() - self._scoring_seconds
+        return self.deadline - clock.now() - self._scoring_seconds
 
     def record(self, predict: Callable[[], np.ndarray], patience: int = 2, **state: Any) -> bool:
         """Note a stage, and return whether to go on. `predict` covers the validation rows."""
@@ -105,10 +105,10 @@ class Watch:
         if self._loss is None:
             self.stages = [Stage(index, np.zeros(0), state)]
             return index != self.last_stage and self.seconds_left > 0
-        started = time.perf_counter()
+        started = clock.now()
         stage = Stage(index, np.asarray(predict(), dtype=np.float32), state)
         loss = self._loss(stage.predictions)
-        self._scoring_seconds = time.perf_counter() - started
+        self._scoring_seconds = clock.now() - started
         if not math.isfinite(loss):
             return False
         if self.keep_all:

@@ -1,7 +1,6 @@
 """What the three boosting libraries share: when to look at the loss, and how fast to learn."""
 
 import math
-import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 
@@ -11,6 +10,7 @@ from fitsmith.data.features import State
 from fitsmith.learners.activation import count_outputs
 from fitsmith.learners.base import THOROUGH, Learner, Params, Predictor, Watch, activated
 from fitsmith.learners.trees import first_trees, tree_sums
+from fitsmith.runtime import clock
 
 TREE_RECIPES = ["means", "codes", "arithmetic", "crosses"]
 LARGEST_LOG_STEP = 2.0
@@ -89,13 +89,13 @@ def boost(
     predict: Callable[[int], np.ndarray],
 ) -> None:
     """Add rounds until the watch says stop. `predict` takes the number of rounds so far."""
-    done, times = 0, [time.perf_counter()]
+    done, times = 0, [clock.now()]
     for target in checkpoints(params):
         while done < target and (done == 0 or watch.seconds_left > 0):
             add_round(done)
             done += 1
             if done <= TIMED_ROUNDS:
-                times.append(time.perf_counter())
+                times.append(clock.now())
             if done == TIMED_ROUNDS:
                 rate = affordable_rate(params["learning_rate"], min(np.diff(times)), watch)
                 if not math.isclose(rate, params["learning_rate"]):

@@ -3,7 +3,6 @@
 Categories arrive as target means: CatBoost's own encoding is several times slower.
 """
 
-import time
 from itertools import islice, takewhile
 from pathlib import Path
 from struct import unpack_from
@@ -17,6 +16,7 @@ from fitsmith.learners.base import Fold, Params, Predictor, Watch, activated
 from fitsmith.learners.boosting import TIMED_ROUNDS, Booster, affordable_rate, checkpoints, deeper
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.symmetric import some_trees, symmetric_sums
+from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
 
 
@@ -142,7 +142,7 @@ class _Referee:
     def after_iteration(self, info: Any) -> bool:
         rate = self._params["learning_rate"]
         if self._may_hurry and info.iteration <= TIMED_ROUNDS:
-            self._times.append(time.perf_counter())
+            self._times.append(clock.now())
             if info.iteration == TIMED_ROUNDS:
                 needed = affordable_rate(rate, min(np.diff(self._times)), self._watch, pace=2.0)
                 if needed > 1.25 * rate:

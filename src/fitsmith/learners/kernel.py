@@ -4,8 +4,6 @@ After each solve, the distance is stretched along the directions in which the fi
 changes most: the recursive feature machine of Radhakrishnan et al. (2024).
 """
 
-import time
-
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
@@ -23,6 +21,7 @@ from fitsmith.learners.base import (
     stacked,
 )
 from fitsmith.learners.objectives import MEAN
+from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
 
 _LEARNING_ROWS = 1500
@@ -73,12 +72,12 @@ class KernelRidge(Learner):
             metric, z = metric / spread, z / spread
             noise = np.minimum(1 / fold.weight[:rows], 1e6).astype(np.float32)
             ridge = _choose_ridge(z, targets[:rows], noise, params["shape"])
-            started = time.perf_counter()
+            started = clock.now()
             dual, ahead = _solve(z, targets[:rows], ridge * noise, params["shape"])
             aimed = (
                 {} if fold.objective == MEAN else _aimed(fold, z, dual, ahead + mean, noise, shared)
             )
-            spent = time.perf_counter() - started + 1e-4
+            spent = clock.now() - started + 1e-4
             link = _fit_link(ahead + mean, fold, rows) if fold.n_classes else np.ones(1)
             stage = {"metric": metric, "dual": dual, "link": link} | aimed
             predict = _predictor(shared | stage | {"x": fold.x}, np.float32)

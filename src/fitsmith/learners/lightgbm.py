@@ -2,7 +2,6 @@
 
 import math
 import re
-import time
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
@@ -12,6 +11,7 @@ from fitsmith.learners.base import Fold, Params, Watch, activated
 from fitsmith.learners.boosting import LARGEST_LOG_STEP, TREE_RECIPES, Booster, boost, deeper
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import BY_SET, rounded_down
+from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
 
 
@@ -80,16 +80,16 @@ class LightGBM(Booster):
             return self.flatten(booster.model_to_string(rounds, first).encode(), fold.outputs)
 
         trees_after: list[int] = []
-        halfway = time.perf_counter() + watch.seconds_left / 2
+        halfway = clock.now() + watch.seconds_left / 2
 
         def add_round(_: int) -> None:
             nonlocal halfway
             booster.update()
             trees_after.append(built := booster.current_iteration())
-            if (now := time.perf_counter()) > halfway and (sample := built // 8):
+            if (now := clock.now()) > halfway and (sample := built // 8):
                 # Large trees take a fifth as long to export as to grow, so that time is kept free.
                 export(sample, built - sample)
-                watch.deadline -= (time.perf_counter() - now) / sample * 2 * built
+                watch.deadline -= (clock.now() - now) / sample * 2 * built
                 halfway = math.inf
 
         boost(params, watch, add_round, set_rate, predict)

@@ -5,7 +5,6 @@ input follows RealMLP (Holzmüller et al., 2024). It trains by AdamW or Muon (Jo
 """
 
 import math
-import time
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
@@ -25,6 +24,7 @@ from fitsmith.learners.base import (
     activated,
     in_chunks,
 )
+from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
 
 _STAGES = 12
@@ -55,7 +55,7 @@ class NeuralNet(Learner):
         weight = (fold.weight / batch).astype(np.float32)[:, None]
         per_epoch = rows // batch
         steps = max(round(params["epochs"] * per_epoch), 4 * _STAGES)
-        stage, step, started = 1, 0, time.perf_counter()
+        stage, step, started = 1, 0, clock.now()
         while True:
             if step % per_epoch == 0:
                 order = rng.permutation(rows)
@@ -67,10 +67,10 @@ class NeuralNet(Learner):
             progress = step / steps
             network.update(params["learning_rate"] * min(progress / 0.1, 1.02 - progress), step)
             if step == 4:
-                started = time.perf_counter()
+                started = clock.now()
             elif step == 16 and watch.last_stage is None:
                 # A schedule that ends in time beats a longer one that is cut off.
-                step_seconds = (time.perf_counter() - started + 1e-9) / 12
+                step_seconds = (clock.now() - started + 1e-9) / 12
                 if (affordable := 0.85 * watch.seconds_left / step_seconds) < steps:
                     steps = max(int(affordable), 4 * _STAGES)
                     params["epochs"] = steps / per_epoch

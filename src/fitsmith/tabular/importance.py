@@ -1,6 +1,5 @@
 """The ensemble's permutation importance, from models and target means that never saw the rows."""
 
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.blend import Blend
 from fitsmith.evaluation.importance import MOST_ROWS, likeliest_first, permutation_importance
 from fitsmith.evaluation.problem import Problem
+from fitsmith.runtime import clock
 from fitsmith.tabular.model import Ensemble
 
 _ENOUGH_ROWS = 300
@@ -22,7 +22,7 @@ def ensemble_importance(
     problem: Problem, schema: Schema, bags: list[Bag], blend: Blend, seconds: float
 ) -> dict[str, Any] | None:
     """`bags` hold the models of folds, and no refit. A sparse matrix has no columns to name."""
-    deadline, names = time.perf_counter() + seconds, schema.used_names
+    deadline, names = clock.now() + seconds, schema.used_names
     folds = sorted(set.intersection(*({state["fold"] for state in bag.states} for bag in bags)))
     if not names or not folds or seconds <= 0:
         return None
@@ -55,7 +55,7 @@ def ensemble_importance(
         problem.y[rows],
         problem.weight[rows],
         problem.metric.loss,
-        deadline - time.perf_counter(),
+        deadline - clock.now(),
         problem.seed,
     )
 

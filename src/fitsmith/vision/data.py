@@ -3,7 +3,6 @@
 import math
 import shutil
 import tempfile
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ import torch
 from torch import Tensor
 
 from fitsmith.evaluation.splits import deal
-from fitsmith.runtime import count_slots
+from fitsmith.runtime import clock, count_slots
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.printing import counted
 from fitsmith.vision.gpu import free_memory, sent
@@ -122,18 +121,18 @@ def read_data(
 
     pixels = Pixels(layout.shape, len(order), in_memory)
     span, threads = images.span(layout), count_slots(-1) if budget.scheduler else budget.slots
-    deadline = time.perf_counter() + _READING_SHARE * budget.left
+    deadline = clock.now() + _READING_SHARE * budget.left
     hashes: list[int] = []
     problems: dict[int, str] = {}
     done, chunk = 0, threads
-    while done < len(order) and (done < needed or time.perf_counter() < deadline):
-        started, rows = time.perf_counter(), order[done : done + chunk]
+    while done < len(order) and (done < needed or clock.now() < deadline):
+        started, rows = clock.now(), order[done : done + chunk]
         batch, unreadable = images.read(rows, layout, span, threads)
         pixels.append(batch)
         hashes += [hash(image.tobytes()) for image in batch]
         problems |= unreadable
         done += len(rows)
-        if time.perf_counter() - started < _CHUNK_SECONDS and chunk * image_bytes < _CHUNK_BYTES:
+        if clock.now() - started < _CHUNK_SECONDS and chunk * image_bytes < _CHUNK_BYTES:
             chunk *= 2
 
     kept = order[:done][~np.isin(order[:done], list(problems))]

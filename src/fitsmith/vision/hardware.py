@@ -2,7 +2,6 @@
 
 import ctypes
 import platform
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -11,6 +10,8 @@ from functools import cache
 import torch
 from torch.nn import functional as F
 from torch.nn.grad import conv2d_input, conv2d_weight
+
+from fitsmith.runtime import clock
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
 _PROBES = {"cpu": (32, 64, 16, 1.0), "cuda": (128, 1024, 8, 0.5)}
@@ -122,12 +123,12 @@ def training_speed(device: torch.device, budget: float) -> float:
             for count, n in ((batch, side), (width, 3))
         ]
         while len(seconds) < 4 or sum(seconds[1:]) < min(budget / 300, 1):
-            started = time.perf_counter()
+            started = clock.now()
             x, filters = (operand.to(precision) for operand in operands)
             y = F.conv2d(x, filters, padding=1)
             # `torch.autograd.grad` would spend a second importing SymPy.
             conv2d_input(x.shape, filters, y, padding=1).float()
             conv2d_weight(x, filters.shape, y, padding=1).float()[0, 0, 0, 0].item()  # waits
-            seconds.append(time.perf_counter() - started)
+            seconds.append(clock.now() - started)
     # The slower ones were still warming up.
     return efficiency * 6 * batch * side**2 * width**2 * 9 / sorted(seconds)[len(seconds) // 4]

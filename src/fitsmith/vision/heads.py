@@ -1,7 +1,6 @@
 """A linear head on a frozen backbone, at a resolution that the budget can afford."""
 
 import math
-import time
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from fitsmith.runtime import clock
 from fitsmith.vision.data import Data
 from fitsmith.vision.flips import harmless_flips
 from fitsmith.vision.hardware import device_named, working_on
@@ -33,19 +33,19 @@ _PENALTIES = 10.0 ** np.arange(-2.5, 1.1, 0.5)
 
 def fit_head(data: Data, run: Run, seconds: float, tuning: float, may_flip: bool) -> Result:
     """Takes `seconds` at most. The resolution suits fine-tuning for `tuning` more."""
-    deadline, network = time.perf_counter() + seconds, cast("Pretrained", run.network)
+    deadline, network = clock.now() + seconds, cast("Pretrained", run.network)
     with working_on(network, device_named(data.device)), torch.no_grad():
         if not run.seen:  # or it has a head already, and keeps its size
             _choose_size(data, network, tuning)
         share = 0.2 if may_flip else 0.25
-        held = _features(data, network, data.valid, share * (deadline - time.perf_counter()))
+        held = _features(data, network, data.valid, share * (deadline - clock.now()))
         flip_rows = min(len(held) // 2 + 2, _FLIP_ROWS)
         # The flips are judged on as many images as validation took, at most.
         share = 0.65 if may_flip else 0.9
         rows = data.train[:_MOST_IMAGES]
-        started = time.perf_counter()
+        started = clock.now()
         seen = _features(data, network, rows, share * (deadline - started))
-        speed = len(seen) / max(time.perf_counter() - started, 1e-9)
+        speed = len(seen) / max(clock.now() - started, 1e-9)
         rows, valid = rows[: len(seen)], data.valid[: len(held)]
         if len(rows) < min(len(data.train), 2 * data.n_classes):
             raise TimeoutError("it is too slow for this budget")
@@ -76,17 +76,17 @@ def _choose_size(data: Data, network: "Pretrained", tuning: float) -> None:
 def _speed(data: Data, network: "Pretrained") -> float:
     """Images a second, forwards."""
     rows = data.train[:8] if network.device.type == "cpu" else next(network.batches(data.train))
-    started = time.perf_counter()
+    started = clock.now()
     network.chances(data.pixels[rows])
-    return len(rows) / (time.perf_counter() - started)
+    return len(rows) / (clock.now() - started)
 
 
 def _features(data: Data, network: "Pretrained", rows: np.ndarray, seconds: float) -> Tensor:
     """Of as many of the first rows as there is time for."""
-    deadline, found = time.perf_counter() + seconds, []
+    deadline, found = clock.now() + seconds, []
     for batch in network.batches(rows):
         found.append(network.within_memory(network.embed, data.pixels.on(network.device, batch)))
-        if time.perf_counter() > deadline:
+        if clock.now() > deadline:
             break
     return torch.cat(found)
 
