@@ -11,8 +11,10 @@ from sklearn import metrics as sk
 import fitsmith as fs
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.metrics import metric_names
+from fitsmith.task import REGRESSION, Task
 
 QUICK = {"n_models": 2, "cv": 2, "n_jobs": 1, "verbose": False}
+THREE_CLASSES = Task.classification(3)
 REFERENCES = {
     "rmse": sk.root_mean_squared_error,
     "mae": sk.mean_absolute_error,
@@ -77,12 +79,17 @@ def within_a_fifth(y, predicted):
     return np.mean(np.abs(predicted / y - 1) < 0.2)
 
 
-@pytest.mark.parametrize("name", dict.fromkeys([*metric_names(0), *metric_names(3), *REFERENCES]))
+@pytest.mark.parametrize(
+    "name", dict.fromkeys([*metric_names(REGRESSION), *metric_names(THREE_CLASSES), *REFERENCES])
+)
 def test_each_metric_agrees_with_scikit_learn_and_knows_its_best_constant(name):
     rng = np.random.default_rng(0)
-    n_classes = 0 if name.partition(":")[0] in metric_names(0) else 3
-    y = rng.choice(3, 200, p=[0.6, 0.3, 0.1]) if n_classes else rng.lognormal(size=200)
-    metric, weight = resolve_metric(name, np.arange(3) if n_classes else None, y), rng.random(200)
+    task = REGRESSION if name.partition(":")[0] in metric_names(REGRESSION) else THREE_CLASSES
+    y = rng.choice(3, 200, p=[0.6, 0.3, 0.1]) if task.is_classification else rng.lognormal(size=200)
+    metric, weight = (
+        resolve_metric(name, np.arange(3) if task.is_classification else None, y),
+        rng.random(200),
+    )
     guesses = {
         "values": rng.lognormal(size=200),
         "probabilities": rng.dirichlet(np.ones(3), 200),
@@ -92,7 +99,7 @@ def test_each_metric_agrees_with_scikit_learn_and_knows_its_best_constant(name):
     assert metric.score(y, guesses, weight) == pytest.approx(expected)
     best, *others = (
         metric.as_error(metric.score_of_constant(y, constant, weight))
-        for constant in [metric.best_constant(y, weight, n_classes), *guesses[:12]]
+        for constant in [metric.best_constant(y, weight, task), *guesses[:12]]
     )
     assert best <= min(others) + 1e-9
 

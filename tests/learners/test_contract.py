@@ -16,22 +16,23 @@ from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.persistence.archive import read_archive, write_archive
 from fitsmith.persistence.state_schema import STATE
 from fitsmith.space import Space
+from fitsmith.task import BINARY, REGRESSION, Task
 
 each_learner = pytest.mark.parametrize("name", SEARCHED)
 
 
-def make_fold(n_classes, weight=None, rows=300):
+def make_fold(task, weight=None, rows=300):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(rows + 200, 4)).astype(np.float32)
     y = x[:, 0] + 0.5 * x[:, 1]
-    if n_classes:
-        y = np.digitize(y, np.quantile(y, np.arange(1, n_classes) / n_classes))
+    if task.is_classification:
+        y = np.digitize(y, np.quantile(y, np.arange(1, task.n_classes) / task.n_classes))
     weight = np.ones(rows) if weight is None else weight
-    return Fold(x[:rows], y[:rows].copy(), weight, x[rows:], y[rows:], np.ones(200), n_classes)
+    return Fold(x[:rows], y[:rows].copy(), weight, x[rows:], y[rows:], np.ones(200), task)
 
 
 def error(fold, predictions):
-    if fold.n_classes:
+    if fold.task.is_classification:
         return float(np.mean(predictions.argmax(axis=1) != fold.y_valid))
     return float(np.mean((predictions - fold.y_valid) ** 2))
 
@@ -43,29 +44,31 @@ def run(name, fold, params=None, **watching):
 
 
 @each_learner
-@pytest.mark.parametrize("n_classes", [0, 2, 3])
-def test_learns_and_each_stage_predicts_what_it_reported(name, n_classes):
-    fold = make_fold(n_classes)
+@pytest.mark.parametrize(
+    "task", [REGRESSION, BINARY, Task.classification(3)], ids=lambda task: task.kind
+)
+def test_learns_and_each_stage_predicts_what_it_reported(name, task):
+    fold = make_fold(task)
     shared, stages = run(name, fold, keep_all=True)
     assert min(error(fold, stage.predictions) for stage in stages) < 0.16
     for stage in stages[0], stages[-1]:
         predictions = SEARCHED[name].load([shared | stage.state])(fold.x_valid)[0]
         np.testing.assert_allclose(predictions, stage.predictions, atol=0.01)
-        if n_classes:
+        if task.is_classification:
             np.testing.assert_allclose(predictions.sum(axis=1), 1, atol=1e-5)
 
 
 @each_learner
-@pytest.mark.parametrize("n_classes", [0, 2])
-def test_predicts_what_was_scored_on_closely_spaced_numbers(name, n_classes, tmp_path):
-    learner, fold = SEARCHED[name], make_fold(n_classes)
+@pytest.mark.parametrize("task", [REGRESSION, BINARY], ids=lambda task: task.kind)
+def test_predicts_what_was_scored_on_closely_spaced_numbers(name, task, tmp_path):
+    learner, fold = SEARCHED[name], make_fold(task)
     # Trees get numbers of any size. For the others, features are always between -3 and 3.
     centre = np.float32(2.9 if learner.needs_few_columns else 1.7e9)
     for x in fold.x, fold.x_valid:
         x[:, 0] = centre + np.spacing(centre) * (12 * x[:, 0]).round()
     shared, stages = run(name, fold)
     state = shared | stages[-1].state
-    state |= {"learner": name, "classes": np.arange(n_classes), "columns": None}
+    state |= {"learner": name, "classes": np.arange(task.n_classes), "columns": None}
     state |= {"rows": len(fold.y), "offered": len(fold.y), "fold": 0}
     write_archive(tmp_path / "state", "state", 1, STATE.encode(learner.stored(state)))
     stored = read_archive(tmp_path / "state", "state", 1, lambda read, _: STATE.decode(read, {}))
@@ -77,7 +80,7 @@ def test_predicts_what_was_scored_on_closely_spaced_numbers(name, n_classes, tmp
 @each_learner
 @pytest.mark.parametrize("objective", [Quantile(0.85), Tweedie(1.0)], ids=repr)
 def test_minimises_the_objective_that_it_is_given(name, objective):
-    fold, rng = make_fold(0, rows=500), np.random.default_rng(1)
+    fold, rng = make_fold(REGRESSION, rows=500), np.random.default_rng(1)
 
     def draw(x):
         if objective.log_link:
@@ -100,14 +103,14 @@ def test_minimises_the_objective_that_it_is_given(name, objective):
 @each_learner
 def test_weightless_rows_teach_nothing(name):
     stale = np.arange(600) % 2 == 0
-    fold = make_fold(0, weight=np.where(stale, 1e-6, 2.0), rows=600)
+    fold = make_fold(REGRESSION, weight=np.where(stale, 1e-6, 2.0), rows=600)
     fold.y[stale] *= -1
     assert error(fold, run(name, fold)[1][-1].predictions) < 0.45  # unweighted, it is 1.25
 
 
 @each_learner
 def test_gives_a_model_when_there_is_no_time(name):
-    fold = make_fold(2)
+    fold = make_fold(BINARY)
     shared, stages = run(name, fold, seconds=0)
     assert np.isfinite(SEARCHED[name].load([shared | stages[-1].state])(fold.x_valid)).all()
 
@@ -134,13 +137,13 @@ def test_boosting_leaves_time_to_score_and_export_its_trees(scoring, exporting, 
     monkeypatch.setattr(lightgbm.Booster, "update", slow_update)
     monkeypatch.setattr(lightgbm.Booster, "model_to_string", slow_export)
     learner = SEARCHED["lightgbm"]
-    learner.fit(make_fold(0), learner.defaults(), Watch(ever_falling_loss, seconds=1000))
+    learner.fit(make_fold(REGRESSION), learner.defaults(), Watch(ever_falling_loss, seconds=1000))
     assert 850 < clock[0] < 1030  # the reserve is an estimate, and a search leaves a margin
 
 
 @each_learner
 def test_fits_anywhere_in_its_space(name):
-    fold = make_fold(3, rows=90)
+    fold = make_fold(Task.classification(3), rows=90)
     for params in Space(SEARCHED[name].space).sample(3, seed=0):
         assert error(fold, run(name, fold, params)[1][-1].predictions) < 0.5
 

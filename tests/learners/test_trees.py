@@ -10,6 +10,7 @@ from fitsmith.learners import LEARNERS, Fold, Watch
 from fitsmith.learners.symmetric import some_trees, symmetric_sums
 from fitsmith.learners.trees import tree_sums
 from fitsmith.persistence import migrations
+from fitsmith.task import Task
 
 
 def rows(count, seed, levels=70):
@@ -66,8 +67,12 @@ def test_xgboost_scores_its_training_rows_alike_if_their_last_bits_differ(is_old
         state = learner.flatten(grown("xgboost", 1000)[0], 3)
         state |= {"learner": "xgboost", "n_classes": 3, "rounds": 4, "rows": len(y)}
         migrations._state_to_4(state)
+        state["task"] = Task.classification(state.pop("n_classes"))
     else:
-        fold, watch = Fold(x, y, np.ones(len(y)), x[:0], y[:0], y[:0], 3), Watch(None, last_stage=0)
+        fold, watch = (
+            Fold(x, y, np.ones(len(y)), x[:0], y[:0], y[:0], Task.classification(3)),
+            Watch(None, last_stage=0),
+        )
         state = learner.fit(fold, learner.defaults(), watch) | watch.stages[-1].state
     predict = learner.load([state])
     np.testing.assert_array_equal(predict(x - 2e-7 * np.abs(x)), predict(x))

@@ -11,6 +11,7 @@ from fitsmith.evaluation.losses import LEAST_SQUARES
 from fitsmith.pipelines import expressions
 from fitsmith.pipelines.catalogue import INPUT, Catalogue, operator_names
 from fitsmith.pipelines.facts import Facts
+from fitsmith.task import REGRESSION, Task
 
 SAVED = Path(__file__).parents[1] / "persistence" / "files" / "model_2"
 LINEAR = {"n_models": 1, "cv": 2, "n_jobs": 1, "verbose": False}
@@ -101,11 +102,11 @@ def test_a_name_that_is_not_listed_is_refused_on_loading(old, new, tmp_path):
 
 
 @pytest.mark.filterwarnings("error::FutureWarning", "ignore::UserWarning")
-@pytest.mark.parametrize("n_classes", [0, 3])
-def test_every_operator_can_be_stored_and_learns(n_classes):
+@pytest.mark.parametrize("task", [REGRESSION, Task.classification(3)], ids=lambda task: task.kind)
+def test_every_operator_can_be_stored_and_learns(task):
     X = np.random.default_rng(0).normal(size=(90, 3))
-    y = np.digitize(X[:, 0], [-0.5, 0.5]) if n_classes else X[:, 0]
-    facts = Facts(90, 90, 3, n_classes, 20, False, (LEAST_SQUARES,), bool(n_classes), False, 0)
+    y = np.digitize(X[:, 0], [-0.5, 0.5]) if task.is_classification else X[:, 0]
+    facts = Facts(90, 90, 3, task, 20, False, (LEAST_SQUARES,), task.is_classification, False, 0)
     catalogue = Catalogue(facts, operator_names(), 8)
     node = catalogue.grammar.node
     for name in catalogue.operators:

@@ -13,6 +13,7 @@ from fitsmith.data.features import training
 from fitsmith.evaluation.splits import sample_rows
 from fitsmith.learners import LEARNERS
 from fitsmith.runtime.memory import container_limits, in_use, memory_bytes
+from fitsmith.task import Task
 
 QUICK = {"cv": 2, "verbose": False}
 
@@ -52,7 +53,7 @@ def test_rare_columns_of_a_sparse_matrix_count():
 
 def test_a_sample_keeps_rare_classes_and_their_share_of_the_weight():
     y = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [99_000, 990, 10]))
-    kept, factors = sample_rows(y, 2000)
+    kept, factors = sample_rows(y, Task.classification(y.max() + 1), 2000)
     assert len(kept) == pytest.approx(2000, abs=3)
     assert np.bincount(y[kept])[2] == 10
     np.testing.assert_allclose(np.bincount(y[kept], factors), [99_000, 990, 10])

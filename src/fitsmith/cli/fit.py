@@ -15,6 +15,7 @@ import fitsmith as fs
 from fitsmith.cli import options as shared
 from fitsmith.persistence.atomic import check_writable
 from fitsmith.persistence.file_kinds import MODEL, SCRIPT
+from fitsmith.task import BINARY, REGRESSION
 
 if TYPE_CHECKING:
     from fitsmith.data.labelled import Labelled
@@ -49,7 +50,7 @@ class Mode(StrEnum):
     pipeline = "pipeline"
 
 
-class Task(StrEnum):
+class TaskName(StrEnum):
     classification = "classification"
     regression = "regression"
 
@@ -76,7 +77,7 @@ def fit(
     output: Annotated[
         Path | None, Option("--output", "-o", help="The model file.  [default: DATA.fitsmith]")
     ] = None,
-    task: Annotated[Task | None, Option(help="Overrides what the target suggests.")] = None,
+    task: Annotated[TaskName | None, Option(help="Overrides what the target suggests.")] = None,
     metric: Annotated[
         str | None,
         Option(
@@ -188,7 +189,7 @@ def _table_job(options: dict[str, Any]) -> _Job:
         hint = "" if options["task"] else "; --task overrides"
         print(f"Task: {task} ({reason}{hint}).", file=sys.stderr)
     name = "Pipeline" if options["mode"] == Mode.pipeline else "Auto"
-    name += "Classifier" if task == Task.classification else "Regressor"
+    name += "Classifier" if task == TaskName.classification else "Regressor"
     return _Job(name, (rows.X, rows.y, rows.weights, rows.groups), settings)
 
 
@@ -230,7 +231,7 @@ def _fit_and_save(
         if export:
             model.export(export)
     saved = f"{output} and {export}" if export else output
-    task = Task.regression if model.target_.classes is None else Task.classification
+    task = model.target_.task.name
     print(f"Saved {saved}: {task}, validation {model.metric_} {model.validation_score_:.6g}")
 
 
@@ -249,15 +250,15 @@ def _read_table(
     return shared.labelled_rows(frame, target, weight, group), of_features
 
 
-def _choose_task(task: Task | None, metric: str | None, y: Any) -> tuple[str, str]:
+def _choose_task(task: TaskName | None, metric: str | None, y: Any) -> tuple[str, str]:
     from fitsmith.data import infer_task
     from fitsmith.evaluation.metrics import metric_names
 
     if task:
         return task.value, "as asked"
-    for implied, n_classes in (Task.regression, 0), (Task.classification, 2):
-        if str(metric).partition(":")[0] in metric_names(n_classes):
-            return implied.value, f"the metric is {metric}"
+    for implied in REGRESSION, BINARY:
+        if str(metric).partition(":")[0] in metric_names(implied):
+            return implied.name, f"the metric is {metric}"
     return infer_task(y)
 
 

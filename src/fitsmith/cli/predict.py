@@ -50,7 +50,7 @@ def predict(
         shared.refuse_to_replace(output, model, data)
         check_output(output)
     fitted = load_model(model)
-    if probabilities and not fitted.target.n_classes:
+    if probabilities and fitted.target.task.is_regression:
         raise ValueError(f"--probabilities needs a classifier, and {model} is a regression model.")
     if isinstance(fitted, TabularModel):
         as_text = (keep or []) if output is None or is_delimited(output) else []

@@ -2,6 +2,6 @@
 
 from fitsmith.data.schema import Schema
 from fitsmith.data.table import UNSEEN, Table
-from fitsmith.data.target import Target, best_guess, check_lengths, infer_task
+from fitsmith.data.target import Target, check_lengths, class_priors, infer_task
 
-__all__ = ["UNSEEN", "Schema", "Table", "Target", "best_guess", "check_lengths", "infer_task"]
+__all__ = ["UNSEEN", "Schema", "Table", "Target", "check_lengths", "class_priors", "infer_task"]

@@ -18,6 +18,7 @@ from fitsmith.data.table import UNSEEN
 from fitsmith.data.words import BOOLEANS, fold, listing, spell
 from fitsmith.persistence.values import encode_label
 from fitsmith.runtime.printing import counted
+from fitsmith.task import REGRESSION, Task
 
 TASKS = ("classification", "regression")
 MAX_CLASSES = 2_000
@@ -33,9 +34,8 @@ class Target:
     """The labels from lowest to highest, while fitting, if the column's type declares that."""
 
     @property
-    def n_classes(self) -> int:
-        """Zero for regression."""
-        return 0 if self.classes is None else len(self.classes)
+    def task(self) -> Task:
+        return task_of(self.classes)
 
     @classmethod
     def infer(cls, y: Any, task: str) -> "Target":
@@ -92,8 +92,12 @@ class Target:
         return (pd.Index(classes) if classes.dtype.kind == "M" else classes).tolist()
 
 
-def best_guess(y: np.ndarray, weight: np.ndarray, n_classes: int) -> np.ndarray:
-    """What to say of every row if the columns are ignored: the classes' shares."""
+def task_of(classes: np.ndarray | None) -> Task:
+    return REGRESSION if classes is None else Task.classification(len(classes))
+
+
+def class_priors(y: np.ndarray, weight: np.ndarray, n_classes: int) -> np.ndarray:
+    """Each class's share of the weight, which is the baseline's probability for it."""
     return np.bincount(y, weight, n_classes) / weight.sum()
 
 

@@ -22,6 +22,7 @@ from fitsmith.evaluation.losses import standard_errors
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import assign_parts, k_fold
+from fitsmith.task import Task
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|key|no|nr)$|^id[\W_]|^(person|patient|subject|participant|user|customer"
@@ -45,7 +46,7 @@ class EntityCheck:
     schema: Schema
     table: Table
     y: np.ndarray
-    n_classes: int
+    task: Task
     weight: np.ndarray
     metric: Metric
     seconds: float
@@ -106,7 +107,11 @@ class EntityCheck:
             return 0.0
         if not is_named and sizes[codes].mean() > max(_FEW_ROWS_EACH, _SMALL_SHARE * len(y)):
             return 0.0
-        target = y == np.bincount(y).argmax() if self.n_classes else pd.Series(y).rank().to_numpy()
+        target = (
+            y == np.bincount(y).argmax()
+            if self.task.is_classification
+            else pd.Series(y).rank().to_numpy()
+        )
         means = np.bincount(codes, target) / sizes
         within = np.square(target - means[codes]).sum() / (len(y) - len(sizes))
         excess = np.square(np.diff(means)) - within * (1 / sizes[1:] + 1 / sizes[:-1])
@@ -137,8 +142,9 @@ class EntityCheck:
             table = replace(table, categories=codes, cardinalities=sizes)
 
         def scored(groups: np.ndarray | None) -> Probed:
-            splits = k_fold(y, groups, _PROBE_FOLDS, rng)
-            given = table, y, self.n_classes, weight, splits, assign_parts(splits, y, groups, rng)
+            splits = k_fold(y, self.task, groups, _PROBE_FOLDS, rng)
+            parts = assign_parts(splits, y, self.task, groups, rng)
+            given = table, y, self.task, weight, splits, parts
             return probe(Problem(*given, self.metric, 0, MOST_CHARACTERS), self.seconds)
 
         known, new = scored(None), scored(entity)

@@ -6,6 +6,7 @@ from scipy.stats import rankdata
 from fitsmith.data import Schema, Table
 from fitsmith.data.features.blocks import column_quantiles, count_distinct
 from fitsmith.data.words import listing
+from fitsmith.task import Task
 
 _MAX_CELLS = 400_000
 _FEWEST_ROWS = 30
@@ -28,7 +29,7 @@ def leak_notices(
     table: Table,
     y: np.ndarray,
     shuffled: np.ndarray,
-    n_classes: int,
+    task: Task,
     time: str | None,
 ) -> list[str]:
     """Name the columns that alone predict the target almost perfectly."""
@@ -38,17 +39,19 @@ def leak_notices(
     if len(rows) < _FEWEST_ROWS or not names or np.ptp(y[shuffled]) == 0:
         return []
     columns = _as_numbers(table, rows)
-    if n_classes:
+    if task.is_classification:
         leaking = _sorts_classes(columns, y[rows])
-        if n_classes <= _SEVERAL_CLASSES:
+        if task.n_classes <= _SEVERAL_CLASSES:
             # A rare class would have too few rows in a plain sample.
-            rows = np.concatenate([shuffled[y[shuffled] == c][:count] for c in range(n_classes)])
+            rows = np.concatenate(
+                [shuffled[y[shuffled] == c][:count] for c in range(task.n_classes)]
+            )
             weight = np.maximum(np.bincount(y[shuffled]) / count, 1)[y[rows]]
             columns = _as_numbers(table, rows)
             is_count = np.arange(len(names)) < table.numbers.shape[1]
-            is_count &= np.isfinite(columns).all(axis=0) & (n_classes > _FEW_CLASSES)
+            is_count &= np.isfinite(columns).all(axis=0) & (task.n_classes > _FEW_CLASSES)
             leaking |= _belongs_to_a_class(columns, y[rows], weight) & ~is_count
-            if n_classes == 2:
+            if task.is_binary:
                 leaking |= _separates(columns, y[rows] == 1, table.numbers.shape[1])
     else:
         leaking = _sorts_values(columns, y[rows])

@@ -47,15 +47,14 @@ def _restore(contents: dict[str, Any], version: int) -> Model:
     return decode(FAMILIES[family], content, makers, family)
 
 
-def _flatten_booster(learner: str, model: bytes, n_classes: int) -> dict[str, Any]:
+def _flatten_booster(learner: str, model: bytes, outputs: int) -> dict[str, Any]:
     from fitsmith.learners import LEARNERS
-    from fitsmith.learners.activation import count_outputs
 
-    return cast(Any, LEARNERS[learner]).flatten(model, count_outputs(n_classes))
+    return cast(Any, LEARNERS[learner]).flatten(model, outputs)
 
 
 def _estimator_of(model: Model) -> Any:
-    task = "Classifier" if model.target.n_classes else "Regressor"
-    estimator = getattr(fitsmith, _FAMILIES[model.family][1] + task)(**model.settings)
+    name = _FAMILIES[model.family][1] + model.target.task.estimator_suffix
+    estimator = getattr(fitsmith, name)(**model.settings)
     estimator._adopt(model)
     return estimator

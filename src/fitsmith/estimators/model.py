@@ -41,7 +41,7 @@ class Model(ABC):
     @property
     def favour(self) -> np.ndarray:
         """By class: what multiplies the chances when a label is chosen."""
-        return np.ones(self.target.n_classes)
+        return np.ones(self.target.task.n_classes)
 
     @abstractmethod
     def outputs(self, X: Any) -> np.ndarray:
@@ -49,7 +49,7 @@ class Model(ABC):
 
     def answers(self, outputs: np.ndarray) -> np.ndarray:
         """Labels, by the threshold that suits the metric. Values stay as they are."""
-        if self.target.classes is None:
+        if self.target.task.is_regression:
             return outputs
         return self.target.decode(decide(outputs, self.favour))
 

@@ -10,6 +10,7 @@ from fitsmith.data import Table
 from fitsmith.evaluation.splits import Split, from_splitter, k_fold, telling_rows
 from fitsmith.evaluation.timeline import Timeline
 from fitsmith.runtime.budget import Budget
+from fitsmith.task import Task
 
 FEWEST_CANDIDATES = 8
 _TEXT_WIDTH = 22
@@ -28,7 +29,7 @@ PERIODS, PERIODS_SHARE = 4, 0.4
 _SHARE_EACH, _NEW_CLASS_SHARE = 0.14, 0.05
 
 
-def cells_per_row(table: Table, n_classes: int) -> float:
+def cells_per_row(table: Table, task: Task) -> float:
     """About what a row costs a round of boosting."""
     width = 10 + table.numbers.shape[1] + 1.5 * table.categories.shape[1]
     if table.texts.shape[1]:
@@ -38,19 +39,19 @@ def cells_per_row(table: Table, n_classes: int) -> float:
     # Trees sample the columns of a wide table, which also tend to be sparse.
     width = min(width, 10 * math.sqrt(width), 200 + width / 50)  # and a very wide one is screened
     # Trees pay for each class, so many classes are left to learners that do not.
-    return width * (min(0.7 * n_classes, 8 + n_classes / 50) if n_classes > 2 else 1)
+    return width * (min(0.7 * task.n_classes, 8 + task.n_classes / 50) if task.is_multiclass else 1)
 
 
-def is_hurried(table: Table, n_classes: int, budget: Budget) -> bool:
-    return _load(table, n_classes, budget) > _HOLDOUT_ABOVE and len(table) > 15_000
+def is_hurried(table: Table, task: Task, budget: Budget) -> bool:
+    return _load(table, task, budget) > _HOLDOUT_ABOVE and len(table) > 15_000
 
 
-def is_heavy(table: Table, n_classes: int, budget: Budget) -> bool:
-    return _load(table, n_classes, budget) > _HEAVY_ABOVE
+def is_heavy(table: Table, task: Task, budget: Budget) -> bool:
+    return _load(table, task, budget) > _HEAVY_ABOVE
 
 
-def _load(table: Table, n_classes: int, budget: Budget) -> float:
-    return len(table) * cells_per_row(table, n_classes) / budget.core_seconds
+def _load(table: Table, task: Task, budget: Budget) -> float:
+    return len(table) * cells_per_row(table, task) / budget.core_seconds
 
 
 def useful_candidates(rows: int) -> int:
@@ -67,6 +68,7 @@ def choose_splits(
     cv: Any,
     X: Any,
     y: np.ndarray,
+    task: Task,
     groups: np.ndarray | None,
     timeline: Timeline | None,
     row_cells: float,
@@ -77,30 +79,32 @@ def choose_splits(
         return from_splitter(cv, X, y, groups)
     if cv is not None and cv < 2:
         raise ValueError(f"cv must be 2 folds or more; got {cv!r}.")
-    folds, is_holdout = (int(cv), False) if cv else _affordable_folds(y, row_cells, budget)
+    folds, is_holdout = (int(cv), False) if cv else _affordable_folds(y, task, row_cells, budget)
     if timeline is None:
-        return k_fold(y, groups, folds, rng, first_only=is_holdout)
+        return k_fold(y, task, groups, folds, rng, first_only=is_holdout)
     if is_holdout:
         return timeline.splits(1, 1 / folds, groups, rng)
     count = folds if cv else min(folds - 1, PERIODS)
     splits = timeline.splits(count, min(PERIODS_SHARE, _SHARE_EACH * count), groups, rng)
+    if task.is_regression:
+        return splits
     return [split for split in splits if _knows_its_classes(y, *split)] or splits
 
 
 def _knows_its_classes(y: np.ndarray, train: np.ndarray, valid: np.ndarray) -> bool:
     """The period in which a common class first appears makes every model look like the baseline."""
-    if y.dtype.kind == "f":
-        return True
     return bool(np.isin(y[valid], y[train], invert=True).sum() <= _NEW_CLASS_SHARE * len(valid))
 
 
-def _affordable_folds(y: np.ndarray, row_cells: float, budget: Budget) -> tuple[int, bool]:
+def _affordable_folds(
+    y: np.ndarray, task: Task, row_cells: float, budget: Budget
+) -> tuple[int, bool]:
     """How many shares to cut the rows into, and whether only one of them is validated."""
     rows = len(y)
     load = rows * row_cells / budget.core_seconds
-    telling = telling_rows(y)
-    n_classes = 1 if y.dtype.kind == "f" else int(y.max()) + 1
-    validated = max(min(_MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS // n_classes), 2 * n_classes)
+    telling = telling_rows(y, task)
+    width = math.prod(task.prediction_shape)
+    validated = max(min(_MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS // width), 2 * width)
     if rows > 5 * validated or (load > _HOLDOUT_ABOVE and telling > _MANY_ROWS):
         used = min(rows, affordable_rows(row_cells, budget))
         # A thirteenth is little enough to do without a refit, if it is still 3,000 rows.

@@ -94,7 +94,7 @@ def few_rows_notices(
     metric: Metric, target: Target, y: np.ndarray, weight: np.ndarray
 ) -> list[str]:
     """If one of two classes has too few of the validation rows `y` for a score to mean much."""
-    if target.n_classes != 2:
+    if not target.task.is_binary:
         return []
     counts = np.bincount(y, whole_counts(weight), 2)
     if counts.min() >= min(_FEWEST_TO_SCORE, 0.1 * counts.sum()):

@@ -97,7 +97,7 @@ def _described(estimator: Any) -> "Description":
 
 def _quantile(estimator: Any) -> float | None:
     model = estimator.model_
-    if model.target.classes is not None:
+    if model.target.task.is_classification:
         return None
     metric = fitted_metric(model.record, estimator.metric, None, model.validation["y"])
     return metric.loss.level if metric and isinstance(metric.loss, Pinball) else None
@@ -116,14 +116,16 @@ def _on_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Predictions
     scoring = estimator._scoring(outputs, y, sample_weight)
     if hasattr(estimator, "schema_"):
         truth, own = _truth(estimator, scoring), scoring.own
-        loss = LOG if outputs.ndim == 2 else own.loss if own and own.loss.suits(truth) else SQUARED
+        loss: Loss = LOG
+        if estimator.target_.task.is_regression:
+            loss = own.loss if own and own.loss.suits(truth) else SQUARED
         importance = _importance(estimator, X, truth, scoring.weight, loss)
     return _predictions(estimator, outputs, scoring, importance, given=True)
 
 
 def _truth(estimator: Any, scoring: Scoring) -> np.ndarray:
-    n_classes = estimator.target_.n_classes
-    return np.where(scoring.y < n_classes, scoring.y, UNSEEN) if n_classes else scoring.y
+    task, y = estimator.target_.task, scoring.y
+    return np.where(y < task.n_classes, y, UNSEEN) if task.is_classification else y
 
 
 def _predictions(
@@ -138,7 +140,11 @@ def _predictions(
     outputs, counted = outputs.astype(float), scoring.weight > 0
     scores, baselines = scoring.scores(outputs), scoring.baselines()
     outputs, truth = outputs[counted], _truth(estimator, scoring)[counted]
-    labels = decide(outputs, estimator.model_.favour) if outputs.ndim == 2 else None
+    labels = (
+        decide(outputs, estimator.model_.favour)
+        if estimator.target_.task.is_classification
+        else None
+    )
     weight = scoring.weight[counted]
     return Predictions(truth, outputs, labels, weight, scores, baselines, importance, given)
 
@@ -146,7 +152,11 @@ def _predictions(
 def _importance(
     estimator: Any, X: Any, truth: np.ndarray, weight: np.ndarray, loss: Loss
 ) -> dict[str, Any] | None:
-    model, schema, is_regression = estimator.model_, estimator.schema_, truth.dtype.kind == "f"
+    model, schema, is_regression = (
+        estimator.model_,
+        estimator.schema_,
+        estimator.target_.task.is_regression,
+    )
     rows = np.flatnonzero((weight > 0) & (is_regression | (truth >= 0)))
     if len(rows) < 2:
         return None

@@ -21,6 +21,7 @@ from fitsmith.evaluation.splits import MAX_PARTS, Split, assign_parts, group_cod
 from fitsmith.evaluation.timeline import Timeline
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.memory import in_use, size_in_words
+from fitsmith.task import Task
 
 _WORKING_BYTES = 100e6
 _ROW_BYTES = 120
@@ -51,8 +52,8 @@ class Rows:
     """The distinct rows that count, in an order that depends only on their contents."""
 
     @property
-    def n_classes(self) -> int:
-        return self.target.n_classes
+    def task(self) -> Task:
+        return self.target.task
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -79,7 +80,7 @@ def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
 def read_rows(
     X: Any,
     y: Any,
-    task: str,
+    task_name: str,
     budget: Budget,
     *,
     metric: Any = None,
@@ -92,19 +93,19 @@ def read_rows(
 ) -> Rows:
     """Check and read the arguments of `fit`, and split the rows as the budget allows."""
     schema, table = Schema.infer_and_read(X, column_types, _free_bytes(budget))
-    target, name = Target.infer(y, task), str(getattr(y, "name", None) or "y")
+    target, name = Target.infer(y, task_name), str(getattr(y, "name", None) or "y")
     y = target.encode(y)
     check_lengths(table, y)
-    metric, n_classes = resolve_metric(metric, target.classes, y, target.order), target.n_classes
+    metric, task = resolve_metric(metric, target.classes, y, target.order), target.task
     weight, groups = row_weights(sample_weight, len(y)), group_codes(groups, len(y))
     if sample_weight is not None and not metric.weighted:
         raise ValueError(
             f"The metric {metric.name!r} must take sample_weight to score weighted rows."
         )
-    if n_classes and len(np.unique(y[weight > 0])) < 2:
+    if task.is_classification and len(np.unique(y[weight > 0])) < 2:
         raise ValueError("sample_weight leaves only one class. Classification needs two or more.")
     notices = list(schema.notices)
-    notices += [] if n_classes else missing_code_notices({name: y}, "target")
+    notices += [] if task.is_classification else missing_code_notices({name: y}, "target")
     rng, hashes = np.random.default_rng(seed), hash_rows(table)
     timeline = find_timeline(time, cv, X, column_types, schema, table)
     if timeline:
@@ -112,40 +113,44 @@ def read_rows(
     has_own_splits = cv is not None and not isinstance(cv, Integral)
     is_ours_to_split = groups is None and not has_own_splits
     # A list of splits says where each row goes, copy or not.
-    copies = None if isinstance(cv, Iterable) else copies_as_groups(table, hashes, y, seed)
+    copies = None if isinstance(cv, Iterable) else copies_as_groups(table, hashes, y, task, seed)
     if copies is not None:
         schema, table = recounted(schema, table, copies)
         hashes, count = hash_rows(table), len(y) - 1 - copies.max()
         notices.append(f"{count:,} rows are copies of others, and were kept from validating them.")
 
     # Rows that are alike become one in each part, which makes a table of few such rows cheap.
-    distinct, row_cells = _shuffled(hashes, y, weight), cells_per_row(table, n_classes)
+    distinct, row_cells = _shuffled(hashes, y, weight), cells_per_row(table, task)
     cells = min(1, MAX_PARTS * len(distinct) / len(y)) * row_cells
     if timeline:
-        splits = choose_splits(cv, X, y, groups, timeline, cells, budget, rng)
+        splits = choose_splits(cv, X, y, task, groups, timeline, cells, budget, rng)
         timeline, remark = checked_timeline(timeline, splits, y, time, has_own_splits)
         notices += remark
     if not timeline:
         groups = copies if is_ours_to_split else groups
-        splits = choose_splits(cv, X, y, groups, None, cells, budget, rng)
+        splits = choose_splits(cv, X, y, task, groups, None, cells, budget, rng)
     by_time = timeline and groups is None
-    parts = timeline.parts(hashes) if timeline and by_time else assign_parts(splits, y, groups, rng)
+    parts = (
+        timeline.parts(hashes)
+        if timeline and by_time
+        else assign_parts(splits, y, task, groups, rng)
+    )
     if copies is not None and not is_ours_to_split:
         splits = without_copies_in_training(splits, copies)
     limit, most = _most_rows(table, row_cells, budget)
     if most < len(distinct):
         counted = rng.permutation(np.flatnonzero(weight))
-        kept, factors = sample_rows(y[counted], int(most))
+        kept, factors = sample_rows(y[counted], task, int(most))
         weight = weight * np.bincount(counted[kept], factors, minlength=len(y))
         notices.append(
             f"The {limit} allowed for {len(kept):,} of the {len(y):,} rows, drawn at random."
         )
 
     time_name = timeline.name if timeline else None
-    notices += leak_notices(schema, table, y, distinct, n_classes, time_name)
+    notices += leak_notices(schema, table, y, distinct, task, time_name)
     distinct = distinct[weight[distinct] > 0]
     if is_ours_to_split:
-        check = EntityCheck(schema, table, y, n_classes, weight, metric, budget.seconds)
+        check = EntityCheck(schema, table, y, task, weight, metric, budget.seconds)
         notices += check.notices(X, distinct, time_name, seed)
     return Rows(
         schema, table, hashes, target, y, metric, weight, splits, parts, notices, timeline, distinct

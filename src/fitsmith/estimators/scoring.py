@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.data.target import task_of
 from fitsmith.estimators.model import Model
 from fitsmith.evaluation.blend import decide
 from fitsmith.evaluation.custom_metrics import default_positive, fitted_metric
@@ -17,15 +18,15 @@ class Scoring:
         self, model: Model, given: Any, y: np.ndarray, weight: np.ndarray, classes: Any
     ) -> None:
         self._model, self.y, self.weight = model, y, weight
-        self._n_classes = 0 if classes is None else len(classes)
+        self._task = task_of(classes)
         known, seen = model.target.classes, model.validation["y"]
         positive = model.record["positive"]
         if positive is None:
             positive = default_positive(known, seen)
-        built_in = built_in_metrics(model.target.n_classes, 1 if positive is None else positive)
+        built_in = built_in_metrics(model.target.task, 1 if positive is None else positive)
         self.own = fitted_metric(model.record | {"positive": positive}, given, known, seen)
         """The metric that the model was fitted for, if it is still at hand."""
-        if self.own and self._n_classes > model.target.n_classes:
+        if self.own and self._task != model.target.task:
             self.own = self.own.knowing(classes)
         self._metrics = {self.own.name: self.own} if self.own else {}
         for name, metric in built_in.items():
@@ -34,9 +35,9 @@ class Scoring:
 
     def scores(self, outputs: np.ndarray) -> dict[str, float]:
         shown = {"values": outputs}
-        if self._n_classes:
+        if self._task.is_classification:
             # A class that fitting never saw was given no probability.
-            wide = np.pad(outputs, [(0, 0), (0, self._n_classes - outputs.shape[1])])
+            wide = np.pad(outputs, [(0, 0), (0, self._task.n_classes - outputs.shape[1])])
             shown = {"probabilities": wide, "labels": decide(outputs, self._model.favour)}
         return {
             name: metric.score(self.y, shown[metric.takes], self.weight)
@@ -48,7 +49,9 @@ class Scoring:
 
     def _baseline(self, metric: Metric) -> float:
         y, weight = self.y, self.weight
-        if self._n_classes and metric is not self.own:  # one weighted row of each class will do
+        if (
+            self._task.is_classification and metric is not self.own
+        ):  # one weighted row of each class will do
             y, rows = np.unique(y, return_inverse=True)
             weight = np.bincount(rows, weight)
-        return metric.score_of_constant(y, metric.best_constant(y, weight, self._n_classes), weight)
+        return metric.score_of_constant(y, metric.best_constant(y, weight, self._task), weight)

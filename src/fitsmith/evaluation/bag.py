@@ -8,12 +8,13 @@ import numpy as np
 from fitsmith.data.features import Matrix, State
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.learners import LEARNERS, Predictor
+from fitsmith.task import Task
 
 
 @dataclass
 class Bag:
     recipe: str
-    n_classes: int
+    task: Task
     scaling: Scaling | None
     states: list[State]
     shares: list[float]
@@ -24,7 +25,7 @@ class Bag:
         """The weighted mean of its models. Those that can run as one do so."""
         groups: dict[Any, list[int]] = {}
         for position, state in enumerate(self.states):
-            lacks_classes = len(state["classes"]) < self.n_classes
+            lacks_classes = len(state["classes"]) < self.task.n_classes
             apart = lacks_classes or state["columns"] is not None
             groups.setdefault(position if apart else state["learner"], []).append(position)
         first, *others = map(self._load_group, groups.values())
@@ -37,7 +38,9 @@ class Bag:
         def predict(x: Matrix) -> np.ndarray:
             own = predictor(x if columns is None else x[:, columns])
             own = (
-                self.scaling.invert(own) if self.scaling else widen(own, states[0], self.n_classes)
+                self.scaling.invert(own)
+                if self.scaling
+                else widen(own, states[0], self.task.n_classes)
             )
             return np.einsum("m,m...->...", shares, own)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitsmith.learners.activation import activate
+from fitsmith.learners.activation import to_probabilities
 
 SMALLEST_CHANCE = 1e-7
 Adjustment = tuple[float, float, float]
@@ -38,9 +38,7 @@ def adjust(predictions: np.ndarray, adjustment: Adjustment) -> np.ndarray:
     slope, intercept, floor = adjustment
     if predictions.ndim == 1:
         return np.maximum(slope * predictions + intercept, floor)
-    return activate(
-        slope * np.diff(np.log(np.maximum(predictions, SMALLEST_CHANCE**2))) + intercept, 2
-    )
+    return to_probabilities(slope * np.diff(_logs(predictions)) + intercept)
 
 
 def mix(weights: np.ndarray, predictions: list[np.ndarray]) -> np.ndarray:
@@ -49,7 +47,11 @@ def mix(weights: np.ndarray, predictions: list[np.ndarray]) -> np.ndarray:
 
 
 def sharpen(chances: np.ndarray, power: float) -> np.ndarray:
-    return activate(power * np.log(np.maximum(chances, SMALLEST_CHANCE**2)), chances.shape[1])
+    return to_probabilities(power * _logs(chances))
+
+
+def _logs(chances: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(chances, SMALLEST_CHANCE**2))
 
 
 def decide(chances: np.ndarray, favour: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitsmith.data.target import best_guess
+from fitsmith.data.target import class_priors
 from fitsmith.evaluation.blend import SMALLEST_CHANCE, decide, sharpen
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.scaling import Scaling
@@ -131,7 +131,7 @@ def favours_to_try(
     n_classes = chances.shape[1]
     if metric.decision == "likeliest":
         return np.ones((1, n_classes))  # calibrated chances already give the best accuracy
-    shares = best_guess(y, weight, n_classes)
+    shares = class_priors(y, weight, n_classes)
     if n_classes > 2:
         # A class with no rows here has earned no favour.
         return np.where(shares > 0, shares, shares.max()) ** -_RARITY_POWERS[:, None]

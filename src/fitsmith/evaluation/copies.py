@@ -15,6 +15,7 @@ from fitsmith.data import Schema, Table
 from fitsmith.data.columns import Category
 from fitsmith.evaluation.duplicates import first_rows, hash_columns, hash_rows
 from fitsmith.evaluation.splits import Split
+from fitsmith.task import Task
 
 _FEWEST_COPIED = 5
 _COPIED_SHARE = 0.02
@@ -32,7 +33,7 @@ _ROW_ID_SAMPLE = 1000
 
 
 def copies_as_groups(
-    table: Table, hashes: np.ndarray, y: np.ndarray, seed: int
+    table: Table, hashes: np.ndarray, y: np.ndarray, task: Task, seed: int
 ) -> np.ndarray | None:
     """Groups that keep each row with its copies, or None if there are none to speak of."""
     if (without_ids := _without_row_ids(table)) is not table:
@@ -42,7 +43,7 @@ def copies_as_groups(
     if (sizes > 1).sum() < _FEWEST_COPIED:
         return None
     first = first_rows(codes)
-    classes = np.zeros(len(y), dtype=np.intp) if y.dtype.kind == "f" else y
+    classes = np.zeros(len(y), dtype=np.intp) if task.is_regression else y
     repeated = (sizes > 1) & (sizes <= max(10, _LARGEST_GROUP * len(y)))
     of_class = np.bincount(classes[first], repeated)
     shares = of_class / np.maximum(np.bincount(classes[first]), 1)

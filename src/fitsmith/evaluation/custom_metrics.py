@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
+from fitsmith.data.target import task_of
 from fitsmith.data.words import BOOLEANS, fold, listing, nearest_hint, spell
 from fitsmith.evaluation.class_order import class_ranks
 from fitsmith.evaluation.losses import LEAST_SQUARES, LOG, SQUARED
@@ -21,6 +22,7 @@ from fitsmith.evaluation.metrics import (
 from fitsmith.evaluation.nearest_loss import with_nearest_loss
 from fitsmith.evaluation.scorers import KNOWN_FUNCTIONS, Scorer
 from fitsmith.runtime.printing import counted
+from fitsmith.task import BINARY, REGRESSION
 
 _PROBE_ROWS = 200
 _RARE_BELOW = 0.4
@@ -73,7 +75,7 @@ def _of_argument(
 ) -> Metric:
     positive = default_positive(classes, y)
     if metric is None:
-        metric = metric_names(0 if classes is None else len(classes))[0]
+        metric = metric_names(task_of(classes))[0]
     if callable(metric):
         scorer = Scorer.of(metric)
         return _of_scorer(scorer.name, scorer, classes, y, positive)
@@ -96,11 +98,11 @@ def _of_argument(
 
 
 def _of_name(name: str, classes: np.ndarray | None, y: np.ndarray, positive: int | None) -> Metric:
-    n_classes, (family, colon, number) = 0 if classes is None else len(classes), name.partition(":")
-    built_in = built_in_metrics(n_classes, 1 if positive is None else positive)
+    task, (family, colon, number) = task_of(classes), name.partition(":")
+    built_in = built_in_metrics(task, 1 if positive is None else positive)
     if name in built_in:
         return built_in[name]
-    if family in WITH_A_NUMBER and not n_classes:
+    if family in WITH_A_NUMBER and task.is_regression:
         make, default = WITH_A_NUMBER[family]
         try:
             value = float(number) if colon else default
@@ -109,12 +111,13 @@ def _of_name(name: str, classes: np.ndarray | None, y: np.ndarray, positive: int
                 f"{family} takes a number, as in {family}:{default}; got {number!r}."
             ) from None
         return replace(make(value), name=name)
-    names, for_other_task = metric_names(n_classes), family in metric_names(2 * (not n_classes))
+    names = metric_names(task)
+    for_other_task = family in metric_names(BINARY if task.is_regression else REGRESSION)
     if for_other_task or name not in get_scorer_names():
         hint = "" if for_other_task else nearest_hint(name, {*names, *get_scorer_names()})
         raise ValueError(
             f"metric must be one of {', '.join(names)}, a scikit-learn scorer for "
-            f"{'classification' if n_classes else 'regression'} or a function; got {name!r}.{hint}"
+            f"{task.name} or a function; got {name!r}.{hint}"
         )
     scorer = Scorer.of(get_scorer(name))
     return _of_scorer(name, _about(scorer, classes, positive), classes, y, positive)
@@ -162,7 +165,7 @@ def _trained_like(scorer: Scorer, classes: np.ndarray | None, y: np.ndarray) -> 
     settings, name = scorer.settings, KNOWN_FUNCTIONS.get(scorer.known_as or "")
     if name is None or settings.get("power", 0) < 0:
         return None
-    if name.partition(":")[0] not in metric_names(0 if classes is None else 2):
+    if name.partition(":")[0] not in metric_names(task_of(classes)):
         if classes is not None:  # star ratings have an absolute error, and the probe refuses words
             return None
         raise ValueError(

@@ -48,7 +48,7 @@ class Ensembler:
         self.metric = problem.metric
         self.y, self.weight = problem.y[rows], problem.weight[rows]
         self._part = np.unique(problem.part[rows], return_inverse=True)[1] % _CROSS_FITS
-        self._problem = problem
+        self._problem, self._task = problem, problem.task
         self._unit = (
             problem.scaling.spread if problem.scaling and self.metric.loss.unit_free else 1.0
         )
@@ -57,15 +57,15 @@ class Ensembler:
         # Past periods' misses say where the level was, and nothing of where it is now.
         self._stretched = problem.scaling if is_squared and not problem.forward else None
         self._shares = (self.weight / self.weight.sum()).astype(np.float32)
-        self._evidence = telling_rows(self.y)
+        self._evidence = telling_rows(self.y, problem.task)
         self.by_metric = self.metric.custom and self.metric.takes != "labels"
         """Whether the metric itself picks the weights. Built-in ones do better on the loss."""
-        self._adjusts = self.by_metric and problem.n_classes == 2
-        self._adjusts |= problem.scaling is not None and not is_squared
+        self._adjusts = self.by_metric and problem.task.is_binary
+        self._adjusts |= problem.task.is_regression and not is_squared
 
     def reduce(self, predictions: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         y = self.y[rows]
-        if predictions.ndim == 1:
+        if self._task.is_regression:
             y, predictions = y / self._unit, predictions / self._unit
         return self.metric.loss.reduce(y, predictions).astype(np.float32)
 
@@ -102,13 +102,13 @@ class Ensembler:
     @cached_property
     def _constant(self) -> Any:
         problem = self._problem
-        return self.metric.best_constant(problem.y, problem.weight, problem.n_classes)
+        return self.metric.best_constant(problem.y, problem.weight, problem.task)
 
     def metric_seconds(self, predictions: np.ndarray) -> float:
         """About how long `finish` will spend inside the metric."""
         started = clock.now()
         self.score(predictions)
-        calls = calibration_calls(self.metric, self._problem.n_classes)
+        calls = calibration_calls(self.metric, self._task.n_classes)
         calls += self.by_metric * _CUSTOM_CANDIDATES * _CUSTOM_ROUNDS
         calls += self._adjusts * ADJUSTMENT_CALLS
         return (clock.now() - started) * (1 + _CROSS_FITS * calls)
@@ -136,7 +136,7 @@ class Ensembler:
         weights = np.mean([blend.weights for blend in blends], axis=0)
         weights[weights < min(_SMALLEST_WEIGHT, weights.max())] = 0
         final = Blend(weights / weights.sum())
-        if held_out.ndim == 2:
+        if self._task.is_classification:
             chances = mix(final.weights, predictions)
             final.power = fit_power(self.y, chances, self.weight)
             favours = [blend.favour for blend in blends if blend.favour is not None]
@@ -185,13 +185,14 @@ class Ensembler:
         self, blend: Blend, held_out: np.ndarray, baseline: np.ndarray
     ) -> tuple[Blend, np.ndarray]:
         """For a metric of labels, only the labels become constant."""
-        n_classes = self._problem.n_classes
+        task = self._task
         if self.metric.takes == "labels":
-            return replace(blend, favour=np.eye(n_classes)[self._constant]), held_out
+            return replace(blend, favour=np.eye(task.n_classes)[self._constant]), held_out
         blend = Blend(
-            np.eye(len(blend.weights))[0], favour=np.ones(n_classes) if n_classes else None
+            np.eye(len(blend.weights))[0],
+            favour=np.ones(task.n_classes) if task.is_classification else None,
         )
-        if self.metric.custom and not n_classes:
+        if self.metric.custom and task.is_regression:
             blend.adjustment = 0.0, float(self._constant), -np.inf
         return blend, blend.combine([baseline] * len(blend.weights))
 
@@ -209,7 +210,7 @@ class Ensembler:
         blend = Blend(self._steady_weights(reduced, rows))
         if self.by_metric:
             blend.weights = self._metric_weights(predictions, blend.weights, rows)
-        if predictions[0].ndim == 2:
+        if self._task.is_classification:
             chances = mix(blend.weights, predictions)[rows]
             blend.power, blend.favour = calibrate(
                 self.metric, self.y[rows], chances, self.weight[rows]

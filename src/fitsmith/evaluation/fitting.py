@@ -15,10 +15,10 @@ from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import sample_rows
 from fitsmith.learners import LEARNERS, Fold, Params, Watch, import_libraries
-from fitsmith.learners.activation import count_outputs
 from fitsmith.learners.base import Stage
 from fitsmith.runtime import clock
 from fitsmith.runtime.threads import silence_warnings
+from fitsmith.task import Task
 
 _OWN_STOP_ROWS = 2000
 """From this many validation rows, a fold picks its own stage with no optimism to speak of."""
@@ -60,7 +60,7 @@ class Candidate:
 
     def targets(self, problem: Problem, rows: np.ndarray, fold: int) -> np.ndarray:
         """What it fits: the target without its trend, though the baseline stays a constant."""
-        if self.is_baseline or problem.n_classes:
+        if self.is_baseline or problem.task.is_classification:
             return problem.y[rows]
         y = problem.detrended(rows, fold)
         # An earlier period's trend may take a row below where the logarithm starts.
@@ -143,7 +143,7 @@ def fit_fold(
         problem.validation_matrix(params["features"], fold, columns),
         y_valid,
         weight_valid,
-        n_classes=len(present),
+        task=problem.task if scaling else Task.classification(len(present)),
         n_categories=n_categories if columns is None else int((columns < n_categories).sum()),
         objective=training.objective,
         seed=(problem.seed + 7919 * (fold + 1)) % 2**31,
@@ -171,7 +171,7 @@ def fit_fold(
         "columns": None if learner == "constant" else columns,
     }
     for stage in watch.stages if len(valid) else []:
-        stage.predictions = widen(stage.predictions, shared, problem.n_classes)
+        stage.predictions = widen(stage.predictions, shared, problem.task.n_classes)
     return FoldFit(shared, watch.stages, params, clock.now() - started)
 
 
@@ -190,17 +190,18 @@ def _affordable(
         columns = most_relevant(scores, limit, learner.needs_few_columns)
         some = some[:, columns]
     row_bytes = (12 if issparse(some) else 4) * some.size / some.shape[0] * learner.copies
-    row_bytes += _BYTES_PER_ROW + learner.bytes_per_output * count_outputs(problem.n_classes)
+    row_bytes += _BYTES_PER_ROW + learner.bytes_per_output * problem.task.n_outputs
     count = min(candidate.rows or math.inf, learner.most_rows, problem.job_bytes / row_bytes)
     if count >= len(train):
         return train, problem.weight[train], columns
     # The rows are in no order, and the learners that take few of them rely on that.
-    kept, factors = sample_rows(problem.y[train], max(int(count), _FEWEST_ROWS))
+    kept, factors = sample_rows(problem.y[train], problem.task, max(int(count), _FEWEST_ROWS))
     return train[kept], problem.weight[train[kept]] * factors, columns
 
 
 def _validation_loss(fold: Fold, predictions: np.ndarray) -> float:
-    by_row = (LOG if fold.n_classes else fold.objective).by_row(fold.y_valid, predictions)
+    loss = LOG if fold.task.is_classification else fold.objective
+    by_row = loss.by_row(fold.y_valid, predictions)
     return float(by_row @ fold.weight_valid / max(fold.weight_valid.sum(), 1e-300))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import norm  # unlike a sum of squares, it cannot overflow
 from sklearn.metrics import average_precision_score, r2_score, roc_auc_score
 
-from fitsmith.data import best_guess
+from fitsmith.data import class_priors
 from fitsmith.evaluation.adjustment import lowest_point, some_rows, spanning
 from fitsmith.evaluation.losses import (
     ABSOLUTE,
@@ -24,6 +24,7 @@ from fitsmith.evaluation.losses import (
     TrainingLoss,
     standard_errors,
 )
+from fitsmith.task import Task
 
 Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 """Of the truth, the predictions and the rows' weights."""
@@ -88,12 +89,12 @@ class Metric:
     def as_error(self, score: float) -> float:
         return np.inf if np.isnan(score) else -score if self.greater_is_better else score
 
-    def best_constant(self, y: np.ndarray, weight: np.ndarray, n_classes: int) -> Any:
+    def best_constant(self, y: np.ndarray, weight: np.ndarray, task: Task) -> Any:
         """The best prediction that ignores the columns: a value, probabilities or a label."""
         if self.takes == "probabilities":
-            return best_guess(y, weight, n_classes)
+            return class_priors(y, weight, task.n_classes)
         if self.takes == "labels":
-            commonest = np.argsort(-best_guess(y, weight, n_classes), kind="stable")
+            commonest = np.argsort(-class_priors(y, weight, task.n_classes), kind="stable")
             tried = commonest[: _MOST_LABELS_TRIED if self.decision == "tuned" else 1]
             return min(tried, key=lambda label: self.error(y, np.full(len(y), label), weight))
         if not self.custom:
@@ -248,9 +249,9 @@ WITH_A_NUMBER = {"pinball": (pinball, 0.5), "tweedie": (tweedie, 1.5)}
 """Regression metrics that take a number after a colon, and its default."""
 
 
-def built_in_metrics(n_classes: int, positive: int = 1) -> dict[str, Metric]:
-    """Those that need no parameter, by name, the default first. Zero classes means regression."""
-    if not n_classes:
+def built_in_metrics(task: Task, positive: int = 1) -> dict[str, Metric]:
+    """Those that need no parameter, by name, the default first."""
+    if task.is_regression:
         metrics = [
             Metric("rmse", "values", False, _rmse, SQUARED),
             _of_loss(ABSOLUTE),
@@ -260,7 +261,7 @@ def built_in_metrics(n_classes: int, positive: int = 1) -> dict[str, Metric]:
             _of_loss(Deviance(1)),
         ]
         return {metric.name: metric for metric in metrics}
-    only = positive if n_classes == 2 else None
+    only = positive if task.is_binary else None
 
     def of_probabilities(
         name: str, greater_is_better: bool, measure: Measure, **traits: Any
@@ -290,9 +291,10 @@ def built_in_metrics(n_classes: int, positive: int = 1) -> dict[str, Metric]:
     return {metric.name: metric for metric in metrics}
 
 
-def metric_names(n_classes: int) -> list[str]:
+def metric_names(task: Task) -> list[str]:
     """Every built-in name for a task, without what may follow its colon."""
-    return [*built_in_metrics(n_classes), *(["quadratic_kappa"] if n_classes else WITH_A_NUMBER)]
+    with_a_colon = ["quadratic_kappa"] if task.is_classification else WITH_A_NUMBER
+    return [*built_in_metrics(task), *with_a_colon]
 
 
 ONE_SIDED = ("average_precision", "f1", "precision", "recall")

@@ -68,7 +68,7 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
     states, shares = [fit.state(best) for fit in kept], [1 / len(kept)] * len(kept)
     bag = Bag(
         fullest.params["features"],
-        problem.n_classes,
+        problem.task,
         scaling,
         states,
         shares,

@@ -13,6 +13,7 @@ from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import Split
 from fitsmith.evaluation.trend import Trend
+from fitsmith.task import Task
 
 ALL_ROWS = -1
 """The fold of a refit."""
@@ -30,7 +31,7 @@ class Problem:
         self,
         table: Table,
         y: np.ndarray,
-        n_classes: int,
+        task: Task,
         weight: np.ndarray,
         splits: list[Split],
         parts: np.ndarray,
@@ -42,7 +43,7 @@ class Problem:
         forward: bool = False,
         trends: dict[int, Trend] | None = None,
     ) -> None:
-        self.n_classes, self.metric, self.seed = n_classes, metric, seed
+        self.task, self.metric, self.seed = task, metric, seed
         self.forward = forward
         """Whether the splits validate on later rows than they train on."""
         self.max_columns, self.job_bytes = max_columns, np.inf
@@ -68,14 +69,16 @@ class Problem:
         if not self.splits:
             raise ValueError("No split has rows with weight in both training and validation.")
         self.detrended_y = self.detrended(slice(None), ALL_ROWS)
-        self.scaling = None if n_classes else Scaling.plain(self.detrended_y, self.weight)
+        self.scaling = (
+            None if task.is_classification else Scaling.plain(self.detrended_y, self.weight)
+        )
         standard = self.scaling.apply(self.detrended_y) if self.scaling else self.y
-        target = Supervision(standard, n_classes, self.weight, self.part)
+        target = Supervision(standard, task, self.weight, self.part)
         self.features = Features(
             self.trends[ALL_ROWS].hiding(table), rows, target, seed, max_characters
         )
         digest = hashlib.sha256(hashes.tobytes() + self.weight.tobytes())
-        digest.update(f"{n_classes} {metric.name} {seed} {self.features.text_limits}".encode())
+        digest.update(f"{task} {metric.name} {seed} {self.features.text_limits}".encode())
         digest.update(repr((self.trends[ALL_ROWS], metric.loss, metric.spec)).encode())
         self.fingerprint = digest.hexdigest()[:20]
 

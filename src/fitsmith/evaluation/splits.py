@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fitsmith.runtime.threads import silence_warnings
+from fitsmith.task import Task
 
 Split = tuple[np.ndarray, np.ndarray]
 """Positions of training rows and of validation rows."""
@@ -15,7 +16,9 @@ _RARE = 10
 """A class this many times smaller than the largest is favoured in a sample."""
 
 
-def deal(y: np.ndarray, groups: np.ndarray | None, k: int, rng: np.random.Generator) -> np.ndarray:
+def deal(
+    y: np.ndarray, task: Task, groups: np.ndarray | None, k: int, rng: np.random.Generator
+) -> np.ndarray:
     """A fold for each row, by dealing rows or whole groups in order of their targets."""
     if groups is None:
         shuffled = rng.permutation(len(y))
@@ -23,7 +26,7 @@ def deal(y: np.ndarray, groups: np.ndarray | None, k: int, rng: np.random.Genera
         folds = np.empty(len(y), dtype=np.intp)
         # Each round of k is dealt in a new order, or the first fold would get the lowest values.
         rounds = rng.permuted(np.tile(np.arange(k), (-(-len(y) // k), 1)), axis=1)
-        folds[order] = rounds.ravel()[: len(y)] if y.dtype.kind == "f" else np.arange(len(y)) % k
+        folds[order] = rounds.ravel()[: len(y)] if task.is_regression else np.arange(len(y)) % k
         return folds
     sizes = np.bincount(groups)
     # Groups of like size are dealt together, which evens out the folds.
@@ -36,6 +39,7 @@ def deal(y: np.ndarray, groups: np.ndarray | None, k: int, rng: np.random.Genera
 
 def k_fold(
     y: np.ndarray,
+    task: Task,
     groups: np.ndarray | None,
     k: int,
     rng: np.random.Generator,
@@ -46,7 +50,7 @@ def k_fold(
     if units < 2:
         what = "1 sample" if groups is None else "a single group"
         raise ValueError(f"Validation needs two rows or groups at least, but there is only {what}.")
-    folds = deal(y, groups, min(k, units), rng)
+    folds = deal(y, task, groups, min(k, units), rng)
     wanted = range(1 if first_only else min(k, units))
     return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in wanted]
 
@@ -90,12 +94,16 @@ def _checked(splits: Iterable[Any], n_rows: int) -> list[Split]:
 
 
 def assign_parts(
-    splits: list[Split], y: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
+    splits: list[Split],
+    y: np.ndarray,
+    task: Task,
+    groups: np.ndarray | None,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """The parts across which target means, stopping and blending are cross-fitted."""
     validated = np.concatenate([valid for _, valid in splits])
     if len(splits) < 3 or not (np.bincount(validated, minlength=len(y)) == 1).all():
-        return deal(y, groups, 5, rng)
+        return deal(y, task, groups, 5, rng)
     parts = np.empty(len(y), dtype=np.intp)
     for fold, (_, valid) in enumerate(splits):
         parts[valid] = fold % MAX_PARTS
@@ -105,12 +113,12 @@ def assign_parts(
     return parts
 
 
-def sample_rows(y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def sample_rows(y: np.ndarray, task: Task, count: int) -> tuple[np.ndarray, np.ndarray]:
     """About `count` positions among shuffled rows, and weights that make up for those left out.
 
     Each class gives its first rows, in proportion to the root of its size, so rare ones stay whole.
     """
-    if y.dtype.kind == "f":
+    if task.is_regression:
         return np.arange(min(count, len(y))), np.ones(min(count, len(y)))
     sizes = np.bincount(y)
     if sizes[sizes > 0].min() > sizes.max() / _RARE:
@@ -129,9 +137,9 @@ def sample_rows(y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return kept, (sizes / np.maximum(quotas, 1))[y[kept]]
 
 
-def telling_rows(y: np.ndarray) -> int:
+def telling_rows(y: np.ndarray, task: Task) -> int:
     """The rows' worth as evidence. Those of the commonest class add little to the others."""
-    return len(y) if y.dtype.kind == "f" else min(len(y), 3 * int(len(y) - np.bincount(y).max()))
+    return len(y) if task.is_regression else min(len(y), 3 * int(len(y) - np.bincount(y).max()))
 
 
 def group_codes(groups: Any, n_rows: int) -> np.ndarray | None:

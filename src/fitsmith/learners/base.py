@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.features import Matrix, State
-from fitsmith.learners.activation import activate, count_outputs
+from fitsmith.learners.activation import bounded_exp, to_probabilities
 from fitsmith.learners.objectives import MEAN, Objective
 from fitsmith.runtime import clock
 from fitsmith.runtime.extras import needs_extra
 from fitsmith.space import Choice, Float
+from fitsmith.task import Task
 
 Params = dict[str, Any]
 Predictor = Callable[[Matrix], np.ndarray]
@@ -34,8 +35,7 @@ class Fold:
     x_valid: Matrix
     y_valid: np.ndarray
     weight_valid: np.ndarray
-    n_classes: int
-    """Zero for regression."""
+    task: Task
     n_categories: int = 0
     """Leading columns that hold level codes, in the recipes for trees."""
     objective: Objective = MEAN
@@ -44,19 +44,19 @@ class Fold:
 
     @property
     def outputs(self) -> int:
-        return count_outputs(self.n_classes)
+        return self.task.n_outputs
 
     @property
     def output(self) -> State:
         """What a model keeps in its state, for `activated`."""
-        return {"n_classes": self.n_classes, "log_link": self.objective.log_link}
+        return {"task": self.task, "log_link": self.objective.log_link}
 
     def targets(self, rows: np.ndarray | slice) -> np.ndarray:
         """Rows x columns to regress on: the value, or a flag for each class."""
         values = self.y[rows, None]
-        return (values == np.arange(self.n_classes) if self.n_classes else values).astype(
-            np.float32
-        )
+        if self.task.is_classification:
+            values = values == np.arange(self.task.n_classes)
+        return values.astype(np.float32)
 
 
 @dataclass
@@ -188,7 +188,10 @@ class Learner(ABC):
 
 
 def activated(raw: np.ndarray, state: State) -> np.ndarray:
-    return activate(raw, state["n_classes"], state["log_link"])
+    """Probabilities or values, from raw scores whose last axis is the outputs."""
+    if state["task"].is_classification:
+        return to_probabilities(raw)
+    return bounded_exp(raw[..., 0]) if state["log_link"] else raw[..., 0]
 
 
 def squared_distances(known: np.ndarray, added: float | np.ndarray) -> Predictor:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fitsmith.data.features import State
-from fitsmith.learners.activation import count_outputs
 from fitsmith.learners.base import THOROUGH, Learner, Params, Predictor, Watch, activated
 from fitsmith.learners.trees import first_trees, tree_sums
 from fitsmith.runtime import clock
@@ -33,13 +32,13 @@ class Booster(Learner):
         """`trees` and `start`, from the library's own format."""
 
     def load(self, states: list[State]) -> Predictor:
-        n_classes, flat = states[0]["n_classes"], [self.stored(state) for state in states]
-        sums = self._sums([state["trees"] for state in flat], count_outputs(n_classes))
+        flat = [self.stored(state) for state in states]
+        sums = self._sums([state["trees"] for state in flat], states[0]["task"].n_outputs)
         starts = np.array([state["start"] for state in flat])[:, None]
         return lambda x: activated(sums(x) + starts, flat[0])
 
     def stored(self, state: State) -> State:
-        outputs = count_outputs(state["n_classes"])
+        outputs = state["task"].n_outputs
         return state | {"trees": self._first(state["trees"], state["rounds"], outputs)}
 
     def least_seconds(self, rows: int, n_classes: int) -> float:

@@ -159,8 +159,8 @@ class _Referee:
 
 
 def _objective(fold: Fold) -> str:
-    if fold.n_classes:
-        return "Logloss" if fold.n_classes == 2 else "MultiClass"
+    if fold.task.is_classification:
+        return "Logloss" if fold.task.is_binary else "MultiClass"
     match fold.objective:
         case Quantile(0.5):
             return "MAE"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitsmith.data import best_guess
+from fitsmith.data import class_priors
 from fitsmith.data.features import State
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch
 from fitsmith.space import Choice
@@ -13,8 +13,8 @@ class Constant(Learner):
         self.space = {"features": Choice(["codes"], default="codes")}
 
     def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
-        if fold.n_classes:
-            state = {"guess": best_guess(fold.y, fold.weight, fold.n_classes)}
+        if fold.task.is_classification:
+            state = {"guess": class_priors(fold.y, fold.weight, fold.task.n_classes)}
         else:
             state = {"guess": np.asarray(fold.objective.best_constant(fold.y, fold.weight))}
         watch.record(lambda: self.load([state])(fold.x_valid)[0])

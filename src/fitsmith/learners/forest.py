@@ -13,6 +13,7 @@ from fitsmith.learners.base import THOROUGH, Fold, Learner, Params, Predictor, W
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import renumbered, rounded_down, tree_sums
 from fitsmith.space import Choice, Float, Int
+from fitsmith.task import Task
 
 _GAP = -6.0
 """Below most values, but near them: extra trees draw thresholds from a column's whole range."""
@@ -38,13 +39,13 @@ class Forest(Learner):
         rng = np.random.default_rng(fold.seed)
         x, x_valid = np.asfortranarray(_fill(fold.x)), _fill(fold.x_valid)
         rows = len(fold.y)
-        if fold.n_classes:
+        if fold.task.is_classification:
             kind = tree.ExtraTreeClassifier if self.extra else tree.DecisionTreeClassifier
         else:
             kind = tree.ExtraTreeRegressor if self.extra else tree.DecisionTreeRegressor
         settings = {
             "min_weight_fraction_leaf": 0.1 / rows,  # rows of next to no weight make no leaf
-            "criterion": "entropy" if fold.n_classes else "squared_error",
+            "criterion": "entropy" if fold.task.is_classification else "squared_error",
             "max_features": min(max(params["max_features"], 2 / x.shape[1]), 100 / x.shape[1], 1.0),
             "min_samples_leaf": max(
                 min(max(params["min_samples_leaf"], _least_leaf(fold)), rows // 20),
@@ -69,9 +70,9 @@ class Forest(Learner):
             grown.append(_arrays(model.tree_, grown[-1] if grown else None))
             size += grown[-1]["values"].size
         params["trees"] = len(grown)
-        watch.record(lambda: _shaped(total / len(grown), fold.n_classes))
+        watch.record(lambda: _shaped(total / len(grown), fold.task))
         state: State = {name: np.concatenate([one[name] for one in grown]) for name in _PARTS}
-        return state | {"n_classes": fold.n_classes}
+        return state | {"task": fold.task}
 
     def thorough(self, params: Params) -> Params:
         return params | {"trees": min(round(params["trees"] * THOROUGH), 150)}
@@ -82,7 +83,7 @@ class Forest(Learner):
     def load(self, states: list[State]) -> Predictor:
         sums = tree_sums(states, states[0]["values"].shape[1])
         counts = np.array([len(state["roots"]) for state in states])[:, None, None]
-        return lambda x: _shaped(sums(_fill(x)) / counts, states[0]["n_classes"])
+        return lambda x: _shaped(sums(_fill(x)) / counts, states[0]["task"])
 
 
 _PARTS = ("roots", "children", "feature", "threshold", "values")
@@ -120,6 +121,6 @@ def _fill(x: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.where(np.isnan(x), np.float32(_GAP), x))
 
 
-def _shaped(means: np.ndarray, n_classes: int) -> np.ndarray:
+def _shaped(means: np.ndarray, task: Task) -> np.ndarray:
     # No vote for a class is not proof that it cannot happen.
-    return 0.999 * means + 0.001 / n_classes if n_classes else means[..., 0]
+    return 0.999 * means + 0.001 / task.n_classes if task.is_classification else means[..., 0]

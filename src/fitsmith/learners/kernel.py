@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from fitsmith.data.features import State
-from fitsmith.learners.activation import activate
+from fitsmith.learners.activation import to_probabilities
 from fitsmith.learners.base import (
     Fold,
     Learner,
@@ -78,7 +78,9 @@ class KernelRidge(Learner):
                 {} if fold.objective == MEAN else _aimed(fold, z, dual, ahead + mean, noise, shared)
             )
             spent = clock.now() - started + 1e-4
-            link = _fit_link(ahead + mean, fold, rows) if fold.n_classes else np.ones(1)
+            link = (
+                _fit_link(ahead + mean, fold, rows) if fold.task.is_classification else np.ones(1)
+            )
             stage = {"metric": metric, "dual": dual, "link": link} | aimed
             predict = _predictor(shared | stage | {"x": fold.x}, np.float32)
             if not watch.record(lambda: predict(fold.x_valid), stages, **stage):  # noqa: B023
@@ -101,7 +103,7 @@ def _predictor(state: State, dtype: type) -> Predictor:
 
     def predict(x: np.ndarray) -> np.ndarray:
         fitted = fit(_project(x, metric)) + state["mean"]
-        if state["n_classes"]:
+        if state["task"].is_classification:
             fitted = _link_terms(fitted) @ state["link"]
         return activated(fitted, state)
 
@@ -212,7 +214,7 @@ def _fit_link(fitted: np.ndarray, fold: Fold, rows: int) -> np.ndarray:
     prior, precision = np.array([1.0, 1.0]), 0.3
     link = prior.copy()
     for _ in range(8):
-        chances = activate(terms @ link, fold.n_classes)
+        chances = to_probabilities(terms @ link)
         centred = terms - np.einsum("rc,rct->rt", chances, terms)[:, None]
         gradient = weight @ centred[np.arange(len(y)), y] - precision * (link - prior)
         flat = centred.reshape(-1, 2)

@@ -140,8 +140,8 @@ class LightGBM(Booster):
 
 
 def _objective(fold: Fold) -> Params:
-    if fold.n_classes:
-        return {"objective": "binary" if fold.n_classes == 2 else "multiclass", "max_delta_step": 4}
+    if fold.task.is_classification:
+        return {"objective": "binary" if fold.task.is_binary else "multiclass", "max_delta_step": 4}
     match fold.objective:
         case Quantile(0.5):
             return {"objective": "l1"}

@@ -54,13 +54,15 @@ class Linear(Learner):
 def _ridge_or_logistic(x: Matrix, fold: Fold, penalties: np.ndarray) -> Path:
     from sklearn.linear_model import LogisticRegression, Ridge
 
-    if fold.n_classes:
+    if fold.task.is_classification:
         model = LogisticRegression(max_iter=40, tol=1e-4, warm_start=True)
     else:
         model = Ridge(solver="sparse_cg" if issparse(x) or x.shape[1] > 500 else "cholesky")
         model.set_params(max_iter=100, tol=1e-3)
     for penalty in penalties:
-        model.set_params(**{"C": 1 / penalty} if fold.n_classes else {"alpha": penalty})
+        model.set_params(
+            **{"C": 1 / penalty} if fold.task.is_classification else {"alpha": penalty}
+        )
         model.fit(x, fold.y, fold.weight)
         yield model.coef_, model.intercept_
 

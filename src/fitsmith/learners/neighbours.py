@@ -44,7 +44,7 @@ class Neighbours(Learner):
             "weight": weight,
             "mean": mean,
             "closeness": params["closeness"],
-            "n_classes": fold.n_classes,
+            "task": fold.task,
             "level": fold.objective.level if isinstance(fold.objective, Quantile) else None,
         }
         if len(fold.x_valid):
@@ -99,4 +99,4 @@ def _vote(state: State, nearest: np.ndarray) -> np.ndarray:
     starts = np.arange(len(rows) + 1) * rows.shape[1]
     ballots = csr_array((votes.ravel(), rows.ravel(), starts), (len(rows), len(state["x"])))
     means = ballots @ state["targets"]
-    return 0.99 * means + 0.01 * state["mean"] if state["n_classes"] else means[:, 0]
+    return 0.99 * means + 0.01 * state["mean"] if state["task"].is_classification else means[:, 0]

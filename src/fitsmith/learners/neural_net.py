@@ -13,7 +13,7 @@ import numpy as np
 
 from fitsmith.data.features import State
 from fitsmith.data.features.blocks import count_distinct
-from fitsmith.learners.activation import activate
+from fitsmith.learners.activation import to_probabilities
 from fitsmith.learners.base import (
     THOROUGH,
     Fold,
@@ -135,9 +135,9 @@ def _predictor(states: list[State], dtype: type) -> Predictor:
 
 def _residuals(outputs: np.ndarray, targets: np.ndarray, fold: Fold) -> np.ndarray:
     """The loss's gradient with respect to the outputs."""
-    if fold.n_classes:
+    if fold.task.is_classification:
         # Tiny gradients turn into denormal numbers, which are many times slower.
-        return activate(np.clip(outputs, -20, 20), fold.n_classes)[:, -fold.outputs :] - targets
+        return to_probabilities(np.clip(outputs, -20, 20))[:, -fold.outputs :] - targets
     return fold.objective.smooth(targets, outputs)[1]
 
 
@@ -170,7 +170,7 @@ class _Network:
             rng.normal(0, params["frequency"], waves),
             rng.uniform(-np.pi, np.pi, waves),
         ]
-        if fold.n_classes:
+        if fold.task.is_classification:
             shares = np.log(np.bincount(fold.y, fold.weight) + 1e-3)
             start[2 * len(layers) - 1] += (
                 np.diff(shares) if fold.outputs == 1 else shares - shares.max()

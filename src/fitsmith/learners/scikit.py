@@ -11,7 +11,7 @@ import numpy as np
 
 from fitsmith.data.features import State
 from fitsmith.data.words import nearest_hint
-from fitsmith.learners.activation import activate
+from fitsmith.learners.activation import to_probabilities
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, stacked
 from fitsmith.runtime.threads import one_thread, silence_warnings
 from fitsmith.space import Choice
@@ -47,7 +47,7 @@ class ScikitEstimator(Learner):
             "x": fold.x,
             "y": fold.y,
             "weight": fold.weight,
-            "n_classes": fold.n_classes,
+            "task": fold.task,
             "seed": fold.seed,
         }
         state["fitted"] = _fit(state)
@@ -60,17 +60,17 @@ class ScikitEstimator(Learner):
 
 def _predictor(state: State) -> Predictor:
     model = state["fitted"] if "fitted" in state else _fit(state)
-    n_classes = state["n_classes"]
+    task = state["task"]
 
     def predict(x: np.ndarray) -> np.ndarray:
         x = x.astype(float)
-        if not n_classes:
+        if task.is_regression:
             return np.ravel(model.predict(x))
         if hasattr(model, "predict_proba"):
             return model.predict_proba(x)
         if hasattr(model, "decision_function"):
-            return activate(2 * model.decision_function(x).reshape(len(x), -1), n_classes)
-        return np.eye(n_classes)[model.predict(x)]
+            return to_probabilities(2 * model.decision_function(x).reshape(len(x), -1))
+        return np.eye(task.n_classes)[model.predict(x)]
 
     return predict
 
@@ -78,7 +78,9 @@ def _predictor(state: State) -> Predictor:
 def _fit(state: State) -> Any:
     from sklearn.utils.validation import has_fit_parameter
 
-    model = estimator_class(state["estimator"], state["n_classes"] > 0)(**state["settings"])
+    model = estimator_class(state["estimator"], state["task"].is_classification)(
+        **state["settings"]
+    )
     settings = model.get_params()
     if settings.get("random_state", 0) is None:
         model.set_params(random_state=state["seed"])
@@ -88,6 +90,8 @@ def _fit(state: State) -> Any:
             return model.fit(x, y, sample_weight=weight)
         # Rows are repeated in proportion to their weights, and every class keeps one.
         counts = np.diff(np.round(np.cumsum(weight)), prepend=0).astype(int)
-        first_of_each = np.unique(y, return_index=True)[1] if state["n_classes"] else [0]
+        first_of_each = (
+            np.unique(y, return_index=True)[1] if state["task"].is_classification else [0]
+        )
         counts[first_of_each] = np.maximum(counts[first_of_each], 1)
         return model.fit(np.repeat(x, counts, axis=0), np.repeat(y, counts))

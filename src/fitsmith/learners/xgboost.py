@@ -142,9 +142,9 @@ def _flattened(booster: Any, outputs: int) -> State:
 
 
 def _objective(fold: Fold) -> Params:
-    if fold.n_classes > 2:
-        return {"objective": "multi:softprob", "num_class": fold.n_classes}
-    if fold.n_classes:
+    if fold.task.is_multiclass:
+        return {"objective": "multi:softprob", "num_class": fold.task.n_classes}
+    if fold.task.is_classification:
         return {"objective": "binary:logistic"}
     match fold.objective:
         case Quantile(level):

@@ -54,11 +54,11 @@ def describe_problem(problem: Problem) -> Description:
     columns = max(len(numbers) + len(table.cardinalities), 1)
     return Description(
         rows,
-        problem.n_classes > 0,
+        problem.task.is_classification,
         [
             rows,
             columns,
-            problem.n_classes,
+            problem.task.n_classes,
             len(table.cardinalities) / columns,
             max(table.cardinalities, default=0),
             int((numbers > 20).sum()) / columns,

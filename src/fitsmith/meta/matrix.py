@@ -108,14 +108,14 @@ def _holdout_problem(X: Any, y: Any, task: str) -> Problem:
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(codes))[:_MAX_ROWS]
     table, codes = table.take(rows), codes[rows]
-    splits = k_fold(codes, None, 3, rng, first_only=True)
+    splits = k_fold(codes, target.task, None, 3, rng, first_only=True)
     return Problem(
         table,
         codes,
-        target.n_classes,
+        target.task,
         np.ones(len(codes)),
         splits,
-        assign_parts(splits, codes, None, rng),
+        assign_parts(splits, codes, target.task, None, rng),
         resolve_metric(None, target.classes, codes),
         seed=0,
     )

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.persistence.state_schema import stored_task
+
 Content = dict[str, Any]
 Flatten = Callable[[str, bytes, int], Content]
-"""From a learner's name, its library's own bytes and the count of classes, `trees` and `start`."""
+"""From a learner's name, its library's own bytes and its count of outputs, `trees` and `start`."""
 
 
 def upgrade(family: str, model: Content, version: int, flatten: Flatten) -> None:
@@ -117,7 +119,8 @@ def _flatten_boosters(model: Content, learners: tuple[str, ...], flatten: Flatte
     for bag in model.get("bags", []):
         for state in bag["states"]:
             if state["learner"] in learners and "model" in state:
-                state |= flatten(state["learner"], state.pop("model"), state["n_classes"])
+                outputs = stored_task(state["n_classes"]).n_outputs
+                state |= flatten(state["learner"], state.pop("model"), outputs)
 
 
 def _rename(content: Content, **new_names: str) -> None:

@@ -7,7 +7,7 @@ renamed in the program, give its new name in a `Key`, and files stay as they are
 from typing import Any
 
 from fitsmith.persistence.codec import DictOf, Key, ListOf, OneOf, OrNone, Record, Row
-from fitsmith.persistence.state_schema import FEATURES, STATE
+from fitsmith.persistence.state_schema import FEATURES, STATE, TASK
 from fitsmith.persistence.values import CLASSES, INTEGERS, SPARSE, TEXTS, Array, Number
 
 KIND, VERSION = "model", 4
@@ -103,7 +103,7 @@ SCALING = Record(
 )
 BAG = Record(
     recipe=str,
-    n_classes=int,
+    n_classes=TASK,
     scaling=OrNone(SCALING),
     states=Key(ListOf(STATE), source="stored_states"),
     shares=ListOf(Number),

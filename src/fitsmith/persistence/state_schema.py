@@ -1,9 +1,11 @@
 """The schema of fitted state: that of each learner, and that of each block of features."""
 
+from operator import attrgetter
 from typing import Any
 
 from fitsmith.persistence.codec import ABSENT, Converted, DictOf, Key, ListOf, OneOf, Record, Spec
 from fitsmith.persistence.values import Array, Number
+from fitsmith.task import REGRESSION, Task
 
 
 def _arrays(*names: str) -> dict[str, Any]:
@@ -16,7 +18,13 @@ def _learner(*unstored: str, **keys: Spec | Key) -> Record:
     return Record(("learner", *unstored), **fitted_on, fold=int, offered=int, **keys)
 
 
-_OUTPUT: dict[str, Any] = {"n_classes": int, "log_link": bool}
+def stored_task(n_classes: int) -> Task:
+    """A file gives a task as its count of classes, which is zero for regression."""
+    return Task.classification(n_classes) if n_classes else REGRESSION
+
+
+TASK = Key(Converted(int, attrgetter("n_classes"), stored_task), "task")
+_OUTPUT: dict[str, Any] = {"n_classes": TASK, "log_link": bool}
 _TREES = _arrays("roots", "children", "feature", "threshold", "values")
 _BOOSTER: dict[str, Any] = {**_OUTPUT, "start": Array, "rounds": int}
 _BOOSTED_TREES = Record(**_TREES, **_arrays("rule", "set_sizes", "bits"))
@@ -29,13 +37,13 @@ STATE = OneOf(
         "lightgbm": _learner(**_BOOSTER, trees=_BOOSTED_TREES),
         "xgboost": _learner(**_BOOSTER, trees=_BOOSTED_TREES),
         "catboost": _learner(**_BOOSTER, trees=_SYMMETRIC_TREES),
-        "random_forest": _learner(**_TREES, n_classes=int),
-        "extra_trees": _learner(**_TREES, n_classes=int),
+        "random_forest": _learner(**_TREES, n_classes=TASK),
+        "extra_trees": _learner(**_TREES, n_classes=TASK),
         "linear": _learner(**_OUTPUT, slopes=Array, intercept=Array),
         "kernel": _learner(**_OUTPUT, **_arrays("x", "mean", "metric", "dual", "link"), shape=str),
         "neighbours": _learner(
             **_arrays("x", "scale", "targets", "weight", "mean"),
-            n_classes=int,
+            n_classes=TASK,
             count=int,
             closeness=Number,
             quantile=Key(Number | None, "level"),
@@ -53,7 +61,7 @@ STATE = OneOf(
             **_arrays("x", "y", "weight"),
             estimator=str,
             settings=dict,
-            n_classes=int,
+            n_classes=TASK,
             seed=int,
         ),
     },

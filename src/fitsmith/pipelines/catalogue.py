@@ -19,6 +19,7 @@ from fitsmith.pipelines.facts import Facts
 from fitsmith.pipelines.operators import aimed, models, transformers
 from fitsmith.space import Int
 from fitsmith.space.grammar import Grammar, Node, Production
+from fitsmith.task import BINARY, REGRESSION
 
 INPUT = Node("input")
 GUESS = Node("guess", children=(INPUT,))
@@ -70,8 +71,8 @@ def as_line(adjustment: Adjustment, y: np.ndarray) -> Call:
 
 def operator_names() -> list[str]:
     """Of both tasks."""
-    plain = Facts(100, 80, 10, 0, 50, False, (LEAST_SQUARES,), False, False, 0)
-    every = models(plain) | models(replace(plain, n_classes=2)) | transformers(plain)
+    plain = Facts(100, 80, 10, REGRESSION, 50, False, (LEAST_SQUARES,), False, False, 0)
+    every = models(plain) | models(replace(plain, task=BINARY)) | transformers(plain)
     return [*every, *_JOINERS]
 
 
@@ -171,18 +172,20 @@ class Catalogue:
         """The last step alone."""
         facts = self.facts
         if tree == GUESS:
-            return call(f"Dummy{facts.task}", **self._baseline_options())
+            return call(f"Dummy{facts.task.estimator_suffix}", **self._baseline_options())
         if is_vote(tree):
             names = [child.name for child in tree.children]
             names = [f"{n}_{i + 1}" if names.count(n) > 1 else n for i, n in enumerate(names)]
             pairs = zip(names, tree.children, strict=True)
             voters = [(name, Labelled(name, self._branch(child))) for name, child in pairs]
-            soft = {"voting": "soft"} if facts.n_classes else {}
-            return call(f"Voting{facts.task}", voters, weights=shares(tree), **soft)
+            soft = {"voting": "soft"} if facts.task.is_classification else {}
+            return call(
+                f"Voting{facts.task.estimator_suffix}", voters, weights=shares(tree), **soft
+            )
         if tree.name == "stack":
             base, final = tree.children
             return call(
-                f"Stacking{facts.task}",
+                f"Stacking{facts.task.estimator_suffix}",
                 [(base.name, self._branch(base))],
                 final_estimator=self._branch(final),
                 cv=call("KFold", _INNER_FOLDS, shuffle=True, random_state=facts.seed),
@@ -193,11 +196,11 @@ class Catalogue:
         training = values.pop("training", facts.training[0].name)
         model = operator.call(values)
         if operator.needs_calibration:
-            method = "sigmoid" if facts.n_classes == 2 else "temperature"
+            method = "sigmoid" if facts.task.is_binary else "temperature"
             return call(
                 "CalibratedClassifierCV", model, method=method, cv=_INNER_FOLDS, ensemble=False
             )
-        if facts.n_classes:
+        if facts.task.is_classification:
             return model
         way = next(way for way in facts.training if way.name == training)
         own = aimed(model, way.objective, facts.rows)

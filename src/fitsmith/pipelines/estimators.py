@@ -94,7 +94,7 @@ class _PipelineEstimator(TabularEstimator):
             (X, y, sample_weight, groups), left_out = self._records(X, y, sample_weight, groups)
             rows = self._read_rows(X, y, sample_weight, groups, Budget(), cv, seed)
             rows.notices += left_out
-            head, table = design_head(X, rows.schema, rows.table, rows.n_classes, seed)
+            head, table = design_head(X, rows.schema, rows.table, rows.task, seed)
             given = replace(rows, schema=head.tidier.schema, table=table)
             rows = counts_as_copies(given)
             training = Training.of(rows, head.tidier, seed, repeated=rows is not given)

@@ -90,13 +90,16 @@ class Evaluator:
 
     def _fit(self, tree: Node, fold: int) -> tuple[np.ndarray, float]:
         features, train = self._features(features_of(tree), fold), self._split(fold)[0]
-        training, n_classes = self.training, self.catalogue.facts.n_classes
-        if n_classes and np.ptp(training.y[train]) == 0:  # most models refuse a single class
+        training, task = self.training, self.catalogue.facts.task
+        if (
+            task.is_classification and np.ptp(training.y[train]) == 0
+        ):  # most models refuse a single class
             tree = GUESS
         weights = {} if training.weight is None else {"sample_weight": training.weights(train)}
         started = clock.now()
         model = build(self.catalogue.model(tree)).fit(features.train, training.y[train], **weights)
-        predictions = outputs(model, features.valid, np.arange(n_classes) if n_classes else None)
+        classes = np.arange(task.n_classes) if task.is_classification else None
+        predictions = outputs(model, features.valid, classes)
         if not np.isfinite(predictions).all():
             raise ValueError("its predictions are not all finite")
         return predictions, clock.now() - started + features.seconds

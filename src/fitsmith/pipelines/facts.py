@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fitsmith.evaluation.losses import TrainingLoss
-from fitsmith.learners.activation import count_outputs
+from fitsmith.task import Task
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Facts:
     fold_rows: int
     """The fewest that a fold trains on."""
     width: int
-    n_classes: int
+    task: Task
     rarest_class: int
     weighted: bool
     training: tuple[TrainingLoss, ...]
@@ -25,11 +25,3 @@ class Facts:
     seed: int
     constant: float | None = None
     """The metric's best constant, if that is not what the first way of training aims at."""
-
-    @property
-    def task(self) -> str:
-        return "Classifier" if self.n_classes else "Regressor"
-
-    @property
-    def outputs(self) -> int:
-        return count_outputs(self.n_classes)

@@ -15,10 +15,10 @@ from fitsmith.data import Schema, Table
 from fitsmith.data.columns import Category, Column, Date, Text, Vector
 from fitsmith.data.table import ColumnValues
 from fitsmith.data.words import fold, listing
-from fitsmith.learners.activation import count_outputs
 from fitsmith.pipelines.expressions import DATE_FIELDS, Call, Function, Labelled, build, call, chain
 from fitsmith.pipelines.readers import TO_NUMERIC, open_frame, reading_steps
 from fitsmith.pipelines.tidy import Form, Tidier, form_of, tidy_values
+from fitsmith.task import Task
 
 _READING = "read_"
 """Begins the label of steps that only read raw values."""
@@ -57,13 +57,11 @@ class Head:
     notices: list[str] = field(default_factory=list)
 
 
-def design_head(
-    X: Any, schema: Schema, table: Table, n_classes: int, seed: int
-) -> tuple[Head, Table]:
+def design_head(X: Any, schema: Schema, table: Table, task: Task, seed: int) -> tuple[Head, Table]:
     """The head, and the table with only the columns that it takes: a model file will hold those."""
     # scikit-learn imports its dataframe support on first use: better here than in each worker.
     FunctionTransformer().fit(pd.DataFrame([[0.0]], columns=["x"]))
-    designer = _Designer(len(table), n_classes, seed)
+    designer = _Designer(len(table), task, seed)
     if table.sparse is not None:
         steps = [("columns", Labelled("columns", designer.for_sparse(table.sparse)))]
         return Head(Tidier(schema, []), steps, designer.width, designer.row_seconds), table
@@ -141,9 +139,9 @@ class _Group:
 
 
 class _Designer:
-    def __init__(self, n_rows: int, n_classes: int, seed: int) -> None:
+    def __init__(self, n_rows: int, task: Task, seed: int) -> None:
         self.width, self.row_seconds = 0, 0.0
-        self._n_rows, self._n_classes, self._seed = n_rows, n_classes, seed
+        self._n_rows, self._task, self._seed = n_rows, task, seed
         self._groups: dict[str, _Group] = {}
 
     def add(
@@ -190,14 +188,14 @@ class _Designer:
         self._join("categories", reading, [one_hot], label)
         self._count(min(len(column.levels), most), 1.5e-6)
         means_suit = (
-            self._n_classes <= _MOST_TARGET_MEANS and self._n_rows >= _FEWEST_ROWS_FOR_MEANS
+            self._task.n_classes <= _MOST_TARGET_MEANS and self._n_rows >= _FEWEST_ROWS_FOR_MEANS
         )
         if len(column.levels) > most and means_suit:
             folds = call("KFold", 5, shuffle=True, random_state=self._seed)
-            kind = {} if self._n_classes else {"target_type": "continuous"}
+            kind = {} if self._task.is_classification else {"target_type": "continuous"}
             means = [call("TargetEncoder", cv=folds, **kind), call("StandardScaler")]
             self._join("target_means", reading, means, label)
-            self._count(count_outputs(self._n_classes), 2e-6)
+            self._count(self._task.n_outputs, 2e-6)
         if column.also == "number":
             self._join("codes", reading, [TO_NUMERIC, _AS_NUMBERS, _FILL_AND_SCALE], label)
             self._count(1, 2e-6)
@@ -262,7 +260,7 @@ class _Designer:
     def _reduced(self, n_components: int, n_best: int) -> Call:
         """A sparse matrix's main directions, beside the columns that say most of the target."""
         self._count(n_components + n_best, 1e-8 * n_best)
-        test = Function("f_classif" if self._n_classes else "f_regression")
+        test = Function("f_classif" if self._task.is_classification else "f_regression")
         best = chain([call("SelectKBest", test, k=n_best), call("method", "toarray")])
         main = call("TruncatedSVD", n_components=n_components, random_state=self._seed)
         return chain([call("make_union", main, best), call("MaxAbsScaler")])

@@ -53,9 +53,13 @@ def _gamma(facts: Facts) -> Float:
 
 def transformers(facts: Facts) -> dict[str, Operator]:
     seeded, width = {"random_state": facts.seed}, facts.width
-    test = Function("f_classif" if facts.n_classes else "f_regression")
+    test = Function("f_classif" if facts.task.is_classification else "f_regression")
     judge = call(
-        f"ExtraTrees{facts.task}", n_estimators=30, max_features=0.3, min_samples_leaf=3, **seeded
+        f"ExtraTrees{facts.task.estimator_suffix}",
+        n_estimators=30,
+        max_features=0.3,
+        min_samples_leaf=3,
+        **seeded,
     )
     return {
         "standard_scaler": Operator("StandardScaler", lambda n, d, v: 1e-8 * n * d),
@@ -116,7 +120,7 @@ def models(facts: Facts) -> dict[str, Operator]:
     if facts.weighted:  # these take no weights
         found.pop("neighbours")
         found.pop("discriminant", None)
-    if facts.n_classes and facts.rarest_class < _FEWEST_TO_CALIBRATE:
+    if facts.task.is_classification and facts.rarest_class < _FEWEST_TO_CALIBRATE:
         found = {name: each for name, each in found.items() if not each.needs_calibration}
     if facts.rows > _MOST_KERNEL_ROWS:
         found.pop("kernel_ridge", None)
@@ -160,14 +164,18 @@ def _balance(facts: Facts) -> dict[str, Parameter]:
 
 
 def _tree_models(facts: Facts) -> dict[str, Operator]:
-    task, k, seeded = facts.task, facts.outputs, {"random_state": facts.seed}
+    suffix, k, seeded = (
+        facts.task.estimator_suffix,
+        facts.task.n_outputs,
+        {"random_state": facts.seed},
+    )
     # Fully grown forests of many rows take gigabytes.
-    least = math.ceil(facts.rows * max(1, facts.n_classes / 10) / _NODES_IN_A_TREE)
+    least = math.ceil(facts.rows * max(1, facts.task.n_classes / 10) / _NODES_IN_A_TREE)
     share = max(0.35, 1 / math.sqrt(facts.width)) if facts.width < 50 else 2.5 / facts.width**0.5
 
     def forest(name: str, seconds: float, leaf: int, columns: float) -> Operator:
         return Operator(
-            name + task,
+            name + suffix,
             lambda n, d, v: (
                 v["n_estimators"]
                 * (8e-4 + seconds * n * math.log2(n + 1) * (1 + d * v["max_features"]))
@@ -189,16 +197,18 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
 
     return {
         "tree": Operator(
-            f"DecisionTree{task}",
+            f"DecisionTree{suffix}",
             lambda n, d, v: 1e-3 + 8e-8 * n * d * v["max_depth"],
             {"max_depth": _count(1, 16, 4), "min_samples_leaf": _count(1, 200, facts.rows**0.4)}
             | _balance(facts),
             seeded,
         ),
         "random_forest": forest("RandomForest", 1e-8, 3, share),
-        "extra_trees": forest("ExtraTrees", 4e-9, 1, (1.5 if facts.n_classes else 2) * share),
+        "extra_trees": forest(
+            "ExtraTrees", 4e-9, 1, (1.5 if facts.task.is_classification else 2) * share
+        ),
         "boosting": Operator(
-            f"HistGradientBoosting{task}",
+            f"HistGradientBoosting{suffix}",
             boosting_seconds,
             {
                 "max_iter": _count(10, 2000, 100),
@@ -213,7 +223,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
             effort="max_iter",
         ),
         "exact_boosting": Operator(
-            f"GradientBoosting{task}",
+            f"GradientBoosting{suffix}",
             lambda n, d, v: (
                 v["n_estimators"]
                 * k
@@ -234,7 +244,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
 
 
 def _smooth_models(facts: Facts) -> dict[str, Operator]:
-    task, k = facts.task, facts.outputs
+    suffix, k = facts.task.estimator_suffix, facts.task.n_outputs
 
     def net_seconds(n: float, d: float, v: dict[str, Any]) -> float:
         sizes = [d, *v["hidden_layer_sizes"], k]
@@ -249,7 +259,7 @@ def _smooth_models(facts: Facts) -> dict[str, Operator]:
 
     shared = {
         "neighbours": Operator(
-            f"KNeighbors{task}",
+            f"KNeighbors{suffix}",
             lambda n, d, v: (
                 3e-3 + n * min(n / 4, 5000) * (3e-9 + d * (1e-10 if v["p"] == 2 else 6e-10))
             ),
@@ -260,7 +270,7 @@ def _smooth_models(facts: Facts) -> dict[str, Operator]:
             },
         ),
         "neural_net": Operator(
-            f"MLP{task}",
+            f"MLP{suffix}",
             net_seconds,
             {
                 "hidden_layer_sizes": Choice([(64,), (16,), (128,), (64, 64), (128, 64)]),
@@ -276,7 +286,7 @@ def _smooth_models(facts: Facts) -> dict[str, Operator]:
     }
     penalty: dict[str, Parameter] = {"alpha": _log(1e-4, 1e4, 3)}
     kernel: dict[str, Parameter] = {"C": _log(0.05, 300, 2), "gamma": _gamma(facts)}
-    if facts.n_classes:
+    if facts.task.is_classification:
         return shared | {
             "linear": Operator(
                 "LogisticRegression",

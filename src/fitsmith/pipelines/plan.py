@@ -8,7 +8,6 @@ import numpy as np
 from fitsmith.estimators.rows import Rows
 from fitsmith.evaluation.losses import ABSOLUTE, SQUARED, Deviance, Pinball
 from fitsmith.evaluation.splits import Split, deal, telling_rows
-from fitsmith.learners.activation import count_outputs
 from fitsmith.pipelines.catalogue import Catalogue
 from fitsmith.pipelines.evaluator import Evaluator
 from fitsmith.pipelines.facts import Facts
@@ -42,17 +41,19 @@ def plan_evaluation(
     """With `own_splits`, the user's, every split is used."""
     splits = _affordable_splits(rows, training, head, budget, own_splits)
     scored = np.concatenate([valid for _, valid in splits])
-    y, metric, n_classes = rows.y[scored], rows.metric, rows.n_classes
+    y, metric, task = rows.y[scored], rows.metric, rows.task
     part = rows.parts[scored] % _PARTS
     if len(np.unique(part)) < 3:
-        part = deal(y, None, _PARTS, np.random.default_rng(training.seed))
+        part = deal(y, task, None, _PARTS, np.random.default_rng(training.seed))
     weighted = training.weight is not None
     decides = metric.decision != "likeliest"
     # scikit-learn's threshold passes weights on only under metadata routing.
-    tunes_threshold = decides and n_classes == 2 and not weighted
-    counts = np.bincount(rows.y[splits[0][0]], minlength=n_classes) if n_classes else np.zeros(1)
+    tunes_threshold = decides and task.is_binary and not weighted
+    counts: np.ndarray = np.zeros(1)
+    if task.is_classification:
+        counts = np.bincount(rows.y[splits[0][0]], minlength=task.n_classes)
     spread = float(np.ptp(y))
-    judge = PredictionScorer(metric, y, training.weights(scored), part, n_classes, tunes_threshold)
+    judge = PredictionScorer(metric, y, training.weights(scored), part, task, tunes_threshold)
     # A pipeline cannot weigh its rows by the target.
     ways = [way for way in metric.training_losses.values() if not way.relative]
     aims_at_constant = not metric.custom and (
@@ -62,14 +63,14 @@ def plan_evaluation(
         rows=training.n_rows,
         fold_rows=min(len(train) for train, _ in splits),
         width=max(1, head.width),
-        n_classes=n_classes,
+        task=task,
         rarest_class=int(counts.min()),
         weighted=weighted,
         training=tuple(ways) or ABSOLUTE.training,
         favours_rare_classes=decides and not tunes_threshold,
-        odd_scale=not n_classes and not max(1e-3, 1e-4 * np.abs(y).max()) < spread < 1e12,
+        odd_scale=task.is_regression and not max(1e-3, 1e-4 * np.abs(y).max()) < spread < 1e12,
         seed=training.seed,
-        constant=None if n_classes or aims_at_constant else float(judge.guess[0]),
+        constant=None if task.is_classification or aims_at_constant else float(judge.guess[0]),
     )
     heat = None
     if len(splits[0][0]) >= _HEAT_FROM_ROWS:
@@ -87,10 +88,12 @@ def rows_that_fit(training: Training, head: Head, budget: Budget) -> int:
 def _affordable_splits(
     rows: Rows, training: Training, head: Head, budget: Budget, own_splits: bool
 ) -> list[Split]:
-    outputs = count_outputs(rows.n_classes)
+    outputs = rows.task.n_outputs
     boosting = outputs * (2e-6 + 4e-7 * head.width)  # a hundred rounds, for each row
     affordable = _SHARE_OF_A_QUICK_FIT * budget.seconds / (boosting + head.row_seconds / 2)
-    dilution = len(rows.y) / max(1, telling_rows(rows.y))  # above 1 where a class is rare
+    dilution = len(rows.y) / max(
+        1, telling_rows(rows.y, rows.task)
+    )  # above 1 where a class is rare
     affordable = max(affordable, _FEWEST_TELLING_ROWS * dilution, _FEWEST_ROWS)
     most_train = int(min(affordable, rows_that_fit(training, head, budget)))
     wanted = dilution * _VALIDATION_ROWS_IN_A_MINUTE * math.sqrt(budget.core_seconds / 60)

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.data import best_guess
+from fitsmith.data import class_priors
 from fitsmith.evaluation.adjustment import Error, fit_adjustment
 from fitsmith.evaluation.blend import Adjustment, adjust
 from fitsmith.evaluation.calibration import best_rule, favours_to_try
 from fitsmith.evaluation.losses import SQUARED, discounted, standard_errors
 from fitsmith.evaluation.metrics import Metric, brier_by_row
+from fitsmith.task import Task
 
 _PRICE_OF_A_STEP = 0.001
 """The share of the error that one more operator must remove."""
@@ -35,24 +36,26 @@ class PredictionScorer:
         y: np.ndarray,
         weight: np.ndarray,
         part: np.ndarray,
-        n_classes: int,
+        task: Task,
         tunes_threshold: bool,
     ) -> None:
-        self.metric, self.y, self.weight = metric, y, weight
+        self.metric, self.y, self.weight, self._task = metric, y, weight, task
         self._parts = [part == each for each in np.unique(part)]
         self._tunes_threshold = tunes_threshold
         self._unit = (float(np.ptp(y)) or 1.0) if metric.loss.unit_free else 1.0
         middle = (
-            best_guess(y, weight, n_classes) if n_classes else metric.best_constant(y, weight, 0)
+            class_priors(y, weight, task.n_classes)
+            if task.is_classification
+            else metric.best_constant(y, weight, task)
         )
         self.guess = np.full((len(y), *np.shape(middle)), middle)
-        perfect = self._error(np.eye(n_classes)[y] if n_classes else y)
+        perfect = self._error(np.eye(task.n_classes)[y] if task.is_classification else y)
         self._perfect = perfect if math.isfinite(perfect) else 0.0
-        self._adjusts = not n_classes and (metric.custom or metric.loss != SQUARED)
+        self._adjusts = task.is_regression and (metric.custom or metric.loss != SQUARED)
         self._floor = metric.loss.floor(y, weight)
         self.of_baseline = self._validation(self.guess)
         if tunes_threshold:  # calling every row by the rarer class may be the best constant
-            label = int(metric.best_constant(y, weight, n_classes))
+            label = int(metric.best_constant(y, weight, task))
             if label != np.argmax(middle):
                 self.of_baseline = self._validation(np.full(len(y), label), threshold=1.0 - label)
 
@@ -144,7 +147,7 @@ class PredictionScorer:
     def _losses(self, predictions: np.ndarray) -> np.ndarray:
         """Weighted, for each of the first rows."""
         y, weight = self.y[: len(predictions)], self.weight[: len(predictions)]
-        if predictions.ndim == 1:
+        if self._task.is_regression:
             return weight * self.metric.loss.by_row(y / self._unit, predictions / self._unit)
         if self.metric.name.endswith("log_loss"):
             return weight * self.metric.loss.by_row(y, predictions)

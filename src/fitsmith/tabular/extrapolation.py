@@ -56,7 +56,10 @@ class Extrapolation:
         return trends
 
     def _fitted(self, train: np.ndarray) -> Trend:
-        trend, time = Trend() if self._rows.n_classes else self._finder.fit(train), self._time
+        trend, time = (
+            Trend() if self._rows.task.is_classification else self._finder.fit(train),
+            self._time,
+        )
         if time is None or time in trend.columns:
             return trend
         return replace(trend, lines=[*trend.lines, Line(time, *self._finder.span(time, train))])
@@ -88,7 +91,7 @@ class Extrapolation:
         trends = self._by_fold(splits)
 
         def loss(columns: list[int]) -> float:
-            given = rows.table, rows.y, rows.n_classes, weight, splits, rows.parts, rows.metric
+            given = rows.table, rows.y, rows.task, weight, splits, rows.parts, rows.metric
             own = _hiding(trends, hidden + columns)
             problem = Problem(
                 *given, self._seed, MOST_CHARACTERS, rows.hashes, forward=True, trends=own

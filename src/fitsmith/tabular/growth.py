@@ -40,11 +40,11 @@ class ProgressiveSampling:
         self._all_rows = len(problem.splits[0][0])
         self._probe_seconds = _PROBE_SHARE * max(budget.left, _LEAST_BUDGET_LEFT * budget.seconds)
         self._probing_ends = budget.elapsed + _PROBING_SHARE * budget.left
-        row_cells = cells_per_row(problem.table, problem.n_classes)
+        row_cells = cells_per_row(problem.table, problem.task)
         rows = max(
             self._probe_seconds * _CELLS_PER_SECOND / row_cells,
             _FEWEST_ROWS,
-            _FEWEST_ROWS_PER_CLASS * problem.n_classes,
+            _FEWEST_ROWS_PER_CLASS * problem.task.n_classes,
         )
         self._probe_rows = int(min(rows, self._all_rows / 2))
         self._share = _SHARE_BEFORE_REFIT if problem.forward else _SHARE

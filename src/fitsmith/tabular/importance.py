@@ -43,7 +43,7 @@ def ensemble_importance(
     }
 
     def predict(columns: list[str], some: np.ndarray, donors: np.ndarray) -> np.ndarray:
-        predictions = np.empty((len(some), problem.n_classes) if problem.n_classes else len(some))
+        predictions = np.empty((len(some), *problem.task.prediction_shape))
         for fold, ensemble in ensembles.items():
             if (own := owner[some] == fold).any():
                 predictions[own] = ensemble(schema.shuffled(table, columns, some[own], donors[own]))

@@ -57,7 +57,9 @@ class Leaderboard:
         self.weights = np.zeros(0)
         self.losses: list[float] = []
         """The blend's, after each finished candidate."""
-        self._perfect = _PERFECT_LOG_LOSS if problem.n_classes else _PERFECT_SQUARED_ERROR
+        self._perfect = (
+            _PERFECT_LOG_LOSS if problem.task.is_classification else _PERFECT_SQUARED_ERROR
+        )
         self._reduced: dict[int, np.ndarray] = {}
         self._blend = np.zeros(0, dtype=np.float32)
         self._blend_seconds = 0.0

@@ -67,11 +67,11 @@ class TableModel(TabularModel):
         if len(table) < _THREADS_FROM_ROWS:
             return self.ensemble(table)
         rows, places = distinct_rows(table)
-        slots, classes, ensemble = count_slots(n_jobs), self.target.n_classes, self.ensemble
-        width = table.numbers.shape[1] + table.categories.shape[1] + 10 * classes
+        slots, task, ensemble = count_slots(n_jobs), self.target.task, self.ensemble
+        width = table.numbers.shape[1] + table.categories.shape[1] + 10 * task.n_classes
         most = max(min(_CHUNK_ROWS, _CHUNK_CELLS // (width + 1)), 64)
         step = math.ceil(len(rows) / slots / math.ceil(len(rows) / slots / most))
-        outputs = np.empty((len(rows), classes) if classes else len(rows))
+        outputs = np.empty((len(rows), *task.prediction_shape))
 
         def fill(start: int) -> None:
             outputs[start : start + step] = ensemble(table.take(rows[start : start + step]))

@@ -31,7 +31,7 @@ def search_notices(search: EnsembleSearch, held_out: np.ndarray, baseline: np.nd
     elif search.leaderboard.ensembler.sureness(held_out, baseline) < SURE:
         notices.append(FOUND_NOTHING)
     elif search.leaderboard.losses[-1] < search.leaderboard.losses[0] * (
-        _ALMOST_PERFECT if search.problem.n_classes else _ALMOST_PERFECT**2
+        _ALMOST_PERFECT if search.problem.task.is_classification else _ALMOST_PERFECT**2
     ):
         notices.append("The score is almost perfect. Check that no column holds the answer.")
     return notices

@@ -20,7 +20,7 @@ def prepare(rows: Rows, budget: Budget, seed: int) -> Problem:
     return Problem(
         rows.table,
         rows.y,
-        rows.n_classes,
+        rows.task,
         rows.weight,
         rows.splits,
         rows.parts,

@@ -86,7 +86,7 @@ class CandidateSampler:
         if menu.space:
             self._tuners["scikit"] = EstimatorTuner(menu.space, problem.seed)
         self._spent = dict.fromkeys(self._tuners, 0.0)
-        self._queue = self._advice.portfolio(is_hurried(problem.table, problem.n_classes, budget))
+        self._queue = self._advice.portfolio(is_hurried(problem.table, problem.task, budget))
         self._problem = problem
         self._too_slow: set[str] = set()
         self._queue = self._suited(self._queue, menu.learners)
@@ -132,7 +132,7 @@ class CandidateSampler:
         """
         problem, is_sample = self._problem, rows is not None
         rows = rows or len(problem.splits[0][0])
-        if problem.n_classes > _MANY_CLASSES:
+        if problem.task.n_classes > _MANY_CLASSES:
             self._rule_out_slow(seconds / len(problem.splits), rows)
         candidate = self._propose(seconds, leaderboard)
         while candidate and candidate.learner in self._too_slow:
@@ -148,7 +148,7 @@ class CandidateSampler:
         return candidate
 
     def _rule_out_slow(self, seconds: float, rows: int) -> None:
-        families, n_classes = self._tuners.keys() & SEARCHED.keys(), self._problem.n_classes
+        families, n_classes = self._tuners.keys() & SEARCHED.keys(), self._problem.task.n_classes
         slow = {
             name for name in families if SEARCHED[name].least_seconds(rows, n_classes) > seconds
         }

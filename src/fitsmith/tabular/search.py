@@ -63,7 +63,7 @@ class EnsembleSearch(Proposer):
         )
         self._refits = Refits(problem, budget)
         is_whole = len(self.folds) == 1 and (problem.forward or not self._refits.needed)
-        grows = is_whole and is_heavy(problem.table, problem.n_classes, budget)
+        grows = is_whole and is_heavy(problem.table, problem.task, budget)
         self._sampling = ProgressiveSampling(problem, budget, sampler) if grows else None
 
     def run(self) -> None:

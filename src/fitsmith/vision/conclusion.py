@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.data import Target, best_guess
+from fitsmith.data import Target, class_priors
 from fitsmith.estimators.record import search_record, validation_sample
 from fitsmith.evaluation.blend import decide, sharpen
 from fitsmith.evaluation.calibration import calibrate
@@ -28,7 +28,7 @@ def conclude(
     data, metric, result = board.data, board.metric, board.leader.result
     y, weight = data.y[data.valid[: len(chances)]], np.ones(len(chances))
     held_out, labels = _cross_fitted(metric, y, chances)
-    shares = best_guess(data.y[data.train], np.ones(len(data.train)), data.n_classes)
+    shares = class_priors(data.y[data.train], np.ones(len(data.train)), data.n_classes)
     guess = np.tile(shares, (len(y), 1))
     by_labels = metric.takes == "labels"
     notices = list(board.notices)

@@ -14,6 +14,7 @@ from fitsmith.evaluation.splits import deal
 from fitsmith.runtime import clock, count_slots
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.printing import counted
+from fitsmith.task import Task
 from fitsmith.vision.gpu import free_memory, sent
 from fitsmith.vision.images import Images
 from fitsmith.vision.layout import Layout
@@ -165,7 +166,8 @@ def _hold_out(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A fifth of a small set, and less of a large one. No class is held out whole."""
     wanted = min(len(y) / 5, max(1000, len(y) / 25), 10_000)
-    folds = deal(y, groups, round(len(y) / wanted), rng)
+    task = Task.classification(int(y.max()) + 1)
+    folds = deal(y, task, groups, round(len(y) / wanted), rng)
     for fold in np.unique(folds):
         is_valid = folds == fold
         untrained = ~np.isin(y, y[~is_valid])

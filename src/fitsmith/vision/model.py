@@ -90,7 +90,7 @@ def _restored(network: dict[str, Any], **parts: Any) -> ImageModel:
         else:
             from fitsmith.vision.convnet import ConvNet as kind
     try:
-        restored = kind.restore(network, parts["target"].n_classes, network["size"])
+        restored = kind.restore(network, parts["target"].task.n_classes, network["size"])
     except SafetensorError as error:
         raise ValueError(error) from None
     restored.mirrored, restored.shifted = network["mirrored"], network["shifted"]

@@ -21,6 +21,7 @@ from fitsmith.data.features.blocks import (
     sample,
 )
 from fitsmith.data.features.categorical import flags
+from fitsmith.task import Task
 
 MAX_OUTPUTS = 10
 _CHUNK_ROWS = 16_384
@@ -33,8 +34,7 @@ class Supervision:
 
     y: np.ndarray
     """Class codes, or standardised values."""
-    n_classes: int
-    """Zero for regression."""
+    task: Task
     weight: np.ndarray
     """With a mean of one."""
     part: np.ndarray
@@ -43,13 +43,13 @@ class Supervision:
     def outputs(self, rows: np.ndarray | slice) -> np.ndarray:
         """The columns to average: the value, or a flag for each of the commonest classes."""
         values = self.y[rows, None]
-        return (values == self._commonest) * 2.0 if self.n_classes else values
+        return (values == self._commonest) * 2.0 if self.task.is_classification else values
 
     @cached_property
     def _commonest(self) -> np.ndarray:
-        counts = np.bincount(self.y, self.weight, self.n_classes)
+        counts = np.bincount(self.y, self.weight, self.task.n_classes)
         order = np.argsort(-counts, kind="stable")
-        return np.array([1]) if self.n_classes == 2 else order[:MAX_OUTPUTS]
+        return np.array([1]) if self.task.is_binary else order[:MAX_OUTPUTS]
 
 
 class TargetMeans(ABC):
