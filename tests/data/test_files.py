@@ -58,6 +58,8 @@ SAME_TABLE = {
     "title with a comma above semicolons": "Sales, 2024\n" + GERMAN,
     "group names": "Place,,Amounts,,When\n" + CLEAN,
     "units": HEADER + ",,EUR,pieces,\n" + BODY,
+    "no units": HEADER + ",,-,-,\n" + BODY,
+    "units with digits": HEADER + ",,1000 t,1/day,\n" + BODY,
     "empty rows": HEADER + "\n" + ROWS[0] + "  \n" + "".join(ROWS[1:]) + ",,,,\n\n",
     "empty columns": "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "joined files": HEADER + ROWS[0] + HEADER + "".join(ROWS[1:]),
@@ -103,6 +105,7 @@ def test_what_is_skipped_is_reported(read):
 def test_rows_that_only_look_like_clutter_are_kept(read):
     assert len(read(CLEAN + "Total,00501,3.5,1,2024-03-05\n")) == 5
     assert len(read(CLEAN + "Bern,,,,\n")) == 5
+    assert len(read(HEADER + "Bern,,-,-,\n" + BODY)) == 5
     assert read("a,b\n1,x\n2,y\n,\n3,\n")["a"].tolist() == [1, 2, 3]
     assert list(read(",a,b\n0,x,y\n1,z,w\n")) == ["Unnamed: 0", "a", "b"]
     assert read("a,b,c\n1,2\n3,4,5\n")["c"].isna().tolist() == [True, False]
@@ -312,16 +315,28 @@ def test_half_an_emoji_is_read_as_a_question_mark(read):
     assert schema_of(frame[["a"]], {"a": "text"}).read(objects).texts.tolist() == [["cut ?"]]
 
 
-def test_a_column_of_several_currencies_gets_a_warning(read):
-    assert read("a,b,c\n$5,$5,1E3\nN/A,NULL,2%\n€7,$7,3\n")["a"].tolist()[::2] == [5, 7]
-    assert read.notes == "Column 'a' mixes '$', '€', which were not converted."
+def test_another_currency_is_never_taken_for_the_column_s_own(read):
+    dollars = "price,n\n" + "".join(f"${n}.50,{n % 3}\n" for n in range(40))
+    mixed = read(dollars + "¥500,1\n7 USD,1\n")
+    assert read.notes == "Column 'price' was left as text, as '$', '¥' cannot be compared."
+    assert_array_equal(schema_of(mixed).read(mixed).numbers[-3:, 0], [39.5, np.nan, 7])
+    schema = schema_of(read(dollars))
+    assert read("price,n\n$2,1\n3 USD,1\n", like=schema)["price"].tolist() == [2, 3]
+    with pytest.raises(ValueError, match="'¥500'"):
+        schema.read(read("price,n\n¥500,1\n", like=schema))
+
+
+def test_a_json_vector_keeps_the_place_of_a_null(read):
+    frame = read('{"v": [1, null, 3]}\n{"v": [4, 5, 6]}\n{"v": null}\n', "t.jsonl")
+    expected = [[1, np.nan, 3], [4, 5, 6], [np.nan] * 3]
+    assert_array_equal(schema_of(frame).read(frame).numbers, expected)
 
 
 def test_points_that_group_thousands_are_no_decimal_mark(read):
     assert read("n;x\n1.234.567;a\n45.000;b\n").n.tolist() == [1234567, 45000]
 
 
-def test_windows_spellings_of_nan_are_gaps(read):
+def test_windows_spellings_of_nan_are_missing_values(read):
     assert_array_equal(read("n,x\n-nan(ind),a\n1.#QNAN,b\n1.5,c\n").n, [np.nan, np.nan, 1.5])
 
 

@@ -37,7 +37,7 @@ def test_the_script_runs_alone_with_awkward_names_and_labels(customers, tmp_path
     y = pd.Series(np.array(['"""', "NA", "ü\\n'"])[np.digitize(value, [2, 5])], name="'''\n#")
     model = fs.PipelineClassifier(n_models=3, cv=2, verbose=False).fit(X[:150], y[:150])
     script = agree(model, X[:150], y[:150], X)
-    assert len(script.splitlines()) < 240
+    assert len(script.splitlines()) < 280
     X[:150].join(y).to_csv(tmp_path / "train.csv", index=False)
     X[150:].iloc[:, ::-1].to_csv(tmp_path / "new.csv", index=False, na_rep="NULL")
     written = run_script(tmp_path, "train.csv", "new.csv")
@@ -96,6 +96,50 @@ def test_the_script_reads_vectors_and_names_a_lost_column(tmp_path, monkeypatch,
         "Column 'amount' has no value in any row",
         "Column 'country' holds only unseen categories",
     ]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("title", "summary"), [("", "sum"), ("Sales\n\nshop,y,a,b\n", "mean")])
+def test_the_script_reads_the_rows_that_fit_read(
+    tmp_path, monkeypatch, capsysbinary, title, summary
+):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.uniform(10, 90, (60, 3)).round(2))
+    rows.loc[60] = rows.agg(summary).round(2)
+    rows.index = [*"ab" * 30, "Razem"]
+    monkeypatch.chdir(tmp_path)
+    Path("train.csv").write_text(title + rows.to_csv(header=False))
+    rows[[1, 2]].to_csv("new.csv", header=False)
+    X = fs.read_table("train.csv")
+    y = X.pop(X.columns[1])
+    model = fs.PipelineRegressor(n_models=1, cv=2, n_jobs=1, verbose=False).fit(X, y)
+    model.export("pipeline.py")
+    monkeypatch.setattr(sys, "argv", ["pipeline.py", "train.csv", "new.csv"])
+    runpy.run_path("pipeline.py", run_name="__main__")
+    written = pd.read_csv(io.BytesIO(capsysbinary.readouterr().out))[y.name]
+    np.testing.assert_allclose(written, model.predict(X))
+
+
+def test_fit_evaluate_and_the_script_leave_out_the_same_total(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).uniform(10, 90, (60, 3)), columns=[*"aby"])
+    table.loc[60] = table.sum()
+    X, y = table[["a", "b"]], table["y"]
+    model = fs.PipelineRegressor(n_models=1, cv=2, n_jobs=1, verbose=False).fit(X, y)
+    with pytest.warns(UserWarning, match="1 row of totals"):
+        assert model.evaluate(X, y, np.ones(61)) == model.evaluate(X[:60], y[:60])
+    model.export(tmp_path / "pipeline.py")
+    with pytest.warns(UserWarning, match="totals"):
+        fitted = runpy.run_path(str(tmp_path / "pipeline.py"))["fit"](X, y)
+    np.testing.assert_allclose(fitted.predict(X[:60]), model.predict(X[:60]))
+
+
+def test_a_level_that_rose_in_autumn_holds_in_january(agree):
+    X = pd.DataFrame({"day": pd.date_range("2020-06-01", periods=300).strftime("%Y-%m-%d")})
+    X.loc[5, "day"] = None
+    y = pd.Series(50 + 30 * (X.index > 160) + np.random.default_rng(0).normal(size=300), name="y")
+    model = fs.PipelineRegressor(n_models=3, n_jobs=1, verbose=False).fit(X[:200], y[:200])
+    np.testing.assert_allclose(model.predict(X[200:]), 80, atol=4)
+    assert '"year"' not in agree(model, X[:200], y[:200], X)
 
 
 def test_the_script_replaces_only_a_script(tmp_path):

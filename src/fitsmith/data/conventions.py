@@ -7,6 +7,10 @@ import pandas as pd
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = (".", ",")
+ROWS_BEFORE = "fitsmith rows before"
+"""In the `attrs` of a part of a file, so that messages give the file's row numbers."""
+CURRENCIES = "fitsmith currencies"
+"""In a frame's `attrs`: by column name, the currency whose sign `read_table` took off."""
 
 
 @dataclass(frozen=True)

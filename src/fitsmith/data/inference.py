@@ -47,8 +47,8 @@ from fitsmith.data.evidence import (
 )
 from fitsmith.data.numerals import decimal_mark, has_notation
 from fitsmith.data.units import (
+    currencies_in,
     is_currency,
-    mixes_currencies,
     other_units,
     without_unit,
 )
@@ -77,9 +77,8 @@ _PHRASE = re.compile(
 class Inference:
     """The reading of one table's columns, and what the user should be told about it."""
 
-    def __init__(self, table: list[Cells], stated: Conventions) -> None:
-        self.table = table
-        self.stated = stated
+    def __init__(self, table: list[Cells], stated: Conventions, currencies: dict[str, str]) -> None:
+        self.table, self.stated, self.currencies = table, stated, currencies
         self.notices: list[str] = []
 
     def column(self, name: str, cells: Cells, kind: str | None, option: str | None) -> Column:
@@ -103,7 +102,9 @@ class Inference:
         if kind == "date":
             return self._date(name, cells, option)
         if kind == "number" and isinstance(cells, np.ndarray):
-            return Number(name, option or self.stated.decimal or ".")
+            return Number(
+                name, option or self.stated.decimal or ".", unit=self.currencies.get(name)
+            )
         if kind == "vector" or (kind == "number" and isinstance(cells, Lists)):
             if vector := self._vector(name, cells, is_asked=True):
                 return vector
@@ -136,7 +137,7 @@ class Inference:
                 f"Column {name!r} looks like a row ID. It is used as a number; "
                 "ignore it unless the order of rows should count."
             )
-        return Number(name, self.stated.decimal or ".")
+        return Number(name, self.stated.decimal or ".", unit=self.currencies.get(name))
 
     def _from_values(self, name: str, cells: Distinct, may_be_vector: bool) -> Column:
         counts = cells.counts()
@@ -179,7 +180,7 @@ class Inference:
         """Digits that someone typed as text or as a category may be codes: read them both ways."""
         repeats = 2 < len(cells.values) <= len(cells) / 4
         are_codes = cells.declared or (repeats and not unit and look_like_codes(cells))
-        if are_codes and (not unit or (is_currency(unit) and not mixes_currencies(cells.values))):
+        if are_codes and (not unit or (is_currency(unit) and len(currencies_in(cells.values)) < 2)):
             decimal = self._decimal(name, cells)
             return replace(self._category(name, cells), also="number", decimal=decimal)
         return self._number(name, cells, None, unit, may_ignore=True)

@@ -10,14 +10,12 @@ import pyarrow as pa
 from scipy import sparse
 
 from fitsmith.data.cells import Cells, Distinct, Lists, as_scalar, to_cells
-from fitsmith.data.conventions import Conventions
+from fitsmith.data.conventions import CURRENCIES, ROWS_BEFORE, Conventions
 from fitsmith.data.records import flattened, parents_of
 from fitsmith.data.words import nearest_hint
 
 # Up to this many rows, one conversion of a whole frame costs less than a look at each column.
 _FEW_ROWS = 8
-ROWS_BEFORE = "fitsmith rows before"
-"""In the `attrs` of a part of a file, so that messages give the file's row numbers."""
 _ONLY_ROW = np.zeros(1, dtype=np.intp)
 
 
@@ -32,7 +30,8 @@ class Input:
         self.conventions = Conventions.of(data)
         if records is not None:
             self.conventions = Conventions(omits_keys=min(map(len, records)) < self.n_columns)
-        self.rows_before = data.attrs.get(ROWS_BEFORE, 0) if isinstance(data, pd.DataFrame) else 0
+        attrs = data.attrs if isinstance(data, pd.DataFrame) else {}
+        self.rows_before, self.currencies = attrs.get(ROWS_BEFORE, 0), attrs.get(CURRENCIES, {})
         self.names = _names(data)
         for size, unit in ((self.n_rows, "sample(s)"), (self.n_columns, "feature(s)")):
             if size == 0:

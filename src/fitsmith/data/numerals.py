@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitsmith.data.cells import seconds
+from fitsmith.data.cells import Distinct, seconds
 from fitsmith.data.words import NO_VALUE, fold, spell
 
 CURRENCY = (
@@ -60,6 +60,16 @@ def to_number(value: Any, decimal: str) -> float | None:
     if isinstance(value, pd.Interval):
         return to_number(value.mid, decimal)
     return None
+
+
+def is_number(value: Any) -> bool:
+    """Whether a cell holds a number, with either decimal mark, or a missing value."""
+    return to_number(value, ".") is not None
+
+
+def to_numbers(cells: Distinct, usual_mark: str = ".") -> list[float | None]:
+    """`to_number` of each value, with the decimal mark that they show or else the usual one."""
+    return cells.parsed(to_number, decimal_mark(cells.values)[0] or usual_mark)
 
 
 def _parse(text: str, decimal: str) -> float | None:

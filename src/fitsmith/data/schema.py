@@ -90,7 +90,7 @@ class Schema:
             is_ignored = position in types and types[position][0] == "ignored"
             with _blaming(name):
                 table.append(np.empty(0) if is_ignored else source.cells(column))
-        inference = Inference(table, source.conventions)
+        inference = Inference(table, source.conventions, source.currencies)
         columns = [
             inference.column(name, table[position], *types.get(position, (None, None)))
             for position, name in enumerate(names)
@@ -106,7 +106,7 @@ class Schema:
 
     def read(self, X: Any, owner: str = "fitsmith") -> Table:
         """Turn X into arrays. `owner` is the name under which a wrong width is reported."""
-        source = Input(self._as_rows(X))
+        source = Input(self.as_rows(X))
         if self.named and source.names != self.names:
             source = source.with_fields(self.used_names)
         positions = self._positions(source, owner)
@@ -134,7 +134,7 @@ class Schema:
                 own_texts = next(texts) if column.has_text else None
                 yield column, ColumnValues(numbers, own_codes, own_texts)
 
-    def _as_rows(self, X: Any) -> Any:
+    def as_rows(self, X: Any) -> Any:
         """The fitted names tell one row from what would otherwise be taken for columns."""
         if isinstance(X, pd.Series) and X.index.isin(self.names or []).any():
             return X.to_frame().T

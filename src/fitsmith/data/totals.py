@@ -23,6 +23,8 @@ from fitsmith.data.numerals import decimal_mark, to_number
 from fitsmith.data.words import GAPS, fold, listing, spell
 from fitsmith.runtime.printing import counted
 
+TOTALS = "totals or averages"
+"""As a notice calls them."""
 LAST_ROWS = 12
 """Summary rows are sought among this many, with the empty rows and notes around them."""
 _SAMPLE_ROWS = 300
@@ -101,7 +103,7 @@ def find_summaries(X: Any, y: Any = None, earlier: RunningTotals | None = None) 
         labels = [next(filter(None, (c.label(row) for c in columns)), "") for row in found]
         shown = f" ({listing(list(filter(None, labels)))})" if any(labels) else ""
         count = counted(len(found) + len(subtotals), "row")
-        return columns, Summaries(left_out, f"Left out {count} of totals or averages{shown}.")
+        return columns, Summaries(left_out, f"Left out {count} of {TOTALS}{shown}.")
 
     with np.errstate(all="ignore"):
         columns, summaries = search(slice(None))

@@ -115,7 +115,7 @@ def without_unit(value: Any, unit: str) -> tuple[Any, tuple[float, float] | None
     return amount, conversion(other or unit, unit)
 
 
-def mixes_currencies(values: Iterable[Any]) -> bool:
-    """Whether these amounts would be misread if their currency signs were dropped."""
-    found = (_CURRENCY.search(value) for value in values if isinstance(value, str))
-    return len({_standard_name(sign) for sign in {match[0] for match in found if match}}) > 1
+def currencies_in(values: Iterable[Any]) -> list[str]:
+    """The different currencies of these amounts. With two, the signs cannot just be dropped."""
+    signs = set(_CURRENCY.findall("\n".join(value for value in values if isinstance(value, str))))
+    return sorted(set(map(_standard_name, signs)))

@@ -16,10 +16,10 @@ _SPREADSHEET_ERRORS = {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#na
 _NULLS = {"null", "(null)", "<null>", "#null!", "\\n", "nan", "-nan", "nat", "<na>", "(blank)"}
 GAPS = frozenset({"", "na", "n/a", "n.a", "?"} | _NULLS | _SPREADSHEET_ERRORS)
 """Missing values in any column, once folded."""
-_DASHES = {".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
+DASHES = {".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
 _WINDOWS_NANS = {sign + nan for sign in ("", "-") for nan in ("nan(ind)", "1.#ind", "1.#qnan")}
 _UNKNOWNS = {"none", "nil", "missing", "unknown", "not available", "n.d", "k.a"}
-NO_VALUE = GAPS | _DASHES | _WINDOWS_NANS | _UNKNOWNS
+NO_VALUE = GAPS | DASHES | _WINDOWS_NANS | _UNKNOWNS
 """Missing values among numbers, dates and booleans. Elsewhere, "none" may be a category."""
 
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr)$|^unnamed)|[a-z](Id|ID)$")

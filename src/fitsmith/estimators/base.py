@@ -60,8 +60,12 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
             The score by metric: the fitted one first, then every built-in one that suits the
             target.
         """
+        X, y, sample_weight = self._rows_to_score(X, y, sample_weight)
         outputs = self._outputs(X)
         return self._scoring(outputs, y, sample_weight).scores(outputs)
+
+    def _rows_to_score(self, X: Any, y: Any, sample_weight: Any) -> list[Any]:
+        return [X, y, sample_weight]
 
     def _scoring(self, outputs: np.ndarray, y: Any, sample_weight: Any) -> Scoring:
         target = self.target_.with_unseen(y)

@@ -112,6 +112,7 @@ def _on_validation(estimator: Any) -> "Predictions":
 
 
 def _on_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Predictions":
+    X, y, sample_weight = estimator._rows_to_score(X, y, sample_weight)
     outputs, importance = estimator._outputs(X), None
     scoring = estimator._scoring(outputs, y, sample_weight)
     if hasattr(estimator, "schema_"):

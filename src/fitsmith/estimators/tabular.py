@@ -1,5 +1,6 @@
 """What the estimators that take a table have in common."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,6 +26,13 @@ class TabularEstimator(Estimator):
         if isinstance(self.cv, Iterable) or hasattr(self.cv, "test_fold"):
             return [X, y, *per_row], []
         return without_summaries(X, y, *per_row)
+
+    def _rows_to_score(self, X: Any, y: Any, sample_weight: Any) -> list[Any]:
+        check_is_fitted(self)
+        rows, notices = without_summaries(self.schema_.as_rows(X), y, sample_weight)
+        for notice in notices:
+            warnings.warn(notice, stacklevel=3)
+        return rows
 
     def _read_rows(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, budget: Budget, cv: Any, seed: int

@@ -94,7 +94,8 @@ class _PipelineEstimator(TabularEstimator):
             (X, y, sample_weight, groups), left_out = self._records(X, y, sample_weight, groups)
             rows = self._read_rows(X, y, sample_weight, groups, Budget(), cv, seed)
             rows.notices += left_out
-            head, table = design_head(X, rows.schema, rows.table, rows.task, seed)
+            time = rows.timeline.name if rows.timeline else None
+            head, table = design_head(X, rows.schema, rows.table, rows.task, seed, time)
             given = replace(rows, schema=head.tidier.schema, table=table)
             rows = counts_as_copies(given)
             training = Training.of(rows, head.tidier, seed, repeated=rows is not given)

@@ -79,8 +79,8 @@ _KEYWORDS = """C a_max a_min activation add_indicator alpha analyzer axis batch_
     shrinkage shuffle solver sparse_output sparse_threshold strategy sublinear_tf subsample
     target_type threshold transformer unit unknown_value utc voting weights whiten
     check_inverse constant fp link power quantile xp"""
-_METHODS = """agg apply astype fillna map reindex rename replace set_axis split to_numpy
-    to_pandas toarray tolist tz_convert"""
+_METHODS = """agg apply astype fillna map reindex rename replace reshape set_axis split
+    to_julian_date to_numpy to_pandas toarray tolist tz_convert"""
 DATE_FIELDS = ("year", "month", "day", "day_of_week", "day_of_year", "hour", "minute", "second")
 ALIASES = {"np": "numpy", "pd": "pandas", "pa": "pyarrow"}
 

@@ -43,6 +43,18 @@ _FILL_AND_SCALE = Labelled(
         ]
     ),
 )
+_RUNNING_TIME = [
+    call("step", Function("pd.DatetimeIndex")),
+    call("method", "to_julian_date"),
+    call("method", "to_numpy"),
+    call("method", "reshape", -1, 1),
+    _FILL_AND_SCALE,
+]
+_PERIODS = {
+    field: pd.Timedelta(days=days)
+    for field, days in (("month", 365), ("day_of_year", 365), ("day", 31), ("day_of_week", 7))
+}
+"""After which a field of a date comes round again."""
 
 
 @dataclass
@@ -57,11 +69,16 @@ class Head:
     notices: list[str] = field(default_factory=list)
 
 
-def design_head(X: Any, schema: Schema, table: Table, task: Task, seed: int) -> tuple[Head, Table]:
-    """The head, and the table with only the columns that it takes: a model file will hold those."""
+def design_head(
+    X: Any, schema: Schema, table: Table, task: Task, seed: int, time: str | None = None
+) -> tuple[Head, Table]:
+    """The head, and the table with only the columns that it takes: a model file will hold those.
+
+    `time` names the column in which validation runs forward.
+    """
     # scikit-learn imports its dataframe support on first use: better here than in each worker.
     FunctionTransformer().fit(pd.DataFrame([[0.0]], columns=["x"]))
-    designer = _Designer(len(table), task, seed)
+    designer = _Designer(len(table), task, seed, time)
     if table.sparse is not None:
         steps = [("columns", Labelled("columns", designer.for_sparse(table.sparse)))]
         return Head(Tidier(schema, []), steps, designer.width, designer.row_seconds), table
@@ -139,7 +156,8 @@ class _Group:
 
 
 class _Designer:
-    def __init__(self, n_rows: int, task: Task, seed: int) -> None:
+    def __init__(self, n_rows: int, task: Task, seed: int, time: str | None) -> None:
+        self._time = time
         self.width, self.row_seconds = 0, 0.0
         self._n_rows, self._task, self._seed = n_rows, task, seed
         self._groups: dict[str, _Group] = {}
@@ -151,7 +169,8 @@ class _Designer:
         if isinstance(column, Category):
             self._add_category(label, reading, column, most)
         elif isinstance(column, Date):
-            self._add_date(label, reading, tidy_values(column, values, "date").dropna())
+            clock = tidy_values(column, values, "date").dropna()
+            self._add_date(label, reading, clock, runs_on=column.name == self._time)
         elif isinstance(column, Vector):
             stacked = [call("step", Function("np.vstack"))]
             self._groups[repr(label)] = _Group(
@@ -164,11 +183,21 @@ class _Designer:
         has_terms = values.texts is not None and self._add_text(label, reading, values.texts)
         return has_terms or not isinstance(column, Text)
 
-    def _add_date(self, label: Any, reading: list[Any], clock: pd.DatetimeIndex) -> None:
+    def _add_date(
+        self, label: Any, reading: list[Any], clock: pd.DatetimeIndex, runs_on: bool
+    ) -> None:
         varying = [field for field in DATE_FIELDS if getattr(clock, field).nunique() > 1]
         fields = [field for field in varying if field != "second" or "day" not in varying]
-        if len(fields) < 2:
-            fields = list(dict.fromkeys([*fields, "year", "day_of_year"]))
+        if runs_on:
+            # Trees would tell the time by these, and fall back when the calendar starts again.
+            span = clock.max() - clock.min()
+            fields = [f for f in fields if f != "year" and span > _PERIODS.get(f, 0 * span)]
+            self._groups[f"time {label!r}"] = _Group("time", reading, _RUNNING_TIME, label)
+            self._count(1, 1e-6)
+            if not fields:
+                return
+        if len(fields) < 2:  # `attrgetter` gives a tuple only for two or more
+            fields = fields * 2 if runs_on else [*dict.fromkeys([*fields, "year", "day_of_year"])]
         parts = [
             Function("pd.DatetimeIndex"),
             call("attrgetter", *fields),

@@ -6,7 +6,10 @@ import textwrap
 
 import sklearn
 
+from fitsmith.data import Schema
 from fitsmith.data.columns import Number
+from fitsmith.data.io.header import HEAD_ROWS
+from fitsmith.data.totals import TOTALS
 from fitsmith.pipelines.expressions import HELPERS, Labelled
 from fitsmith.pipelines.model import PipelineModel
 from fitsmith.pipelines.script_checks import write_check
@@ -14,6 +17,27 @@ from fitsmith.pipelines.source import Source, literal
 
 _MISSING = ("NA", "N/A", "NaN", "nan", "NULL", "null", "None")
 """What a file may write for a missing value, unless it is a category or a label."""
+# A short form of `data/totals.py`. It takes three signs, and a sum beyond all values counts twice.
+_RECORDS = '''def records(table):
+    """The positions of the rows, without those at either end that sum or average the others."""
+    table = table.reset_index(drop=True)
+    numbers = table.select_dtypes("number").astype(float).dropna(how="all")
+    for rows in numbers, numbers[::-1]:
+        for end in range(max(len(rows) - 6, 5), len(rows)):
+            rest, row, at = rows.iloc[:end], rows.iloc[end], rows.index[end]
+            sums = (row / rest.sum() - 1).abs() < 0.001
+            means = (row - rest.mean()).abs() < rest.std() / 100
+            large = row.abs() > rest.abs().max()
+            signs = sums * (2 * large + (row % 1 > 0)).clip(0, 2) + (means & (row != 0))
+            if signs.any() and 2 * (signs > 0).sum() >= row.count():
+                others, cells = table.loc[rest.index].map(str), table.loc[at].map(str)
+                new = (others != cells).all() & (others.nunique() < end / 2)
+                labelled = new.drop(row.index).any() or (row.isna() & rest.notna().all()).any()
+                if signs.sum() + labelled > 2 and (labelled or sums.any() or means.all()):
+                    kept = range(at) if rows is numbers else range(at + 1, len(table))
+                    warnings.warn(f"Left out {len(table) - len(kept)} row(s) of totals.")
+                    return list(kept)
+    return list(table.index)'''
 
 
 def write_script(model: PipelineModel) -> str:
@@ -56,6 +80,12 @@ def _fitting(model: PipelineModel, source: Source) -> str:
     training, rows = model.training, model.choice.rows
     weighted, sampled = training.weight is not None, rows < training.n_rows
     lines = []
+    if any(TOTALS in notice for notice in model.record["notices"]):
+        source.need("numpy")
+        source.need("sklearn.utils", "_safe_indexing")
+        lines.append("rows = records(pd.DataFrame(X).assign(_y=np.ravel(y)))")
+        lines.append("X, y = _safe_indexing(X, rows), _safe_indexing(y, rows)")
+        lines += ["sample_weight = np.asarray(sample_weight)[rows]"] * training.takes_weights
     if training.spells_labels:
         lines.append("y = pd.Series(y).map(str)  # scikit-learn takes such labels only as text")
     if training.takes_weights or sampled:
@@ -102,6 +132,7 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
     for pattern, replacement in REWRITES:
         text = re.sub(pattern, replacement, text.strip())
     return float(text if re.search(r"\\d|[Ii]nf", text) else "nan")""",
+        _RECORDS,
         write_check(schema, source),
     ]
     are_words = classes is not None and all(isinstance(label, str) for label in classes.tolist())
@@ -122,15 +153,34 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
     words |= {label.casefold() for label in classes} if classes is not None and are_words else set()
     missing = source.lines(["", *(word for word in _MISSING if word.casefold() not in words)])
     joined = "\n    converters |= ".join(converters or ["{}"])
+    if schema.names:
+        blocks.append(_layout(schema, source))
+        options += ", **layout(path)"
     blocks.append(f"""def read(path):
     if path.endswith(".parquet"):
         return pd.read_parquet(path)
     converters = {joined}
     missing = {missing}
-    return pd.read_csv(
-        path, converters=converters, na_values=missing, keep_default_na=False{options}
-    )""")
+    options = dict(na_values=missing, keep_default_na=False{options})
+    return pd.read_csv(path, converters=converters, **options)""")
     return blocks
+
+
+def _layout(schema: Schema, source: Source) -> str:
+    source.need("csv")
+    source.need("itertools", "islice")
+    source.assign("COLUMNS", schema.names)
+    encoding = literal(schema.conventions.encoding or "utf-8-sig")
+    separator = literal(schema.conventions.separator or ",")
+    return f'''def layout(path):
+    """Where the header is, or the names of the columns if there is none."""
+    with open(path, encoding={encoding}, newline="") as file:
+        rows = list(islice(csv.reader(file, delimiter={separator}), {HEAD_ROWS}))
+    found = [len({{*COLUMNS, TARGET}}.intersection(row)) for row in rows]
+    if any(found):
+        return {{"skiprows": found.index(max(found))}}
+    numbered = [f"column_{{n + 1}}" for n in range(max(map(len, rows)))]
+    return {{"names": COLUMNS if len(numbered) == len(COLUMNS) else numbered}}'''
 
 
 def _command(model: PipelineModel) -> str:
@@ -140,13 +190,12 @@ def _command(model: PipelineModel) -> str:
         classes is not None and classes.dtype.kind in "biu"
     ):  # a missing value changes the column's type
         labels += f".astype({'bool' if classes.dtype.kind == 'b' else 'int'})"
-    new = "read(sys.argv[2])"
-    if not model.schema.named:
-        new += "[train.columns]"
+    new = "new.iloc[records(new)]" + "[train.columns]" * (not model.schema.named)
     return f"""if __name__ == "__main__":
     if len(sys.argv) != {3 + weighted}:
         sys.exit(__doc__)
-    train = read(sys.argv[1]).dropna(subset=[TARGET])
+    train, new = read(sys.argv[1]), read(sys.argv[2])
+    train = train.iloc[records(train)].dropna(subset=[TARGET])
     y = {labels}
     new = {new}
     check(train, new)

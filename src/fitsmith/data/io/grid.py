@@ -9,8 +9,8 @@ import pandas as pd
 
 from fitsmith.data.cells import LARGEST_EXACT_FLOAT
 from fitsmith.data.io.header import Header, tell
-from fitsmith.data.numerals import to_number
-from fitsmith.data.words import NO_VALUE, fold, listing, spell
+from fitsmith.data.numerals import is_number
+from fitsmith.data.words import DASHES, NO_VALUE, fold, listing, spell
 from fitsmith.runtime.printing import counted
 
 _UNIT_ROWS = 30
@@ -88,18 +88,21 @@ def _drop_units(body: pd.DataFrame, keep: np.ndarray) -> None:
     """Drop a first row that is unlike all others: it has words such as "kg" above the numbers."""
     if len(body) < 3:
         return
-    units, n_words = [], 0
+    units, dashes, n_others = [], [], 0
     for first, *rest in body.iloc[:_UNIT_ROWS].to_numpy(dtype=object).T.tolist():
         if fold(spell(first)) in NO_VALUE:
-            continue
-        if not isinstance(first, str) or first in rest or re.search(r"\d\d|^\W*\d", first):
+            dashes += [first] * (first in DASHES and first not in rest)  # it has no unit
+        elif not isinstance(first, str) or first in rest or is_number(first):
             return
-        n_words += 1
-        if any(rest) and all(to_number(cell, ".") is not None for cell in rest):
+        elif any(rest) and all(map(is_number, rest)):
             units.append(first)
-    if len(units) > 1 or (len(units) == n_words == 1 and body.shape[1] > 2):
+        elif re.search(r"\d\d|^\W*\d", first):  # a date or a code
+            return
+        else:
+            n_others += 1
+    if len(units) > 1 or (not n_others and (dashes or (units and body.shape[1] > 2))):
         keep[0] = False
-        tell(f"Skipped the row of units below the header ({listing(units)}).")
+        tell(f"Skipped the row of units below the header ({listing(units or dashes)}).")
 
 
 def _drop_notes(
@@ -109,7 +112,7 @@ def _drop_notes(
     n_records = len(np.trim_zeros(n_filled > 1, "b"))
     rows = n_records + np.flatnonzero(keep[n_records:]) if n_records else np.arange(0)
     cells = body.iloc[rows].to_numpy(dtype=object)
-    is_word = np.array([to_number(cell, ".") is None for cell in cells[cells != ""]], dtype=bool)
+    is_word = np.array([not is_number(cell) for cell in cells[cells != ""]], dtype=bool)
     is_apart = np.cumsum(n_filled[n_records:] == 0)[rows - n_records] > 0
     if not is_short[:n_records].any():
         is_apart |= np.cumsum(is_short[rows] & is_word) > 0

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ import pandas as pd
 
 from fitsmith.data.cells import LARGEST_EXACT_FLOAT
 from fitsmith.data.conventions import Conventions
+from fitsmith.data.evidence import SAMPLED_VALUES
 from fitsmith.data.io.grid import as_shown
 from fitsmith.data.records import to_columns
 from fitsmith.data.schema import check_width
+from fitsmith.data.vectors import vector_size
 from fitsmith.data.words import loosely, spell
 
 _ABSENT = ...
@@ -63,7 +65,7 @@ def _columns(records: list[dict[str, Any]]) -> dict[str, list[Any]]:
 
 
 def _typed(values: list[Any]) -> pd.Series:
-    """Floats where a column holds only numbers, and otherwise cells as a sheet has them."""
+    """Floats for numbers, lists for vectors, and otherwise cells as a sheet has them."""
     kinds = set(map(type, values))
     if type(_ABSENT) in kinds:
         values = [None if value is _ABSENT else value for value in values]
@@ -74,6 +76,11 @@ def _typed(values: list[Any]) -> pd.Series:
             return pd.Series(values, dtype=float)
     if kinds == {str}:
         return pd.Series(list(map(spell, values)), dtype=object)
+    if (
+        kinds == {list}
+        and vector_size(list(islice(filter(None, values), SAMPLED_VALUES))) is not None
+    ):
+        return pd.Series(values, dtype=object)
     cells = (spell(v) if v is None or type(v) is list else as_shown(v) for v in values)
     return pd.Series(list(cells), dtype=object)
 

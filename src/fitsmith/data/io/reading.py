@@ -11,9 +11,8 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from fitsmith.data.columns import Date, Number
-from fitsmith.data.conventions import Conventions
+from fitsmith.data.conventions import CURRENCIES, ROWS_BEFORE, Conventions
 from fitsmith.data.dates import date_order as shown_order
-from fitsmith.data.inputs import ROWS_BEFORE
 from fitsmith.data.io.delimited import find_separator, read_delimited
 from fitsmith.data.io.grid import Part, tidy
 from fitsmith.data.io.header import Header, HeaderFinder, tell
@@ -24,7 +23,7 @@ from fitsmith.data.io.sheets import read_sheet
 from fitsmith.data.io.source import detect_encoding, open_binary, read_lines
 from fitsmith.data.schema import Schema
 from fitsmith.data.totals import RunningTotals, find_summaries
-from fitsmith.data.words import loosely
+from fitsmith.data.words import listing, loosely
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON = (".jsonl", ".ndjson", ".json")
@@ -196,21 +195,26 @@ class _Reader:
 
     def _convert(self, frame: pd.DataFrame) -> Converted:
         doubtful = "" if self._shown.decimal else _doubtful_marks(self.separator, self._fitted)
-        positions = _maybe_numbers(list(frame.columns), self.as_text, self._schema)
-        return convert_numbers(frame, positions, self.decimal, self._usual_decimal, doubtful)
+        units = _maybe_numbers(list(frame.columns), self.as_text, self._schema)
+        return convert_numbers(frame, units, self.decimal, self._usual_decimal, doubtful)
 
     @property
     def _usual_decimal(self) -> str:
         return self._shown.decimal or self._fitted.decimal or "."
 
     def _accept(self, converted: Converted) -> pd.DataFrame:
-        frame, shown, ambiguity = converted
+        frame, shown, ambiguity, currencies = converted
         if ambiguity:
             raise ValueError(ambiguity)
         if not self._shown.decimal:
             if self._rows and not self.decimal and shown not in (None, self._usual_decimal):
                 raise ValueError(self._too_late(f"the decimal mark is {shown!r}", "--decimal"))
             self._shown = replace(self._shown, decimal=shown)
+        for name, signs in currencies.items():
+            if len(signs) > 1:
+                tell(f"Column {name!r} was left as text, as {listing(signs)} cannot be compared.")
+            else:
+                frame.attrs.setdefault(CURRENCIES, {})[name] = signs[0]
         return frame
 
     def _marked(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -254,14 +258,21 @@ def _doubtful_marks(separator: str | None, fitted: Conventions) -> str:
     return "" if separator == "," else ","
 
 
-def _maybe_numbers(names: list[str], as_text: Sequence[str], schema: Schema | None) -> list[int]:
-    """The columns to convert: not those asked for as text, nor those that a model reads itself."""
-    verbatim = set(map(loosely, as_text))
-    if schema:
-        usual = schema.conventions.decimal or "."
-        verbatim |= {
-            loosely(column.name)
-            for column, _ in schema.locate(names)
-            if not (isinstance(column, Number) and column.decimal == usual)
-        }
-    return [position for position, name in enumerate(names) if loosely(name) not in verbatim]
+def _maybe_numbers(
+    names: list[str], as_text: Sequence[str], schema: Schema | None
+) -> dict[int, str | None]:
+    """The positions of the columns to convert, each with the unit that the model has for it.
+
+    Columns that are asked for as text, or that the model reads in a way of its own, are left out.
+    """
+    verbatim, units = set(map(loosely, as_text)), {}
+    for column, at in schema.locate(names) if schema else ():
+        if (
+            schema
+            and isinstance(column, Number)
+            and column.decimal == (schema.conventions.decimal or ".")
+        ):
+            units[at] = column.unit
+        else:
+            verbatim.add(loosely(column.name))
+    return {at: units.get(at) for at, name in enumerate(names) if loosely(name) not in verbatim}
