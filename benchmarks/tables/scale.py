@@ -23,7 +23,7 @@ from scipy.special import expit, softmax
 
 TEST_ROWS = 10_000
 Made = tuple[Any, np.ndarray]
-"""A table, and each row's true chances."""
+"""A table, and each row's true probabilities."""
 
 
 def _binary(odds: np.ndarray) -> np.ndarray:
@@ -89,11 +89,11 @@ def measure(shape: str, rows: int, settings: dict[str, Any]) -> dict[str, Any]:
 
     rng = np.random.default_rng(0)
     test_rows = min(TEST_ROWS, rows)
-    X, chances = SHAPES[shape][0](rows + test_rows, rng)
-    y = (chances.cumsum(axis=1) < rng.random((len(chances), 1))).sum(axis=1)
-    y = y.clip(max=chances.shape[1] - 1)
-    floor = -np.log(chances[np.arange(rows, len(y)), y[rows:]]).mean()
-    del chances
+    X, probabilities = SHAPES[shape][0](rows + test_rows, rng)
+    y = (probabilities.cumsum(axis=1) < rng.random((len(probabilities), 1))).sum(axis=1)
+    y = y.clip(max=probabilities.shape[1] - 1)
+    floor = -np.log(probabilities[np.arange(rows, len(y)), y[rows:]]).mean()
+    del probabilities
     model, started = fs.AutoClassifier(**{"verbose": False} | settings), time.perf_counter()
     model.fit(X[:rows], y[:rows])
     fitted = time.perf_counter()

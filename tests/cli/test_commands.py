@@ -236,7 +236,7 @@ def test_a_mistake_is_one_line_and_changes_no_file(run, model, command, message)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the workers must inherit the patch")
-def test_a_guess_never_replaces_a_model(run, model, monkeypatch):
+def test_the_baseline_never_replaces_a_model(run, model, monkeypatch):
     monkeypatch.setattr(LEARNERS["linear"], "fit", lambda *_: time.sleep(1000))
     Path("old").write_bytes(model.read_bytes())
     options = ["-t", "species", "--learner", "linear", "--time", 0.1, "-o", "old"]

@@ -20,7 +20,7 @@ def test_noise_scores_as_noise():
         model = fs.AutoClassifier(metric="roc_auc", n_models=4, verbose=False)
         model.fit(X, rng.integers(2, size=240))
         scores.append(model.validation_score_)
-        assert "no better than guessing" in model.summary()
+        assert "no better than the baseline" in model.summary()
     assert np.mean(scores) < 0.515
 
 

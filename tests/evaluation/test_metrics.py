@@ -23,12 +23,14 @@ def test_classification_metrics_agree_with_scikit_learn(n_classes):
     X, weight = rng.normal(size=(300, 2)), rng.random(300)
     y = np.digitize(X[:, 0] + rng.normal(size=300), [0, 1][: n_classes - 1])
     model = fs.AutoClassifier(**QUICK).fit(X, y)
-    labels, chances = model.predict(X), model.predict_proba(X)
-    scores, average = (chances[:, 1], "binary") if n_classes == 2 else (chances, "macro")
+    labels, probabilities = model.predict(X), model.predict_proba(X)
+    scores, average = (
+        (probabilities[:, 1], "binary") if n_classes == 2 else (probabilities, "macro")
+    )
     w = {"sample_weight": weight}
     assert model.evaluate(X, y, weight) == pytest.approx(
         {
-            "log_loss": sk.log_loss(y, chances, **w),
+            "log_loss": sk.log_loss(y, probabilities, **w),
             "roc_auc": sk.roc_auc_score(y, scores, multi_class="ovr", **w),
             "average_precision": sk.average_precision_score(y, scores, **w),
             "accuracy": sk.accuracy_score(y, labels, **w),
@@ -115,12 +117,12 @@ def test_mae_aims_at_the_median():
     assert abs(np.median(model.predict(X) - X[:, 0])) < 0.3  # the mean is 2 higher
 
 
-def test_chances_are_calibrated(rare):
+def test_probabilities_are_calibrated(rare):
     X, y = rare
     model = fs.AutoClassifier(n_models=1, learners="extra_trees", verbose=False)
-    chances = model.fit(X[:2000], y[:2000]).predict_proba(X[2000:])[:, 1]
-    high = chances > 0.15
-    assert chances[high].mean() == pytest.approx(np.mean(y[2000:][high] == "yes"), abs=0.06)
+    probabilities = model.fit(X[:2000], y[:2000]).predict_proba(X[2000:])[:, 1]
+    high = probabilities > 0.15
+    assert probabilities[high].mean() == pytest.approx(np.mean(y[2000:][high] == "yes"), abs=0.06)
 
 
 @pytest.mark.parametrize(

@@ -90,16 +90,16 @@ def test_each_metric_agrees_with_scikit_learn_and_knows_its_best_constant(name):
         resolve_metric(name, np.arange(3) if task.is_classification else None, y),
         rng.random(200),
     )
-    guesses = {
+    predictions = {
         "values": rng.lognormal(size=200),
         "probabilities": rng.dirichlet(np.ones(3), 200),
         "labels": rng.integers(3, size=200),
     }[metric.takes]
-    expected = REFERENCES[name](y, guesses, sample_weight=weight)
-    assert metric.score(y, guesses, weight) == pytest.approx(expected)
+    expected = REFERENCES[name](y, predictions, sample_weight=weight)
+    assert metric.score(y, predictions, weight) == pytest.approx(expected)
     best, *others = (
         metric.as_error(metric.score_of_constant(y, constant, weight))
-        for constant in [metric.best_constant(y, weight, task), *guesses[:12]]
+        for constant in [metric.best_constant(y, weight, task), *predictions[:12]]
     )
     assert best <= min(others) + 1e-9
 

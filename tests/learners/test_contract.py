@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 import fitsmith as fs
-from fitsmith.learners import SEARCHED, Fold, Watch
+from fitsmith.learners import SEARCHED, EarlyStopping, Fold
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.persistence.archive import read_archive, write_archive
 from fitsmith.persistence.state_schema import STATE
@@ -37,23 +37,23 @@ def error(fold, predictions):
     return float(np.mean((predictions - fold.y_valid) ** 2))
 
 
-def run(name, fold, params=None, **watching):
-    watch = Watch(lambda predictions: error(fold, predictions), **watching)
-    shared = SEARCHED[name].fit(fold, params or SEARCHED[name].defaults(), watch)
-    return shared, watch.stages
+def run(name, fold, params=None, **options):
+    stopping = EarlyStopping(lambda predictions: error(fold, predictions), **options)
+    shared = SEARCHED[name].fit(fold, params or SEARCHED[name].defaults(), stopping)
+    return shared, stopping.checkpoints
 
 
 @each_learner
 @pytest.mark.parametrize(
     "task", [REGRESSION, BINARY, Task.classification(3)], ids=lambda task: task.kind
 )
-def test_learns_and_each_stage_predicts_what_it_reported(name, task):
+def test_learns_and_each_checkpoint_predicts_what_it_reported(name, task):
     fold = make_fold(task)
-    shared, stages = run(name, fold, keep_all=True)
-    assert min(error(fold, stage.predictions) for stage in stages) < 0.16
-    for stage in stages[0], stages[-1]:
-        predictions = SEARCHED[name].load([shared | stage.state])(fold.x_valid)[0]
-        np.testing.assert_allclose(predictions, stage.predictions, atol=0.01)
+    shared, checkpoints = run(name, fold, keep_all=True)
+    assert min(error(fold, checkpoint.predictions) for checkpoint in checkpoints) < 0.16
+    for checkpoint in checkpoints[0], checkpoints[-1]:
+        predictions = SEARCHED[name].load([shared | checkpoint.state])(fold.x_valid)[0]
+        np.testing.assert_allclose(predictions, checkpoint.predictions, atol=0.01)
         if task.is_classification:
             np.testing.assert_allclose(predictions.sum(axis=1), 1, atol=1e-5)
 
@@ -66,15 +66,15 @@ def test_predicts_what_was_scored_on_closely_spaced_numbers(name, task, tmp_path
     centre = np.float32(2.9 if learner.needs_few_columns else 1.7e9)
     for x in fold.x, fold.x_valid:
         x[:, 0] = centre + np.spacing(centre) * (12 * x[:, 0]).round()
-    shared, stages = run(name, fold)
-    state = shared | stages[-1].state
+    shared, checkpoints = run(name, fold)
+    state = shared | checkpoints[-1].state
     state |= {"learner": name, "classes": np.arange(task.n_classes), "columns": None}
     state |= {"rows": len(fold.y), "offered": len(fold.y), "fold": 0}
     write_archive(tmp_path / "state", "state", 1, STATE.encode(learner.stored(state)))
     stored = read_archive(tmp_path / "state", "state", 1, lambda read, _: STATE.decode(read, {}))
     for each in state, stored:
         predictions = learner.load([each])(fold.x_valid)[0]
-        np.testing.assert_allclose(predictions, stages[-1].predictions, atol=2e-3)
+        np.testing.assert_allclose(predictions, checkpoints[-1].predictions, atol=2e-3)
 
 
 @each_learner
@@ -93,10 +93,12 @@ def test_minimises_the_objective_that_it_is_given(name, objective):
     def loss(predictions):
         return objective.by_row(fold.y_valid, np.maximum(predictions, 0.01)).mean()
 
-    watch, learner = Watch(loss), SEARCHED[name]
-    state = learner.fit(fold, learner.defaults(), watch) | watch.stages[-1].state
+    stopping, learner = EarlyStopping(loss), SEARCHED[name]
+    state = learner.fit(fold, learner.defaults(), stopping) | stopping.checkpoints[-1].state
     predictions = learner.load([state])(fold.x_valid)[0]
-    np.testing.assert_allclose(predictions, watch.stages[-1].predictions, rtol=2e-3, atol=2e-3)
+    np.testing.assert_allclose(
+        predictions, stopping.checkpoints[-1].predictions, rtol=2e-3, atol=2e-3
+    )
     assert loss(predictions) < 0.92 * loss(objective.best_constant(fold.y, fold.weight))
 
 
@@ -111,8 +113,8 @@ def test_weightless_rows_teach_nothing(name):
 @each_learner
 def test_gives_a_model_when_there_is_no_time(name):
     fold = make_fold(BINARY)
-    shared, stages = run(name, fold, seconds=0)
-    assert np.isfinite(SEARCHED[name].load([shared | stages[-1].state])(fold.x_valid)).all()
+    shared, checkpoints = run(name, fold, seconds=0)
+    assert np.isfinite(SEARCHED[name].load([shared | checkpoints[-1].state])(fold.x_valid)).all()
 
 
 @pytest.mark.parametrize(("scoring", "exporting"), [(60, 0), (0, 0.3), (30, 0.3)])
@@ -137,7 +139,9 @@ def test_boosting_leaves_time_to_score_and_export_its_trees(scoring, exporting, 
     monkeypatch.setattr(lightgbm.Booster, "update", slow_update)
     monkeypatch.setattr(lightgbm.Booster, "model_to_string", slow_export)
     learner = SEARCHED["lightgbm"]
-    learner.fit(make_fold(REGRESSION), learner.defaults(), Watch(ever_falling_loss, seconds=1000))
+    learner.fit(
+        make_fold(REGRESSION), learner.defaults(), EarlyStopping(ever_falling_loss, seconds=1000)
+    )
     assert 850 < clock[0] < 1030  # the reserve is an estimate, and a search leaves a margin
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import xgboost
 
-from fitsmith.learners import LEARNERS, Fold, Watch
+from fitsmith.learners import LEARNERS, EarlyStopping, Fold
 from fitsmith.learners.symmetric import some_trees, symmetric_sums
 from fitsmith.learners.trees import tree_sums
 from fitsmith.persistence import migrations
@@ -69,11 +69,11 @@ def test_xgboost_scores_its_training_rows_alike_if_their_last_bits_differ(is_old
         migrations._state_to_4(state)
         state["task"] = Task.classification(state.pop("n_classes"))
     else:
-        fold, watch = (
+        fold, stopping = (
             Fold(x, y, np.ones(len(y)), x[:0], y[:0], y[:0], Task.classification(3)),
-            Watch(None, last_stage=0),
+            EarlyStopping(None, last_checkpoint=0),
         )
-        state = learner.fit(fold, learner.defaults(), watch) | watch.stages[-1].state
+        state = learner.fit(fold, learner.defaults(), stopping) | stopping.checkpoints[-1].state
     predict = learner.load([state])
     np.testing.assert_array_equal(predict(x - 2e-7 * np.abs(x)), predict(x))
 

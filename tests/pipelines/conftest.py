@@ -29,8 +29,8 @@ def agree(tmp_path):
         expected = model.predict(new)
         for pipeline in pickle.loads(pickle.dumps(model.best_pipeline_)), refitted:
             if hasattr(model, "classes_"):
-                chances = model.predict_proba(new)
-                np.testing.assert_allclose(pipeline.predict_proba(new), chances, atol=1e-9)
+                probabilities = model.predict_proba(new)
+                np.testing.assert_allclose(pipeline.predict_proba(new), probabilities, atol=1e-9)
                 assert list(pipeline.predict(new)) == list(expected)
             else:
                 np.testing.assert_allclose(pipeline.predict(new), expected, rtol=1e-9)

@@ -101,7 +101,7 @@ def test_noise_scores_about_chance(metric):
     model = fs.PipelineClassifier(metric=metric, verbose=False, **settings).fit(X, y)
     assert model.leaderboard().score.max() > 0.53
     assert model.validation_score_ < 0.52
-    assert "no better than guessing" in model.summary()
+    assert "no better than the baseline" in model.summary()
 
 
 @pytest.mark.usefixtures("in_process")

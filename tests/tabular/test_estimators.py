@@ -140,8 +140,8 @@ def test_repeated_rows_keep_their_frequencies():
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(20_000, 2))
     y = rng.random(20_000) < 0.1 + 0.3 * X[:, 0] + 0.4 * X[:, 1]
-    chances = fs.AutoClassifier(**QUICK).fit(X, y).predict_proba([[0, 0], [1, 0], [1, 1]])
-    assert chances[:, 1] == pytest.approx([0.1, 0.4, 0.8], abs=0.03)
+    probabilities = fs.AutoClassifier(**QUICK).fit(X, y).predict_proba([[0, 0], [1, 0], [1, 1]])
+    assert probabilities[:, 1] == pytest.approx([0.1, 0.4, 0.8], abs=0.03)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def encoded(image, kind="PNG", **options):
     return file.getvalue()
 
 
-def test_every_form_of_the_same_images_gets_the_same_chances(fitted, shapes, tmp_path):
+def test_every_form_of_the_same_images_gets_the_same_probabilities(fitted, shapes, tmp_path):
     images = shapes(6, seed=1)[0]
     paths = [tmp_path / f"{i}.png" for i in range(6)]
     for image, path in zip(images, paths, strict=True):

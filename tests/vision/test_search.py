@@ -52,13 +52,17 @@ def test_one_seed_gives_one_model_and_the_process_is_left_as_it_was(quick, shape
     before, given = state(), images.copy()
     with torch.no_grad():
         first = quick().fit(images, labels)
-    chances = first.predict_proba(images)
+    probabilities = first.predict_proba(images)
     after = state()
     torch.set_num_threads(usual)
     assert after == before
     np.testing.assert_array_equal(images, given)
-    np.testing.assert_array_equal(clone(first).fit(images, labels).predict_proba(images), chances)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(first)).predict_proba(images), chances)
+    np.testing.assert_array_equal(
+        clone(first).fit(images, labels).predict_proba(images), probabilities
+    )
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(first)).predict_proba(images), probabilities
+    )
 
 
 def test_validation_rows_are_trained_on_only_after_they_are_scored(quick):
@@ -66,7 +70,7 @@ def test_validation_rows_are_trained_on_only_after_they_are_scored(quick):
     noise, labels = rng.integers(256, size=(200, 16, 16), dtype=np.uint8), np.arange(200) % 2
     model = quick(augment=False).fit(noise, labels)
     assert model.validation_score_ < 0.7
-    assert "no better than guessing" in model.notices_[0]
+    assert "no better than the baseline" in model.notices_[0]
     assert model.score(noise, labels) > 0.95  # without the held-out fifth, about 0.9
     assert set(model.leaderboard()["augmentation"]) == {"none, no flips"}
 

@@ -23,7 +23,7 @@ def summarise(model: Model) -> str:
         f"Search      {tried} in {record['seconds']:.1f} s; {record['ending']}",
         f"{heading:<11} {winner}",
         f"Validation  {metric} {record['score']:.5g} on {record['validation']} "
-        f"({direction} is better; guessing scores {record['baseline']:.5g})",
+        f"({direction} is better; the baseline scores {record['baseline']:.5g})",
         *(f"Notice      {notice}" for notice in record["notices"]),
     ]
     return printable("\n".join(lines))

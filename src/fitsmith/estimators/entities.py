@@ -21,7 +21,7 @@ from fitsmith.estimators.probe import MOST_CHARACTERS, Probed, probe, probe_rows
 from fitsmith.evaluation.losses import standard_errors
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.problem import Problem
-from fitsmith.evaluation.splits import assign_parts, k_fold
+from fitsmith.evaluation.splits import assign_crossfit_folds, k_fold
 from fitsmith.task import Task
 
 _ID_NAME = re.compile(
@@ -143,8 +143,8 @@ class EntityCheck:
 
         def scored(groups: np.ndarray | None) -> Probed:
             splits = k_fold(y, self.task, groups, _PROBE_FOLDS, rng)
-            parts = assign_parts(splits, y, self.task, groups, rng)
-            given = table, y, self.task, weight, splits, parts
+            crossfit_folds = assign_crossfit_folds(splits, y, self.task, groups, rng)
+            given = table, y, self.task, weight, splits, crossfit_folds
             return probe(Problem(*given, self.metric, 0, MOST_CHARACTERS), self.seconds)
 
         known, new = scored(None), scored(entity)

@@ -11,7 +11,7 @@ from fitsmith.data import Schema, Table, Target
 from fitsmith.data.columns import KINDS
 from fitsmith.data.conventions import Conventions
 from fitsmith.data.drift import Profile
-from fitsmith.evaluation.blend import decide
+from fitsmith.evaluation.blend import choose_labels
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.archive import write_archive
 from fitsmith.persistence.codec import Makers
@@ -35,23 +35,23 @@ class Model(ABC):
     """The estimator's parameters, those that are plain data."""
     record: dict[str, Any]
     """How the search went, from `search_record`."""
-    validation: dict[str, np.ndarray]
-    """From `validation_sample`."""
+    out_of_fold: dict[str, np.ndarray]
+    """From `out_of_fold_sample`."""
 
     @property
-    def favour(self) -> np.ndarray:
-        """By class: what multiplies the chances when a label is chosen."""
+    def class_weights(self) -> np.ndarray:
+        """By class: what multiplies the probabilities when a label is chosen."""
         return np.ones(self.target.task.n_classes)
 
     @abstractmethod
     def outputs(self, X: Any) -> np.ndarray:
-        """Calibrated chances by class, or values, under the model's own settings."""
+        """Calibrated probabilities by class, or values, under the model's own settings."""
 
     def answers(self, outputs: np.ndarray) -> np.ndarray:
         """Labels, by the threshold that suits the metric. Values stay as they are."""
         if self.target.task.is_regression:
             return outputs
-        return self.target.decode(decide(outputs, self.favour))
+        return self.target.decode(choose_labels(outputs, self.class_weights))
 
     @abstractmethod
     def describe_inputs(self) -> list[tuple[str, str, str]]:

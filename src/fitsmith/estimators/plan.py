@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data import Table
-from fitsmith.evaluation.splits import Split, from_splitter, k_fold, telling_rows
+from fitsmith.evaluation.splits import Split, effective_rows, from_splitter, k_fold
 from fitsmith.evaluation.timeline import Timeline
 from fitsmith.runtime.budget import Budget
 from fitsmith.task import Task
@@ -42,7 +42,7 @@ def cells_per_row(table: Table, task: Task) -> float:
     return width * (min(0.7 * task.n_classes, 8 + task.n_classes / 50) if task.is_multiclass else 1)
 
 
-def is_hurried(table: Table, task: Task, budget: Budget) -> bool:
+def is_large_for_budget(table: Table, task: Task, budget: Budget) -> bool:
     return _load(table, task, budget) > _HOLDOUT_ABOVE and len(table) > 15_000
 
 
@@ -102,10 +102,10 @@ def _affordable_folds(
     """How many shares to cut the rows into, and whether only one of them is validated."""
     rows = len(y)
     load = rows * row_cells / budget.core_seconds
-    telling = telling_rows(y, task)
+    effective = effective_rows(y, task)
     width = math.prod(task.prediction_shape)
     validated = max(min(_MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS // width), 2 * width)
-    if rows > 5 * validated or (load > _HOLDOUT_ABOVE and telling > _MANY_ROWS):
+    if rows > 5 * validated or (load > _HOLDOUT_ABOVE and effective > _MANY_ROWS):
         used = min(rows, affordable_rows(row_cells, budget))
         # A thirteenth is little enough to do without a refit, if it is still 3,000 rows.
         small = used > 5 * validated or (used > 39_000 and load > _HEAVY_ABOVE)

@@ -33,11 +33,14 @@ def probe_rows(table: Table) -> int:
 def probe(problem: Problem, budget_seconds: float) -> Probed:
     folds, seconds = list(range(len(problem.splits))), max(_SHARE * budget_seconds, _LEAST_SECONDS)
     fits = {fold: fit_fold(problem, _BOOSTER, fold, seconds) for fold in folds}
-    predictions, judge = assemble(problem, _BOOSTER, fits).predictions, Ensembler(problem, folds)
-    reduced = judge.reduce(predictions)
+    predictions, ensembler = (
+        assemble(problem, _BOOSTER, fits).predictions,
+        Ensembler(problem, folds),
+    )
+    reduced = ensembler.reduce(predictions)
     fold = np.repeat(folds, [len(valid) for _, valid in problem.splits])
-    losses = np.bincount(fold, judge.weight * judge.penalty(reduced)) / np.bincount(
-        fold, judge.weight
+    losses = np.bincount(fold, ensembler.weight * ensembler.penalty(reduced)) / np.bincount(
+        fold, ensembler.weight
     )
     typical = float(np.exp(np.log(np.maximum(losses, 1e-12)).mean()))
-    return Probed(judge.loss(reduced), judge.score(predictions), typical)
+    return Probed(ensembler.loss(reduced), ensembler.score(predictions), typical)

@@ -21,7 +21,10 @@ _ENDINGS: dict[StopReason, str] = {
 }
 _LOST_CLUSTER_NOTICE = "The cluster was lost, so the search ended early."
 """In place of the error, whose address must not go into a model file."""
-FOUND_NOTHING = "The model may be no better than guessing: any lead is within these rows' noise."
+FOUND_NOTHING = (
+    "The model may be no better than the baseline, a constant prediction: "
+    "any gain is within these rows' noise."
+)
 _STORED_CELLS = 20_000
 """Of out-of-fold predictions: enough for a report's plots, and small beside a model."""
 _FEWEST_TO_SCORE = 10
@@ -67,7 +70,7 @@ def search_record(
     }
 
 
-def validation_sample(
+def out_of_fold_sample(
     y: np.ndarray, predictions: np.ndarray, weight: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Some of the truth, and of the out-of-fold predictions."""

@@ -11,7 +11,7 @@ from fitsmith.data.table import UNSEEN
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.record import whole_counts
 from fitsmith.estimators.scoring import Scoring
-from fitsmith.evaluation.blend import decide
+from fitsmith.evaluation.blend import choose_labels
 from fitsmith.evaluation.custom_metrics import fitted_metric
 from fitsmith.evaluation.importance import permutation_importance
 from fitsmith.evaluation.losses import LOG, SQUARED, Loss, Pinball
@@ -60,7 +60,7 @@ class Reporting:
         if (X is None) != (y is None) or (X is None and sample_weight is not None):
             raise ValueError("To evaluate the model on your own rows, report needs both X and y.")
         path = destination(path)
-        found = _on_validation(self) if X is None else _on_rows(self, X, y, sample_weight)
+        found = _on_out_of_fold(self) if X is None else _on_rows(self, X, y, sample_weight)
         return model_page(_described(self), found).write(path)
 
     def _repr_html_(self: Any) -> str | None:
@@ -99,12 +99,12 @@ def _quantile(estimator: Any) -> float | None:
     model = estimator.model_
     if model.target.task.is_classification:
         return None
-    metric = fitted_metric(model.record, estimator.metric, None, model.validation["y"])
+    metric = fitted_metric(model.record, estimator.metric, None, model.out_of_fold["y"])
     return metric.loss.level if metric and isinstance(metric.loss, Pinball) else None
 
 
-def _on_validation(estimator: Any) -> "Predictions":
-    model, kept = estimator.model_, estimator.model_.validation
+def _on_out_of_fold(estimator: Any) -> "Predictions":
+    model, kept = estimator.model_, estimator.model_.out_of_fold
     counts = whole_counts(kept["weight"])
     weight = kept["weight"] if counts is None else counts
     scoring = Scoring(model, estimator.metric, kept["y"], weight, model.target.classes)
@@ -142,7 +142,7 @@ def _predictions(
     scores, baselines = scoring.scores(outputs), scoring.baselines()
     outputs, truth = outputs[counted], _truth(estimator, scoring)[counted]
     labels = (
-        decide(outputs, estimator.model_.favour)
+        choose_labels(outputs, estimator.model_.class_weights)
         if estimator.target_.task.is_classification
         else None
     )

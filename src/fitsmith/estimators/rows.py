@@ -17,7 +17,13 @@ from fitsmith.evaluation.copies import copies_as_groups, recounted, without_copi
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.duplicates import hash_columns, hash_rows
 from fitsmith.evaluation.metrics import Metric
-from fitsmith.evaluation.splits import MAX_PARTS, Split, assign_parts, group_codes, sample_rows
+from fitsmith.evaluation.splits import (
+    MAX_CROSSFIT_FOLDS,
+    Split,
+    assign_crossfit_folds,
+    group_codes,
+    sample_rows,
+)
 from fitsmith.evaluation.timeline import Timeline
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.memory import in_use, size_in_words
@@ -44,7 +50,7 @@ class Rows:
     weight: np.ndarray
     """Zero for a row that is left out, by the user or for want of time."""
     splits: list[Split]
-    parts: np.ndarray
+    crossfit_folds: np.ndarray
     notices: list[str]
     timeline: Timeline | None
     """Set if the splits validate forward in time."""
@@ -119,9 +125,9 @@ def read_rows(
         hashes, count = hash_rows(table), len(y) - 1 - copies.max()
         notices.append(f"{count:,} rows are copies of others, and were kept from validating them.")
 
-    # Rows that are alike become one in each part, which makes a table of few such rows cheap.
+    # Rows that are alike become one in each fold, which makes a table of few such rows cheap.
     distinct, row_cells = _shuffled(hashes, y, weight), cells_per_row(table, task)
-    cells = min(1, MAX_PARTS * len(distinct) / len(y)) * row_cells
+    cells = min(1, MAX_CROSSFIT_FOLDS * len(distinct) / len(y)) * row_cells
     if timeline:
         splits = choose_splits(cv, X, y, task, groups, timeline, cells, budget, rng)
         timeline, remark = checked_timeline(timeline, splits, y, time, has_own_splits)
@@ -130,10 +136,10 @@ def read_rows(
         groups = copies if is_ours_to_split else groups
         splits = choose_splits(cv, X, y, task, groups, None, cells, budget, rng)
     by_time = timeline and groups is None
-    parts = (
-        timeline.parts(hashes)
+    crossfit_folds = (
+        timeline.crossfit_folds(hashes)
         if timeline and by_time
-        else assign_parts(splits, y, task, groups, rng)
+        else assign_crossfit_folds(splits, y, task, groups, rng)
     )
     if copies is not None and not is_ours_to_split:
         splits = without_copies_in_training(splits, copies)
@@ -153,7 +159,18 @@ def read_rows(
         check = EntityCheck(schema, table, y, task, weight, metric, budget.seconds)
         notices += check.notices(X, distinct, time_name, seed)
     return Rows(
-        schema, table, hashes, target, y, metric, weight, splits, parts, notices, timeline, distinct
+        schema,
+        table,
+        hashes,
+        target,
+        y,
+        metric,
+        weight,
+        splits,
+        crossfit_folds,
+        notices,
+        timeline,
+        distinct,
     )
 
 

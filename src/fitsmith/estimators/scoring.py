@@ -6,7 +6,7 @@ import numpy as np
 
 from fitsmith.data.target import task_of
 from fitsmith.estimators.model import Model
-from fitsmith.evaluation.blend import decide
+from fitsmith.evaluation.blend import choose_labels
 from fitsmith.evaluation.custom_metrics import default_positive, fitted_metric
 from fitsmith.evaluation.metrics import Metric, built_in_metrics
 
@@ -19,7 +19,7 @@ class Scoring:
     ) -> None:
         self._model, self.y, self.weight = model, y, weight
         self._task = task_of(classes)
-        known, seen = model.target.classes, model.validation["y"]
+        known, seen = model.target.classes, model.out_of_fold["y"]
         positive = model.record["positive"]
         if positive is None:
             positive = default_positive(known, seen)
@@ -38,7 +38,10 @@ class Scoring:
         if self._task.is_classification:
             # A class that fitting never saw was given no probability.
             wide = np.pad(outputs, [(0, 0), (0, self._task.n_classes - outputs.shape[1])])
-            shown = {"probabilities": wide, "labels": decide(outputs, self._model.favour)}
+            shown = {
+                "probabilities": wide,
+                "labels": choose_labels(outputs, self._model.class_weights),
+            }
         return {
             name: metric.score(self.y, shown[metric.takes], self.weight)
             for name, metric in self._metrics.items()

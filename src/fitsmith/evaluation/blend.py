@@ -1,4 +1,4 @@
-"""From the members' predictions to a model's chances or values, and from chances to labels."""
+"""Blending the members' predictions, calibrating them, and choosing labels."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from fitsmith.learners.activation import to_probabilities
 
-SMALLEST_CHANCE = 1e-7
+SMALLEST_PROBABILITY = 1e-7
 Adjustment = tuple[float, float, float]
 """A slope, an intercept and the least value to predict."""
 
@@ -14,9 +14,9 @@ Adjustment = tuple[float, float, float]
 @dataclass
 class Blend:
     weights: np.ndarray
-    power: float = 1.0
-    favour: np.ndarray | None = None
-    """The rule by which `decide` chooses a label."""
+    inverse_temperature: float = 1.0
+    class_weights: np.ndarray | None = None
+    """The rule by which `choose_labels` chooses a label."""
     stretch: tuple[float, float, float, float] | None = None
     """For values: a centre, what multiplies the distance from it, and the target's range."""
     adjustment: Adjustment | None = None
@@ -29,7 +29,7 @@ class Blend:
             # A member may extrapolate, but the stretch must not take a rating out of its range.
             ends = np.minimum(lowest, mixed), np.maximum(highest, mixed)
             return np.clip(centre + factor * (mixed - centre), *ends)
-        mixed = mixed if mixed.ndim == 1 else sharpen(mixed, self.power)
+        mixed = mixed if mixed.ndim == 1 else apply_temperature(mixed, self.inverse_temperature)
         return adjust(mixed, self.adjustment) if self.adjustment else mixed
 
 
@@ -46,22 +46,24 @@ def mix(weights: np.ndarray, predictions: list[np.ndarray]) -> np.ndarray:
     return np.asarray(sum(weight * each for weight, each in pairs if weight), dtype=float)
 
 
-def sharpen(chances: np.ndarray, power: float) -> np.ndarray:
-    return to_probabilities(power * _logs(chances))
+def apply_temperature(probabilities: np.ndarray, inverse_temperature: float) -> np.ndarray:
+    return to_probabilities(inverse_temperature * _logs(probabilities))
 
 
-def _logs(chances: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(chances, SMALLEST_CHANCE**2))
+def _logs(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(probabilities, SMALLEST_PROBABILITY**2))
 
 
-def decide(chances: np.ndarray, favour: np.ndarray) -> np.ndarray:
-    """The class with the greatest chance, after each is multiplied by its `favour`.
+def choose_labels(probabilities: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
+    """The class with the greatest chance, after each is multiplied by its `class_weights`.
 
     A matrix holds the gain of each label (across) for each true class (down), and the label with
     the greatest expected gain is chosen.
     """
-    if favour.ndim == 2:
-        return (chances @ favour).argmax(axis=1)
-    if chances.shape[1] == 2:
-        return (chances[:, 1] * favour[1] > chances[:, 0] * favour[0]).astype(np.intp)
-    return (chances * favour).argmax(axis=1)
+    if class_weights.ndim == 2:
+        return (probabilities @ class_weights).argmax(axis=1)
+    if probabilities.shape[1] == 2:
+        return (
+            probabilities[:, 1] * class_weights[1] > probabilities[:, 0] * class_weights[0]
+        ).astype(np.intp)
+    return (probabilities * class_weights).argmax(axis=1)

@@ -1,9 +1,9 @@
-"""Fitting the spread of values, the temperature of chances, and the rule that gives labels."""
+"""Calibration: the spread of values, the temperature, and the threshold or class weights."""
 
 import numpy as np
 
 from fitsmith.data.target import class_priors
-from fitsmith.evaluation.blend import SMALLEST_CHANCE, decide, sharpen
+from fitsmith.evaluation.blend import SMALLEST_PROBABILITY, apply_temperature, choose_labels
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.scaling import Scaling
 
@@ -18,31 +18,37 @@ _MOST_CLASSES_FOR_GAINS = 10
 
 
 def calibrate(
-    metric: Metric, y: np.ndarray, chances: np.ndarray, weight: np.ndarray
+    metric: Metric, y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """The power for `sharpen`, and the favour for `decide`."""
-    power = fit_power(y, chances, weight)
-    chances = sharpen(chances, power) if metric.takes == "labels" else chances
-    if metric.class_ranks and chances.shape[1] > 2:
-        return power, _cut_points(metric, y, chances, weight)
-    rules = favours_to_try(metric, y, chances, weight)
+    """The inverse temperature, and the class weights for `choose_labels`."""
+    inverse_temperature = fit_inverse_temperature(y, probabilities, weight)
+    probabilities = (
+        apply_temperature(probabilities, inverse_temperature)
+        if metric.takes == "labels"
+        else probabilities
+    )
+    if metric.class_ranks and probabilities.shape[1] > 2:
+        return inverse_temperature, _cut_points(metric, y, probabilities, weight)
+    rules = class_weights_to_try(metric, y, probabilities, weight)
     if len(rules) == 1:
-        return power, rules[0]
-    errors = [metric.error(y, decide(chances, rule), weight) for rule in rules]
+        return inverse_temperature, rules[0]
+    errors = [metric.error(y, choose_labels(probabilities, rule), weight) for rule in rules]
     best = best_rule(np.array(errors))
-    if _measures_gains(metric, chances.shape[1]):
-        gains = _measured_gains(metric, y, decide(chances, rules[best]), weight, chances.shape[1])
+    if _measures_gains(metric, probabilities.shape[1]):
+        gains = _measured_gains(
+            metric, y, choose_labels(probabilities, rules[best]), weight, probabilities.shape[1]
+        )
         if (
             np.isfinite(gains).all()
-            and metric.error(y, decide(chances, gains), weight) < errors[best]
+            and metric.error(y, choose_labels(probabilities, gains), weight) < errors[best]
         ):
-            return power, gains
-    return power, rules[best]
+            return inverse_temperature, gains
+    return inverse_temperature, rules[best]
 
 
 def calibration_calls(metric: Metric, n_classes: int) -> int:
     """About how often `calibrate` calls the metric."""
-    if metric.decision == "likeliest":
+    if metric.decision == "argmax":
         return 0
     if n_classes == 2:
         return _THRESHOLDS
@@ -72,11 +78,11 @@ def _measured_gains(
 
 
 def _cut_points(
-    metric: Metric, y: np.ndarray, chances: np.ndarray, weight: np.ndarray
+    metric: Metric, y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
     """For ordered classes: cut the expected rank at tuned points, given as a matrix of gains."""
     ranks = np.array(metric.class_ranks, dtype=float)
-    order, expected = np.argsort(ranks), chances @ ranks
+    order, expected = np.argsort(ranks), probabilities @ ranks
     centre = np.average(expected, weights=weight)
 
     def best(options: list[np.ndarray]) -> np.ndarray:
@@ -92,20 +98,26 @@ def _cut_points(
     return np.outer(ranks, places) - np.append(0, np.cumsum(cuts))[places]
 
 
-def fit_power(y: np.ndarray, chances: np.ndarray, weight: np.ndarray) -> float:
+def fit_inverse_temperature(y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> float:
     """Temperature scaling (Guo et al., 2017), held near one where the rows say little."""
-    rows = slice(None, None, 1 + chances.size // _MAX_CELLS)
-    logs = np.log(np.maximum(chances[rows], SMALLEST_CHANCE)).T.copy()
+    rows = slice(None, None, 1 + probabilities.size // _MAX_CELLS)
+    logs = np.log(np.maximum(probabilities[rows], SMALLEST_PROBABILITY)).T.copy()
     of_truth, weight = logs[y[rows], np.arange(logs.shape[1])], weight[rows]
-    power, precision = 1.0, 8.0
+    inverse_temperature, precision = 1.0, 8.0
     for _ in range(4):
-        powers = np.exp(power * logs)
+        powers = np.exp(inverse_temperature * logs)
         powers /= powers.sum(axis=0)
         mean = (powers * logs).sum(axis=0)
-        slope = weight @ (of_truth - mean) - precision * (power - 1)
+        slope = weight @ (of_truth - mean) - precision * (inverse_temperature - 1)
         curvature = weight @ ((powers * logs * logs).sum(axis=0) - mean * mean) + precision
-        power = float(np.clip(power + slope / curvature, 0.7 * power, 1.5 * power))
-    return power
+        inverse_temperature = float(
+            np.clip(
+                inverse_temperature + slope / curvature,
+                0.7 * inverse_temperature,
+                1.5 * inverse_temperature,
+            )
+        )
+    return inverse_temperature
 
 
 def fit_stretch(
@@ -124,23 +136,23 @@ def fit_stretch(
     return float(centre), float(1 + change), float(lowest), float(y.max())
 
 
-def favours_to_try(
-    metric: Metric, y: np.ndarray, chances: np.ndarray, weight: np.ndarray
+def class_weights_to_try(
+    metric: Metric, y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
-    """Decision rules, in order: thresholds for two classes, else degrees of favour to rare ones."""
-    n_classes = chances.shape[1]
-    if metric.decision == "likeliest":
-        return np.ones((1, n_classes))  # calibrated chances already give the best accuracy
+    """Decision rules, in order: thresholds for two classes, else rising weights for rare ones."""
+    n_classes = probabilities.shape[1]
+    if metric.decision == "argmax":
+        return np.ones((1, n_classes))  # calibrated probabilities already give the best accuracy
     shares = class_priors(y, weight, n_classes)
     if n_classes > 2:
-        # A class with no rows here has earned no favour.
+        # A class with no rows here gets the smallest weight.
         return np.where(shares > 0, shares, shares.max()) ** -_RARITY_POWERS[:, None]
     # Precision or recall alone is best when almost no row, or every row, is called positive.
     reach = np.log(3) if metric.decision == "bounded" else 4.0
     odds = (shares[1] + 1e-9) / (shares[0] + 1e-9) * np.exp(np.linspace(-reach, reach, _THRESHOLDS))
-    order = np.argsort(chances[:, 1])
+    order = np.argsort(probabilities[:, 1])
     ranks = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
-    thresholds = np.interp(1 / (1 + odds), ranks, chances[order, 1])
+    thresholds = np.interp(1 / (1 + odds), ranks, probabilities[order, 1])
     return np.column_stack([thresholds, 1 - thresholds])
 
 

@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 
 from fitsmith.evaluation.adjustment import ADJUSTMENT_CALLS, fit_adjustment
-from fitsmith.evaluation.blend import Adjustment, Blend, adjust, decide, mix
-from fitsmith.evaluation.calibration import calibrate, calibration_calls, fit_power, fit_stretch
-from fitsmith.evaluation.losses import SQUARED, SURE, discounted, standard_errors
+from fitsmith.evaluation.blend import Adjustment, Blend, adjust, choose_labels, mix
+from fitsmith.evaluation.calibration import (
+    calibrate,
+    calibration_calls,
+    fit_inverse_temperature,
+    fit_stretch,
+)
+from fitsmith.evaluation.losses import SIGNIFICANT, SQUARED, shrunk_to_baseline, standard_errors
 from fitsmith.evaluation.problem import Problem
-from fitsmith.evaluation.splits import telling_rows
+from fitsmith.evaluation.splits import effective_rows, fold_masks
 from fitsmith.runtime import clock
 
 _ROUNDS = 20
@@ -47,7 +52,9 @@ class Ensembler:
         rows = problem.scored_rows(folds)
         self.metric = problem.metric
         self.y, self.weight = problem.y[rows], problem.weight[rows]
-        self._part = np.unique(problem.part[rows], return_inverse=True)[1] % _CROSS_FITS
+        self._crossfit_masks = fold_masks(
+            np.unique(problem.crossfit_folds[rows], return_inverse=True)[1] % _CROSS_FITS
+        )
         self._problem, self._task = problem, problem.task
         self._unit = (
             problem.scaling.spread if problem.scaling and self.metric.loss.unit_free else 1.0
@@ -57,7 +64,7 @@ class Ensembler:
         # Past periods' misses say where the level was, and nothing of where it is now.
         self._stretched = problem.scaling if is_squared and not problem.forward else None
         self._shares = (self.weight / self.weight.sum()).astype(np.float32)
-        self._evidence = telling_rows(self.y, problem.task)
+        self._evidence = effective_rows(self.y, problem.task)
         self.by_metric = self.metric.custom and self.metric.takes != "labels"
         """Whether the metric itself picks the weights. Built-in ones do better on the loss."""
         self._adjusts = self.by_metric and problem.task.is_binary
@@ -116,34 +123,33 @@ class Ensembler:
     def finish(self, predictions: list[np.ndarray]) -> tuple[Blend, np.ndarray, float]:
         """The blend, its out-of-fold predictions and its score. The baseline comes first.
 
-        Weights, calibration and threshold are fitted once without each part, and scored on that
-        part. The final blend averages those fits, which also steadies the greedy choice. If it
-        scores worse than the best constant, that takes its place.
+        Weights, calibration and threshold are fitted once without each cross-fitting fold, and
+        scored on it. The final blend averages those fits, which also steadies the greedy choice.
+        If it scores worse than the baseline, the baseline takes its place.
         """
         reduced = np.array([self.reduce(each) for each in predictions])
         held_out = np.empty(predictions[0].shape)
         labels = np.empty(len(self.y), dtype=np.intp)
         blends = []
-        for part in np.unique(self._part):
-            own = self._part == part
+        for own in self._crossfit_masks:
             blend = self._fit(predictions, reduced, np.flatnonzero(own if own.all() else ~own))
             used = np.flatnonzero(blend.weights)
             slim = replace(blend, weights=blend.weights[used])
             held_out[own] = slim.combine([predictions[each][own] for each in used])
-            if blend.favour is not None:
-                labels[own] = decide(held_out[own], blend.favour)
+            if blend.class_weights is not None:
+                labels[own] = choose_labels(held_out[own], blend.class_weights)
             blends.append(blend)
         weights = np.mean([blend.weights for blend in blends], axis=0)
         weights[weights < min(_SMALLEST_WEIGHT, weights.max())] = 0
         final = Blend(weights / weights.sum())
         if self._task.is_classification:
-            chances = mix(final.weights, predictions)
-            final.power = fit_power(self.y, chances, self.weight)
-            favours = [blend.favour for blend in blends if blend.favour is not None]
-            if all(favour.ndim == 1 for favour in favours):
-                final.favour = np.median(favours, axis=0)
+            probabilities = mix(final.weights, predictions)
+            final.inverse_temperature = fit_inverse_temperature(self.y, probabilities, self.weight)
+            rules = [blend.class_weights for blend in blends if blend.class_weights is not None]
+            if all(rule.ndim == 1 for rule in rules):
+                final.class_weights = np.median(rules, axis=0)
             else:
-                final.favour = calibrate(self.metric, self.y, chances, self.weight)[1]
+                final.class_weights = calibrate(self.metric, self.y, probabilities, self.weight)[1]
         elif self._stretched:
             values = mix(final.weights, predictions)
             final.stretch = fit_stretch(self.y, values, self.weight, self._stretched)
@@ -153,24 +159,28 @@ class Ensembler:
         baseline, as_error = self.baseline_score(predictions[0]), self.metric.as_error
         if as_error(score) > as_error(baseline) and self.metric.decision != "bounded":
             return *self._as_baseline(final, held_out, predictions[0]), baseline
-        if as_error(score) < as_error(baseline) < np.inf and self.metric.decision == "likeliest":
-            score = discounted(score, baseline, self.sureness(held_out, predictions[0]))
+        if as_error(score) < as_error(baseline) < np.inf and self.metric.decision == "argmax":
+            score = shrunk_to_baseline(
+                score, baseline, self.z_over_baseline(held_out, predictions[0])
+            )
         return final, held_out, score
 
-    def sureness(self, predictions: np.ndarray, baseline: np.ndarray) -> float:
+    def z_over_baseline(self, predictions: np.ndarray, baseline: np.ndarray) -> float:
         """By how many standard errors the predictions beat the baseline's."""
         gains = self.penalty(self.reduce(baseline)) - self.penalty(self.reduce(predictions))
         by_loss = standard_errors(self.weight * gains)
         if self.by_metric:  # the loss may be only roughly like it
-            return max(by_loss, self.metric.lead(self.y, predictions, self._constant, self.weight))
+            return max(
+                by_loss,
+                self.metric.z_over_constant(self.y, predictions, self._constant, self.weight),
+            )
         return by_loss
 
     def _adjusted(self, held_out: np.ndarray) -> tuple[Adjustment | None, np.ndarray]:
         """A last line through the predictions, if it helps on rows that had no say in it."""
         problem, lines, adjusted = self._problem, [], held_out.copy()
         floor = self.metric.loss.floor(problem.y, problem.weight)
-        for part in np.unique(self._part):
-            own = self._part == part
+        for own in self._crossfit_masks:
             rest = own if own.all() else ~own
             given = self.y[rest], held_out[rest], self.weight[rest]
             lines.append(fit_adjustment(self.metric.error, *given, floor))
@@ -187,23 +197,21 @@ class Ensembler:
         """For a metric of labels, only the labels become constant."""
         task = self._task
         if self.metric.takes == "labels":
-            return replace(blend, favour=np.eye(task.n_classes)[self._constant]), held_out
+            return replace(blend, class_weights=np.eye(task.n_classes)[self._constant]), held_out
         blend = Blend(
             np.eye(len(blend.weights))[0],
-            favour=np.ones(task.n_classes) if task.is_classification else None,
+            class_weights=np.ones(task.n_classes) if task.is_classification else None,
         )
         if self.metric.custom and task.is_regression:
             blend.adjustment = 0.0, float(self._constant), -np.inf
         return blend, blend.combine([baseline] * len(blend.weights))
 
     def _final_score(self, shown: np.ndarray) -> float:
-        parts = (
-            [self._part == part for part in np.unique(self._part)] if self.metric.per_fold else []
-        )
-        if parts and all(len(np.unique(self.y[p])) > 1 for p in parts):
-            scores = [self.metric.score(self.y[p], shown[p], self.weight[p]) for p in parts]
+        masks = self._crossfit_masks if self.metric.per_fold else []
+        if masks and all(len(np.unique(self.y[p])) > 1 for p in masks):
+            scores = [self.metric.score(self.y[p], shown[p], self.weight[p]) for p in masks]
             if not np.isnan(scores).any():
-                return float(np.average(scores, weights=[self.weight[p].sum() for p in parts]))
+                return float(np.average(scores, weights=[self.weight[p].sum() for p in masks]))
         return self.metric.score(self.y, shown, self.weight)
 
     def _fit(self, predictions: list[np.ndarray], reduced: np.ndarray, rows: np.ndarray) -> Blend:
@@ -211,9 +219,9 @@ class Ensembler:
         if self.by_metric:
             blend.weights = self._metric_weights(predictions, blend.weights, rows)
         if self._task.is_classification:
-            chances = mix(blend.weights, predictions)[rows]
-            blend.power, blend.favour = calibrate(
-                self.metric, self.y[rows], chances, self.weight[rows]
+            probabilities = mix(blend.weights, predictions)[rows]
+            blend.inverse_temperature, blend.class_weights = calibrate(
+                self.metric, self.y[rows], probabilities, self.weight[rows]
             )
         elif self._stretched:
             values = mix(blend.weights, predictions)[rows]
@@ -233,7 +241,9 @@ class Ensembler:
         # Spread a share evenly over the leaders that the rows cannot tell from the best.
         leaders = ranking[:_HEDGED_CANDIDATES]
         tied = [
-            each for each in leaders if standard_errors(losses[each] - losses[ranking[0]]) < SURE
+            each
+            for each in leaders
+            if standard_errors(losses[each] - losses[ranking[0]]) < SIGNIFICANT
         ]
         even = min(0.45, 250 / max(self._evidence, 1))
         weights *= (1 - even) / 3
@@ -249,7 +259,7 @@ class Ensembler:
         def errors(blends: np.ndarray) -> np.ndarray:
             return np.array([self.metric.error(y, each, weight) for each in blends])
 
-        favourites = np.argsort(errors(np.array(predictions)[:, rows]))[: _CUSTOM_CANDIDATES - 1]
-        starts = np.vstack([by_loss, np.eye(len(predictions))[favourites]])
+        best = np.argsort(errors(np.array(predictions)[:, rows]))[: _CUSTOM_CANDIDATES - 1]
+        starts = np.vstack([by_loss, np.eye(len(predictions))[best]])
         options = np.array([mix(start, predictions)[rows] for start in starts])
         return select(options, errors, _CUSTOM_ROUNDS) @ starts

@@ -14,15 +14,15 @@ from fitsmith.evaluation.losses import LOG, SQUARED, TrainingLoss
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import sample_rows
-from fitsmith.learners import LEARNERS, Fold, Params, Watch, import_libraries
-from fitsmith.learners.base import Stage
+from fitsmith.learners import LEARNERS, EarlyStopping, Fold, Params, import_libraries
+from fitsmith.learners.early_stopping import Checkpoint
 from fitsmith.runtime import clock
 from fitsmith.runtime.threads import silence_warnings
 from fitsmith.task import Task
 
 _OWN_STOP_ROWS = 2000
-"""From this many validation rows, a fold picks its own stage with no optimism to speak of."""
-_MAX_STAGE_CELLS = 40_000
+"""From this many validation rows, a fold picks its own checkpoint with no optimism to speak of."""
+_MAX_CHECKPOINT_CELLS = 40_000
 _NO_ROWS = np.zeros(0, dtype=np.intp)
 _FEWEST_ROWS = 500
 _LEAST_SHARE = 0.7
@@ -101,13 +101,13 @@ class Candidate:
 @dataclass
 class FoldFit:
     shared: State
-    stages: list[Stage]
+    checkpoints: list[Checkpoint]
     params: Params
     """As they were after any change made to finish in time."""
     seconds: float
 
     def state(self, position: int) -> State:
-        return self.shared | self.stages[min(position, len(self.stages) - 1)].state
+        return self.shared | self.checkpoints[min(position, len(self.checkpoints) - 1)].state
 
 
 def fit_fold(
@@ -115,9 +115,9 @@ def fit_fold(
     candidate: Candidate,
     fold: int,
     seconds: float = math.inf,
-    last_stage: int | None = None,
+    last_checkpoint: int | None = None,
 ) -> FoldFit:
-    """Fit in about `seconds` at most. A refit has nothing to stop on, so it takes `last_stage`."""
+    """Fit in about `seconds` at most. A refit cannot stop early, so it takes `last_checkpoint`."""
     started = clock.now()
     params = candidate.settings()
     train, valid = problem.split(fold)
@@ -150,19 +150,19 @@ def fit_fold(
     )
     left = seconds - (clock.now() - started)
     if candidate.rows and candidate.origin != "grown":
-        # A worker's first use of a recipe is slow, and must not decide how a try on a sample ranks.
+        # A worker's first use of a recipe is slow, and must not decide a trial's rank.
         left = max(left, _LEAST_SHARE * seconds)
-    watch = Watch(
+    stopping = EarlyStopping(
         partial(_validation_loss, data) if len(valid) else None,
         left,
-        keep_all=len(valid) < _OWN_STOP_ROWS and len(valid) * len(present) < _MAX_STAGE_CELLS,
-        last_stage=last_stage,
-        negligible=1e-6 if scaling else 1e-4,
+        keep_all=len(valid) < _OWN_STOP_ROWS and len(valid) * len(present) < _MAX_CHECKPOINT_CELLS,
+        last_checkpoint=last_checkpoint,
+        tolerance=1e-6 if scaling else 1e-4,
     )
     learner = candidate.learner if _has_something_to_learn(data) else "constant"
     with silence_warnings():
-        shared = LEARNERS[learner].fit(data, params, watch)
-    if not watch.stages:
+        shared = LEARNERS[learner].fit(data, params, stopping)
+    if not stopping.checkpoints:
         raise FloatingPointError("the predictions are not finite")
     shared |= {"learner": learner, "classes": present, "rows": len(used)}
     shared |= {
@@ -170,9 +170,9 @@ def fit_fold(
         "offered": len(train),
         "columns": None if learner == "constant" else columns,
     }
-    for stage in watch.stages if len(valid) else []:
-        stage.predictions = widen(stage.predictions, shared, problem.task.n_classes)
-    return FoldFit(shared, watch.stages, params, clock.now() - started)
+    for checkpoint in stopping.checkpoints if len(valid) else []:
+        checkpoint.predictions = widen(checkpoint.predictions, shared, problem.task.n_classes)
+    return FoldFit(shared, stopping.checkpoints, params, clock.now() - started)
 
 
 def _affordable(

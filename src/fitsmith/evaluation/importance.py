@@ -69,7 +69,7 @@ def permutation_importance(
     }
 
 
-def likeliest_first(
+def most_relevant_first(
     schema: Schema, table: Table, outputs: np.ndarray, weight: np.ndarray
 ) -> list[str]:
     """Texts, then the other columns by how closely they follow some of the `outputs`."""

@@ -6,10 +6,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from fitsmith.evaluation.blend import SMALLEST_CHANCE
+from fitsmith.evaluation.blend import SMALLEST_PROBABILITY
 from fitsmith.learners.objectives import MEAN, MEDIAN, Objective, Quantile, Tweedie
 
-SURE = 2
+SIGNIFICANT = 2
 """Standard errors from which a gain counts as real."""
 
 
@@ -91,7 +91,7 @@ class LogLoss(Loss):
     unit_free = False
 
     def reduce(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        return np.maximum(predictions[np.arange(len(y)), y], SMALLEST_CHANCE)
+        return np.maximum(predictions[np.arange(len(y)), y], SMALLEST_PROBABILITY)
 
     def penalty(self, reduced: np.ndarray, y: np.ndarray) -> np.ndarray:
         return -np.log(reduced)
@@ -247,9 +247,13 @@ def standard_errors(gains: np.ndarray) -> float:
     return float(gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-30))
 
 
-def discounted(score: float, guess: float, sureness: float) -> float:
+def shrunk_to_baseline(score: float, baseline: float, z_score: float) -> float:
     """Claim a lead over guessing only as far as it is sure.
 
     A chance pattern in the whole table is in every fold, so no cross-fitting removes it.
     """
-    return score if sureness >= SURE else guess + max(sureness - SURE + 1, 0) * (score - guess)
+    return (
+        score
+        if z_score >= SIGNIFICANT
+        else baseline + max(z_score - SIGNIFICANT + 1, 0) * (score - baseline)
+    )

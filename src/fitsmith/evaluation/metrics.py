@@ -47,7 +47,7 @@ class Metric:
     weighted: bool = True
     positive: int | None = None
     """Of two classes, the one that precision, recall, F1 and average precision are about."""
-    decision: Literal["likeliest", "tuned", "bounded"] = "likeliest"
+    decision: Literal["argmax", "tuned", "bounded"] = "argmax"
     """How labels are chosen. A metric that is best at a useless extreme has a bounded threshold."""
     ranking: bool = False
     """Whether only the order of the probabilities counts."""
@@ -104,7 +104,9 @@ class Metric:
         grid = np.append(np.average(y, weights=weight), spanning(y))
         return lowest_point(lambda value: self.error(y, np.full(len(y), value), weight), grid)
 
-    def lead(self, y: np.ndarray, outputs: np.ndarray, constant: Any, weight: np.ndarray) -> float:
+    def z_over_constant(
+        self, y: np.ndarray, outputs: np.ndarray, constant: Any, weight: np.ndarray
+    ) -> float:
         """By how many standard errors the outputs beat a constant, from batches of the rows."""
         batches = [slice(first, None, _BATCHES) for first in range(min(_BATCHES, len(y)))]
 
@@ -188,12 +190,14 @@ def _brier(y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> floa
 
 
 def _one_against_rest(score: Callable[..., float], positive: int | None) -> Measure:
-    def measure(y: np.ndarray, chances: np.ndarray, weight: np.ndarray) -> float:
+    def measure(y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> float:
         present = np.flatnonzero(np.bincount(y, weight))
         if len(present) < 2:
             return np.nan
         classes = present if positive is None else [positive]
-        return float(np.mean([score(y == c, chances[:, c], sample_weight=weight) for c in classes]))
+        return float(
+            np.mean([score(y == c, probabilities[:, c], sample_weight=weight) for c in classes])
+        )
 
     return measure
 
@@ -280,7 +284,7 @@ def built_in_metrics(task: Task, positive: int = 1) -> dict[str, Metric]:
         of_probabilities("roc_auc", True, auc, ranking=True, per_fold=True),
         of_probabilities("average_precision", True, precision, ranking=True),
         of_probabilities("brier", False, _brier),
-        of_labels("accuracy", _accuracy, "likeliest"),
+        of_labels("accuracy", _accuracy, "argmax"),
         of_labels("balanced_accuracy", _balanced_accuracy),
         of_labels("f1", _of_counts(_f1, only)),
         of_labels("f1_macro", _of_counts(_f1, None)),

@@ -21,14 +21,14 @@ class Scored:
     seconds: float
     refit: Candidate
     """The settings that a refit on all rows would use."""
-    last_stage: int
+    last_checkpoint: int
 
 
 def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -> Scored:
-    """Stop all folds at the stage that is best over them all.
+    """Stop all folds at the checkpoint that is best over them all.
 
-    Each part's predictions come from the stage that is best on the other parts. Stopping where a
-    row's own fold looks best would flatter the learners that have the most stages to pick from.
+    Each cross-fitting fold's predictions come from the checkpoint that is best on the others.
+    Stopping where a row's own fold looks best would flatter the learners with many checkpoints.
     """
     folds = sorted(fits)
     rows = problem.scored_rows(folds)
@@ -36,11 +36,11 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
     y = np.concatenate([candidate.targets(problem, problem.splits[f][1], f) for f in folds])
     weight = problem.weight[rows]
     standard = scaling.apply(y) if scaling else y
-    part = np.unique(problem.part[rows], return_inverse=True)[1]
-    staged = np.array(
+    crossfit_folds = np.unique(problem.crossfit_folds[rows], return_inverse=True)[1]
+    by_checkpoint = np.array(
         [
             np.concatenate([_clamped(fits[fold], position) for fold in folds])
-            for position in range(max(len(fit.stages) for fit in fits.values()))
+            for position in range(max(len(fit.checkpoints) for fit in fits.values()))
         ]
     )
     training = candidate.training_loss(problem)
@@ -48,11 +48,13 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
         (training.objective if scaling else LOG).by_row,
         training.weights(problem.y[rows], weight),
     )
-    losses = np.array([np.bincount(part, counted * by_row(standard, each)) for each in staged])
+    losses = np.array(
+        [np.bincount(crossfit_folds, counted * by_row(standard, each)) for each in by_checkpoint]
+    )
     total = losses.sum(axis=1, keepdims=True)
     best = int(total.argmin())
-    honest = (total - losses).argmin(axis=0) if losses.shape[1] > 1 else np.array([best])
-    predictions = staged[honest[part], np.arange(len(rows))]
+    best_elsewhere = (total - losses).argmin(axis=0) if losses.shape[1] > 1 else np.array([best])
+    predictions = by_checkpoint[best_elsewhere[crossfit_folds], np.arange(len(rows))]
     if scaling:
         if (loss := problem.metric.loss) == SQUARED and training == LEAST_SQUARES:
             scaling = scaling.unbiased(y, predictions, weight)
@@ -80,7 +82,7 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
         predictions,
         seconds=sum(fit.seconds for fit in fits.values()),
         refit=Candidate(candidate.learner, fullest.params, rows=candidate.rows),
-        last_stage=fullest.stages[min(best, len(fullest.stages) - 1)].index,
+        last_checkpoint=fullest.checkpoints[min(best, len(fullest.checkpoints) - 1)].index,
     )
 
 
@@ -110,4 +112,4 @@ def _recentred(
 
 
 def _clamped(fit: FoldFit, position: int) -> np.ndarray:
-    return fit.stages[min(position, len(fit.stages) - 1)].predictions
+    return fit.checkpoints[min(position, len(fit.checkpoints) - 1)].predictions

@@ -34,7 +34,7 @@ class Problem:
         task: Task,
         weight: np.ndarray,
         splits: list[Split],
-        parts: np.ndarray,
+        crossfit_folds: np.ndarray,
         metric: Metric,
         seed: int,
         max_characters: float = np.inf,
@@ -52,11 +52,11 @@ class Problem:
         # A metric that takes no weights needs every row.
         apart = [] if metric.weighted else [np.arange(len(y))]
         contents = hash_rows(table) if row_hashes is None else row_hashes
-        hashes = hash_columns([contents, y, parts, *sides, *apart])
+        hashes = hash_columns([contents, y, crossfit_folds, *sides, *apart])
         counted = np.flatnonzero(weight > 0)
         hashes, first, merged = np.unique(hashes[counted], return_index=True, return_inverse=True)
         rows = counted[first]
-        self.y, self.part = y[rows], parts[rows].astype(np.int8)
+        self.y, self.crossfit_folds = y[rows], crossfit_folds[rows].astype(np.int8)
         summed = np.bincount(merged, weight[counted])
         self.weight = summed / summed.mean()
         splits = [(np.flatnonzero(s[rows] == 1), np.flatnonzero(s[rows] == 2)) for s in sides]
@@ -73,7 +73,7 @@ class Problem:
             None if task.is_classification else Scaling.plain(self.detrended_y, self.weight)
         )
         standard = self.scaling.apply(self.detrended_y) if self.scaling else self.y
-        target = Supervision(standard, task, self.weight, self.part)
+        target = Supervision(standard, task, self.weight, self.crossfit_folds)
         self.features = Features(
             self.trends[ALL_ROWS].hiding(table), rows, target, seed, max_characters
         )

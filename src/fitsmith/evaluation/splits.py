@@ -11,12 +11,12 @@ from fitsmith.task import Task
 
 Split = tuple[np.ndarray, np.ndarray]
 """Positions of training rows and of validation rows."""
-MAX_PARTS = 10
+MAX_CROSSFIT_FOLDS = 10
 _RARE = 10
 """A class this many times smaller than the largest is favoured in a sample."""
 
 
-def deal(
+def assign_folds(
     y: np.ndarray, task: Task, groups: np.ndarray | None, k: int, rng: np.random.Generator
 ) -> np.ndarray:
     """A fold for each row, by dealing rows or whole groups in order of their targets."""
@@ -50,7 +50,7 @@ def k_fold(
     if units < 2:
         what = "1 sample" if groups is None else "a single group"
         raise ValueError(f"Validation needs two rows or groups at least, but there is only {what}.")
-    folds = deal(y, task, groups, min(k, units), rng)
+    folds = assign_folds(y, task, groups, min(k, units), rng)
     wanted = range(1 if first_only else min(k, units))
     return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in wanted]
 
@@ -93,24 +93,29 @@ def _checked(splits: Iterable[Any], n_rows: int) -> list[Split]:
     return checked
 
 
-def assign_parts(
+def assign_crossfit_folds(
     splits: list[Split],
     y: np.ndarray,
     task: Task,
     groups: np.ndarray | None,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """The parts across which target means, stopping and blending are cross-fitted."""
+    """Each row's fold for cross-fitting target encoding, early stopping and blending."""
     validated = np.concatenate([valid for _, valid in splits])
     if len(splits) < 3 or not (np.bincount(validated, minlength=len(y)) == 1).all():
-        return deal(y, task, groups, 5, rng)
-    parts = np.empty(len(y), dtype=np.intp)
+        return assign_folds(y, task, groups, 5, rng)
+    folds = np.empty(len(y), dtype=np.intp)
     for fold, (_, valid) in enumerate(splits):
-        parts[valid] = fold % MAX_PARTS
+        folds[valid] = fold % MAX_CROSSFIT_FOLDS
     if len(splits) < 5 and len(y) > 1000:
         # Or a training row's target means would come from only one or two other folds.
-        return 2 * parts + rng.integers(2, size=len(y))[slice(None) if groups is None else groups]
-    return parts
+        return 2 * folds + rng.integers(2, size=len(y))[slice(None) if groups is None else groups]
+    return folds
+
+
+def fold_masks(folds: np.ndarray) -> list[np.ndarray]:
+    """From each row's fold, a mask of the rows of each fold."""
+    return [folds == fold for fold in np.unique(folds)]
 
 
 def sample_rows(y: np.ndarray, task: Task, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -137,7 +142,7 @@ def sample_rows(y: np.ndarray, task: Task, count: int) -> tuple[np.ndarray, np.n
     return kept, (sizes / np.maximum(quotas, 1))[y[kept]]
 
 
-def telling_rows(y: np.ndarray, task: Task) -> int:
+def effective_rows(y: np.ndarray, task: Task) -> int:
     """The rows' worth as evidence. Those of the commonest class add little to the others."""
     return len(y) if task.is_regression else min(len(y), 3 * int(len(y) - np.bincount(y).max()))
 

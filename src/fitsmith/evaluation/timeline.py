@@ -18,7 +18,7 @@ _RANK_CORRELATION = 0.97
 _SAMPLE_ROWS = 20_000
 _LATEST_SHARE = 0.04
 """A short last period rewards the models that follow a recent change."""
-_PARTS, _BLOCKS = 5, 40
+_CROSSFIT_FOLDS, _BLOCKS = 5, 40
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Timeline:
 
     @classmethod
     def of(cls, name: str, values: np.ndarray) -> "Timeline":
-        """A stray value, such as 1900-01-01 or a mistyped year, counts as none."""
+        """An outlier, such as 1900-01-01 or a mistyped year, counts as none."""
         known = np.isfinite(values)
         low, high = np.quantile(values[known], [0.02, 0.98]) if known.any() else (0, 0)
         if high > low:
@@ -73,11 +73,11 @@ class Timeline:
             for train, valid in splits
         )
 
-    def parts(self, hashes: np.ndarray) -> np.ndarray:
+    def crossfit_folds(self, hashes: np.ndarray) -> np.ndarray:
         """For cross-fitting. Stretches of time stay together, as near rows share their luck."""
         rank = np.empty(len(hashes), dtype=np.intp)
         rank[np.lexsort((hashes, self.moments))] = np.arange(len(hashes))
-        return rank * min(_BLOCKS, len(rank)) // len(rank) % _PARTS
+        return rank * min(_BLOCKS, len(rank)) // len(rank) % _CROSSFIT_FOLDS
 
 
 def orderliness(values: np.ndarray) -> float:

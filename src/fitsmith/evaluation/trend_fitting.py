@@ -68,7 +68,7 @@ class TrendFinder:
             return Trend()
         unit = np.ptp(self.y[some])  # squares of the values themselves may overflow
         y, weight = self.y[some] / unit, self.weight[some] / self.weight[some].mean()
-        columns = self._telling_columns(some)
+        columns = self._relevant_columns(some)
         models = [self._additive_model(some, columns, y, weight, seasonal=True)]
         if any(self._has_seasons(column, some) for column in columns):
             # Over a year or two, a line with seasons can mimic a step or an S-curve.
@@ -113,7 +113,7 @@ class TrendFinder:
         is_one_way = abs(steps.sum()) > _ONE_WAY * np.abs(steps).sum()
         return bool(is_one_way and abs(steps[-1]) < _LEVELLED * abs(steps.mean()))
 
-    def _telling_columns(self, rows: np.ndarray) -> list[int]:
+    def _relevant_columns(self, rows: np.ndarray) -> list[int]:
         """Time first, then the quantities that follow the target most closely."""
         pool = [at for at, part in enumerate(self.parts) if part in ("", "time", "hour")]
         pool = pool[:_SCREENED_COLUMNS]

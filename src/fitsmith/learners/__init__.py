@@ -1,8 +1,9 @@
 """One file per model family: its space, a fit under a deadline, and a predictor from plain data."""
 
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch
+from fitsmith.learners.base import Fold, Learner, Params, Predictor
 from fitsmith.learners.catboost import CatBoost
 from fitsmith.learners.constant import Constant
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.forest import Forest
 from fitsmith.learners.kernel import KernelRidge
 from fitsmith.learners.lightgbm import LightGBM
@@ -16,11 +17,11 @@ __all__ = [
     "DEFAULT_LEARNERS",
     "LEARNERS",
     "SEARCHED",
+    "EarlyStopping",
     "Fold",
     "Learner",
     "Params",
     "Predictor",
-    "Watch",
     "import_libraries",
 ]
 

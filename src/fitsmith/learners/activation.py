@@ -1,4 +1,4 @@
-"""From a model's raw scores to chances or values."""
+"""From a model's raw scores to probabilities or values."""
 
 import numpy as np
 

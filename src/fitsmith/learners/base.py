@@ -12,8 +12,8 @@ import numpy as np
 
 from fitsmith.data.features import Matrix, State
 from fitsmith.learners.activation import bounded_exp, to_probabilities
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import MEAN, Objective
-from fitsmith.runtime import clock
 from fitsmith.runtime.extras import needs_extra
 from fitsmith.space import Choice, Float
 from fitsmith.task import Task
@@ -21,7 +21,7 @@ from fitsmith.task import Task
 Params = dict[str, Any]
 Predictor = Callable[[Matrix], np.ndarray]
 """Of a matrix. Predictions are rows x classes of probabilities, or one value for each row."""
-THOROUGH = 2.5
+SLOWDOWN = 2.5
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Fold:
     weight_valid: np.ndarray
     task: Task
     n_categories: int = 0
-    """Leading columns that hold level codes, in the recipes for trees."""
+    """Leading columns that hold category codes, in the recipes for trees."""
     objective: Objective = MEAN
     """For regression."""
     seed: int = 0
@@ -59,69 +59,6 @@ class Fold:
         return values.astype(np.float32)
 
 
-@dataclass
-class Stage:
-    """A point at which a fit could have stopped."""
-
-    index: int
-    predictions: np.ndarray
-    state: State
-
-
-class Watch:
-    """Collects a fit's stages (rounds, epochs, penalties), and says when to stop."""
-
-    def __init__(
-        self,
-        loss: Callable[[np.ndarray], float] | None,
-        seconds: float = math.inf,
-        keep_all: bool = False,
-        last_stage: int | None = None,
-        negligible: float = 1e-5,
-    ) -> None:
-        """With no `loss` there are no validation rows, and the fit runs to `last_stage`.
-
-        A `negligible` gain is none. On separable data the loss would otherwise halve for ever.
-        """
-        self.negligible = negligible
-        self.stages: list[Stage] = []
-        self.last_stage = last_stage
-        self.deadline = clock.now() + seconds
-        self._loss = loss
-        self.keep_all = keep_all
-        self._count = 0
-        self._best = math.inf
-        self._stale = 0
-        self._scoring_seconds = 0.0
-
-    @property
-    def seconds_left(self) -> float:
-        """For learning. Time to score the last stage is set aside, as a late job may be lost."""
-        return self.deadline - clock.now() - self._scoring_seconds
-
-    def record(self, predict: Callable[[], np.ndarray], patience: int = 2, **state: Any) -> bool:
-        """Note a stage, and return whether to go on. `predict` covers the validation rows."""
-        index, self._count = self._count, self._count + 1
-        if self._loss is None:
-            self.stages = [Stage(index, np.zeros(0), state)]
-            return index != self.last_stage and self.seconds_left > 0
-        started = clock.now()
-        stage = Stage(index, np.asarray(predict(), dtype=np.float32), state)
-        loss = self._loss(stage.predictions)
-        self._scoring_seconds = clock.now() - started
-        if not math.isfinite(loss):
-            return False
-        if self.keep_all:
-            self.stages.append(stage)
-        elif loss < self._best:
-            self.stages = [stage]
-        self._stale = 0 if loss < self._best * 0.999 - self.negligible else self._stale + 1
-        self._best = min(self._best, loss)
-        # Few validation rows give a noisy curve, and the stage is then chosen across folds.
-        slack = self.keep_all + (len(stage.predictions) < 500)
-        return self._stale < patience + slack and self.seconds_left > 0
-
-
 class Learner(ABC):
     """A model family. Fitting uses one thread."""
 
@@ -137,7 +74,7 @@ class Learner(ABC):
     bytes_per_output = 0
     """And for each row and class."""
     needs_few_columns: bool = True
-    """Whether it gets only the telling columns of a wide table, or as many as time allows."""
+    """Whether it gets only the significant columns of a wide table, or as many as time allows."""
 
     def import_libraries(self) -> None:
         extra = self.optional_extra
@@ -149,8 +86,8 @@ class Learner(ABC):
         return {name: parameter.default for name, parameter in self.space.items()}
 
     @abstractmethod
-    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
-        """Record one stage or more, and return the state that all stages share.
+    def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
+        """Record one checkpoint or more, and return the state that all checkpoints share.
 
         A learner that changes a setting to finish in time writes it back into `params`.
         """
@@ -159,7 +96,7 @@ class Learner(ABC):
     def load(self, states: list[State]) -> Predictor:
         """Gives the stacked predictions of some folds' models, which know the same classes.
 
-        Each state is a shared one joined with one stage's.
+        Each state is a shared one joined with one checkpoint's.
         """
 
     def stand_in(self, params: Params) -> tuple[str, Params] | None:
@@ -174,12 +111,12 @@ class Learner(ABC):
         """Settings with the capacity for this many times the rows."""
         return params
 
-    def stage_for_all_rows(self, best: int) -> int:
-        """Where a refit stops, given the stage that was best for the folds."""
+    def checkpoint_for_all_rows(self, best: int) -> int:
+        """Where a refit stops, given the checkpoint that was best for the folds."""
         return best
 
-    def thorough(self, params: Params) -> Params:
-        """Settings that take about `THOROUGH` times as long, and tend to do better for it."""
+    def slower(self, params: Params) -> Params:
+        """Settings that take about `SLOWDOWN` times as long, and tend to do better for it."""
         return params
 
     def stored(self, state: State) -> State:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fitsmith.data.features import State
-from fitsmith.learners.base import THOROUGH, Learner, Params, Predictor, Watch, activated
+from fitsmith.learners.base import SLOWDOWN, Learner, Params, Predictor, activated
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.trees import first_trees, tree_sums
 from fitsmith.runtime import clock
 
@@ -19,7 +20,7 @@ TIMED_ROUNDS = 4
 _USUAL_SPAN = 16.0
 """Rounds x learning rate that a fit should be able to afford."""
 _MAX_SPAN = 150.0
-_EVEN_STAGES = 5
+_EVENLY_SPACED = 5
 
 
 class Booster(Learner):
@@ -44,12 +45,12 @@ class Booster(Learner):
     def least_seconds(self, rows: int, n_classes: int) -> float:
         return 25 * n_classes * (1e-4 + 5e-8 * rows)
 
-    def stage_for_all_rows(self, best: int) -> int:
-        """More rows bear about 15% more rounds, which is one stage after the first few."""
-        return best + (best >= _EVEN_STAGES)
+    def checkpoint_for_all_rows(self, best: int) -> int:
+        """More rows bear about 15% more rounds, which is one checkpoint after the first few."""
+        return best + (best >= _EVENLY_SPACED)
 
-    def thorough(self, params: Params) -> Params:
-        return params | {"learning_rate": max(params["learning_rate"] / THOROUGH, 0.02)}
+    def slower(self, params: Params) -> Params:
+        return params | {"learning_rate": max(params["learning_rate"] / SLOWDOWN, 0.02)}
 
     def _sums(self, models: list[State], outputs: int) -> Predictor:
         return tree_sums(models, outputs)
@@ -63,8 +64,8 @@ def deeper(depth: int, factor: float, deepest: int) -> int:
     return max(depth, min(round(depth + math.log2(factor) / 2), deepest))
 
 
-def checkpoints(params: Params) -> Iterator[int]:
-    """Rounds at which to record a stage. They are alike in progress at any learning rate."""
+def checkpoint_rounds(params: Params) -> Iterator[int]:
+    """Rounds at which to record a checkpoint. They are alike in progress at any learning rate."""
     span, rounds = 0.0, 0
     while span < _MAX_SPAN:
         span += max(0.4, 0.15 * span)
@@ -72,34 +73,36 @@ def checkpoints(params: Params) -> Iterator[int]:
         yield rounds
 
 
-def affordable_rate(rate: float, round_seconds: float, watch: Watch, pace: float = 1.0) -> float:
+def affordable_rate(
+    rate: float, round_seconds: float, stopping: EarlyStopping, pace: float = 1.0
+) -> float:
     """The learning rate, raised if the fit would otherwise be cut off far from converging."""
-    if watch.last_stage is not None:
+    if stopping.last_checkpoint is not None:
         return rate
-    rounds = max(watch.seconds_left / max(round_seconds, 1e-9), 1)
+    rounds = max(stopping.seconds_left / max(round_seconds, 1e-9), 1)
     return max(rate, min(pace * _USUAL_SPAN / rounds, pace * 0.25))
 
 
 def boost(
     params: Params,
-    watch: Watch,
+    stopping: EarlyStopping,
     add_round: Callable[[int], object],
     set_rate: Callable[[float], object],
     predict: Callable[[int], np.ndarray],
 ) -> None:
-    """Add rounds until the watch says stop. `predict` takes the number of rounds so far."""
+    """Add rounds until early stopping ends the fit. `predict` takes the number of rounds so far."""
     done, times = 0, [clock.now()]
-    for target in checkpoints(params):
-        while done < target and (done == 0 or watch.seconds_left > 0):
+    for target in checkpoint_rounds(params):
+        while done < target and (done == 0 or stopping.seconds_left > 0):
             add_round(done)
             done += 1
             if done <= TIMED_ROUNDS:
                 times.append(clock.now())
             if done == TIMED_ROUNDS:
-                rate = affordable_rate(params["learning_rate"], min(np.diff(times)), watch)
+                rate = affordable_rate(params["learning_rate"], min(np.diff(times)), stopping)
                 if not math.isclose(rate, params["learning_rate"]):
                     params["learning_rate"] = rate
                     set_rate(rate)
                     break
-        if not watch.record(lambda: predict(done), rounds=done):  # noqa: B023 (called at once)
+        if not stopping.record(lambda: predict(done), rounds=done):  # noqa: B023 (called at once)
             return

@@ -12,8 +12,15 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.features import State
-from fitsmith.learners.base import Fold, Params, Predictor, Watch, activated
-from fitsmith.learners.boosting import TIMED_ROUNDS, Booster, affordable_rate, checkpoints, deeper
+from fitsmith.learners.base import Fold, Params, Predictor, activated
+from fitsmith.learners.boosting import (
+    TIMED_ROUNDS,
+    Booster,
+    affordable_rate,
+    checkpoint_rounds,
+    deeper,
+)
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.symmetric import some_trees, symmetric_sums
 from fitsmith.runtime import clock
@@ -33,7 +40,7 @@ class CatBoost(Booster):
             "rsm": Float(0.2, 1.0, default=0.6),
         }
 
-    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+    def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         import catboost
 
         train = catboost.Pool(fold.x, fold.y, weight=fold.weight, thread_count=1)
@@ -42,11 +49,11 @@ class CatBoost(Booster):
             valid = catboost.Pool(
                 fold.x_valid, fold.y_valid, weight=fold.weight_valid, thread_count=1
             )
-        for may_hurry in True, False:
-            referee = _Referee(params, watch, may_hurry)
-            model = catboost.CatBoost(self._settings(fold, params, watch))
-            model.fit(train, eval_set=valid, callbacks=[referee])
-            if not referee.hurried:
+        for may_raise_rate in True, False:
+            callback = _StoppingCallback(params, stopping, may_raise_rate)
+            model = catboost.CatBoost(self._settings(fold, params, stopping))
+            model.fit(train, eval_set=valid, callbacks=[callback])
+            if not callback.raised_rate:
                 break
         flat = _flattened(model, fold.outputs)
         raw, scored = flat["start"], 0
@@ -57,20 +64,20 @@ class CatBoost(Booster):
             raw, scored = raw + added(fold.x_valid)[0], rounds
             return activated(raw, fold.output)
 
-        # The trees are paid for by now, so the deadline no longer ends the stages.
-        watch.deadline = np.inf
+        # The trees are paid for by now, so the deadline no longer ends the checkpoints.
+        stopping.deadline = np.inf
         built = model.tree_count_
-        for rounds in [*takewhile(lambda rounds: rounds < built, checkpoints(params)), built]:
-            if not watch.record(predict, patience=4, rounds=rounds):
+        for rounds in [*takewhile(lambda rounds: rounds < built, checkpoint_rounds(params)), built]:
+            if not stopping.record(predict, patience=4, rounds=rounds):
                 break
-        trees = some_trees(flat["trees"], 0, watch.stages[-1].state["rounds"])
+        trees = some_trees(flat["trees"], 0, stopping.checkpoints[-1].state["rounds"])
         return flat | {"trees": trees} | fold.output
 
-    def _settings(self, fold: Fold, params: Params, watch: Watch) -> Params:
-        stages = None if watch.last_stage is None else watch.last_stage + 1
+    def _settings(self, fold: Fold, params: Params, stopping: EarlyStopping) -> Params:
+        checkpoints = None if stopping.last_checkpoint is None else stopping.last_checkpoint + 1
         return {name: params[name] for name in self.space if name != "features"} | {
             "loss_function": _objective(fold),
-            "iterations": max(islice(checkpoints(params), stages)),
+            "iterations": max(islice(checkpoint_rounds(params), checkpoints)),
             "border_count": int(np.clip(len(fold.y) // 50, 24, 254)),
             "rsm": max(params["rsm"], min(1.0, 4 / fold.x.shape[1])),
             "boosting_type": "Plain",
@@ -130,32 +137,32 @@ def _places_among_borders(model: bytes) -> np.ndarray:
     return np.frombuffer(model, "<i4", unpack_from("<I", model, vector)[0], vector + 4)
 
 
-class _Referee:
+class _StoppingCallback:
     """Ends training from inside, as CatBoost cannot be driven a round at a time."""
 
-    def __init__(self, params: Params, watch: Watch, may_hurry: bool) -> None:
-        self.hurried = False
-        self._params, self._watch, self._may_hurry = params, watch, may_hurry
+    def __init__(self, params: Params, stopping: EarlyStopping, may_raise_rate: bool) -> None:
+        self.raised_rate = False
+        self._params, self._stopping, self._may_raise_rate = params, stopping, may_raise_rate
         self._times: list[float] = []
         self._best, self._best_round = np.inf, 0
 
     def after_iteration(self, info: Any) -> bool:
         rate = self._params["learning_rate"]
-        if self._may_hurry and info.iteration <= TIMED_ROUNDS:
+        if self._may_raise_rate and info.iteration <= TIMED_ROUNDS:
             self._times.append(clock.now())
             if info.iteration == TIMED_ROUNDS:
-                needed = affordable_rate(rate, min(np.diff(self._times)), self._watch, pace=2.0)
+                needed = affordable_rate(rate, min(np.diff(self._times)), self._stopping, pace=2.0)
                 if needed > 1.25 * rate:
-                    self._params["learning_rate"], self.hurried = needed, True
+                    self._params["learning_rate"], self.raised_rate = needed, True
                     return False
         if "validation" in info.metrics:
             (history,) = info.metrics["validation"].values()
-            if history[-1] < self._best * 0.9998 - self._watch.negligible:
+            if history[-1] < self._best * 0.9998 - self._stopping.tolerance:
                 self._best, self._best_round = history[-1], info.iteration
-            stretch = 1.35 if self._watch.keep_all else 1.15
+            stretch = 1.35 if self._stopping.keep_all else 1.15
             if info.iteration > stretch * (self._best_round + 2 / rate):
                 return False
-        return self._watch.seconds_left > 0
+        return self._stopping.seconds_left > 0
 
 
 def _objective(fold: Fold) -> str:

@@ -1,10 +1,11 @@
-"""The guess that ignores the columns: the yardstick, and the model of last resort."""
+"""The baseline that ignores the columns: the yardstick, and the model of last resort."""
 
 import numpy as np
 
 from fitsmith.data import class_priors
 from fitsmith.data.features import State
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch
+from fitsmith.learners.base import Fold, Learner, Params, Predictor
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.space import Choice
 
 
@@ -12,14 +13,14 @@ class Constant(Learner):
     def __init__(self) -> None:
         self.space = {"features": Choice(["codes"], default="codes")}
 
-    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+    def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         if fold.task.is_classification:
-            state = {"guess": class_priors(fold.y, fold.weight, fold.task.n_classes)}
+            state = {"baseline": class_priors(fold.y, fold.weight, fold.task.n_classes)}
         else:
-            state = {"guess": np.asarray(fold.objective.best_constant(fold.y, fold.weight))}
-        watch.record(lambda: self.load([state])(fold.x_valid)[0])
+            state = {"baseline": np.asarray(fold.objective.best_constant(fold.y, fold.weight))}
+        stopping.record(lambda: self.load([state])(fold.x_valid)[0])
         return state
 
     def load(self, states: list[State]) -> Predictor:
-        guesses = np.array([state["guess"] for state in states])
-        return lambda x: np.repeat(guesses[:, None], x.shape[0], axis=1)
+        baselines = np.array([state["baseline"] for state in states])
+        return lambda x: np.repeat(baselines[:, None], x.shape[0], axis=1)

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.features import State
-from fitsmith.learners.base import THOROUGH, Fold, Learner, Params, Predictor, Watch
+from fitsmith.learners.base import SLOWDOWN, Fold, Learner, Params, Predictor
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import renumbered, rounded_down, tree_sums
 from fitsmith.space import Choice, Float, Int
 from fitsmith.task import Task
 
-_GAP = -6.0
+_MISSING_FILL = -6.0
 """Below most values, but near them: extra trees draw thresholds from a column's whole range."""
 _MAX_VALUES = 1_500_000
 """In all leaves of a fold's forest. It bounds the model file."""
@@ -33,7 +34,7 @@ class Forest(Learner):
             "min_samples_leaf": Int(1, 20, log=True, default=1 if extra else 3),
         }
 
-    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+    def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         from sklearn import tree
 
         rng = np.random.default_rng(fold.seed)
@@ -56,7 +57,7 @@ class Forest(Learner):
         total: Any = 0.0
         size = 0
         while not grown or (
-            len(grown) < params["trees"] and size < _MAX_VALUES and watch.seconds_left > 0
+            len(grown) < params["trees"] and size < _MAX_VALUES and stopping.seconds_left > 0
         ):
             draws = 1 if self.extra else np.bincount(rng.integers(rows, size=rows), minlength=rows)
             model = kind(**settings, random_state=int(rng.integers(2**31)))
@@ -70,12 +71,12 @@ class Forest(Learner):
             grown.append(_arrays(model.tree_, grown[-1] if grown else None))
             size += grown[-1]["values"].size
         params["trees"] = len(grown)
-        watch.record(lambda: _shaped(total / len(grown), fold.task))
+        stopping.record(lambda: _shaped(total / len(grown), fold.task))
         state: State = {name: np.concatenate([one[name] for one in grown]) for name in _PARTS}
         return state | {"task": fold.task}
 
-    def thorough(self, params: Params) -> Params:
-        return params | {"trees": min(round(params["trees"] * THOROUGH), 150)}
+    def slower(self, params: Params) -> Params:
+        return params | {"trees": min(round(params["trees"] * SLOWDOWN), 150)}
 
     def least_seconds(self, rows: int, n_classes: int) -> float:
         return math.inf if rows * n_classes > _MAX_VALUES else 0.0
@@ -118,7 +119,7 @@ def _arrays(grown: Any, previous: State | None) -> State:
 
 
 def _fill(x: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(np.where(np.isnan(x), np.float32(_GAP), x))
+    return np.ascontiguousarray(np.where(np.isnan(x), np.float32(_MISSING_FILL), x))
 
 
 def _shaped(means: np.ndarray, task: Task) -> np.ndarray:

@@ -14,12 +14,12 @@ from fitsmith.learners.base import (
     Learner,
     Params,
     Predictor,
-    Watch,
     activated,
     in_chunks,
     squared_distances,
     stacked,
 )
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import MEAN
 from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
@@ -51,7 +51,7 @@ class KernelRidge(Learner):
             "stretch": Float(0.25, 0.5, default=0.4),
         }
 
-    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+    def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         targets = fold.targets(slice(None))[:, -fold.outputs :]
         if fold.objective.log_link:
             targets = np.log(targets + np.float32(_NEAR_ZERO * np.mean(fold.y == 0)))
@@ -60,12 +60,12 @@ class KernelRidge(Learner):
         shared = {"shape": params["shape"], "mean": mean} | fold.output
         metric = np.ones(fold.x.shape[1], dtype=np.float32)
         rows = most = min(len(targets), _LEARNING_ROWS)
-        # The last stage is the solve on all the rows that time allows.
-        stages = params["rounds"] + 1 + (params["rounds"] == 0 and rows < len(targets))
+        # The last checkpoint is the solve on all the rows that time allows.
+        checkpoints = params["rounds"] + 1 + (params["rounds"] == 0 and rows < len(targets))
         spent = 0.0
-        for stage_index in range(stages):
-            if stage_index == stages - 1 and stages > 1:
-                affordable = rows * (0.7 * max(watch.seconds_left, 0) / spent) ** (1 / 3)
+        for index in range(checkpoints):
+            if index == checkpoints - 1 and checkpoints > 1:
+                affordable = rows * (0.7 * max(stopping.seconds_left, 0) / spent) ** (1 / 3)
                 most = rows = int(min(len(targets), max(affordable, rows)))
             z = _project(fold.x[:rows], metric)
             spread = np.sqrt(2 * z[:_LEARNING_ROWS].var(axis=0).sum()) * params["bandwidth"] + 1e-6
@@ -81,11 +81,11 @@ class KernelRidge(Learner):
             link = (
                 _fit_link(ahead + mean, fold, rows) if fold.task.is_classification else np.ones(1)
             )
-            stage = {"metric": metric, "dual": dual, "link": link} | aimed
-            predict = _predictor(shared | stage | {"x": fold.x}, np.float32)
-            if not watch.record(lambda: predict(fold.x_valid), stages, **stage):  # noqa: B023
+            checkpoint = {"metric": metric, "dual": dual, "link": link} | aimed
+            predict = _predictor(shared | checkpoint | {"x": fold.x}, np.float32)
+            if not stopping.record(lambda: predict(fold.x_valid), checkpoints, **checkpoint):  # noqa: B023
                 break
-            if stage_index < params["rounds"]:
+            if index < params["rounds"]:
                 metric = _stretch(z, dual, metric, params)
         return shared | {"x": fold.x[:most]}
 
@@ -214,10 +214,10 @@ def _fit_link(fitted: np.ndarray, fold: Fold, rows: int) -> np.ndarray:
     prior, precision = np.array([1.0, 1.0]), 0.3
     link = prior.copy()
     for _ in range(8):
-        chances = to_probabilities(terms @ link)
-        centred = terms - np.einsum("rc,rct->rt", chances, terms)[:, None]
+        probabilities = to_probabilities(terms @ link)
+        centred = terms - np.einsum("rc,rct->rt", probabilities, terms)[:, None]
         gradient = weight @ centred[np.arange(len(y)), y] - precision * (link - prior)
         flat = centred.reshape(-1, 2)
-        curvature = flat.T @ (flat * (chances * weight[:, None]).reshape(-1, 1))
+        curvature = flat.T @ (flat * (probabilities * weight[:, None]).reshape(-1, 1))
         link += np.clip(np.linalg.solve(curvature + precision * np.eye(2), gradient), -2, 2)
     return link

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
 from fitsmith.data.features import State
-from fitsmith.learners.base import Fold, Params, Watch, activated
+from fitsmith.learners.base import Fold, Params, activated
 from fitsmith.learners.boosting import LARGEST_LOG_STEP, TREE_RECIPES, Booster, boost, deeper
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import BY_SET, rounded_down
 from fitsmith.runtime import clock
@@ -30,7 +31,7 @@ class LightGBM(Booster):
             "extra_trees": Choice([False, True], default=False),
         }
 
-    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+    def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         import lightgbm
 
         x, x_valid = (csr_matrix(a) if issparse(a) else a for a in (fold.x, fold.x_valid))
@@ -80,7 +81,7 @@ class LightGBM(Booster):
             return self.flatten(booster.model_to_string(rounds, first).encode(), fold.outputs)
 
         trees_after: list[int] = []
-        halfway = clock.now() + watch.seconds_left / 2
+        halfway = clock.now() + stopping.seconds_left / 2
 
         def add_round(_: int) -> None:
             nonlocal halfway
@@ -89,13 +90,13 @@ class LightGBM(Booster):
             if (now := clock.now()) > halfway and (sample := built // 8):
                 # Large trees take a fifth as long to export as to grow, so that time is kept free.
                 export(sample, built - sample)
-                watch.deadline -= (clock.now() - now) / sample * 2 * built
+                stopping.deadline -= (clock.now() - now) / sample * 2 * built
                 halfway = math.inf
 
-        boost(params, watch, add_round, set_rate, predict)
-        for stage in watch.stages:
-            stage.state["rounds"] = trees_after[stage.state["rounds"] - 1]
-        rounds = watch.stages[-1].state["rounds"] if watch.stages else None
+        boost(params, stopping, add_round, set_rate, predict)
+        for checkpoint in stopping.checkpoints:
+            checkpoint.state["rounds"] = trees_after[checkpoint.state["rounds"] - 1]
+        rounds = stopping.checkpoints[-1].state["rounds"] if stopping.checkpoints else None
         return export(rounds) | fold.output
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
@@ -123,15 +124,15 @@ class LightGBM(Booster):
         own = np.column_stack([numbers(b"left_child"), numbers(b"right_child")])
         children = np.where(own >= 0, own + first_split[owner], own - first_leaf[owner])
         threshold, decision = numbers(b"threshold", float), numbers(b"decision_type")
-        # From the lowest, its bits say: by a set; gaps go left; the column had gaps (two bits).
-        gaps_right = np.where(decision >> 2, decision & 2 == 0, threshold < 0)
+        # From the lowest bit: a categorical split; NaN goes left; the column had NaN (two bits).
+        missing_right = np.where(decision >> 2, decision & 2 == 0, threshold < 0)
         set_sizes = np.diff(numbers(b"cat_boundaries"))  # each tree's start again from zero
         trees = {
             "roots": np.where(splits > 0, first_split, ~first_leaf).astype(np.int32),
             "children": children.ravel().astype(np.int32),
             "feature": numbers(b"split_feature"),
             "threshold": rounded_down(threshold),
-            "rule": np.where(decision & 1, BY_SET, gaps_right).astype(np.int8),
+            "rule": np.where(decision & 1, BY_SET, missing_right).astype(np.int8),
             "values": numbers(b"leaf_value", np.float32)[:, None],
             "set_sizes": set_sizes[set_sizes > 0],
             "bits": numbers(b"cat_threshold", np.uint32),

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fitsmith.data.features import Matrix, State
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, activated
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, activated
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import MEAN
 from fitsmith.space import Choice
 
@@ -23,17 +24,18 @@ class Linear(Learner):
             "features": Choice(["sparse_steps", "sparse", "ranks"], default="sparse_steps")
         }
 
-    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+    def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         x = fold.x.astype(float)
         # Thousands of dense columns can fit anything, unless the path starts far higher.
         penalties = _PENALTIES * max(x.size / x.shape[0] / 400, 1)
         path = _ridge_or_logistic if fold.objective == MEAN else _by_descent
         for slopes, intercept in path(x, fold, penalties):
-            stage = fold.output | {
+            state = fold.output | {
                 "slopes": np.atleast_2d(slopes).T.astype(np.float32),
                 "intercept": np.atleast_1d(intercept).copy(),
             }
-            if not watch.record(lambda: self.load([stage])(fold.x_valid)[0], 1, **stage):  # noqa: B023
+            predict = self.load([state])
+            if not stopping.record(lambda: predict(fold.x_valid)[0], 1, **state):  # noqa: B023
                 break
         return {}
 

@@ -9,11 +9,11 @@ from fitsmith.learners.base import (
     Learner,
     Params,
     Predictor,
-    Watch,
     in_chunks,
     squared_distances,
     stacked,
 )
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import Quantile
 from fitsmith.space import Choice, Float
 
@@ -32,7 +32,7 @@ class Neighbours(Learner):
             "closeness": Float(0.0, 2.0, default=1.0),
         }
 
-    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+    def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         x, targets, weight = fold.x, fold.targets(slice(None)), fold.weight
         mean = np.average(targets, axis=0, weights=weight)
         covariance = x.T @ ((targets - mean) * weight[:, None]) / weight.sum()
@@ -45,12 +45,12 @@ class Neighbours(Learner):
             "mean": mean,
             "closeness": params["closeness"],
             "task": fold.task,
-            "level": fold.objective.level if isinstance(fold.objective, Quantile) else None,
+            "quantile": fold.objective.level if isinstance(fold.objective, Quantile) else None,
         }
         if len(fold.x_valid):
             nearest = in_chunks(_finder(state, max(_COUNTS)), _CHUNK)(fold.x_valid)
         for count in _COUNTS:
-            if not watch.record(lambda: _vote(state, nearest[:, :count]), count=count):  # noqa: B023
+            if not stopping.record(lambda: _vote(state, nearest[:, :count]), count=count):  # noqa: B023
                 break
         return state
 
@@ -88,7 +88,7 @@ def _vote(state: State, nearest: np.ndarray) -> np.ndarray:
     rows, distances = nearest[:, :, 0].astype(int), nearest[:, :, 1]
     votes = state["weight"][rows] * (distances + 1e-2) ** (-state["closeness"] / 2)
     votes /= votes.sum(axis=1, keepdims=True)
-    if level := state["level"]:
+    if level := state["quantile"]:
         values = state["targets"][rows, 0]
         order = np.argsort(values, axis=1)
         below = (np.take_along_axis(votes, order, axis=1).cumsum(axis=1)[:, :-1] < level).sum(

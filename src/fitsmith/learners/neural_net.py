@@ -15,21 +15,21 @@ from fitsmith.data.features import State
 from fitsmith.data.features.blocks import count_distinct
 from fitsmith.learners.activation import to_probabilities
 from fitsmith.learners.base import (
-    THOROUGH,
+    SLOWDOWN,
     Fold,
     Learner,
     Params,
     Predictor,
-    Watch,
     activated,
     in_chunks,
 )
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
 
-_STAGES = 12
-_MAX_WAVES = 256
-_WAVE_PARTS = ("waved", "frequency", "phase")
+_CHECKPOINTS = 12
+_MAX_PERIODIC = 256
+_PERIODIC_KEYS = ("periodic_columns", "frequency", "phase")
 
 
 class NeuralNet(Learner):
@@ -47,15 +47,15 @@ class NeuralNet(Learner):
             "muon": Choice([False, True], default=False),
         }
 
-    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+    def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         rng = np.random.default_rng(fold.seed)
         rows = len(fold.y)
         batch = min(rows, int(np.clip(rows // 16, 48, 256)))
         network = _Network(fold, params, batch, rng)
         weight = (fold.weight / batch).astype(np.float32)[:, None]
         per_epoch = rows // batch
-        steps = max(round(params["epochs"] * per_epoch), 4 * _STAGES)
-        stage, step, started = 1, 0, clock.now()
+        steps = max(round(params["epochs"] * per_epoch), 4 * _CHECKPOINTS)
+        checkpoint, step, started = 1, 0, clock.now()
         while True:
             if step % per_epoch == 0:
                 order = rng.permutation(rows)
@@ -68,26 +68,28 @@ class NeuralNet(Learner):
             network.update(params["learning_rate"] * min(progress / 0.1, 1.02 - progress), step)
             if step == 4:
                 started = clock.now()
-            elif step == 16 and watch.last_stage is None:
+            elif step == 16 and stopping.last_checkpoint is None:
                 # A schedule that ends in time beats a longer one that is cut off.
                 step_seconds = (clock.now() - started + 1e-9) / 12
-                if (affordable := 0.85 * watch.seconds_left / step_seconds) < steps:
-                    steps = max(int(affordable), 4 * _STAGES)
+                if (affordable := 0.85 * stopping.seconds_left / step_seconds) < steps:
+                    steps = max(int(affordable), 4 * _CHECKPOINTS)
                     params["epochs"] = steps / per_epoch
-            if step * _STAGES >= stage * steps or (step > 16 and watch.seconds_left < 0):
+            if step * _CHECKPOINTS >= checkpoint * steps or (
+                step > 16 and stopping.seconds_left < 0
+            ):
                 state = network.state()
-                more = watch.record(
+                more = stopping.record(
                     lambda: _predictor([state], np.float32)(fold.x_valid)[0],  # noqa: B023
                     patience=4,
                     **state,
                 )
-                if not more or stage == _STAGES:
+                if not more or checkpoint == _CHECKPOINTS:
                     return {}
-                stage += 1
+                checkpoint += 1
 
-    def thorough(self, params: Params) -> Params:
+    def slower(self, params: Params) -> Params:
         width = min(params["width"] + 64, 256)
-        longer = max(THOROUGH * (params["width"] / width) ** 1.2, 1)
+        longer = max(SLOWDOWN * (params["width"] / width) ** 1.2, 1)
         return params | {"width": width, "epochs": min(round(params["epochs"] * longer), 150)}
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
@@ -101,8 +103,8 @@ class NeuralNet(Learner):
 
 
 def _predictor(states: list[State], dtype: type) -> Predictor:
-    """The networks run as one stack. Those with fewer waves get more, of no weight."""
-    waves = max(len(state["waved"]) for state in states)
+    """The networks run as one stack. Shorter periodic embeddings are padded with zeros."""
+    n_periodic = max(len(state["periodic_columns"]) for state in states)
 
     def stack(arrays: Iterable[np.ndarray], like: Any = None) -> np.ndarray:
         given = list(arrays)
@@ -112,7 +114,7 @@ def _predictor(states: list[State], dtype: type) -> Predictor:
             slot[: len(array)] = array
         return padded
 
-    waved, frequency, phase = (stack(s[name] for s in states) for name in _WAVE_PARTS)
+    periodic_columns, frequency, phase = (stack(s[name] for s in states) for name in _PERIODIC_KEYS)
     weights, biases = (
         [stack(layer, dtype) for layer in zip(*(s[name] for s in states), strict=True)]
         for name in ("weights", "biases")
@@ -121,10 +123,12 @@ def _predictor(states: list[State], dtype: type) -> Predictor:
     zeros = [np.zeros_like(matrix[0, :, 0]) for matrix in weights]  # quicker than a scalar
 
     def predict(x: np.ndarray) -> np.ndarray:
-        hidden = np.empty((len(states), len(x), x.shape[1] + waves), dtype)
+        hidden = np.empty((len(states), len(x), x.shape[1] + n_periodic), dtype)
         hidden[:, :, : x.shape[1]] = x
         # In float32, as in training: NumPy's sine is many times slower in float64.
-        hidden[:, :, x.shape[1] :] = np.sin(x[:, waved] * frequency + phase).swapaxes(0, 1)
+        hidden[:, :, x.shape[1] :] = np.sin(x[:, periodic_columns] * frequency + phase).swapaxes(
+            0, 1
+        )
         for layer, (matrix, bias) in enumerate(zip(weights, biases, strict=True)):
             hidden = (np.maximum(hidden, zeros[layer], out=hidden) if layer else hidden) @ matrix
             hidden += bias[:, None]
@@ -158,17 +162,20 @@ class _Network:
     def __init__(self, fold: Fold, params: Params, batch: int, rng: np.random.Generator) -> None:
         self._output, self._rng = fold.output, rng
         quantities = np.flatnonzero(count_distinct(fold.x[:1000]) > 10)
-        self._waved = np.repeat(
-            quantities, min(params["waves"], _MAX_WAVES // max(len(quantities), 1))
+        self._periodic_columns = np.repeat(
+            quantities, min(params["waves"], _MAX_PERIODIC // max(len(quantities), 1))
         )
-        inputs, waves = fold.x.shape[1] + len(self._waved), len(self._waved)
+        inputs, n_periodic = (
+            fold.x.shape[1] + len(self._periodic_columns),
+            len(self._periodic_columns),
+        )
         layers = list(pairwise([inputs, *[params["width"]] * params["layers"], fold.outputs]))
         start = [
             *(rng.normal(0, math.sqrt(1 / max(shape[0], 1)), shape) for shape in layers),
             *(np.zeros(shape[1]) for shape in layers),
-            np.concatenate([np.ones(inputs - waves), np.full(waves, 0.3)]),
-            rng.normal(0, params["frequency"], waves),
-            rng.uniform(-np.pi, np.pi, waves),
+            np.concatenate([np.ones(inputs - n_periodic), np.full(n_periodic, 0.3)]),
+            rng.normal(0, params["frequency"], n_periodic),
+            rng.uniform(-np.pi, np.pi, n_periodic),
         ]
         if fold.task.is_classification:
             shares = np.log(np.bincount(fold.y, fold.weight) + 1e-3)
@@ -204,8 +211,8 @@ class _Network:
         self._masks = ((rng.random(4 * batch * params["width"]) < keep) / keep).astype(np.float32)
 
     def forward(self, x: np.ndarray) -> np.ndarray:
-        self._waved_x = x[:, self._waved]
-        self._angles = self._waved_x * self._frequency + self._phase
+        self._periodic_x = x[:, self._periodic_columns]
+        self._angles = self._periodic_x * self._frequency + self._phase
         self._inputs = np.concatenate([x, np.sin(self._angles)], axis=1)
         self._hidden, self._gates = [self._inputs * self._scale], []
         for matrix, bias in zip(self._weights[:-1], self._biases, strict=False):
@@ -227,10 +234,10 @@ class _Network:
             if layer:
                 delta *= self._gates[layer - 1]
         np.dot(ones, delta * self._inputs, out=self._d_scale)
-        if waves := len(self._waved):
-            d_angles = delta[:, -waves:] * self._scale[-waves:] * np.cos(self._angles)
+        if n_periodic := len(self._periodic_columns):
+            d_angles = delta[:, -n_periodic:] * self._scale[-n_periodic:] * np.cos(self._angles)
             np.dot(ones, d_angles, out=self._d_phase)
-            np.dot(ones, d_angles * self._waved_x, out=self._d_frequency)
+            np.dot(ones, d_angles * self._periodic_x, out=self._d_frequency)
 
     def update(self, rate: float, step: int) -> None:
         gradient, change = self._gradient, self._scratch
@@ -255,7 +262,7 @@ class _Network:
         return {
             "weights": [first * self._scale[:, None], *(matrix.copy() for matrix in others)],
             "biases": [bias.copy() for bias in self._biases],
-            "waved": self._waved,
+            "periodic_columns": self._periodic_columns,
             "frequency": self._frequency.copy(),
             "phase": self._phase.copy(),
             **self._output,

@@ -12,7 +12,8 @@ import numpy as np
 from fitsmith.data.features import State
 from fitsmith.data.words import nearest_hint
 from fitsmith.learners.activation import to_probabilities
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, Watch, stacked
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, stacked
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.runtime.threads import one_thread, silence_warnings
 from fitsmith.space import Choice
 
@@ -40,7 +41,7 @@ class ScikitEstimator(Learner):
     def __init__(self) -> None:
         self.space = {"features": Choice(["clipped"], default="clipped")}
 
-    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+    def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         state = {
             "estimator": params["estimator"],
             "settings": params["settings"],
@@ -51,7 +52,7 @@ class ScikitEstimator(Learner):
             "seed": fold.seed,
         }
         state["fitted"] = _fit(state)
-        watch.record(lambda: _predictor(state)(fold.x_valid))
+        stopping.record(lambda: _predictor(state)(fold.x_valid))
         return state
 
     def load(self, states: list[State]) -> Predictor:

@@ -7,8 +7,8 @@ Splits and leaves are numbered through all the trees in order, and leaf `i` is r
 | children | split | left and right, which come after it |
 | feature, threshold | split | a row goes right if that column is above the threshold |
 | values | leaf | a line of outputs |
-| rule (optional) | split | 0 if gaps go left, `GAPS_RIGHT` or `BY_SET` |
-| set_sizes, bits (optional) | `BY_SET` split | its words of bits; levels with a bit go left |
+| rule (optional) | split | 0 if missing values go left, `MISSING_RIGHT` or `BY_SET` |
+| set_sizes, bits (optional) | `BY_SET` split | its words of bits; categories with a bit go left |
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from fitsmith.data.features import Matrix, State
 from fitsmith.learners.base import Predictor
 from fitsmith.learners.walking import add_leaves
 
-GAPS_RIGHT, BY_SET = 1, 2
+MISSING_RIGHT, BY_SET = 1, 2
 DAMAGED = "The model is damaged: its trees do not hold together."
 _LARGEST = np.finfo(np.float32).max
 _INDICES = {"roots", "children", "feature", "set_sizes"}
@@ -48,7 +48,7 @@ def first_trees(trees: State, count: int) -> State:
 
 def tree_sums(models: list[State], outputs: int) -> Predictor:
     """Gives models x rows x outputs. Trees with a single value take the outputs in turn."""
-    packed, heads = [], []
+    packed, headers = [], []
     n_splits = n_leaves = n_sets = 0
     for number, stored in enumerate(models):
         # In a narrower type, an index could overflow after its check.
@@ -59,12 +59,12 @@ def tree_sums(models: list[State], outputs: int) -> Predictor:
         root, children = (np.where(to >= 0, to + n_splits, to - n_leaves) for to in links)
         rule = trees.get("rule", np.zeros(starts[-1], np.int8))
         by_set = rule == BY_SET
-        line = 2 * trees["feature"] + (rule == GAPS_RIGHT)
+        line = 2 * trees["feature"] + (rule == MISSING_RIGHT)
         test = trees["threshold"].astype(np.float32).view(np.int32)
         line[by_set], test[by_set] = ~line[by_set], n_sets + np.arange(by_set.sum())
         packed.append(np.column_stack([line, test, children.reshape(-1, 2)]))
         turns = np.arange(len(root)) % outputs if trees["values"].shape[1] == 1 else 0 * root
-        heads.append(np.column_stack([root, np.diff(starts), number * outputs + turns]))
+        headers.append(np.column_stack([root, np.diff(starts), number * outputs + turns]))
         n_splits, n_leaves = n_splits + starts[-1], n_leaves + len(trees["values"])
         n_sets += by_set.sum()
     bounds = np.cumsum([0, *(size for trees in models for size in trees.get("set_sizes", []))])
@@ -72,7 +72,7 @@ def tree_sums(models: list[State], outputs: int) -> Predictor:
         np.concatenate(packed, dtype=np.int32).ravel(),
         bounds.astype(np.int32),
         np.concatenate([trees.get("bits", np.zeros(0, "u4")) for trees in models], dtype=np.uint32),
-        np.concatenate(heads, dtype=np.int32),
+        np.concatenate(headers, dtype=np.int32),
         np.concatenate([trees["values"] for trees in models], dtype=np.float32),
     )
 

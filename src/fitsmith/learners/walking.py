@@ -62,9 +62,9 @@ def _sweep(
         first, words = bounds[test], bounds[test + 1] - bounds[test]
         if words > _SWEPT_WORDS:
             for row in range(_BLOCK):
-                level = lines[uint64(cell + row)]
-                if at[row] == here and 0 <= level < 32 * words:
-                    code = int(level)
+                category = lines[uint64(cell + row)]
+                if at[row] == here and 0 <= category < 32 * words:
+                    code = int(category)
                     at[row] = left if bits[first + (code >> 5)] >> (code & 31) & 1 else right
         else:  # a pass for each word needs no branch
             for number in range(words):
@@ -97,9 +97,9 @@ def _walk(
             if line >= 0:
                 side = int(lines[uint64(line * _BLOCK + row)] > np.int32(test).view(np.float32))
             else:
-                level, side = lines[~line * _BLOCK + row], 1
-                if 0 <= level < 32 * (bounds[test + 1] - bounds[test]):
-                    side -= bits[bounds[test] + (int(level) >> 5)] >> (int(level) & 31) & 1
+                category, side = lines[~line * _BLOCK + row], 1
+                if 0 <= category < 32 * (bounds[test + 1] - bounds[test]):
+                    side -= bits[bounds[test] + (int(category) >> 5)] >> (int(category) & 31) & 1
             below = splits[uint64(node + 2 + side)]
             at[one], pairs[uint64(count)] = below, pair
             count += below >= 0
@@ -112,8 +112,8 @@ def add_leaves(
     """Add each tree's leaf values to its lines of `sums`, in the same order for any batch.
 
     A tree is (root, count of splits, first line of `sums`), and a split is (line, threshold, left,
-    right). Line 2c holds column c with gaps lowest, and 2c + 1 with gaps highest. A split by a set
-    of levels has `~line`, and for a threshold the set's place in `bounds`.
+    right). Line 2c holds column c with NaN lowest, and 2c + 1 with NaN highest. A split by a set
+    of categories has `~line`, and for a threshold the set's place in `bounds`.
     """
     lines = _aligned(2 * x.shape[1] * _BLOCK).view(np.float32)
     at, pairs = _aligned(_BLOCK), np.empty(_BLOCK, np.int32)

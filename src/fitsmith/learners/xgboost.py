@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.features import State
-from fitsmith.learners.base import Fold, Params, Watch, activated
+from fitsmith.learners.base import Fold, Params, activated
 from fitsmith.learners.boosting import LARGEST_LOG_STEP, TREE_RECIPES, Booster, boost, deeper
+from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import first_trees, renumbered, rounded_down, tree_sums
 from fitsmith.space import Choice, Float, Int
@@ -27,7 +28,7 @@ class XGBoost(Booster):
             "reg_lambda": Float(0.1, 30.0, log=True, default=1.0),
         }
 
-    def fit(self, fold: Fold, params: Params, watch: Watch) -> State:
+    def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         self.import_libraries()
         import xgboost
 
@@ -47,7 +48,7 @@ class XGBoost(Booster):
         booster = xgboost.Booster(settings, [train, valid][: 1 + bool(len(fold.y_valid))])
         boost(
             params,
-            watch,
+            stopping,
             add_round=lambda done: booster.update(train, done),
             set_rate=lambda rate: booster.set_param({"learning_rate": rate}),
             predict=lambda _: activated(

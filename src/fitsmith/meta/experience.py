@@ -44,8 +44,8 @@ PROFILES = [
     for size, rows in (("small", 900), ("medium", 5000), ("large", 25_000))
     for task in ("classification", "regression")
 ]
-HURRIED = "hurried"
-"""The portfolio for a table that is large for its budget."""
+LARGE_FOR_BUDGET = "hurried"
+"""The stored name of the portfolio for a table that is large for its budget."""
 
 
 def describe_problem(problem: Problem) -> Description:
@@ -156,8 +156,10 @@ class Advice:
                 per_second=per_second,
             )
 
-    def portfolio(self, hurried: bool) -> list[Candidate]:
-        order = self._portfolios.get(HURRIED if hurried else self._profile.name, [])
+    def portfolio(self, is_large_for_budget: bool) -> list[Candidate]:
+        order = self._portfolios.get(
+            LARGE_FOR_BUDGET if is_large_for_budget else self._profile.name, []
+        )
         chosen = [self._pipelines[index] for index in order if not self._banned[index]]
         return [replace(pipeline, origin="portfolio") for pipeline in chosen]
 

@@ -13,7 +13,7 @@ from fitsmith.evaluation.ensemble import Ensembler
 from fitsmith.evaluation.fitting import Candidate, fit_fold
 from fitsmith.evaluation.out_of_fold import assemble
 from fitsmith.evaluation.problem import Problem
-from fitsmith.evaluation.splits import assign_parts, k_fold
+from fitsmith.evaluation.splits import assign_crossfit_folds, k_fold
 from fitsmith.meta.experience import Description, describe_problem
 from fitsmith.persistence.archive import digest
 from fitsmith.persistence.search_schema import SCORE
@@ -27,7 +27,7 @@ class TableScores:
     """One column of the matrix, with the predictions from which blends can be judged."""
 
     description: Description
-    judge: Ensembler
+    ensembler: Ensembler
     baseline: np.ndarray
     reduced: np.ndarray
     """Pipelines x validation rows. A pipeline that failed has the baseline's."""
@@ -88,14 +88,14 @@ def score_table(
                 cell = result | {"pipeline": pipelines[outcome.key], "error": outcome.error}
                 SCORE.write(paths[outcome.key], cell)
     cells = [SCORE.read(path, {}) for path in paths]
-    judge = Ensembler(problem, [0])
+    ensembler = Ensembler(problem, [0])
     baseline = _score(problem, Candidate("constant"), seconds)["reduced"]
     return TableScores(
         describe_problem(problem),
-        judge,
+        ensembler,
         baseline,
         np.array([baseline if cell["error"] else cell["reduced"] for cell in cells]),
-        np.array([np.inf if cell["error"] else judge.loss(cell["reduced"]) for cell in cells]),
+        np.array([np.inf if cell["error"] else ensembler.loss(cell["reduced"]) for cell in cells]),
         np.array([cell["seconds"] for cell in cells]),
         seconds,
     )
@@ -115,7 +115,7 @@ def _holdout_problem(X: Any, y: Any, task: str) -> Problem:
         target.task,
         np.ones(len(codes)),
         splits,
-        assign_parts(splits, codes, target.task, None, rng),
+        assign_crossfit_folds(splits, codes, target.task, None, rng),
         resolve_metric(None, target.classes, codes),
         seed=0,
     )

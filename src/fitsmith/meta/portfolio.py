@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitsmith.evaluation.fitting import Candidate
-from fitsmith.meta.experience import HURRIED, PROFILES, Experience
+from fitsmith.meta.experience import LARGE_FOR_BUDGET, PROFILES, Experience
 from fitsmith.meta.factorisation import Factorisation
 from fitsmith.meta.matrix import TableScores
 
@@ -34,7 +34,9 @@ def learn(pipelines: list[Candidate], tables: list[TableScores]) -> Experience:
         )
         for profile in PROFILES
     }
-    portfolios[HURRIED] = _portfolio(tables, [_hurry(table) for table in tables], 80_000)
+    portfolios[LARGE_FOR_BUDGET] = _portfolio(
+        tables, [_time_pressure(table) for table in tables], 80_000
+    )
     factorisation = Factorisation.fit(
         np.column_stack([table.errors for table in tables]),
         [table.description.meta_features for table in tables],
@@ -43,7 +45,7 @@ def learn(pipelines: list[Candidate], tables: list[TableScores]) -> Experience:
     return Experience(pipelines, portfolios, factorisation)
 
 
-def _hurry(table: TableScores) -> float:
+def _time_pressure(table: TableScores) -> float:
     """How much a table tells of working against the clock on many rows."""
     cut_short = np.mean(table.seconds > 0.8 * table.limit)
     return float(cut_short**2 + 1e-6) * min(table.description.rows, 20_000)
@@ -56,7 +58,7 @@ def _portfolio(tables: list[TableScores], likeness: list[float], rows: int) -> l
     costs = 0.35 * (rows / 900) ** 0.5 + weights @ [
         table.seconds / np.median(table.seconds) for table in tables
     ]
-    best = [table.judge.loss(_blend(table, list(range(len(costs))))) for table in tables]
+    best = [table.ensembler.loss(_blend(table, list(range(len(costs))))) for table in tables]
     chosen: list[int] = []
     for _ in range(min(_LENGTH, len(costs))):
         gains = weights @ [_gains(t, chosen, low) for t, low in zip(tables, best, strict=True)]
@@ -67,15 +69,15 @@ def _portfolio(tables: list[TableScores], likeness: list[float], rows: int) -> l
 
 def _blend(table: TableScores, chosen: list[int]) -> np.ndarray:
     stack = np.vstack([table.baseline, table.reduced[chosen]])
-    return table.judge.quick_weights(stack).astype(np.float32) @ stack
+    return table.ensembler.quick_weights(stack).astype(np.float32) @ stack
 
 
 def _gains(table: TableScores, chosen: list[int], lowest: float) -> np.ndarray:
     """By pipeline. The root of the regret keeps one table's large gain from outvoting the rest."""
     blend = _blend(table, chosen)
-    now = table.judge.loss(blend)
+    now = table.ensembler.loss(blend)
     after = np.min(
-        [table.judge.losses(blend + s * (table.reduced - blend)) for s in _SHARES], axis=0
+        [table.ensembler.losses(blend + s * (table.reduced - blend)) for s in _SHARES], axis=0
     )
 
     def regret(loss: np.ndarray | float) -> np.ndarray:

@@ -47,6 +47,7 @@ def _from_3_to_4(family: str, model: Content, flatten: Flatten) -> None:
     _fill(record, metric_spec=spec, class_ranks=None, importance=None)
     for row in record["leaderboard"]:
         row["status"] = "pruned" if row["status"] == "dropped" else row["status"]
+    _baseline_to_4(model)
     if family == "image":
         _rename(model, power="inverse_temperature", favours="class_weights")
         _fill(model["network"], shifted=False)
@@ -56,6 +57,24 @@ def _from_3_to_4(family: str, model: Content, flatten: Flatten) -> None:
     for column in model["schema"]["columns"]:
         _rename(column, levels="categories")
     (_table_to_4 if family == "table" else _pipeline_to_4)(model)
+
+
+def _baseline_to_4(model: Content) -> None:
+    """The baseline was called a guess, in notices and among pipelines."""
+    record, old_name, new_name = model["record"], "guess_0", "baseline_0"
+    record["notices"] = [
+        notice.replace("no better than guessing", "no better than the baseline")
+        for notice in record["notices"]
+    ]
+    for row in record["leaderboard"]:
+        if row["model"] == old_name:
+            row.update(model=new_name, pipeline="baseline", learner="baseline")
+    if old_name in (choices := model.get("choices", {})):
+        choices[old_name]["summary"] = "baseline"
+        model["choices"] = {
+            new_name if name == old_name else name: choices[name] for name in choices
+        }
+        model["chosen"] = new_name if model["chosen"] == old_name else model["chosen"]
 
 
 def _table_to_4(model: Content) -> None:

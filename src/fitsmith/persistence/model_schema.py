@@ -66,7 +66,7 @@ SCHEMA = Record(
 
 # What every model holds.
 TARGET = Record(("order",), name=str | None, classes=OrNone(CLASSES))
-_OUT_OF_FOLD = Key(Record(y=Array, predictions=Array, weight=Array), "validation")
+_OUT_OF_FOLD = Record(y=Array, predictions=Array, weight=Array)
 _IMPORTANCE = Record(
     measure=str,
     base=Number,
@@ -111,8 +111,8 @@ BAG = Record(
 )
 BLEND = Record(
     weights=Array,
-    inverse_temperature=Key(Number, "power"),
-    class_weights=Key(Array | None, "favour"),
+    inverse_temperature=Number,
+    class_weights=Array | None,
     stretch=OrNone(ListOf(Number, tuple)),
     adjustment=OrNone(ListOf(Number, tuple)),
 )
@@ -155,7 +155,7 @@ PIPELINE_MODEL = Record(
     training=TRAINING,
     choices=DictOf(CHOICE),
     chosen=str,
-    reference=Key(Record(outputs=Array, scikit_learn=str), "proof", source="stored_proof"),
+    reference=Key(Record(outputs=Array, scikit_learn=str), source="stored_reference"),
 )
 
 # A network for images. Weights are safetensors.
@@ -172,8 +172,8 @@ IMAGE_MODEL = Record(
     **_MODEL,
     layout=LAYOUT,
     network=Key(OneOf("kind", _NETWORKS), source="stored_network"),
-    inverse_temperature=Key(Number, "power"),
-    class_weights=Key(Array, "favours"),
+    inverse_temperature=Number,
+    class_weights=Key(Array, "label_weights"),
     n_images=int,
 )
 

@@ -56,7 +56,7 @@ CHECKPOINT = Format(
         predictions=Array,
         seconds=Number,
         refit=CANDIDATE,
-        last_stage=int,
+        last_checkpoint=int,
     ),
 )
 SCORE = Format(

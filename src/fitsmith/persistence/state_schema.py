@@ -33,7 +33,7 @@ _SYMMETRIC_TREES = Record(**_arrays("depths", "feature", "threshold", "values"))
 STATE = OneOf(
     "learner",
     {
-        "constant": _learner(baseline=Key(Array, "guess")),
+        "constant": _learner(baseline=Array),
         "lightgbm": _learner(**_BOOSTER, trees=_BOOSTED_TREES),
         "xgboost": _learner(**_BOOSTER, trees=_BOOSTED_TREES),
         "catboost": _learner(**_BOOSTER, trees=_SYMMETRIC_TREES),
@@ -46,13 +46,13 @@ STATE = OneOf(
             n_classes=TASK,
             count=int,
             closeness=Number,
-            quantile=Key(Number | None, "level"),
+            quantile=Number | None,
         ),
         "neural_net": _learner(
             **_OUTPUT,
             weights=ListOf(Array),
             biases=ListOf(Array),
-            periodic_columns=Key(Array, "waved"),
+            periodic_columns=Array,
             frequency=Array,
             phase=Array,
         ),
@@ -68,33 +68,29 @@ STATE = OneOf(
 )
 
 
-def _block(attribute: str, *arrays: str, **keys: Spec | Key) -> Key:
+def _block(*arrays: str, **keys: Spec | Key) -> Key:
     """A file holds only the blocks that its recipes need."""
-    return Key(Record(**_arrays(*arrays), **keys), attribute, default=ABSENT)
+    return Key(Record(**_arrays(*arrays), **keys), default=ABSENT)
 
 
 _TARGET_MEANS = ("left", "right", "keys", "means")
 _VOCABULARY = Record(("share_read",), reach=int, letters=bool, tokens=Array, rarity=Array)
 _BLOCKS = Record(
-    numbers=_block("numbers", "sparse", "centre", "scale", "distinct"),
-    missing=_block("gaps", "columns"),
-    clipped=_block("clipped"),
-    ranks=_block("ranks", "columns", "knots", "scores"),
-    arithmetic=_block("arithmetic", "operation", "left", "right"),
-    steps=_block("steps", "column", "middle", "width"),
-    codes=_block("codes", cardinalities=Key(Array, "levels")),
-    one_hot=_block("one_hot", "column", category=Key(Array, "level")),
-    indicators=_block("indicators", "offsets"),
-    group_means=_block("group_means", "group", "quantity", "offsets", "means"),
-    tokens=_block(
-        "tokens", "bounds", columns=ListOf(_VOCABULARY), sparse_scale=Key(Array, default=ABSENT)
-    ),
-    topics=_block("topics", "directions"),
-    category_means=_block("level_means", *_TARGET_MEANS),
-    rare_category_means=_block("rare_level_means", *_TARGET_MEANS),
-    cross_means=_block("cross_means", *_TARGET_MEANS),
-    token_means=_block("token_means", "bounds", "means"),
+    numbers=_block("sparse", "centre", "scale", "distinct"),
+    missing=_block("columns"),
+    clipped=_block(),
+    ranks=_block("columns", "knots", "scores"),
+    arithmetic=_block("operation", "left", "right"),
+    steps=_block("column", "middle", "width"),
+    codes=_block(cardinalities=Array),
+    one_hot=_block("column", category=Array),
+    indicators=_block("offsets"),
+    group_means=_block("group", "quantity", "offsets", "means"),
+    tokens=_block("bounds", columns=ListOf(_VOCABULARY), sparse_scale=Key(Array, default=ABSENT)),
+    topics=_block("directions"),
+    category_means=_block(*_TARGET_MEANS),
+    rare_category_means=_block(*_TARGET_MEANS),
+    cross_means=_block(*_TARGET_MEANS),
+    token_means=_block("bounds", "means"),
 )
-_BLOCK_KEYS = {attribute: key for key, attribute in _BLOCKS.attributes.items()}
-_BLOCK_NAME = Converted(str, _BLOCK_KEYS.__getitem__, _BLOCKS.attributes.__getitem__)
-FEATURES = Record(recipes=DictOf(ListOf(_BLOCK_NAME)), blocks=_BLOCKS)
+FEATURES = Record(recipes=DictOf(ListOf(str)), blocks=_BLOCKS)

@@ -22,7 +22,7 @@ from fitsmith.space.grammar import Grammar, Node, Production
 from fitsmith.task import BINARY, REGRESSION
 
 INPUT = Node("input")
-GUESS = Node("guess", children=(INPUT,))
+BASELINE = Node("baseline", children=(INPUT,))
 MOST_VOTERS, HEAVIEST_VOTE = 4, 6
 _INNER_FOLDS = 3
 _JOINERS = ("union", "stack", "vote")
@@ -158,7 +158,7 @@ class Catalogue:
         self, tree: Node, head: list[tuple[str, Any]], line: Call | None = None, **decision: Any
     ) -> Call:
         """The whole of it. `line` adjusts its values; `decision` has a threshold's arguments."""
-        steps = [] if tree == GUESS else list(head)
+        steps = [] if tree == BASELINE else list(head)
         for name, step in self._steps(features_of(tree)):
             steps.append((name + "_" + str(len(steps)) if name in dict(steps) else name, step))
         model = self.model(tree)
@@ -171,7 +171,7 @@ class Catalogue:
     def model(self, tree: Node) -> Call:
         """The last step alone."""
         facts = self.facts
-        if tree == GUESS:
+        if tree == BASELINE:
             return call(f"Dummy{facts.task.estimator_suffix}", **self._baseline_options())
         if is_vote(tree):
             names = [child.name for child in tree.children]

@@ -11,19 +11,19 @@ from fitsmith.estimators.record import (
     describe_failures,
     describe_folds,
     few_rows_notices,
+    out_of_fold_sample,
     search_record,
-    validation_sample,
 )
-from fitsmith.evaluation.losses import SURE
+from fitsmith.evaluation.losses import SIGNIFICANT
 from fitsmith.optimizers.pareto import fronts
-from fitsmith.pipelines.catalogue import GUESS, describe, is_vote
+from fitsmith.pipelines.catalogue import BASELINE, describe, is_vote
 from fitsmith.pipelines.final_fit import Fitted, expression_of
 from fitsmith.pipelines.model import Choice, PipelineModel
 from fitsmith.pipelines.search import PipelineEntry, PipelineSearch
 
 
 def refuse_if_all_failed(search: PipelineSearch) -> None:
-    tried = [entry for entry in search.entries.values() if entry.tree != GUESS]
+    tried = [entry for entry in search.entries.values() if entry.tree != BASELINE]
     if tried and all(entry.error for entry in tried):
         raise all_failed(tried[0].error)
 
@@ -37,18 +37,18 @@ def conclude(
 ) -> PipelineModel:
     scorer, training = search.scorer, search.evaluator.training
     scored = sorted(search.scored(), key=lambda entry: entry.number)
-    winners, optimism = scorer.choices_without_each_part([entry.validation for entry in scored])
-    sureness = scorer.sureness([search.predictions(scored[index]) for index in winners])
+    winners, optimism = scorer.cross_fitted_winners([entry.validation for entry in scored])
+    z_score = scorer.z_over_baseline([search.predictions(scored[index]) for index in winners])
     front, choices = _front(scored), {}
     for entry in dict.fromkeys([*front, fitted.entry]):
-        is_guess, is_fitted = entry.tree == GUESS, entry is fitted.entry
+        is_baseline, is_fitted = entry.tree == BASELINE, entry is fitted.entry
         choices[entry.name] = Choice(
             expression_of(search, entry),
             describe(entry.tree),
             fitted.rows if is_fitted else search.pace.refit_rows(entry.tree, search.budget.seconds),
-            scorer.estimate(entry.validation.error, 0 if is_guess else optimism, sureness),
+            scorer.estimate(entry.validation.error, 0 if is_baseline else optimism, z_score),
             entry.validation.threshold,
-            validation_sample(scorer.y, search.predictions(entry), scorer.weight),
+            out_of_fold_sample(scorer.y, search.predictions(entry), scorer.weight),
             fitted.importance if is_fitted else None,
         )
     chosen, n_folds = choices[fitted.entry.name], len(search.evaluator.splits)
@@ -63,7 +63,7 @@ def conclude(
             _row(search, entry, entry in front, entry is fitted.entry) for entry in entries
         ],
         notices=notices
-        + _notices(search, fitted, sureness)
+        + _notices(search, fitted, z_score)
         + few_rows_notices(scorer.metric, target, scorer.y, scorer.weight),
         seconds=search.budget.elapsed,
         importance=chosen.importance,
@@ -76,7 +76,7 @@ def conclude(
         target=target,
         settings=settings,
         record=record,
-        validation=chosen.validation,
+        out_of_fold=chosen.out_of_fold,
     )
     model.fitted = fitted.pipeline
     return model
@@ -105,7 +105,7 @@ def _row(
     }
 
 
-def _notices(search: PipelineSearch, fitted: Fitted, sureness: float) -> list[str]:
+def _notices(search: PipelineSearch, fitted: Fitted, z_score: float) -> list[str]:
     evaluator = search.evaluator
     notices = [*evaluator.head.notices, *filter(None, [fitted.notice])]
     if failed := [entry for entry in search.entries.values() if entry.error]:
@@ -115,13 +115,13 @@ def _notices(search: PipelineSearch, fitted: Fitted, sureness: float) -> list[st
             f"The budget allowed for {fitted.rows:,} of the {n_rows:,} rows, drawn at random."
         )
     scored = search.scored()
-    is_hurried = len(scored) == 1 or (search.winner.tree == GUESS != scored[0].tree)
-    if search.lead_was_luck:
+    ran_out_of_time = len(scored) == 1 or (search.winner.tree == BASELINE != scored[0].tree)
+    if search.gain_was_noise:
         notices.append(FOUND_NOTHING)
-    elif is_hurried and evaluator.head.steps and not search.budget.n_models:
+    elif ran_out_of_time and evaluator.head.steps and not search.budget.n_models:
         notices.append(
             "No pipeline finished in time, so the model is only the baseline. Give it more time."
         )
-    elif sureness < SURE:
+    elif z_score < SIGNIFICANT:
         notices.append(FOUND_NOTHING)
     return notices

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitsmith.evaluation.splits import Split
-from fitsmith.pipelines.catalogue import GUESS, INPUT, Catalogue, features_of, shares
+from fitsmith.pipelines.catalogue import BASELINE, INPUT, Catalogue, features_of, shares
 from fitsmith.pipelines.expressions import build, call
 from fitsmith.pipelines.head import Head, without_reading
 from fitsmith.pipelines.scoring import PredictionScorer, Validation
@@ -17,7 +17,7 @@ from fitsmith.runtime.threads import silence_warnings
 from fitsmith.space.grammar import Node
 
 _CACHE_BYTES = 250_000_000  # for each worker: many folds of a small table, a few of a large one
-_HEAT = -1  # in place of a fold's number, for the first fold with a small share of its rows
+_SUBSAMPLE = -1  # in place of a fold's number, for the first fold with a small share of its rows
 
 
 @dataclass
@@ -27,20 +27,20 @@ class Evaluation:
     validation: Validation | None = None
     predictions: np.ndarray | None = None
     """Out of fold. A vote's are not kept, as they follow from its members'."""
-    heat: np.ndarray | None = None
+    subsample: np.ndarray | None = None
     """For the first fold, from a fit on a small share of its rows."""
     fit_seconds: float = 0.0
     """For one fold, with nothing cached but the preprocessor."""
     head_seconds: float = 0.0
 
 
-class Standing(NamedTuple):
+class IntermediateResult(NamedTuple):
     """What a candidate reports to the pruner, after each fit but its last."""
 
     lags: list[tuple[float, float]]
     """Behind each rival: in standard errors, and as a multiple of the rival's error."""
     fit_seconds: float = 0.0
-    is_heat: bool = False
+    is_subsample: bool = False
 
 
 class _Features(NamedTuple):
@@ -56,7 +56,7 @@ class Evaluator:
     head: Head
     catalogue: Catalogue
     splits: list[Split]
-    heat: Split | None
+    subsample: Split | None
     scorer: PredictionScorer
     _cache: dict[tuple[Node, int], _Features] = field(default_factory=dict)
     _head_seconds: float = 0.0
@@ -68,10 +68,10 @@ class Evaluator:
 
     def race(self, tree: Node, rivals: Sequence[Evaluation], should_stop: Pruner) -> Evaluation:
         with silence_warnings():
-            heat = self._fit(tree, _HEAT)[0] if self.heat else None
-            if heat is not None and rivals:
-                lags = self._lags(heat, [rival.heat for rival in rivals])
-                if should_stop(Standing(lags, is_heat=True)):
+            subsample = self._fit(tree, _SUBSAMPLE)[0] if self.subsample else None
+            if subsample is not None and rivals:
+                lags = self._lags(subsample, [rival.subsample for rival in rivals])
+                if should_stop(IntermediateResult(lags, is_subsample=True)):
                     return Evaluation()
             folds, seconds, theirs = [], [], [rival.predictions for rival in rivals]
             for fold in range(len(self.splits)):
@@ -80,10 +80,12 @@ class Evaluator:
                 seconds.append(spent)
                 so_far, typical = np.concatenate(folds), float(np.median(seconds))
                 is_last = fold == len(self.splits) - 1
-                if not is_last and should_stop(Standing(self._lags(so_far, theirs), typical)):
+                if not is_last and should_stop(
+                    IntermediateResult(self._lags(so_far, theirs), typical)
+                ):
                     return Evaluation(fit_seconds=typical)
             validation = self.scorer.validate(so_far)
-        return Evaluation(validation, so_far, heat, typical, self._head_seconds)
+        return Evaluation(validation, so_far, subsample, typical, self._head_seconds)
 
     def _lags(self, own: np.ndarray, theirs: list[Any]) -> list[tuple[float, float]]:
         return [self.scorer.lag(own, each) for each in theirs]
@@ -94,7 +96,7 @@ class Evaluator:
         if (
             task.is_classification and np.ptp(training.y[train]) == 0
         ):  # most models refuse a single class
-            tree = GUESS
+            tree = BASELINE
         weights = {} if training.weight is None else {"sample_weight": training.weights(train)}
         started = clock.now()
         model = build(self.catalogue.model(tree)).fit(features.train, training.y[train], **weights)
@@ -105,7 +107,7 @@ class Evaluator:
         return predictions, clock.now() - started + features.seconds
 
     def _split(self, fold: int) -> Split:
-        return self.heat if self.heat and fold == _HEAT else self.splits[fold]
+        return self.subsample if self.subsample and fold == _SUBSAMPLE else self.splits[fold]
 
     def _features(self, node: Node, fold: int) -> _Features:
         """Candidates share subtrees, so the most recently used stay in memory."""

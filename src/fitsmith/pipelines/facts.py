@@ -19,7 +19,7 @@ class Facts:
     weighted: bool
     training: tuple[TrainingLoss, ...]
     """The ways in which a regressor may be trained for the metric, the likeliest first."""
-    favours_rare_classes: bool
+    balances_classes: bool
     odd_scale: bool
     """Whether the target is too large, small or far from zero for single precision."""
     seed: int

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from fitsmith.evaluation.importance import likeliest_first, permutation_importance
+from fitsmith.evaluation.importance import most_relevant_first, permutation_importance
 from fitsmith.evaluation.losses import Loss
 from fitsmith.evaluation.splits import Split
-from fitsmith.pipelines.catalogue import GUESS, as_line
+from fitsmith.pipelines.catalogue import BASELINE, as_line
 from fitsmith.pipelines.expressions import Call
 from fitsmith.pipelines.pace import FALLBACK_SHARE
 from fitsmith.pipelines.search import PipelineEntry, PipelineSearch
@@ -29,7 +29,7 @@ _OPTIMISM = 1.1
 """The pace's estimates are cautious, so the rows are chosen for a little more than the time."""
 _RISKY = 2
 """A fallback is fitted too, unless there is this multiple of the winner's expected time."""
-_FEWEST_ROWS_TO_WEIGH = 300
+_FEWEST_IMPORTANCE_ROWS = 300
 """A copy that is fitted on fewer says little of which columns the winner uses."""
 _USABLE_SHARE = 0.85
 """Of the time for importances. A job that ends late gives none."""
@@ -76,8 +76,8 @@ class FinalFit(Proposer):
         self._fallback: PipelineEntry | None = None
         self._queue: list[PipelineEntry] = []
         self._jobs: dict[PipelineEntry, Job] = {}
-        self._weighing: list[Job] = []
-        self._must_weigh = self._training.table.sparse is None and not self._was_interrupted
+        self._importance_jobs: list[Job] = []
+        self._wants_importance = self._training.table.sparse is None and not self._was_interrupted
         self._error: str | None = None
         grace = _GRACE_SHARE * self._budget.seconds + _GRACE_SECONDS
         self._deadline = clock.now() + self._budget.left + grace
@@ -85,7 +85,7 @@ class FinalFit(Proposer):
 
     def run(self) -> Fitted:
         winner, training, loop = self._winner, self._training, self._loop
-        if winner.tree != GUESS:
+        if winner.tree != BASELINE:
             self._plan()
             loop.supervise(self._fit, partial(self._budget.workers, training), lambda _: True)
         if winner in self._pipelines:
@@ -95,7 +95,7 @@ class FinalFit(Proposer):
         notice = f"The best pipeline, {winner.name}, was not fitted: {cause}."
         for entry, pipeline in self._pipelines.items():
             return Fitted(entry, self._rows[entry], pipeline, notice=notice)
-        baseline, rows = self._search.entries[GUESS], training.sample(training.n_rows)
+        baseline, rows = self._search.entries[BASELINE], training.sample(training.n_rows)
         pipeline = training.fit(expression_of(self._search, baseline), rows)
         return Fitted(baseline, len(rows), pipeline, notice=None if winner is baseline else notice)
 
@@ -108,9 +108,9 @@ class FinalFit(Proposer):
             args = expression_of(self._search, entry), rows
             self._jobs[entry] = Job(_fit_sample, args, partial(self._receive, entry))
             return self._jobs[entry]
-        if self._must_weigh and not self._weighing:
-            self._weighing.append(self._importance_job())
-            return self._weighing[0]
+        if self._wants_importance and not self._importance_jobs:
+            self._importance_jobs.append(self._importance_job())
+            return self._importance_jobs[0]
         return None
 
     def seconds_left(self) -> float:
@@ -141,18 +141,18 @@ class FinalFit(Proposer):
         if entry is not self._winner:
             return
         if outcome.error:
-            self._error, self._must_weigh = outcome.error, False
-            self._loop.cancel(*self._weighing)
+            self._error, self._wants_importance = outcome.error, False
+            self._loop.cancel(*self._importance_jobs)
             if self._fallback and self._fallback not in self._jobs:
                 self._queue = [self._fallback]
         else:
-            self._queue, self._deadline = [], self._end_of_weighing()
+            self._queue, self._deadline = [], self._importance_deadline()
             self._loop.cancel(*self._jobs.values())
 
     def _choose_fallback(self, seconds: float) -> PipelineEntry | None:
         """The best that takes these seconds, or else the quickest."""
         pace = self._pace
-        others = [e for e in self._search.scored() if e is not self._winner and e.tree != GUESS]
+        others = [e for e in self._search.scored() if e is not self._winner and e.tree != BASELINE]
         others = [entry for entry in others if entry.result.fit_seconds]
         if math.isinf(self._budget.seconds):
             self._rows |= {entry: pace.refit_rows(entry.tree, math.inf) for entry in others[:1]}
@@ -165,18 +165,18 @@ class FinalFit(Proposer):
 
     def _importance_job(self) -> Job:
         search, budget = self._search, self._budget
-        window = math.inf if budget.n_models else self._end_of_weighing() - clock.now()
+        window = math.inf if budget.n_models else self._importance_deadline() - clock.now()
         train, valid = search.evaluator.splits[0]
-        rows = self._pace.refit_rows(self._winner.tree, window / 2, _FEWEST_ROWS_TO_WEIGH)
+        rows = self._pace.refit_rows(self._winner.tree, window / 2, _FEWEST_IMPORTANCE_ROWS)
         split, loss = (self._training.sample(rows, train), valid), search.scorer.metric.loss
         seconds = _USABLE_SHARE * window, budget.spare_seconds if budget.n_models else math.inf
         args = expression_of(search, self._winner), split, loss, *seconds
-        return Job(_weigh_columns, args, self._receive_importance)
+        return Job(_measure_importance, args, self._receive_importance)
 
     def _receive_importance(self, outcome: Outcome) -> None:
         self._importance = outcome.value
 
-    def _end_of_weighing(self) -> float:
+    def _importance_deadline(self) -> float:
         """A core that the final fit leaves idle costs nothing."""
         if self._budget.n_models:
             return math.inf
@@ -188,7 +188,7 @@ def _fit_sample(training: Training, expression: Call, n_rows: int) -> Pipeline:
     return training.fit(expression, training.sample(n_rows))
 
 
-def _weigh_columns(
+def _measure_importance(
     training: Training, expression: Call, split: Split, loss: Loss, in_all: float, shuffling: float
 ) -> dict[str, Any] | None:
     """The final pipeline has seen every row, so a copy is fitted without the rows of one fold."""
@@ -200,7 +200,7 @@ def _weigh_columns(
         return training.predict(pipeline, schema.shuffled(table, names, rows, donors))
 
     with silence_warnings():
-        names = likeliest_first(schema, table, y[:, None] / (np.ptp(y) or 1), weight)
+        names = most_relevant_first(schema, table, y[:, None] / (np.ptp(y) or 1), weight)
         seconds = min(shuffling, in_all - (clock.now() - started))
         found = permutation_importance(predict, names, y, weight, loss, seconds, training.seed)
     return found if found["columns"] else None

@@ -23,7 +23,7 @@ from fitsmith.pipelines.tidy import Tidier
 from fitsmith.pipelines.training import Training
 from fitsmith.runtime.threads import one_thread
 
-_PROOF_ROWS = 100
+_REFERENCE_ROWS = 100
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Choice:
     """How many it is fitted on."""
     score: float
     threshold: float | None
-    validation: dict[str, np.ndarray]
+    out_of_fold: dict[str, np.ndarray]
     importance: dict[str, Any] | None
 
     @property
@@ -50,7 +50,7 @@ class PipelineModel(TabularModel):
     training: Training
     choices: dict[str, Choice]
     chosen: str
-    proof: dict[str, Any] | None = None
+    reference: dict[str, Any] | None = None
     """From a file: what the saved pipeline gave for some rows, and under which scikit-learn."""
 
     @property
@@ -58,9 +58,9 @@ class PipelineModel(TabularModel):
         return self.choices[self.chosen]
 
     @property
-    def favour(self) -> np.ndarray:
+    def class_weights(self) -> np.ndarray:
         threshold = self.choice.threshold
-        return super().favour if threshold is None else np.array([threshold, 1 - threshold])
+        return super().class_weights if threshold is None else np.array([threshold, 1 - threshold])
 
     @cached_property
     def pipeline(self) -> Pipeline:
@@ -73,20 +73,20 @@ class PipelineModel(TabularModel):
         rows = self.training.sample(self.choice.rows)
         with one_thread():  # as in a worker, so that sums round in the same way
             pipeline = self.training.fit(self.choice.expression, rows)
-        if self.proof is not None:
-            saved = self.proof["outputs"]
+        if self.reference is not None:
+            saved = self.reference["outputs"]
             drift = np.abs(self._first_outputs(pipeline) - saved).max()
             if drift > 1e-6 * np.abs(saved).max():
                 warnings.warn(
                     f"This pipeline's predictions differ by up to {drift:.3g} from those that it "
-                    f"gave when saved, under scikit-learn {self.proof['scikit_learn']}. It was "
+                    f"gave when saved, under scikit-learn {self.reference['scikit_learn']}. It was "
                     f"fitted again here, under {sklearn.__version__}.",
                     stacklevel=2,
                 )
         return pipeline
 
     def predict(self, table: Table, n_jobs: int | None) -> np.ndarray:
-        """Chances, or values. The steps choose their own threads."""
+        """Probabilities, or values. The steps choose their own threads."""
         return self.training.predict(self.fitted, table)
 
     def choosing(self, name: str) -> "PipelineModel":
@@ -99,7 +99,9 @@ class PipelineModel(TabularModel):
         ]
         news = {"score": choice.score, "importance": choice.importance, "leaderboard": board}
         record = self.record | news
-        model = replace(self, chosen=name, proof=None, record=record, validation=choice.validation)
+        model = replace(
+            self, chosen=name, reference=None, record=record, out_of_fold=choice.out_of_fold
+        )
         model.fitted  # noqa: B018 (if the fit fails, the present model stays in use)
         return model
 
@@ -107,12 +109,12 @@ class PipelineModel(TabularModel):
         return "Pipeline", self.choice.summary
 
     def _first_outputs(self, pipeline: Pipeline) -> np.ndarray:
-        return self.training.predict(pipeline, self.training.table.take(slice(_PROOF_ROWS)))
+        return self.training.predict(pipeline, self.training.table.take(slice(_REFERENCE_ROWS)))
 
     @property
-    def stored_proof(self) -> dict[str, Any]:
-        if self.proof is not None:
-            return self.proof
+    def stored_reference(self) -> dict[str, Any]:
+        if self.reference is not None:
+            return self.reference
         return {"outputs": self._first_outputs(self.fitted), "scikit_learn": sklearn.__version__}
 
 

@@ -160,7 +160,7 @@ def _with_training(operator: Operator, facts: Facts) -> Operator:
 
 
 def _balance(facts: Facts) -> dict[str, Parameter]:
-    return {"class_weight": Choice(["balanced", None])} if facts.favours_rare_classes else {}
+    return {"class_weight": Choice(["balanced", None])} if facts.balances_classes else {}
 
 
 def _tree_models(facts: Facts) -> dict[str, Operator]:

@@ -3,7 +3,7 @@
 import math
 import statistics
 
-from fitsmith.pipelines.catalogue import GUESS, is_vote, members
+from fitsmith.pipelines.catalogue import BASELINE, is_vote, members
 from fitsmith.pipelines.evaluator import Evaluation, Evaluator
 from fitsmith.pipelines.plan import rows_that_fit
 from fitsmith.runtime.budget import Budget
@@ -103,7 +103,7 @@ class Pace:
         return self.refit_seconds(tree, self._fewest_rows) <= self._budget.left + 2 * _START_UP
 
     def refit_seconds(self, tree: Node, rows: float) -> float:
-        if tree == GUESS:
+        if tree == BASELINE:
             return 0.0
         total = self._head_seconds * rows / self._rows
         for member in members(tree):

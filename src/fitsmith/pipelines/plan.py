@@ -7,7 +7,7 @@ import numpy as np
 
 from fitsmith.estimators.rows import Rows
 from fitsmith.evaluation.losses import ABSOLUTE, SQUARED, Deviance, Pinball
-from fitsmith.evaluation.splits import Split, deal, telling_rows
+from fitsmith.evaluation.splits import Split, assign_folds, effective_rows
 from fitsmith.pipelines.catalogue import Catalogue
 from fitsmith.pipelines.evaluator import Evaluator
 from fitsmith.pipelines.facts import Facts
@@ -23,10 +23,10 @@ _MOST_VALIDATION_ROWS = 40_000
 _MOST_VALIDATION_CELLS = 1_000_000
 _SHARE_OF_A_QUICK_FIT = 0.04
 _FEWEST_ROWS = 1500
-_HEAT_FROM_ROWS, _HEAT_SHARE = 20_000, 8
-_PARTS = 5
+_SUBSAMPLE_FROM_ROWS, _SUBSAMPLE_DIVISOR = 20_000, 8
+_CROSSFIT_FOLDS = 5
 _CELL_BYTES = 48  # a fit holds several copies
-_FEWEST_TELLING_ROWS = 60
+_FEWEST_EFFECTIVE_ROWS = 60
 
 
 def plan_evaluation(
@@ -42,18 +42,22 @@ def plan_evaluation(
     splits = _affordable_splits(rows, training, head, budget, own_splits)
     scored = np.concatenate([valid for _, valid in splits])
     y, metric, task = rows.y[scored], rows.metric, rows.task
-    part = rows.parts[scored] % _PARTS
-    if len(np.unique(part)) < 3:
-        part = deal(y, task, None, _PARTS, np.random.default_rng(training.seed))
+    crossfit_folds = rows.crossfit_folds[scored] % _CROSSFIT_FOLDS
+    if len(np.unique(crossfit_folds)) < 3:
+        crossfit_folds = assign_folds(
+            y, task, None, _CROSSFIT_FOLDS, np.random.default_rng(training.seed)
+        )
     weighted = training.weight is not None
-    decides = metric.decision != "likeliest"
+    decides = metric.decision != "argmax"
     # scikit-learn's threshold passes weights on only under metadata routing.
     tunes_threshold = decides and task.is_binary and not weighted
     counts: np.ndarray = np.zeros(1)
     if task.is_classification:
         counts = np.bincount(rows.y[splits[0][0]], minlength=task.n_classes)
     spread = float(np.ptp(y))
-    judge = PredictionScorer(metric, y, training.weights(scored), part, task, tunes_threshold)
+    scorer = PredictionScorer(
+        metric, y, training.weights(scored), crossfit_folds, task, tunes_threshold
+    )
     # A pipeline cannot weigh its rows by the target.
     ways = [way for way in metric.training_losses.values() if not way.relative]
     aims_at_constant = not metric.custom and (
@@ -67,15 +71,22 @@ def plan_evaluation(
         rarest_class=int(counts.min()),
         weighted=weighted,
         training=tuple(ways) or ABSOLUTE.training,
-        favours_rare_classes=decides and not tunes_threshold,
+        balances_classes=decides and not tunes_threshold,
         odd_scale=task.is_regression and not max(1e-3, 1e-4 * np.abs(y).max()) < spread < 1e12,
         seed=training.seed,
-        constant=None if task.is_classification or aims_at_constant else float(judge.guess[0]),
+        constant=None
+        if task.is_classification or aims_at_constant
+        else float(scorer.baseline_predictions[0]),
     )
-    heat = None
-    if len(splits[0][0]) >= _HEAT_FROM_ROWS:
-        heat = training.sample(len(splits[0][0]) // _HEAT_SHARE, splits[0][0]), splits[0][1]
-    return Evaluator(training, head, Catalogue(facts, operators, max_size), splits, heat, judge)
+    subsample = None
+    if len(splits[0][0]) >= _SUBSAMPLE_FROM_ROWS:
+        subsample = (
+            training.sample(len(splits[0][0]) // _SUBSAMPLE_DIVISOR, splits[0][0]),
+            splits[0][1],
+        )
+    return Evaluator(
+        training, head, Catalogue(facts, operators, max_size), splits, subsample, scorer
+    )
 
 
 def rows_that_fit(training: Training, head: Head, budget: Budget) -> int:
@@ -92,9 +103,9 @@ def _affordable_splits(
     boosting = outputs * (2e-6 + 4e-7 * head.width)  # a hundred rounds, for each row
     affordable = _SHARE_OF_A_QUICK_FIT * budget.seconds / (boosting + head.row_seconds / 2)
     dilution = len(rows.y) / max(
-        1, telling_rows(rows.y, rows.task)
+        1, effective_rows(rows.y, rows.task)
     )  # above 1 where a class is rare
-    affordable = max(affordable, _FEWEST_TELLING_ROWS * dilution, _FEWEST_ROWS)
+    affordable = max(affordable, _FEWEST_EFFECTIVE_ROWS * dilution, _FEWEST_ROWS)
     most_train = int(min(affordable, rows_that_fit(training, head, budget)))
     wanted = dilution * _VALIDATION_ROWS_IN_A_MINUTE * math.sqrt(budget.core_seconds / 60)
     most_valid = min(_MOST_VALIDATION_ROWS, _MOST_VALIDATION_CELLS // outputs, 4 * wanted)

@@ -9,9 +9,10 @@ import numpy as np
 from fitsmith.data import class_priors
 from fitsmith.evaluation.adjustment import Error, fit_adjustment
 from fitsmith.evaluation.blend import Adjustment, adjust
-from fitsmith.evaluation.calibration import best_rule, favours_to_try
-from fitsmith.evaluation.losses import SQUARED, discounted, standard_errors
+from fitsmith.evaluation.calibration import best_rule, class_weights_to_try
+from fitsmith.evaluation.losses import SQUARED, shrunk_to_baseline, standard_errors
 from fitsmith.evaluation.metrics import Metric, brier_by_row
+from fitsmith.evaluation.splits import fold_masks
 from fitsmith.task import Task
 
 _PRICE_OF_A_STEP = 0.001
@@ -22,7 +23,7 @@ _PRICE_OF_A_STEP = 0.001
 class Validation:
     error: float
     """The metric, with its sign such that lower is better."""
-    by_part: np.ndarray
+    by_fold: np.ndarray
     threshold: float | None = None
     adjustment: Adjustment | None = None
 
@@ -35,12 +36,12 @@ class PredictionScorer:
         metric: Metric,
         y: np.ndarray,
         weight: np.ndarray,
-        part: np.ndarray,
+        crossfit_folds: np.ndarray,
         task: Task,
         tunes_threshold: bool,
     ) -> None:
         self.metric, self.y, self.weight, self._task = metric, y, weight, task
-        self._parts = [part == each for each in np.unique(part)]
+        self._masks = fold_masks(crossfit_folds)
         self._tunes_threshold = tunes_threshold
         self._unit = (float(np.ptp(y)) or 1.0) if metric.loss.unit_free else 1.0
         middle = (
@@ -48,12 +49,12 @@ class PredictionScorer:
             if task.is_classification
             else metric.best_constant(y, weight, task)
         )
-        self.guess = np.full((len(y), *np.shape(middle)), middle)
+        self.baseline_predictions = np.full((len(y), *np.shape(middle)), middle)
         perfect = self._error(np.eye(task.n_classes)[y] if task.is_classification else y)
         self._perfect = perfect if math.isfinite(perfect) else 0.0
         self._adjusts = task.is_regression and (metric.custom or metric.loss != SQUARED)
         self._floor = metric.loss.floor(y, weight)
-        self.of_baseline = self._validation(self.guess)
+        self.of_baseline = self._validation(self.baseline_predictions)
         if tunes_threshold:  # calling every row by the rarer class may be the best constant
             label = int(metric.best_constant(y, weight, task))
             if label != np.argmax(middle):
@@ -67,8 +68,8 @@ class PredictionScorer:
         return self._validation(adjusted, adjustment=adjustment)
 
     def _validation(self, shown: np.ndarray, **fitted: Any) -> Validation:
-        by_part = [self._error(shown[own], own) for own in self._parts]
-        return Validation(self._error(shown), np.array(by_part), **fitted)
+        by_fold = [self._error(shown[own], own) for own in self._masks]
+        return Validation(self._error(shown), np.array(by_fold), **fitted)
 
     def _adjusted(
         self, predictions: np.ndarray, error: Error
@@ -105,13 +106,13 @@ class PredictionScorer:
             errors = [float(own_losses.sum()), float(rival_losses.sum())]
         return standard_errors(own_losses - rival_losses), errors[0] / (errors[1] + 1e-300)
 
-    def choices_without_each_part(self, validations: list[Validation]) -> tuple[list[int], float]:
-        """Who wins when each part in turn has no say, and how much worse those do on that part.
+    def cross_fitted_winners(self, validations: list[Validation]) -> tuple[list[int], float]:
+        """Who wins when each fold in turn has no say, and how much worse those do on that fold.
 
         That loss is the optimism of choosing and scoring on the same rows (Tsamardinos,
         Greasidou and Borboudakis, 2018).
         """
-        errors = np.array([validation.by_part for validation in validations])
+        errors = np.array([validation.by_fold for validation in validations])
         errors = np.where(np.isfinite(errors).all(axis=0), errors, 0)  # as where a class is absent
         total = errors.sum(axis=1, keepdims=True)
         winners = (total - errors).argmin(axis=0)
@@ -119,21 +120,26 @@ class PredictionScorer:
         unseen = errors[winners, np.arange(len(winners))].mean()
         return winners.tolist(), max(0.0, float(unseen - errors[overall].mean()))
 
-    def sureness(self, by_part: list[np.ndarray]) -> float:
-        """The lead over the baseline in standard errors, given predictions to use in each part."""
-        joined = self.guess.copy()
-        for own, predictions in zip(self._parts, by_part, strict=True):
+    def z_over_baseline(self, by_fold: list[np.ndarray]) -> float:
+        """The lead over the baseline in standard errors, given predictions to use in each fold."""
+        joined = self.baseline_predictions.copy()
+        for own, predictions in zip(self._masks, by_fold, strict=True):
             joined[own] = predictions[own]
-        by_loss = standard_errors(self._losses(self.guess) - self._losses(joined))
+        by_loss = standard_errors(self._losses(self.baseline_predictions) - self._losses(joined))
         if self.metric.custom and self.metric.takes != "labels":  # the loss is only roughly like it
-            return max(by_loss, self.metric.lead(self.y, joined, self.guess[0], self.weight))
+            return max(
+                by_loss,
+                self.metric.z_over_constant(
+                    self.y, joined, self.baseline_predictions[0], self.weight
+                ),
+            )
         return by_loss
 
-    def estimate(self, error: float, optimism: float, sureness: float) -> float:
+    def estimate(self, error: float, optimism: float, z_score: float) -> float:
         """The score to expect on new rows. A lead over the baseline counts as far as it is sure."""
-        error, guess = error + optimism, self.of_baseline.error
-        if error < guess < math.inf:
-            error = discounted(error, guess, sureness)
+        error, baseline = error + optimism, self.of_baseline.error
+        if error < baseline < math.inf:
+            error = shrunk_to_baseline(error, baseline, z_score)
         return self.score(error)
 
     def _error(self, predictions: np.ndarray, rows: np.ndarray | slice = slice(None)) -> float:
@@ -155,13 +161,13 @@ class PredictionScorer:
         return weight * brier_by_row(y, predictions)
 
     def _tuned(self, probabilities: np.ndarray) -> tuple[float, np.ndarray]:
-        """The threshold, and each part's labels by the threshold that suits the other parts."""
-        rules = favours_to_try(self.metric, self.y, probabilities, self.weight)[::2, 0]
+        """The threshold, and each fold's labels by the threshold that suits the other folds."""
+        rules = class_weights_to_try(self.metric, self.y, probabilities, self.weight)[::2, 0]
         # Off the round numbers that a forest predicts, where > and >= would differ.
         thresholds = np.round(np.round(rules, 4) + 1e-7, 7)
         labels = (probabilities[:, 1] > thresholds[:, None]).astype(np.intp)
         chosen, held_out = [], np.empty(len(probabilities), dtype=np.intp)
-        for own in self._parts:
+        for own in self._masks:
             rest = own if own.all() else ~own
             chosen.append(best_rule(np.array([self._error(each[rest], rest) for each in labels])))
             held_out[own] = labels[chosen[-1], own]

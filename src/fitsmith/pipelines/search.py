@@ -9,8 +9,8 @@ import numpy as np
 
 from fitsmith.evaluation.blend import adjust
 from fitsmith.pipelines.breeding import Breeder
-from fitsmith.pipelines.catalogue import GUESS, is_vote, members
-from fitsmith.pipelines.evaluator import Evaluation, Evaluator, Standing, vote
+from fitsmith.pipelines.catalogue import BASELINE, is_vote, members
+from fitsmith.pipelines.evaluator import Evaluation, Evaluator, IntermediateResult, vote
 from fitsmith.pipelines.pace import Pace
 from fitsmith.pipelines.scoring import Validation
 from fitsmith.runtime import TIMED_OUT, Outcome
@@ -26,7 +26,7 @@ _PATIENCE = 300
 """Fits without a new winner, beyond as many as it took to find it. More would only fit noise."""
 _LAST_SHARE = 0.2
 """Of the budget. If nothing is affordable with less than this left, the time is simply up."""
-_HEAT_HANDICAP = 1.05
+_SUBSAMPLE_MARGIN = 1.05
 """Few rows flatter the simpler model, so a candidate may trail this much further on them."""
 
 
@@ -61,12 +61,12 @@ class PipelineSearch(Proposer):
     def __init__(self, evaluator: Evaluator, budget: Budget, progress: Progress) -> None:
         self.evaluator, self.budget, self.scorer = evaluator, budget, evaluator.scorer
         self.pace, self.loop = Pace(evaluator, budget), Loop(budget, progress)
-        baseline = Evaluation(self.scorer.of_baseline, self.scorer.guess)
-        self.winner = PipelineEntry(GUESS, baseline, number=0, origin="baseline")
+        baseline = Evaluation(self.scorer.of_baseline, self.scorer.baseline_predictions)
+        self.winner = PipelineEntry(BASELINE, baseline, number=0, origin="baseline")
         self.winner.status, self.winner.ended = "scored", budget.elapsed
-        self.entries = {GUESS: self.winner}
+        self.entries = {BASELINE: self.winner}
         """Those that have ended."""
-        self.lead_was_luck = False
+        self.gain_was_noise = False
         """Whether the baseline wins only once the optimism of choosing is allowed for."""
         self._breeder = Breeder(evaluator.catalogue, self.pace, budget.n_models is not None)
         self._started = self._fits = self._fits_to_winner = 0
@@ -81,12 +81,12 @@ class PipelineSearch(Proposer):
                 lambda reason: reason == "interrupted" or len(self.scored()) > 1,
                 self._news,
             )
-        optimism = self.scorer.choices_without_each_part([e.validation for e in self.scored()])[1]
+        optimism = self.scorer.cross_fitted_winners([e.validation for e in self.scored()])[1]
         if (
-            self.winner.tree != GUESS
+            self.winner.tree != BASELINE
             and self.winner.validation.error + optimism > self.scorer.of_baseline.error
         ):
-            self.winner, self.lead_was_luck = self.entries[GUESS], True
+            self.winner, self.gain_was_noise = self.entries[BASELINE], True
 
     def ask(self) -> Job | None:
         if self._started == self.budget.n_models or (point := self._breeder.ask()) is None:
@@ -176,11 +176,11 @@ class PipelineSearch(Proposer):
 
 
 def _should_prune(
-    entry: PipelineEntry, margins: list[_Margin], fit_seconds: float, standing: Standing
+    entry: PipelineEntry, margins: list[_Margin], fit_seconds: float, result: IntermediateResult
 ) -> bool:
-    entry.too_slow = standing.fit_seconds > fit_seconds
-    handicap = _HEAT_HANDICAP if standing.is_heat else 1
+    entry.too_slow = result.fit_seconds > fit_seconds
+    margin_factor = _SUBSAMPLE_MARGIN if result.is_subsample else 1
     return entry.too_slow or any(
-        standard_errors > margin.standard_errors and multiple > handicap * margin.multiple
-        for (standard_errors, multiple), margin in zip(standing.lags, margins, strict=True)
+        standard_errors > margin.standard_errors and multiple > margin_factor * margin.multiple
+        for (standard_errors, multiple), margin in zip(result.lags, margins, strict=True)
     )

@@ -116,16 +116,16 @@ def counts_as_copies(rows: Rows) -> Rows:
         (np.flatnonzero(np.isin(source, train)), np.flatnonzero(np.isin(source, valid)))
         for train, valid in rows.splits
     ]
-    copied = {name: getattr(rows, name)[source] for name in ("hashes", "y", "parts")}
+    copied = {name: getattr(rows, name)[source] for name in ("hashes", "y", "crossfit_folds")}
     table, weight = rows.table.take(source), np.ones(len(source))
     return replace(rows, table=table, weight=weight, splits=splits, **copied)
 
 
 def outputs(estimator: Any, X: Any, labels: np.ndarray | None) -> np.ndarray:
-    """Values, or a column of chances for each label, even one that fitting never saw."""
+    """Values, or a column of probabilities for each label, even one that fitting never saw."""
     if labels is None:
         return np.asarray(estimator.predict(X), dtype=float).reshape(-1)
     known = estimator.predict_proba(X)
-    chances = np.zeros((len(known), len(labels)))
-    chances[:, pd.Index(labels).get_indexer(estimator.classes_)] = known
-    return chances
+    probabilities = np.zeros((len(known), len(labels)))
+    probabilities[:, pd.Index(labels).get_indexer(estimator.classes_)] = known
+    return probabilities

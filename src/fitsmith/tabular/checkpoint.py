@@ -17,7 +17,7 @@ from fitsmith.tabular.model import MAKERS
 _MAKERS: Makers = {**MAKERS, CHECKPOINT.content: Scored, CANDIDATE: Candidate}
 
 
-class Checkpoint:
+class CheckpointFolder:
     """One file for each candidate, in a subfolder named for the rows, splits and settings."""
 
     def __init__(self, folder: str | os.PathLike[str], identity: list[Any]) -> None:

@@ -8,8 +8,8 @@ from fitsmith.estimators.record import (
     all_failed,
     describe_folds,
     few_rows_notices,
+    out_of_fold_sample,
     search_record,
-    validation_sample,
 )
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.problem import ALL_ROWS
@@ -70,7 +70,7 @@ def conclude(
         seconds=budget.elapsed,
         importance=importance,
     )
-    validation = validation_sample(leaderboard.ensembler.y, held_out, leaderboard.ensembler.weight)
+    sample = out_of_fold_sample(leaderboard.ensembler.y, held_out, leaderboard.ensembler.weight)
     model = TableModel(
         features,
         bags,
@@ -80,7 +80,7 @@ def conclude(
         target=target,
         settings=settings,
         record=record,
-        validation=validation,
+        out_of_fold=sample,
     )
     model.ensemble = ensemble
     return model

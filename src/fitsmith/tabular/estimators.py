@@ -12,7 +12,7 @@ from fitsmith.runtime.progress import Progress
 from fitsmith.runtime.signatures import CVSpec, FilePath, MetricSpec, RandomStateSpec, SchedulerSpec
 from fitsmith.runtime.threads import one_thread
 from fitsmith.space import SpaceSpec
-from fitsmith.tabular.checkpoint import Checkpoint
+from fitsmith.tabular.checkpoint import CheckpointFolder
 from fitsmith.tabular.conclusion import conclude
 from fitsmith.tabular.preparation import prepare, share_memory
 from fitsmith.tabular.proposals import CandidateSampler, Menu
@@ -83,7 +83,7 @@ class _AutoEstimator(TabularEstimator):
             checkpoint = None
             if self.checkpoint is not None:
                 identity = [problem.fingerprint, repr(schema), menu.describe()]
-                checkpoint = Checkpoint(self.checkpoint, identity)
+                checkpoint = CheckpointFolder(self.checkpoint, identity)
             sampler = CandidateSampler(menu, problem, budget)
             search = EnsembleSearch(problem, sampler, budget, progress, checkpoint)
             search.run()

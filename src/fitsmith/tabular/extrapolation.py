@@ -91,7 +91,7 @@ class Extrapolation:
         trends = self._by_fold(splits)
 
         def loss(columns: list[int]) -> float:
-            given = rows.table, rows.y, rows.task, weight, splits, rows.parts, rows.metric
+            given = rows.table, rows.y, rows.task, weight, splits, rows.crossfit_folds, rows.metric
             own = _hiding(trends, hidden + columns)
             problem = Problem(
                 *given, self._seed, MOST_CHARACTERS, rows.hashes, forward=True, trends=own
@@ -107,16 +107,16 @@ class Extrapolation:
         return [[], *simpler][int(np.argmin([_CLEARLY_LOWER * dated, *map(loss, simpler)]))]
 
 
-def without_stray_dates(rows: Rows) -> Rows:
+def without_outlying_dates(rows: Rows) -> Rows:
     """The parts of a date that the timeline has no place for become missing values."""
     if rows.timeline is None:
         return rows
     own = np.array([source == rows.timeline.name for source in rows.schema.number_sources], bool)
-    stray = np.isinf(rows.timeline.moments)[:, None] & own
-    if not stray.any():
+    outlying = np.isinf(rows.timeline.moments)[:, None] & own
+    if not outlying.any():
         return rows
     return replace(
-        rows, table=replace(rows.table, numbers=np.where(stray, np.nan, rows.table.numbers))
+        rows, table=replace(rows.table, numbers=np.where(outlying, np.nan, rows.table.numbers))
     )
 
 

@@ -9,7 +9,7 @@ from fitsmith.estimators.plan import cells_per_row
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import LEARNERS
-from fitsmith.learners.base import THOROUGH
+from fitsmith.learners.base import SLOWDOWN
 from fitsmith.runtime.budget import Budget
 from fitsmith.tabular.leaderboard import Leaderboard, TableEntry
 from fitsmith.tabular.proposals import CandidateSampler
@@ -28,7 +28,7 @@ _FEWEST_ROWS, _FEWEST_ROWS_PER_CLASS = 1000, 20
 """A smaller sample ranks learners by how they cope with small tables."""
 _LAST_PROBES = 3
 """With less time than this many tries take, a new one could not be grown."""
-_CAUTION, _LEAST_GROWTH, _SPARE_FOR_THOROUGH = 1.2, 1.5, 1.5
+_CAUTION, _LEAST_GROWTH, _SPARE_FOR_SLOWER = 1.2, 1.5, 1.5
 """Time grows a little faster than rows, and a smaller step than this is not worth a fit."""
 MEMORY_CUT = 0.9
 """A model that got under this share of the rows that it asked for was held back by memory."""
@@ -89,6 +89,6 @@ class ProgressiveSampling:
         if (entry.sample or had) < MEMORY_CUT * had or rows < _LEAST_GROWTH * had:
             return None
         params = learner.for_more_rows(candidate.settings(), rows / had)
-        if affordable > _SPARE_FOR_THOROUGH * THOROUGH * rows:
-            params = learner.thorough(params)
+        if affordable > _SPARE_FOR_SLOWER * SLOWDOWN * rows:
+            params = learner.slower(params)
         return Candidate(candidate.learner, params, "grown", rows)

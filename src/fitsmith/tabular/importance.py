@@ -8,7 +8,7 @@ import numpy as np
 from fitsmith.data import Schema
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.blend import Blend
-from fitsmith.evaluation.importance import MOST_ROWS, likeliest_first, permutation_importance
+from fitsmith.evaluation.importance import MOST_ROWS, most_relevant_first, permutation_importance
 from fitsmith.evaluation.problem import Problem
 from fitsmith.runtime import clock
 from fitsmith.tabular.model import Ensemble
@@ -51,7 +51,9 @@ def ensemble_importance(
 
     return permutation_importance(
         predict,
-        likeliest_first(schema, table, problem.features.target.outputs(rows), problem.weight[rows]),
+        most_relevant_first(
+            schema, table, problem.features.target.outputs(rows), problem.weight[rows]
+        ),
         problem.y[rows],
         problem.weight[rows],
         problem.metric.loss,

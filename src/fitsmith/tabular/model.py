@@ -53,8 +53,8 @@ class TableModel(TabularModel):
     trend: Trend
 
     @property
-    def favour(self) -> np.ndarray:
-        return np.asarray(self.blend.favour)
+    def class_weights(self) -> np.ndarray:
+        return np.asarray(self.blend.class_weights)
 
     @cached_property
     def ensemble(self) -> Ensemble:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fitsmith.data import Schema
 from fitsmith.estimators.record import FOUND_NOTHING, describe_failures
-from fitsmith.evaluation.losses import SURE
+from fitsmith.evaluation.losses import SIGNIFICANT
 from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import LEARNERS
 from fitsmith.tabular.growth import MEMORY_CUT
@@ -28,7 +28,7 @@ def search_notices(search: EnsembleSearch, held_out: np.ndarray, baseline: np.nd
             notices.append(f"Memory allowed the leading model only {entry.sample:,} of the rows.")
     if not search.leaderboard.has_model:
         notices.append("No learner finished, so the model is only the baseline. Give it more time.")
-    elif search.leaderboard.ensembler.sureness(held_out, baseline) < SURE:
+    elif search.leaderboard.ensembler.z_over_baseline(held_out, baseline) < SIGNIFICANT:
         notices.append(FOUND_NOTHING)
     elif search.leaderboard.losses[-1] < search.leaderboard.losses[0] * (
         _ALMOST_PERFECT if search.problem.task.is_classification else _ALMOST_PERFECT**2

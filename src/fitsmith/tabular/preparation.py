@@ -6,7 +6,7 @@ from fitsmith.estimators.rows import Rows
 from fitsmith.evaluation.problem import Problem
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.memory import in_use
-from fitsmith.tabular.extrapolation import Extrapolation, without_stray_dates
+from fitsmith.tabular.extrapolation import Extrapolation, without_outlying_dates
 
 _CHARACTERS_PER_SECOND, _BYTES_PER_CHARACTER = 2_000_000, 30
 """Of the budget and of the memory. Finding the words in that much text takes a sixth of each."""
@@ -16,14 +16,14 @@ _FAIR_BYTES = 150e6
 
 
 def prepare(rows: Rows, budget: Budget, seed: int) -> Problem:
-    rows, timed = without_stray_dates(rows), budget.n_models is None
+    rows, timed = without_outlying_dates(rows), budget.n_models is None
     return Problem(
         rows.table,
         rows.y,
         rows.task,
         rows.weight,
         rows.splits,
-        rows.parts,
+        rows.crossfit_folds,
         rows.metric,
         seed,
         min(_CHARACTERS_PER_SECOND * budget.seconds, budget.memory / _BYTES_PER_CHARACTER),

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.words import nearest_hint
-from fitsmith.estimators.plan import is_hurried
+from fitsmith.estimators.plan import is_large_for_budget
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import DEFAULT_LEARNERS, SEARCHED, import_libraries
-from fitsmith.learners.base import THOROUGH
+from fitsmith.learners.base import SLOWDOWN
 from fitsmith.meta.experience import Advice, Experience, describe_problem
 from fitsmith.runtime.budget import Budget
 from fitsmith.space import Space
@@ -86,7 +86,9 @@ class CandidateSampler:
         if menu.space:
             self._tuners["scikit"] = EstimatorTuner(menu.space, problem.seed)
         self._spent = dict.fromkeys(self._tuners, 0.0)
-        self._queue = self._advice.portfolio(is_hurried(problem.table, problem.task, budget))
+        self._queue = self._advice.portfolio(
+            is_large_for_budget(problem.table, problem.task, budget)
+        )
         self._problem = problem
         self._too_slow: set[str] = set()
         self._queue = self._suited(self._queue, menu.learners)
@@ -220,9 +222,9 @@ class CandidateSampler:
         """A leading member of the blend, with more care than the portfolio had time for."""
         for entry, weight in leaderboard.members():
             name = entry.candidate.learner
-            if name in SEARCHED and weight >= _LEADING and THOROUGH * entry.seconds < seconds:
+            if name in SEARCHED and weight >= _LEADING and SLOWDOWN * entry.seconds < seconds:
                 slower = Candidate(
-                    name, SEARCHED[name].thorough(entry.candidate.settings()), "slower"
+                    name, SEARCHED[name].slower(entry.candidate.settings()), "slower"
                 )
                 if self._key(slower) not in self._seen:
                     return slower

@@ -57,8 +57,8 @@ class Refits(Proposer):
             entry, left = self._queue.pop(0), self.seconds_left()
             if entry.scored and _LEAST_TIME * self._cost(entry) < left:
                 learner = LEARNERS[entry.candidate.learner]
-                stage = learner.stage_for_all_rows(entry.scored.last_stage)
-                args = entry.scored.refit, ALL_ROWS, _USABLE_SHARE * left, stage
+                checkpoint = learner.checkpoint_for_all_rows(entry.scored.last_checkpoint)
+                args = entry.scored.refit, ALL_ROWS, _USABLE_SHARE * left, checkpoint
                 hung = _HUNG_SECONDS + _HUNG_MULTIPLE * self._cost(entry)
                 return Job(fit_fold, args, partial(self._adopt, entry), hung)
         return None
@@ -77,5 +77,9 @@ class Refits(Proposer):
 
     def _adopt(self, entry: TableEntry, outcome: Outcome) -> None:
         fit = outcome.value
-        if fit and entry.scored and fit.stages[-1].index >= _LEAST_ROUNDS * entry.scored.last_stage:
+        if (
+            fit
+            and entry.scored
+            and fit.checkpoints[-1].index >= _LEAST_ROUNDS * entry.scored.last_checkpoint
+        ):
             entry.refit = fit.state(0), self._share

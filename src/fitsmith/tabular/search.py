@@ -14,7 +14,7 @@ from fitsmith.runtime import Outcome, Pruner
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.loop import Job, Loop, Proposer, StopReason
 from fitsmith.runtime.progress import Progress
-from fitsmith.tabular.checkpoint import Checkpoint
+from fitsmith.tabular.checkpoint import CheckpointFolder
 from fitsmith.tabular.growth import ProgressiveSampling
 from fitsmith.tabular.leaderboard import Leaderboard, TableEntry
 from fitsmith.tabular.proposals import CandidateSampler
@@ -47,7 +47,7 @@ class EnsembleSearch(Proposer):
         sampler: CandidateSampler,
         budget: Budget,
         progress: Progress,
-        checkpoint: Checkpoint | None = None,
+        checkpoint: CheckpointFolder | None = None,
     ) -> None:
         self.problem, self.budget, self.loop = problem, budget, Loop(budget, progress)
         self.folds = list(range(len(problem.splits)))

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from fitsmith.evaluation.splits import deal
+from fitsmith.evaluation.splits import assign_folds
 from fitsmith.runtime import clock, count_slots
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.printing import counted
@@ -167,7 +167,7 @@ def _hold_out(
     """A fifth of a small set, and less of a large one. No class is held out whole."""
     wanted = min(len(y) / 5, max(1000, len(y) / 25), 10_000)
     task = Task.classification(int(y.max()) + 1)
-    folds = deal(y, task, groups, round(len(y) / wanted), rng)
+    folds = assign_folds(y, task, groups, round(len(y) / wanted), rng)
     for fold in np.unique(folds):
         is_valid = folds == fold
         untrained = ~np.isin(y, y[~is_valid])

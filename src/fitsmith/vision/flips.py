@@ -6,7 +6,7 @@ So a network that never saw a flip is scored on the same validation images both 
 
 import numpy as np
 
-from fitsmith.evaluation.losses import SURE, standard_errors
+from fitsmith.evaluation.losses import SIGNIFICANT, standard_errors
 from fitsmith.vision.augmentation import MIRRORS
 from fitsmith.vision.data import Data
 from fitsmith.vision.network import Network
@@ -27,7 +27,7 @@ def harmless_flips(data: Data, network: Network, probabilities: np.ndarray) -> i
     upright = losses(data, probabilities)
     shares = np.bincount(data.y[data.train]) / len(data.train)
     leads = -np.log(shares[data.y[data.valid[: len(upright)]]]) - upright
-    if standard_errors(leads) < SURE:
+    if standard_errors(leads) < SIGNIFICANT:
         return None
 
     def costs(axis: int) -> np.ndarray:
@@ -36,10 +36,10 @@ def harmless_flips(data: Data, network: Network, probabilities: np.ndarray) -> i
     if not keeps_class(costs(MIRRORS[0]), leads.mean()):
         return 0
     # Few kinds of image can be turned over, so here the burden of proof is reversed.
-    return 1 + (standard_errors(_UPSIDE_DOWN * leads.mean() - costs(MIRRORS[1])) > SURE)
+    return 1 + (standard_errors(_UPSIDE_DOWN * leads.mean() - costs(MIRRORS[1])) > SIGNIFICANT)
 
 
 def keeps_class(costs: np.ndarray, lead: float) -> bool:
     """True unless the rows' losses rise by surely more than a little, or probably by a lot."""
-    is_sure = standard_errors(costs - _NEGLIGIBLE * lead) > SURE
+    is_sure = standard_errors(costs - _NEGLIGIBLE * lead) > SIGNIFICANT
     return not (is_sure or (costs.mean() > _RUINOUS * lead and standard_errors(costs) > 1))

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 from scipy.stats import entropy
 
-from fitsmith.evaluation.losses import SURE
+from fitsmith.evaluation.losses import SIGNIFICANT
 from fitsmith.runtime import Outcome
 from fitsmith.runtime.loop import Job, Proposer
 from fitsmith.vision.augmentation import Augmentation
@@ -117,7 +117,7 @@ class NetworkGrowth:
         """If the root knew too little to judge flips, the winner judges them."""
         result, run = winner.result, winner.result.run
         if root.result.flips is None and winner is not root and not run.augmentation.flips:
-            outcome = self._board.run(judge_flips, run.network, result.chances)
+            outcome = self._board.run(judge_flips, run.network, result.probabilities)
             run.augmentation = replace(run.augmentation, flips=outcome.value or 0)
 
     def _schedule(self, images: float, calm: float = 1) -> Schedule:
@@ -196,7 +196,7 @@ class _Generation(Proposer):
         # Flips pay only over many epochs, so a short trial that does without them often wins by
         # luck. It must show that they do harm.
         drops_flips = proposal.design.augmentation.flips < _design(control).augmentation.flips
-        if drops_flips and control.behind(child) < SURE:
+        if drops_flips and control.behind(child) < SIGNIFICANT:
             return
         if self._sampler.losses[proposal.design] < self._sampler.losses[_design(self._best)]:
             self._best = child

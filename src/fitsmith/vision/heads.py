@@ -53,10 +53,10 @@ def fit_head(data: Data, run: Run, seconds: float, tuning: float, may_flip: bool
         fitted = network.with_head(centre, spread, weight, bias)
         everything = torch.cat([seen, held]), data.y[np.append(rows, valid)]
         refit = network.with_head(*_ridge(*everything, data.n_classes))
-        chances = F.linear((held - centre) / spread, weight, bias).double().softmax(1).numpy()
-        flips = harmless_flips(data, fitted, chances[:flip_rows]) if may_flip else 0
+        probabilities = F.linear((held - centre) / spread, weight, bias).double().softmax(1).numpy()
+        flips = harmless_flips(data, fitted, probabilities[:flip_rows]) if may_flip else 0
     run.network, run.seen = fitted.cpu(), len(rows)
-    return Result(run, chances, speed / _TRAINING_COST, flips=flips, refit=refit.cpu())
+    return Result(run, probabilities, speed / _TRAINING_COST, flips=flips, refit=refit.cpu())
 
 
 def _choose_size(data: Data, network: "Pretrained", tuning: float) -> None:
@@ -77,7 +77,7 @@ def _speed(data: Data, network: "Pretrained") -> float:
     """Images a second, forwards."""
     rows = data.train[:8] if network.device.type == "cpu" else next(network.batches(data.train))
     started = clock.now()
-    network.chances(data.pixels[rows])
+    network.probabilities(data.pixels[rows])
     return len(rows) / (clock.now() - started)
 
 

@@ -30,7 +30,7 @@ class Layout:
     def span_for(self, values: np.ndarray) -> Span:
         """The scale of pixels that are not bytes: that of training, or else their type's usual one.
 
-        Their values decide only for floats, and only if training saw none.
+        Their values choose_labels only for floats, and only if training saw none.
         """
         kind, values = values.dtype.str[1:], _finite(values)
         if kind == "b1" or (kind[0] == "f" and values.max() < 2):

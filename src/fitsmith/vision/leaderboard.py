@@ -7,9 +7,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from fitsmith.evaluation.blend import sharpen
-from fitsmith.evaluation.calibration import fit_power
-from fitsmith.evaluation.losses import SURE, standard_errors
+from fitsmith.evaluation.blend import apply_temperature
+from fitsmith.evaluation.calibration import fit_inverse_temperature
+from fitsmith.evaluation.losses import SIGNIFICANT, standard_errors
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.runtime import Outcome
 from fitsmith.runtime.leaderboard import Entry
@@ -96,11 +96,14 @@ class NetworkLeaderboard:
         """Fill in the entry. None unless the job worked and scored its network."""
         entry.record(outcome, self.budget.elapsed)
         result: Result = outcome.value
-        if outcome.error or result.chances is None:
+        if outcome.error or result.probabilities is None:
             return None
-        scored, run = ScoredNetwork(entry, result, losses(self.data, result.chances)), result.run
+        scored, run = (
+            ScoredNetwork(entry, result, losses(self.data, result.probabilities)),
+            result.run,
+        )
         entry.status = "pruned" if outcome.pruned else "scored"
-        entry.score, entry.log_loss = self.score(result.chances), scored.loss
+        entry.score, entry.log_loss = self.score(result.probabilities), scored.loss
         entry.network, entry.augmentation = run.network.describe(), str(run.augmentation)
         entry.parameters = sum(each.numel() for each in run.network.parameters())
         entry.images = run.seen
@@ -123,11 +126,11 @@ class NetworkLeaderboard:
         """
         common = min(len(candidate.losses), len(rival.losses))
         ours, theirs = (
-            self.score(cast(np.ndarray, each.result.chances)[:common])
+            self.score(cast(np.ndarray, each.result.probabilities)[:common])
             for each in (candidate, rival)
         )
         scores_worse = ours < theirs if self.metric.greater_is_better else ours > theirs
-        return candidate.behind(rival) > SURE and scores_worse
+        return candidate.behind(rival) > SIGNIFICANT and scores_worse
 
     def score(self, probabilities: np.ndarray) -> float:
         """The metric, with no threshold tuned."""
@@ -135,7 +138,9 @@ class NetworkLeaderboard:
         if self.metric.takes == "labels":
             return self.metric.score(y, probabilities.argmax(axis=1), weight)
         return self.metric.score(
-            y, sharpen(probabilities, fit_power(y, probabilities, weight)), weight
+            y,
+            apply_temperature(probabilities, fit_inverse_temperature(y, probabilities, weight)),
+            weight,
         )
 
     def rows_to_score(self, images: float) -> int:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitsmith.estimators.model import SHARED_MAKERS, Model
-from fitsmith.evaluation.blend import sharpen
+from fitsmith.evaluation.blend import apply_temperature
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.codec import Makers
 from fitsmith.runtime import count_slots
@@ -25,19 +25,19 @@ class ImageModel(Model):
     family = "image"
     layout: Layout
     network: "Network"
-    power: float
-    favours: np.ndarray
+    inverse_temperature: float
+    label_weights: np.ndarray
     n_images: int
 
     @property
-    def favour(self) -> np.ndarray:
-        return self.favours
+    def class_weights(self) -> np.ndarray:
+        return self.label_weights
 
     def outputs(self, X: Any) -> np.ndarray:
         return self.predict(X, self.settings.get("n_jobs"), self.settings.get("device"))
 
     def predict(self, given: Any, n_jobs: int | None, device: str | None) -> np.ndarray:
-        """Calibrated chances. Images are decoded a batch at a time."""
+        """Calibrated probabilities. Images are decoded a batch at a time."""
         with needs_extra("vision", "An image model"):
             import torch
 
@@ -57,12 +57,12 @@ class ImageModel(Model):
             pixels, problems = images.read(rows, self.layout, span, threads)
             for row, problem in problems.items():
                 raise ValueError(f"Cannot read {images.name(row)}: {problem}.")
-            found.append(self.network.chances(pixels))
-        return sharpen(np.concatenate(found), self.power)
+            found.append(self.network.probabilities(pixels))
+        return apply_temperature(np.concatenate(found), self.inverse_temperature)
 
     def describe_inputs(self) -> list[tuple[str, str, str]]:
         (height, width), is_grey = self.layout.size, self.layout.channels == 1
-        detail = f"{len(self.favours):,} classes, read at {width} x {height} pixels"
+        detail = f"{self.target.task.n_classes:,} classes, read at {width} x {height} pixels"
         return [(counted(self.n_images, "image"), "grey" if is_grey else "colour", detail)]
 
     def describe_winner(self) -> tuple[str, str]:

@@ -82,7 +82,7 @@ class Network(nn.Module, ABC):
         return (rows[start : start + step] for start in range(0, len(rows), step))
 
     @torch.no_grad()
-    def chances(self, pixels: np.ndarray | Tensor) -> np.ndarray:
+    def probabilities(self, pixels: np.ndarray | Tensor) -> np.ndarray:
         self.eval()
         return self.within_memory(self._logits, pixels).double().softmax(1).numpy()
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fitsmith.evaluation.blend import sharpen
-from fitsmith.evaluation.calibration import fit_power
+from fitsmith.evaluation.blend import apply_temperature
+from fitsmith.evaluation.calibration import fit_inverse_temperature
 from fitsmith.evaluation.losses import LOG
 from fitsmith.vision.data import Data
 from fitsmith.vision.network import Network
@@ -16,7 +16,7 @@ def score(data: Data, network: Network, n_rows: int, mirror: int | None = None) 
     )
     if mirror is not None:
         batches = (pixels.flip(mirror - 1) for pixels in batches)
-    return np.concatenate([network.chances(pixels) for pixels in batches])
+    return np.concatenate([network.probabilities(pixels) for pixels in batches])
 
 
 def losses(
@@ -26,5 +26,7 @@ def losses(
     if probabilities is None:
         raise ValueError("the network was not scored")
     y = data.y[data.valid[: len(probabilities)]]
-    power = fit_power(y, probabilities if like is None else like, np.ones(len(y)))
-    return LOG.by_row(y, sharpen(probabilities, power))
+    inverse_temperature = fit_inverse_temperature(
+        y, probabilities if like is None else like, np.ones(len(y))
+    )
+    return LOG.by_row(y, apply_temperature(probabilities, inverse_temperature))

@@ -92,7 +92,7 @@ class Run:
 @dataclass
 class Result:
     run: Run
-    chances: np.ndarray | None = None
+    probabilities: np.ndarray | None = None
     """For the first of the validation rows."""
     speed: float = math.nan
     """Training images a second."""
@@ -219,7 +219,7 @@ def trial(
 ) -> Result:
     """A short schedule, which reports its loss halfway and may be pruned there."""
     result = train(data, run, schedule, 0.5, seconds / 2, n_scored)
-    halfway = float(losses(data, result.chances).mean())
+    halfway = float(losses(data, result.probabilities).mean())
     if not should_stop(halfway):
         result = train(data, run, schedule, 1, seconds / 2, n_scored)
     result.halfway = halfway
@@ -231,8 +231,8 @@ def first_trial(
 ) -> Result:
     """A GPU's first step can take seconds, which would leave none to train in."""
     result = train(data, run, schedule, 1, seconds, n_scored, setup_is_free=True)
-    if may_flip and result.chances is not None:
-        result.flips = judge_flips(data, run.network, result.chances)
+    if may_flip and result.probabilities is not None:
+        result.flips = judge_flips(data, run.network, result.probabilities)
     return result
 
 

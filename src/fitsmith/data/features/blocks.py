@@ -73,7 +73,7 @@ def row_chunks(n_rows: int, width: int) -> list[slice]:
 
 
 def count_distinct(matrix: np.ndarray) -> np.ndarray:
-    """Distinct values in each column, gaps aside."""
+    """Distinct values in each column, missing values aside."""
     ordered = np.sort(matrix, axis=0)
     return 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
 

@@ -8,37 +8,37 @@ from fitsmith.data.features.numeric import CONTINUOUS_FROM, squashed
 
 
 class Codes:
-    """Level codes. They are in order of frequency, so they double as a count encoding."""
+    """Category codes. They are in order of frequency, so they double as a count encoding."""
 
     def fit(self, rows: Rows, rng: np.random.Generator) -> State:
-        return {"levels": np.array(rows.table.cardinalities, dtype=np.int32)}
+        return {"cardinalities": np.array(rows.table.cardinalities, dtype=np.int32)}
 
     def transform(self, state: State, rows: Rows) -> np.ndarray:
         codes = rows.table.categories
-        return np.where(codes < 0, state["levels"], codes).astype(np.float32)
+        return np.where(codes < 0, state["cardinalities"], codes).astype(np.float32)
 
 
 class OneHot:
-    """A dense flag for each of the most frequent levels."""
+    """A dense flag for each of the most frequent categories."""
 
     max_flags = 160
 
     def fit(self, rows: Rows, rng: np.random.Generator) -> State:
         codes = sample(rows.table.categories)
         found = []
-        for column, levels in enumerate(rows.table.cardinalities):
-            counts = np.bincount(codes[:, column], minlength=levels)[: 1 if levels == 2 else 64]
+        for column, count in enumerate(rows.table.cardinalities):
+            counts = np.bincount(codes[:, column], minlength=count)[: 1 if count == 2 else 64]
             rarity = np.minimum(counts, len(codes) - counts)
-            found += [(-rarity[level], column, level) for level in np.flatnonzero(rarity > 1)]
+            found += [(-rarity[code], column, code) for code in np.flatnonzero(rarity > 1)]
         chosen = np.array(sorted(found)[: self.max_flags], dtype=np.int32).reshape(-1, 3)
-        return {"column": chosen[:, 1], "level": chosen[:, 2]}
+        return {"column": chosen[:, 1], "category": chosen[:, 2]}
 
     def transform(self, state: State, rows: Rows) -> np.ndarray:
-        return (rows.table.categories[:, state["column"]] == state["level"]).astype(np.float32)
+        return (rows.table.categories[:, state["column"]] == state["category"]).astype(np.float32)
 
 
 class Indicators:
-    """A sparse flag for every level of every category column."""
+    """A sparse flag for every category of every categorical column."""
 
     def fit(self, rows: Rows, rng: np.random.Generator) -> State:
         return {"offsets": np.cumsum([0, *rows.table.cardinalities])}
@@ -53,16 +53,16 @@ class Indicators:
 class GroupMeans:
     """A quantity's mean within a category, and each row's distance from it."""
 
-    max_pairs, max_levels, max_cells = 12, 100_000, 4_000_000
+    max_pairs, max_categories, max_cells = 12, 100_000, 4_000_000
 
     def fit(self, rows: Rows, rng: np.random.Generator) -> State:
-        levels = np.array(rows.table.cardinalities, dtype=int)
-        groups = np.flatnonzero((levels >= CONTINUOUS_FROM) & (levels <= self.max_levels))
+        sizes = np.array(rows.table.cardinalities, dtype=int)
+        groups = np.flatnonzero((sizes >= CONTINUOUS_FROM) & (sizes <= self.max_categories))
         quantities = np.flatnonzero(rows.states["numbers"]["distinct"] >= CONTINUOUS_FROM)
         most = min(self.max_pairs, 1 + self.max_cells // len(rows))
         left, right = random_pairs(len(groups), len(quantities), most, rng)
         group, quantity = groups[left], quantities[right]
-        offsets = np.cumsum([0, *levels[group]])
+        offsets = np.cumsum([0, *sizes[group]])
         cells = (rows.table.categories[:, group] + offsets[:-1]).ravel()
         sums = np.bincount(cells, squashed(rows["numbers"][:, quantity]).ravel(), offsets[-1])
         means = sums / (np.bincount(cells, minlength=offsets[-1]) + 1)

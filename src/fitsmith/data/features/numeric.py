@@ -25,17 +25,17 @@ def bounded(values: np.ndarray) -> np.ndarray:
     return np.minimum(np.maximum(values, -LARGEST), LARGEST).astype(np.float32, copy=False)
 
 
-def without_gaps(values: np.ndarray) -> np.ndarray:
+def zero_filled(values: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(values), 0, values)
 
 
 def squashed(values: np.ndarray) -> np.ndarray:
-    values = without_gaps(values)
+    values = zero_filled(values)
     return values / np.sqrt(1 + np.square(values / 3))
 
 
 class Numbers:
-    """The numbers, centred and scaled first so that float32 keeps their detail. Gaps stay."""
+    """The numbers, centred and scaled first so that float32 keeps their detail. NaN stays."""
 
     max_sparse_columns, max_sparse_cells = 300, 20_000_000
 
@@ -81,8 +81,8 @@ class Numbers:
         return scaled
 
 
-class Gaps:
-    """A flag for each number column that has gaps."""
+class MissingIndicator:
+    """A flag for each number column that has missing values."""
 
     def fit(self, rows: Rows, rng: np.random.Generator) -> State:
         return {"columns": np.flatnonzero(np.isnan(sample(rows["numbers"])).mean(axis=0) > 0.002)}
@@ -119,7 +119,7 @@ class Ranks:
             state["columns"], state["knots"], state["scores"], strict=True
         ):
             ranked[:, column] = np.interp(numbers[:, column], knots, scores)
-        return without_gaps(ranked)
+        return zero_filled(ranked)
 
 
 class Steps:
@@ -136,7 +136,7 @@ class Steps:
 
     def transform(self, state: State, rows: Rows) -> np.ndarray:
         ramps = (rows["numbers"][:, state["column"]] - state["middle"]) / state["width"]
-        return without_gaps(ramps.clip(-0.5, 0.5))
+        return zero_filled(ramps.clip(-0.5, 0.5))
 
 
 class Arithmetic:

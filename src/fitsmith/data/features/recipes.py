@@ -13,7 +13,7 @@ from fitsmith.data.table import Table
 # A block may read those above it.
 BLOCKS: dict[str, Block] = {
     "numbers": numeric.Numbers(),
-    "gaps": numeric.Gaps(),
+    "missing": numeric.MissingIndicator(),
     "clipped": numeric.Clipped(),
     "ranks": numeric.Ranks(),
     "arithmetic": numeric.Arithmetic(),
@@ -26,25 +26,25 @@ BLOCKS: dict[str, Block] = {
     "topics": text.Topics(),
 }
 TARGET_BLOCKS: dict[str, TargetMeans] = {
-    "level_means": target_means.LevelMeans(from_levels=3),
-    "rare_level_means": target_means.LevelMeans(from_levels=16),
-    "cross_means": target_means.CrossMeans(from_levels=8),
+    "category_means": target_means.CategoryMeans(min_categories=3),
+    "rare_category_means": target_means.CategoryMeans(min_categories=16),
+    "cross_means": target_means.CrossMeans(min_categories=8),
     "token_means": target_means.TokenMeans(),
 }
 
 _TEXT = ("topics", "token_means")
-_DENSE = ("gaps", "one_hot", "rare_level_means", *_TEXT)
+_DENSE = ("missing", "one_hot", "rare_category_means", *_TEXT)
 RECIPES = {
     "codes": ("codes", "numbers", *_TEXT),
-    "means": ("codes", "numbers", "level_means", *_TEXT),
-    "arithmetic": ("codes", "numbers", "level_means", *_TEXT, "arithmetic", "group_means"),
-    "crosses": ("codes", "numbers", "level_means", *_TEXT, "cross_means"),
-    "ranked_means": ("codes", "ranks", "gaps", "level_means", *_TEXT),
+    "means": ("codes", "numbers", "category_means", *_TEXT),
+    "arithmetic": ("codes", "numbers", "category_means", *_TEXT, "arithmetic", "group_means"),
+    "crosses": ("codes", "numbers", "category_means", *_TEXT, "cross_means"),
+    "ranked_means": ("codes", "ranks", "missing", "category_means", *_TEXT),
     "clipped": ("clipped", *_DENSE),
     "ranks": ("ranks", *_DENSE),
     "tokens": ("tokens", *_TEXT),
-    "sparse": ("clipped", "gaps", "indicators", "tokens"),
-    "sparse_steps": ("clipped", "steps", "gaps", "indicators", "tokens"),
+    "sparse": ("clipped", "missing", "indicators", "tokens"),
+    "sparse_steps": ("clipped", "steps", "missing", "indicators", "tokens"),
 }
 _TOKEN_READERS = {"topics", "token_means"}
 

@@ -38,8 +38,8 @@ def relevance(chunks: Iterable[tuple[Matrix, np.ndarray, np.ndarray]]) -> np.nda
     return np.maximum(plain, of_size - _SPREAD_HANDICAP)
 
 
-def most_relevant(scores: np.ndarray, limit: int, only_telling: bool) -> np.ndarray:
+def most_relevant(scores: np.ndarray, limit: int, only_significant: bool) -> np.ndarray:
     """Positions, in order. Trees can bear columns of noise, but distances and networks cannot."""
-    if only_telling:
+    if only_significant:
         limit = min(limit, max(_FEWEST, int(1.5 * np.count_nonzero(scores > _SIGNIFICANT))))
     return np.sort(np.argsort(-scores, kind="stable")[:limit])

@@ -1,4 +1,4 @@
-"""Features that see the target: its shrunken mean by level, by pair of levels and by token.
+"""Features that see the target: its shrunken mean by category, by pair of categories and by token.
 
 A training row is always encoded from other rows (Micci-Barreca, 2001, with cross-fitting).
 """
@@ -37,8 +37,8 @@ class Supervision:
     task: Task
     weight: np.ndarray
     """With a mean of one."""
-    part: np.ndarray
-    """Rows in one part never inform each other's features. A group is in one part."""
+    crossfit_folds: np.ndarray
+    """Rows in one fold never inform each other's features. A group is in one fold."""
 
     def outputs(self, rows: np.ndarray | slice) -> np.ndarray:
         """The columns to average: the value, or a flag for each of the commonest classes."""
@@ -85,24 +85,24 @@ class TargetMeans(ABC):
             self._sums(state, located, target, slice(None) if rows is None else rows)
         )
 
-    def means_by_part(
+    def cross_fitted_means(
         self, state: State, located: Matrix, target: Supervision, train: np.ndarray
     ) -> dict[int | None, np.ndarray]:
-        """The means over the training rows without each part, and with all of them under None."""
-        parts = target.part[train]
+        """The means over the training rows without each fold, and with all of them under None."""
+        folds = target.crossfit_folds[train]
         sums = {
-            part: self._sums(state, located, target, train[parts == part])
-            for part in np.flatnonzero(np.bincount(parts)).tolist()
+            fold: self._sums(state, located, target, train[folds == fold])
+            for fold in np.flatnonzero(np.bincount(folds)).tolist()
         }
         total = reduce(np.add, sums.values())
-        without = {part: self._shrink(total - own) for part, own in sums.items()}
+        without = {fold: self._shrink(total - own) for fold, own in sums.items()}
         return without | {None: self._shrink(total)}
 
-    def read_by_part(
-        self, state: State, located: Matrix, means: dict[int | None, np.ndarray], parts: np.ndarray
+    def read_cross_fitted(
+        self, state: State, located: Matrix, means: dict[int | None, np.ndarray], folds: np.ndarray
     ) -> np.ndarray:
-        """Training rows' features, each from the other parts."""
-        places = {part: np.flatnonzero(parts == part) for part in means if part is not None}
+        """Training rows' features, each from the other folds."""
+        places = {fold: np.flatnonzero(folds == fold) for fold in means if fold is not None}
         read = np.concatenate([self.read(state, located[at], means[p]) for p, at in places.items()])
         features = np.empty_like(read)
         features[np.concatenate(list(places.values()))] = read
@@ -121,23 +121,23 @@ class TargetMeans(ABC):
         totals, mass = sums[:, :-1], sums[:, -1:]
         overall = totals[-1] / max(mass[-1, 0], 1e-12)
         means = ((totals - mass * overall) / (mass + self.shrinkage)).astype(np.float32)
-        # Rounding error on empty keys would differ by part, and so tell a row's part.
+        # Rounding error on empty keys would differ by fold, and so tell a row's fold.
         means[mass[:, 0] < 1e-9] = 0
         means[-1] = 0
         return means
 
 
-class LevelMeans(TargetMeans):
-    """By level of each category column that has many."""
+class CategoryMeans(TargetMeans):
+    """By category, for each categorical column that has many."""
 
     shrinkage = 5.0
 
-    def __init__(self, from_levels: int) -> None:
-        self.from_levels = from_levels
+    def __init__(self, min_categories: int) -> None:
+        self.min_categories = min_categories
 
     def choose(self, rows: Rows, outputs: int, rng: np.random.Generator) -> State:
-        # With many classes, a column of means for each costs more than few levels are worth.
-        fewest = self.from_levels if outputs == 1 else max(self.from_levels, 2 * outputs)
+        # With many classes, a column of means for each costs more than few categories are worth.
+        fewest = self.min_categories if outputs == 1 else max(self.min_categories, 2 * outputs)
         columns = np.flatnonzero(np.array(rows.table.cardinalities) >= fewest)
         return {"left": columns, "right": columns}
 
@@ -175,24 +175,24 @@ class LevelMeans(TargetMeans):
         return means[located].reshape(len(located), located.shape[1] * means.shape[1])
 
 
-class CrossMeans(LevelMeans):
-    """By pair of levels, and by value of numbers that repeat as codes do."""
+class CrossMeans(CategoryMeans):
+    """By pair of categories, and by value of numbers that repeat as codes do."""
 
     max_features, max_cells = 36, 8_000_000
 
     def choose(self, rows: Rows, outputs: int, rng: np.random.Generator) -> State:
         values = sample(self._values(rows.take(slice(SAMPLE_ROWS))))
-        levels = count_distinct(values)
-        is_number = np.arange(len(levels)) >= len(rows.table.cardinalities)
-        repeating = (levels > 1) & (levels < len(values) / 3)
+        sizes = count_distinct(values)
+        is_number = np.arange(len(sizes)) >= len(rows.table.cardinalities)
+        repeating = (sizes > 1) & (sizes < len(values) / 3)
         limit = max(min(self.max_features // outputs, self.max_cells // len(rows)), 3)
-        alone = np.flatnonzero(repeating & is_number & (levels >= self.from_levels))
+        alone = np.flatnonzero(repeating & is_number & (sizes >= self.min_categories))
         alone = rng.permutation(alone)[: limit // 2]
         varied = (values != np.sort(values, axis=0)[len(values) // 2]).mean(axis=0) > 0.1
-        columns = np.flatnonzero(varied & (~is_number | (repeating & (levels < 60))))[:100]
+        columns = np.flatnonzero(varied & (~is_number | (repeating & (sizes < 60))))[:100]
         left, right = (columns[side] for side in np.triu_indices(len(columns), 1))
-        # Trees find crosses of few levels unaided.
-        merit = np.log(np.minimum(levels[left] * levels[right], 500)) + 3 * rng.random(len(left))
+        # Trees find crosses of few categories unaided.
+        merit = np.log(np.minimum(sizes[left] * sizes[right], 500)) + 3 * rng.random(len(left))
         pairs = np.argsort(-merit)[: limit - len(alone)]
         return {"left": np.append(alone, left[pairs]), "right": np.append(alone, right[pairs])}
 

@@ -50,7 +50,7 @@ class Features:
         outputs = target.outputs(slice(1)).shape[1]
         for name, means in TARGET_BLOCKS.items():
             self._states[name] = means.choose(self._rows, outputs, rng)
-        self._locate("level_means")  # most recipes need it, so once for all the workers
+        self._locate("category_means")  # most recipes need it, so once for all the workers
 
     def _with_numbers(self, table: Table, order: np.ndarray, rng: np.random.Generator) -> Rows:
         rest = replace(table, numbers=table.numbers[:, :0]).take(order)
@@ -185,14 +185,20 @@ class Features:
     ) -> np.ndarray:
         block, state, located = TARGET_BLOCKS[name], self._states[name], self._locate(name)
         if (name, fold) not in self._fold_means:
-            self._fold_means[name, fold] = block.means_by_part(state, located, self.target, train)
+            self._fold_means[name, fold] = block.cross_fitted_means(
+                state, located, self.target, train
+            )
         means = self._fold_means[name, fold]
         if not for_training:
             return block.read(state, located[rows], means[None])
         if not whole:
-            return block.read_by_part(state, located[rows], means, self.target.part[rows])
+            return block.read_cross_fitted(
+                state, located[rows], means, self.target.crossfit_folds[rows]
+            )
         if (name, fold) not in self._read_means:
-            read = block.read_by_part(state, located[train], means, self.target.part[train])
+            read = block.read_cross_fitted(
+                state, located[train], means, self.target.crossfit_folds[train]
+            )
             self._read_means[name, fold] = read
         return self._read_means[name, fold][np.searchsorted(train, rows)]
 
