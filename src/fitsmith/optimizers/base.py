@@ -7,12 +7,12 @@ from numbers import Integral
 import numpy as np
 
 from fitsmith.optimizers.history import History
-from fitsmith.optimizers.variation import legal
+from fitsmith.optimizers.variation import snap_to_space
 from fitsmith.space import Space, SpaceSpec
 
-_ATTEMPTS = 3
-_RANDOM_DRAWS = 64
-_PENDING_MODELLED = 256
+_ATTEMPTS = 3  # calls of `_propose` before random draws take over
+_RANDOM_DRAWS = 64  # before the remaining points are enumerated
+_PENDING_MODELLED = 256  # bounds the cost of a proposal on a large cluster
 
 
 class Optimizer:
@@ -42,7 +42,7 @@ class Optimizer:
             self.rng = np.random.default_rng(stream)
             self._replayed = False
         for units in self._candidates():
-            if (unit := self._first_fresh(units)) is not None:
+            if (unit := self._first_untried(units)) is not None:
                 point = self.cube.point(unit)
                 self._mark_pending(self.cube.units(point))
                 return point
@@ -78,13 +78,13 @@ class Optimizer:
         return vars(self) | {"_rest": iter(())}  # a generator cannot be pickled
 
     def _propose(self) -> np.ndarray:
-        """Candidate units, best first. The first that is allowed and fresh is taken."""
+        """Candidate units, best first. The first that is allowed and untried is taken."""
         return self.rng.random((4, self.cube.dims))
 
     def _candidates(self) -> Iterator[Iterable[np.ndarray]]:
         if self.cube.dims:
             for _ in range(_ATTEMPTS):
-                yield self._legal(self._propose())
+                yield self._snap(self._propose())
         yield self.cube.snap(self.rng.random((_RANDOM_DRAWS, self.cube.dims)))
         yield from self._walks(None)  # few points are left, if any
         if self.noisy:  # every point is pending, and none is ever used up
@@ -92,21 +92,21 @@ class Optimizer:
             yield self.cube.sample(self.rng, 1)
 
     def _walks(self, resolution: int | None) -> Iterator[Iterable[np.ndarray]]:
-        """Every point, on from where the last walk stopped and then from the start."""
+        """Every point: first the rest of the last enumeration, and then a new one."""
         yield self._rest
         self._rest = self.cube.walk(self.rng, resolution)
         yield self._rest
 
-    def _legal(self, units: np.ndarray) -> np.ndarray:
-        return legal(self.cube, self.rng, units)
+    def _snap(self, units: np.ndarray) -> np.ndarray:
+        return snap_to_space(self.cube, self.rng, units)
 
-    def _is_fresh(self, unit: np.ndarray) -> bool:
+    def _is_untried(self, unit: np.ndarray) -> bool:
         return key_of(unit) not in (self._pending if self.noisy else self._seen)
 
-    def _first_fresh(self, units: Iterable[np.ndarray]) -> np.ndarray | None:
+    def _first_untried(self, units: Iterable[np.ndarray]) -> np.ndarray | None:
         for unit in units:
             # Check again after the trip to real values, which may round two units to one point.
-            if self._is_fresh(unit) and self._is_fresh(self.cube.units(self.cube.point(unit))):
+            if self._is_untried(unit) and self._is_untried(self.cube.units(self.cube.point(unit))):
                 return unit
         return None
 

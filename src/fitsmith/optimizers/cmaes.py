@@ -6,14 +6,14 @@ from cmaes import CMA
 from fitsmith.optimizers.base import key_of
 from fitsmith.optimizers.heuristic import CANDIDATES, Heuristic
 
-_ELITE = 10
-_MAX_POPULATION = 256
+_ELITE = 10  # best trials, whose spread is the first step size
+_MAX_POPULATION = 256  # ends the doubling at restarts
 
 
 class CMAES(Heuristic):
     """Steps and categories are rounded from real numbers.
 
-    It starts at the best trial, as widely as the best few lie, and once it has converged starts
+    It starts at the best trial, with the spread of the best few, and once it has converged starts
     again elsewhere with twice the population (Auger and Hansen, 2005).
     """
 
@@ -50,7 +50,7 @@ class CMAES(Heuristic):
             genes = self._strategy.ask()
             # Mirrored at the bounds, so that the strategy itself needs none.
             for unit in self.cube.snap(1 - np.abs(1 - genes[None] % 2)):
-                if self._is_fresh(unit):
+                if self._is_untried(unit):
                     self._genes[key_of(unit)] = genes
                     fresh.append(unit)
         if not fresh:  # every step within reach has been tried

@@ -10,12 +10,12 @@ from fitsmith.runtime.thinning import thinned
 from fitsmith.runtime.threads import thread_pools_limited
 from fitsmith.space import SpaceSpec
 
-_MAX_ROWS = 250
-_ANNEALING = 0.96
+_MAX_ROWS = 250  # the embeddings' regression is cubic in its rows
+_ANNEALING = 0.96  # for each trial, of the extra bandwidth that explores early on
 
 
 class EmbeddingTPE(TPE):
-    """TPE in which like options share their evidence, and the sampling bandwidth anneals."""
+    """TPE in which similar options share their evidence, and the sampling bandwidth anneals."""
 
     def __init__(
         self,

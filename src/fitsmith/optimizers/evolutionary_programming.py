@@ -8,8 +8,8 @@ from fitsmith.optimizers.base import key_of
 from fitsmith.optimizers.heuristic import CANDIDATES, PopulationHeuristic
 from fitsmith.optimizers.variation import mutate
 
-_FIRST_STEP = 0.15
-_OPPONENTS = 10
+_FIRST_STEP = 0.15  # as a share of each axis
+_OPPONENTS = 10  # the tournament size of Yao, Liu and Lin
 
 
 class EvolutionaryProgramming(PopulationHeuristic):
@@ -36,7 +36,7 @@ class EvolutionaryProgramming(PopulationHeuristic):
         overall = self.rng.normal(0, 1 / math.sqrt(2 * dims))
         by_axis = self.rng.normal(0, 1 / math.sqrt(2 * math.sqrt(dims)), dims)
         steps = np.clip(steps * np.exp(overall + by_axis), 1e-4, 0.5)
-        children = self._legal(mutate(self.cube, self.rng, parent.repeat(CANDIDATES, 0), steps, 1))
+        children = self._snap(mutate(self.cube, self.rng, parent.repeat(CANDIDATES, 0), steps, 1))
         alive = [key_of(unit) for unit in (*self._members, *self.pending)]
         self._steps = {key_of(child): steps for child in children} | {
             key: self._steps[key] for key in alive if key in self._steps

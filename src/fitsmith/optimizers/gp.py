@@ -10,12 +10,12 @@ from fitsmith.optimizers.models.inputs import active_dims, model_inputs, nominal
 from fitsmith.optimizers.surrogate import Predict, SurrogateOptimizer
 from fitsmith.space import Cube
 
-_FIT_STEPS = 8
+_FIT_STEPS = 8  # few, as each fit starts from the last one's hyperparameters
 
 
 @dataclass
-class Lens:
-    """A process that sees units from `origin`, magnified by `zoom`."""
+class ScaledProcess:
+    """A Gaussian process whose inputs are shifted to `origin` and multiplied by `zoom`."""
 
     process: GaussianProcess
     cube: Cube
@@ -49,6 +49,6 @@ class GPSearch(SurrogateOptimizer):
         return GaussianProcess(nominal_axes(self.cube), active_dims(self.cube))
 
     def _fit(self, units: np.ndarray, losses: np.ndarray) -> Predict:
-        lens = Lens(self._process, self.cube)
-        lens.fit(units, losses, self.pending)
-        return lens.predict
+        model = ScaledProcess(self._process, self.cube)
+        model.fit(units, losses, self.pending)
+        return model.predict

@@ -7,7 +7,7 @@ import numpy as np
 from fitsmith.optimizers.base import Optimizer, checked_count
 from fitsmith.space import SpaceSpec
 
-_DRAWS = 8
+_DRAWS = 8  # random points to try before the rest are taken in order
 
 
 class GridSearch(Optimizer):

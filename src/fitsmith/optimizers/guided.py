@@ -13,12 +13,12 @@ from fitsmith.space import SpaceSpec
 if TYPE_CHECKING:
     from fitsmith.optimizers.models.failures import FailureModel
 
-_DESIGN_DRAWS = 32
-_DESIGN_MEMORY = 128
+_DESIGN_DRAWS = 32  # random candidates, of which the most isolated is the next startup trial
+_DESIGN_MEMORY = 128  # latest points that it is compared with, which bounds the cost
 
 
 class GuidedOptimizer(Optimizer, ABC):
-    """Starts with the space's defaults and a spread of `n_startup` points, and shuns failures.
+    """Starts with the space's defaults and `n_startup` space-filling points. Avoids failures.
 
     A subclass writes `_suggest`.
     """
@@ -56,7 +56,7 @@ class GuidedOptimizer(Optimizer, ABC):
     def _design(self, taken: np.ndarray) -> np.ndarray:
         if not self.trials and (default := self.space.default_point()) is not None:
             return self.cube.units(default[None])
-        return spread_out(self.cube, self._legal(self._design_draws(_DESIGN_DRAWS)), taken)
+        return spread_out(self.cube, self._snap(self._design_draws(_DESIGN_DRAWS)), taken)
 
     def _design_draws(self, n: int) -> np.ndarray:
         return self.rng.random((n, self.cube.dims))
@@ -70,4 +70,4 @@ class GuidedOptimizer(Optimizer, ABC):
 
             self._failures = FailureModel(self.cube)
         with thread_pools_limited():
-            return self._failures.safest_first(self.rng, self._legal(candidates), units, failed)
+            return self._failures.safest_first(self.rng, self._snap(candidates), units, failed)

@@ -8,7 +8,7 @@ from fitsmith.optimizers.base import checked_count
 from fitsmith.optimizers.guided import GuidedOptimizer
 from fitsmith.space import SpaceSpec
 
-CANDIDATES = 24
+CANDIDATES = 24  # for one trial, as some will be forbidden, tried before or likely to fail
 
 
 class Heuristic(GuidedOptimizer):
@@ -61,6 +61,6 @@ class PopulationHeuristic(Heuristic):
         # A newcomer wins a tie, so that the population drifts across a plateau.
         self._begin(np.vstack([unit, self._members]), np.append(loss, self._losses))
 
-    def _tournament(self, n: int, entrants: int) -> np.ndarray:
+    def _tournament(self, n: int, size: int) -> np.ndarray:
         """The winners of `n` tournaments."""
-        return self._members[self.rng.integers(len(self._members), size=(n, entrants)).min(axis=1)]
+        return self._members[self.rng.integers(len(self._members), size=(n, size)).min(axis=1)]

@@ -3,7 +3,7 @@
 import numpy as np
 
 
-class _Table:
+class _Results:
     """Rows of a unit and its loss, in an array that doubles when it is full."""
 
     def __init__(self, dims: int) -> None:
@@ -23,17 +23,17 @@ class _Table:
 
 
 class History:
-    """Hands models the results of the largest budget that has enough of them, as BOHB does."""
+    """Gives models the results of the largest budget that has enough of them, as BOHB does."""
 
     def __init__(self, dims: int) -> None:
-        self._all = _Table(dims)
+        self._all = _Results(dims)
         self._dims = dims
         self._enough = min(dims + 2, 16)
-        self._tables: dict[float, _Table] = {}
+        self._tables: dict[float, _Results] = {}
 
     def add(self, unit: np.ndarray, loss: float, budget: float) -> None:
         if budget not in self._tables:
-            self._tables[budget] = _Table(self._dims)
+            self._tables[budget] = _Results(self._dims)
         # No model can use an infinite loss: +inf counts as a failure, -inf as a huge gain.
         loss = np.nan if loss == np.inf else np.clip(loss, -1e300, 1e300)
         self._tables[budget].add(unit, loss)

@@ -15,12 +15,12 @@ def fronts(objectives: np.ndarray) -> np.ndarray:
 
 
 def ranking(objectives: np.ndarray) -> np.ndarray:
-    """Rows by front, and within a front those with the most room around them first."""
-    front, room = fronts(objectives), np.zeros(len(objectives))
+    """Rows by front, and within a front by crowding distance, the largest first."""
+    front, crowding = fronts(objectives), np.zeros(len(objectives))
     for values in objectives.T:
         order = np.lexsort((values, front))
         inside = front[order[2:]] == front[order[:-2]]
         gaps = (values[order[2:]] - values[order[:-2]]) / (np.ptp(values) or 1)
-        room[order[1:-1]] += np.where(inside, gaps, np.inf)
-        room[order[[0, -1]]] = np.inf
-    return np.lexsort((objectives[:, 0], -room, front))
+        crowding[order[1:-1]] += np.where(inside, gaps, np.inf)
+        crowding[order[[0, -1]]] = np.inf
+    return np.lexsort((objectives[:, 0], -crowding, front))

@@ -9,19 +9,19 @@ from scipy.spatial.distance import cdist
 from fitsmith.optimizers.guided import GuidedOptimizer
 from fitsmith.optimizers.models.acquisition import acquisition_named
 from fitsmith.optimizers.models.inputs import model_inputs, representative_rows
-from fitsmith.optimizers.models.maximise import rank_candidates, whole
+from fitsmith.optimizers.models.maximise import rank_candidates, unit_box
 from fitsmith.runtime.threads import thread_pools_limited
 from fitsmith.space import SpaceSpec
 
-MAX_ROWS = 150
-ELITE = 5
+MAX_ROWS = 150  # a Gaussian process is cubic in its rows
+ELITE = 5  # best trials, around which candidates are drawn
 
 # From units to the mean and deviation of their loss, on any increasing scale.
 Predict = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class SurrogateOptimizer(GuidedOptimizer):
-    """Fits a model, then looks for the units that an acquisition function likes best."""
+    """Fits a model, then maximises an acquisition function of its predictions."""
 
     _smooth = False  # whether the model has a gradient to follow
 
@@ -44,26 +44,27 @@ class SurrogateOptimizer(GuidedOptimizer):
     def _suggest(self, units: np.ndarray, losses: np.ndarray) -> np.ndarray:
         with thread_pools_limited():
             candidates = self._search(units, losses)
-        return self._clear_of_pending_first(candidates, units, losses)
+        return self._far_from_pending_first(candidates, units, losses)
 
-    def _clear_of_pending_first(
+    def _far_from_pending_first(
         self, candidates: np.ndarray, units: np.ndarray, losses: np.ndarray
     ) -> np.ndarray:
-        """A model that is sure of itself would send every worker to its predicted optimum.
+        """A confident model would send every worker to its predicted optimum.
 
-        So each pending point claims the ground up to half way to the nearest result.
+        So a candidate goes last if it lies within half the distance from a pending point to that
+        point's nearest result.
         """
         if not self._pending:
             return candidates
         known = units[representative_rows(losses, MAX_ROWS)]
         new, pending, old = (model_inputs(self.cube, u) for u in (candidates, self.pending, known))
-        claims = cdist(pending, old).min(axis=1) / 2
-        return candidates[np.argsort((cdist(new, pending) < claims).any(axis=1), kind="stable")]
+        radii = cdist(pending, old).min(axis=1) / 2
+        return candidates[np.argsort((cdist(new, pending) < radii).any(axis=1), kind="stable")]
 
     def _search(self, units: np.ndarray, losses: np.ndarray) -> np.ndarray:
         rows = representative_rows(losses, MAX_ROWS)
         predict = self._fit(units[rows], losses[rows])
-        return self._ranked(predict, units[rows[:ELITE]], whole(self.cube), self.pending)
+        return self._ranked(predict, units[rows[:ELITE]], unit_box(self.cube), self.pending)
 
     def _ranked(
         self, predict: Predict, elite: np.ndarray, box: np.ndarray, pending: np.ndarray

@@ -7,10 +7,10 @@ import numpy as np
 from fitsmith.optimizers.heuristic import CANDIDATES, Heuristic
 from fitsmith.optimizers.variation import mutate
 
-_NEIGHBOURS = 8
-_TENURE = 7
-_PATIENCE = 4
-_WIDEST, _NARROWEST = 0.25, 0.002
+_NEIGHBOURS = 8  # trials for each move
+_TENURE = 7  # moves for which a point stays tabu; 7 is the customary length
+_PATIENCE = 4  # moves without a new best point
+_WIDEST, _NARROWEST = 0.25, 0.002  # steps, as shares of each axis
 
 
 class TabuSearch(Heuristic):
@@ -45,8 +45,8 @@ class TabuSearch(Heuristic):
 
     def _vary(self) -> np.ndarray:
         parents = np.tile(self._current, (CANDIDATES, 1))
-        moves = self._legal(mutate(self.cube, self.rng, parents, self._scale, 1 / self.cube.dims))
+        moves = self._snap(mutate(self.cube, self.rng, parents, self._scale, 1 / self.cube.dims))
         left = np.array(self._tabu).reshape(-1, self.cube.dims)
-        gaps = np.abs(np.nan_to_num(moves[:, None], nan=-1) - np.nan_to_num(left, nan=-1))
+        offsets = np.abs(np.nan_to_num(moves[:, None], nan=-1) - np.nan_to_num(left, nan=-1))
         radius = np.minimum(self._scale / 4, np.where(np.isinf(self.cube.sizes), 1, 1e-9))
-        return moves[np.argsort((gaps < radius).all(axis=2).any(axis=1), kind="stable")]
+        return moves[np.argsort((offsets < radius).all(axis=2).any(axis=1), kind="stable")]

@@ -8,10 +8,10 @@ from fitsmith.optimizers.guided import GuidedOptimizer
 from fitsmith.optimizers.models.parzen import CategoryKernel, Parzen, flat_kernel
 from fitsmith.runtime.thinning import thinned
 
-_MAX_GOOD = 25
-_MAX_ROWS = 400
-_GOOD_SHARE = 0.15
-_DRAWS = 24
+_MAX_GOOD = 25  # as in Optuna's TPE
+_MAX_ROWS = 400  # of the bad trials, which bounds the cost of a proposal
+_GOOD_SHARE = 0.15  # BOHB's quantile between good and bad trials
+_DRAWS = 24  # candidates from the good density, as in Optuna's TPE
 
 
 class TPE(GuidedOptimizer):
@@ -53,10 +53,10 @@ class TPE(GuidedOptimizer):
                 centres, weights, sizes, kernels, scott, slack=10 / (len(good) + len(bad))
             )
 
-        likely = density(good, np.arange(len(good), 0, -1) ** 2)
-        unlikely = density(bad, np.ones(len(bad)))
-        drawn = likely.sample(self.rng, _DRAWS, self._widening())
-        return drawn[np.argsort(unlikely.log_density(drawn) - likely.log_density(drawn))]
+        good_density = density(good, np.arange(len(good), 0, -1) ** 2)
+        bad_density = density(bad, np.ones(len(bad)))
+        drawn = good_density.sample(self.rng, _DRAWS, self._widening())
+        return drawn[np.argsort(bad_density.log_density(drawn) - good_density.log_density(drawn))]
 
     def _category_kernels(self, units: np.ndarray, losses: np.ndarray) -> dict[int, CategoryKernel]:
         axes = np.flatnonzero(self.cube.categorical)

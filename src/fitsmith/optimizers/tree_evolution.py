@@ -12,8 +12,11 @@ from fitsmith.optimizers.pareto import ranking
 from fitsmith.space.grammar import Grammar, Node, Route
 from fitsmith.space.parameters import Choice, Parameter
 
-_ATTEMPTS = 40
+_ATTEMPTS = 40  # offspring that are all repeats or refused, before `ask` gives up
 _POPULATION = 40
+# Cumulative probabilities of the operators that change a tree's shape. The rest tune its values.
+_CROSSOVER, _INSERT, _SHRINK, _REPLACE = 0.2, 0.35, 0.4, 0.47
+_VALUE_MUTATION_RATE = 0.35  # for each value of a node; at least one always changes
 T = TypeVar("T")
 
 Proposal = tuple[Node, str]
@@ -24,7 +27,7 @@ class TreeEvolution(Optimizer):
     """Proposes `starts`, and then the offspring of the best trees. No tree is proposed twice.
 
     Each result joins the population as it comes. With `generation`, results join in batches of that
-    many, and `ask` gives None until a batch is whole: the order of their coming then has no effect.
+    many, and `ask` gives None until a batch is whole: their order of arrival then has no effect.
     """
 
     def __init__(
@@ -47,10 +50,10 @@ class TreeEvolution(Optimizer):
 
     def ask(self) -> np.ndarray | None:
         is_full = self._generation is not None and len(self._batch) >= self._generation
-        tree = None if is_full else self._fresh_tree()
+        tree = None if is_full else self._untried_tree()
         if tree is None and self._batch and None not in self._batch.values():
             self._learn_batch()
-            tree = self._fresh_tree()
+            tree = self._untried_tree()
         return None if tree is None else self.grammar.encode({"tree": tree})
 
     def reserve(self, point: np.ndarray) -> None:
@@ -91,8 +94,8 @@ class TreeEvolution(Optimizer):
                 if math.isfinite(loss):
                     self._learn(tree, loss)
 
-    def _fresh_tree(self) -> Node | None:
-        # An ask that comes to nothing must leave no trace in the random numbers.
+    def _untried_tree(self) -> Node | None:
+        # Reseeded from the state, so that an ask that finds nothing changes no later draw.
         self.rng = np.random.default_rng([self._entropy, len(self.origins), len(self._objectives)])
         for proposed, origin in self._proposals():
             tree = self._adapted(proposed) if proposed.size <= self.grammar.max_size else None
@@ -107,14 +110,14 @@ class TreeEvolution(Optimizer):
 
     def _offspring(self) -> Proposal:
         parent, draw = self._parent(), self.rng.random()
-        if draw < 0.2:
+        if draw < _CROSSOVER:
             return self._crossed(parent, self._parent()), "crossover"
         route, node = self._any(list(parent.walk()))
-        if draw < 0.35:
+        if draw < _INSERT:
             changed = self._wrapped(node)
-        elif draw < 0.4:
+        elif draw < _SHRINK:
             changed = self._any([c for c in node.children if self._alike(c, node)] or [node])
-        elif draw < 0.47:
+        elif draw < _REPLACE:
             changed = self._replaced(node)
         else:
             route, node = self._any(
@@ -124,7 +127,7 @@ class TreeEvolution(Optimizer):
         return parent.graft(route, changed), "mutation"
 
     def _crossed(self, mother: Node, father: Node) -> Node:
-        """One of her subtrees gives way to one of his. Nodes of one name mix their values."""
+        """Subtree crossover. Two nodes of the same name mix their values."""
         pairs: list[tuple[Route, Node, Node]] = [
             (route, hers, his)
             for route, hers in mother.walk()
@@ -174,7 +177,7 @@ class TreeEvolution(Optimizer):
         parameters, values = self.grammar.productions[node.name].parameters, dict(node.values)
         draws, scale = self.rng.random(len(values)), self._any([0.08, 0.15, 0.25])
         for (key, parameter), draw in zip(parameters.items(), draws, strict=True):
-            if draw < 0.35 or draw == draws.min():
+            if draw < _VALUE_MUTATION_RATE or draw == draws.min():
                 values[key] = self._moved(parameter, values[key], scale)
         return self.grammar.node(node.name, *node.children, **values)
 

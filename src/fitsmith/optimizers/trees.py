@@ -19,7 +19,7 @@ class _TreeSearch(SurrogateOptimizer):
 
     def _fit(self, units: np.ndarray, losses: np.ndarray) -> Predict:
         targets = np.log(rankdata(losses) + 2)
-        # Pending points count as middling (the constant liar), which sends the next elsewhere.
+        # Pending points get the median loss (the constant liar), so the next one goes elsewhere.
         targets = np.append(targets, np.full(len(self.pending), np.median(targets)))
         inputs = model_inputs(self.cube, np.vstack([units, self.pending]))
         nominal = nominal_axes(self.cube)
@@ -33,7 +33,7 @@ class _TreeSearch(SurrogateOptimizer):
         predict = self._fit_trees(known, targets, int(self.rng.integers(2**31)))
 
         def predict_with_distance(candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            # Trees are as sure far from the data as near it, which would end all exploration.
+            # Trees are as confident far from the data as near it, which would end all exploration.
             mean, deviation = predict(new := features(model_inputs(self.cube, candidates)))
             return mean, deviation + cdist(new, known).min(axis=1) + 1e-6
 

@@ -7,8 +7,8 @@ from fitsmith.space import Cube
 
 def spread_out(cube: Cube, candidates: np.ndarray, taken: np.ndarray) -> np.ndarray:
     """Orders candidates by how unlike `taken` they are on each axis, as in a Latin hypercube."""
-    gaps = np.abs(candidates[:, None] - taken)
-    crowding = np.where(cube.categorical, gaps < 1e-9, np.exp(-gaps * (len(taken) + 1)))
+    distances = np.abs(candidates[:, None] - taken)
+    crowding = np.where(cube.categorical, distances < 1e-9, np.exp(-distances * (len(taken) + 1)))
     by_axis = np.nansum(crowding, axis=1)
     return candidates[np.argsort(by_axis.sum(axis=1) / np.isfinite(candidates).sum(axis=1).clip(1))]
 
@@ -23,7 +23,7 @@ def mutate(
     """Moves each active axis with probability `rate`, and at least one in each row.
 
     A number takes a Gaussian step of `scale`. A category, or a number whose steps are too coarse
-    for that, changes with a chance that falls with `scale`.
+    for that, changes with a probability that falls with `scale`.
     """
     draws = np.where(np.isnan(parents), np.inf, rng.random(parents.shape))
     forced = draws == draws.min(axis=1, keepdims=True)
@@ -55,7 +55,7 @@ def recombine(cube: Cube, ranked: np.ndarray) -> np.ndarray:
     return np.where(cube.categorical, ranked[0], mean)
 
 
-def legal(cube: Cube, rng: np.random.Generator, units: np.ndarray) -> np.ndarray:
+def snap_to_space(cube: Cube, rng: np.random.Generator, units: np.ndarray) -> np.ndarray:
     """The rows that the space allows, snapped to it."""
     return cube.snap(_filled(rng, units))
 

@@ -6,16 +6,16 @@ from fitsmith.optimizers.models.inputs import model_inputs, nominal_axes
 from fitsmith.optimizers.models.parzen import CategoryKernel, flat_kernel
 from fitsmith.space import Cube
 
-_DIMENSIONS = 2
-_RIDGE = 0.3
-_FLAT_SHARE = 0.2
+_DIMENSIONS = 2  # principal components that are kept
+_RIDGE = 0.3  # shrinks the effects of options that have few trials
+_FLAT_SHARE = 0.2  # of the plain kernel, so that a wrong embedding rules no option out
 
 
 def learn_embeddings(cube: Cube, units: np.ndarray, losses: np.ndarray) -> dict[int, np.ndarray]:
     """For each category of three or more options, a short vector for each option.
 
     A ridge regression on the ranks of the losses gives each option an effect and a slope along
-    every number, with the other parameters allowed for. The vectors are their main components.
+    every number, with the other parameters allowed for. The vectors are their principal components.
     """
     nominal = nominal_axes(cube)
     numbers = model_inputs(cube, units)[:, ~nominal]
@@ -44,10 +44,9 @@ def embedded_kernel(vectors: np.ndarray) -> CategoryKernel:
     flat = flat_kernel(len(vectors))
 
     def kernel(options: np.ndarray, bandwidth: float) -> np.ndarray:
-        gaps = ((vectors[options, None] - vectors) ** 2).sum(axis=2)
-        near = np.exp(-gaps / (2 * (0.8 * bandwidth) ** 2))
-        return (1 - _FLAT_SHARE) * near / near.sum(axis=1, keepdims=True) + _FLAT_SHARE * flat(
-            options, bandwidth
-        )
+        offsets = ((vectors[options, None] - vectors) ** 2).sum(axis=2)
+        near = np.exp(-offsets / (2 * (0.8 * bandwidth) ** 2))
+        near = (1 - _FLAT_SHARE) * near / near.sum(axis=1, keepdims=True)
+        return near + _FLAT_SHARE * flat(options, bandwidth)
 
     return kernel

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 
-_TRENDS = 4
-_MEAN_VARIANCE = 10.0
-_JITTER = 1e-11
-_WARP_STEP = 1e-5
+_TRENDS = 4  # terms of the trend: see `_trend_terms`
+_MEAN_VARIANCE = 10.0  # a wide prior on the constant mean; the Matérn part's variance is 1
+_JITTER = 1e-11  # the first that is tried, as a share of the diagonal
+_WARP_STEP = 1e-5  # for finite differences
 
 
 class GaussianProcess:
@@ -66,7 +66,7 @@ class GaussianProcess:
         self._variance = max(self.targets @ self._weights / len(inputs), 1e-12)
 
     def believe(self, inputs: np.ndarray) -> None:
-        """Takes its own predictions for results until the next fit (the kriging believer)."""
+        """Treats its own predictions as results until the next fit (the kriging believer)."""
         if len(inputs):
             targets = np.append(self.targets, self.predict(inputs)[0])
             self._condition(np.vstack([self._inputs, inputs]), targets)
@@ -137,12 +137,8 @@ class GaussianProcess:
         squares = inputs[:, self._numeric] ** 2
         norm = squares.sum(axis=1)
         plane = norm + 0.25 * len(self._nominal)
-        return self._trend_weights(self._theta) @ [
-            plane,
-            norm**2,
-            (squares**2).sum(axis=1),
-            norm**2,
-        ]
+        terms = [plane, norm**2, (squares**2).sum(axis=1), norm**2]
+        return self._trend_weights(self._theta) @ terms
 
     def _warped(self, warp: np.ndarray) -> tuple[np.ndarray, float]:
         """The centred targets, and the log Jacobian that makes different warps comparable."""
