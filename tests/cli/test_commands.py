@@ -259,3 +259,8 @@ def test_predict_imports_nothing_that_only_fitting_needs():
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "pandas" in imported
     assert not imported & {"sklearn", "catboost", "lightgbm", "xgboost", "scipy.stats"}
+
+
+def test_an_error_cannot_steer_the_terminal(run):
+    _, err = run("report", "gone\x1b[2J.db", fails=True)
+    assert "gone\\x1b[2J.db" in err

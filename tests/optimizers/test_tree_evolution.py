@@ -59,3 +59,14 @@ def test_ranking_is_by_front_and_then_by_room():
     objectives = np.array([[5, 5], [0, 10], [1, 4], [1.1, 3.9], [10, 0], [6, 6]])
     assert fronts(objectives).tolist() == [1, 0, 0, 0, 0, 2]
     assert ranking(objectives).tolist() == [1, 4, 3, 2, 0, 5]
+
+
+def test_the_largest_tree_fits_in_a_point_when_leaves_have_values():
+    constant = Production("term", parameters={"value": fs.Int(0, 9)})
+    grammar = Grammar(
+        {"constant": constant, "plus": Production("term", ("term", "term"))}, "term", 3
+    )
+    tree = grammar.node("constant", value=0)
+    for number in 1, 2, 3:
+        tree = grammar.node("plus", tree, grammar.node("constant", value=number))
+    assert grammar.decode(grammar.encode({"tree": tree})) == {"tree": tree}

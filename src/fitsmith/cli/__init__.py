@@ -38,7 +38,7 @@ def _root(
 
 
 def start() -> None:
-    """The program. Its imports make a million objects, which the collector need not go through."""
+    """The entry point. Garbage collection is made rare, as imports create a million objects."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         main()
@@ -76,4 +76,6 @@ def _show_as_note(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _say(heading: str, text: str) -> None:
-    print(f"{heading}: {' '.join(text.splitlines())}", file=sys.stderr)
+    from fitsmith.runtime.printing import printable
+
+    print(printable(f"{heading}: {' '.join(text.splitlines())}"), file=sys.stderr)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
@@ -20,7 +20,7 @@ from fitsmith.task import BINARY, REGRESSION
 if TYPE_CHECKING:
     from fitsmith.data.labelled import Labelled
 
-_WINDING_UP_SECONDS = 3
+_GRACE_SECONDS = 3  # after Ctrl-C, during which another is ignored
 _METRICS = (
     "Classes: log_loss, accuracy, balanced_accuracy, roc_auc, average_precision, f1, brier, mcc, "
     "quadratic_kappa. Numbers: rmse, mae, r2, mape, rmsle, poisson, tweedie:P, pinball:Q."
@@ -152,31 +152,24 @@ def fit(
     """Find the best model for a table or a folder of images, and save it."""
     options = locals() | reading
     shared.silence_notes(quiet)
-    _refuse_those_of_other_jobs(options)
+    _refuse_inapplicable_options(options)
     output = _model_path(output, data, checkpoint)
     if export:
         _check_script_path(export, data, output)
-    name, arguments, settings = _image_job(data) if target is None else _table_job(options)
+    if target is not None:
+        name, arguments, settings = _table_job(options)
+    else:
+        from fitsmith.vision.folders import class_folders
+
+        name, arguments, settings = "ImageClassifier", class_folders(data), {}
     for option, parameter in _PARAMETERS.items():
         if options[option] not in (None, []):
             settings[parameter] = options[option]
     _fit_and_save(getattr(fs, name)(verbose=not quiet, **settings), arguments, output, export)
 
 
-class _Job(NamedTuple):
-    estimator: str
-    fit_arguments: tuple[Any, ...]
-    settings: dict[str, Any]
-    """Those of the estimator's parameters that depend on the data."""
-
-
-def _image_job(folder: Path) -> _Job:
-    from fitsmith.vision.folders import class_folders
-
-    return _Job("ImageClassifier", class_folders(folder), {})
-
-
-def _table_job(options: dict[str, Any]) -> _Job:
+def _table_job(options: dict[str, Any]) -> tuple[str, tuple[Any, ...], dict[str, Any]]:
+    """The estimator's name, the arguments of its `fit`, and parameters that depend on the data."""
     types = _column_types(options["column_type"] or [], options["ignore"] or [])
     rows, types = _read_table(options, types)
     settings: dict[str, Any] = {"column_types": types} if types else {}
@@ -190,7 +183,7 @@ def _table_job(options: dict[str, Any]) -> _Job:
         print(f"Task: {task} ({reason}{hint}).", file=sys.stderr)
     name = "Pipeline" if options["mode"] == Mode.pipeline else "Auto"
     name += "Classifier" if task == TaskName.classification else "Regressor"
-    return _Job(name, (rows.X, rows.y, rows.weights, rows.groups), settings)
+    return name, (rows.X, rows.y, rows.weights, rows.groups), settings
 
 
 def _time_column(name: str, X: Any) -> Any:
@@ -203,7 +196,7 @@ def _time_column(name: str, X: Any) -> Any:
     return X.columns[require_column(name, names, "--time-column")]
 
 
-def _refuse_those_of_other_jobs(options: dict[str, Any]) -> None:
+def _refuse_inapplicable_options(options: dict[str, Any]) -> None:
     if (data := options["data"]).is_dir():
         job, others = "a folder of images", [*_OF_TABLES, *_OF_ENSEMBLES]
     elif options["target"] is None:
@@ -221,7 +214,7 @@ def _refuse_those_of_other_jobs(options: dict[str, Any]) -> None:
 def _fit_and_save(
     model: Any, arguments: tuple[Any, ...], output: Path, export: Path | None
 ) -> None:
-    with _impatience_forgiven():
+    with _repeated_interrupt_ignored():
         model.fit(*arguments)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the search is over: do not lose it now
         tried = model.leaderboard().query("origin != 'baseline'")
@@ -263,14 +256,14 @@ def _choose_task(task: TaskName | None, metric: str | None, y: Any) -> tuple[str
 
 
 @contextmanager
-def _impatience_forgiven() -> Iterator[None]:
+def _repeated_interrupt_ignored() -> Iterator[None]:
     """Ctrl-C ends the search. A second one straight after must not discard what it found."""
-    deaf_until = 0.0
+    ignore_until = 0.0
 
     def interrupt(*_: Any) -> None:
-        nonlocal deaf_until
-        if perf_counter() > deaf_until:
-            deaf_until = perf_counter() + _WINDING_UP_SECONDS
+        nonlocal ignore_until
+        if perf_counter() > ignore_until:
+            ignore_until = perf_counter() + _GRACE_SECONDS
             raise KeyboardInterrupt
 
     usual = signal.getsignal(signal.SIGINT)

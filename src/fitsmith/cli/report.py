@@ -27,7 +27,7 @@ def report(
     **reading: Any,
 ) -> None:
     """Write a page on a model or a study, as one HTML file that opens offline."""
-    from fitsmith.report.files import destination
+    from fitsmith.report.figures import destination
 
     shared.silence_notes(quiet)
     if (kind := kind_of(file)) not in (MODEL, STUDY):
@@ -36,7 +36,7 @@ def report(
         shared.refuse_to_replace(output, file, *([data] if data else []))
     output, of_data = destination(output), {"target": target, "weight": weight, **reading}
     if kind == STUDY:
-        from fitsmith.study.figures import page_of_file
+        from fitsmith.study.analysis.page import page_of_file
 
         shared.refuse_options("a study", data=data, **of_data)
         page_of_file(file).write(output)

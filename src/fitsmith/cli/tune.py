@@ -81,7 +81,7 @@ def tune(
     )
     if objective.unused:
         names = ", ".join(f"{{{name}}}" for name in objective.unused)
-        warnings.warn(printable(f"the command never uses {names}"), stacklevel=1)
+        warnings.warn(f"the command never uses {names}", stacklevel=1)
     new_file = storage if storage and not storage.expanduser().exists() else None
     study = Study(
         parsed,
@@ -113,8 +113,8 @@ def tune(
     except AmbiguousResult as error:
         states = {trial.state for trial in [*study.history, *study.pending]}
         if new_file and not states & {"complete", "running"}:
-            new_file.expanduser().unlink()  # or it would hold the next run to this direction
-        raise ValueError(printable(f"Stopped, because {error}")) from None
+            new_file.expanduser().unlink()  # it would tie the next run to this run's direction
+        raise ValueError(f"Stopped, because {error}") from None
     except TrialsFailed as error:
         # The first stack is fitsmith's own; any other is in the command's last output.
         message = re.sub(r"(?m)^Traceback .*\n( .*\n)+.*\n?", "", str(error), count=1)
@@ -145,7 +145,7 @@ def _direction_of(metric: str, quiet: bool) -> bool:
 
 
 def _stop_if_ambiguous() -> "Callback":
-    """Once a trial has been read without doubt, an odd one is just a failed trial."""
+    """Ambiguous output stops the study only until one trial has succeeded."""
     from fitsmith.study.command_output import AmbiguousResult
 
     any_read = False

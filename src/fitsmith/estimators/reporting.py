@@ -20,7 +20,7 @@ from fitsmith.runtime.signatures import FilePath
 
 if TYPE_CHECKING:
     from fitsmith.report.figures import Page
-    from fitsmith.report.findings import Description, Predictions
+    from fitsmith.report.findings import ModelSummary, Predictions
 
 _IMPORTANCE_SECONDS = 15
 
@@ -53,7 +53,7 @@ class Reporting:
         Page
             The report, which shows itself in a notebook.
         """
-        from fitsmith.report.files import destination
+        from fitsmith.report.figures import destination
         from fitsmith.report.model_page import model_page
 
         check_is_fitted(self)
@@ -78,11 +78,11 @@ class Reporting:
         return {"text/plain": repr(self)} | ({"text/html": html} if html else {})
 
 
-def _described(estimator: Any) -> "Description":
-    from fitsmith.report.findings import Description
+def _described(estimator: Any) -> "ModelSummary":
+    from fitsmith.report.findings import ModelSummary
 
     model, classes = estimator.model_, estimator.target_.classes
-    return Description(
+    return ModelSummary(
         type(estimator).__name__,
         model.family,
         model.target.name,

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,13 @@ from fitsmith.evaluation.splits import assign_crossfit_folds, k_fold
 from fitsmith.meta.experience import Description, describe_problem
 from fitsmith.persistence.archive import digest
 from fitsmith.persistence.search_schema import SCORE
-from fitsmith.runtime import open_workers
+from fitsmith.runtime import Outcome, open_workers
+from fitsmith.runtime.budget import Budget
+from fitsmith.runtime.loop import Job, JobQueue, Loop
 
 _MAX_ROWS = 24_000
+# A fit that overruns is killed only once it is clearly stuck, as its failure is stored for good.
+_OVERRUN_FACTOR, _OVERRUN_SECONDS = 10, 5
 
 
 @dataclass(frozen=True)
@@ -75,18 +80,15 @@ def score_table(
     home = Path(folder) / problem.fingerprint
     home.mkdir(parents=True, exist_ok=True)
     paths = [home / f"{digest([each.learner, each.settings(), seconds])}.zip" for each in pipelines]
-    waiting = [index for index, path in enumerate(paths) if not path.exists()]
-    with open_workers(n_jobs, problem) as workers:
-        while waiting or workers.idle < workers.slots:
-            while waiting and workers.idle:
-                index = waiting.pop(0)
-                workers.submit(
-                    index, _score, pipelines[index], seconds, time_limit=10 * seconds + 5
-                )
-            for outcome in workers.collect():
-                result = outcome.value or {"reduced": None, "seconds": outcome.seconds}
-                cell = result | {"pipeline": pipelines[outcome.key], "error": outcome.error}
-                SCORE.write(paths[outcome.key], cell)
+    limit = _OVERRUN_FACTOR * seconds + _OVERRUN_SECONDS
+    jobs = (
+        Job(_score, (pipeline, seconds), partial(_store, pipeline, path), limit)
+        for pipeline, path in zip(pipelines, paths, strict=True)
+        if not path.exists()
+    )
+    loop = Loop(Budget())
+    with open_workers(n_jobs, problem) as loop.workers:
+        loop.run(JobQueue(jobs))
     cells = [SCORE.read(path, {}) for path in paths]
     ensembler = Ensembler(problem, [0])
     baseline = _score(problem, Candidate("constant"), seconds)["reduced"]
@@ -119,6 +121,11 @@ def _holdout_problem(X: Any, y: Any, task: str) -> Problem:
         resolve_metric(None, target.classes, codes),
         seed=0,
     )
+
+
+def _store(pipeline: Candidate, path: Path, outcome: Outcome) -> None:
+    result = outcome.value or {"reduced": None, "seconds": outcome.seconds}
+    SCORE.write(path, result | {"pipeline": pipeline, "error": outcome.error})
 
 
 def _score(problem: Problem, pipeline: Candidate, seconds: float) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from fitsmith.persistence.file_kinds import MANIFEST
 
 MAX_UNPACKED_BYTES = 8 * 2**30
 # Opening a file may take this much memory, or this many times the file's size if that is more.
-# Models pack two- to threefold and very sparse tables up to a hundredfold; padding packs tighter.
+# Models pack two- to threefold and very sparse tables up to a hundredfold; a zip bomb far more.
 FREE_MEMORY_BYTES, _MOST_EXPANSION = 400 * 10**6, 150
 # The most memory that parsing takes for a byte of JSON, and for each list, object or item in it.
 _BYTES_PER_CHARACTER, _BYTES_PER_VALUE = 6, 150

@@ -184,7 +184,7 @@ class OrNone(Codec):
 
 
 @dataclass(frozen=True)
-class Converted(Codec):
+class Adapter(Codec):
     """A value that `write` turns into one that fits `spec`, and that `read` turns back."""
 
     spec: Spec

@@ -1,6 +1,6 @@
-"""Older model files, converted one version at a time before they meet the schema.
+"""Older model files, converted to the current version before the schema decodes them.
 
-A step changes the stored content in place, and speaks only of stored keys.
+A step changes the stored content in place, and uses only stored keys, never attribute names.
 """
 
 import math
@@ -19,21 +19,13 @@ Flatten = Callable[[str, bytes, int], Content]
 def upgrade(family: str, model: Content, version: int, flatten: Flatten) -> None:
     if version < 1:
         raise ValueError(f"there is no format version {version}")
-    for step in (_from_1_to_2, _from_2_to_3, _from_3_to_4)[version - 1 :]:
-        step(family, model, flatten)
+    if version < 3:
+        _flatten_boosters(model, flatten)
+    if version < 4:
+        _from_3_to_4(family, model)
 
 
-def _from_1_to_2(family: str, model: Content, flatten: Flatten) -> None:
-    """LightGBM's and XGBoost's own bytes became arrays."""
-    _flatten_boosters(model, ("lightgbm", "xgboost"), flatten)
-
-
-def _from_2_to_3(family: str, model: Content, flatten: Flatten) -> None:
-    """So did those of every booster, CatBoost included."""
-    _flatten_boosters(model, ("lightgbm", "xgboost", "catboost"), flatten)
-
-
-def _from_3_to_4(family: str, model: Content, flatten: Flatten) -> None:
+def _from_3_to_4(family: str, model: Content) -> None:
     """Keys took the field's words, and those that older files could lack became required."""
     _rename(model, validation="out_of_fold")
     target = model["target"]
@@ -134,10 +126,11 @@ def _pipeline_to_4(model: Content) -> None:
     training["table"] = table | {"texts": texts, "sparse": sparse}
 
 
-def _flatten_boosters(model: Content, learners: tuple[str, ...], flatten: Flatten) -> None:
+def _flatten_boosters(model: Content, flatten: Flatten) -> None:
+    """Formats 1 and 2 held boosters as their library's own bytes, and format 3 holds arrays."""
     for bag in model.get("bags", []):
         for state in bag["states"]:
-            if state["learner"] in learners and "model" in state:
+            if state["learner"] in ("lightgbm", "xgboost", "catboost") and "model" in state:
                 outputs = stored_task(state["n_classes"]).n_outputs
                 state |= flatten(state["learner"], state.pop("model"), outputs)
 

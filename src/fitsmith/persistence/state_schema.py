@@ -3,7 +3,7 @@
 from operator import attrgetter
 from typing import Any
 
-from fitsmith.persistence.codec import ABSENT, Converted, DictOf, Key, ListOf, OneOf, Record, Spec
+from fitsmith.persistence.codec import ABSENT, Adapter, DictOf, Key, ListOf, OneOf, Record, Spec
 from fitsmith.persistence.values import Array, Number
 from fitsmith.task import REGRESSION, Task
 
@@ -23,7 +23,7 @@ def stored_task(n_classes: int) -> Task:
     return Task.classification(n_classes) if n_classes else REGRESSION
 
 
-TASK = Key(Converted(int, attrgetter("n_classes"), stored_task), "task")
+TASK = Key(Adapter(int, attrgetter("n_classes"), stored_task), "task")
 _OUTPUT: dict[str, Any] = {"n_classes": TASK, "log_link": bool}
 _TREES = _arrays("roots", "children", "feature", "threshold", "values")
 _BOOSTER: dict[str, Any] = {**_OUTPUT, "start": Array, "rounds": int}

@@ -12,19 +12,8 @@ CREATE = (
         start REAL NOT NULL, end REAL, worker INTEGER, bracket INTEGER, parent INTEGER,
         owner TEXT, crashes INTEGER NOT NULL)""",
 )
-TRIAL_ATTRIBUTES = {
-    "number": "number",
-    "state": "state",
-    "loss": "loss",
-    "budget": "budget",
-    "error": "error",
-    "traceback": "traceback",
-    "start": "start",
-    "end": "end",
-    "worker": "worker",
-    "bracket": "bracket",
-    "parent": "parent",
-    "owner": "owner",
-    "crashes": "crashes",
-}
-"""By column, the attribute of a trial that it holds as it is. `config` and `info` are JSON."""
+TRIAL_COLUMNS = (
+    *("number", "state", "loss", "budget", "error", "traceback", "start", "end"),
+    *("worker", "bracket", "parent", "owner", "crashes"),
+)
+"""Each holds the `Trial` attribute of its name, which is public. `config` and `info` are JSON."""

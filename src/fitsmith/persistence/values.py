@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from fitsmith.persistence.codec import Converted, ListOf, Record
+from fitsmith.persistence.codec import Adapter, ListOf, Record
 
 Number = int | float
 Array = np.ndarray
@@ -59,17 +59,17 @@ def _sparse_matrix(parts: dict[str, Any]) -> csr_array:
     return matrix
 
 
-CLASSES = Converted(
-    Record(labels=ListOf(Converted(object, encode_label, _decode_label)), dtype=str),
+CLASSES = Adapter(
+    Record(labels=ListOf(Adapter(object, encode_label, _decode_label)), dtype=str),
     _labels,
     lambda stored: np.array(stored["labels"], dtype=stored["dtype"]),
 )
-TEXTS = Converted(
+TEXTS = Adapter(
     Record(shape=INTEGERS, values=ListOf(str)),
     lambda texts: {"shape": texts.shape, "values": texts.ravel().tolist()},
     lambda stored: np.array(stored["values"], dtype=object).reshape(stored["shape"]),
 )
-SPARSE = Converted(
+SPARSE = Adapter(
     Record(shape=INTEGERS, data=Array, indices=Array, indptr=Array),
     lambda matrix: matrix,
     _sparse_matrix,

@@ -109,21 +109,21 @@ def line(
     return trace("scatter", x, y, name, notes, mode="lines", line=style)
 
 
-def guide(x: Any, y: Any, name: str = "") -> Trace:
-    return line(x, y, GREY, name, dash="dash", width=1.5)
+def guide(x: Any, y: Any) -> Trace:
+    return line(x, y, GREY, dash="dash", width=1.5)
 
 
 def whiskers(above: Any, below: Any) -> dict[str, Any]:
     return {"array": plain(above), "arrayminus": plain(below), "thickness": 1, "width": 3}
 
 
-def best_so_far(x: np.ndarray, values: np.ndarray, maximize: bool, end: float, name: str) -> Trace:
+def best_so_far(x: np.ndarray, values: np.ndarray, maximize: bool, end: float) -> Trace:
     """A staircase with a step at each record, carried on to `end`."""
     order = np.argsort(x, kind="stable")
     best = (np.maximum if maximize else np.minimum).accumulate(values[order])
     steps = np.flatnonzero(np.append(True, best[1:] != best[:-1]))
     x, best = np.append(x[order][steps], end), np.append(best[steps], best[-1])
-    return line(x, best, BLUE, name, shape="hv")
+    return line(x, best, BLUE, "best so far", shape="hv")
 
 
 def off_scale(scale: Scale, values: np.ndarray) -> str:

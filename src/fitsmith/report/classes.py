@@ -5,7 +5,7 @@ from sklearn.metrics import auc, roc_curve
 
 from fitsmith.report import charts
 from fitsmith.report.charts import PALETTE, axis, chart, guide, hover, line
-from fitsmith.report.figures import Chart, Confusion, Figure, Table
+from fitsmith.report.figures import Chart, Confusion, Figure, TableFigure
 from fitsmith.report.findings import Predictions
 from fitsmith.report.text import number, shortened
 
@@ -54,7 +54,7 @@ def _confusion(counts: np.ndarray, names: list[str], unit: str) -> Confusion:
     return Confusion("Confusion matrix", caption, names, counts.tolist(), pooled)
 
 
-def _by_class(counts: np.ndarray, names: list[str], unit: str) -> Table:
+def _by_class(counts: np.ndarray, names: list[str], unit: str) -> TableFigure:
     hits, true, predicted = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
     with np.errstate(invalid="ignore"):
         columns = true, hits / true, hits / predicted, 2 * hits / (true + predicted)
@@ -64,17 +64,17 @@ def _by_class(counts: np.ndarray, names: list[str], unit: str) -> Table:
         "the predictions of a class that were correct."
     )
     shares = ["recall", "precision", "F1"]
-    return Table("Classes", caption, ["class", unit, *shares], rows, shares)
+    return TableFigure("Classes", caption, ["class", unit, *shares], rows, shares)
 
 
-def _mistakes(counts: np.ndarray, names: list[str], unit: str) -> Table:
+def _mistakes(counts: np.ndarray, names: list[str], unit: str) -> TableFigure:
     wrong = _off_diagonal(counts)
     pairs = np.argwhere(wrong)[np.argsort(-wrong[wrong > 0], kind="stable")[:_MISTAKES]]
     rows = [
         (names[true], names[predicted], float(wrong[true, predicted])) for true, predicted in pairs
     ]
     caption = f"{len(rows)} of the {np.count_nonzero(wrong):,} pairs of classes that were confused."
-    return Table("Most common errors", caption, ["true", "predicted", unit], rows)
+    return TableFigure("Most common errors", caption, ["true", "predicted", unit], rows)
 
 
 def _roc(found: Predictions, classes: list[str], only: int | None) -> list[Chart]:
@@ -114,11 +114,9 @@ def _roc(found: Predictions, classes: list[str], only: int | None) -> list[Chart
             charts.dots([x], [y], charts.ORANGE, "decision threshold", [note], size=10, opacity=1)
         )
         caption = f"The positive class is {shortened(classes[only])}. The legend gives the AUC."
-    across, up = (
-        axis("false positive rate", range=_UNIT),
-        axis("true positive rate (recall)", range=_UNIT),
-    )
-    return [chart("ROC curve", caption, traces, across, up, showlegend=True)]
+    x_axis = axis("false positive rate", range=_UNIT)
+    y_axis = axis("true positive rate (recall)", range=_UNIT)
+    return [chart("ROC curve", caption, traces, x_axis, y_axis, showlegend=True)]
 
 
 def _rates(fpr: float, tpr: float) -> tuple[str, str]:
@@ -127,17 +125,14 @@ def _rates(fpr: float, tpr: float) -> tuple[str, str]:
 
 def _calibration(found: Predictions, classes: list[str], only: int | None) -> Chart:
     if only is None:
-        probability, is_event = (
-            found.outputs.max(axis=1),
-            found.outputs.argmax(axis=1) == found.truth,
-        )
-        event = "the most probable class"
+        probability, event = found.outputs.max(axis=1), "the most probable class"
+        is_event = found.outputs.argmax(axis=1) == found.truth
     else:
         probability, is_event, event = found.outputs[:, only], found.truth == only, classes[only]
     bins = _bins(probability)
     total = np.bincount(bins, found.weight)
     predicted, seen = (np.bincount(bins, found.weight * v) / total for v in (probability, is_event))
-    # Wilson's interval, for as many rows as the weights are worth.
+    # Wilson's interval, with the weights' effective sample size.
     n, z = total**2 / np.bincount(bins, found.weight**2), charts.Z_95
     centre = (seen + z**2 / (2 * n)) / (1 + z**2 / n)
     reach = z * np.sqrt(np.maximum(seen * (1 - seen), 0) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
@@ -152,16 +147,17 @@ def _calibration(found: Predictions, classes: list[str], only: int | None) -> Ch
         f"How often {shortened(event)} was the true class, by its predicted probability, with 95% "
         "intervals. A well calibrated model lies on the diagonal."
     )
-    across, up = axis("predicted probability", range=_UNIT), axis("observed frequency", range=_UNIT)
-    return chart("Calibration", caption, [guide([0, 1], [0, 1]), curve], across, up)
+    x_axis, y_axis = (
+        axis("predicted probability", range=_UNIT),
+        axis("observed frequency", range=_UNIT),
+    )
+    return chart("Calibration", caption, [guide([0, 1], [0, 1]), curve], x_axis, y_axis)
 
 
 def _bins(probability: np.ndarray) -> np.ndarray:
-    """Half way between even widths and even counts, which would lump the doubtful rows together."""
-    blend = (
-        probability + np.searchsorted(np.sort(probability), probability) / len(probability)
-    ) / 2
-    bins = np.minimum(blend * _BINS, _BINS - 1).astype(int)
+    """Between uniform and quantile bins, as the latter would put all uncertain rows in one."""
+    quantile = np.searchsorted(np.sort(probability), probability) / len(probability)
+    bins = np.minimum((probability + quantile) / 2 * _BINS, _BINS - 1).astype(int)
     merged, current, filled, left = [], 0, 0, len(probability)
     for size in np.bincount(bins):
         if min(filled, left) >= _FEWEST_IN_A_BIN:

@@ -16,14 +16,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fitsmith import __version__
-from fitsmith.persistence.atomic import atomic_write
-from fitsmith.report.files import DEFAULT_PATH, destination
+from fitsmith.persistence.atomic import atomic_write, check_writable
+from fitsmith.persistence.file_kinds import PAGE, holds_anything, kind_by_content
 from fitsmith.report.text import aligned, literal, number
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
-_CAPTION_WIDTH = 100
+DEFAULT_PATH = Path("report.html")
+_CAPTION_WIDTH = 100  # characters
 _PLOTLY_CONFIG = {
     "displaylogo": False,
     "responsive": True,
@@ -128,7 +129,7 @@ class Parallel(Figure):
 
 
 @dataclass(repr=False)
-class Table(Figure):
+class TableFigure(Figure):
     kind = "table"
     columns: list[str]
     rows: Sequence[Sequence[Any]]
@@ -158,17 +159,17 @@ class Confusion(Figure):
 
 
 @dataclass
-class Node:
+class TreeItem:
     label: str
     note: str = ""
-    children: list["Node"] = field(default_factory=list)
+    children: list["TreeItem"] = field(default_factory=list)
     marked: bool = False
 
 
 @dataclass(repr=False)
 class Tree(Figure):
     kind = "tree"
-    nodes: list[Node]
+    nodes: list[TreeItem]
 
 
 @dataclass(repr=False)
@@ -199,7 +200,22 @@ class Page(Document):
         return f"<Report in {self.path}>"
 
 
-def card(title: str, subtitle: str, tiles: list[Tile], notes: list[str], *tables: Table) -> str:
+def destination(path: str | os.PathLike[str] | None) -> Path:
+    """The path, checked before the work of making the page. A page replaces only another page."""
+    if not isinstance(path, str | os.PathLike | None):
+        raise TypeError(f"path must be a file's name or None; got a {type(path).__name__}.")
+    target = DEFAULT_PATH if path is None else Path(path)
+    if target.suffix.lower() in (".png", ".jpg", ".jpeg", ".svg", ".pdf"):
+        raise ValueError(f"This is saved as a page, so its name should end in .html: {target}")
+    check_writable(target, PAGE)
+    if path is None and holds_anything(target) and kind_by_content(target) != PAGE:
+        raise ValueError(f"{target} exists, and is not from fitsmith. Name the file to write.")
+    return target
+
+
+def card(
+    title: str, subtitle: str, tiles: list[Tile], notes: list[str], *tables: TableFigure
+) -> str:
     """A summary for a notebook. It has no script, so that previews show it too."""
     parts = {"subtitle": subtitle, "tiles": tiles, "notes": notes, "tables": tables}
     return render("card.html", title=title, **parts)

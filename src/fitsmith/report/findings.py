@@ -9,13 +9,13 @@ from fitsmith.report.text import shortened
 
 
 @dataclass
-class Description:
+class ModelSummary:
     estimator: str
     family: str
     target: str | None
     classes: list[str] | None
     record: dict[str, Any]
-    """How the search went."""
+    """The search's scores, leaderboard and notices, as a model file stores them."""
     inputs: list[tuple[str, str, str]]
     winner: tuple[str, str]
     one_sided: tuple[str, ...]

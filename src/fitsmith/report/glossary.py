@@ -2,7 +2,7 @@
 
 import re
 
-from fitsmith.report.figures import Table
+from fitsmith.report.figures import TableFigure
 
 _COLUMNS = {
     "weight": "The candidate's share of the final model.",
@@ -59,7 +59,7 @@ _SETTINGS = {
 }
 
 
-def glossary(board: Table) -> Table:
+def glossary(board: TableFigure) -> TableFigure:
     """Only the terms that this leaderboard shows."""
     cells = {name: {row[at] for row in board.rows} for at, name in enumerate(board.columns)}
     settings = re.findall(r"(\w+)=", " ".join(filter(None, cells.get("params", ()))))
@@ -68,4 +68,4 @@ def glossary(board: Table) -> Table:
         shown = cells.get(column, ())
         rows += [(f"{column}: {word}", text) for word, text in meanings.items() if word in shown]
     rows += [(name, text) for name, text in _SETTINGS.items() if name in settings]
-    return Table("Terms in the leaderboard", "", ["term", "meaning"], rows, wide=True)
+    return TableFigure("Terms in the leaderboard", "", ["term", "meaning"], rows, wide=True)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from fitsmith.report import charts
-from fitsmith.report.figures import Figure, Page, Table, Tile, card
-from fitsmith.report.findings import Description, Predictions
+from fitsmith.report.figures import Figure, Page, TableFigure, Tile, card
+from fitsmith.report.findings import ModelSummary, Predictions
 from fitsmith.report.search import leaderboard, search_figures
 from fitsmith.report.text import direction, duration, first_of, number, shortened, without_paths
 from fitsmith.runtime.printing import counted
@@ -13,7 +13,7 @@ _MOST_COLUMNS = 2000
 _BASELINE = "the best constant prediction"
 
 
-def model_page(model: Description, found: Predictions) -> Page:
+def model_page(model: ModelSummary, found: Predictions) -> Page:
     from fitsmith.report.classes import class_figures
     from fitsmith.report.residuals import residual_figures
 
@@ -56,7 +56,7 @@ def model_page(model: Description, found: Predictions) -> Page:
     return Page(title, subtitle, tiles, _notices(model), sections, footnotes)
 
 
-def model_card(model: Description) -> str:
+def model_card(model: ModelSummary) -> str:
     subtitle = f"Predicting {model.target or 'the target'}{_classes(model)}. {_winner(model)}"
     best = leaderboard(model.record, 5, ["model", "score", "weight", "seconds"])
     return card(model.estimator, subtitle, _tiles(model), _notices(model), best)
@@ -64,20 +64,20 @@ def model_card(model: Description) -> str:
 
 def unfitted_card(estimator: str, settings: dict[str, Any]) -> str:
     rows = [(name, shortened(repr(v), 200)) for name, v in settings.items() if v is not None]
-    table = Table("Settings", "", ["parameter", "value"], rows)
+    table = TableFigure("Settings", "", ["parameter", "value"], rows)
     return card(estimator, "Not fitted yet. Call fit(X, y).", [], [], table)
 
 
-def _classes(model: Description) -> str:
+def _classes(model: ModelSummary) -> str:
     return "" if model.classes is None else f", {len(model.classes):,} classes"
 
 
-def _winner(model: Description) -> str:
+def _winner(model: ModelSummary) -> str:
     heading, winner = model.winner
     return f"{heading}: {shortened(without_paths(winner), 400).rstrip('.')}."
 
 
-def _notices(model: Description) -> list[str]:
+def _notices(model: ModelSummary) -> list[str]:
     return [without_paths(notice) for notice in model.record["notices"]]
 
 
@@ -86,7 +86,7 @@ def _direction(metric: str, record: dict[str, Any]) -> str:
     return direction(metric == record["metric"] and record["greater_is_better"])
 
 
-def _tiles(model: Description) -> list[Tile]:
+def _tiles(model: ModelSummary) -> list[Tile]:
     record, metric = model.record, model.record["metric"]
     tried = sum(row["origin"] != "baseline" for row in record["leaderboard"])
     scored = f"on {record['validation']}; {_direction(metric, record)}"
@@ -98,13 +98,13 @@ def _tiles(model: Description) -> list[Tile]:
     ]
 
 
-def _scores(model: Description, found: Predictions) -> Table:
+def _scores(model: ModelSummary, found: Predictions) -> TableFigure:
     caption = f"The baseline is {_BASELINE} for each metric."
     # The headline score is corrected for selection bias, so a second figure for it would confuse.
     names = [name for name in found.scores if found.given or name != model.record["metric"]]
     rows = [(model.name_of(name), found.scores[name], found.baselines[name]) for name in names]
     title = "Scores" if found.given else "Other scores"
-    return Table(title, caption, ["metric", "model", "baseline"], rows)
+    return TableFigure(title, caption, ["metric", "model", "baseline"], rows)
 
 
 def _importance(found: Predictions) -> list[Figure]:
@@ -123,11 +123,11 @@ def _importance(found: Predictions) -> list[Figure]:
     return [charts.bars("Permutation importance", caption, f"rise in {measure}", values, errors)]
 
 
-def _inputs(model: Description) -> Table:
+def _inputs(model: ModelSummary) -> TableFigure:
     rows = model.inputs[:_MOST_COLUMNS]
     if model.family == "image":
         rows = [(name, kind, without_paths(detail)) for name, kind, detail in rows]
-        return Table("How the images were read", "", ["input", "read as", "detail"], rows)
+        return TableFigure("How the images were read", "", ["input", "read as", "detail"], rows)
     caption = "To change a column's type, pass column_types to the estimator."
     caption += first_of(len(rows), len(model.inputs))
-    return Table("How each column was read", caption, ["column", "read as", "detail"], rows)
+    return TableFigure("How each column was read", caption, ["column", "read as", "detail"], rows)

@@ -86,38 +86,40 @@ def _find(branch: str | None, names: list[str]) -> int:
 
 def _parameter_axis(trials: Trials, index: int, rows: np.ndarray) -> dict[str, Any]:
     name, codes = trials.space.label(index), trials.points[rows, index]
-    spell = partial(trials.space.text, index)
+    format_value = partial(trials.space.text, index)
     if index in trials.space.options:
-        return _categorical_axis(name, codes, spell)
+        return _categorical_axis(name, codes, format_value)
     scale = trials.space.scale(index)
     is_integer = trials.space.entries[index]["type"] == "int"
     ticks = [tick for tick in scale.ticks() if not is_integer or tick == int(tick)]
-    return _axis(name, codes, scale, spell, ticks)
+    return _axis(name, codes, scale, format_value, ticks)
 
 
 def _axis(
     name: str,
     values: np.ndarray,
     scale: Scale,
-    spell: Callable[[float], str],
+    format_value: Callable[[float], str],
     ticks: Sequence[float] | None = None,
 ) -> dict[str, Any]:
     ticks = scale.ticks() if ticks is None else ticks
     return {
         "name": name,
         "at": plain(scale.positions(values).round(4)),
-        "text": [None if math.isnan(value) else spell(value) for value in values.tolist()],
-        "ticks": list(zip(plain(scale.positions(np.array(ticks))), map(spell, ticks), strict=True)),
+        "text": [None if math.isnan(value) else format_value(value) for value in values.tolist()],
+        "ticks": list(
+            zip(plain(scale.positions(np.array(ticks))), map(format_value, ticks), strict=True)
+        ),
         "absent": "not set",
     }
 
 
 def _categorical_axis(
-    name: str, codes: np.ndarray, spell: Callable[[float], str]
+    name: str, codes: np.ndarray, format_value: Callable[[float], str]
 ) -> dict[str, Any]:
     """Evenly spaced, and only those that were tried."""
     tried = np.unique(codes[~np.isnan(codes)])
     places = np.where(np.isnan(codes), np.nan, np.searchsorted(tried, codes))
     ticks = np.arange(0, len(tried), 1 + len(tried) // _MOST_TICKS).tolist()
     scale = Scale(-0.25, len(tried) - 0.75)
-    return _axis(name, places, scale, lambda place: spell(tried[int(place)]), ticks)
+    return _axis(name, places, scale, lambda place: format_value(tried[int(place)]), ticks)

@@ -66,7 +66,7 @@ class Parameters:
     def _short_names(self) -> list[str]:
         labels = [self.label(index) for index in range(len(self.names))]
         parts = [label.split(":") for label in labels]
-        # What a branch's name would add is said by its choice, which is listed before it.
+        # A branch's name is left out, as its choice is listed just before.
         return [
             ":".join(part[-1:] if conditions else part)
             for part, conditions in zip(parts, self.conditions, strict=True)
@@ -86,8 +86,8 @@ class Parameters:
 
 def _distinct_texts(labels: list[Any]) -> list[str]:
     """Quotes tell 1 from "1", and positions tell two lambdas apart."""
-    for spell in str, repr:
-        texts = list(map(spell, labels))
+    for format_value in str, repr:
+        texts = list(map(format_value, labels))
         if len(set(texts)) == len(texts) and all(map(str.strip, texts)):
             return texts
     return [f"{label} #{position}" for position, label in enumerate(labels, 1)]

@@ -26,20 +26,18 @@ def convergence(trials: Trials, by: str) -> Chart:
     if by not in ("trial", "time"):
         raise ValueError(f"by must be 'trial' or 'time'; got {by!r}.")
     trials.require_results("A convergence plot")
-    x, across, pauses = trials.number, axis("trial", tickformat=",d"), ""
+    x, x_axis, pauses = trials.number, axis("trial", tickformat=",d"), ""
     if by == "time":
-        _, x, across, pauses = _times(trials)
+        _, x, x_axis, pauses = _times(trials)
     elif x.max() < 10:
-        across["dtick"] = 1
+        x_axis["dtick"] = 1
     shown = thinned(trials.ranking, MOST_POINTS)
     traces = [
         dots(x[rows], trials.loss[rows], colour, name or "trials", describe(trials, rows))
         for rows, colour, name in _by_budget(trials, shown)
     ]
     top = trials.complete & (trials.budget == trials.budgets[-1])
-    traces.append(
-        charts.best_so_far(x[top], trials.loss[top], trials.maximize, x.max(), "best so far")
-    )
+    traces.append(charts.best_so_far(x[top], trials.loss[top], trials.maximize, x.max()))
     results = trials.loss[trials.complete]
     scale = Scale.of_results(results, trials.maximize)
     layout: dict[str, Any] = {}
@@ -48,28 +46,28 @@ def convergence(trials: Trials, by: str) -> Chart:
         marks = dots(x[failed], 0 * failed, charts.RED, "failed", notes, symbol="x")
         traces.append(marks | {"yaxis": "y2"})
         layout["yaxis2"] = axis("", visible=False, domain=[0.95, 1], fixedrange=True)
-    up = axis(trials.measure, scale, domain=[0, 0.94 if layout else 1])
+    y_axis = axis(trials.measure, scale, domain=[0, 0.94 if layout else 1])
     caption = f"{direction(trials.maximize).capitalize()}."
     if len(trials.budgets) > 1:
         caption += f" The line follows budget {number(trials.budgets[-1])} alone."
     if len(shown) < len(results):
         caption += f" The dots are {len(shown):,} of the {len(results):,} results."
     caption += charts.off_scale(scale, results) + pauses
-    return chart(f"Convergence by {by}", caption, traces, across, up, **layout)
+    return chart(f"Convergence by {by}", caption, traces, x_axis, y_axis, **layout)
 
 
 def timeline(trials: Trials) -> Chart:
     if not (trials.end > trials.start).any():
         why = "these results were all added from elsewhere" if len(trials) else "none has finished"
         raise NoPlot(f"A timeline needs trials that were run, and {why}.")
-    start, end, across, pauses = _times(trials)
+    start, end, x_axis, pauses = _times(trials)
     ran = np.flatnonzero(trials.end > trials.start)
     lane, names = _lanes(trials, ran)
     shown = ran[-MOST_POINTS:]
     groups = _by_budget(trials, shown[trials.complete[shown]])
     if len(failed := shown[~trials.complete[shown]]):
         groups.append((failed, charts.RED, "failed"))
-    # An edge parts long trials from each other, and keeps short ones from vanishing.
+    # An outline separates long trials, and keeps short ones from vanishing.
     traces, roomy = [], np.quantile((end - start)[shown], 0.1) > np.ptp(end[shown]) / 200
     for rows, colour, name in groups:
         lengths, notes = end[rows] - start[rows], describe(trials, rows)
@@ -82,10 +80,10 @@ def timeline(trials: Trials) -> Chart:
     caption = f"{counted(len(names), 'worker')}, busy for {min(busy, 1):.0%} of the time.{pauses}"
     if len(shown) < len(ran):
         caption += f" The last {len(shown):,} trials are drawn."
-    up = named_axis("", names, range=[len(names) - 0.5, -0.5], fixedrange=True)
+    y_axis = named_axis("", names, range=[len(names) - 0.5, -0.5], fixedrange=True)
     height = min(120 + 36 * len(names), 800)
     return replace(
-        chart("Timeline", caption, traces, across, up, height, barmode="overlay"), wide=True
+        chart("Timeline", caption, traces, x_axis, y_axis, height, barmode="overlay"), wide=True
     )
 
 
@@ -129,7 +127,7 @@ def budget_correlation(trials: Trials) -> Chart:
 
 
 def describe(trials: Trials, rows: np.ndarray) -> list[str]:
-    """What the pointer shows. A large study's configs are left to the parallel coordinates."""
+    """Hover texts. A large study's configs are left to the parallel coordinates."""
     notes = []
     for row in rows:
         error, budget = trials.rows[row]["error"], trials.budget[row]
@@ -165,17 +163,17 @@ def _times(trials: Trials) -> tuple[np.ndarray, np.ndarray, dict[str, Any], str]
 def _lanes(trials: Trials, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """A lane for each worker. Processes that share a file number theirs alike, and trials that
     were asked and told have none, so those that overlap get further lanes."""
-    stints: dict[tuple[Any, Any], list[int]] = defaultdict(list)
+    runs: dict[tuple[Any, Any], list[int]] = defaultdict(list)
     for row in rows[np.argsort(trials.start[rows], kind="stable")]:
         worker = trials.rows[row]["worker"]
-        stints[worker, row if worker is None else trials.rows[row]["owner"]].append(row)
+        runs[worker, row if worker is None else trials.rows[row]["owner"]].append(row)
     free_from: dict[Any, list[float]] = defaultdict(list)
     placed: dict[tuple[float, int], list[int]] = defaultdict(list)
-    for (worker, _), stint in stints.items():
+    for (worker, _), run in runs.items():
         ends = free_from[worker]
-        copy = next((k for k, end in enumerate(ends) if end <= trials.start[stint[0]]), len(ends))
-        ends[copy : copy + 1] = [trials.end[stint].max()]
-        placed[math.inf if worker is None else worker, copy] += stint
+        copy = next((k for k, end in enumerate(ends) if end <= trials.start[run[0]]), len(ends))
+        ends[copy : copy + 1] = [trials.end[run].max()]
+        placed[math.inf if worker is None else worker, copy] += run
     lane, names = np.zeros(len(trials)), []
     for position, (worker, copy) in enumerate(sorted(placed)):
         lane[placed[worker, copy]] = position

@@ -68,6 +68,6 @@ def _histogram(residuals: np.ndarray, found: Predictions) -> Figure:
     caption = f"Half of the rows are within {number(half, 3)}, and 90% within {number(most, 3)}."
     if (residuals < low).any() or (residuals > high).any():
         caption += f" The most extreme {2 * _TAIL:.0%} are left out."
-    across, up = axis("residual"), axis("share of rows", tickformat=".0%")
+    x_axis, y_axis = axis("residual"), axis("share of rows", tickformat=".0%")
     traces = [bars | {"marker": {"color": BLUE}}]
-    return chart("Distribution of the residuals", caption, traces, across, up, bargap=0.06)
+    return chart("Distribution of the residuals", caption, traces, x_axis, y_axis, bargap=0.06)

@@ -1,4 +1,4 @@
-"""Ranges and ticks that keep the good results apart, whatever the bad ones did."""
+"""Axis ranges and ticks that keep the good results readable beside outliers."""
 
 import math
 from dataclasses import dataclass
@@ -15,9 +15,9 @@ _LOG_FROM_RATIO = 30  # past it, a linear axis squeezes the good results onto on
 
 
 def capped(losses: np.ndarray) -> np.ndarray:
-    """Losses in the order of their trials, with those of runs that blew up brought to a fence.
+    """Losses in the order of their trials, with outliers clipped to an upper fence.
 
-    The early trials set a fence too, as later ones may all crowd round the optimum.
+    The fence allows for the early trials, as later ones may all lie close to the optimum.
     """
     losses = np.clip(losses, -_LARGEST, _LARGEST)
     reach = max(np.quantile(v, 0.75, method="lower") for v in (losses, losses[:_EARLY]))

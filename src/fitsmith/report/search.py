@@ -9,7 +9,7 @@ import numpy as np
 
 from fitsmith.report import charts
 from fitsmith.report.charts import BLUE, ORANGE, PALE_BLUE, axis, chart, dots, hover
-from fitsmith.report.figures import Chart, Figure, Node, Table, Tree
+from fitsmith.report.figures import Chart, Figure, TableFigure, Tree, TreeItem
 from fitsmith.report.glossary import glossary
 from fitsmith.report.scales import Scale
 from fitsmith.report.text import direction, first_of, number, shortened, time_unit, without_paths
@@ -38,7 +38,7 @@ def search_figures(record: dict[str, Any]) -> list[Figure]:
     return [*figures, table, glossary(table)]
 
 
-def leaderboard(record: dict[str, Any], most: int, columns: list[str] | None = None) -> Table:
+def leaderboard(record: dict[str, Any], most: int, columns: list[str] | None = None) -> TableFigure:
     """The best rows, and any other that is part of the model. By default, every column."""
     sign, board = -1 if record["greater_is_better"] else 1, record["leaderboard"]
     ranked = sorted(
@@ -57,7 +57,7 @@ def leaderboard(record: dict[str, Any], most: int, columns: list[str] | None = N
     if len(rows) < len(board):
         caption += f" These are {len(rows):,} of the {len(board):,} rows of model.leaderboard()."
     listed = list(zip(*cells.values(), strict=True))
-    return Table("Leaderboard", caption, names, listed, ["weight"], wide=True)
+    return TableFigure("Leaderboard", caption, names, listed, ["weight"], wide=True)
 
 
 def _cell(column: str, value: Any) -> Any:
@@ -80,7 +80,7 @@ def _over_time(record: dict[str, Any], rows: list[Row]) -> Chart:
     used = _column(rows, "weight") > 0
     traces = [
         _candidates(record, rows, x, ~used, PALE_BLUE, "candidates"),
-        charts.best_so_far(x, scores, higher, end, "best so far"),
+        charts.best_so_far(x, scores, higher, end),
         _candidates(record, rows, x, used, BLUE, "in the final model", size=9, opacity=1),
     ]
     scale = Scale.of_results(scores, higher)
@@ -94,8 +94,10 @@ def _over_time(record: dict[str, Any], rows: list[Row]) -> Chart:
     )
     if len(rows) > 1 and (final < scores.max() if higher else final > scores.min()):
         caption += " The best of many scores is optimistic, and the final score corrects for that."
-    across, up = axis(unit, rangemode="tozero"), axis(record["metric"], scale)
-    return chart("Score over time" if higher else "Error over time", caption, traces, across, up)
+    x_axis, y_axis = axis(unit, rangemode="tozero"), axis(record["metric"], scale)
+    return chart(
+        "Score over time" if higher else "Error over time", caption, traces, x_axis, y_axis
+    )
 
 
 def _weights(board: list[Row]) -> Chart:
@@ -122,8 +124,8 @@ def _pareto(record: dict[str, Any], rows: list[Row]) -> Chart:
     scale = Scale(min(ends), max(ends), scale.log)
     caption = "Size counts a pipeline's operators. On the front, none as small scores better."
     caption += charts.off_scale(scale, scores)
-    across = axis("size") | ({"dtick": 1} if np.ptp(sizes) < 12 else {})
-    return chart("Score against size", caption, traces, across, axis(record["metric"], scale))
+    x_axis = axis("size") | ({"dtick": 1} if np.ptp(sizes) < 12 else {})
+    return chart("Score against size", caption, traces, x_axis, axis(record["metric"], scale))
 
 
 def _lineage(record: dict[str, Any]) -> Tree:
@@ -133,7 +135,7 @@ def _lineage(record: dict[str, Any]) -> Tree:
         if row["origin"] != "baseline":
             children[row["parent"] if row.get("parent") in names else None].append(row)
 
-    def nodes(parent: str | None, depth: int) -> list[Node]:
+    def nodes(parent: str | None, depth: int) -> list[TreeItem]:
         found = []
         for row in children[parent]:
             score = f"{record['metric']} {number(row['score'])}"
@@ -141,7 +143,7 @@ def _lineage(record: dict[str, Any]) -> Tree:
                 _cell("change", row.get("change")),
                 score if _known(row["score"]) else row["status"],
             )
-            node = Node(_cell("model", row["model"]), " → ".join(filter(None, parts)))
+            node = TreeItem(_cell("model", row["model"]), " → ".join(filter(None, parts)))
             node.marked, below = row["weight"] > 0, nodes(row["model"], depth + 1)
             if depth < _DEEPEST:
                 node.children, below = below, []

@@ -46,7 +46,7 @@ def slice_chart(trials: Trials, found: Slice) -> Chart:
     ]
     gains = [hover(f"{_ACQUISITIONS[acquisition]} {number(value, 3)}") for value in gain]
     if index not in space.options:
-        across = axis(name, space.scale(index))
+        x_axis = axis(name, space.scale(index))
         outline = line([*x, *x[::-1]], [*(mean + band), *(mean - band)[::-1]], BLUE, "95% band")
         traces = [
             outline | {"fill": "toself", "fillcolor": "rgba(36,97,217,0.14)", "mode": "none"},
@@ -54,7 +54,7 @@ def slice_chart(trials: Trials, found: Slice) -> Chart:
             line(x, gain, ORANGE, notes=gains, width=1.5) | {"fill": "tozeroy"},
         ]
     else:
-        across = charts.named_axis(name, space.options[index])
+        x_axis = charts.named_axis(name, space.options[index])
         means = dots(x, mean, BLUE, "mean, 95% band", notes, size=10, symbol="diamond")
         traces = [
             means | {"error_y": charts.whiskers(band, band) | {"color": BLUE, "width": 8}},
@@ -82,7 +82,7 @@ def slice_chart(trials: Trials, found: Slice) -> Chart:
     shown = np.concatenate(
         [found.losses * (-1 if trials.maximize else 1), mean - band, mean + band]
     )
-    up = axis(trials.measure, Scale(float(shown.min()), float(shown.max())), domain=[0.27, 1])
+    y_axis = axis(trials.measure, Scale(float(shown.min()), float(shown.max())), domain=[0.27, 1])
     below = axis(acquisition.upper(), domain=[0, 0.21], nticks=3, fixedrange=True)
-    across["anchor"] = "y2"
-    return charts.chart(f"Along {name}", caption, traces, across, up, 420, yaxis2=below)
+    x_axis["anchor"] = "y2"
+    return charts.chart(f"Along {name}", caption, traces, x_axis, y_axis, 420, yaxis2=below)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fitsmith.report import parallel, progress
-from fitsmith.report.figures import Figure, NoPlot, Page, Table, Tile, Tree, card
+from fitsmith.report.figures import Figure, NoPlot, Page, TableFigure, Tile, Tree, card
 from fitsmith.report.importance import Importance, importance_bars
 from fitsmith.report.slices import Slice, slice_chart
 from fitsmith.report.text import duration, first_of, number, shortened, without_paths
@@ -85,7 +85,7 @@ def _tiles(trials: Trials) -> list[Tile]:
     return tiles
 
 
-def _best_trials(trials: Trials, most: int) -> Table:
+def _best_trials(trials: Trials, most: int) -> TableFigure:
     rows = trials.ranking[:most]
     columns = {
         "trial": trials.number[rows].tolist(),
@@ -103,10 +103,10 @@ def _best_trials(trials: Trials, most: int) -> Table:
     else:
         del columns["budget"]
     cells = list(zip(*columns.values(), strict=True))
-    return Table("Best trials", caption, list(columns), cells, wide=True)
+    return TableFigure("Best trials", caption, list(columns), cells, wide=True)
 
 
-def _failures(trials: Trials) -> Table:
+def _failures(trials: Trials) -> TableFigure:
     by_error = defaultdict(list)
     for row in trials.rows:
         if row["state"] == "failed":
@@ -116,4 +116,4 @@ def _failures(trials: Trials) -> Table:
     commonest = sorted(by_error.items(), key=lambda pair: -len(pair[1]))[:_ERRORS]
     rows = [(len(numbers), numbers[0], error) for error, numbers in commonest]
     caption = "The most common error is first." + first_of(len(rows), len(by_error))
-    return Table("Failures", caption, ["trials", "first trial", "error"], rows)
+    return TableFigure("Failures", caption, ["trials", "first trial", "error"], rows)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fitsmith.report.figures import Node, Tree
+from fitsmith.report.figures import Tree, TreeItem
 from fitsmith.report.parameters import SELECTOR, Clause, Parameters
 from fitsmith.report.text import number, shortened
 from fitsmith.runtime.printing import counted
@@ -14,57 +14,59 @@ _MOST_OPTIONS = 12
 
 
 @dataclass
-class _Group:
+class _Namespace:
     """A namespace, found again from the flat keys."""
 
-    members: dict[tuple[str, bool], "int | _Group"] = field(default_factory=dict)
+    members: dict[tuple[str, bool], "int | _Namespace"] = field(default_factory=dict)
     """By name, and by whether it is a group."""
     selector: int | None = None
 
-    def group(self, name: str) -> "_Group":
-        found = self.members.setdefault((name, True), _Group())
-        assert isinstance(found, _Group)
+    def group(self, name: str) -> "_Namespace":
+        found = self.members.setdefault((name, True), _Namespace())
+        assert isinstance(found, _Namespace)
         return found
 
 
 def space_tree(space: Parameters) -> Tree:
-    def nodes(group: _Group) -> list[Node]:
+    def nodes(group: _Namespace) -> list[TreeItem]:
         found = []
         bans: dict[str, None] = {}
         for (name, _), member in group.members.items():
-            if isinstance(member, _Group):
+            if isinstance(member, _Namespace):
                 note = "" if member.selector is None else f"one of{_when(space, member.selector)}"
-                found.append(Node(name, note, nodes(member), marked=group.selector is not None))
+                found.append(TreeItem(name, note, nodes(member), marked=group.selector is not None))
             else:
-                found.append(Node(name, _range(space, member) + _when(space, member)))
+                found.append(TreeItem(name, _range(space, member) + _when(space, member)))
                 bans |= dict.fromkeys(_clauses(space, ban) for ban in space.forbidden(member))
         if group.selector is not None:
             bans |= dict.fromkeys(_clauses(space, ban) for ban in space.forbidden(group.selector))
-        return found + [Node("", f"never {ban}") for ban in bans]
+        return found + [TreeItem("", f"never {ban}") for ban in bans]
 
     caption = f"Varying: {counted(len(space.varying), 'parameter')}."
     return Tree("Search space", caption, nodes(_grouped(space)))
 
 
 def config_tree(space: Parameters, point: np.ndarray, title: str, caption: str) -> Tree:
-    def nodes(group: _Group) -> list[Node]:
+    def nodes(group: _Namespace) -> list[TreeItem]:
         found = []
         for (name, _), member in group.members.items():
-            if not isinstance(member, _Group):
+            if not isinstance(member, _Namespace):
                 if not math.isnan(point[member]):
-                    found.append(Node(name, space.text(member, point[member])))
+                    found.append(TreeItem(name, space.text(member, point[member])))
             elif member.selector is None:
                 if children := nodes(member):  # the chosen branch is named by its choice
-                    found += children if group.selector is not None else [Node(name, "", children)]
+                    found += (
+                        children if group.selector is not None else [TreeItem(name, "", children)]
+                    )
             elif not math.isnan(code := point[member.selector]):
-                found.append(Node(name, space.text(member.selector, code), nodes(member), True))
+                found.append(TreeItem(name, space.text(member.selector, code), nodes(member), True))
         return found
 
     return Tree(title, caption, nodes(_grouped(space)))
 
 
-def _grouped(space: Parameters) -> _Group:
-    root = _Group()
+def _grouped(space: Parameters) -> _Namespace:
+    root = _Namespace()
     for index, name in enumerate(space.names):
         group, rest = root, name
         while ":" in rest:

@@ -70,7 +70,7 @@ class Trials:
     def clock(self) -> tuple[np.ndarray, np.ndarray, float]:
         """Each start and end in seconds from the first, and the length of the pauses left out.
 
-        Otherwise a study that was resumed the next day would be two specks and a gap.
+        Otherwise a study that was resumed the next day would be drawn as mostly empty time.
         """
         order = np.argsort(self.start, kind="stable")
         idle = self.start[order][1:] - np.maximum.accumulate(self.end[order])[:-1]

@@ -12,7 +12,7 @@ _SPARE_SHARE, _UNTIMED_SPARE_SHARE, _LEAST_SPARE_SECONDS = 0.025, 0.03, 0.3
 
 @dataclass(frozen=True)
 class Budget:
-    """Seconds from its making, or a count of candidates and no clock at all."""
+    """Seconds from its creation, or a count of candidates and no clock at all."""
 
     seconds: float = math.inf
     n_models: int | None = None
@@ -39,11 +39,9 @@ class Budget:
     @property
     def spare_seconds(self) -> float:
         """For measuring the columns' importance, once the search is over."""
-        return (
-            max(_UNTIMED_SPARE_SHARE * self.elapsed, _LEAST_SPARE_SECONDS)
-            if self.n_models
-            else _SPARE_SHARE * self.seconds
-        )
+        if self.n_models:
+            return max(_UNTIMED_SPARE_SHARE * self.elapsed, _LEAST_SPARE_SECONDS)
+        return _SPARE_SHARE * self.seconds
 
     def workers(self, shared: Any, **options: bool) -> Workers:
         return open_workers(

@@ -1,15 +1,16 @@
 """A proposer suggests, a job scores, and this loop runs them against the clock."""
 
+import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.interface import ClusterError, Outcome, Pruner, Workers
 from fitsmith.runtime.leaderboard import Entry
-from fitsmith.runtime.progress import News, Progress
+from fitsmith.runtime.progress import Progress, StatusSource
 
 _TICK = 0.2  # the longest wait between looks at the progress bar and at a request to stop
 
@@ -61,19 +62,23 @@ class Proposer(ABC):
         """Until the run must end. It may change as results come in."""
 
     def why_done(self) -> StopReason:
-        """Once it has nothing more to suggest."""
+        """The stop reason, once `ask` has nothing more to suggest."""
         return "exhausted"
 
     def review(self) -> None:  # noqa: B027
         """Called after each wait, when every job that ended in it has been recorded."""
 
 
-class _OneJob(Proposer):
-    def __init__(self, job: Job, seconds_left: Callable[[], float]) -> None:
-        self._waiting, self._seconds_left = [job], seconds_left
+class JobQueue(Proposer):
+    """Jobs that are all known in advance, started in order."""
+
+    def __init__(
+        self, jobs: Iterable[Job], seconds_left: Callable[[], float] = lambda: math.inf
+    ) -> None:
+        self._jobs, self._seconds_left = iter(jobs), seconds_left
 
     def ask(self) -> Job | None:
-        return self._waiting.pop() if self._waiting else None
+        return next(self._jobs, None)
 
     def seconds_left(self) -> float:
         return self._seconds_left()
@@ -87,7 +92,7 @@ class Loop:
         self.stop_reason: StopReason = "timeout"
         self.running: set[Job] = set()
         self.workers: Workers
-        self._news: News | None = None
+        self._status: StatusSource | None = None
         self._requested: StopReason | None = None
 
     def supervise(
@@ -95,14 +100,14 @@ class Loop:
         search: Callable[[], StopReason],
         open_workers: Callable[[], Workers],
         may_end_early: Callable[[StopReason], bool],
-        news: News | None = None,
+        status: StatusSource | None = None,
     ) -> None:
         """Call `search`, which calls `run`, with workers that are closed however it ends.
 
         Ctrl-C or a lost cluster becomes the stop reason if `may_end_early` agrees, as it should
         when there is a result to keep. Otherwise the error is raised.
         """
-        self._news = news
+        self._status = status
         try:
             with open_workers() as self.workers:
                 self.stop_reason = search()
@@ -114,7 +119,7 @@ class Loop:
                 warnings.warn(str(error), stacklevel=4)
         finally:
             # Both refer to the search, whose data would otherwise wait for the garbage collector.
-            self.running, self._news = set(), None
+            self.running, self._status = set(), None
 
     def run(self, proposer: Proposer) -> StopReason:
         """Keep the slots busy. Jobs that outlast the run go on until cancelled or closed."""
@@ -128,8 +133,8 @@ class Loop:
                 return proposer.why_done()
             for outcome in workers.collect(min(_TICK, proposer.seconds_left())):
                 self._receive(outcome)
-            if self._progress and self._news:
-                self._progress.show(self._news)
+            if self._progress and self._status:
+                self._progress.show(self._status)
             proposer.review()
         requested, self._requested = self._requested, None
         return requested or "timeout"
@@ -139,7 +144,7 @@ class Loop:
     ) -> Outcome | None:
         """For a step that the next depends on. None if the time ran out first."""
         outcomes: list[Outcome] = []
-        self.run(_OneJob(Job(function, args, outcomes.append), seconds_left))
+        self.run(JobQueue([Job(function, args, outcomes.append)], seconds_left))
         return outcomes[0] if outcomes else None
 
     def stop(self, reason: StopReason) -> None:

@@ -10,8 +10,8 @@ import psutil
 
 OUT_OF_MEMORY = "over memory_limit"
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
-_SMALLEST = 100e6
-_USABLE_SHARE = 0.9
+_SMALLEST = 100e6  # less is surely a mistake, such as a count of gigabytes
+_USABLE_SHARE = 0.9  # leaves room for the system and other programs
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 """By controller, for versions 2 and 1 of Linux's control groups."""
 
@@ -22,9 +22,8 @@ def memory_bytes(limit: float | str | None) -> float:
         return _USABLE_SHARE * min([psutil.virtual_memory().total, *container_limits()])
     size = float(limit) if isinstance(limit, Real) else math.nan
     if isinstance(limit, str) and (match := _SIZE.fullmatch(limit)):
-        size = float(match[1]) * (1024 if match[3] else 1000) ** (
-            "kmgt".index(match[2].lower()) + 1
-        )
+        power = "kmgt".index(match[2].lower()) + 1
+        size = float(match[1]) * (1024 if match[3] else 1000) ** power
     if not size >= _SMALLEST:
         raise ValueError(
             f"memory_limit must be a size such as '4GB', or a number of bytes, of at least "
@@ -55,7 +54,7 @@ def greediest(pids: list[int], limit: float) -> int | None:
     """If this process and these workers together are over the limit, the worker with most."""
     with suppress(psutil.Error):  # one has just died, which frees its share
         workers = [psutil.Process(pid) for pid in pids]
-        # The quick figure counts an inherited page once for each process, so it can only acquit.
+        # The quick figure counts an inherited page once for each process, so it is an upper bound.
         if in_use() + sum(worker.memory_info().rss for worker in workers) > limit:
             own = {worker.pid: _unshared(worker) for worker in workers}
             if in_use() + sum(own.values()) > limit:

@@ -47,9 +47,8 @@ class _RunningJob:
 
     @property
     def deadline(self) -> float:
-        return (
-            math.inf if self.unsent or self.paused is not None else self.started + self.time_limit
-        )
+        is_waiting = self.unsent or self.paused is not None
+        return math.inf if is_waiting else self.started + self.time_limit
 
 
 class ProcessWorkers(Workers):
@@ -57,7 +56,7 @@ class ProcessWorkers(Workers):
 
     def __init__(self, slots: int, launch: Callable[[], Child], memory: float = math.inf) -> None:
         self.slots, self._memory = slots, memory
-        self._launch, self._weighed = launch, 0.0
+        self._launch, self._memory_checked = launch, 0.0
         self._children: dict[int, Child] = {}
         self._jobs: dict[int, _RunningJob] = {}
 
@@ -74,7 +73,7 @@ class ProcessWorkers(Workers):
         free = (slot for slot in [*self._children, *range(self.slots)] if slot not in self._jobs)
         slot = next(free)  # a warm worker if there is one
         if slot in self._children and self._children[slot].jobs.poll():
-            self._retire(slot)  # it died while idle
+            self._kill(slot)  # it died while idle
         if slot in self._children:
             self._send(slot, job)
         else:
@@ -89,14 +88,14 @@ class ProcessWorkers(Workers):
             longest = _LONGEST_WAIT if math.isinf(self._memory) else _MEMORY_TICK
             wait = min(to_deadline, give_up - time.perf_counter(), longest)
             readable = wait_to_read(self.pipes, max(0.0, wait))
-            greedy, now = self._over_memory(), clock.now()
+            largest, now = self._over_memory(), clock.now()
             for slot, job in list(self._jobs.items()):
                 outcome = None
                 if self._children[slot].jobs in readable:
                     outcome = self._receive(slot, job)
-                elif now >= job.deadline or slot == greedy:
-                    self._retire(slot)
-                    error = OUT_OF_MEMORY if slot == greedy else TIMED_OUT
+                elif now >= job.deadline or slot == largest:
+                    self._kill(slot)
+                    error = OUT_OF_MEMORY if slot == largest else TIMED_OUT
                     outcome = Outcome(error=error, seconds=now - job.started)
                 if outcome:
                     outcome.key, outcome.worker = job.key, slot
@@ -109,7 +108,7 @@ class ProcessWorkers(Workers):
     def cancel(self, key: Hashable) -> None:
         for slot, job in list(self._jobs.items()):
             if job.key == key:
-                self._retire(slot)
+                self._kill(slot)
                 del self._jobs[slot]
 
     def resume(self, key: Hashable, stop: bool) -> None:
@@ -126,17 +125,17 @@ class ProcessWorkers(Workers):
 
     def close(self) -> None:
         self._jobs.clear()
-        self._retire(*self._children)
+        self._kill(*self._children)
 
     def _over_memory(self) -> int | None:
-        """The busy slot that must go for the rest to fit. An idle one just goes."""
-        if math.isinf(self._memory) or time.perf_counter() < self._weighed + _MEMORY_TICK:
+        """The slot to kill so that the rest fit in memory. An idle one is killed here."""
+        if math.isinf(self._memory) or time.perf_counter() < self._memory_checked + _MEMORY_TICK:
             return None
         slots = {child.pid: slot for slot, child in self._children.items()}
         slot = slots.get(greediest(list(slots), self._memory) or 0)
-        self._weighed = time.perf_counter()
+        self._memory_checked = time.perf_counter()
         if slot is not None and slot not in self._jobs:
-            self._retire(slot)
+            self._kill(slot)
         return slot
 
     def _send(self, slot: int, job: _RunningJob) -> None:
@@ -148,7 +147,7 @@ class ProcessWorkers(Workers):
         try:
             message = self._children[slot].jobs.recv_bytes()
         except (EOFError, OSError):
-            (code,) = self._retire(slot)
+            (code,) = self._kill(slot)
             return Outcome.of_crash(describe_exit(code), clock.now() - job.started)
         if job.unsent:  # the worker's first message says that it is ready
             self._send(slot, job)
@@ -160,7 +159,7 @@ class ProcessWorkers(Workers):
         loaded = attempt(pickle.loads, message)
         return loaded if loaded.error else loaded.value
 
-    def _retire(self, *slots: int) -> list[int]:
+    def _kill(self, *slots: int) -> list[int]:
         """Kill workers, all before waiting for any, and give their exit codes."""
         children = [self._children.pop(slot) for slot in slots if slot in self._children]
         for child in children:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _REDRAW_SECONDS = 0.15  # looks live, and takes about 1% of a core
 _LOG_SECONDS = 5.0  # shows that a search is alive, without flooding its log
 
-News = Callable[[], tuple[int, str]]
+StatusSource = Callable[[], tuple[int, str]]
 """Gives how many candidates have ended, and a few words such as the best score so far."""
 
 
@@ -41,12 +41,12 @@ class Progress:
         if self._bar:
             self._bar.stop()
 
-    def show(self, news: News, at_once: bool = False) -> None:
+    def show(self, status: StatusSource, at_once: bool = False) -> None:
         budget = self._budget
         if not self._is_shown or (budget.elapsed < self._due and not at_once):
             return
         self._due = budget.elapsed + (_REDRAW_SECONDS if self._bar else _LOG_SECONDS)
-        done, words = news()
+        done, words = status()
         count = counted(done, self._noun)
         if budget.n_models:
             count = f"{done}/{budget.n_models} {self._noun}s"

@@ -6,20 +6,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitsmith.space.parameters import Choice, Distributed, Parameter
-from fitsmith.space.rules import Rules, holds
-from fitsmith.space.tree import Column
+from fitsmith.space.rules import Rules, SpaceColumn, holds
 
-_SAMPLING_ROUNDS = 20
+_SAMPLING_ROUNDS = 20  # of rejection sampling, after which allowed points are enumerated
 
 
 class Cube:
     """Maps points to *units* and back.
 
-    Uniform units are uniform on each parameter's own scale. Every step or option owns a stretch
-    of its axis, and an inactive parameter is NaN.
+    A unit is a point scaled to the range from 0 to 1, on each parameter's own linear or log scale.
+    Every step or option has an interval of its axis, and an inactive parameter is NaN.
     """
 
-    def __init__(self, columns: list[Column], rules: Rules) -> None:
+    def __init__(self, columns: list[SpaceColumn], rules: Rules) -> None:
         self._columns, self._rules = columns, rules
         self.axes = [i for i, column in enumerate(columns) if column.parameter.size > 1]
         self.dims = len(self.axes)

@@ -22,7 +22,7 @@ class Node(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Its nodes, but for the leaves."""
+        """The number of its nodes that are not leaves."""
         return 1 + sum(child.size for child in self.children) if self.children else 0
 
     def walk(self, route: Route = ()) -> Iterator[tuple[Route, "Node"]]:
@@ -41,7 +41,7 @@ class Node(NamedTuple):
 
 @dataclass(frozen=True)
 class Production:
-    """A sort of node: the `kind` of place that it can fill, and the kinds of its children."""
+    """A grammar rule: the type (`kind`) of a node, and the types of its children."""
 
     kind: str
     children: tuple[str, ...] = ()
@@ -56,8 +56,12 @@ class Grammar(Space):
         self._codes = {name: code for code, name in enumerate(productions)}
         self._named = list(productions)
         longest = max(len(p.parameters) + len(p.children) for p in productions.values())
+        # Leaves do not count towards the size, but their values need room too.
+        most_leaves = 1 + max_size * (max(len(p.children) for p in productions.values()) - 1)
+        leaf_values = max(len(p.parameters) for p in productions.values() if not p.children)
+        length = 1 + max_size * longest + most_leaves * leaf_values
         gene = Float(-LARGEST_INT, LARGEST_INT)
-        super().__init__({f"gene_{index}": gene for index in range(1 + max_size * longest)})
+        super().__init__({f"gene_{index}": gene for index in range(length)})
 
     def node(self, name: str, *children: Node, **values: Any) -> Node:
         """Missing values take their defaults. Numbers keep two digits, and stay in bounds."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fitsmith.space.parameters import Choice, Float, Int, Parameter
-from fitsmith.space.tree import Clause, Column, Namespace
+from fitsmith.space.rules import Clause, Namespace, SpaceColumn
 
 MAX_DEPTH = 32
 MAX_KEYS = 10_000
@@ -61,7 +61,7 @@ class Parser:
     """Turns a spec into `columns`, `forbidden` conjunctions and the `root` namespace."""
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
-        self.columns: list[Column] = []
+        self.columns: list[SpaceColumn] = []
         self.forbidden: list[list[Clause]] = []
         self._keys = 0
         self._flat_keys: set[str] = set()
@@ -116,7 +116,7 @@ class Parser:
         if name in self._flat_keys:
             raise ValueError(f"the flat key {name!r} is used twice")
         self._flat_keys.add(name)
-        self.columns.append(Column(name, parameter))
+        self.columns.append(SpaceColumn(name, parameter))
         return len(self.columns) - 1
 
     def _conditions(self, rules: Any, namespace: Namespace) -> None:
@@ -217,7 +217,7 @@ def _leaf(leaf: Mapping[str, Any]) -> Parameter:
 def _common_step(bounds: Float) -> float | None:
     """UltraOpt's step when q is left out: the greatest common divisor of the bounds."""
     low, high = Fraction(repr(bounds.low)), Fraction(repr(bounds.high))
-    if low == 0 or high == 0:  # the divisor would leave the two ends alone
+    if low == 0 or high == 0:  # that step would allow only the two bounds
         return None
     scale = math.lcm(low.denominator, high.denominator)
     return math.gcd(int(low * scale), int(high * scale)) / scale

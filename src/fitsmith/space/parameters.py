@@ -14,7 +14,7 @@ from fitsmith.runtime.signatures import shares_entries
 
 LARGEST_INT = 2**53  # beyond it a float no longer tells neighbours apart
 MAX_OPTIONS = 1_000_000
-_STEP_TOLERANCE = 1e-6
+_STEP_TOLERANCE = 1e-6  # as a share of a step, for values that went through float arithmetic
 
 
 class Float:
@@ -202,7 +202,7 @@ class Choice:
         return {_identity(option): index for index, option in enumerate(self.options)}
 
     def __getstate__(self) -> dict[str, Any]:
-        # A copy's options live at other addresses.
+        # The index is by `id`, which a copy's options do not share.
         return {name: value for name, value in vars(self).items() if name != "_indices"}
 
     def level(self, index: int) -> float:
@@ -263,7 +263,7 @@ def _native(value: Any) -> Any:
 
 
 def _identity(value: Any) -> Any:
-    """A key that keeps 1, 1.0 and True apart, and never calls a stranger's `==`."""
+    """A key that keeps 1, 1.0 and True apart, and never calls an arbitrary object's `==`."""
     if type(value) in (list, tuple):
         return type(value), tuple(map(_identity, value))
     if type(value) is dict:

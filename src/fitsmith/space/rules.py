@@ -1,11 +1,33 @@
-"""Conditions and forbidden combinations, applied to many points at once."""
+"""A parsed space: its columns and namespaces, their conditions, and forbidden combinations."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from fitsmith.space.tree import Clause, Column
+from fitsmith.space.parameters import Parameter
+
+# A column of the point, and the codes that it must have for the clause to hold.
+Clause = tuple[int, tuple[float, ...]]
+
+
+@dataclass
+class SpaceColumn:
+    """One parameter; it is active when all its conditions hold."""
+
+    name: str
+    parameter: Parameter
+    conditions: list[Clause] = field(default_factory=list)
+
+
+@dataclass
+class Namespace:
+    """A nested dict of the config. A choice of sub-dicts has its `selector` column."""
+
+    members: dict[str, "int | Namespace"] = field(default_factory=dict)
+    conditions: list[Clause] = field(default_factory=list)
+    selector: int | None = None
 
 
 def holds(clauses: Iterable[Clause], point: Sequence[float] | np.ndarray) -> bool:
@@ -23,7 +45,7 @@ def _rows_holding(clauses: Iterable[Clause], points: np.ndarray) -> np.ndarray:
 class Rules:
     """Which parameters of a point are active, and whether the point is allowed."""
 
-    def __init__(self, columns: list[Column], forbidden: list[list[Clause]]) -> None:
+    def __init__(self, columns: list[SpaceColumn], forbidden: list[list[Clause]]) -> None:
         self.forbidden = forbidden
         parents = {i: [parent for parent, _ in c.conditions] for i, c in enumerate(columns)}
         try:
@@ -43,9 +65,8 @@ class Rules:
         """Writes NaN where a parameter's conditions do not hold."""
         for conditions, members in self.groups.items():
             if conditions:
-                points[np.flatnonzero(~_rows_holding(conditions, points))[:, None], members] = (
-                    np.nan
-                )
+                inactive = np.flatnonzero(~_rows_holding(conditions, points))
+                points[inactive[:, None], members] = np.nan
 
     def allowed(self, points: np.ndarray) -> np.ndarray:
         rows = np.ones(len(points), dtype=bool)

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,8 +12,7 @@ import numpy as np
 from fitsmith.space.cube import Cube
 from fitsmith.space.hdl import SELECTOR, Parser, join, read_file
 from fitsmith.space.parameters import label
-from fitsmith.space.rules import Rules, holds
-from fitsmith.space.tree import Clause, Column, Namespace
+from fitsmith.space.rules import Clause, Namespace, Rules, SpaceColumn, holds
 
 
 class Space:
@@ -32,7 +32,7 @@ class Space:
         The parameters' flat keys, such as "model:SVC:C".
     """
 
-    columns: list[Column]
+    columns: list[SpaceColumn]
     names: list[str]
     rules: Rules
     cube: Cube
@@ -143,11 +143,12 @@ class Space:
 
     def default_point(self) -> np.ndarray | None:
         """The point of the defaults, if the space declares any and allows them together."""
-        point = np.array([c.parameter.encode(c.parameter.default) for c in self.columns])
-        self.rules.deactivate(point[None])
-        active = [c for c, code in zip(self.columns, point, strict=True) if not math.isnan(code)]
-        declared = any(column.parameter.has_default for column in active)
-        return point if declared and self.rules.allowed(point[None])[0] else None
+        try:
+            point = self.encode({})
+        except ValueError:  # the defaults are a forbidden combination
+            return None
+        active = compress(self.columns, ~np.isnan(point))
+        return point if any(column.parameter.has_default for column in active) else None
 
     def describe(self) -> dict[str, Any]:
         """All that gives points their meaning, by flat key, as JSON that is stable across runs."""

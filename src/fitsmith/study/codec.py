@@ -1,4 +1,4 @@
-"""Configs as plain JSON by flat key, which owes nothing to the vector encoding."""
+"""Configs as plain JSON by flat key, independent of how a point encodes them."""
 
 import json
 import math
@@ -10,7 +10,7 @@ import numpy as np
 from fitsmith.space import Choice, Space
 
 
-class Codec:
+class ConfigCodec:
     def __init__(self, space: Space) -> None:
         self._space = space
         self._labels: dict[str, list[Any]] = {}

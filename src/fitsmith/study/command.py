@@ -18,9 +18,9 @@ from fitsmith.space.hdl import SELECTOR
 from fitsmith.study.command_output import check_last_line, last_name, read_last_line, read_metric
 from fitsmith.study.trial import Trial
 
-_TAIL_BYTES = 65_536
+_TAIL_BYTES = 65_536  # of the output, in which the last line is looked for
 _ERROR_LINES = 20
-_METRIC = "--metric"  # the extra that names it, which no command would print as a key
+_METRIC = "--metric"  # the key of `Trial.info` for its name; no command would print this key
 _BRACES = re.compile(r"\{\{([\w:.-]+)\}\}|\{([^{}]+)\}")
 # An argument that is a value and no more: `{lr}`, `--lr={lr}` or `lr={lr}`.
 _VALUE_ARGUMENT = re.compile(r"([\w.+-]+=)?\{([\w:.-]+)\}")
@@ -36,7 +36,7 @@ class Command:
 
     Unless it is `local`, the program need only exist where the workers are. The result is the
     number named `metric`, or else the last line. `maximize` is None if the user gave no direction.
-    Unless the user has said that the `last_line` is meant, one that is in doubt is refused.
+    An ambiguous last line is refused, unless `last_line` says that it is the result.
     """
 
     def __init__(
@@ -120,7 +120,7 @@ class Command:
                 )
 
     def _check_once(self, output: list[str], errors: list[str]) -> None:
-        """Doubt depends on the values printed, and must not fail a later trial of a good script."""
+        """Checks each name once, so that a later trial's values cannot fail a good script."""
         if (name := last_name(output)) is None or name not in self._names_checked:
             check_last_line(output, errors, self._maximize)
             self._names_checked.add(name)

@@ -41,7 +41,7 @@ _RESULT_LINE = re.compile(r"(?:([^:=,]*?)[:=]|(\D*loss)\s)\s*(\S+)", re.IGNORECA
 _HEADING = re.compile(r"([^:=,]{1,80})[:=]")
 _UNNAMED = "a number with no name"
 _NAMES_SHOWN = 8
-_PRINTS_OF_A_LOG = 3  # a name that is printed so often follows the training, and is no summary
+_LOG_REPEATS = 3  # a name that is printed so often follows the training, and is no summary
 _ROUNDING = 0.01  # a result is often printed twice, once with few digits
 
 
@@ -104,9 +104,11 @@ def check_last_line(output: list[str], errors: list[str], maximize: bool | None)
     if not name:  # it may repeat a number that has a name
         repeated = [n for n, v in summaries.items() if _is_metric(n) and _is_close(v, value)]
         name = repeated[-1] if repeated else ""
-        is_doubtful = not repeated and bool(_rivals(summaries, "", value))
+        is_doubtful = not repeated and bool(_alternatives(summaries, "", value))
     else:
-        is_doubtful = _may_not_be_result(name, others, _rivals(summaries, name, value), maximize)
+        is_doubtful = _may_not_be_result(
+            name, others, _alternatives(summaries, name, value), maximize
+        )
     if is_doubtful:
         by_name = f"--metric with one of {_listed(printed)}, or " if printed else ""
         raise AmbiguousResult(
@@ -143,12 +145,12 @@ def _last_result(output: list[str]) -> tuple[str, float | None]:
 
 
 def _may_not_be_result(
-    name: str, others: list[str], rivals: list[str], maximize: bool | None
+    name: str, others: list[str], alternatives: list[str], maximize: bool | None
 ) -> bool:
-    """`others` are all other names that were printed, and `rivals` the other results among them."""
+    """`others` are all other names printed, and `alternatives` those that could be the result."""
     metrics = list(filter(_is_metric, others))
     if not _is_metric(name):
-        return bool(metrics or rivals) or _mentions(name, _BOOKKEEPING)
+        return bool(metrics or alternatives) or _mentions(name, _BOOKKEEPING)
     if maximize not in (None, higher_is_better(name)) and maximize in map(
         higher_is_better, metrics
     ):
@@ -159,7 +161,7 @@ def _may_not_be_result(
         return False
     # A direction, which a loss implies, rules out the results that go the other way.
     direction = False if maximize is None and _mentions(name, "loss") else maximize
-    return any(direction is None or higher_is_better(r) in (None, direction) for r in rivals)
+    return any(direction is None or higher_is_better(r) in (None, direction) for r in alternatives)
 
 
 def _summaries(lines: list[str]) -> dict[str, float]:
@@ -167,11 +169,11 @@ def _summaries(lines: list[str]) -> dict[str, float]:
     lines = [line for line in lines if not _is_progress(line)]
     found = [(name, value) for name, value in _numbers(lines, unnamed=True) if value is not None]
     prints = Counter(name for name, _ in found) + Counter([_UNNAMED])  # as the last line may be
-    return {name: value for name, value in found if prints[name] < _PRINTS_OF_A_LOG}
+    return {name: value for name, value in found if prints[name] < _LOG_REPEATS}
 
 
-def _rivals(summaries: dict[str, float], name: str, value: float) -> list[str]:
-    """Those that could be the result, in place of the last line's `name` and `value`."""
+def _alternatives(summaries: dict[str, float], name: str, value: float) -> list[str]:
+    """The names that could be the result, in place of the last line's `name` and `value`."""
 
     def could_be_result(other: str) -> bool:
         if name and not _is_metric(name):

@@ -121,7 +121,7 @@ class _Rung:
 
 
 class Bracket:
-    """Up to `size` configs. A budget's winners are promoted when all its results are in."""
+    """Up to `size` configs. A budget's best are promoted when all its results are in."""
 
     def __init__(self, budgets: list[float], eta: float, size: float) -> None:
         self.budgets, self.eta, self.size = budgets, eta, size
@@ -135,28 +135,28 @@ class Bracket:
     def waiting(self) -> bool:
         return any(rung.finished < rung.started for rung in self.rungs)
 
-    def due(self, last_call: bool) -> int | None:
+    def due(self, no_more_configs: bool) -> int | None:
         """The rung whose best unpromoted trial should go on now."""
-        if not (self.full or last_call):
+        if not (self.full or no_more_configs):
             return None
         for index, rung in enumerate(self.rungs[:-1]):
             if rung.finished < rung.started:
                 return None
-            if self._has_winner(rung, at_least=1):
+            if self._can_promote(rung, at_least=1):
                 return index
         return None
 
-    def _has_winner(self, rung: _Rung, at_least: int) -> bool:
+    def _can_promote(self, rung: _Rung, at_least: int) -> bool:
         places = max(at_least, math.floor(rung.finished / self.eta + 1e-9))
         return bool(rung.unpromoted) and bisect_left(rung.results, rung.unpromoted[0]) < places
 
 
 class AsyncBracket(Bracket):
-    def due(self, last_call: bool) -> int | None:
+    def due(self, no_more_configs: bool) -> int | None:
         for index in reversed(range(len(self.rungs) - 1)):
-            if self._has_winner(self.rungs[index], at_least=0):
+            if self._can_promote(self.rungs[index], at_least=0):
                 return index
-        return super().due(last_call)  # at the end, the leader still reaches the full budget
+        return super().due(no_more_configs)  # at the end, the leader still reaches the full budget
 
 
 class Slot(NamedTuple):
@@ -175,16 +175,16 @@ class Brackets:
         self._brackets = [fidelity.bracket(0)]
         self._active: dict[int, Bracket] = {}
 
-    def vacancy(self) -> Slot:
+    def next_slot(self) -> Slot:
         """Where the next new config starts."""
         if self._brackets[-1].full:
             self._brackets.append(self._fidelity.bracket(len(self._brackets)))
         return Slot(self._brackets[-1].budgets[0], len(self._brackets) - 1)
 
-    def promotion(self, last_call: bool) -> Slot | None:
-        """`last_call` says that no new config will come, so brackets go on with what they have."""
+    def promotion(self, no_more_configs: bool) -> Slot | None:
+        """With `no_more_configs`, brackets that are not full promote what they have."""
         for number, bracket in list(self._active.items()):
-            if (index := bracket.due(last_call)) is not None:
+            if (index := bracket.due(no_more_configs)) is not None:
                 _, parent = bracket.rungs[index].unpromoted[0]
                 return Slot(bracket.budgets[index + 1], number, parent)
             if bracket.full and not bracket.waiting:

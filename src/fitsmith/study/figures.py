@@ -1,7 +1,5 @@
 """A study's plots, report and notebook display. docs/reference/reports.md shows them."""
 
-import json
-import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +11,6 @@ from fitsmith.study.trial_store import TrialStore
 if TYPE_CHECKING:
     from fitsmith.report.figures import Chart, Page, Parallel, Tree
     from fitsmith.report.trials import Trials
-
-_SLICES = 2  # of the most important parameters: one row of the page
 
 
 class Figures:
@@ -37,10 +33,11 @@ class Figures:
         Page
             The report, which shows itself in a notebook.
         """
-        from fitsmith.report.files import destination
+        from fitsmith.report.figures import destination
+        from fitsmith.study.analysis.page import page_of
 
         path = destination(path)
-        return _page(self._plain()).write(path)
+        return page_of(self._plot_data()).write(path)
 
     def plot_convergence(self, by: str = "trial") -> "Chart":
         """Plot the progress of the search.
@@ -57,7 +54,7 @@ class Figures:
         """
         from fitsmith.report.progress import convergence
 
-        return convergence(self._plain(), by)
+        return convergence(self._plot_data(), by)
 
     def plot_parallel(self, branch: str | None = None) -> "Parallel":
         """Plot the trials in parallel coordinates.
@@ -74,7 +71,7 @@ class Figures:
         """
         from fitsmith.report.parallel import parallel_coordinates
 
-        return parallel_coordinates(self._plain(), branch)
+        return parallel_coordinates(self._plot_data(), branch)
 
     def importance(self, budget: float | None = None) -> dict[str, float]:
         """Estimate how much each parameter affects the result.
@@ -92,7 +89,7 @@ class Figures:
         """
         from fitsmith.study.analysis.importance import measure_importance
 
-        shares = measure_importance(self._plain(), budget).shares
+        shares = measure_importance(self._plot_data(), budget).shares
         return {self.space.names[index]: share for index, share in shares.items()}
 
     @shares_entries(importance.__doc__)
@@ -111,7 +108,7 @@ class Figures:
         from fitsmith.report.importance import importance_bars
         from fitsmith.study.analysis.importance import measure_importance
 
-        trials = self._plain()
+        trials = self._plot_data()
         return importance_bars(trials, measure_importance(trials, budget))
 
     def plot_timeline(self) -> "Chart":
@@ -124,7 +121,7 @@ class Figures:
         """
         from fitsmith.report.progress import timeline
 
-        return timeline(self._plain())
+        return timeline(self._plot_data())
 
     def plot_budgets(self) -> "Chart":
         """Plot how well the small budgets of a fidelity rank configs as the large ones do.
@@ -136,7 +133,7 @@ class Figures:
         """
         from fitsmith.report.progress import budget_correlation
 
-        return budget_correlation(self._plain())
+        return budget_correlation(self._plot_data())
 
     def plot_space(self) -> "Tree":
         """Draw the search space.
@@ -148,7 +145,7 @@ class Figures:
         """
         from fitsmith.report.trees import space_tree
 
-        return space_tree(self._plain().space)
+        return space_tree(self._plot_data().space)
 
     def plot_config(self, config: Mapping[str, Any] | Trial | None = None) -> "Tree":
         """Draw one config.
@@ -167,10 +164,10 @@ class Figures:
         from fitsmith.report.trees import config_tree
 
         if config is None:
-            return best_config(self._plain())
+            return best_config(self._plot_data())
         point = config.point if isinstance(config, Trial) else self.space.encode(config)
         title = f"Trial {config.number}" if isinstance(config, Trial) else "Config"
-        return config_tree(self._plain().space, point, title, "")
+        return config_tree(self._plot_data().space, point, title, "")
 
     @shares_entries(importance.__doc__)
     def plot_gp(
@@ -196,66 +193,19 @@ class Figures:
         from fitsmith.report.slices import slice_chart
         from fitsmith.study.analysis.gp_slice import fit_slice
 
-        trials = self._plain()
+        trials = self._plot_data()
         return slice_chart(trials, fit_slice(trials, parameter, acquisition, budget))
 
     def _repr_html_(self) -> str:
         from fitsmith.report.study_page import study_card
 
-        return study_card(self._plain())
+        return study_card(self._plot_data())
 
-    def _plain(self) -> "Trials":
+    def _plot_data(self) -> "Trials":
+        from fitsmith.report.trials import Trials
+        from fitsmith.study.analysis.stored_space import plain_space
+
         self._store.refresh()
         names = Trial.__slots__
         rows = [{name: getattr(trial, name) for name in names} for trial in self._store.trials]
-        return _trials(self.space.describe(), rows, self.maximize)
-
-
-def page_of_file(path: FilePath) -> "Page":
-    """The report of a study file, which is only read."""
-    from fitsmith.study.storage import read_study
-
-    if (stored := read_study(path)) is None:
-        raise ValueError(f"{path} holds no study yet.")
-    settings, rows = stored
-    space = settings["space"]
-    positions = {
-        name: {json.dumps(label): position for position, label in enumerate(entry["options"])}
-        for name, entry in space.items()
-        if "options" in entry
-    }
-
-    def code(name: str, config: dict[str, Any]) -> float:
-        if name not in config or name not in positions:
-            return config.get(name, math.nan)
-        value = config[name]
-        return value["option"] if isinstance(value, dict) else positions[name][json.dumps(value)]
-
-    rows = [row | {"point": [code(name, row["config"]) for name in space]} for row in rows]
-    return _page(_trials(space, rows, settings["maximize"]))
-
-
-def _trials(space: Mapping[str, Any], rows: list[dict[str, Any]], maximize: bool) -> "Trials":
-    from fitsmith.report.trials import Trials
-    from fitsmith.study.analysis.stored_space import plain_space
-
-    return Trials(plain_space(space), rows, maximize)
-
-
-def _page(trials: "Trials") -> "Page":
-    from fitsmith.report.figures import NoPlot
-    from fitsmith.report.study_page import study_page
-    from fitsmith.study.analysis.gp_slice import fit_slice
-    from fitsmith.study.analysis.importance import measure_importance
-
-    try:
-        importance = measure_importance(trials, None)
-    except NoPlot as reason:
-        return study_page(trials, None, [], [str(reason)])
-    slices, left_out = [], []
-    for index in list(importance.shares)[:_SLICES]:
-        try:
-            slices.append(fit_slice(trials, trials.space.names[index], "ei", None))
-        except NoPlot as reason:
-            left_out.append(str(reason))
-    return study_page(trials, importance, slices, left_out)
+        return Trials(plain_space(self.space.describe()), rows, self.maximize)

@@ -4,11 +4,11 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from fitsmith.runtime.signatures import SchedulerSpec, shares_entries
+from fitsmith.runtime.signatures import FilePath, SchedulerSpec, shares_entries
 from fitsmith.space import SpaceSpec
 from fitsmith.study.fidelity import Fidelity
 from fitsmith.study.running import TrialTimeout
-from fitsmith.study.study import Callback, Config, FilePath, OptimizerSpec, Study
+from fitsmith.study.study import Callback, Config, OptimizerSpec, Study
 
 
 @shares_entries(Study.__doc__, Study.run.__doc__)

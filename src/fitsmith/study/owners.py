@@ -26,7 +26,7 @@ class Owners:
 
     @property
     def name(self) -> str:
-        """This process's."""
+        """The random name of this process, as an owner of this file's trials."""
         return _names.setdefault(self._study_file, os.urandom(8).hex())
 
     def claim(self) -> str:
@@ -60,9 +60,9 @@ class Owners:
 
 
 def _lock(file: BinaryIO) -> None:
-    """Until the file is closed, or else an OSError.
+    """Locks the file until it is closed, or raises OSError if another process has the lock.
 
-    Not `lockf`, which a process loses on closing any descriptor of the file, as a backup does.
+    A `lockf` lock would be lost on closing any descriptor of the file, as a backup does.
     """
     if sys.platform == "win32":
         import msvcrt

@@ -36,9 +36,9 @@ class TrialsFailed(RuntimeError):
 
 
 class UserObjective:
-    """The user's function as a worker holds it. A point goes out; the loss and extras come back.
+    """The user's function as a worker calls it: from a point to the loss and any extra values.
 
-    The space travels with the function, so that an option is the very object that it refers to.
+    The space is pickled with the function, so that an option that both refer to stays one object.
     """
 
     def __init__(self, function: Callable[..., Any], space: Space) -> None:
@@ -50,14 +50,14 @@ class UserObjective:
             self._budget_by_name = "budget" in inspect.signature(function).parameters
 
     def __call__(
-        self, point: np.ndarray, budget: float | None, notes: Mapping[str, Any]
+        self, point: np.ndarray, budget: float | None, keywords: Mapping[str, Any]
     ) -> tuple[float, dict | None]:
         config = self._space.decode(point)
         if budget is None:
-            return read_result(self._function(config, **notes))
+            return read_result(self._function(config, **keywords))
         if self._budget_by_name:
-            return read_result(self._function(config, budget=budget, **notes))
-        return read_result(self._function(config, budget, **notes))
+            return read_result(self._function(config, budget=budget, **keywords))
+        return read_result(self._function(config, budget, **keywords))
 
 
 def limit(name: str, value: Any, whole: bool = False) -> float:
@@ -94,7 +94,7 @@ class StudyRun(Proposer):
         self._brief, self._notify = brief, notify
         self._progress = Progress(budget, verbose, "trial", lasting=True)
         self.loop, self.deadline = Loop(budget, self._progress), budget.started + budget.seconds
-        self._held: set[int] = set()
+        self._running: set[int] = set()
         self._to_notify: list[Trial] = []
 
     def run(self, open_workers: Callable[[], Workers]) -> StopReason:
@@ -105,24 +105,24 @@ class StudyRun(Proposer):
 
         with self._progress:
             try:
-                loop.supervise(partial(loop.run, self), open_workers, may_end_early, self._news)
+                loop.supervise(partial(loop.run, self), open_workers, may_end_early, self._status)
             finally:
-                for number in self._held:
-                    store.hand_back(number, "running")
-                store.rest()
-                self._progress.show(self._news, at_once=True)
-        if self._hopeless(ended=True):
+                for number in self._running:
+                    store.requeue(number, "running")
+                store.release()
+                self._progress.show(self._status, at_once=True)
+        if self._all_failed(ended=True):
             self._give_up()
         return loop.stop_reason
 
     def ask(self) -> Job | None:
         if (trial := self._store.start(self._max_configs)) is None:
             return None
-        self._held.add(trial.number)
-        notes, allowed = self._brief(trial) if self._brief else {}, self._trial_timeout
+        self._running.add(trial.number)
+        keywords, allowed = self._brief(trial) if self._brief else {}, self._trial_timeout
         return Job(
             operator.call,
-            (trial.point, trial.budget, notes),
+            (trial.point, trial.budget, keywords),
             partial(self._finish, trial.number),
             allowed(trial) if callable(allowed) else allowed,
         )
@@ -137,14 +137,14 @@ class StudyRun(Proposer):
         """Callbacks come once all results are stored, so one that raises loses none of them."""
         while self._to_notify:
             self._notify(self._to_notify.pop(0))
-        if self._hopeless(ended=False):
+        if self._all_failed(ended=False):
             self.loop.stop("failed")
 
     def _finish(self, number: int, outcome: Outcome) -> None:
         self._to_notify.append(self._store.finish(number, outcome, ran_here=True))
-        self._held.remove(number)
+        self._running.remove(number)
 
-    def _news(self) -> tuple[int, str]:
+    def _status(self) -> tuple[int, str]:
         store = self._store
         done = store.configs - sum(trial.parent is None for trial in store.unfinished.values())
         if (best := store.best) is None:
@@ -153,19 +153,19 @@ class StudyRun(Proposer):
             f" at budget {best.budget:g}" if best.budget else ""
         )
 
-    def _hopeless(self, ended: bool) -> bool:
+    def _all_failed(self, ended: bool) -> bool:
         store = self._store
         if store.best or math.isinf(self._patience) or not store.trials:
             return False
-        # The first to start, not the first to end: failures tend to be quicker than successes.
+        # Count the first trials to start, because failures tend to be quicker than successes.
         first = store.trials[: int(self._patience)]
         return (ended or len(first) == self._patience) and all(t.state == "failed" for t in first)
 
     def _give_up(self) -> None:
-        """The fault is the objective's, so its configs get another turn once it is mended."""
+        """The objective is broken, so its trials are queued to run again once it is fixed."""
         failed = [trial for trial in self._store.trials if trial.state == "failed"]
         advice = "If so many failures are to be expected, raise max_initial_failures."
         error = TrialsFailed.of(failed, advice if self.loop.stop_reason == "failed" else "")
         for trial in failed:
-            self._store.hand_back(trial.number, "failed")
+            self._store.requeue(trial.number, "failed")
         raise error

@@ -2,22 +2,21 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from fitsmith.optimizers import Optimizer
-from fitsmith.study.codec import Codec
+from fitsmith.study.codec import ConfigCodec
 from fitsmith.study.fidelity import Brackets, Fidelity, Slot
 from fitsmith.study.trial import Trial
 
 _RESCORED = 5  # how many of an earlier study's best configs are tried first
-_NO_SLOT = Slot()
 
 Prior = list[tuple[np.ndarray, float]]
 
 
-def select_prior(results: list[tuple[dict, float, float | None]], codec: Codec) -> Prior:
+def select_prior(results: list[tuple[dict, float, float | None]], codec: ConfigCodec) -> Prior:
     """An earlier study's points that fit this space, best first, on the largest budget they saw."""
     by_budget: dict[float, dict[bytes, tuple[np.ndarray, float]]] = {}
     for stored, loss, budget in sorted(results, key=lambda result: result[1]):
@@ -38,16 +37,16 @@ class ConfigSampler:
 
     def __init__(
         self,
-        optimizer: Optimizer,
+        make_optimizer: Callable[[], Optimizer],
         fidelity: Fidelity | None,
         starts: Iterable[np.ndarray],
         prior: Prior,
     ) -> None:
-        self.optimizer = optimizer
+        self.optimizer = make_optimizer()
         self.starts = deque([*starts, *(point for point, _ in prior[:_RESCORED])])
         self._schedule = Brackets(fidelity) if fidelity else None
         self._untold = {_key(point): (point, loss) for point, loss in prior}
-        # Once told, these are closed to the optimiser, though this study has not scored them.
+        # The optimiser never proposes a point that it was told, so these are tried last.
         self._leftovers = deque(point for point, _ in prior[_RESCORED:])
         self._tried: set[bytes] = set()
         self._asked: np.ndarray | None = None
@@ -55,11 +54,11 @@ class ConfigSampler:
 
     def propose(self, new_allowed: bool) -> tuple[np.ndarray, Slot] | None:
         schedule = self._schedule
-        slot = schedule.promotion(last_call=False) if schedule else None
+        slot = schedule.promotion(no_more_configs=False) if schedule else None
         if slot is None and new_allowed and (point := self._new_point()) is not None:
-            return point, schedule.vacancy() if schedule else _NO_SLOT
+            return point, schedule.next_slot() if schedule else Slot()
         if slot is None and schedule:
-            slot = schedule.promotion(last_call=True)
+            slot = schedule.promotion(no_more_configs=True)
         return None if slot is None or slot.parent is None else (self._points[slot.parent], slot)
 
     def started(self, trial: Trial) -> None:
@@ -76,7 +75,7 @@ class ConfigSampler:
         if self._schedule:
             self._schedule.finished(trial, loss)
         if self._untold and not math.isnan(loss) and _key(trial.point) in self._untold:
-            # The objective may have changed, so the old losses are moved to meet the new one.
+            # The objective may have changed, so old losses are shifted by the change seen here.
             shift = loss - self._untold[_key(trial.point)][1]
             for key, (point, old_loss) in self._untold.items():
                 if key not in self._tried:

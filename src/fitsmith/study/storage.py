@@ -11,15 +11,15 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from fitsmith.persistence.study_schema import APPLICATION_ID, CREATE, TRIAL_ATTRIBUTES, VERSION
+from fitsmith.persistence.study_schema import APPLICATION_ID, CREATE, TRIAL_COLUMNS, VERSION
 from fitsmith.space import Space
-from fitsmith.study.codec import Codec
+from fitsmith.study.codec import ConfigCodec
 from fitsmith.study.owners import Owners
 from fitsmith.study.trial import Trial
 
-_PATIENCE = 600.0  # seconds to wait for a file that another process has locked
-_SAVE = f"""INSERT OR REPLACE INTO trials (revision, config, info, {", ".join(TRIAL_ATTRIBUTES)})
-    VALUES (?, ?, ?{", ?" * len(TRIAL_ATTRIBUTES)})"""
+_LOCK_TIMEOUT = 600.0  # seconds to wait for a file that another process has locked
+_SAVE = f"""INSERT OR REPLACE INTO trials (revision, config, info, {", ".join(TRIAL_COLUMNS)})
+    VALUES (?, ?, ?{", ?" * len(TRIAL_COLUMNS)})"""
 
 
 class Storage:
@@ -31,7 +31,7 @@ class Storage:
     def __init__(self, path: str | os.PathLike[str], space: Space, **settings: Any) -> None:
         self.path = _resolved(path)
         self.owners = Owners(self.path)
-        self._space, self._codec = space, Codec(space)
+        self._space, self._codec = space, ConfigCodec(space)
         self._revision = self._latest = 0
         self._writing: sqlite3.Connection | None = None
         settings = {"space": space.describe(), **settings}
@@ -67,15 +67,15 @@ class Storage:
         """Write a trial and commit."""
         assert self._writing is not None
         config = json.dumps(self._codec.dump(trial.point))
-        info = json.dumps(_plain(trial.info)) if trial.info else None
-        plain = (_storable(getattr(trial, name)) for name in TRIAL_ATTRIBUTES.values())
+        info = json.dumps(_jsonable(trial.info)) if trial.info else None
+        plain = (_storable(getattr(trial, name)) for name in TRIAL_COLUMNS)
         self._writing.execute(_SAVE, [self._latest + 1, config, info, *plain])
-        _patiently(self._writing, "COMMIT")
+        _execute_when_free(self._writing, "COMMIT")
         self._latest += 1
 
     def _trial(self, row: sqlite3.Row) -> Trial:
         point = self._codec.load(json.loads(row["config"]))
-        plain = {name: row[key] for key, name in TRIAL_ATTRIBUTES.items() if row[key] is not None}
+        plain = {name: row[name] for name in TRIAL_COLUMNS if row[name] is not None}
         info = json.loads(row["info"] or "null")
         return Trial(config=self._space.decode(point), point=point, info=info, **plain)
 
@@ -111,8 +111,8 @@ def _transaction(path: Path, mode: str, write: bool = False) -> Iterator[sqlite3
     try:
         with closing(sqlite3.connect(uri, uri=True, isolation_level=None, timeout=0.1)) as database:
             database.row_factory = sqlite3.Row
-            _patiently(database, "BEGIN IMMEDIATE" if write else "BEGIN")
-            _patiently(database, "PRAGMA schema_version")  # takes the read lock
+            _execute_when_free(database, "BEGIN IMMEDIATE" if write else "BEGIN")
+            _execute_when_free(database, "PRAGMA schema_version")  # takes the read lock
             yield database
     except sqlite3.OperationalError as error:
         cause = error if path.exists() or mode == "rwc" else "no such file"
@@ -122,9 +122,9 @@ def _transaction(path: Path, mode: str, write: bool = False) -> Iterator[sqlite3
         raise ValueError(f"{path} is not a study file, or is damaged: {error}") from None
 
 
-def _patiently(database: sqlite3.Connection, statement: str) -> None:
-    """Waits for the lock in short spells, between which Ctrl-C gets through."""
-    deadline = time.perf_counter() + _PATIENCE
+def _execute_when_free(database: sqlite3.Connection, statement: str) -> None:
+    """Retries while the file is locked. Each wait is short, so that Ctrl-C works."""
+    deadline = time.perf_counter() + _LOCK_TIMEOUT
     while True:
         try:
             database.execute(statement).fetchall()
@@ -153,7 +153,7 @@ def _create(database: sqlite3.Connection, settings: dict[str, Any]) -> dict[str,
         database.execute(statement)
     rows = [(name, json.dumps(value)) for name, value in settings.items()]
     database.executemany("INSERT INTO settings VALUES (?, ?)", rows)
-    _patiently(database, "COMMIT")
+    _execute_when_free(database, "COMMIT")
     return settings
 
 
@@ -177,14 +177,14 @@ def _storable(value: Any) -> Any:
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
-def _plain(value: Any) -> Any:
-    """JSON's nearest to a value: arrays become lists, and other objects their text."""
+def _jsonable(value: Any) -> Any:
+    """The nearest JSON value: arrays become lists, and other objects their text."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_jsonable(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, int | str) else repr(value)

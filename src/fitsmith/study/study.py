@@ -1,7 +1,6 @@
 """A search, as its user sees it."""
 
 import math
-import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
@@ -11,13 +10,14 @@ import numpy as np
 
 from fitsmith.optimizers import Optimizer, make_optimizer
 from fitsmith.runtime import ClusterError, Outcome, clock, open_workers
+from fitsmith.runtime.signatures import FilePath
 from fitsmith.space import Space, SpaceSpec
 from fitsmith.study import views
-from fitsmith.study.codec import Codec
+from fitsmith.study.codec import ConfigCodec
 from fitsmith.study.fidelity import Fidelity
 from fitsmith.study.figures import Figures
 from fitsmith.study.running import Brief, StudyRun, TrialsFailed, TrialTimeout, UserObjective
-from fitsmith.study.sampler import ConfigSampler, Prior, select_prior
+from fitsmith.study.sampler import ConfigSampler, select_prior
 from fitsmith.study.storage import Storage, read_results
 from fitsmith.study.trial import Trial, read_result
 from fitsmith.study.trial_store import TrialStore
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 Config: TypeAlias = Mapping[str, Any]
 OptimizerSpec: TypeAlias = str | Callable[[Space, int | None], Optimizer]
 Callback: TypeAlias = Callable[["Study", Trial], object]
-FilePath: TypeAlias = str | os.PathLike[str]
 
 
 class Study(Figures):
@@ -104,9 +103,15 @@ class Study(Figures):
             optimizer = partial(make_optimizer, optimizer, noisy=noisy, **options)
         elif options or noisy:
             raise ValueError("noisy and optimizer_options need an optimiser given by name")
-        prior = [] if warm_start is None else select_prior(_results(warm_start), Codec(self.space))
-        make = partial(_sampler, optimizer, self.space, seed, fidelity, self._starts, prior)
-        self._store = TrialStore(self.space, self.maximize, make)
+        prior = (
+            []
+            if warm_start is None
+            else select_prior(_results(warm_start), ConfigCodec(self.space))
+        )
+        make_sampler = partial(
+            ConfigSampler, partial(optimizer, self.space, seed), fidelity, self._starts, prior
+        )
+        self._store = TrialStore(self.space, self.maximize, make_sampler)
         if storage is not None:  # last, so that bad arguments leave no file behind
             described = fidelity and fidelity.describe()
             self._store.attach(
@@ -150,7 +155,7 @@ class Study(Figures):
             raise ValueError(f"trial {number} was not asked of this study")
         outcome = Outcome(value=read_result(loss), error=None if error is None else str(error))
         finished = self._store.finish(number, outcome, ran_here=False)
-        self._store.rest()
+        self._store.release()
         return finished
 
     def enqueue(self, config: Config) -> None:
@@ -322,17 +327,6 @@ class Study(Figures):
         return views.summary(store.trials, store.best, self.space, self.maximize, self.stop_reason)
 
 
-def _sampler(
-    make: Callable[[Space, int | None], Optimizer],
-    space: Space,
-    seed: int | None,
-    fidelity: Fidelity | None,
-    starts: list[np.ndarray],
-    prior: Prior,
-) -> ConfigSampler:
-    return ConfigSampler(make(space, seed), fidelity, starts, prior)
-
-
 def _same(given: Trial | int, ours: Trial) -> bool:
     """A trial may have been through pickle, or come from another process on the same file."""
     if given is ours or not isinstance(given, Trial):
@@ -343,6 +337,6 @@ def _same(given: Trial | int, ours: Trial) -> bool:
 def _results(source: Study | FilePath) -> list[tuple[dict[str, Any], float, float | None]]:
     if not isinstance(source, Study):
         return read_results(source)
-    codec, sign = Codec(source.space), -1 if source.maximize else 1
+    codec, sign = ConfigCodec(source.space), -1 if source.maximize else 1
     complete = [trial for trial in source.history if trial.state == "complete"]
     return [(codec.dump(trial.point), sign * trial.loss, trial.budget) for trial in complete]

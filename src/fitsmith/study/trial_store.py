@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ MAX_CRASHES = 5  # a trial that takes its whole process down must not block the 
 
 
 class TrialStore:
-    """Every change goes to the file first, then through `_absorb`, as other processes' do."""
+    """Every change is written to the file first, and only then applied in memory."""
 
     def __init__(
         self, space: Space, maximize: bool, make_sampler: Callable[[], ConfigSampler]
@@ -58,15 +58,15 @@ class TrialStore:
         return self._sampler
 
     def refresh(self) -> None:
-        """Take in what other processes have written. Results outlive a deleted file."""
+        """Read what other processes have written. If the file was deleted, keep what is known."""
         if self._storage and self._storage.path.exists():
-            with self._current(write=False):
+            with self._locked(write=False):
                 pass
 
     def start(self, max_configs: float = math.inf) -> Trial | None:
         """Begin a trial that was left unfinished, or else a new one."""
         while True:
-            with self._current():
+            with self._locked():
                 owner = self._storage.owners.claim() if self._storage else None
                 if (trial := self._abandoned(owner)) is None:
                     return self._start_new(owner, self.configs < max_configs)
@@ -81,7 +81,7 @@ class TrialStore:
 
     def finish(self, number: int, outcome: Outcome, ran_here: bool) -> Trial:
         """Record a trial's outcome, whose value is a loss and its extras."""
-        with self._current():
+        with self._locked():
             trial = self.trials[number]
             if trial.finished:
                 if ran_here:
@@ -92,21 +92,21 @@ class TrialStore:
             return self._change(trial, end=end, **timing, **_result(outcome))
 
     def add(self, point: np.ndarray, budget: float | None, outcome: Outcome) -> Trial:
-        with self._current():
+        with self._locked():
             now, config = time.time(), self._space.decode(point)
             trial = Trial(
                 len(self.trials), config, point, budget, start=now, end=now, **_result(outcome)
             )
-            return self._save(trial)
+            return self._save_new(trial)
 
-    def hand_back(self, number: int, state: str) -> None:
+    def requeue(self, number: int, state: str) -> None:
         """Leave a trial to be run again, if it is still in `state`."""
-        with self._current():
+        with self._locked():
             if (trial := self.trials[number]).state == state:
                 self._change(trial, state="interrupted", error=None, traceback=None, end=None)
 
-    def rest(self) -> None:
-        """Stop being an owner, unless a trial of ours is still out."""
+    def release(self) -> None:
+        """Release this process's owner lock, unless one of its trials is still running."""
         if self._storage is None:
             return
         owners = self._storage.owners
@@ -119,19 +119,19 @@ class TrialStore:
             if not self._storage.path.exists():
                 owners.release()
             elif not is_busy():
-                with self._current():  # another `Study` in this process may have asked for one
+                with self._locked():  # another `Study` in this process may have asked for one
                     if not is_busy():
                         owners.release()
 
-    def _current(self, write: bool = True) -> AbstractContextManager[Any]:
-        """Holds the lock, and the file too once other processes' changes have been taken in."""
+    def _locked(self, write: bool = True) -> AbstractContextManager[Any]:
+        """Holds the thread lock and, with a file, a transaction that has read others' changes."""
         return self._transaction(self._storage, write) if self._storage else self._lock
 
     @contextmanager
     def _transaction(self, storage: Storage, write: bool) -> Iterator[None]:
         with self._lock, storage.transaction(write) as changed:
             for trial in changed:
-                self._absorb(trial)
+                self._apply(trial)
             yield
 
     def _abandoned(self, owner: str | None) -> Trial | None:
@@ -153,26 +153,23 @@ class TrialStore:
             trial = Trial(len(self.trials), self._space.decode(point), point, budget)
             trial.bracket, trial.parent, trial.owner = bracket, parent, owner
             trial.start = time.time()
-            return self._save(trial)
+            return self._save_new(trial)
         except BaseException:
             self._sampler = None  # it may hold a point that no trial has
             raise
 
     def _change(self, trial: Trial, **changes: Any) -> Trial:
         if self._storage:
-            changed = copy(trial)
-            for name, value in changes.items():
-                setattr(changed, name, value)
-            self._storage.save(changed)
+            self._storage.save(replace(trial, **changes))
         return self._update(trial, changes)
 
-    def _save(self, trial: Trial) -> Trial:
+    def _save_new(self, trial: Trial) -> Trial:
         if self._storage:
             self._storage.save(trial)
-        self._absorb(trial)
+        self._apply(trial)
         return trial
 
-    def _absorb(self, trial: Trial) -> None:
+    def _apply(self, trial: Trial) -> None:
         if trial.number < len(self.trials):
             names = [name for name in Trial.__slots__ if name not in ("config", "point")]
             self._update(self.trials[trial.number], {name: getattr(trial, name) for name in names})
@@ -181,7 +178,7 @@ class TrialStore:
         self.configs += trial.parent is None
         if self._sampler:
             self._sampler.started(trial)
-        self._file(trial)
+        self._index(trial)
 
     def _update(self, trial: Trial, changes: dict[str, Any]) -> Trial:
         if trial.finished:
@@ -190,10 +187,10 @@ class TrialStore:
             self._sampler = None  # it was told a result that is now withdrawn
         for name, value in changes.items():
             setattr(trial, name, value)
-        self._file(trial)
+        self._index(trial)
         return trial
 
-    def _file(self, trial: Trial) -> None:
+    def _index(self, trial: Trial) -> None:
         if not trial.finished:
             self.unfinished[trial.number] = trial
             return

@@ -10,9 +10,9 @@ from functools import partial
 from fitsmith.runtime.cluster.roster import Listener, Member, Roster
 from fitsmith.runtime.interface import Outcome
 
-_MAX_LOSSES = 3
-_SHUTDOWN_SECONDS = 0.5
-_RESTART_SECONDS = 10
+_MAX_LOSSES = 3  # of workers under one job, before that job counts as crashed
+_SHUTDOWN_SECONDS = 0.5  # for a host that is shutting down to leave the cluster
+_RESTART_SECONDS = 10  # for a nanny to restart a worker
 _ROUND_TRIP_SECONDS = 0.15  # from a job's end to the start of the next, on a busy cluster
 
 
@@ -26,12 +26,12 @@ class _ClusterJob:
 
     @property
     def suspect(self) -> bool:
-        """Of killing the workers that it ran on."""
+        """Whether so many workers were lost under this job that it may be killing them."""
         return self.losses == _MAX_LOSSES - 1
 
 
 class Dispatcher:
-    """Each job is held to one worker. Left to itself, Dask would let one job kill four."""
+    """Pins each job to one worker, as Dask's own retries would let one job kill four."""
 
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
@@ -42,7 +42,7 @@ class Dispatcher:
     @property
     def capacity(self) -> int:
         """How many jobs the workers can hold. Any thread may ask."""
-        return sum(map(self._room, self._roster.members.copy().values()))
+        return sum(map(self._capacity_of, self._roster.members.copy().values()))
 
     async def run(
         self, pickled: bytes, time_limit: float | None, listener: Listener | None
@@ -67,7 +67,7 @@ class Dispatcher:
                 self._usual_seconds = 0.9 * usual + 0.1 * outcome.seconds
                 return outcome
 
-    def _room(self, member: Member) -> int:
+    def _capacity_of(self, member: Member) -> int:
         """Short jobs queue at a large worker, so that its threads need not wait for the next."""
         queued = _ROUND_TRIP_SECONDS / max(self._usual_seconds, 4 * _ROUND_TRIP_SECONDS)
         return int(member.threads * (1 + queued))
@@ -78,7 +78,7 @@ class Dispatcher:
             member
             for member in self._roster.members.values()
             if member.ready
-            and self._busy[member] < self._room(member)
+            and self._busy[member] < self._capacity_of(member)
             and not (job.suspect and member in self._with_suspect)
         ]
         return min(free, key=lambda member: self._busy[member] / member.threads, default=None)

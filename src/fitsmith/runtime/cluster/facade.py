@@ -16,7 +16,7 @@ from typing import Any
 
 from fitsmith.runtime.cluster.connection import checked_address, connected
 from fitsmith.runtime.cluster.dispatch import Dispatcher
-from fitsmith.runtime.cluster.relay import Setting
+from fitsmith.runtime.cluster.relay import Environment
 from fitsmith.runtime.cluster.roster import Roster
 from fitsmith.runtime.interface import Outcome, Pruner, Work, Workers, attempt
 from fitsmith.runtime.pickling import dumps, dumps_shared
@@ -28,7 +28,7 @@ class ClusterWorkers(Workers):
     """All talk with the cluster is in a thread of its own, so no call here waits on the network."""
 
     def __init__(self, scheduler: Any, shared: Any, users_code: bool) -> None:
-        sent = checked_address(scheduler), dumps(Setting.here(users_code)), dumps_shared(shared)
+        sent = checked_address(scheduler), dumps(Environment.here(users_code)), dumps_shared(shared)
         self._jobs: dict[Future[Outcome], Hashable] = {}
         self._opened: Future[Any] = Future()
         self._failure: Future[Any] = Future()
@@ -47,7 +47,7 @@ class ClusterWorkers(Workers):
         except BaseException:
             self.close()
             raise
-        self._take_stock()
+        self._update_slots()
 
     def _start(
         self, key: Hashable, work: Work, time_limit: float | None, pruner: Pruner | None
@@ -73,14 +73,14 @@ class ClusterWorkers(Workers):
         if self._jobs and not done and self._failure.done():
             raise self._failure.result()
         outcomes = [_unpickled(job.result(), self._jobs.pop(job)) for job in done]
-        self._take_stock()
+        self._update_slots()
         return outcomes
 
     def cancel(self, key: Hashable) -> None:
         for job in [job for job, its_key in self._jobs.items() if its_key == key]:
             job.cancel()
             del self._jobs[job]
-        self._take_stock()
+        self._update_slots()
 
     def close(self) -> None:
         self._jobs.clear()
@@ -101,15 +101,15 @@ class ClusterWorkers(Workers):
             if key in self._jobs.values() and answer.set_running_or_notify_cancel():
                 answer.set_result(bool(pruner(pickle.loads(progress))))
 
-    def _take_stock(self) -> None:
+    def _update_slots(self) -> None:
         """A job always has a slot to wait in, so callers need no case for a shrunken cluster."""
         self.slots = max(1, self._dispatcher.capacity, len(self._jobs))
 
-    async def _serve(self, scheduler: Any, address: str, setting: bytes, shared: bytes) -> None:
+    async def _serve(self, scheduler: Any, address: str, environment: bytes, shared: bytes) -> None:
         async def follow() -> None:
             try:
                 client = await stack.enter_async_context(connected(scheduler))
-                self._roster = Roster(client, address, setting, shared)
+                self._roster = Roster(client, address, environment, shared)
                 stack.push_async_callback(self._roster.close)
                 await self._roster.open()
                 self._dispatcher = Dispatcher(self._roster)

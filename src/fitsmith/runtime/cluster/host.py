@@ -21,11 +21,11 @@ _LONGEST_POLL = 10.0  # frees the connection that waits on a job which never sta
 _hosts: dict[str, "_Host"] = {}
 
 
-async def start(lease: str, setting: bytes, shared: bytes) -> str | None:
+async def start(lease: str, environment: bytes, shared: bytes) -> str | None:
     """Start a relay, which lives as long as this task's result. Gives any error in loading."""
     worker = get_worker()
     limits = worker.state.nthreads, worker.memory_manager.memory_limit or math.inf
-    if (loaded := await _Host(worker, lease).ask(lease, (setting, *limits), shared)) is None:
+    if (loaded := await _Host(worker, lease).ask(lease, (environment, *limits), shared)) is None:
         raise ChildProcessError("its process died while loading the work")
     return loaded.error
 

@@ -25,7 +25,7 @@ _TICK = 0.05  # seconds between looks at time limits and memory
 
 
 @dataclass
-class Setting:
+class Environment:
     """Where the search runs. A host that has the same folders then behaves as that machine does."""
 
     users_code: bool
@@ -60,11 +60,11 @@ class _RelayWorkers(ProcessWorkers):
             busy = self.pipes
             if host in wait_to_read([host, *busy], _TICK if busy else None):
                 key, detail = host.recv()
-                self.obey(key, detail, host.recv_bytes())
+                self.handle(key, detail, host.recv_bytes())
             for outcome in self.collect(0):
                 host.send(outcome)
 
-    def obey(self, key: str, detail: float | bool | None, job: bytes) -> None:
+    def handle(self, key: str, detail: float | bool | None, job: bytes) -> None:
         """A job comes with its time limit. Without a job, it is a pruner's answer or a cancel."""
         if job:
             self._start(key, (answer, (job,), True), detail, None)
@@ -86,16 +86,16 @@ def _threads_and_files() -> tuple[int, int]:
 def main(jobs_handle: int, lifeline_handle: int) -> None:
     host, lifeline = Connection(jobs_handle), Connection(lifeline_handle)
     attach(host, lifeline)
-    lease, (pickled_setting, slots, memory) = host.recv()
-    setting: Setting = pickle.loads(pickled_setting)
-    setting.adopt()
+    lease, (pickled, slots, memory) = host.recv()
+    environment: Environment = pickle.loads(pickled)
+    environment.adopt()
     before = _threads_and_files()
     shared = attempt(pickle.loads, host.recv_bytes())
     host.send(Outcome(lease, error=shared.error))
     (key, time_limit), job = host.recv(), host.recv_bytes()
     attempt(pickle.loads, job)  # so that its modules are imported once, and not by every slot
-    threads = os.environ["OMP_NUM_THREADS"] if setting.users_code else "1"
-    fork_safe = not setting.users_code or _threads_and_files() == before
+    threads = os.environ["OMP_NUM_THREADS"] if environment.users_code else "1"
+    fork_safe = not environment.users_code or _threads_and_files() == before
     workers = _RelayWorkers(host, slots, launcher(shared, threads, fork_safe), memory)
-    workers.obey(key, time_limit, job)
+    workers.handle(key, time_limit, job)
     workers.serve()

@@ -20,9 +20,9 @@ from fitsmith.runtime.cluster.connection import (
 )
 from fitsmith.runtime.interface import ClusterError, Outcome
 
-_CHECK_SECONDS = 1  # a worker that is slower to answer is treated as a latecomer
-_EMPTY_SECONDS = 20
-_MAX_SETBACKS = 3
+_CHECK_SECONDS = 1  # the search starts without workers that are slower to answer
+_EMPTY_SECONDS = 20  # without a worker, before the cluster counts as lost
+_MAX_SETUP_FAILURES = 3  # in a row, before a worker is refused
 
 T = TypeVar("T")
 Listener = Callable[[bytes], Awaitable[bool]]
@@ -53,17 +53,22 @@ class Member:
 class Roster:
     """Other threads may copy `members`, read `ever_ready` and take from `refusals`."""
 
-    def __init__(self, client: Client, address: str, setting: bytes, shared: bytes) -> None:
+    def __init__(self, client: Client, address: str, environment: bytes, shared: bytes) -> None:
         self.members: dict[str, Member] = {}
         self.ever_ready = False
         self.refusals: list[str] = []
-        self._client, self._address, self._setting, self._shared = client, address, setting, shared
+        self._client, self._address, self._environment, self._shared = (
+            client,
+            address,
+            environment,
+            shared,
+        )
         self._refused: dict[str, str] = {}
-        self._setbacks: Counter[str] = Counter()
+        self._setup_failures: Counter[str] = Counter()
         self._first_slots: dict[str, int] = {}
         self._numbered = 0
         self._changed = asyncio.Event()
-        self._stays: dict[Member, asyncio.Task[None]] = {}
+        self._tasks: dict[Member, asyncio.Task[None]] = {}
         self._upload: asyncio.Future[Any] | None = None
 
     async def close(self) -> None:
@@ -82,15 +87,15 @@ class Roster:
 
     async def follow(self) -> None:
         """Keep up with workers as they come and go. It ends only by raising `ClusterError`."""
-        last_manned = time.perf_counter()
+        last_had_workers = time.perf_counter()
         while True:
             await asyncio.sleep(POLL_SECONDS)
             self._update(await threads_by_worker(self._client, self._address))
             if self.members:
-                last_manned = time.perf_counter()
+                last_had_workers = time.perf_counter()
             elif self._refused and not self.ever_ready:
                 raise ClusterError(next(iter(self._refused.values())))
-            elif time.perf_counter() > last_manned + _EMPTY_SECONDS:
+            elif time.perf_counter() > last_had_workers + _EMPTY_SECONDS:
                 raise ClusterError(
                     f"The Dask scheduler at {self._address} has had no usable worker for "
                     f"{_EMPTY_SECONDS} seconds."
@@ -146,24 +151,24 @@ class Roster:
                     self._first_slots[address] = self._numbered
                     self._numbered += count
                 member = self.members[address] = Member(address, count, self._first_slots[address])
-                self._stays[member] = asyncio.create_task(self._stay(member))
+                self._tasks[member] = asyncio.create_task(self._run_member(member))
 
     def _drop(self, member: Member) -> None:
-        """If the scheduler still lists its worker, the next look takes that on afresh."""
+        """If the scheduler still lists its worker, the next poll adds that as a new member."""
         if not member.gone.done():
             del self.members[member.address]
             member.gone.set_result(None)
-            self._stays.pop(member).cancel()
+            self._tasks.pop(member).cancel()
             self.notify()
 
-    async def _stay(self, member: Member) -> None:
-        """A worker's time as a member."""
+    async def _run_member(self, member: Member) -> None:
+        """Checks a worker and keeps it ready, until it leaves or is refused."""
         try:
             fault = await self._check(member) or await self._serve(member)
         except Exception as error:
-            self._setbacks[member.address] += 1
-            hopeless = self._setbacks[member.address] >= _MAX_SETBACKS
-            fault = f"could not be set up ({Outcome.of_exception(error).error})." * hopeless
+            self._setup_failures[member.address] += 1
+            gives_up = self._setup_failures[member.address] >= _MAX_SETUP_FAILURES
+            fault = f"could not be set up ({Outcome.of_exception(error).error})." * gives_up
         if fault:
             self._refused[member.address] = f"The Dask worker at {member.address} {fault}"
             self.refusals.append(self._refused[member.address])
@@ -187,10 +192,12 @@ class Roster:
     async def _serve(self, member: Member) -> str:
         """Give it the data and hold its lease. Returns only if it cannot load the data."""
         data = await self._data(member)
-        with self._task(member, member.lease, "start", member.lease, self._setting, data) as lease:
+        with self._task(
+            member, member.lease, "start", member.lease, self._environment, data
+        ) as lease:
             if not (error := await self._result(member, lease)):
                 member.ready = self.ever_ready = True
-                self._setbacks[member.address] = 0
+                self._setup_failures[member.address] = 0
                 self.notify()
                 await asyncio.Future()
         return f"cannot load the work ({error}). It needs every module that the work uses."

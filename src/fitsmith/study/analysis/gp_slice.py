@@ -24,7 +24,7 @@ from fitsmith.study.analysis.stored_space import cube_of
 
 _FEWEST_TRIALS = 3
 _STEPS = 200  # points along the line, which then looks smooth
-_FIT_STEPS = 40
+_FIT_STEPS = 40  # more than the optimiser takes, as this fit has no earlier one to start from
 
 
 def fit_slice(
@@ -76,7 +76,7 @@ def _find(space: Parameters, parameter: str | None) -> int:
 
 
 def _line_through_first(cube: Cube, units: np.ndarray, along: int) -> np.ndarray:
-    """A parameter that wakes up on the way takes its value from the best row that has one."""
+    """A parameter that becomes active on the way takes its value from the best row that has one."""
     anchor = units[np.isnan(units).argmin(axis=0), np.arange(cube.dims)]
     grid = np.tile(np.nan_to_num(anchor, nan=0.5), (_STEPS + 1, 1))
     grid[:, along] = np.append(np.linspace(0, 1, _STEPS), anchor[along])

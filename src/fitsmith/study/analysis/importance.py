@@ -1,6 +1,6 @@
 """Which parameters move the result: total-effect Sobol indices of a forest fitted to the trials.
 
-The forest as a stand-in for the objective is from Hutter, Hoos and Leyton-Brown (2014), and the
+The forest as a surrogate for the objective is from Hutter, Hoos and Leyton-Brown (2014), and the
 estimator of the indices from Jansen (1999).
 """
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from fitsmith.report.parameters import Parameters
 from fitsmith.space import Choice, Cube, Float, Int
-from fitsmith.space.rules import Rules
-from fitsmith.space.tree import Column
+from fitsmith.space.rules import Rules, SpaceColumn
 
 
 def plain_space(described: Mapping[str, Any]) -> Parameters:
@@ -17,7 +16,7 @@ def plain_space(described: Mapping[str, Any]) -> Parameters:
 def cube_of(space: Parameters) -> Cube:
     """Its axes are `space.varying`. Forbidden combinations are left in."""
     columns = [
-        Column(name, _parameter(entry), space.conditions[index])
+        SpaceColumn(name, _parameter(entry), space.conditions[index])
         for index, (name, entry) in enumerate(zip(space.names, space.entries, strict=True))
     ]
     return Cube(columns, Rules(columns, []))

@@ -15,7 +15,7 @@ from fitsmith.space.parameters import MAX_OPTIONS, Distributed
 
 _GRIDS = "grid"  # the choice between the dicts of a list
 _LONGEST_LIST = 1000  # a longer range becomes an integer parameter
-_DRAWS = 256
+_DRAWS = 256  # samples that stand for a distribution with no quantiles, as a choice
 
 
 class InOrder(Optimizer):
