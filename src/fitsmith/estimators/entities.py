@@ -31,12 +31,15 @@ _ID_NAME = re.compile(
 _FEWEST_ENTITIES, _FEWEST_UNNAMED_ENTITIES = 10, 30
 """Fewer values make an ordinary category, unless the column's name says that it is an ID."""
 _FEWEST_ROWS_EACH, _FEW_ROWS_EACH = 1.5, 40
+"""Rows for each value. With fewer than the first, folds seldom share an entity."""
 _SMALL_SHARE = 0.011
-"""An unnamed ID has few rows for each value, or a small share. A brand or a region has more."""
-_SURE = 4
+"""An unnamed ID has `_FEW_ROWS_EACH`, or this share of the rows. A brand or region has more."""
+_SIGNIFICANT = 4
 """Standard errors. Many columns are tested, so the usual two would let some through."""
 _SCREENED_ROWS, _SCREENED_COLUMNS = 50_000, 60
+"""Limits that keep the check quick on a large table."""
 _PROBE_FOLDS = 3
+"""Few, since the quick model is cross-validated twice before the search can start."""
 _WORSE_BY = 1.25
 """The ratio of the two losses that earns a notice. It is 1.12 in RMSE."""
 
@@ -57,8 +60,8 @@ class EntityCheck:
         rng, rows = np.random.default_rng(seed), distinct[:_SCREENED_ROWS]
         columns = {name: values for name, values in self._columns(X).items() if name != time}
         shares = {name: self._own_share(name, v[rows], rows) for name, v in columns.items()}
-        likeliest = sorted(filter(shares.get, shares), key=lambda name: -shares[name])
-        for name in likeliest[: 1 + any(_ID_NAME.search(name) for name in likeliest[1:2])]:
+        ranked = sorted(filter(shares.get, shares), key=lambda name: -shares[name])
+        for name in ranked[: 1 + any(_ID_NAME.search(name) for name in ranked[1:2])]:
             if scores := self._measure(
                 columns[name], name in self.schema.used_names, distinct, rng
             ):
@@ -119,7 +122,7 @@ class EntityCheck:
         share = float(np.average(excess, weights=precision) / (2 * target.var() + 1e-300))
         if is_named:  # what little the ID explains may still be most of what others leave
             return 1 + max(share, 0)
-        return share if standard_errors(precision * excess) > _SURE else 0.0
+        return share if standard_errors(precision * excess) > _SIGNIFICANT else 0.0
 
     def _measure(
         self, values: np.ndarray, is_used: bool, distinct: np.ndarray, rng: np.random.Generator

@@ -9,19 +9,23 @@ from fitsmith.data.words import listing
 from fitsmith.task import Task
 
 _MAX_CELLS = 400_000
+"""The check runs on a sample of this size, so that it is quick beside any budget."""
 _FEWEST_ROWS = 30
+"""With fewer, an ordinary column may predict the target by chance."""
 _UNEXPLAINED = 0.08
 """The share of the target's variation that a leak may leave."""
 _CORRUPTED = 0.1
 """The share of a regression's largest steps that are put down to a few wrong cells."""
 _AUC, _BALANCED_ACCURACY = 0.983, 0.955
-"""Just above the best honest columns of the benchmark tables, such as a tumour's size."""
+"""Just above the best legitimate columns of the benchmark tables, such as a tumour's size."""
 _FEWEST_OF_A_CLASS = 15
+"""With fewer rows of a class, a column may separate it by chance."""
 _FILLED_IN_CLASS, _FILLED_ELSEWHERE = 0.5, 0.02
 """Of the class's rows, and of the filled cells, for a column that belongs to one class."""
 _FEW_CLASSES, _SEVERAL_CLASSES = 6, 12
-"""With more than a few, a count that marks one class is ordinary, and with more still, any is."""
+"""Past the first, a count that marks one class is ordinary. Past the second, any column is."""
 _MAX_SCREENED_COLUMNS = 20
+"""Only the columns with the best AUC get the slower, exact check."""
 
 
 def leak_notices(
@@ -77,11 +81,11 @@ def _neighbours(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     steps = values[1:] != values[:-1]
     # Where values recur, only rows with one value need agree: categories have no order.
     compared = ~steps | (steps.sum(axis=0) > len(columns) / 8)
-    return order, compared & _are_judged(values)[1:]
+    return order, compared & _are_checked(values)[1:]
 
 
-def _are_judged(columns: np.ndarray) -> np.ndarray:
-    """The cells that count. A column that is mostly filled in is judged where it is."""
+def _are_checked(columns: np.ndarray) -> np.ndarray:
+    """The cells that count. A column that is mostly filled in is checked only in those rows."""
     known = np.isfinite(columns)
     return known | (known.mean(axis=0) < 0.5)
 
@@ -132,9 +136,9 @@ def _separates(columns: np.ndarray, positive: np.ndarray, n_numbers: int) -> np.
     scores = columns.copy()
     for position in range(n_numbers, columns.shape[1]):
         scores[:, position] = _cross_fitted(columns[:, position].astype(np.intp), _shares(positive))
-    leads = np.abs(_shares(positive) @ rankdata(scores, axis=0))
-    for position in np.argsort(-leads)[:_MAX_SCREENED_COLUMNS]:
-        rows = _are_judged(scores[:, position])
+    separation = np.abs(_shares(positive) @ rankdata(scores, axis=0))
+    for position in np.argsort(-separation)[:_MAX_SCREENED_COLUMNS]:
+        rows = _are_checked(scores[:, position])
         own, labels = scores[rows, position], positive[rows]
         if min(labels.sum(), (~labels).sum()) >= _FEWEST_OF_A_CLASS:
             auc = 0.5 + abs(_shares(labels) @ rankdata(own)) / len(own)

@@ -40,7 +40,7 @@ class Model(ABC):
 
     @property
     def class_weights(self) -> np.ndarray:
-        """By class: what multiplies the probabilities when a label is chosen."""
+        """What multiplies each class's probability when a label is chosen."""
         return np.ones(self.target.task.n_classes)
 
     @abstractmethod

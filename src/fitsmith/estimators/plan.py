@@ -13,20 +13,36 @@ from fitsmith.runtime.budget import Budget
 from fitsmith.task import Task
 
 FEWEST_CANDIDATES = 8
+"""Tried on even the smallest table, so that the blend has several learners to draw on."""
 _TEXT_WIDTH = 22
+"""About how many dense features trees get from texts or from a sparse matrix."""
 _MANY_ROWS = 4000
+"""With more rows than this, few folds or a holdout still give a steady score."""
 # Loads, in cells for each core-second of the budget. As they rise, trying more candidates is worth
 # more than fitting each one more often.
 _FIVE_FOLDS_ABOVE = 3000
 _THREE_FOLDS_ABOVE = 8000
 _HOLDOUT_ABOVE = 30_000
 _HEAVY_ABOVE = 200_000
-"""From here a fit on all rows is too dear to be a mere try, or to be repeated as a refit."""
+"""From this load, a fit on all rows is too slow for a trial, or to be repeated as a refit."""
 _SAMPLE_ABOVE = 2_500_000
+"""Cells for each second of the budget, above which only a sample of the rows is used."""
 _MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS = 40_000, 3_000_000
+"""A larger holdout would hardly steady the score, and slows early stopping and blending."""
 PERIODS, PERIODS_SHARE = 4, 0.4
 """Of time-ordered rows. More would validate models that have seen under 60% of the history."""
 _SHARE_EACH, _NEW_CLASS_SHARE = 0.14, 0.05
+"""Of the rows, for each period; and of a period's rows, in classes that its model never saw."""
+_LARGE_FROM_ROWS = 15_000
+"""A smaller table keeps its usual portfolio, however short the budget."""
+_TINY_ROWS, _SMALL_ROWS = 200, 1500
+"""A tiny table cannot rank many candidates. A small one gains most from more folds."""
+_ROWS_PER_CANDIDATE = 5
+"""Each candidate can fit the validation rows' noise, so more rows allow more candidates."""
+_FEWEST_SAMPLED_ROWS = 2000
+"""No budget is so short that the table is cut to fewer."""
+_SMALL_HOLDOUT_PARTS, _SMALL_HOLDOUT_ROWS = 13, 3000
+"""Holding out one row in 13 loses too little to need a refit, if that leaves enough to score."""
 
 
 def cells_per_row(table: Table, task: Task) -> float:
@@ -43,7 +59,7 @@ def cells_per_row(table: Table, task: Task) -> float:
 
 
 def is_large_for_budget(table: Table, task: Task, budget: Budget) -> bool:
-    return _load(table, task, budget) > _HOLDOUT_ABOVE and len(table) > 15_000
+    return _load(table, task, budget) > _HOLDOUT_ABOVE and len(table) > _LARGE_FROM_ROWS
 
 
 def is_heavy(table: Table, task: Task, budget: Budget) -> bool:
@@ -56,12 +72,12 @@ def _load(table: Table, task: Task, budget: Budget) -> float:
 
 def useful_candidates(rows: int) -> int:
     """Choosing among more than this would only fit the validation rows' noise."""
-    return FEWEST_CANDIDATES + max(rows - 200, 0) // 5
+    return FEWEST_CANDIDATES + max(rows - _TINY_ROWS, 0) // _ROWS_PER_CANDIDATE
 
 
 def affordable_rows(row_cells: float, budget: Budget) -> float:
     """More rows than this would leave no time to learn from them."""
-    return max(2000, _SAMPLE_ABOVE * budget.seconds / row_cells)
+    return max(_FEWEST_SAMPLED_ROWS, _SAMPLE_ABOVE * budget.seconds / row_cells)
 
 
 def choose_splits(
@@ -107,11 +123,13 @@ def _affordable_folds(
     validated = max(min(_MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS // width), 2 * width)
     if rows > 5 * validated or (load > _HOLDOUT_ABOVE and effective > _MANY_ROWS):
         used = min(rows, affordable_rows(row_cells, budget))
-        # A thirteenth is little enough to do without a refit, if it is still 3,000 rows.
-        small = used > 5 * validated or (used > 39_000 and load > _HEAVY_ABOVE)
-        fewest = 20 if used > 5 * _MAX_VALIDATION_ROWS else 13
+        enough = used > _SMALL_HOLDOUT_PARTS * _SMALL_HOLDOUT_ROWS
+        small = used > 5 * validated or (enough and load > _HEAVY_ABOVE)
+        fewest = 20 if used > 5 * _MAX_VALIDATION_ROWS else _SMALL_HOLDOUT_PARTS
         return max(fewest, round(used / validated)) if small else 5, True
     if rows > _MANY_ROWS and load > _THREE_FOLDS_ABOVE:
         return 3, False
-    many = rows > 200 and load < (_THREE_FOLDS_ABOVE if rows < 1500 else _FIVE_FOLDS_ABOVE)
+    many = rows > _TINY_ROWS and load < (
+        _THREE_FOLDS_ABOVE if rows < _SMALL_ROWS else _FIVE_FOLDS_ABOVE
+    )
     return 8 if many else 5, False

@@ -11,8 +11,10 @@ from fitsmith.evaluation.out_of_fold import assemble
 from fitsmith.evaluation.problem import Problem
 
 MOST_CHARACTERS = 100_000
+"""Of text, so that making its features stays as quick as the fit."""
 _BOOSTER = Candidate("lightgbm", {"learning_rate": 0.2, "num_leaves": 12, "min_data_in_leaf": 5})
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 600, 3000, 60_000
+"""The sample's size: large enough to show a clear difference, and quick to fit."""
 _SHARE, _LEAST_SECONDS = 0.006, 0.04
 """Of the budget, for one fit."""
 

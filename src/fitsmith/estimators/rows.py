@@ -30,8 +30,9 @@ from fitsmith.runtime.memory import in_use, size_in_words
 from fitsmith.task import Task
 
 _WORKING_BYTES = 100e6
+"""The least free memory in which any fit can run."""
 _ROW_BYTES = 120
-"""For a row's target, weight, hash and place in the splits."""
+"""The memory for a row's target, weight, hash and place in the splits."""
 _FEATURES_SHARE = 0.45
 """Of the free memory, for the rows that workers share. They need the rest for their fits."""
 
@@ -175,7 +176,7 @@ def read_rows(
 
 
 def _free_bytes(budget: Budget) -> float:
-    """For a copy of the table."""
+    """The memory that a copy of the table may take."""
     free = budget.memory - in_use()
     if free < _WORKING_BYTES:
         raise ValueError(

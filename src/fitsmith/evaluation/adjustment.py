@@ -8,13 +8,16 @@ from scipy.optimize import minimize
 from fitsmith.evaluation.blend import Adjustment, adjust
 
 Error = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
-"""Of the truth, the predictions and the rows' weights. Lower is better."""
+"""Takes the true targets, the predictions and the rows' weights. Lower is better."""
 
 ADJUSTMENT_CALLS = 45
+"""The most calls of the metric for one line, since a user's own metric may be slow."""
 _MOST_ROWS = 20_000
 """More would only slow a search for two numbers."""
 _ROWS_FOR_A_SLOPE = 150
+"""With fewer rows only an intercept is fitted, as a slope would fit their noise."""
 _GRID, _ZOOMS = 11, 4
+"""Points in the first grid, and how many times it is refined around the best."""
 
 
 def some_rows(count: int) -> slice:
@@ -46,7 +49,7 @@ def fit_adjustment(
     y, predictions, weight = y[rows], predictions[rows], weight[rows]
     pivot, step = 0.0, 1.0
     if predictions.ndim == 1:
-        # About the least value, a slope is a factor for amounts, and no mere shift far from zero.
+        # Pivot on the least value, or far from zero a slope would act as just another shift.
         pivot, step = float(predictions.min()), float(np.median(np.abs(y - predictions)))
 
     def line(point: np.ndarray) -> Adjustment:

@@ -47,7 +47,7 @@ class Bag:
         return predict
 
     def thinned(self, count: int, start: int) -> "Bag":
-        """With at most `count` of its models, taken in turn from number `start`."""
+        """With at most `count` of its models, from number `start` on, wrapping round."""
         size = len(self.states)
         kept = sorted({(start + step) % size for step in range(count)})
         shares = [1 / len(kept)] * len(kept)
@@ -66,7 +66,7 @@ class Bag:
 
 
 def widen(predictions: np.ndarray, state: State, n_classes: int) -> np.ndarray:
-    """Give each class that a model never saw the chance of half a training row."""
+    """Give each class that a model never saw the probability of half a training row."""
     if len(state["classes"]) == n_classes:
         return predictions
     wide = np.full((*predictions.shape[:-1], n_classes), 0.5 / state["rows"], predictions.dtype)

@@ -7,6 +7,7 @@ import numpy as np
 from fitsmith.learners.activation import to_probabilities
 
 SMALLEST_PROBABILITY = 1e-7
+"""Keeps a logarithm finite, so that one confident mistake cannot decide a comparison."""
 Adjustment = tuple[float, float, float]
 """A slope, an intercept and the least value to predict."""
 
@@ -16,7 +17,7 @@ class Blend:
     weights: np.ndarray
     inverse_temperature: float = 1.0
     class_weights: np.ndarray | None = None
-    """The rule by which `choose_labels` chooses a label."""
+    """For `choose_labels`. With two classes, they amount to a threshold."""
     stretch: tuple[float, float, float, float] | None = None
     """For values: a centre, what multiplies the distance from it, and the target's range."""
     adjustment: Adjustment | None = None
@@ -55,7 +56,7 @@ def _logs(probabilities: np.ndarray) -> np.ndarray:
 
 
 def choose_labels(probabilities: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
-    """The class with the greatest chance, after each is multiplied by its `class_weights`.
+    """The class with the greatest probability, after each is multiplied by its class's weight.
 
     A matrix holds the gain of each label (across) for each true class (down), and the label with
     the greatest expected gain is chosen.

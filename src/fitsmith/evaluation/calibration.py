@@ -8,13 +8,23 @@ from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.scaling import Scaling
 
 _MAX_CELLS = 200_000
+"""Probabilities on which the temperature is fitted. One number needs no more."""
 _USUAL_STRETCH, _MOST_STRETCH = 0.03, 0.2
+"""The prior standard deviation of a change in the values' spread, and its limit."""
 _THRESHOLDS = 49
+"""How many are tried. It is odd, so that the one that matches the class priors is among them."""
 _RARITY_POWERS = np.linspace(-0.2, 1.2, 15)
+"""Class weights are the priors to minus these powers. Zero is none, and one balances them."""
 _STRETCHES, _NUDGES = np.geomspace(0.9, 6, 21), np.linspace(-0.24, 0.24, 7)
-"""Of the expected ranks, and then of each cut point as a share of the space between two."""
+"""For ordered classes: factors on the expected ranks, then moves of each cut point."""
 _MOST_CLASSES_FOR_GAINS = 10
 """The gains take a call of the metric for each pair of classes."""
+_TEMPERATURE_PRIOR, _NEWTON_STEPS = 8.0, 4
+"""The precision of a prior at one, which holds the temperature there when rows are few."""
+_LOG_ODDS_RANGE, _BOUNDED_LOG_ODDS_RANGE = 4.0, np.log(3)
+"""How far the predicted share of positives may be from the true share, in log odds."""
+_SMOOTHING = (0.2, 0.6, 0.2)
+"""Each rule's error is averaged with its neighbours', so that a lucky one does not win."""
 
 
 def calibrate(
@@ -103,13 +113,13 @@ def fit_inverse_temperature(y: np.ndarray, probabilities: np.ndarray, weight: np
     rows = slice(None, None, 1 + probabilities.size // _MAX_CELLS)
     logs = np.log(np.maximum(probabilities[rows], SMALLEST_PROBABILITY)).T.copy()
     of_truth, weight = logs[y[rows], np.arange(logs.shape[1])], weight[rows]
-    inverse_temperature, precision = 1.0, 8.0
-    for _ in range(4):
-        powers = np.exp(inverse_temperature * logs)
-        powers /= powers.sum(axis=0)
-        mean = (powers * logs).sum(axis=0)
+    inverse_temperature, precision = 1.0, _TEMPERATURE_PRIOR
+    for _ in range(_NEWTON_STEPS):
+        scaled = np.exp(inverse_temperature * logs)
+        scaled /= scaled.sum(axis=0)
+        mean = (scaled * logs).sum(axis=0)
         slope = weight @ (of_truth - mean) - precision * (inverse_temperature - 1)
-        curvature = weight @ ((powers * logs * logs).sum(axis=0) - mean * mean) + precision
+        curvature = weight @ ((scaled * logs * logs).sum(axis=0) - mean * mean) + precision
         inverse_temperature = float(
             np.clip(
                 inverse_temperature + slope / curvature,
@@ -123,15 +133,15 @@ def fit_inverse_temperature(y: np.ndarray, probabilities: np.ndarray, weight: np
 def fit_stretch(
     y: np.ndarray, values: np.ndarray, weight: np.ndarray, scaling: Scaling
 ) -> tuple[float, float, float, float]:
-    """For `Blend.stretch`. A mean of cautious models is often too narrow for squared error."""
+    """For `Blend.stretch`. A mean of regularised models is often too narrow for squared error."""
     standard = scaling.apply(values)
-    middle, misses = np.average(standard, weights=weight), scaling.apply(y) - standard
+    middle, residuals = np.average(standard, weights=weight), scaling.apply(y) - standard
     away = standard - middle
     spread = weight @ np.square(away) + 1e-12
-    slope = (weight * away) @ misses / spread
-    # White's (1980) variance, so that a few far rows cannot earn it.
-    doubt = np.square(weight * away * (misses - slope * away)).sum() / spread**2
-    change = np.clip(slope / (1 + doubt / _USUAL_STRETCH**2), -_MOST_STRETCH, _MOST_STRETCH)
+    slope = (weight * away) @ residuals / spread
+    # White's (1980) variance, so that a few outliers cannot justify a stretch.
+    variance = np.square(weight * away * (residuals - slope * away)).sum() / spread**2
+    change = np.clip(slope / (1 + variance / _USUAL_STRETCH**2), -_MOST_STRETCH, _MOST_STRETCH)
     centre, lowest = scaling.centre + middle * scaling.spread, max(y.min(), scaling.floor)
     return float(centre), float(1 + change), float(lowest), float(y.max())
 
@@ -148,7 +158,7 @@ def class_weights_to_try(
         # A class with no rows here gets the smallest weight.
         return np.where(shares > 0, shares, shares.max()) ** -_RARITY_POWERS[:, None]
     # Precision or recall alone is best when almost no row, or every row, is called positive.
-    reach = np.log(3) if metric.decision == "bounded" else 4.0
+    reach = _BOUNDED_LOG_ODDS_RANGE if metric.decision == "bounded" else _LOG_ODDS_RANGE
     odds = (shares[1] + 1e-9) / (shares[0] + 1e-9) * np.exp(np.linspace(-reach, reach, _THRESHOLDS))
     order = np.argsort(probabilities[:, 1])
     ranks = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
@@ -157,6 +167,6 @@ def class_weights_to_try(
 
 
 def best_rule(errors: np.ndarray) -> int:
-    """The best of neighbouring rules, with their errors smoothed against luck."""
+    """The position of the best among rules that are in order."""
     padded = np.pad(np.minimum(errors, 1e300), 1, mode="edge")
-    return int(np.convolve(padded, [0.2, 0.6, 0.2], "valid").argmin())
+    return int(np.convolve(padded, _SMOOTHING, "valid").argmin())

@@ -18,6 +18,7 @@ from fitsmith.evaluation.splits import Split
 from fitsmith.task import Task
 
 _FEWEST_COPIED = 5
+"""So few repeated rows cannot move a score, however small the table is."""
 _COPIED_SHARE = 0.02
 """Of a class's distinct rows. Fewer copies cannot move a score."""
 _MOST_DISAGREEING = 0.1
@@ -29,7 +30,9 @@ _FEWEST_MULTIPLES = 15
 _USUALLY_REPEATED = 0.25
 """Of a class's distinct rows. Doubling a class at random repeats over twice as many."""
 _CROSSED_ROWS, _CROSSED_CELLS, _CROSSINGS = 1000, 200_000, 100
+"""Limits on the rows, cells and crossings that estimate the chance of a match."""
 _ROW_ID_SAMPLE = 1000
+"""First rows, which rule out most columns as IDs before a whole column is checked."""
 
 
 def copies_as_groups(

@@ -25,7 +25,9 @@ from fitsmith.runtime.printing import counted
 from fitsmith.task import BINARY, REGRESSION
 
 _PROBE_ROWS = 200
+"""Made-up rows on which a user's metric is tried before the search."""
 _RARE_BELOW = 0.4
+"""Of two words, one with a smaller share of the rows is taken to be the positive class."""
 
 
 def resolve_metric(
@@ -202,7 +204,7 @@ def _probe(
     y: np.ndarray,
     weighted: bool,
 ) -> Metric:
-    """Show the metric good and bad predictions, to learn what it takes and which way is up."""
+    """Score good and bad predictions, to learn what the metric takes and its direction."""
     if classes is None:
         truth, spread = _spread_sample(y), np.ptp(y) or 1.0
         trials = {"values": (truth + 1e-6 * spread, truth.max() + truth.min() - truth + spread)}

@@ -7,6 +7,9 @@ from pandas.util import hash_array
 from fitsmith.data import Table
 from fitsmith.data.features.blocks import row_chunks
 
+_MOSTLY_DISTINCT = 0.97
+"""With more distinct rows than this share, predicting each only once saves too little."""
+
 
 def hash_rows(table: Table) -> np.ndarray:
     salts = _salts(table.numbers.shape[1] + table.categories.shape[1])
@@ -34,7 +37,7 @@ def distinct_rows(table: Table) -> tuple[np.ndarray, np.ndarray]:
     If next to none of the first rows recur, all are taken to differ, which spares hashing them.
     """
     first = hash_rows(table.take(slice(len(table) // 8)))
-    recur = len(pd.unique(first)) < 0.97 * len(first)
+    recur = len(pd.unique(first)) < _MOSTLY_DISTINCT * len(first)
     places = pd.factorize(hash_rows(table))[0] if recur else np.arange(len(table))
     return first_rows(places), places
 

@@ -1,4 +1,4 @@
-"""A weighted blend of candidates, and an honest score for it."""
+"""A weighted blend of candidates, and its cross-fitted score."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,12 +21,21 @@ from fitsmith.evaluation.splits import effective_rows, fold_masks
 from fitsmith.runtime import clock
 
 _ROUNDS = 20
+"""Of greedy selection. Weights come in steps of one in this many, and finer ones fit noise."""
 _SMALLEST_WEIGHT = 0.025
+"""A lighter member takes as long to predict with, and hardly moves the blend."""
 _CUSTOM_CANDIDATES = 5
+"""Candidates that a user's own metric chooses among. It may be slow, so they are few."""
 _CUSTOM_ROUNDS = 5
+"""Of greedy selection by that metric."""
 _CROSS_FITS = 5
-_STEADY_FROM_ROWS = 1500
-_HEDGED_CANDIDATES = 10
+"""Folds over which the blend is cross-fitted. Each repeats the selection and calibration."""
+_REGULARISED_BELOW_ROWS = 1500
+"""Effective rows. With more, plain greedy selection does not overfit."""
+_LEADERS = 10
+"""The best candidates, which share some weight. With fewer, there is little to overfit."""
+_MOST_EVEN_SHARE, _EVEN_SHARE_ROWS = 0.45, 250
+"""That shared weight is the second over the effective rows, and at most the first."""
 
 
 def select(
@@ -46,7 +55,7 @@ def select(
 
 
 class Ensembler:
-    """Judges and blends predictions for the rows that some folds validate."""
+    """Scores and blends predictions for the rows that some folds validate."""
 
     def __init__(self, problem: Problem, folds: list[int]) -> None:
         rows = problem.scored_rows(folds)
@@ -61,10 +70,10 @@ class Ensembler:
         )
         self._truth = (self.y / self._unit).astype(np.float32) if problem.scaling else self.y
         is_squared = self.metric.loss == SQUARED and not self.metric.custom
-        # Past periods' misses say where the level was, and nothing of where it is now.
+        # In time order, earlier periods' residuals say nothing about the latest rows'.
         self._stretched = problem.scaling if is_squared and not problem.forward else None
         self._shares = (self.weight / self.weight.sum()).astype(np.float32)
-        self._evidence = effective_rows(self.y, problem.task)
+        self._effective_rows = effective_rows(self.y, problem.task)
         self.by_metric = self.metric.custom and self.metric.takes != "labels"
         """Whether the metric itself picks the weights. Built-in ones do better on the loss."""
         self._adjusts = self.by_metric and problem.task.is_binary
@@ -177,7 +186,7 @@ class Ensembler:
         return by_loss
 
     def _adjusted(self, held_out: np.ndarray) -> tuple[Adjustment | None, np.ndarray]:
-        """A last line through the predictions, if it helps on rows that had no say in it."""
+        """A last line through the predictions, if it helps on rows that it was not fitted on."""
         problem, lines, adjusted = self._problem, [], held_out.copy()
         floor = self.metric.loss.floor(problem.y, problem.weight)
         for own in self._crossfit_masks:
@@ -215,7 +224,7 @@ class Ensembler:
         return self.metric.score(self.y, shown, self.weight)
 
     def _fit(self, predictions: list[np.ndarray], reduced: np.ndarray, rows: np.ndarray) -> Blend:
-        blend = Blend(self._steady_weights(reduced, rows))
+        blend = Blend(self._regularised_weights(reduced, rows))
         if self.by_metric:
             blend.weights = self._metric_weights(predictions, blend.weights, rows)
         if self._task.is_classification:
@@ -228,24 +237,24 @@ class Ensembler:
             blend.stretch = fit_stretch(self.y[rows], values, self.weight[rows], self._stretched)
         return blend
 
-    def _steady_weights(self, reduced: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """With few rows greedy selection overfits, so hedge it in two ways."""
+    def _regularised_weights(self, reduced: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """With few rows greedy selection overfits, so regularise it in two ways."""
         weights = self.quick_weights(reduced, rows)
-        if self._evidence > _STEADY_FROM_ROWS or len(reduced) < _HEDGED_CANDIDATES:
+        if self._effective_rows > _REGULARISED_BELOW_ROWS or len(reduced) < _LEADERS:
             return weights
         losses = self.penalty(reduced[:, rows], rows) * self._shares[rows]
         ranking = np.argsort(losses.sum(axis=1))
         # Select again from each half. Alternate ranks make them equal; the best is in both.
         for half in ranking[::2], np.append(ranking[0], ranking[1::2]):
             weights[half] += self.quick_weights(reduced[half], rows)
-        # Spread a share evenly over the leaders that the rows cannot tell from the best.
-        leaders = ranking[:_HEDGED_CANDIDATES]
+        # Spread a share evenly over the leaders that are not significantly worse than the best.
+        leaders = ranking[:_LEADERS]
         tied = [
             each
             for each in leaders
             if standard_errors(losses[each] - losses[ranking[0]]) < SIGNIFICANT
         ]
-        even = min(0.45, 250 / max(self._evidence, 1))
+        even = min(_MOST_EVEN_SHARE, _EVEN_SHARE_ROWS / max(self._effective_rows, 1))
         weights *= (1 - even) / 3
         weights[tied] += even / len(tied)
         return weights
@@ -253,7 +262,7 @@ class Ensembler:
     def _metric_weights(
         self, predictions: list[np.ndarray], by_loss: np.ndarray, rows: np.ndarray
     ) -> np.ndarray:
-        """Blend the loss's ensemble with the candidates that the metric likes best."""
+        """Blend the loss's ensemble with the best candidates by the metric."""
         y, weight = self.y[rows], self.weight[rows]
 
         def errors(blends: np.ndarray) -> np.ndarray:

@@ -21,14 +21,20 @@ from fitsmith.runtime.threads import silence_warnings
 from fitsmith.task import Task
 
 _OWN_STOP_ROWS = 2000
-"""From this many validation rows, a fold picks its own checkpoint with no optimism to speak of."""
+"""From this many validation rows, early stopping on a fold's own rows is hardly optimistic."""
 _MAX_CHECKPOINT_CELLS = 40_000
+"""With more probabilities than this, keeping every checkpoint's would take too much memory."""
 _NO_ROWS = np.zeros(0, dtype=np.intp)
 _FEWEST_ROWS = 500
+"""A fit gets this many rows, however little memory there is."""
 _LEAST_SHARE = 0.7
+"""Of its time, which a trial on a sample gets however long its features took."""
 _BYTES_PER_ROW = 70
-"""For targets, weights and positions."""
+"""The memory for a row's target, weight and position."""
 _WIDE, _SPARSE_LEEWAY = 1.3, 5
+"""Multiples of the column limit: from which screening pays, and what a sparse matrix may have."""
+_REGRESSION_TOLERANCE, _CLASSIFICATION_TOLERANCE = 1e-6, 1e-4
+"""For early stopping: in squared error on a standardised target, and in log loss."""
 
 import_libraries()  # now, so that no budget pays for it and forked workers inherit them
 
@@ -106,8 +112,12 @@ class FoldFit:
     """As they were after any change made to finish in time."""
     seconds: float
 
+    def checkpoint(self, position: int) -> Checkpoint:
+        """The last one, if this fold stopped before that position."""
+        return self.checkpoints[min(position, len(self.checkpoints) - 1)]
+
     def state(self, position: int) -> State:
-        return self.shared | self.checkpoints[min(position, len(self.checkpoints) - 1)].state
+        return self.shared | self.checkpoint(position).state
 
 
 def fit_fold(
@@ -157,7 +167,7 @@ def fit_fold(
         left,
         keep_all=len(valid) < _OWN_STOP_ROWS and len(valid) * len(present) < _MAX_CHECKPOINT_CELLS,
         last_checkpoint=last_checkpoint,
-        tolerance=1e-6 if scaling else 1e-4,
+        tolerance=_REGRESSION_TOLERANCE if scaling else _CLASSIFICATION_TOLERANCE,
     )
     learner = candidate.learner if _has_something_to_learn(data) else "constant"
     with silence_warnings():

@@ -1,4 +1,4 @@
-"""Permutation importance (Breiman, 2001), in the time that there is."""
+"""Permutation importance (Breiman, 2001), within a time limit."""
 
 import math
 from collections.abc import Callable
@@ -16,7 +16,13 @@ Shuffled = Callable[[list[str], np.ndarray, np.ndarray], np.ndarray]
 """Predictions for some rows, with the named columns taken from other rows: the donors."""
 
 MOST_ROWS = 2000
+"""Shuffled for each column. More would narrow the standard errors only slowly."""
 _FEWEST_ROWS, _MOST_COLUMNS = 64, 100
+"""The least that is shuffled however short the time, and the most columns that are measured."""
+_MOST_REPEATS = 10
+"""With few rows, each is used up to this many times, with different donors."""
+_USABLE_SHARE = 0.85
+"""Of the time left, as one timing of `predict` is only a rough guide."""
 
 
 def permutation_importance(
@@ -30,13 +36,12 @@ def permutation_importance(
 ) -> dict[str, Any]:
     """How far the loss rises, on rows that the model never saw, when a column is shuffled.
 
-    Columns are measured in the order given until the time is up, so the likeliest come first.
+    Columns are measured in the order given until the time is up, so put the most relevant first.
     Returns the `measure`, its `base` value, the count of `rows`, the count of columns left
     `unmeasured`, and `columns`: each with its `rise` and standard `error`, the largest first.
     """
     deadline, rng = clock.now() + seconds, np.random.default_rng(seed)
-    # Few rows are each used several times, with other donors.
-    rows = np.resize(rng.permutation(len(y)), min(MOST_ROWS, 10 * len(y)))
+    rows = np.resize(rng.permutation(len(y)), min(MOST_ROWS, _MOST_REPEATS * len(y)))
     wanted = columns[:_MOST_COLUMNS]
     if math.isfinite(seconds):
         rows = rows[: _affordable_rows(predict, rows, deadline, len(wanted))]
@@ -88,6 +93,6 @@ def _affordable_rows(predict: Shuffled, rows: np.ndarray, deadline: float, n_col
         started = clock.now()
         predict([], rows[:count], rows[:count])
         times.append(clock.now() - started)
-    for_each_call = 0.85 * (deadline - clock.now()) / (n_columns + 1) - times[1]
+    for_each_call = _USABLE_SHARE * (deadline - clock.now()) / (n_columns + 1) - times[1]
     for_each_row = max(times[2] - times[1], 0.1 * times[2]) / _FEWEST_ROWS
     return max(_FEWEST_ROWS, int(for_each_call / max(for_each_row, 1e-9)))

@@ -43,11 +43,11 @@ class Loss(ABC):
     @property
     @abstractmethod
     def name(self) -> str:
-        """Of the metric that `finish` gives."""
+        """The name of the metric that `finish` gives."""
 
     @property
     def training(self) -> tuple[TrainingLoss, ...]:
-        """The ways to train for it that a search tries, the likeliest first."""
+        """The ways to train for it that a search tries, the most promising first."""
         return (LEAST_SQUARES,)
 
     def reduce(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
@@ -248,9 +248,10 @@ def standard_errors(gains: np.ndarray) -> float:
 
 
 def shrunk_to_baseline(score: float, baseline: float, z_score: float) -> float:
-    """Claim a lead over guessing only as far as it is sure.
+    """Shrink a score towards the baseline's, if it beats that by under two standard errors.
 
-    A chance pattern in the whole table is in every fold, so no cross-fitting removes it.
+    At one standard error the two are equal. Cross-fitting alone is not enough, because a pattern
+    that the whole table has by chance is in every fold.
     """
     return (
         score

@@ -27,9 +27,10 @@ from fitsmith.evaluation.losses import (
 from fitsmith.task import Task
 
 Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
-"""Of the truth, the predictions and the rows' weights."""
+"""Takes the true targets, the predictions and the rows' weights."""
 Takes = Literal["probabilities", "labels", "values"]
 _MOST_LABELS_TRIED = 20
+"""The commonest classes, which are each scored as the baseline's constant label."""
 _BATCHES = 20
 """Enough for a standard error of a metric that gives no value for each row."""
 
@@ -41,7 +42,7 @@ class Metric:
     greater_is_better: bool
     measure: Measure
     loss: Loss
-    """The smooth stand-in by which candidates are compared and blended."""
+    """The smooth surrogate loss by which candidates are compared and blended."""
     custom: bool = False
     """Whether its form is unknown, so that `loss` is only the nearest that was found."""
     weighted: bool = True

@@ -20,9 +20,11 @@ from fitsmith.evaluation.losses import (
 from fitsmith.evaluation.metrics import Metric
 
 _TRIALS = 48
+"""Sets of made-up predictions. Enough that different losses rank them differently."""
 _MOST_TRAINING_LOSSES = 3
+"""Each one that the search tries takes time from the others."""
 _LOPSIDED = 0.03
-"""How far from a half the share of the cost of low predictions must be to count as asymmetry."""
+"""How far from the median a metric's best quantile must be for it to count as asymmetric."""
 
 
 def with_nearest_loss(metric: Metric, y: np.ndarray, whole: np.ndarray) -> Metric:

@@ -1,4 +1,4 @@
-"""A candidate's folds put together: where to stop, and what it predicts for unseen rows."""
+"""A candidate's folds put together: early stopping across them, and its predictions."""
 
 from dataclasses import dataclass, replace
 
@@ -10,6 +10,9 @@ from fitsmith.evaluation.fitting import Candidate, FoldFit
 from fitsmith.evaluation.losses import LEAST_SQUARES, LOG, SQUARED, Loss
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.scaling import Scaling
+
+_LEAST_SHARE_OF_ROWS = 0.7
+"""Of the largest fold's. The first folds of a time-ordered split see too little to be kept."""
 
 
 @dataclass(eq=False)
@@ -39,7 +42,7 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
     crossfit_folds = np.unique(problem.crossfit_folds[rows], return_inverse=True)[1]
     by_checkpoint = np.array(
         [
-            np.concatenate([_clamped(fits[fold], position) for fold in folds])
+            np.concatenate([fits[fold].checkpoint(position).predictions for fold in folds])
             for position in range(max(len(fit.checkpoints) for fit in fits.values()))
         ]
     )
@@ -63,9 +66,12 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
         predictions = scaling.invert(predictions)
         if not candidate.is_baseline:
             predictions = problem.with_trend(predictions, folds)
-    # The first folds of a time-ordered split have seen too little to join the bag.
     fullest = max((fits[fold] for fold in folds), key=lambda fit: fit.shared["offered"])
-    kept = [fits[f] for f in folds if fits[f].shared["offered"] >= 0.7 * fullest.shared["offered"]]
+    kept = [
+        fits[f]
+        for f in folds
+        if fits[f].shared["offered"] >= _LEAST_SHARE_OF_ROWS * fullest.shared["offered"]
+    ]
     kept = [fullest] if problem.forward else kept  # each period has a trend of its own
     states, shares = [fit.state(best) for fit in kept], [1 / len(kept)] * len(kept)
     bag = Bag(
@@ -82,7 +88,7 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
         predictions,
         seconds=sum(fit.seconds for fit in fits.values()),
         refit=Candidate(candidate.learner, fullest.params, rows=candidate.rows),
-        last_checkpoint=fullest.checkpoints[min(best, len(fullest.checkpoints) - 1)].index,
+        last_checkpoint=fullest.checkpoint(best).index,
     )
 
 
@@ -109,7 +115,3 @@ def _recentred(
 
     steps = np.linspace(-1, 1, 5) if log_link else spanning(scaling.apply(y) - standard)
     return moved(lowest_point(error, np.append(0, steps)))
-
-
-def _clamped(fit: FoldFit, position: int) -> np.ndarray:
-    return fit.checkpoints[min(position, len(fit.checkpoints) - 1)].predictions

@@ -20,7 +20,7 @@ ALL_ROWS = -1
 
 
 class Problem:
-    """What every candidate is fitted on and judged by. It goes to each worker once.
+    """What every candidate is fitted and scored on. It goes to each worker once.
 
     Rows are put in an order that depends only on their contents. Rows that are alike in all
     respects, their place in the splits included, become one row with their summed weight. That

@@ -4,6 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+_LEAST_SKEW = 0.5
+"""A target with less skew has no long upper tail for a logarithm to shorten."""
+_SHIFT_SHARE = 0.1
+"""Of the distance from the least target to the mean. It keeps the logarithm away from zero."""
+_LOG_HEADROOM = 0.5
+"""How far a predicted logarithm may exceed the largest that training saw."""
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -30,14 +37,16 @@ class Scaling:
     def logarithmic(cls, y: np.ndarray, weight: np.ndarray) -> "Scaling":
         """The plain scale, unless the target has a long upper tail."""
         plain = cls.plain(y, weight)
-        if np.average(plain.apply(y) ** 3, weights=weight) < 0.5:
+        if np.average(plain.apply(y) ** 3, weights=weight) < _LEAST_SKEW:
             return plain
-        return cls.of_logs(y, weight, float(max(0.1 * (plain.centre - y.min()) - y.min(), 0)))
+        return cls.of_logs(
+            y, weight, float(max(_SHIFT_SHARE * (plain.centre - y.min()) - y.min(), 0))
+        )
 
     @classmethod
     def of_logs(cls, y: np.ndarray, weight: np.ndarray, shift: float) -> "Scaling":
         logs, floor = np.log(y + shift), cls.plain(y, weight).floor
-        highest = float(logs.max() + 0.5)
+        highest = float(logs.max() + _LOG_HEADROOM)
         return replace(cls.plain(logs, weight), floor=floor, shift=shift, highest=highest)
 
     @classmethod

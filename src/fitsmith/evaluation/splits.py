@@ -12,8 +12,15 @@ from fitsmith.task import Task
 Split = tuple[np.ndarray, np.ndarray]
 """Positions of training rows and of validation rows."""
 MAX_CROSSFIT_FOLDS = 10
+"""Each one takes another set of target means, so further folds are merged."""
 _RARE = 10
-"""A class this many times smaller than the largest is favoured in a sample."""
+"""If a class is this many times smaller than the largest, samples take more than its share."""
+_CROSSFIT_FOLDS = 5
+"""Where the validation folds cannot serve: there are too few, or they do not cover the rows."""
+_HALVED_FROM_ROWS = 1000
+"""Few validation folds are each halved for cross-fitting, if the halves are large enough."""
+_ROWS_PER_MINORITY_ROW = 3
+"""Beyond a few rows of the commonest class for each other row, more add little information."""
 
 
 def assign_folds(
@@ -103,11 +110,11 @@ def assign_crossfit_folds(
     """Each row's fold for cross-fitting target encoding, early stopping and blending."""
     validated = np.concatenate([valid for _, valid in splits])
     if len(splits) < 3 or not (np.bincount(validated, minlength=len(y)) == 1).all():
-        return assign_folds(y, task, groups, 5, rng)
+        return assign_folds(y, task, groups, _CROSSFIT_FOLDS, rng)
     folds = np.empty(len(y), dtype=np.intp)
     for fold, (_, valid) in enumerate(splits):
         folds[valid] = fold % MAX_CROSSFIT_FOLDS
-    if len(splits) < 5 and len(y) > 1000:
+    if len(splits) < _CROSSFIT_FOLDS and len(y) > _HALVED_FROM_ROWS:
         # Or a training row's target means would come from only one or two other folds.
         return 2 * folds + rng.integers(2, size=len(y))[slice(None) if groups is None else groups]
     return folds
@@ -129,22 +136,26 @@ def sample_rows(y: np.ndarray, task: Task, count: int) -> tuple[np.ndarray, np.n
     if sizes[sizes > 0].min() > sizes.max() / _RARE:
         quotas = np.ceil(sizes * min(count / len(y), 1))
     else:
-        level = 0.0
+        scale = 0.0
         for _ in range(20):  # what small classes cannot take goes to the larger ones
-            level += (count - np.minimum(sizes, level * sizes**0.5).sum()) / (sizes**0.5).sum()
-        quotas = np.minimum(sizes, np.ceil(level * sizes**0.5))
+            scale += (count - np.minimum(sizes, scale * sizes**0.5).sum()) / (sizes**0.5).sum()
+        quotas = np.minimum(sizes, np.ceil(scale * sizes**0.5))
     order = np.argsort(y.astype(np.int16), kind="stable")
     rank = np.empty(len(y), dtype=np.intp)
     rank[order] = np.arange(len(y)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    # Each class is spread evenly through the sample, so that any first part of it is fair too.
+    # Each class is spread evenly through the sample, so that any prefix of it is stratified too.
     kept = np.flatnonzero(rank < quotas[y])
     kept = kept[np.argsort((rank[kept] + 0.5) / quotas[y[kept]], kind="stable")]
     return kept, (sizes / np.maximum(quotas, 1))[y[kept]]
 
 
 def effective_rows(y: np.ndarray, task: Task) -> int:
-    """The rows' worth as evidence. Those of the commonest class add little to the others."""
-    return len(y) if task.is_regression else min(len(y), 3 * int(len(y) - np.bincount(y).max()))
+    """The effective sample size, which is less than the rows if the classes are imbalanced."""
+    return (
+        len(y)
+        if task.is_regression
+        else min(len(y), _ROWS_PER_MINORITY_ROW * int(len(y) - np.bincount(y).max()))
+    )
 
 
 def group_codes(groups: Any, n_rows: int) -> np.ndarray | None:

@@ -9,16 +9,19 @@ from scipy.stats import rankdata
 from fitsmith.evaluation.splits import Split
 
 _FEWEST_ROWS, _FEWEST_MOMENTS = 50, 8
-"""For an order that nobody named. With fewer, it may be chance, and leaves nothing to validate."""
+"""To detect an order. With fewer, it may be chance, and leaves nothing to validate on."""
 _MOST_MISSING = 0.3
+"""A column with a larger share of missing values cannot be what orders the rows."""
 _STEPS_ONE_WAY = 0.92
 """Of the steps from row to row. A table sorted by shop and then by date has a few steps back."""
 _RANK_CORRELATION = 0.97
 """With the row's position. A log that is written a little late is out of order only locally."""
 _SAMPLE_ROWS = 20_000
+"""Enough to measure that correlation, which takes a sort."""
 _LATEST_SHARE = 0.04
 """A short last period rewards the models that follow a recent change."""
 _CROSSFIT_FOLDS, _BLOCKS = 5, 40
+"""Blocks of consecutive rows go to the folds in turn, so that each fold covers all periods."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Timeline:
         return cls(name, np.where(known, values, -np.inf))
 
     def among(self, counted: np.ndarray) -> "Timeline":
-        """Rows that do not count have no say in where the periods lie."""
+        """With only the `counted` rows deciding where the periods lie."""
         return Timeline(self.name, np.where(counted, self.moments, -np.inf))
 
     def splits(
@@ -74,7 +77,7 @@ class Timeline:
         )
 
     def crossfit_folds(self, hashes: np.ndarray) -> np.ndarray:
-        """For cross-fitting. Stretches of time stay together, as near rows share their luck."""
+        """Stretches of time stay together, as near rows' errors are correlated."""
         rank = np.empty(len(hashes), dtype=np.intp)
         rank[np.lexsort((hashes, self.moments))] = np.arange(len(hashes))
         return rank * min(_BLOCKS, len(rank)) // len(rank) % _CROSSFIT_FOLDS

@@ -16,10 +16,14 @@ from fitsmith.data.columns import Date
 from fitsmith.evaluation.trend import Line, Trend
 
 SAMPLE_ROWS = 3000
+"""Enough to fit a few slopes, and quick beside the search."""
 _FEWEST_ROWS, _ROWS_PER_COLUMN, _MOST_COLUMNS, _SCREENED_COLUMNS = 24, 20, 16, 2000
+"""Limits that keep the additive model well determined and quick to fit."""
 _MOST_CATEGORIES, _MOST_FLAGS = 8, 20
+"""Categorical columns that the model controls for, and the commonest categories of each."""
 _SEGMENTS, _FEWEST_SEGMENTS = 6, 3
-_SURE = 5
+"""Of each column's piecewise-linear effect. With fewer than the second, no shape can be told."""
+_SIGNIFICANT = 5
 """Standard errors, for the slope. Rows near in time are alike, which makes two far too few."""
 _LEAST_SHARE = 0.01
 """Of the target's variance, for a trend that is worth carrying on."""
@@ -29,11 +33,13 @@ _SAME_COLUMN = 0.97
 """A correlation from which two columns cannot be told apart, so the first takes the effect."""
 _FOLLOWS_TIME = 0.7
 """The same for time, which a year or a counter would turn into a sawtooth."""
-_STEPS, _SURE_OF_DRIFT = 12, 3.5
+_STEPS, _SIGNIFICANT_DRIFT = 12, 3.5
 """Stretches of time, and standard errors for their mean step. One walk in fifty reaches that."""
 _YEAR = 365.25
 _SEASONS_FROM, _HARMONICS = 1.3 * _YEAR, np.arange(1, 4)
+"""A yearly cycle is modelled once it has begun to repeat, with this many harmonics."""
 _SEASONS_CERTAIN_FROM = 2.5 * _YEAR
+"""Over a longer history, a cycle cannot be mistaken for a curve that has levelled off."""
 _WITHOUT_SEASONS = 0.85
 """Of the seasonal model's error. A free curve always fits a little better."""
 _ONE_WAY = 0.7
@@ -43,6 +49,7 @@ _REACH = 2.0
 _PILED = 0.02
 """The share of rows at the target's extreme that shows it to be a bound, as a rating's is."""
 _CLEARLY_LOWER = 0.98
+"""Of an additive trend's error, which a proportional one must beat to be preferred."""
 _SLOWING = 0.6
 """Of the outer third's slope, under which only the last segment's counts."""
 _LEVELLED = 0.3
@@ -200,8 +207,8 @@ def _plain_slopes(
     rises, covariance, line = rises[:-1], covariance[:-1, :-1], slope * (ramps @ widths)
     noise = np.trace(covariance @ np.cov(ramps.T))  # what a curve through pure noise would show
     is_straight = line.var() > _STRAIGHT * ((ramps @ rises).var() - 2 * noise)
-    is_sure = slope**2 > _SURE**2 * of_line[0, 0] and line.var() > least_variance
-    if not is_sure or not (is_straight or (rises * slope > 0).all()):
+    is_significant = slope**2 > _SIGNIFICANT**2 * of_line[0, 0] and line.var() > least_variance
+    if not is_significant or not (is_straight or (rises * slope > 0).all()):
         return 0.0, 0.0
 
     def at_end(last: list[int]) -> float:
@@ -242,7 +249,7 @@ def _may_be_a_walk(moments: np.ndarray, effect: np.ndarray) -> bool:
     steps = np.diff(levels) / np.diff(times)
     noise = np.var(effect - np.interp(moments, times, levels)) * (1 / sizes[1:] + 1 / sizes[:-1])
     wander = steps.var() - np.mean(noise / np.diff(times) ** 2)
-    return bool(steps.mean() ** 2 * len(steps) < _SURE_OF_DRIFT**2 * wander)
+    return bool(steps.mean() ** 2 * len(steps) < _SIGNIFICANT_DRIFT**2 * wander)
 
 
 def _ramps(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 _LARGEST_LOG = 20.0
-"""A log link's target has a mean of one, so anything beyond this is an overshoot."""
+"""Under a log link the target has a mean of one, so a raw score beyond this is an overshoot."""
 
 
 def bounded_exp(raw: np.ndarray) -> np.ndarray:
@@ -15,5 +15,5 @@ def to_probabilities(raw: np.ndarray) -> np.ndarray:
     if raw.shape[-1] == 1:
         positive = 0.5 + 0.5 * np.tanh(raw / 2)
         return np.concatenate([1 - positive, positive], axis=-1)
-    powers = np.exp(raw - raw.max(axis=-1, keepdims=True))
-    return powers / powers.sum(axis=-1, keepdims=True)
+    exponentials = np.exp(raw - raw.max(axis=-1, keepdims=True))
+    return exponentials / exponentials.sum(axis=-1, keepdims=True)

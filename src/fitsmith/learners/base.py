@@ -20,13 +20,14 @@ from fitsmith.task import Task
 
 Params = dict[str, Any]
 Predictor = Callable[[Matrix], np.ndarray]
-"""Of a matrix. Predictions are rows x classes of probabilities, or one value for each row."""
+"""Takes a matrix, and gives a probability for each row and class, or a value for each row."""
 SLOWDOWN = 2.5
+"""How many times longer `Learner.slower` lets a fit take."""
 
 
 @dataclass(frozen=True)
 class Fold:
-    """One fit's data. The validation targets serve only to stop; a refit has none."""
+    """One fit's data. The validation rows serve only for early stopping; a refit has none."""
 
     x: Matrix
     y: np.ndarray
@@ -39,7 +40,7 @@ class Fold:
     n_categories: int = 0
     """Leading columns that hold category codes, in the recipes for trees."""
     objective: Objective = MEAN
-    """For regression."""
+    """What a regressor minimises. Classifiers ignore it."""
     seed: int = 0
 
     @property
@@ -65,14 +66,14 @@ class Learner(ABC):
     space: dict[str, Float | Choice]
     """What can be tuned, each with its default. `features` names a recipe."""
     libraries: tuple[str, ...] = ()
-    """Slow imports, which its methods make themselves so that predicting can do without."""
+    """The libraries that fitting imports. They are slow to load, and predicting needs none."""
     optional_extra: str | None = None
-    """The extra that installs those, if it is used only when the user names it."""
+    """The extra that installs them. Such a learner is used only when the user names it."""
     most_rows: float = math.inf
     copies = 1.0
     """The memory of a fit, as a multiple of its matrix's."""
     bytes_per_output = 0
-    """And for each row and class."""
+    """The further memory of a fit, for each row and output."""
     needs_few_columns: bool = True
     """Whether it gets only the significant columns of a wide table, or as many as time allows."""
 
@@ -96,7 +97,7 @@ class Learner(ABC):
     def load(self, states: list[State]) -> Predictor:
         """Gives the stacked predictions of some folds' models, which know the same classes.
 
-        Each state is a shared one joined with one checkpoint's.
+        Each state is the result of `fit`, merged with the state of one checkpoint.
         """
 
     def stand_in(self, params: Params) -> tuple[str, Params] | None:
@@ -104,7 +105,7 @@ class Learner(ABC):
         return None
 
     def least_seconds(self, rows: int, n_classes: int) -> float:
-        """Below this a fit to many classes is of no use."""
+        """The shortest time in which a fit to many classes can give a useful model."""
         return 0.0
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
@@ -120,7 +121,7 @@ class Learner(ABC):
         return params
 
     def stored(self, state: State) -> State:
-        """What of the state goes into a file."""
+        """The part of a state that a model file needs."""
         return state
 
 

@@ -1,4 +1,4 @@
-"""What the three boosting libraries share: when to look at the loss, and how fast to learn."""
+"""What the three boosting libraries share: early stopping, and the learning rate."""
 
 import math
 from abc import abstractmethod
@@ -14,13 +14,25 @@ from fitsmith.runtime import clock
 
 TREE_RECIPES = ["means", "codes", "arithmetic", "crosses"]
 LARGEST_LOG_STEP = 2.0
-"""For a leaf under a log link, where one large count would otherwise make a Newton step explode."""
+"""Caps a leaf under a log link, where one large count would make a Newton step explode."""
 TIMED_ROUNDS = 4
 """Rounds that are timed before the learning rate is settled."""
 _USUAL_SPAN = 16.0
 """Rounds x learning rate that a fit should be able to afford."""
 _MAX_SPAN = 150.0
+"""Rounds x learning rate at which a fit ends, if early stopping has not ended it."""
 _EVENLY_SPACED = 5
+"""About this many first checkpoints are `_LEAST_STEP` apart. Later ones spread out."""
+_LEAST_STEP, _STEP_SHARE = 0.4, 0.15
+"""Between checkpoints, in rounds x learning rate. The loss changes ever more slowly."""
+_LOWEST_RATE, _HIGHEST_RATE = 0.02, 0.25
+"""Limits on a changed learning rate: a lower one gains little, and a higher one overshoots."""
+_FEWEST_ROUNDS, _TREE_SECONDS, _ROW_SECONDS = 25, 1e-4, 5e-8
+"""The shortest useful fit, and the rough cost of one class's tree: fixed, and for each row."""
+_ROWS_PER_BIN, _FEWEST_BINS = 16, 40
+"""Coarser histograms are quicker, and regularise a fit to few rows."""
+DEEPEST = 12
+"""The depth past which more rows do not deepen a tree."""
 
 
 class Booster(Learner):
@@ -43,14 +55,14 @@ class Booster(Learner):
         return state | {"trees": self._first(state["trees"], state["rounds"], outputs)}
 
     def least_seconds(self, rows: int, n_classes: int) -> float:
-        return 25 * n_classes * (1e-4 + 5e-8 * rows)
+        return _FEWEST_ROUNDS * n_classes * (_TREE_SECONDS + _ROW_SECONDS * rows)
 
     def checkpoint_for_all_rows(self, best: int) -> int:
         """More rows bear about 15% more rounds, which is one checkpoint after the first few."""
         return best + (best >= _EVENLY_SPACED)
 
     def slower(self, params: Params) -> Params:
-        return params | {"learning_rate": max(params["learning_rate"] / SLOWDOWN, 0.02)}
+        return params | {"learning_rate": max(params["learning_rate"] / SLOWDOWN, _LOWEST_RATE)}
 
     def _sums(self, models: list[State], outputs: int) -> Predictor:
         return tree_sums(models, outputs)
@@ -59,16 +71,20 @@ class Booster(Learner):
         return first_trees(trees, rounds * outputs)
 
 
+def count_bins(rows: int, most: int) -> int:
+    return int(np.clip(rows // _ROWS_PER_BIN, _FEWEST_BINS, most))
+
+
 def deeper(depth: int, factor: float, deepest: int) -> int:
     """Leaves should grow with about the square root of the rows."""
     return max(depth, min(round(depth + math.log2(factor) / 2), deepest))
 
 
 def checkpoint_rounds(params: Params) -> Iterator[int]:
-    """Rounds at which to record a checkpoint. They are alike in progress at any learning rate."""
+    """The rounds at which to record checkpoints, spaced alike for any learning rate."""
     span, rounds = 0.0, 0
     while span < _MAX_SPAN:
-        span += max(0.4, 0.15 * span)
+        span += max(_LEAST_STEP, _STEP_SHARE * span)
         rounds = max(rounds + 1, round(span / params["learning_rate"]))
         yield rounds
 
@@ -80,7 +96,7 @@ def affordable_rate(
     if stopping.last_checkpoint is not None:
         return rate
     rounds = max(stopping.seconds_left / max(round_seconds, 1e-9), 1)
-    return max(rate, min(pace * _USUAL_SPAN / rounds, pace * 0.25))
+    return max(rate, min(pace * _USUAL_SPAN / rounds, pace * _HIGHEST_RATE))
 
 
 def boost(

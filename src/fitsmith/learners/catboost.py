@@ -26,6 +26,13 @@ from fitsmith.learners.symmetric import some_trees, symmetric_sums
 from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
 
+_RATE_FACTOR, _WORTH_A_RESTART = 2.0, 1.25
+"""Symmetric trees take a higher rate. Raising it needs a restart, so a small rise is skipped."""
+_IMPROVED_BELOW = 0.9998
+"""Of the best loss so far. It is checked every round, so the steps are small."""
+_PATIENCE, _PATIENCE_ACROSS_FOLDS = 1.15, 1.35
+"""Multiples of the best round. The best round across folds may lie past this fold's own."""
+
 
 class CatBoost(Booster):
     libraries, copies = ("catboost",), 2.6
@@ -64,7 +71,7 @@ class CatBoost(Booster):
             raw, scored = raw + added(fold.x_valid)[0], rounds
             return activated(raw, fold.output)
 
-        # The trees are paid for by now, so the deadline no longer ends the checkpoints.
+        # The trees are already grown, so all of their checkpoints are scored, however late.
         stopping.deadline = np.inf
         built = model.tree_count_
         for rounds in [*takewhile(lambda rounds: rounds < built, checkpoint_rounds(params)), built]:
@@ -124,7 +131,7 @@ def _flattened(model: Any, outputs: int) -> State:
 
 
 def _places_among_borders(model: bytes) -> np.ndarray:
-    """Of every level's split, which no method gives: `ModelTrees.TreeSplits` in its FlatBuffer."""
+    """Each split's border. No method gives it, so it is read from `ModelTrees.TreeSplits`."""
 
     def follow(position: int) -> int:
         return position + unpack_from("<I", model, position)[0]
@@ -138,7 +145,7 @@ def _places_among_borders(model: bytes) -> np.ndarray:
 
 
 class _StoppingCallback:
-    """Ends training from inside, as CatBoost cannot be driven a round at a time."""
+    """Early stopping from inside CatBoost, which cannot be run one round at a time."""
 
     def __init__(self, params: Params, stopping: EarlyStopping, may_raise_rate: bool) -> None:
         self.raised_rate = False
@@ -151,16 +158,18 @@ class _StoppingCallback:
         if self._may_raise_rate and info.iteration <= TIMED_ROUNDS:
             self._times.append(clock.now())
             if info.iteration == TIMED_ROUNDS:
-                needed = affordable_rate(rate, min(np.diff(self._times)), self._stopping, pace=2.0)
-                if needed > 1.25 * rate:
+                needed = affordable_rate(
+                    rate, min(np.diff(self._times)), self._stopping, _RATE_FACTOR
+                )
+                if needed > _WORTH_A_RESTART * rate:
                     self._params["learning_rate"], self.raised_rate = needed, True
                     return False
         if "validation" in info.metrics:
             (history,) = info.metrics["validation"].values()
-            if history[-1] < self._best * 0.9998 - self._stopping.tolerance:
+            if history[-1] < self._best * _IMPROVED_BELOW - self._stopping.tolerance:
                 self._best, self._best_round = history[-1], info.iteration
-            stretch = 1.35 if self._stopping.keep_all else 1.15
-            if info.iteration > stretch * (self._best_round + 2 / rate):
+            patience = _PATIENCE_ACROSS_FOLDS if self._stopping.keep_all else _PATIENCE
+            if info.iteration > patience * (self._best_round + 2 / rate):
                 return False
         return self._stopping.seconds_left > 0
 

@@ -1,4 +1,4 @@
-"""The baseline that ignores the columns: the yardstick, and the model of last resort."""
+"""The baseline: the best constant, against which models are compared, and the last resort."""
 
 import numpy as np
 

@@ -19,7 +19,15 @@ from fitsmith.task import Task
 _MISSING_FILL = -6.0
 """Below most values, but near them: extra trees draw thresholds from a column's whole range."""
 _MAX_VALUES = 1_500_000
-"""In all leaves of a fold's forest. It bounds the model file."""
+"""The values in all the leaves of one fold's forest. It bounds the model file."""
+_MOST_TREES = 150
+"""More trees add little accuracy, and make the file larger and prediction slower."""
+_FEWEST_TRIED, _MOST_TRIED = 2, 100
+"""Columns tried at each split: enough for a choice, and few enough to stay quick."""
+_MOST_LEAVES = 15_000
+"""On a large table the leaves grow in size, so that a tree has at most about this many."""
+_SMOOTHING = 0.001
+"""Spread over all classes, since a class that no tree voted for is still possible."""
 
 
 class Forest(Learner):
@@ -29,7 +37,7 @@ class Forest(Learner):
         self.extra = extra
         self.space = {
             "features": Choice(["means", "ranked_means", "arithmetic", "crosses"], default="means"),
-            "trees": Int(30, 150, log=True, default=60),
+            "trees": Int(30, _MOST_TREES, log=True, default=60),
             "max_features": Float(0.1, 1.0, log=True, default=0.6 if extra else 0.25),
             "min_samples_leaf": Int(1, 20, log=True, default=1 if extra else 3),
         }
@@ -47,10 +55,14 @@ class Forest(Learner):
         settings = {
             "min_weight_fraction_leaf": 0.1 / rows,  # rows of next to no weight make no leaf
             "criterion": "entropy" if fold.task.is_classification else "squared_error",
-            "max_features": min(max(params["max_features"], 2 / x.shape[1]), 100 / x.shape[1], 1.0),
+            "max_features": min(
+                max(params["max_features"], _FEWEST_TRIED / x.shape[1]),
+                _MOST_TRIED / x.shape[1],
+                1.0,
+            ),
             "min_samples_leaf": max(
                 min(max(params["min_samples_leaf"], _least_leaf(fold)), rows // 20),
-                1 + rows // 15_000,
+                1 + rows // _MOST_LEAVES,
             ),
         }
         grown: list[State] = []
@@ -71,12 +83,12 @@ class Forest(Learner):
             grown.append(_arrays(model.tree_, grown[-1] if grown else None))
             size += grown[-1]["values"].size
         params["trees"] = len(grown)
-        stopping.record(lambda: _shaped(total / len(grown), fold.task))
-        state: State = {name: np.concatenate([one[name] for one in grown]) for name in _PARTS}
+        stopping.record(lambda: _predictions(total / len(grown), fold.task))
+        state: State = {name: np.concatenate([one[name] for one in grown]) for name in _ARRAYS}
         return state | {"task": fold.task}
 
     def slower(self, params: Params) -> Params:
-        return params | {"trees": min(round(params["trees"] * SLOWDOWN), 150)}
+        return params | {"trees": min(round(params["trees"] * SLOWDOWN), _MOST_TREES)}
 
     def least_seconds(self, rows: int, n_classes: int) -> float:
         return math.inf if rows * n_classes > _MAX_VALUES else 0.0
@@ -84,10 +96,10 @@ class Forest(Learner):
     def load(self, states: list[State]) -> Predictor:
         sums = tree_sums(states, states[0]["values"].shape[1])
         counts = np.array([len(state["roots"]) for state in states])[:, None, None]
-        return lambda x: _shaped(sums(_fill(x)) / counts, states[0]["task"])
+        return lambda x: _predictions(sums(_fill(x)) / counts, states[0]["task"])
 
 
-_PARTS = ("roots", "children", "feature", "threshold", "values")
+_ARRAYS = ("roots", "children", "feature", "threshold", "values")
 
 
 def _least_leaf(fold: Fold) -> int:
@@ -122,6 +134,7 @@ def _fill(x: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.where(np.isnan(x), np.float32(_MISSING_FILL), x))
 
 
-def _shaped(means: np.ndarray, task: Task) -> np.ndarray:
-    # No vote for a class is not proof that it cannot happen.
-    return 0.999 * means + 0.001 / task.n_classes if task.is_classification else means[..., 0]
+def _predictions(means: np.ndarray, task: Task) -> np.ndarray:
+    if task.is_regression:
+        return means[..., 0]
+    return (1 - _SMOOTHING) * means + _SMOOTHING / task.n_classes

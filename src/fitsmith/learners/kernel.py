@@ -26,16 +26,28 @@ from fitsmith.space import Choice, Float, Int
 
 _LEARNING_ROWS = 1500
 """Rows from which the distance is learned. Only the last solve takes more."""
-_PROBE_ROWS = 450
+_RIDGE_ROWS = 450
+"""Rows on which the ridge is chosen. Each one that is tried takes a solve."""
 _RIDGES = (1.0, 0.2, 0.04, 0.008, 1.5e-3, 3e-4)
+"""From strong to weak. The search stops at the first that does not help."""
 _CHUNK = 256
+"""Rows of the kernel matrix that are computed at once, which bounds the temporaries."""
 _CACHE_CELLS = 120_000
+"""About what stays in the processor's cache while predicting."""
 _STEP_RIDGE = 5.0
 """The residuals of a Newton step are mostly noise, so only a smooth fit to them helps."""
 _NEAR_ZERO = 0.5
-"""Times the share of zeros, it is added to a target of mean one before taking its logarithm."""
+"""Times the share of zeros, this is added to the target before taking its logarithm."""
 _JITTER = 1e-6
 """Keeps rounding error in a distance of zero from being magnified by the root."""
+_USABLE_SHARE = 0.7
+"""Of the time left, for the last solve, whose cost grows with the cube of the rows."""
+_GRADIENT_ROWS, _GRADIENT_OUTPUTS = 600, 16
+"""Enough to estimate the gradients' mean outer product."""
+_MOST_ROTATED_COLUMNS = 300
+"""A full metric takes an eigendecomposition, and has too many entries for a wide table."""
+_IMPROVED_BELOW = 0.998
+"""Of the lowest error so far. A weaker ridge must be clearly better."""
 
 
 class KernelRidge(Learner):
@@ -65,7 +77,9 @@ class KernelRidge(Learner):
         spent = 0.0
         for index in range(checkpoints):
             if index == checkpoints - 1 and checkpoints > 1:
-                affordable = rows * (0.7 * max(stopping.seconds_left, 0) / spent) ** (1 / 3)
+                affordable = rows * (_USABLE_SHARE * max(stopping.seconds_left, 0) / spent) ** (
+                    1 / 3
+                )
                 most = rows = int(min(len(targets), max(affordable, rows)))
             z = _project(fold.x[:rows], metric)
             spread = np.sqrt(2 * z[:_LEARNING_ROWS].var(axis=0).sum()) * params["bandwidth"] + 1e-6
@@ -73,15 +87,19 @@ class KernelRidge(Learner):
             noise = np.minimum(1 / fold.weight[:rows], 1e6).astype(np.float32)
             ridge = _choose_ridge(z, targets[:rows], noise, params["shape"])
             started = clock.now()
-            dual, ahead = _solve(z, targets[:rows], ridge * noise, params["shape"])
-            aimed = (
-                {} if fold.objective == MEAN else _aimed(fold, z, dual, ahead + mean, noise, shared)
+            dual, prequential = _solve(z, targets[:rows], ridge * noise, params["shape"])
+            stepped = (
+                {}
+                if fold.objective == MEAN
+                else _newton_step(fold, z, dual, prequential + mean, noise, shared)
             )
             spent = clock.now() - started + 1e-4
             link = (
-                _fit_link(ahead + mean, fold, rows) if fold.task.is_classification else np.ones(1)
+                _fit_link(prequential + mean, fold, rows)
+                if fold.task.is_classification
+                else np.ones(1)
             )
-            checkpoint = {"metric": metric, "dual": dual, "link": link} | aimed
+            checkpoint = {"metric": metric, "dual": dual, "link": link} | stepped
             predict = _predictor(shared | checkpoint | {"x": fold.x}, np.float32)
             if not stopping.record(lambda: predict(fold.x_valid), checkpoints, **checkpoint):  # noqa: B023
                 break
@@ -126,9 +144,9 @@ def _similarity(values: np.ndarray, shape: str) -> np.ndarray:
     values *= -2 if shape == "matern" else -1
     if shape == "laplace":
         return np.exp(values, out=values)
-    powers = np.exp(values)
-    powers *= np.subtract(1, values, out=values)
-    return powers
+    exponentials = np.exp(values)
+    exponentials *= np.subtract(1, values, out=values)
+    return exponentials
 
 
 def _solve(
@@ -136,7 +154,7 @@ def _solve(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The dual weights, and each row's prediction from the rows before it.
 
-    The Cholesky factor gives the second for nothing, and it is as honest as cross-validation.
+    The second is free from the Cholesky factor, and like cross-validation it is out of sample.
     """
     gram = np.empty((len(z), len(z)), dtype=np.float32)
     for jitter in 1e-4, 1e-2, 1.0:
@@ -148,30 +166,37 @@ def _solve(
         factor, failed = lapack.spotrf(gram.T, lower=True, overwrite_a=True, clean=False)
         if not failed:
             break
-    surprise = solve_triangular(factor, targets, lower=True, check_finite=False)
-    dual = solve_triangular(factor, surprise, lower=True, trans="T", check_finite=False)
-    return dual, targets - surprise * factor.diagonal()[:, None]
+    innovations = solve_triangular(factor, targets, lower=True, check_finite=False)
+    dual = solve_triangular(factor, innovations, lower=True, trans="T", check_finite=False)
+    return dual, targets - innovations * factor.diagonal()[:, None]
 
 
-def _aimed(
-    fold: Fold, z: np.ndarray, dual: np.ndarray, ahead: np.ndarray, noise: np.ndarray, shared: State
+def _newton_step(
+    fold: Fold,
+    z: np.ndarray,
+    dual: np.ndarray,
+    prequential: np.ndarray,
+    noise: np.ndarray,
+    shared: State,
 ) -> State:
     """One Newton step, from the least-squares fit towards the fold's own objective."""
     rows, shape = len(z), shared["shape"]
-    shift, residuals = fold.objective.newton_step(fold.y[:rows], ahead[:, 0], fold.weight[:rows])
+    shift, residuals = fold.objective.newton_step(
+        fold.y[:rows], prequential[:, 0], fold.weight[:rows]
+    )
     targets = residuals[:, None].astype(np.float32)
     step = _solve(z, targets, _STEP_RIDGE * noise, shape)[0]
     return {"dual": dual + step, "mean": shared["mean"] + np.float32(shift)}
 
 
 def _choose_ridge(z: np.ndarray, targets: np.ndarray, noise: np.ndarray, shape: str) -> float:
-    z, targets, noise = z[:_PROBE_ROWS], targets[:_PROBE_ROWS], noise[:_PROBE_ROWS]
+    z, targets, noise = z[:_RIDGE_ROWS], targets[:_RIDGE_ROWS], noise[:_RIDGE_ROWS]
     later = slice(len(z) // 4, None)
     best, lowest = _RIDGES[0], np.inf
     for ridge in _RIDGES:
-        misses = (targets - _solve(z, targets, ridge * noise, shape)[1])[later]
-        error = np.square(misses).sum(axis=1) @ (1 / noise[later])
-        if error > 0.998 * lowest:
+        residuals = (targets - _solve(z, targets, ridge * noise, shape)[1])[later]
+        error = np.square(residuals).sum(axis=1) @ (1 / noise[later])
+        if error > _IMPROVED_BELOW * lowest:
             break
         best, lowest = ridge, error
     return best
@@ -179,16 +204,16 @@ def _choose_ridge(z: np.ndarray, targets: np.ndarray, noise: np.ndarray, shape: 
 
 def _stretch(z: np.ndarray, dual: np.ndarray, metric: np.ndarray, params: Params) -> np.ndarray:
     """A power of the mean outer product of the fitted function's gradients."""
-    at = z[:600]
+    at = z[:_GRADIENT_ROWS]
     slope = _kernel(at, z, "gauss" if params["shape"] == "gauss" else "laplace")
     if params["shape"] == "matern":
         np.square(slope, out=slope)
     elif params["shape"] == "laplace":
         distances = -np.log(np.maximum(slope, 1e-30))
         slope = np.where(distances > 5e-3, slope / (distances + 1e-9), np.float32(0))
-    rotate = params["rotate"] and len(metric) <= 300
+    rotate = params["rotate"] and len(metric) <= _MOST_ROTATED_COLUMNS
     outer = np.zeros((len(metric),) * (2 if rotate else 1), dtype=np.float32)
-    for weights in dual.T[:16]:
+    for weights in dual.T[:_GRADIENT_OUTPUTS]:
         gradients = _project(
             slope @ (z * weights[:, None]) - (slope @ weights)[:, None] * at, metric.T
         )

@@ -8,12 +8,27 @@ from scipy.sparse import csr_matrix, issparse
 
 from fitsmith.data.features import State
 from fitsmith.learners.base import Fold, Params, activated
-from fitsmith.learners.boosting import LARGEST_LOG_STEP, TREE_RECIPES, Booster, boost, deeper
+from fitsmith.learners.boosting import (
+    DEEPEST,
+    LARGEST_LOG_STEP,
+    TREE_RECIPES,
+    Booster,
+    boost,
+    count_bins,
+    deeper,
+)
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import BY_SET, rounded_down
 from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
+
+_FEWEST_COLUMNS_PER_TREE = 4
+"""A tree that is denied one of very few columns cannot learn their interactions."""
+_LARGEST_LOGIT_STEP = 4
+"""Caps a leaf of a rare class, whose tiny curvature would make a Newton step explode."""
+_MOST_LEAVES = 511
+"""More rows earn more leaves up to here, which bounds the time of one round."""
 
 
 class LightGBM(Booster):
@@ -39,7 +54,7 @@ class LightGBM(Booster):
             **_objective(fold),
             "num_class": fold.outputs,
             "metric": "none",
-            "max_bin": int(np.clip(len(fold.y) // 16, 40, 255)),
+            "max_bin": count_bins(len(fold.y), 255),
             "bin_construct_sample_cnt": 20_000,
             "min_data_in_leaf": min(params["min_data_in_leaf"], max(1, len(fold.y) // 20)),
             "min_data_in_bin": 1,
@@ -56,8 +71,7 @@ class LightGBM(Booster):
         if "max_depth" in params:  # as XGBoost grows its trees
             settings |= {name: params[name] for name in ("max_depth", "min_child_weight")}
             settings["feature_fraction_bynode"] = settings.pop("feature_fraction")
-        elif fold.x.shape[1] * params["feature_fraction"] < 4:
-            # A tree that is denied one of very few columns cannot learn their interactions.
+        elif fold.x.shape[1] * params["feature_fraction"] < _FEWEST_COLUMNS_PER_TREE:
             settings["feature_fraction_bynode"] = max(settings.pop("feature_fraction"), 0.5)
         native = list(range(fold.n_categories)) if params["features"] == "codes" else []
         data = lightgbm.Dataset(
@@ -101,11 +115,11 @@ class LightGBM(Booster):
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
         if "max_depth" in params:
-            depth = deeper(params["max_depth"], factor, 12)
+            depth = deeper(params["max_depth"], factor, DEEPEST)
             weight = params["min_child_weight"] * factor**0.5
             params = params | {"max_depth": depth, "min_child_weight": weight}
         return params | {
-            "num_leaves": min(round(params["num_leaves"] * factor**0.5), 511),
+            "num_leaves": min(round(params["num_leaves"] * factor**0.5), _MOST_LEAVES),
             "min_data_in_leaf": round(params["min_data_in_leaf"] * factor**0.5),
         }
 
@@ -142,13 +156,16 @@ class LightGBM(Booster):
 
 def _objective(fold: Fold) -> Params:
     if fold.task.is_classification:
-        return {"objective": "binary" if fold.task.is_binary else "multiclass", "max_delta_step": 4}
+        return {
+            "objective": "binary" if fold.task.is_binary else "multiclass",
+            "max_delta_step": _LARGEST_LOGIT_STEP,
+        }
     match fold.objective:
         case Quantile(0.5):
             return {"objective": "l1"}
         case Quantile(level):
             return {"objective": "quantile", "alpha": level}
-        case Tweedie(power) if power >= 2:  # every power aims at the mean, and it has none higher
+        case Tweedie(power) if power >= 2:  # the highest power it has; all of them fit the mean
             return {"objective": "gamma", "max_delta_step": LARGEST_LOG_STEP}
         case Tweedie(power):
             tweedie = {"objective": "tweedie", "tweedie_variance_power": power}

@@ -12,8 +12,15 @@ from fitsmith.learners.objectives import MEAN
 from fitsmith.space import Choice
 
 _PENALTIES = np.geomspace(300, 0.003, 11)
+"""From strong to weak, so that each fit starts warm and early stopping skips the slow end."""
 Path = Iterator[tuple[np.ndarray, np.ndarray]]
 """The slopes and the intercept under each penalty."""
+_USUAL_WIDTH = 400
+"""Wider rows can fit anything, so their path of penalties starts higher in proportion."""
+_MOST_CHOLESKY_COLUMNS = 500
+"""The exact solver's time grows with the cube of the columns."""
+_ROW_SECONDS = 8e-7
+"""The rough cost of the shortest useful fit, for each row and class."""
 
 
 class Linear(Learner):
@@ -26,8 +33,7 @@ class Linear(Learner):
 
     def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         x = fold.x.astype(float)
-        # Thousands of dense columns can fit anything, unless the path starts far higher.
-        penalties = _PENALTIES * max(x.size / x.shape[0] / 400, 1)
+        penalties = _PENALTIES * max(x.size / x.shape[0] / _USUAL_WIDTH, 1)
         path = _ridge_or_logistic if fold.objective == MEAN else _by_descent
         for slopes, intercept in path(x, fold, penalties):
             state = fold.output | {
@@ -40,7 +46,7 @@ class Linear(Learner):
         return {}
 
     def least_seconds(self, rows: int, n_classes: int) -> float:
-        return 8e-7 * rows * n_classes
+        return _ROW_SECONDS * rows * n_classes
 
     def load(self, states: list[State]) -> Predictor:
         slopes = np.hstack([state["slopes"] for state in states], dtype=float)
@@ -59,7 +65,9 @@ def _ridge_or_logistic(x: Matrix, fold: Fold, penalties: np.ndarray) -> Path:
     if fold.task.is_classification:
         model = LogisticRegression(max_iter=40, tol=1e-4, warm_start=True)
     else:
-        model = Ridge(solver="sparse_cg" if issparse(x) or x.shape[1] > 500 else "cholesky")
+        model = Ridge(
+            solver="sparse_cg" if issparse(x) or x.shape[1] > _MOST_CHOLESKY_COLUMNS else "cholesky"
+        )
         model.set_params(max_iter=100, tol=1e-3)
     for penalty in penalties:
         model.set_params(
@@ -75,9 +83,9 @@ def _by_descent(x: Matrix, fold: Fold, penalties: np.ndarray) -> Path:
 
     def loss_and_gradient(point: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
         slopes = point[:-1]
-        losses, steepness = fold.objective.smooth(fold.y, x @ slopes + point[-1])
-        pull = fold.weight * steepness
-        gradient = np.append(pull @ x + penalty * slopes, pull.sum())
+        losses, derivatives = fold.objective.smooth(fold.y, x @ slopes + point[-1])
+        weighted = fold.weight * derivatives
+        gradient = np.append(weighted @ x + penalty * slopes, weighted.sum())
         return fold.weight @ losses + penalty * (slopes @ slopes) / 2, gradient
 
     point = np.append(np.zeros(x.shape[1]), fold.objective.start(fold.y, fold.weight))

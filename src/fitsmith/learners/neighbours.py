@@ -1,4 +1,4 @@
-"""Nearest neighbours, weighted by closeness, in columns scaled by how much they tell."""
+"""Nearest neighbours, weighted by closeness, with columns scaled by their relevance."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -18,8 +18,11 @@ from fitsmith.learners.objectives import Quantile
 from fitsmith.space import Choice, Float
 
 _COUNTS = (96, 48, 24, 12, 6, 3)
+"""The numbers of neighbours that early stopping chooses among, the smoothest first."""
 _CHUNK = 32
 """Rows whose distances to 10,000 others still fit in the processor's cache."""
+_SMOOTHING = 0.01
+"""Given to the class priors, since a class that no neighbour has is still possible."""
 
 
 class Neighbours(Learner):
@@ -99,4 +102,6 @@ def _vote(state: State, nearest: np.ndarray) -> np.ndarray:
     starts = np.arange(len(rows) + 1) * rows.shape[1]
     ballots = csr_array((votes.ravel(), rows.ravel(), starts), (len(rows), len(state["x"])))
     means = ballots @ state["targets"]
-    return 0.99 * means + 0.01 * state["mean"] if state["task"].is_classification else means[:, 0]
+    if state["task"].is_regression:
+        return means[:, 0]
+    return (1 - _SMOOTHING) * means + _SMOOTHING * state["mean"]

@@ -28,17 +28,33 @@ from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
 
 _CHECKPOINTS = 12
+"""Spread evenly over the learning-rate schedule."""
 _MAX_PERIODIC = 256
+"""Periodic features over all columns, which bounds the first layer's size."""
 _PERIODIC_KEYS = ("periodic_columns", "frequency", "phase")
+_FEWEST_STEPS = 4 * _CHECKPOINTS
+"""So that even the shortest schedule moves between checkpoints."""
+_WIDEST, _MOST_EPOCHS = 256, 150
+"""Larger networks and longer schedules do not fit a budget of a few minutes on one core."""
+_BATCHES_PER_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH = 16, 48, 256
+"""Small tables need many steps, and small batches waste time in NumPy's overhead."""
+_WARM_UP_SHARE = 0.1
+"""Of the steps, over which the learning rate rises. It then falls linearly to almost zero."""
+_TIMED_FROM, _TIMED_TO = 4, 16
+"""The steps that are timed to fit the schedule to the deadline. The first few are slower."""
+_USABLE_SHARE = 0.85
+"""Of the time left. The rest is for scoring checkpoints."""
+_FEWEST_DISTINCT = 10
+"""A column with no more values than this is a flag or a grade, and gets no embedding."""
 
 
 class NeuralNet(Learner):
     def __init__(self) -> None:
         self.space = {
             "features": Choice(["clipped", "ranks"], default="clipped"),
-            "width": Int(64, 256, step=32, default=128),
+            "width": Int(64, _WIDEST, step=32, default=128),
             "layers": Int(1, 4, default=3),
-            "epochs": Int(12, 150, log=True, default=40),
+            "epochs": Int(12, _MOST_EPOCHS, log=True, default=40),
             "learning_rate": Float(2e-3, 1e-2, log=True, default=5e-3),
             "weight_decay": Float(0.1, 4.0, log=True, default=1.0),
             "dropout": Float(0.0, 0.3, default=0.05),
@@ -50,11 +66,11 @@ class NeuralNet(Learner):
     def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         rng = np.random.default_rng(fold.seed)
         rows = len(fold.y)
-        batch = min(rows, int(np.clip(rows // 16, 48, 256)))
+        batch = min(rows, int(np.clip(rows // _BATCHES_PER_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH)))
         network = _Network(fold, params, batch, rng)
         weight = (fold.weight / batch).astype(np.float32)[:, None]
         per_epoch = rows // batch
-        steps = max(round(params["epochs"] * per_epoch), 4 * _CHECKPOINTS)
+        steps = max(round(params["epochs"] * per_epoch), _FEWEST_STEPS)
         checkpoint, step, started = 1, 0, clock.now()
         while True:
             if step % per_epoch == 0:
@@ -65,17 +81,19 @@ class NeuralNet(Learner):
             network.backward(_residuals(outputs, targets, fold) * weight[chosen])
             step += 1
             progress = step / steps
-            network.update(params["learning_rate"] * min(progress / 0.1, 1.02 - progress), step)
-            if step == 4:
+            network.update(
+                params["learning_rate"] * min(progress / _WARM_UP_SHARE, 1.02 - progress), step
+            )
+            if step == _TIMED_FROM:
                 started = clock.now()
-            elif step == 16 and stopping.last_checkpoint is None:
+            elif step == _TIMED_TO and stopping.last_checkpoint is None:
                 # A schedule that ends in time beats a longer one that is cut off.
-                step_seconds = (clock.now() - started + 1e-9) / 12
-                if (affordable := 0.85 * stopping.seconds_left / step_seconds) < steps:
-                    steps = max(int(affordable), 4 * _CHECKPOINTS)
+                step_seconds = (clock.now() - started + 1e-9) / (_TIMED_TO - _TIMED_FROM)
+                if (affordable := _USABLE_SHARE * stopping.seconds_left / step_seconds) < steps:
+                    steps = max(int(affordable), _FEWEST_STEPS)
                     params["epochs"] = steps / per_epoch
             if step * _CHECKPOINTS >= checkpoint * steps or (
-                step > 16 and stopping.seconds_left < 0
+                step > _TIMED_TO and stopping.seconds_left < 0
             ):
                 state = network.state()
                 more = stopping.record(
@@ -88,9 +106,12 @@ class NeuralNet(Learner):
                 checkpoint += 1
 
     def slower(self, params: Params) -> Params:
-        width = min(params["width"] + 64, 256)
+        width = min(params["width"] + 64, _WIDEST)
         longer = max(SLOWDOWN * (params["width"] / width) ** 1.2, 1)
-        return params | {"width": width, "epochs": min(round(params["epochs"] * longer), 150)}
+        return params | {
+            "width": width,
+            "epochs": min(round(params["epochs"] * longer), _MOST_EPOCHS),
+        }
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
         return params | {
@@ -152,6 +173,7 @@ def _orthogonalised(step: np.ndarray) -> np.ndarray:
     step = step / (np.linalg.norm(step) + 1e-12)
     for _ in range(3):
         gram = step @ step.T
+        # The coefficients of Jordan et al. (2024).
         step = 3.4445 * step + (2.0315 * (gram @ gram) - 4.775 * gram) @ step
     return step * math.sqrt(step.shape[1])
 
@@ -161,7 +183,7 @@ class _Network:
 
     def __init__(self, fold: Fold, params: Params, batch: int, rng: np.random.Generator) -> None:
         self._output, self._rng = fold.output, rng
-        quantities = np.flatnonzero(count_distinct(fold.x[:1000]) > 10)
+        quantities = np.flatnonzero(count_distinct(fold.x[:1000]) > _FEWEST_DISTINCT)
         self._periodic_columns = np.repeat(
             quantities, min(params["waves"], _MAX_PERIODIC // max(len(quantities), 1))
         )
@@ -200,7 +222,10 @@ class _Network:
         self._weights, self._biases = rest[:depth], rest[depth:]
         *rest, self._d_scale, self._d_frequency, self._d_phase = views(self._gradient)
         self._d_weights, self._d_biases = rest[:depth], rest[depth:]
-        self._decayed, self._eager = slice(ends[depth - 1]), slice(ends[2 * depth - 1], None)
+        self._decayed, self._input_parameters = (
+            slice(ends[depth - 1]),
+            slice(ends[2 * depth - 1], None),
+        )
         self._decay = params["weight_decay"]
         self._muon = list(
             zip(views(self._mean), self._d_weights, views(self._scratch), strict=False)
@@ -241,7 +266,7 @@ class _Network:
 
     def update(self, rate: float, step: int) -> None:
         gradient, change = self._gradient, self._scratch
-        gradient += 1e-12  # as above: the moments of a dead unit must not decay to denormals
+        gradient += 1e-12  # a dead unit's moments would decay to slow denormal numbers
         self._mean *= 0.9
         self._mean += gradient
         self._square *= 0.98
@@ -250,10 +275,10 @@ class _Network:
         change += 1e-6
         np.divide(self._mean, change, out=change)
         change *= rate * 0.1 / (1 - 0.9**step) * math.sqrt((1 - 0.98**step) / 0.02)
-        change[self._eager] *= 5
+        change[self._input_parameters] *= 5
         for momentum, latest, own_change in self._muon:
             own_change[:] = 0.4 * rate * _orthogonalised(0.9 * momentum + latest)
-        self._scale *= 1 - 2 * rate  # an input that does not earn its scale fades out
+        self._scale *= 1 - 2 * rate  # weight decay, so that useless inputs fade out
         self._values[self._decayed] *= 1 - rate * self._decay
         self._values -= change
 

@@ -15,7 +15,7 @@ _ROUNDING = 0.05
 
 @dataclass(frozen=True)
 class Objective:
-    """Squared error, and the methods that every other objective overrides."""
+    """Squared error. Every other objective is a subclass that overrides these methods."""
 
     log_link: ClassVar[bool] = False
     """Whether a model's raw output is the logarithm of its prediction."""

@@ -27,7 +27,7 @@ _INDICES = {"roots", "children", "feature", "set_sizes"}
 
 
 def rounded_down(exact: np.ndarray) -> np.ndarray:
-    """Thresholds that part float32 values just as the exact ones do."""
+    """Thresholds that split float32 values just as the exact ones do."""
     rounded = np.clip(exact, -_LARGEST, _LARGEST).astype(np.float32)
     return np.where(rounded > exact, np.nextafter(rounded, -_LARGEST), rounded)
 

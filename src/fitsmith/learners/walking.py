@@ -17,12 +17,13 @@ Array = np.ndarray
 _BLOCK = 256
 """Pairs of a tree and a row that are under way at once, which hides the wait for memory."""
 _SWEPT_SPLITS, _SWEPT_ROWS = 500, 64
-"""Vector instructions take a block past every split of a small tree sooner than its walks end."""
+"""For a small tree and many rows, testing every split with vector instructions is quicker."""
 _SWEPT_WORDS = 4
+"""A set of categories in more 32-bit words than this is tested row by row."""
 
 
 def _compiled(types: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """On import, so that no budget and no first prediction pays for it."""
+    """Compile on import, so that no budget and no first prediction pays for it."""
 
     def compile_now(function: Callable[..., None]) -> Any:
         with suppress(Exception):  # unpickling a damaged cache can raise anything
@@ -37,7 +38,7 @@ def _compiled(types: str) -> Callable[[Callable[..., None]], Callable[..., None]
 
 @njit(inline="always")
 def _aligned(count: int) -> Array:
-    """It starts on a line of the processor's cache. What a short block leaves unset is not used."""
+    """An uninitialised array that starts on a cache line."""
     room = np.empty(count + 16, np.int32)
     return room[16 - np.int64(room.ctypes.data) % 64 // 4 :][:count]
 

@@ -7,7 +7,15 @@ import numpy as np
 
 from fitsmith.data.features import State
 from fitsmith.learners.base import Fold, Params, activated
-from fitsmith.learners.boosting import LARGEST_LOG_STEP, TREE_RECIPES, Booster, boost, deeper
+from fitsmith.learners.boosting import (
+    DEEPEST,
+    LARGEST_LOG_STEP,
+    TREE_RECIPES,
+    Booster,
+    boost,
+    count_bins,
+    deeper,
+)
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.learners.trees import first_trees, renumbered, rounded_down, tree_sums
@@ -32,7 +40,7 @@ class XGBoost(Booster):
         self.import_libraries()
         import xgboost
 
-        bins = int(np.clip(len(fold.y) // 16, 40, 256))
+        bins = count_bins(len(fold.y), 256)
         settings = {name: params[name] for name in self.space if name != "features"} | {
             **_objective(fold),
             "max_bin": bins,
@@ -72,7 +80,7 @@ class XGBoost(Booster):
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
         return params | {
-            "max_depth": deeper(params["max_depth"], factor, 12),
+            "max_depth": deeper(params["max_depth"], factor, DEEPEST),
             "min_child_weight": params["min_child_weight"] * factor**0.5,
         }
 
@@ -150,7 +158,7 @@ def _objective(fold: Fold) -> Params:
     match fold.objective:
         case Quantile(level):
             return {"objective": "reg:quantileerror", "quantile_alpha": level}
-        case Tweedie(power) if power >= 2:  # every power aims at the mean, and it has none higher
+        case Tweedie(power) if power >= 2:  # the highest power it has; all of them fit the mean
             return {"objective": "reg:gamma", "max_delta_step": LARGEST_LOG_STEP}
         case Tweedie(power):
             tweedie = {"objective": "reg:tweedie", "tweedie_variance_power": power}

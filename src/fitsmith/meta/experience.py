@@ -18,6 +18,9 @@ from fitsmith.persistence.codec import Makers
 from fitsmith.persistence.search_schema import EXPERIENCE, FACTORISATION, PIPELINE
 from fitsmith.space import Choice
 
+_SIZE_SCALE, _OTHER_TASK = 1.2, 0.3
+"""A past table counts less as its log rows differ, and less again if its task is the other."""
+
 
 @dataclass(frozen=True)
 class Description:
@@ -35,8 +38,8 @@ class Profile:
     classification: bool
 
     def likeness(self, table: Description) -> float:
-        by_size = math.exp(-abs(math.log(table.rows / self.rows)) / 1.2)
-        return by_size * (1.0 if table.classification == self.classification else 0.3)
+        by_size = math.exp(-abs(math.log(table.rows / self.rows)) / _SIZE_SCALE)
+        return by_size * (1.0 if table.classification == self.classification else _OTHER_TASK)
 
 
 PROFILES = [

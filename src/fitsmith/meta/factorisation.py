@@ -39,7 +39,7 @@ class Factorisation:
     latent: np.ndarray
     variances: np.ndarray  # the kernel's signal and noise
     average: np.ndarray  # each pipeline's mean z-score
-    deviations: np.ndarray  # from that mean, on each data set, with the gaps filled
+    deviations: np.ndarray  # from that mean, on each data set, with missing cells filled
     perfect: np.ndarray  # the z-score that an error of 0 would have on each data set
     meta_features: np.ndarray
     log_seconds: np.ndarray | None = None
@@ -95,7 +95,7 @@ class Factorisation:
         cells -= average[:, None]
         rng = np.random.default_rng(seed)
         kernel = gplvm.train(cells, dimensions, rng)
-        deviations = gplvm.fill_gaps(kernel, cells, rng).astype(np.float32)
+        deviations = gplvm.fill_missing(kernel, cells, rng).astype(np.float32)
         variances = np.array([kernel.signal, kernel.noise])
         return cls(
             kernel.latent, variances, average, deviations, perfect, meta_features, log_seconds
@@ -145,7 +145,7 @@ class Factorisation:
 
     @cached_property
     def regrets(self) -> np.ndarray:
-        """Pipelines x past data sets, gaps filled: 0 for a data set's best and 1 for its worst."""
+        """Pipelines x past data sets, NaN filled: 0 for a data set's best and 1 for its worst."""
         scores = self.average.astype(np.float32)[:, None] + self.deviations
         return (scores - scores.min(axis=0)) / np.ptp(scores, axis=0)
 
@@ -170,12 +170,14 @@ class Factorisation:
         new = _numbers("meta_features", meta_features, past.shape[1:])
         # The share of past data sets that lie between each one and the new one.
         ordered = np.sort(past, axis=0)
-        gaps = np.zeros_like(past)
+        differences = np.zeros_like(past)
         for feature in np.flatnonzero(~np.isnan(new)):
             column = ordered[~np.isnan(ordered[:, feature]), feature]
             ranks = _ranks(column, np.append(past[:, feature], new[feature]))
-            gaps[:, feature] = np.where(np.isnan(past[:, feature]), 0.5, ranks[:-1] - ranks[-1])
-        distances = (gaps**2).sum(axis=1)
+            differences[:, feature] = np.where(
+                np.isnan(past[:, feature]), 0.5, ranks[:-1] - ranks[-1]
+            )
+        distances = (differences**2).sum(axis=1)
         near = np.exp(-_ranks(np.sort(distances), distances) / _NEIGHBOURHOOD)
         return (1 - _EVEN_SHARE) * near / near.sum() + _EVEN_SHARE * even
 
@@ -279,7 +281,7 @@ def _numbers(name: str, values: ArrayLike, shape: tuple[int | str, ...]) -> np.n
 def _errors(errors: ArrayLike, shape: tuple[int | str, ...]) -> np.ndarray:
     errors = _numbers("errors", errors, shape)
     if (errors == -np.inf).any():
-        raise ValueError("errors must be finite, NaN for a gap or inf for a failure, got -inf")
+        raise ValueError("errors must be finite, NaN if missing or inf for a failure, got -inf")
     return errors
 
 

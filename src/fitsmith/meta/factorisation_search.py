@@ -10,7 +10,7 @@ from fitsmith.meta.posterior import is_informative
 from fitsmith.optimizers import Optimizer
 from fitsmith.space import Choice, SpaceSpec
 
-_START_RESULTS = 3  # two errors set only a level and a scale
+_START_RESULTS = 3  # two errors set only a mean and a scale
 
 
 class FactorisationSearch(Optimizer):

@@ -10,16 +10,22 @@ from scipy.linalg import cho_factor, cho_solve, lapack
 
 from fitsmith.runtime.threads import one_thread
 
-# A constant term in the kernel, so wide that a column's level is left to its own cells.
-LEVEL_VARIANCE = 100.0
+# A constant term in the kernel, so wide that only a column's own cells decide its mean.
+OFFSET_VARIANCE = 100.0
 
 _LEAST_NOISE = 1e-3
+"""Keeps the covariance positive definite."""
 _LATENT_RATE, _VARIANCE_RATE = 0.006, 0.02
+"""Adam's learning rates. The latent vectors start near a solution, so they move less."""
 _COLUMNS_PER_STEP = 64
+"""The minibatch of data sets. Each pattern of missing cells takes its own factorisation."""
 _CELLS_PER_COLUMN = 256  # a step costs the cube of this
 _MOST_ROWS_PER_STEP = 1024
+"""Bounds the covariance of a step, however sparse the matrix is."""
 _MOST_PASSES, _FEWEST_PASSES, _MOST_STEPS = 150, 10, 1500
+"""A large matrix gets fewer passes, so that training takes a bounded number of steps."""
 _CELLS_TO_FILL_FROM = 768
+"""Known cells of a column from which the rest are predicted, at the cube of this cost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +45,11 @@ class LatentKernel:
 
     def covariance(self, rows: np.ndarray) -> np.ndarray:
         """The covariance of one column's cells in these rows."""
-        return self.rbf(rows, rows) + LEVEL_VARIANCE + self.noise * np.eye(len(rows))
+        return self.rbf(rows, rows) + OFFSET_VARIANCE + self.noise * np.eye(len(rows))
 
 
 def train(cells: np.ndarray, dimensions: int, rng: np.random.Generator) -> LatentKernel:
-    """Maximise the likelihood of `cells`, which have centred rows and NaN for gaps."""
+    """Maximise the likelihood of `cells`, which have centred rows and NaN where missing."""
     n_rows, n_columns = cells.shape
     rows_per_step = min(_CELLS_PER_COLUMN / np.isfinite(cells).mean(), _MOST_ROWS_PER_STEP)
     n_blocks = int(np.ceil(n_rows / rows_per_step))
@@ -83,7 +89,7 @@ def gradient(
     covariance = kernel.covariance(rows)
     by_covariance = np.zeros_like(covariance)
     solved = np.zeros_like(cells)
-    for known, columns in _columns_by_gaps(cells):
+    for known, columns in _columns_by_pattern(cells):
         square = np.ix_(known, known)
         factor, _ = cho_factor(covariance[square], lower=True, check_finite=False)
         solved[np.ix_(known, columns)] = cho_solve(
@@ -100,22 +106,24 @@ def gradient(
     return by_latent, np.array([pulls.sum(), np.trace(by_covariance)])
 
 
-def fill_gaps(kernel: LatentKernel, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Replace each gap with its posterior mean given (a sample of) the rest of its column."""
+def fill_missing(kernel: LatentKernel, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Replace each NaN with its posterior mean given (a sample of) the rest of its column."""
     filled = cells.copy()
     with one_thread():
-        for known, columns in _columns_by_gaps(cells):
-            gaps = np.flatnonzero(np.isnan(cells[:, columns[0]]))
-            if len(gaps):
+        for known, columns in _columns_by_pattern(cells):
+            missing = np.flatnonzero(np.isnan(cells[:, columns[0]]))
+            if len(missing):
                 sample = rng.permutation(known)[:_CELLS_TO_FILL_FROM]
                 factor = cho_factor(kernel.covariance(sample))
                 solved = cho_solve(factor, cells[np.ix_(sample, columns)])
-                filled[np.ix_(gaps, columns)] = (kernel.rbf(gaps, sample) + LEVEL_VARIANCE) @ solved
+                filled[np.ix_(missing, columns)] = (
+                    kernel.rbf(missing, sample) + OFFSET_VARIANCE
+                ) @ solved
     return filled
 
 
-def _columns_by_gaps(cells: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(known rows, columns) for each pattern of gaps: such columns share one factorisation."""
+def _columns_by_pattern(cells: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """(known rows, columns) for each pattern of NaN: such columns share one factorisation."""
     groups: dict[bytes, tuple[np.ndarray, list[int]]] = {}
     for column, known in enumerate(np.isfinite(cells).T):
         if known.any():

@@ -23,13 +23,14 @@ from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.loop import Job, JobQueue, Loop
 
 _MAX_ROWS = 24_000
+"""A larger table is sampled, so that every pipeline can be scored in a short time."""
 # A fit that overruns is killed only once it is clearly stuck, as its failure is stored for good.
 _OVERRUN_FACTOR, _OVERRUN_SECONDS = 10, 5
 
 
 @dataclass(frozen=True)
 class TableScores:
-    """One column of the matrix, with the predictions from which blends can be judged."""
+    """One column of the matrix, with the predictions from which blends can be scored."""
 
     description: Description
     ensembler: Ensembler

@@ -8,7 +8,9 @@ from fitsmith.meta.factorisation import Factorisation
 from fitsmith.meta.matrix import TableScores
 
 _LENGTH = 14
+"""Pipelines in each portfolio. The factorisation and the optimiser take over after them."""
 _SHARES = np.array([0.1, 0.25, 0.5, 0.75, 1.0], dtype=np.float32)
+"""The weights at which a pipeline is tried in a blend."""
 
 
 def learn(pipelines: list[Candidate], tables: list[TableScores]) -> Experience:
@@ -46,7 +48,7 @@ def learn(pipelines: list[Candidate], tables: list[TableScores]) -> Experience:
 
 
 def _time_pressure(table: TableScores) -> float:
-    """How much a table tells of working against the clock on many rows."""
+    """A table's weight in the portfolio for large tables: high if many fits ran out of time."""
     cut_short = np.mean(table.seconds > 0.8 * table.limit)
     return float(cut_short**2 + 1e-6) * min(table.description.rows, 20_000)
 

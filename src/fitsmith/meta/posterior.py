@@ -10,15 +10,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from fitsmith.meta.gplvm import LEVEL_VARIANCE, LatentKernel
+from fitsmith.meta.gplvm import OFFSET_VARIANCE, LatentKernel
 from fitsmith.optimizers.models.acquisition import log_expected_improvement
 
 _LIKENESS = 0.9  # the correlation of a data set with the past one that it resembles
-_PLAIN_SHARE = 0.2  # the prior chance that it resembles none
+_PLAIN_SHARE = 0.2  # the prior probability that it resembles none
 _TEMPERING = 0.5  # errors have heavier tails than a Gaussian, so its evidence is discounted
 _COMPONENTS = 32
+"""The most probable components, which are all that the posterior keeps."""
 _FENCE = 10.0
+"""Errors are capped at this multiple of the upper quartile's distance from the best."""
 _VARIATION_WIDTH = 0.7
+"""The difference in log coefficient of variation at which a data set's weight is quartered."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,14 +83,14 @@ def standardise(errors: np.ndarray) -> tuple[np.ndarray, float, float]:
 
 
 def reweigh(prior: np.ndarray, past: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Favours the past data sets on which the same pipelines differed by as large a share.
+    """More weight for the past data sets on which the same pipelines differed as much.
 
     Z-scores forget whether errors differ by a hundredth or by half. `past` is pipelines seen x
     data sets, in any units in which a perfect score is 0.
     """
     _, centre, spread = standardise(errors)
-    level, width = np.append(past.mean(axis=0), centre), np.append(past.std(axis=0), spread)
-    variation = np.log(width / (np.abs(level) + 1e-3 * width + np.finfo(float).tiny) + 0.01)
+    mean, width = np.append(past.mean(axis=0), centre), np.append(past.std(axis=0), spread)
+    variation = np.log(width / (np.abs(mean) + 1e-3 * width + np.finfo(float).tiny) + 0.01)
     # Heavy tails, since errors of another metric may all differ by more or by less.
     weights = prior / (1 + ((variation[:-1] - variation[-1]) / _VARIATION_WIDTH) ** 2) ** 2
     return weights / weights.sum()
@@ -110,10 +113,10 @@ def condition(
     n_seen, rows = len(seen), np.concatenate([seen, pending])
     # As the whitening is triangular, its first rows concern the finished pipelines alone.
     whiten = np.linalg.inv(np.linalg.cholesky(kernel.covariance(rows)))
-    cross = kernel.rbf(rows, slice(None)) + LEVEL_VARIANCE
+    cross = kernel.rbf(rows, slice(None)) + OFFSET_VARIANCE
     cross[np.arange(len(rows)), rows] += kernel.noise
     cross = whiten @ cross
-    variance = kernel.signal + kernel.noise + LEVEL_VARIANCE - np.einsum("ij,ij->j", cross, cross)
+    variance = kernel.signal + kernel.noise + OFFSET_VARIANCE - np.einsum("ij,ij->j", cross, cross)
 
     # One component for each past data set, and a last one for the plain process.
     sources = np.append(np.arange(len(prior)), 0)
@@ -123,9 +126,9 @@ def condition(
     expected, observed = whiten[:n_seen, :n_seen] @ expected, whiten[:n_seen, :n_seen] @ scores
 
     # A few errors of good pipelines spread less than all would: each component stretches them
-    # by the factor that it finds likeliest, the root of a quadratic.
-    freedom, power, overlap = n_seen - 1, observed @ observed, observed @ expected
-    stretch = (overlap + np.sqrt(overlap**2 + 4 * power * freedom * unexplained)) / (2 * power)
+    # by the factor that it makes most likely, the root of a quadratic.
+    freedom, energy, overlap = n_seen - 1, observed @ observed, observed @ expected
+    stretch = (overlap + np.sqrt(overlap**2 + 4 * energy * freedom * unexplained)) / (2 * energy)
     residuals = stretch * observed[:, None] - expected
     evidence = freedom * np.log(stretch / np.sqrt(unexplained))
     evidence -= 0.5 * (residuals**2).sum(axis=0) / unexplained

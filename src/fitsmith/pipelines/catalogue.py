@@ -24,11 +24,14 @@ from fitsmith.task import BINARY, REGRESSION
 INPUT = Node("input")
 BASELINE = Node("baseline", children=(INPUT,))
 MOST_VOTERS, HEAVIEST_VOTE = 4, 6
+"""Limits on a vote's members and weights, which keep the exported pipeline readable."""
 _INNER_FOLDS = 3
+"""For stacking and calibration. Each one is another fit."""
 _JOINERS = ("union", "stack", "vote")
 _RESCALERS = {"standard_scaler", "min_max_scaler", "robust_scaler", "power", "quantiles"}
 _TREES = {"tree", "random_forest", "extra_trees", "boosting", "exact_boosting"}
 _MOST_CELLS = 100_000_000
+"""A step that would make a larger matrix is never tried, as it may exhaust the memory."""
 _LOGARITHMS = {
     "log": (Function("np.log"), Function("np.exp")),
     "log1p": (Function("np.log1p"), Function("np.expm1")),

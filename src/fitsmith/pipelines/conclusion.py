@@ -1,4 +1,4 @@
-"""From a finished search to the model, with its Pareto front and honest scores."""
+"""From a finished search to the model, with its Pareto front and bias-corrected scores."""
 
 from typing import Any
 

@@ -18,7 +18,7 @@ class Facts:
     rarest_class: int
     weighted: bool
     training: tuple[TrainingLoss, ...]
-    """The ways in which a regressor may be trained for the metric, the likeliest first."""
+    """The ways in which a regressor may be trained for the metric, the most promising first."""
     balances_classes: bool
     odd_scale: bool
     """Whether the target is too large, small or far from zero for single precision."""

@@ -15,8 +15,11 @@ from fitsmith.space.parameters import Parameter
 Estimate = Callable[[float, float, dict[str, Any]], float]
 """Of the rows, the columns and the values."""
 _NODES_IN_A_TREE = 5000
+"""Leaves grow in size to keep a tree near this, which bounds a forest's memory."""
 _FEWEST_TO_CALIBRATE = 8
+"""Rows of the rarest class, so that each inner fold of a calibration has some."""
 _MOST_KERNEL_ROWS = 10_000
+"""A kernel matrix grows with the square of the rows."""
 
 
 @dataclass(frozen=True)

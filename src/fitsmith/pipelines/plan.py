@@ -20,13 +20,20 @@ from fitsmith.runtime.memory import in_use
 _VALIDATION_ROWS_IN_A_MINUTE = 2500
 """For a minute of one core. It grows with the root of the time."""
 _MOST_VALIDATION_ROWS = 40_000
+"""More would hardly steady a score, and every candidate must predict them."""
 _MOST_VALIDATION_CELLS = 1_000_000
+"""The same with many classes, whose probabilities are kept for every candidate."""
 _SHARE_OF_A_QUICK_FIT = 0.04
+"""Of the budget, for one fold of a small booster. It sets the rows that folds train on."""
 _FEWEST_ROWS = 1500
+"""No budget or memory limit cuts a fold to fewer."""
 _SUBSAMPLE_FROM_ROWS, _SUBSAMPLE_DIVISOR = 20_000, 8
+"""On a large fold, a candidate first runs on one row in eight, and may be pruned there."""
 _CROSSFIT_FOLDS = 5
+"""Over which thresholds, and the choice of the winner, are cross-fitted."""
 _CELL_BYTES = 48  # a fit holds several copies
 _FEWEST_EFFECTIVE_ROWS = 60
+"""A sample keeps this many effective rows, so that a rare class is not lost."""
 
 
 def plan_evaluation(

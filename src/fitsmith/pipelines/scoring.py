@@ -1,4 +1,4 @@
-"""Scores of out-of-fold predictions, and how much of a winner's score is luck."""
+"""Scores of out-of-fold predictions, and the optimism of the winner's score."""
 
 import math
 from dataclasses import dataclass
@@ -107,7 +107,7 @@ class PredictionScorer:
         return standard_errors(own_losses - rival_losses), errors[0] / (errors[1] + 1e-300)
 
     def cross_fitted_winners(self, validations: list[Validation]) -> tuple[list[int], float]:
-        """Who wins when each fold in turn has no say, and how much worse those do on that fold.
+        """The winner without each fold in turn, and how much worse those winners do on that fold.
 
         That loss is the optimism of choosing and scoring on the same rows (Tsamardinos,
         Greasidou and Borboudakis, 2018).
@@ -121,7 +121,7 @@ class PredictionScorer:
         return winners.tolist(), max(0.0, float(unseen - errors[overall].mean()))
 
     def z_over_baseline(self, by_fold: list[np.ndarray]) -> float:
-        """The lead over the baseline in standard errors, given predictions to use in each fold."""
+        """The gain over the baseline in standard errors, given predictions for each fold."""
         joined = self.baseline_predictions.copy()
         for own, predictions in zip(self._masks, by_fold, strict=True):
             joined[own] = predictions[own]
@@ -136,7 +136,7 @@ class PredictionScorer:
         return by_loss
 
     def estimate(self, error: float, optimism: float, z_score: float) -> float:
-        """The score to expect on new rows. A lead over the baseline counts as far as it is sure."""
+        """The score to expect on new rows, allowing for optimism and for an insignificant gain."""
         error, baseline = error + optimism, self.of_baseline.error
         if error < baseline < math.inf:
             error = shrunk_to_baseline(error, baseline, z_score)

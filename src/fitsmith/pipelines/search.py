@@ -1,4 +1,4 @@
-"""The search for a pipeline: one job for each tree, pruned once it has lost its race."""
+"""The search for a pipeline: one job for each tree, pruned once it is clearly behind."""
 
 import math
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ _PATIENCE = 300
 _LAST_SHARE = 0.2
 """Of the budget. If nothing is affordable with less than this left, the time is simply up."""
 _SUBSAMPLE_MARGIN = 1.05
-"""Few rows flatter the simpler model, so a candidate may trail this much further on them."""
+"""A subsample favours simpler models, so a candidate may trail this much further on it."""
 
 
 class _Margin(NamedTuple):

@@ -87,9 +87,9 @@ def conclude(
 
 
 def _final_bags(of_folds: dict[TableEntry, Bag], weights: dict[TableEntry, float]) -> Iterator[Bag]:
-    """Each member keeps as many folds as its weight repays, and its refit.
+    """Each member keeps its refit, and the models of more folds the more weight it has.
 
-    The members take the folds in turn, so that the ensemble as a whole still averages over all.
+    Different members keep different folds, so that the ensemble still averages over them all.
     """
     start = 0
     for entry, bag in of_folds.items():

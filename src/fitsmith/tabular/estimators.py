@@ -15,7 +15,7 @@ from fitsmith.space import SpaceSpec
 from fitsmith.tabular.checkpoint import CheckpointFolder
 from fitsmith.tabular.conclusion import conclude
 from fitsmith.tabular.preparation import prepare, share_memory
-from fitsmith.tabular.proposals import CandidateSampler, Menu
+from fitsmith.tabular.proposals import CandidateSampler, SearchOptions
 from fitsmith.tabular.search import EnsembleSearch
 
 
@@ -71,7 +71,9 @@ class _AutoEstimator(TabularEstimator):
             The fitted estimator.
         """
         budget, seed = self._budget(), self._seed()
-        menu = Menu.of(self.learners, self.space, self.experience, self._task == "classification")
+        options = SearchOptions.of(
+            self.learners, self.space, self.experience, self._task == "classification"
+        )
         with Progress(budget, self.verbose) as progress, one_thread():
             (X, y, sample_weight, groups), left_out = self._records(X, y, sample_weight, groups)
             rows = self._read_rows(X, y, sample_weight, groups, budget, self.cv, seed)
@@ -82,9 +84,9 @@ class _AutoEstimator(TabularEstimator):
             budget = share_memory(problem, budget)
             checkpoint = None
             if self.checkpoint is not None:
-                identity = [problem.fingerprint, repr(schema), menu.describe()]
+                identity = [problem.fingerprint, repr(schema), options.describe()]
                 checkpoint = CheckpointFolder(self.checkpoint, identity)
-            sampler = CandidateSampler(menu, problem, budget)
+            sampler = CandidateSampler(options, problem, budget)
             search = EnsembleSearch(problem, sampler, budget, progress, checkpoint)
             search.run()
         # OpenBLAS restarts its threads here after the forks, and they spin for a tenth of a second.

@@ -39,7 +39,7 @@ class Extrapolation:
         self._final = self._fitted(rows.shuffled)
 
     def trends(self) -> Trends:
-        # The year and the day within it would tell the trend again, and restart it each January.
+        # The year and the day within it would repeat the trend, and restart it each January.
         hidden = self._parts_of([line.column for line in self._final.lines], "year")
         if self._rows.timeline and self._time is not None:
             hidden += self._misleading(self._rows.timeline, self._time, hidden)
@@ -77,7 +77,7 @@ class Extrapolation:
         return bool(varies and np.corrcoef(pair.T)[0, 1] > _MOVES_WITH_TIME)
 
     def _misleading(self, timeline: Timeline, time: int, hidden: list[int]) -> list[int]:
-        """Trees spend their splits on single days' luck, so dates must earn their place."""
+        """The parts of dates to hide. Trees overfit single days, so each must be shown to help."""
         rows, rng = self._rows, np.random.default_rng(self._seed)
         dates = (at for at, part in enumerate(self._parts) if part == "time" and at != time)
         moments = [time, *(at for at in dates if self._moves_with(at, time))]

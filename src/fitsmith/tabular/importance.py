@@ -14,6 +14,7 @@ from fitsmith.runtime import clock
 from fitsmith.tabular.model import Ensemble
 
 _ENOUGH_ROWS = 300
+"""Further folds are used until they hold this many rows. Each one adds calls to its models."""
 _BAG_SECONDS = 0.0004
 """About twice what it takes to predict a few rows with one model."""
 

@@ -23,7 +23,9 @@ from fitsmith.runtime import count_slots
 from fitsmith.runtime.threads import one_thread
 
 _CHUNK_ROWS, _CHUNK_CELLS = 4096, 4_000_000
+"""Rows are predicted in chunks of at most this size, which bounds the memory."""
 _THREADS_FROM_ROWS = 200
+"""Fewer rows are predicted sooner than threads can start."""
 
 
 class Ensemble:

@@ -13,7 +13,7 @@ from fitsmith.tabular.growth import MEMORY_CUT
 from fitsmith.tabular.search import EnsembleSearch
 
 _ALMOST_PERFECT = 0.01
-"""Of the baseline's error. Honest columns seldom explain this much."""
+"""Of the baseline's error. Legitimate columns seldom explain this much."""
 _MOST_OF_A_TEXT = 0.9
 """Reading this share of a column's characters loses too little to mention."""
 

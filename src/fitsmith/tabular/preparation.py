@@ -11,8 +11,13 @@ from fitsmith.tabular.extrapolation import Extrapolation, without_outlying_dates
 _CHARACTERS_PER_SECOND, _BYTES_PER_CHARACTER = 2_000_000, 30
 """Of the budget and of the memory. Finding the words in that much text takes a sixth of each."""
 _JOB_BYTES, _WORKER_BYTES = 380e6, 40e6
+"""What one job may take at the least if memory is plentiful, and what an idle worker holds."""
 _FAIR_BYTES = 150e6
-"""Fewer jobs with this much each do better than more of them on slivers of the rows."""
+"""A few jobs with this much memory each do better than many on small samples of the rows."""
+_COLUMNS_IN_TEN_SECONDS, _UNTIMED_COLUMNS = 300, 1000
+"""A wider matrix is screened. The limit grows with the root of the budget."""
+_USABLE_SHARE = 0.8
+"""Of the free memory, since a job's needs are only estimated."""
 
 
 def prepare(rows: Rows, budget: Budget, seed: int) -> Problem:
@@ -28,7 +33,9 @@ def prepare(rows: Rows, budget: Budget, seed: int) -> Problem:
         seed,
         min(_CHARACTERS_PER_SECOND * budget.seconds, budget.memory / _BYTES_PER_CHARACTER),
         rows.hashes,
-        max_columns=int(300 * max(budget.seconds / 10, 1) ** 0.5) if timed else 1000,
+        max_columns=int(_COLUMNS_IN_TEN_SECONDS * max(budget.seconds / 10, 1) ** 0.5)
+        if timed
+        else _UNTIMED_COLUMNS,
         forward=rows.timeline is not None,
         trends=Extrapolation(rows, budget, seed).trends(),
     )
@@ -42,7 +49,7 @@ def share_memory(problem: Problem, budget: Budget) -> Budget:
     problem.job_bytes = max(_JOB_BYTES, 9 * cells, _JOB_BYTES * budget.seconds / 30)
     if budget.scheduler is not None:  # its workers have their own limits
         return budget
-    free = 0.8 * (budget.memory - in_use())
+    free = _USABLE_SHARE * (budget.memory - in_use())
     needed = _WORKER_BYTES + min(_FAIR_BYTES, 30 * cells + 1000 * len(problem))
     slots = int(max(1, min(budget.slots, free / needed)))
     problem.job_bytes = min(problem.job_bytes, max(free / slots - _WORKER_BYTES, free / slots / 2))

@@ -22,7 +22,7 @@ from fitsmith.tabular.tuners import EstimatorTuner, LearnerTuner, Tuner, estimat
 _FACTORISATION_PICKS = 16
 """It knows only past tables' candidates, so after these the optimiser does better."""
 _LEADING = 0.1
-"""The weight from which a member is worth fitting again with more care."""
+"""The weight from which a member is worth fitting again with slower settings."""
 _LEAST_LOSS_SHARE, _LEAST_FAMILY_SHARE = 0.15, 0.02
 """Added to a weight in the blend, so that one poor start rules out no training loss or family."""
 _MANY_CLASSES = 20
@@ -32,7 +32,7 @@ _PORTFOLIO_ROWS, _MANY_ROWS = 16_000, 60_000
 
 
 @dataclass(frozen=True)
-class Menu:
+class SearchOptions:
     """What the user allows."""
 
     learners: list[str]
@@ -40,7 +40,9 @@ class Menu:
     experience: Experience
 
     @classmethod
-    def of(cls, learners: Any, space: Any, experience: Any, classification: bool) -> "Menu":
+    def of(
+        cls, learners: Any, space: Any, experience: Any, classification: bool
+    ) -> "SearchOptions":
         if learners is None:
             learners = DEFAULT_LEARNERS if space is None else []
         learners = [learners] if isinstance(learners, str) else list(learners)
@@ -67,11 +69,11 @@ class Menu:
 
 
 class CandidateSampler:
-    def __init__(self, menu: Menu, problem: Problem, budget: Budget) -> None:
+    def __init__(self, options: SearchOptions, problem: Problem, budget: Budget) -> None:
         self._timed = budget.n_models is None
         self._rng = np.random.default_rng(problem.seed)
         self._advice = Advice(
-            menu.experience, describe_problem(problem), menu.learners, self._timed
+            options.experience, describe_problem(problem), options.learners, self._timed
         )
         self._picks = self._later = 0
         self._seen: set[str] = set()
@@ -81,25 +83,27 @@ class CandidateSampler:
         self._log_target = plain.scaling(problem) != logged.scaling(problem)
         self._tuners: dict[str, Tuner] = {
             name: LearnerTuner(name, problem.seed, self._log_target, self._losses)
-            for name in menu.learners
+            for name in options.learners
         }
-        if menu.space:
-            self._tuners["scikit"] = EstimatorTuner(menu.space, problem.seed)
+        if options.space:
+            self._tuners["scikit"] = EstimatorTuner(options.space, problem.seed)
         self._spent = dict.fromkeys(self._tuners, 0.0)
         self._queue = self._advice.portfolio(
             is_large_for_budget(problem.table, problem.task, budget)
         )
         self._problem = problem
         self._too_slow: set[str] = set()
-        self._queue = self._suited(self._queue, menu.learners)
-        is_named = set(menu.learners) != set(DEFAULT_LEARNERS)
+        self._queue = self._suited(self._queue, options.learners)
+        is_named = set(options.learners) != set(DEFAULT_LEARNERS)
         if is_named or not self._queue:
             # Each learner that the user named gets a turn before any gets a second.
             firsts = {each.learner: each for each in reversed(self._queue)}
-            self._queue[:0] = [firsts.get(n, Candidate(n, origin="default")) for n in menu.learners]
+            self._queue[:0] = [
+                firsts.get(n, Candidate(n, origin="default")) for n in options.learners
+            ]
         if len(self._losses) > 1 and self._queue:
             # The first candidate tries every training loss, once the user's own have had a turn.
-            first, turns = self._queue[0], len(menu.learners) if is_named else 1
+            first, turns = self._queue[0], len(options.learners) if is_named else 1
             own, *others = (_trained_by(first, loss) for loss in self._losses)
             self._queue = [own, *self._queue[1:turns], *others, *self._queue[turns:]]
 
@@ -211,7 +215,7 @@ class CandidateSampler:
             if result is not None:
                 del self._results[key]
                 candidate, loss, seconds = result
-                if candidate.origin == "grown":  # its loss is not to be compared with the tries'
+                if candidate.origin == "grown":  # its loss is not to be compared with the trials'
                     continue
                 self._advice.tell(_as_learned(candidate), loss, seconds)
                 if candidate.learner in self._tuners:
@@ -219,7 +223,7 @@ class CandidateSampler:
                     self._spent[candidate.learner] += seconds if self._timed else 1
 
     def _slow_down(self, seconds: float, leaderboard: Leaderboard) -> Candidate | None:
-        """A leading member of the blend, with more care than the portfolio had time for."""
+        """A leading member of the blend, with slower settings than the portfolio had time for."""
         for entry, weight in leaderboard.members():
             name = entry.candidate.learner
             if name in SEARCHED and weight >= _LEADING and SLOWDOWN * entry.seconds < seconds:

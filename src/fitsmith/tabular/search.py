@@ -30,8 +30,8 @@ _TOO_SHORT_TO_START, _TOO_SHORT_TO_GO_ON = 0.35, 0.4
 """Of a usual fold's time, and of the candidate's first. A fit cut shorter adds nothing."""
 _RACING_ROWS = 400
 """A first fold with fewer validation rows says too little to prune a candidate."""
-_FREE_BAR, _BAR_PER_SHARE, _HIGHEST_BAR = -1, 4, 0.4
-"""The standard errors that a first fold must gain. They rise with its share of the time left."""
+_LEAST_Z, _Z_PER_SHARE, _MOST_Z = -1, 4, 0.4
+"""The gain in standard errors below which a candidate is pruned. It rises with its cost."""
 _GRACE = 0.3
 """Seconds past the budget that are worth taking, while there is no model but the baseline."""
 _HUNG_MULTIPLE, _HUNG_SHARE, _HUNG_SECONDS = 2, 0.1, 0.5
@@ -173,14 +173,14 @@ class EnsembleSearch(Proposer):
         return entry
 
     def _should_prune(self, entry: TableEntry, first: tuple[np.ndarray, float]) -> bool:
-        """The more of the remaining time a candidate would take, the surer its gain must be."""
+        """The more of the remaining time a candidate would take, the clearer its gain must be."""
         if not self.leaderboard.has_model:
             return False
         (predictions, seconds), folds = first, len(entry.waiting)
         gain, loss = self.leaderboard.forecast(predictions)
         share = seconds * folds / max(self._search_seconds() * self.budget.slots, 1e-9)
         too_slow = self._allowance(folds, ending=1) < _TOO_SHORT_TO_GO_ON * seconds
-        if too_slow or gain < min(_FREE_BAR + _BAR_PER_SHARE * share, _HIGHEST_BAR):
+        if too_slow or gain < min(_LEAST_Z + _Z_PER_SHARE * share, _MOST_Z):
             entry.loss = loss
             return True
         return False

@@ -1,4 +1,4 @@
-"""From a finished search to the model, with an honest score."""
+"""From a finished search to the model, with a cross-fitted score."""
 
 from typing import Any
 

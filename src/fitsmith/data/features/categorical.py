@@ -6,6 +6,9 @@ from scipy.sparse import csr_array
 from fitsmith.data.features.blocks import Matrix, Rows, State, no_columns, random_pairs, sample
 from fitsmith.data.features.numeric import CONTINUOUS_FROM, squashed
 
+_MOST_FLAGS_PER_COLUMN = 64
+"""So that one column cannot take all the flags. Target encoding covers its rarer categories."""
+
 
 class Codes:
     """Category codes. They are in order of frequency, so they double as a count encoding."""
@@ -27,7 +30,9 @@ class OneHot:
         codes = sample(rows.table.categories)
         found = []
         for column, count in enumerate(rows.table.cardinalities):
-            counts = np.bincount(codes[:, column], minlength=count)[: 1 if count == 2 else 64]
+            counts = np.bincount(codes[:, column], minlength=count)[
+                : 1 if count == 2 else _MOST_FLAGS_PER_COLUMN
+            ]
             rarity = np.minimum(counts, len(codes) - counts)
             found += [(-rarity[code], column, code) for code in np.flatnonzero(rarity > 1)]
         chosen = np.array(sorted(found)[: self.max_flags], dtype=np.int32).reshape(-1, 3)

@@ -19,6 +19,8 @@ LARGEST = 1e15
 """Infinities become this, which keeps their order and leaves room to square them in float32."""
 CONTINUOUS_FROM = 8
 """Distinct values from which a column is a quantity rather than a flag or a grade."""
+_LEAST_MISSING_SHARE = 0.002
+"""A flag for rarer missing values would be too rare to learn from."""
 
 
 def bounded(values: np.ndarray) -> np.ndarray:
@@ -85,7 +87,11 @@ class MissingIndicator:
     """A flag for each number column that has missing values."""
 
     def fit(self, rows: Rows, rng: np.random.Generator) -> State:
-        return {"columns": np.flatnonzero(np.isnan(sample(rows["numbers"])).mean(axis=0) > 0.002)}
+        return {
+            "columns": np.flatnonzero(
+                np.isnan(sample(rows["numbers"])).mean(axis=0) > _LEAST_MISSING_SHARE
+            )
+        }
 
     def transform(self, state: State, rows: Rows) -> np.ndarray:
         return np.isnan(rows["numbers"][:, state["columns"]]).astype(np.float32)
@@ -123,7 +129,7 @@ class Ranks:
 
 
 class Steps:
-    """Ramps between each quantity's quantiles, with which a linear model can bend."""
+    """Ramps between each quantity's quantiles: a piecewise-linear encoding for linear models."""
 
     max_columns = 60
 

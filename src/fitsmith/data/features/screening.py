@@ -9,9 +9,11 @@ from scipy.sparse import issparse
 from fitsmith.data.features.blocks import Matrix
 
 _FEWEST = 50
+"""Columns that are kept even if none is significant."""
 _SIGNIFICANT = 3.3
+"""Standard errors. About one column of noise in a thousand exceeds it, for each output."""
 _SPREAD_HANDICAP = 0.5
-"""An effect through a column's size, whatever its sign, is the rarer kind."""
+"""Standard errors taken off an effect of a column's absolute value, which is the rarer kind."""
 
 
 def relevance(chunks: Iterable[tuple[Matrix, np.ndarray, np.ndarray]]) -> np.ndarray:

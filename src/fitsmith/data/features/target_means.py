@@ -1,4 +1,4 @@
-"""Features that see the target: its shrunken mean by category, by pair of categories and by token.
+"""Target encoding: the target's shrunken mean by category, by pair of categories and by token.
 
 A training row is always encoded from other rows (Micci-Barreca, 2001, with cross-fitting).
 """
@@ -24,8 +24,17 @@ from fitsmith.data.features.categorical import flags
 from fitsmith.task import Task
 
 MAX_OUTPUTS = 10
+"""Only the commonest classes are encoded, as each adds a column for every key."""
 _CHUNK_ROWS = 16_384
+"""Rows that are hashed at once, which bounds the temporaries."""
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], dtype=np.uint64)
+"""Odd 64-bit multipliers that hash a pair of values."""
+_LEAST_VARIED = 0.1
+"""The share of rows that must differ from a column's median for its crosses to say anything."""
+_MOST_CODE_VALUES, _MOST_CROSSED = 60, 100
+"""A number with more values is not crossed, and only so many columns are paired."""
+_ENOUGH_COMBINATIONS = 500
+"""Trees find crosses of few categories unaided, so larger ones are preferred, up to this size."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,7 @@ class TargetMeans(ABC):
     """Averages the target over the rows that share a key, and reads the averages back."""
 
     shrinkage: float
+    """The weight, in rows, with which each mean is pulled towards the overall one."""
 
     @abstractmethod
     def choose(self, rows: Rows, outputs: int, rng: np.random.Generator) -> State:
@@ -188,11 +198,12 @@ class CrossMeans(CategoryMeans):
         limit = max(min(self.max_features // outputs, self.max_cells // len(rows)), 3)
         alone = np.flatnonzero(repeating & is_number & (sizes >= self.min_categories))
         alone = rng.permutation(alone)[: limit // 2]
-        varied = (values != np.sort(values, axis=0)[len(values) // 2]).mean(axis=0) > 0.1
-        columns = np.flatnonzero(varied & (~is_number | (repeating & (sizes < 60))))[:100]
+        varied = (values != np.sort(values, axis=0)[len(values) // 2]).mean(axis=0) > _LEAST_VARIED
+        columns = np.flatnonzero(varied & (~is_number | (repeating & (sizes < _MOST_CODE_VALUES))))[:_MOST_CROSSED]
         left, right = (columns[side] for side in np.triu_indices(len(columns), 1))
-        # Trees find crosses of few categories unaided.
-        merit = np.log(np.minimum(sizes[left] * sizes[right], 500)) + 3 * rng.random(len(left))
+        merit = np.log(
+            np.minimum(sizes[left] * sizes[right], _ENOUGH_COMBINATIONS)
+        ) + 3 * rng.random(len(left))
         pairs = np.argsort(-merit)[: limit - len(alone)]
         return {"left": np.append(alone, left[pairs]), "right": np.append(alone, right[pairs])}
 
@@ -202,7 +213,7 @@ class CrossMeans(CategoryMeans):
 
 
 class TokenMeans(TargetMeans):
-    """By token, summed over each text: a linear model's opinion for the price of a count."""
+    """By token, summed over each text: a cheap stand-in for a linear model."""
 
     shrinkage = 1.0
 

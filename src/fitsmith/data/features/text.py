@@ -10,17 +10,26 @@ from scipy.sparse import csr_array, hstack, vstack
 from fitsmith.data.features.blocks import Matrix, Rows, State, no_columns, positions_in, sample
 
 _SEPARATORS = re.compile(r"[^\w!?$%](?:[^\w!?$%]+|(?<! ))")
-"""Runs of them, but for a lone space, which needs no replacing."""
+"""Runs of characters between words, except a lone space, which needs no replacing."""
 _BASE = 0x9E3779B97F4A7C15
+"""Of the polynomial hash. It is odd, so it has an inverse modulo 2**64."""
 _INVERSE = pow(_BASE, -1, 2**64)
 _CHUNK_CHARACTERS = 250_000
+"""Characters that are hashed at once, which bounds the temporaries."""
 _LONGEST, _SHORTEST = 5000, 40
+"""Characters read from each text: the most, and the fewest however short the budget is."""
 _COST_OF_LETTERS, _SPARE_FOR_LETTERS = 4, 16
-"""As multiples of the cost of words: what groups of letters take, and the room to add them."""
+"""Multiples of the cost of words: what character n-grams take, and the room needed for them."""
+_LONGEST_WORD = 20
+"""Text with more characters than this for each space has unspaced words, as Chinese does."""
+_SHORT_TEXT = 80
+"""Characters. Shorter texts, such as names, have too few words to do without n-grams."""
+_VOCABULARY_CHARACTERS = 1e6
+"""The vocabulary is learned from this much text, which holds all the common tokens."""
 
 
 class Tokens:
-    """TF-IDF of words, word pairs and, in short texts, letter groups; then any sparse input."""
+    """TF-IDF of words, word pairs and, in short texts, character n-grams; then any sparse input."""
 
     max_vocabulary = 60_000
 
@@ -43,7 +52,7 @@ class Tokens:
         codes, distinct = pd.factorize(column)
         lengths = np.array([len(text) for text in distinct])
         spaces = sum(text.count(" ") for text in distinct[:200])
-        unspaced = lengths[:200].sum() > 20 * spaces  # as in Chinese or Japanese
+        unspaced = lengths[:200].sum() > _LONGEST_WORD * spaces
         reach, cost = _LONGEST, _COST_OF_LETTERS if unspaced else 1
         while reach > _SHORTEST and cost * np.minimum(lengths, reach).sum() > allowed:
             reach = int(reach * 0.8)
@@ -51,10 +60,12 @@ class Tokens:
         has_room = _SPARE_FOR_LETTERS * lengths[codes].sum() < allowed
         state: State = {
             "reach": reach,
-            "letters": bool(unspaced or (lengths.mean() < 80 and has_room)),
+            "letters": bool(unspaced or (lengths.mean() < _SHORT_TEXT and has_room)),
             "share_read": float((read + 1) / (lengths.sum() + 1)),
         }
-        some = distinct[: max(1, int(len(distinct) * min(1, 1e6 / max(read, 1))))]
+        some = distinct[
+            : max(1, int(len(distinct) * min(1, _VOCABULARY_CHARACTERS / max(read, 1))))
+        ]
         tokens, counts = np.unique(
             np.concatenate([hashes for _, _, hashes in _hash_tokens(some, state)]),
             return_counts=True,
@@ -131,10 +142,12 @@ def _weigh_chunk(count: int, text: np.ndarray, hashes: np.ndarray, state: State)
 
 def _hash_tokens(texts: np.ndarray, state: State) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """For some of the texts at a time: their count, and every token's text and hash."""
-    tidy = [f" {_SEPARATORS.sub(' ', text[: state['reach']].lower()).strip()} " for text in texts]
-    step = max(1, _CHUNK_CHARACTERS * len(tidy) // sum(map(len, tidy)))
-    for first in range(0, len(tidy), step):
-        some = tidy[first : first + step]
+    cleaned = [
+        f" {_SEPARATORS.sub(' ', text[: state['reach']].lower()).strip()} " for text in texts
+    ]
+    step = max(1, _CHUNK_CHARACTERS * len(cleaned) // sum(map(len, cleaned)))
+    for first in range(0, len(cleaned), step):
+        some = cleaned[first : first + step]
         yield len(some), *_hash_spans(some, state["letters"])
 
 
@@ -146,7 +159,7 @@ def _hash_spans(texts: list[str], letters: bool) -> tuple[np.ndarray, np.ndarray
     spaces = np.flatnonzero(characters == ord(" "))
     spans = [(spaces[:-words], spaces[words:]) for words in (1, 2)]
     if letters:
-        spans += [(np.arange(size - gap), np.arange(gap, size)) for gap in (1, 2, 3)]
+        spans += [(np.arange(size - span), np.arange(span, size)) for span in (1, 2, 3)]
     first, last = (np.concatenate(ends) for ends in zip(*spans, strict=True))
     whole = owner[first] == owner[last]
     first, last = first[whole], last[whole]

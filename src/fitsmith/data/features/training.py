@@ -17,8 +17,11 @@ from fitsmith.data.table import Table
 _CACHED_CELLS = 32_000_000
 """Blocks of a table up to this size are computed once. A larger one's are made for each job."""
 _FEW_ROWS = 20_000
+"""With no more rows than this, a block is computed for them all, even for a small sample."""
 _CHUNK_CELLS = 2_000_000
+"""Matrices are built in chunks of this size, which bounds the temporaries."""
 _SCREENED_CELLS = 40_000_000
+"""Columns are screened on a sample of this size, which bounds the time that it takes."""
 _RANKED_COLUMNS = 2000
 """Ranking takes a pass for each column, which a wider table does not repay."""
 
@@ -99,7 +102,7 @@ class Features:
         return whole
 
     def relevance(self, recipe: str, fold: int, train: np.ndarray) -> np.ndarray:
-        """Each feature's bearing on the target, among the fold's training rows."""
+        """Each feature's relevance to the target, among the fold's training rows."""
         # These three have the same columns, in the same order of value.
         names = ["numbers" if n in ("clipped", "ranks") else n for n in self._blocks_of(recipe)]
         rows = train[: max(1000, _SCREENED_CELLS // self._width)]
@@ -157,7 +160,7 @@ class Features:
         columns: np.ndarray | None = None,
     ) -> Iterator[tuple[np.ndarray, Matrix]]:
         step = max(64, _CHUNK_CELLS // self._width)
-        # A try on a small sample has no time to compute a block for all rows.
+        # A trial on a small sample has no time to compute a block for all rows.
         whole = self._is_small and len(self._rows) <= max(4 * len(rows), _FEW_ROWS)
         for first in range(0, max(len(rows), 1), step):
             some, parts, start = rows[first : first + step], [], 0
