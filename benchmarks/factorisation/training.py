@@ -43,7 +43,7 @@ def main() -> None:
     print(f"RMSE on {hidden.sum():,} hidden errors")
     for name, deviations in {
         "pipeline means": 0.0,
-        "untrained vectors": gplvm.fill_gaps(untrained, cells, rng),
+        "untrained vectors": gplvm.fill_missing(untrained, cells, rng),
         "trained": model.deviations,
     }.items():
         predicted = np.array(centres) + np.array(spreads) * (model.average[:, None] + deviations)

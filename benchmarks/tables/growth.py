@@ -29,8 +29,8 @@ from fitsmith.tabular.preparation import prepare
 def orders(rows: int) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(rows, 10)).round(4)).add_prefix("x")
-    for name, levels in ("shop", 30), ("item", 2000), ("buyer", rows // 10):
-        table[name] = name + pd.Series(rng.integers(levels, size=rows)).astype(str)
+    for name, categories in ("shop", 30), ("item", 2000), ("buyer", rows // 10):
+        table[name] = name + pd.Series(rng.integers(categories, size=rows)).astype(str)
     table["day"] = (np.datetime64("2020-01-01") + rng.integers(1500, size=rows)).astype(str)
     table["target"] = table["x0"] * table["x1"] + rng.normal(size=rows) > 0
     return table

@@ -101,8 +101,8 @@ def measure(shape: str, rows: int, settings: dict[str, Any]) -> dict[str, Any]:
     if model.verbose:
         board = model.leaderboard().drop(columns=["params", "learner"]).sort_values("ended")
         print(board.to_string(), file=sys.stderr)
-    guess = model.model_.record["baseline"]
-    return {"fit_s": fitted - started, "log_loss": error, "floor": floor, "guess": guess}
+    baseline = model.model_.record["baseline"]
+    return {"fit_s": fitted - started, "log_loss": error, "floor": floor, "baseline": baseline}
 
 
 def peak_megabytes(process: subprocess.Popen[bytes]) -> float:

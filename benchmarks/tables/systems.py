@@ -84,7 +84,7 @@ class AutoGluon(Fitsmith):
 
 
 class Tpot(Fitsmith):
-    """TPOT takes only numbers, so it is given filled gaps and one-hot categories."""
+    """TPOT takes only numbers, so it is given imputed numbers and one-hot categories."""
 
     imports = ("tpot",)
     metrics: ClassVar = {

@@ -162,8 +162,8 @@ def test_a_row_with_no_values_keeps_its_place_at_prediction(tmp_path, suffix, na
 
 
 def test_in_one_column_every_line_is_a_row(read):
-    for gap in "", '""':
-        assert read(f"a\n1\n{gap}\n3\n{gap}\n")["a"].isna().tolist() == [False, True] * 2
+    for missing in "", '""':
+        assert read(f"a\n1\n{missing}\n3\n{missing}\n")["a"].isna().tolist() == [False, True] * 2
     schema = schema_of(read("a;y\n1,5;1\n2,5;0\n")[["a"]])
     assert read("a\n1,5\n2,25\n", like=schema)["a"].tolist() == [1.5, 2.25]
 

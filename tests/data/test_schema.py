@@ -164,7 +164,7 @@ def test_dates_that_became_numbers():
     assert_same(fitted(["31012024", "15062023"], "date:%d%m%Y")[1], table)
 
 
-def test_levels_are_ranked_by_frequency_and_found_however_they_are_typed():
+def test_categories_are_ranked_by_frequency_and_found_however_they_are_typed():
     schema, table = fitted(["Oslo", "oslo ", "OSLO", "Rome", None, "N/A", "none"])
     assert table.categories[:, 0].tolist() == [0, 0, 0, 3, 1, 1, 2]
     assert table.cardinalities == (4,)
@@ -173,10 +173,11 @@ def test_levels_are_ranked_by_frequency_and_found_however_they_are_typed():
 
 
 @pytest.mark.parametrize(
-    "levels", [["AA", "Aa", "aa"], ["NA", "ZA", "DE", None], ["7", "07", "007"], ["y", "n", "t"]]
+    "categories",
+    [["AA", "Aa", "aa"], ["NA", "ZA", "DE", None], ["7", "07", "007"], ["y", "n", "t"]],
 )
-def test_levels_that_only_look_alike_stay_apart(levels):
-    assert fitted(levels * 10)[1].cardinalities == (len(levels),)
+def test_categories_that_only_look_alike_stay_apart(categories):
+    assert fitted(categories * 10)[1].cardinalities == (len(categories),)
 
 
 def test_codes_match_after_losing_their_type():

@@ -100,7 +100,7 @@ def test_month_names_of_other_languages():
         max_size=12,
     )
 )
-def test_any_cells_can_be_read_and_every_fitted_level_is_known(values):
+def test_any_cells_can_be_read_and_every_fitted_category_is_known(values):
     frame = pd.DataFrame({"a": pd.Series(values, dtype=object)})
     for types in (None, {"a": "category"}):
         table = schema_of(frame, types).read(frame)

@@ -25,12 +25,14 @@ def test_noise_scores_as_noise():
 
 
 def test_target_means_do_not_leak():
-    """Encoded with their own targets, levels of two rows each would look like a fine signal."""
+    """Encoded with their own targets, categories of two rows each would look like a fine signal."""
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"level": rng.permutation(np.arange(1200) // 2), "x": rng.normal(size=1200)})
+    X = pd.DataFrame(
+        {"category": rng.permutation(np.arange(1200) // 2), "x": rng.normal(size=1200)}
+    )
     y = X["x"] + rng.normal(size=1200)
     model = fs.AutoRegressor(
-        n_models=3, learners=["lightgbm"], column_types={"level": "category"}, verbose=False
+        n_models=3, learners=["lightgbm"], column_types={"category": "category"}, verbose=False
     )
     assert 0.95 < model.fit(X, y).validation_score_ < 1.12
 
@@ -96,13 +98,13 @@ def test_a_column_that_gives_the_target_away_is_named(customers, estimator):
     assert notice.startswith("'refund' alone gives the target away")
 
 
-@pytest.mark.parametrize("kind", ["many levels", "rare class", "nearly", "text"])
+@pytest.mark.parametrize("kind", ["many categories", "rare class", "nearly", "text"])
 def test_less_plain_leaks_are_noticed(kind):
     rng = np.random.default_rng(0)
-    level = rng.integers(60, size=1000)
-    y = (np.arange(1000) < 8) * 1 if kind == "rare class" else level % 2
+    category = rng.integers(60, size=1000)
+    y = (np.arange(1000) < 8) * 1 if kind == "rare class" else category % 2
     leak = {
-        "many levels": [f"r{code}" for code in level],
+        "many categories": [f"r{code}" for code in category],
         "rare class": y,
         "nearly": y ^ (np.arange(1000) % 80 == 0),
         "text": [f"case {i} was {'lost' if lost else 'won'} today" for i, lost in enumerate(y)],
@@ -120,10 +122,10 @@ def test_copied_rows_do_not_flatter():
     assert "300 rows are copies" in model.summary()
 
 
-def test_levels_that_recur_are_not_taken_for_copies():
-    level = np.arange(1500) % 150
-    y = np.random.default_rng(0).integers(2, size=150)[level]
-    X = pd.DataFrame({"level": [f"l{code}" for code in level]})
+def test_categories_that_recur_are_not_taken_for_copies():
+    category = np.arange(1500) % 150
+    y = np.random.default_rng(0).integers(2, size=150)[category]
+    X = pd.DataFrame({"category": [f"l{code}" for code in category]})
     assert fs.AutoClassifier(n_models=3, verbose=False).fit(X, y).score(X, y) == 1
 
 

@@ -159,10 +159,10 @@ def test_a_level_that_has_settled_stays_where_it_is(level):
     assert rmse(y[700:], regressor().fit(X[:700], y[:700]).predict(X[700:])) < 3
 
 
-@pytest.mark.parametrize("stray", ["1900-01-01", "2202-02-20"])
-def test_a_stray_date_does_not_bend_a_trend(stray):
+@pytest.mark.parametrize("outlier", ["1900-01-01", "2202-02-20"])
+def test_an_outlying_date_does_not_bend_a_trend(outlier):
     X, y = daily(lambda day: day / 10)
-    X.loc[40, "day"] = pd.Timestamp(stray)
+    X.loc[40, "day"] = pd.Timestamp(outlier)
     assert rmse(y[700:], regressor().fit(X[:700], y[:700]).predict(X[700:])) < 2
 
 

@@ -13,16 +13,18 @@ from fitsmith.persistence import migrations
 from fitsmith.task import Task
 
 
-def rows(count, seed, levels=70):
+def rows(count, seed, categories=70):
     rng = np.random.default_rng(seed)
-    x = np.column_stack([rng.integers(levels, size=count), rng.normal(size=(count, 3)).round(1)])
+    x = np.column_stack(
+        [rng.integers(categories, size=count), rng.normal(size=(count, 3)).round(1)]
+    )
     y = (x[:, 0] % 3 + (x[:, 1] > x[:, 2]) + (rng.random(count) < 0.3)) % 3
     x[rng.random(count) < 0.1, 1] = np.nan
     return x.astype(np.float32), y
 
 
-def grown(name, leaves, levels=70):
-    x, y = rows(5000, 0, levels)
+def grown(name, leaves, categories=70):
+    x, y = rows(5000, 0, categories)
     if name == "lightgbm":
         settings = {"objective": "multiclass", "num_class": 3, "num_leaves": leaves, "verbose": -1}
         settings |= {"min_data_in_leaf": 1, "min_data_per_group": 5, "num_threads": 1}
@@ -36,12 +38,12 @@ def grown(name, leaves, levels=70):
     )
 
 
-@pytest.mark.parametrize(("leaves", "levels"), [(8, 70), (8, 200), (1000, 70)])
+@pytest.mark.parametrize(("leaves", "categories"), [(8, 70), (8, 200), (1000, 70)])
 @pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
-def test_any_batch_gets_the_librarys_own_scores(name, leaves, levels):
-    model, native = grown(name, leaves, levels)
+def test_any_batch_gets_the_librarys_own_scores(name, leaves, categories):
+    model, native = grown(name, leaves, categories)
     flat = LEARNERS[name].flatten(model, 3)
-    x, _ = rows(600, 1, levels)
+    x, _ = rows(600, 1, categories)
     x[:30, 2], x[30:40, 0], x[40:50, 0] = np.nan, 500, np.nan  # none of these was in training
     predict = tree_sums([flat["trees"]] * 2, 3)
     np.testing.assert_allclose(predict(x)[1] + flat["start"], native(x), atol=1e-5)

@@ -47,10 +47,10 @@ def past():
 
 @pytest.fixture(scope="module")
 def model(past):
-    errors, gaps = past
+    errors, missing = past
     seconds = np.outer(COSTS, 1 + 9 * OPTIMA)
     return Factorisation.fit(
-        np.where(gaps, nan, errors), OPTIMA[:, None], np.where(gaps, nan, seconds)
+        np.where(missing, nan, errors), OPTIMA[:, None], np.where(missing, nan, seconds)
     )
 
 
@@ -80,15 +80,15 @@ def test_the_gradient_is_that_of_the_likelihood_of_the_known_cells():
     np.testing.assert_allclose(found, slopes, rtol=1e-4, atol=1e-5)
 
 
-def test_training_fills_gaps_far_better_than_its_start(past, model):
-    errors, gaps = past
-    truth = (errors - errors.mean(axis=0, where=~gaps)) / errors.std(axis=0, where=~gaps)
+def test_training_fills_missing_cells_far_better_than_its_start(past, model):
+    errors, missing = past
+    truth = (errors - errors.mean(axis=0, where=~missing)) / errors.std(axis=0, where=~missing)
     truth -= model.average[:, None]
-    cells = np.where(gaps, nan, truth)
+    cells = np.where(missing, nan, truth)
     start = gplvm.LatentKernel(gplvm.principal_components(cells, 20), *model.variances)
-    untrained = gplvm.fill_gaps(start, cells, np.random.default_rng(0))
+    untrained = gplvm.fill_missing(start, cells, np.random.default_rng(0))
     assert model.latent.shape == (N, 20)
-    assert (model.deviations - truth)[gaps].std() < 0.5 * (untrained - truth)[gaps].std()
+    assert (model.deviations - truth)[missing].std() < 0.5 * (untrained - truth)[missing].std()
 
 
 def test_more_pipelines_than_one_step_holds():

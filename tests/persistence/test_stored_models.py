@@ -100,6 +100,19 @@ def test_an_older_leaderboard_says_pruned(tmp_path):
     assert set(fs.load(tmp_path / "model").leaderboard()["status"]) == {"scored", "pruned"}
 
 
+def test_an_older_model_says_baseline_for_guess(tmp_path):
+    content = content_of(FILES / "model_2" / "pipeline.fitsmith")
+    stored = content["pipeline"]
+    stored |= {"chosen": "guess_0", "choices": {"guess_0": stored["choices"][stored["chosen"]]}}
+    stored["record"]["notices"] = ["The model may be no better than guessing."]
+    write_archive(tmp_path / "model", KIND, 2, content)
+    model = fs.load(tmp_path / "model")
+    row = model.leaderboard().query("origin == 'baseline'").iloc[0]
+    assert (row["model"], row["pipeline"], row["learner"]) == ("baseline_0", "baseline", "baseline")
+    assert "Pipeline    baseline" in model.summary()
+    assert model.notices_ == ["The model may be no better than the baseline."]
+
+
 def test_damaged_native_bytes_are_refused(tmp_path):
     content = content_of(FILES / "model_1" / "regression.fitsmith")
     states = [state for bag in content["table"]["bags"] for state in bag["states"]]

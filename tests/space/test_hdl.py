@@ -64,7 +64,7 @@ def test_flat_keys():
     }
 
 
-def test_defaults_fill_gaps_and_may_be_zero_or_false():
+def test_defaults_fill_missing_values_and_may_be_zero_or_false():
     space = Space(MODELS)
     svm = {"C": 1.0, "kernel": "rbf", "dual": False, "seed": 42}
     expected = {"model": {"svm": svm}, "data": {"share": 0.0}}

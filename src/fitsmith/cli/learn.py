@@ -49,8 +49,8 @@ def learn(
         raise ValueError(f"Give --target once or {len(tables)} times, not {len(target)} times.")
     tasks = dict.fromkeys(regression or [], "regression")
     tasks |= dict.fromkeys(classification or [], "classification")
-    if strays := tasks.keys() - {path.stem for path in tables}:
-        raise ValueError(f"No table is named {min(strays)!r}.")
+    if unknown := tasks.keys() - {path.stem for path in tables}:
+        raise ValueError(f"No table is named {min(unknown)!r}.")
     shared.refuse_to_replace(output, *tables, matrix)
     check_writable(output, EXPERIENCE)
 

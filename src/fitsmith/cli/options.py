@@ -64,7 +64,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 def labelled_data(
     model: Any, data: Path, target: str | None, weight: str | None, reading: dict[str, Any]
 ) -> tuple[Any, Any, Any]:
-    """The rows or images on which to judge a fitted model, their truth and their weights."""
+    """The rows or images on which to score a fitted model, their truth and their weights."""
     if model.model_.family == "image":
         from fitsmith.vision.folders import class_folders
 

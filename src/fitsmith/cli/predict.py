@@ -121,7 +121,7 @@ def _with_predictions(
     import pandas as pd
 
     outputs = model.outputs(X)
-    columns = {model.target.name or "prediction": model.answers(outputs)}
+    columns = {model.target.name or "prediction": model.labels_or_values(outputs)}
     if probabilities:
         names = (f"probability_{label}" for label in model.target.classes)
         columns |= zip(names, outputs.T, strict=True)

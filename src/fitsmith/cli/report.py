@@ -19,7 +19,7 @@ def report(
     ] = None,
     data: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Judge a model on this labelled table, or folder of images."),
+        Option(metavar="FILE", help="Score a model on this labelled table, or folder of images."),
     ] = None,
     target: shared.Truth = None,
     weight: shared.Weight = None,

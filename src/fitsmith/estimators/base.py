@@ -215,7 +215,7 @@ class Classifier(ClassifierMixin, Estimator):
             The labels.
         """
         check_is_fitted(self)
-        return self.model_.answers(chances)
+        return self.model_.labels_or_values(chances)
 
 
 class Regressor(RegressorMixin, Estimator):

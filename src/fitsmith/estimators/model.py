@@ -47,7 +47,7 @@ class Model(ABC):
     def outputs(self, X: Any) -> np.ndarray:
         """Calibrated probabilities by class, or values, under the model's own settings."""
 
-    def answers(self, outputs: np.ndarray) -> np.ndarray:
+    def labels_or_values(self, outputs: np.ndarray) -> np.ndarray:
         """Labels, by the threshold that suits the metric. Values stay as they are."""
         if self.target.task.is_regression:
             return outputs

@@ -50,7 +50,7 @@ def copies_as_groups(
     repeated = (sizes > 1) & (sizes <= max(10, _LARGEST_GROUP * len(y)))
     of_class = np.bincount(classes[first], repeated)
     shares = of_class / np.maximum(np.bincount(classes[first]), 1)
-    # Oversampling copies one class only. Very many classes are judged together.
+    # Oversampling copies one class only. Very many classes are counted together.
     share = max(repeated.mean(), shares[of_class >= _FEWEST_COPIED].max(initial=0))
     if share < _COPIED_SHARE:
         return None

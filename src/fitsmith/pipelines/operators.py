@@ -57,7 +57,7 @@ def _gamma(facts: Facts) -> Float:
 def transformers(facts: Facts) -> dict[str, Operator]:
     seeded, width = {"random_state": facts.seed}, facts.width
     test = Function("f_classif" if facts.task.is_classification else "f_regression")
-    judge = call(
+    forest = call(
         f"ExtraTrees{facts.task.estimator_suffix}",
         n_estimators=30,
         max_features=0.3,
@@ -112,7 +112,7 @@ def transformers(facts: Facts) -> dict[str, Operator]:
             "SelectFromModel",
             lambda n, d, v: 0.03 + 1e-6 * n * d,
             {"threshold": Choice(["median", "mean", "0.3*mean"])},
-            arguments=(judge,),
+            arguments=(forest,),
             width=lambda n, d, v: max(1, d / 2),
         ),
     }

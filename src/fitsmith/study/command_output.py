@@ -136,8 +136,8 @@ def _last_result(output: list[str]) -> tuple[str, float | None]:
     line = output[-1].strip() if output else ""
     with suppress(ValueError):
         value, heading = float(line), _heading(output[-2]) if len(output) > 1 else ""
-        is_telling = higher_is_better(heading) is not None or _mentions(heading, _BOOKKEEPING)
-        return heading if is_telling else "", value
+        is_informative = higher_is_better(heading) is not None or _mentions(heading, _BOOKKEEPING)
+        return heading if is_informative else "", value
     if match := _RESULT_LINE.fullmatch(line):
         with suppress(ValueError):
             return (match[1] or match[2] or "").strip(), float(match[3])

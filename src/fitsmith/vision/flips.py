@@ -41,5 +41,5 @@ def harmless_flips(data: Data, network: Network, probabilities: np.ndarray) -> i
 
 def keeps_class(costs: np.ndarray, lead: float) -> bool:
     """True unless the rows' losses rise by surely more than a little, or probably by a lot."""
-    is_sure = standard_errors(costs - _NEGLIGIBLE * lead) > SIGNIFICANT
-    return not (is_sure or (costs.mean() > _RUINOUS * lead and standard_errors(costs) > 1))
+    is_significant = standard_errors(costs - _NEGLIGIBLE * lead) > SIGNIFICANT
+    return not (is_significant or (costs.mean() > _RUINOUS * lead and standard_errors(costs) > 1))

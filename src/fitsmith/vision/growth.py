@@ -17,7 +17,7 @@ from fitsmith.vision.convnet import ConvNet
 from fitsmith.vision.leaderboard import NetworkEntry, NetworkLeaderboard, OutOfTime, ScoredNetwork
 from fitsmith.vision.plan import Plan
 from fitsmith.vision.proposals import Design, DesignSampler, Proposal
-from fitsmith.vision.training import Run, Schedule, first_trial, judge_flips, trial
+from fitsmith.vision.training import Run, Schedule, allowed_flips, first_trial, trial
 
 _ROOT_SHARE, _TRIAL_SHARE, _SEARCH_SHARE = 0.04, 0.012, 0.1
 """Of the training that there is time for."""
@@ -117,7 +117,7 @@ class NetworkGrowth:
         """If the root knew too little to judge flips, the winner judges them."""
         result, run = winner.result, winner.result.run
         if root.result.flips is None and winner is not root and not run.augmentation.flips:
-            outcome = self._board.run(judge_flips, run.network, result.probabilities)
+            outcome = self._board.run(allowed_flips, run.network, result.probabilities)
             run.augmentation = replace(run.augmentation, flips=outcome.value or 0)
 
     def _schedule(self, images: float, calm: float = 1) -> Schedule:

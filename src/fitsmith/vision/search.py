@@ -20,7 +20,7 @@ from fitsmith.vision.transfer import best_head, complete_head, fine_tuning, wait
 
 _LEARNING_EXPONENT = 0.28
 """A loss falls about as this power of the images seen, until they have come round too often."""
-_TELLING_EPOCHS = {"convnet": 30, "pretrained": 4}
+_USEFUL_EPOCHS = {"convnet": 30, "pretrained": 4}
 """After these, a network has little left to learn from the same images."""
 _TUNED_LOSS = 0.7
 """As a share of the head's, from fine-tuning on the same images."""
@@ -98,7 +98,7 @@ class ImageSearch:
     def _outlook(self, candidate: ScoredNetwork) -> float:
         """The loss that it might reach with all the time that is left."""
         result, kind = candidate.result, candidate.entry.origin
-        useful = _TELLING_EPOCHS[kind] * len(self.board.data.train)
+        useful = _USEFUL_EPOCHS[kind] * len(self.board.data.train)
         images = min(result.run.seen + result.speed * self._budget.left, useful)
         loss = candidate.loss * (_TUNED_LOSS if kind == "pretrained" else 1)
         return loss * max(1, images / result.run.seen) ** -_LEARNING_EXPONENT

@@ -232,10 +232,10 @@ def first_trial(
     """A GPU's first step can take seconds, which would leave none to train in."""
     result = train(data, run, schedule, 1, seconds, n_scored, setup_is_free=True)
     if may_flip and result.probabilities is not None:
-        result.flips = judge_flips(data, run.network, result.probabilities)
+        result.flips = allowed_flips(data, run.network, result.probabilities)
     return result
 
 
-def judge_flips(data: Data, network: Network, probabilities: np.ndarray) -> int | None:
+def allowed_flips(data: Data, network: Network, probabilities: np.ndarray) -> int | None:
     with working_on(network, device_named(data.device)):
         return harmless_flips(data, network, probabilities)

@@ -199,7 +199,9 @@ class CrossMeans(CategoryMeans):
         alone = np.flatnonzero(repeating & is_number & (sizes >= self.min_categories))
         alone = rng.permutation(alone)[: limit // 2]
         varied = (values != np.sort(values, axis=0)[len(values) // 2]).mean(axis=0) > _LEAST_VARIED
-        columns = np.flatnonzero(varied & (~is_number | (repeating & (sizes < _MOST_CODE_VALUES))))[:_MOST_CROSSED]
+        columns = np.flatnonzero(varied & (~is_number | (repeating & (sizes < _MOST_CODE_VALUES))))[
+            :_MOST_CROSSED
+        ]
         left, right = (columns[side] for side in np.triu_indices(len(columns), 1))
         merit = np.log(
             np.minimum(sizes[left] * sizes[right], _ENOUGH_COMBINATIONS)

@@ -8,7 +8,7 @@ function sortRows(heading) {
   for (const other of heading.parentElement.cells) other.ariaSort = null;
   heading.ariaSort = direction > 0 ? "ascending" : "descending";
   const compare = (a, b) => {
-    if (!a.textContent || !b.textContent) return !a.textContent - !b.textContent; // gaps go last
+    if (!a.textContent || !b.textContent) return !a.textContent - !b.textContent; // missing values go last
     const byValue = a.dataset.value - b.dataset.value;
     return direction * (byValue || a.textContent.localeCompare(b.textContent, "en", { numeric: true }));
   };
