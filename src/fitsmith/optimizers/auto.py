@@ -21,6 +21,7 @@ _DESIGN_WIDTH = 0.7  # the share of each axis that startup trials cover
 _NEGLIGIBLE_GAIN = 1e-7  # as a share of the spread of the losses
 _SMALLEST_RADIUS = 1e-9  # keeps the trust region from collapsing to a point
 _BATCH_MODE_FROM = 16  # pending trials
+_CYCLE = 4  # turns: one on the whole space, and the rest on the trust region
 _LARGEST_BATCH = 32  # so that results are used soon after they arrive
 
 
@@ -104,7 +105,7 @@ class Auto(GPSearch):
             self._batch.append(
                 (candidates[np.argsort(drawn)], model.process is self._local_process)
             )
-        if self._batches % 4 == 0:  # the mean of the best trials smooths over a rugged function
+        if self._batches % _CYCLE == 0:  # the best trials' mean smooths over a rugged function
             best = units[np.argsort(losses)[: max(2, min(self._n_parallel, len(units)) // 6)]]
             self._batch.append((np.vstack([recombine(self.cube, best), ranked]), True))
         self._batches += 1
@@ -115,7 +116,7 @@ class Auto(GPSearch):
         """The fitted process whose turn it is, the trials to search around, and the box."""
         model, rows = ScaledProcess(self._process, self.cube), representative_rows(losses, MAX_ROWS)
         elite, box = units[rows[:ELITE]], unit_box(self.cube)
-        if turn % 4 and len(units) > 2 * self._dims + 2:
+        if turn % _CYCLE and len(units) > 2 * self._dims + 2:
             best = units[losses.argmin()]
             box, nearest, extent = self._trust_region(units, best)
             if turn % 2:
@@ -123,7 +124,7 @@ class Auto(GPSearch):
                 zoom = np.where(self.cube.categorical, 1, 1 / min(1, 3 * extent))
                 model = ScaledProcess(self._local_process, self.cube, origin, zoom)
                 rows, elite = nearest, best[None]
-        elif turn % 8 == 0 and self.cube.branching.any():
+        elif turn % (2 * _CYCLE) == 0 and self.cube.branching.any():
             box = self._rare_branch(units)
         model.fit(units[rows], losses[rows], pending)
         return model, elite, box

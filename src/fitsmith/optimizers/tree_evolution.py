@@ -13,7 +13,7 @@ from fitsmith.space.grammar import Grammar, Node, Route
 from fitsmith.space.parameters import Choice, Parameter
 
 _ATTEMPTS = 40  # offspring that are all repeats or refused, before `ask` gives up
-_POPULATION = 40
+_POPULATION = 40  # small, as a search scores only hundreds of trees
 # Cumulative probabilities of the operators that change a tree's shape. The rest tune its values.
 _CROSSOVER, _INSERT, _SHRINK, _REPLACE = 0.2, 0.35, 0.4, 0.47
 _VALUE_MUTATION_RATE = 0.35  # for each value of a node; at least one always changes

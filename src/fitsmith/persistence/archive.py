@@ -18,7 +18,7 @@ from fitsmith.persistence.file_kinds import MANIFEST
 MAX_UNPACKED_BYTES = 8 * 2**30
 # Opening a file may take this much memory, or this many times the file's size if that is more.
 # Models pack two- to threefold and very sparse tables up to a hundredfold; a zip bomb far more.
-FREE_MEMORY_BYTES, _MOST_EXPANSION = 400 * 10**6, 150
+FREE_MEMORY_BYTES, _MAX_EXPANSION = 400 * 10**6, 150
 # The most memory that parsing takes for a byte of JSON, and for each list, object or item in it.
 _BYTES_PER_CHARACTER, _BYTES_PER_VALUE = 6, 150
 _CHUNK_BYTES = 2**20
@@ -128,7 +128,7 @@ def _size_refusal(archive: zipfile.ZipFile, file_size: int) -> str | None:
 
 
 def _memory_allowed(file_size: int) -> int:
-    return max(FREE_MEMORY_BYTES, _MOST_EXPANSION * file_size)
+    return max(FREE_MEMORY_BYTES, _MAX_EXPANSION * file_size)
 
 
 def _memory_to_parse(text: bytes) -> int:

@@ -17,8 +17,8 @@ from fitsmith.report.text import literal, number
 BLUE, ORANGE, RED, GREY, INK = "#2461d9", "#e07b16", "#d03a3a", "#98a2b3", "#1d2939"
 PALE_BLUE = "#9dbcf2"
 PALETTE = [BLUE, ORANGE, "#1a9c6b", "#a54fc4", RED, "#16a3b8", "#8a6d3b", "#667085"]
-MOST_POINTS = 10_000  # more make a page slow, and add nothing that the eye can see
-MOST_BARS = 15
+MAX_POINTS = 10_000  # more make a page slow, and add nothing that the eye can see
+MAX_BARS = 15
 Z_95 = 1.96  # standard deviations on each side of a 95% interval
 _FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Liberation Sans", sans-serif'
 

@@ -9,12 +9,12 @@ from fitsmith.report.figures import Chart, Confusion, Figure, TableFigure
 from fitsmith.report.findings import Predictions
 from fitsmith.report.text import number, shortened
 
-_MOST_CLASSES = 15  # a larger confusion matrix does not fit its panel
-_MISTAKES = 50
+_MAX_CLASSES = 15  # a larger confusion matrix does not fit its panel
+_MAX_MISTAKES = 50
 _WORST_CURVES = 5  # for more classes than there are colours
 _CURVE_POINTS = 400
-_BINS, _FEWEST_IN_A_BIN = 10, 10
-_UNIT = [-0.03, 1.03]
+_BINS, _MIN_BIN_SIZE = 10, 10
+_UNIT_RANGE = [-0.03, 1.03]
 
 
 def class_figures(found: Predictions, classes: list[str], positive: int | None) -> list[Figure]:
@@ -27,7 +27,7 @@ def class_figures(found: Predictions, classes: list[str], positive: int | None) 
     only = (1 if positive is None else positive) if len(classes) == 2 else None
     figures: list[Figure] = [_confusion(counts, names, unit), *_roc(found, classes, only)]
     figures += [_calibration(found, classes, only), _by_class(counts, names, unit)]
-    if len(names) > _MOST_CLASSES and np.count_nonzero(_off_diagonal(counts)):
+    if len(names) > _MAX_CLASSES and np.count_nonzero(_off_diagonal(counts)):
         figures.append(_mistakes(counts, names, unit))
     return figures
 
@@ -38,13 +38,13 @@ def _off_diagonal(counts: np.ndarray) -> np.ndarray:
 
 def _confusion(counts: np.ndarray, names: list[str], unit: str) -> Confusion:
     caption = f"{unit.capitalize()} by their true class and the one predicted."
-    if pooled := len(names) > _MOST_CLASSES:
+    if pooled := len(names) > _MAX_CLASSES:
         wrong = _off_diagonal(counts)
         # Taking classes pair by pair keeps both sides of the most common errors in view.
         pairs = np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:500], wrong.shape)
         involved = np.transpose(pairs)[wrong[pairs] > 0].ravel().tolist()
         largest = np.argsort(-counts.sum(axis=1), kind="stable").tolist()
-        kept = sorted(list(dict.fromkeys(involved + largest))[: _MOST_CLASSES - 1])
+        kept = sorted(list(dict.fromkeys(involved + largest))[: _MAX_CLASSES - 1])
         place = np.full(len(names), len(kept))
         place[kept] = range(len(kept))
         pooling = np.eye(len(kept) + 1)[place]
@@ -69,7 +69,7 @@ def _by_class(counts: np.ndarray, names: list[str], unit: str) -> TableFigure:
 
 def _mistakes(counts: np.ndarray, names: list[str], unit: str) -> TableFigure:
     wrong = _off_diagonal(counts)
-    pairs = np.argwhere(wrong)[np.argsort(-wrong[wrong > 0], kind="stable")[:_MISTAKES]]
+    pairs = np.argwhere(wrong)[np.argsort(-wrong[wrong > 0], kind="stable")[:_MAX_MISTAKES]]
     rows = [
         (names[true], names[predicted], float(wrong[true, predicted])) for true, predicted in pairs
     ]
@@ -114,8 +114,8 @@ def _roc(found: Predictions, classes: list[str], only: int | None) -> list[Chart
             charts.dots([x], [y], charts.ORANGE, "decision threshold", [note], size=10, opacity=1)
         )
         caption = f"The positive class is {shortened(classes[only])}. The legend gives the AUC."
-    x_axis = axis("false positive rate", range=_UNIT)
-    y_axis = axis("true positive rate (recall)", range=_UNIT)
+    x_axis = axis("false positive rate", range=_UNIT_RANGE)
+    y_axis = axis("true positive rate (recall)", range=_UNIT_RANGE)
     return [chart("ROC curve", caption, traces, x_axis, y_axis, showlegend=True)]
 
 
@@ -147,10 +147,8 @@ def _calibration(found: Predictions, classes: list[str], only: int | None) -> Ch
         f"How often {shortened(event)} was the true class, by its predicted probability, with 95% "
         "intervals. A well calibrated model lies on the diagonal."
     )
-    x_axis, y_axis = (
-        axis("predicted probability", range=_UNIT),
-        axis("observed frequency", range=_UNIT),
-    )
+    x_axis = axis("predicted probability", range=_UNIT_RANGE)
+    y_axis = axis("observed frequency", range=_UNIT_RANGE)
     return chart("Calibration", caption, [guide([0, 1], [0, 1]), curve], x_axis, y_axis)
 
 
@@ -160,7 +158,7 @@ def _bins(probability: np.ndarray) -> np.ndarray:
     bins = np.minimum((probability + quantile) / 2 * _BINS, _BINS - 1).astype(int)
     merged, current, filled, left = [], 0, 0, len(probability)
     for size in np.bincount(bins):
-        if min(filled, left) >= _FEWEST_IN_A_BIN:
+        if min(filled, left) >= _MIN_BIN_SIZE:
             current, filled = current + 1, 0
         merged.append(current)
         filled, left = filled + size, left - size

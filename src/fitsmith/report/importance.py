@@ -27,7 +27,7 @@ def importance_bars(trials: Trials, found: Importance) -> Chart:
     )
     if found.explained < _TRUSTED_FROM:
         caption += " That is little, so these shares may be noise."
-    first = list(found.shares.items())[: charts.MOST_BARS]
+    first = list(found.shares.items())[: charts.MAX_BARS]
     caption += first_of(len(first), len(found.shares))
     values = [(trials.space.brief(index), share) for index, share in first]
     measured = "share of the total effect"

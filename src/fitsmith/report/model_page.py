@@ -9,7 +9,7 @@ from fitsmith.report.search import leaderboard, search_figures
 from fitsmith.report.text import direction, duration, first_of, number, shortened, without_paths
 from fitsmith.runtime.printing import counted
 
-_MOST_COLUMNS = 2000
+_MAX_COLUMNS = 2000
 _BASELINE = "the best constant prediction"
 
 
@@ -110,7 +110,7 @@ def _scores(model: ModelSummary, found: Predictions) -> TableFigure:
 def _importance(found: Predictions) -> list[Figure]:
     if not found.importance or not (columns := found.importance["columns"]):
         return []
-    measure, first = found.importance["measure"], columns[: charts.MOST_BARS]
+    measure, first = found.importance["measure"], columns[: charts.MAX_BARS]
     caption = (
         f"How far {measure} rises from {number(found.importance['base'], 3)} when a column is "
         f"shuffled among {counted(found.importance['rows'], 'row')}, with its standard error. "
@@ -124,7 +124,7 @@ def _importance(found: Predictions) -> list[Figure]:
 
 
 def _inputs(model: ModelSummary) -> TableFigure:
-    rows = model.inputs[:_MOST_COLUMNS]
+    rows = model.inputs[:_MAX_COLUMNS]
     if model.family == "image":
         rows = [(name, kind, without_paths(detail)) for name, kind, detail in rows]
         return TableFigure("How the images were read", "", ["input", "read as", "detail"], rows)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.report.charts import MOST_POINTS, plain
+from fitsmith.report.charts import MAX_POINTS, plain
 from fitsmith.report.figures import NoPlot, Parallel
 from fitsmith.report.scales import Scale
 from fitsmith.report.text import number
@@ -15,9 +15,9 @@ from fitsmith.report.trials import Trials
 from fitsmith.runtime.thinning import thinned
 
 # Past these, the page is slow to draw and the axes cannot be read.
-_MOST_CELLS = 200_000
-_MOST_AXES = 200
-_MOST_TICKS = 16
+_MAX_CELLS = 200_000
+_MAX_AXES = 200
+_MAX_TICKS = 16
 
 
 def parallel_coordinates(trials: Trials, branch: str | None) -> Parallel:
@@ -26,9 +26,9 @@ def parallel_coordinates(trials: Trials, branch: str | None) -> Parallel:
     tried = [index for index in space.varying if not np.isnan(trials.points[:, index]).all()]
     if not tried:
         raise NoPlot("Parallel coordinates need a parameter that varies, and this space has none.")
-    drawn = tried[:_MOST_AXES]
+    drawn = tried[:_MAX_AXES]
     ranked = np.append(trials.ranking, np.flatnonzero(~trials.complete))
-    rows = thinned(ranked, min(MOST_POINTS, _MOST_CELLS // len(drawn)))
+    rows = thinned(ranked, min(MAX_POINTS, _MAX_CELLS // len(drawn)))
     scale = Scale.of_results(trials.loss[trials.complete], trials.maximize)
     axes = [_axis(trials.measure, trials.loss[rows], scale, scale.text) | {"absent": "failed"}]
     if len(trials.budgets) > 1:
@@ -120,6 +120,6 @@ def _categorical_axis(
     """Evenly spaced, and only those that were tried."""
     tried = np.unique(codes[~np.isnan(codes)])
     places = np.where(np.isnan(codes), np.nan, np.searchsorted(tried, codes))
-    ticks = np.arange(0, len(tried), 1 + len(tried) // _MOST_TICKS).tolist()
+    ticks = np.arange(0, len(tried), 1 + len(tried) // _MAX_TICKS).tolist()
     scale = Scale(-0.25, len(tried) - 0.75)
     return _axis(name, places, scale, lambda place: format_value(tried[int(place)]), ticks)

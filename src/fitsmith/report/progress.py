@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.report import charts
-from fitsmith.report.charts import MOST_POINTS, axis, chart, dots, hover, named_axis
+from fitsmith.report.charts import MAX_POINTS, axis, chart, dots, hover, named_axis
 from fitsmith.report.figures import Chart, NoPlot
 from fitsmith.report.scales import Scale
 from fitsmith.report.text import direction, duration, number, time_unit, without_paths
@@ -19,7 +19,7 @@ from fitsmith.runtime.thinning import thinned
 
 # Hover texts are most of a large study's page.
 _DETAILED_TRIALS, _DETAILED_SETTINGS = 2000, 12
-_FEWEST_PAIRS = 3
+_MIN_PAIRS = 3  # the rank correlation of two pairs is always 1 or -1
 
 
 def convergence(trials: Trials, by: str) -> Chart:
@@ -31,7 +31,7 @@ def convergence(trials: Trials, by: str) -> Chart:
         _, x, x_axis, pauses = _times(trials)
     elif x.max() < 10:
         x_axis["dtick"] = 1
-    shown = thinned(trials.ranking, MOST_POINTS)
+    shown = thinned(trials.ranking, MAX_POINTS)
     traces = [
         dots(x[rows], trials.loss[rows], colour, name or "trials", describe(trials, rows))
         for rows, colour, name in _by_budget(trials, shown)
@@ -41,7 +41,7 @@ def convergence(trials: Trials, by: str) -> Chart:
     results = trials.loss[trials.complete]
     scale = Scale.of_results(results, trials.maximize)
     layout: dict[str, Any] = {}
-    if len(failed := thinned(np.flatnonzero(~trials.complete), MOST_POINTS)):
+    if len(failed := thinned(np.flatnonzero(~trials.complete), MAX_POINTS)):
         notes = describe(trials, failed)
         marks = dots(x[failed], 0 * failed, charts.RED, "failed", notes, symbol="x")
         traces.append(marks | {"yaxis": "y2"})
@@ -63,7 +63,7 @@ def timeline(trials: Trials) -> Chart:
     start, end, x_axis, pauses = _times(trials)
     ran = np.flatnonzero(trials.end > trials.start)
     lane, names = _lanes(trials, ran)
-    shown = ran[-MOST_POINTS:]
+    shown = ran[-MAX_POINTS:]
     groups = _by_budget(trials, shown[trials.complete[shown]])
     if len(failed := shown[~trials.complete[shown]]):
         groups.append((failed, charts.RED, "failed"))
@@ -104,14 +104,14 @@ def budget_correlation(trials: Trials) -> Chart:
     grid, labels = np.full((size, size), np.nan), []
     for (i, small), (j, large) in combinations(enumerate(results.values()), 2):
         pairs = np.array([[np.mean(small[c]), np.mean(large[c])] for c in small if c in large])
-        if len(pairs) >= _FEWEST_PAIRS and np.ptp(pairs, axis=0).all():
+        if len(pairs) >= _MIN_PAIRS and np.ptp(pairs, axis=0).all():
             grid[j - 1, i] = rho = spearmanr(pairs).statistic
             text = f"<b>{rho:.2f}</b>" + f"<br>n = {len(pairs):,}" * (size <= 6)
             font = {"color": "white" if abs(rho) > 0.65 else charts.INK}
             labels.append({"x": i, "y": j - 1, "text": text, "font": font, "showarrow": False})
     if not labels:
         raise NoPlot(
-            f"Comparing budgets needs {_FEWEST_PAIRS} configs with differing results on the same "
+            f"Comparing budgets needs {_MIN_PAIRS} configs with differing results on the same "
             "two budgets. Run more trials."
         )
     cells = charts.trace("heatmap", range(size), range(size), xgap=3, ygap=3, showscale=False)

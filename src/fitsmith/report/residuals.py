@@ -8,7 +8,7 @@ from fitsmith.report.figures import Figure
 from fitsmith.report.findings import Predictions
 from fitsmith.report.text import number
 
-_MOST_DOTS, _WORST_DOTS = 2000, 20
+_MAX_DOTS, _WORST_DOTS = 2000, 20
 _TAIL = 0.005  # left out at each end, or one outlier would leave a single bar
 
 
@@ -16,10 +16,10 @@ def residual_figures(found: Predictions, quantile: float | None) -> list[Figure]
     """`quantile` is the one that the model predicts, if it does not aim for the middle."""
     residuals = found.truth - found.outputs
     some, sampled = np.arange(len(residuals)), ""
-    if len(some) > _MOST_DOTS:
-        drawn = np.random.default_rng(0).choice(some, _MOST_DOTS, replace=False)
+    if len(some) > _MAX_DOTS:
+        drawn = np.random.default_rng(0).choice(some, _MAX_DOTS, replace=False)
         some = np.union1d(drawn, np.argsort(np.abs(residuals))[-_WORST_DOTS:])
-        sampled = f" {_MOST_DOTS:,} random rows are drawn, and the worst {_WORST_DOTS}."
+        sampled = f" {_MAX_DOTS:,} random rows are drawn, and the worst {_WORST_DOTS}."
     truth, predicted = found.truth[some], found.outputs[some]
     notes = [
         hover(f"true {number(t)}", f"predicted {number(p)}")

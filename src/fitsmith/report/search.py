@@ -17,7 +17,7 @@ from fitsmith.runtime.printing import counted
 
 Row = dict[str, Any]
 
-_MOST_ROWS = 500
+_MAX_ROWS = 500
 _LEADING = "model", "score", "weight", "status", "seconds"
 _DEEPEST = 40  # levels of a tree, past which its indents leave no room
 
@@ -34,7 +34,7 @@ def search_figures(record: dict[str, Any]) -> list[Figure]:
         figures.append(_pareto(record, sized))
     if any(_has_parent(row) for row in board):
         figures.append(_lineage(record))
-    table = leaderboard(record, _MOST_ROWS)
+    table = leaderboard(record, _MAX_ROWS)
     return [*figures, table, glossary(table)]
 
 
@@ -102,7 +102,7 @@ def _over_time(record: dict[str, Any], rows: list[Row]) -> Chart:
 
 def _weights(board: list[Row]) -> Chart:
     used = sorted((row for row in board if row["weight"] > 0), key=lambda row: -row["weight"])
-    values = [(_cell("model", row["model"]), row["weight"]) for row in used[: charts.MOST_BARS]]
+    values = [(_cell("model", row["model"]), row["weight"]) for row in used[: charts.MAX_BARS]]
     caption = f"The final model blends {counted(len(used), 'candidate')}."
     caption += first_of(len(values), len(used))
     return charts.bars("Ensemble weights", caption, "weight", values, shares=True)

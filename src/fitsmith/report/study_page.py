@@ -14,8 +14,8 @@ from fitsmith.report.trials import Trials
 from fitsmith.runtime.printing import counted
 
 _BEST_TRIALS = 100
-_ERRORS = 50
-_ON_A_CARD = 5
+_MAX_ERRORS = 50
+_CARD_TRIALS = 5
 _LONGEST_CELL = 600
 
 
@@ -52,7 +52,7 @@ def study_page(
 
 def study_card(trials: Trials) -> str:
     notes = [f"{n:,} failed with: {error}" for n, _, error in _failures(trials).rows[:3]]
-    tables = [_best_trials(trials, _ON_A_CARD)] if trials.complete.any() else []
+    tables = [_best_trials(trials, _CARD_TRIALS)] if trials.complete.any() else []
     return card("Study", _subtitle(trials), _tiles(trials), notes, *tables)
 
 
@@ -113,7 +113,7 @@ def _failures(trials: Trials) -> TableFigure:
             by_error[shortened(without_paths(row["error"] or ""), _LONGEST_CELL)].append(
                 row["number"]
             )
-    commonest = sorted(by_error.items(), key=lambda pair: -len(pair[1]))[:_ERRORS]
+    commonest = sorted(by_error.items(), key=lambda pair: -len(pair[1]))[:_MAX_ERRORS]
     rows = [(len(numbers), numbers[0], error) for error, numbers in commonest]
     caption = "The most common error is first." + first_of(len(rows), len(by_error))
     return TableFigure("Failures", caption, ["trials", "first trial", "error"], rows)

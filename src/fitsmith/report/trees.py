@@ -10,7 +10,7 @@ from fitsmith.report.parameters import SELECTOR, Clause, Parameters
 from fitsmith.report.text import number, shortened
 from fitsmith.runtime.printing import counted
 
-_MOST_OPTIONS = 12
+_MAX_OPTIONS = 12
 
 
 @dataclass
@@ -90,8 +90,8 @@ def _range(space: Parameters, index: int) -> str:
         return f"always {space.text(index, entry.get('low', 0))}"
     if index in space.options:
         options = space.options[index]
-        more = len(options) - _MOST_OPTIONS
-        listed = " | ".join(shortened(option) for option in options[:_MOST_OPTIONS])
+        more = len(options) - _MAX_OPTIONS
+        listed = " | ".join(shortened(option) for option in options[:_MAX_OPTIONS])
         return listed + (f" and {more:,} more" if more > 0 else "")
     parts = [f"{space.text(index, entry['low'])} to {space.text(index, entry['high'])}"]
     if step := entry["step"]:

@@ -75,7 +75,7 @@ class Trials:
         order = np.argsort(self.start, kind="stable")
         idle = self.start[order][1:] - np.maximum.accumulate(self.end[order])[:-1]
         working = self.end.max() - self.start.min() - idle[idle > _SHORTEST_PAUSE].sum()
-        # If all trials come far apart, as results added by hand do, the gaps are the time.
+        # Trials that are all far apart, as results added by hand are, have no pauses.
         usual = 10 * np.median(np.abs(idle)) if len(idle) > 2 else 0
         pauses = np.where(idle > max(_SHORTEST_PAUSE, usual, 0.1 * working), idle, 0)
         shift = np.empty(len(self))

@@ -34,7 +34,7 @@ class Cube:
         groups = [np.flatnonzero(np.isin(self.axes, group)) for group in rules.groups.values()]
         self.groups = [group for group in groups if len(group)]
 
-        self._lowest = np.array([column.parameter.level(0) for column in columns])
+        self._lowest = np.array([column.parameter.code_at(0) for column in columns])
         scales = np.array([_scale(p) for p in varying]).reshape(-1, 6).T
         self._low, self._high, self._step, log, self._start, self._end = scales
         self._log, self._stepped = np.flatnonzero(log), np.flatnonzero(self._step)
@@ -91,7 +91,7 @@ class Cube:
                 yield True
                 return
             bans = [ban for ban in self._rules.forbidden if index in dict(ban)]
-            for code in self._levels(index, rng, resolution, shuffle):
+            for code in self._codes(index, rng, resolution, shuffle):
                 point[index] = code
                 if not any(holds(ban, point) for ban in bans):
                     yield True
@@ -106,14 +106,14 @@ class Cube:
             else:
                 stack.append(visit(order[len(stack) - 1]))
 
-    def _levels(
+    def _codes(
         self, index: int, rng: np.random.Generator, resolution: int | None, shuffle: bool
     ) -> Iterator[float]:
         parameter = self._columns[index].parameter
         if math.isfinite(parameter.size):
             size = int(parameter.size)
             first = int(rng.random() * size) if shuffle else 0
-            return (parameter.level((first + k) % size) for k in range(size))
+            return (parameter.code_at((first + k) % size) for k in range(size))
         positions = rng.random(1) if resolution is None else np.linspace(0, 1, resolution)
         if shuffle and resolution:
             positions = rng.permutation(positions)
@@ -144,8 +144,8 @@ class Cube:
     def _on_decimal_steps(self, axis: int, values: np.ndarray) -> np.ndarray:
         steps = np.rint((values - self._low[axis]) / self._step[axis])
         distinct, inverse = np.unique(steps, return_inverse=True)
-        level = self._parameters[axis].level
-        return np.array([k if math.isnan(k) else level(int(k)) for k in distinct])[inverse]
+        code_at = self._parameters[axis].code_at
+        return np.array([k if math.isnan(k) else code_at(int(k)) for k in distinct])[inverse]
 
     def _points(self, units: np.ndarray, exact: bool) -> np.ndarray:
         points = np.tile(self._lowest, (len(units), 1))

@@ -11,6 +11,7 @@ from typing import Any
 from fitsmith.space.parameters import Choice, Float, Int, Parameter
 from fitsmith.space.rules import Clause, Namespace, SpaceColumn
 
+# These refuse a runaway file quickly, such as YAML whose aliases refer to each other.
 MAX_DEPTH = 32
 MAX_KEYS = 10_000
 SELECTOR = "__choice__"

@@ -73,7 +73,7 @@ class Float:
             return 1 if self.low == self.high else math.inf
         return math.floor((self.high - self.low) / self.step + _STEP_TOLERANCE) + 1
 
-    def level(self, index: int) -> float:
+    def code_at(self, index: int) -> float:
         """The value `index` steps above `low`, summed in decimal so that 3 * 0.1 is 0.3."""
         exact = Decimal(repr(self.low)) + index * Decimal(repr(self.step or 0))
         return float(min(float(exact), self.high))
@@ -83,7 +83,7 @@ class Float:
         value = min(max(float(value), self.low), self.high)
         if self.step is None:
             return value
-        return self.level(int(min(round((value - self.low) / self.step), self.size - 1)))
+        return self.code_at(int(min(round((value - self.low) / self.step), self.size - 1)))
 
     def encode(self, value: Any) -> float:
         if _is_number(value) and not math.isnan(value):
@@ -205,7 +205,7 @@ class Choice:
         # The index is by `id`, which a copy's options do not share.
         return {name: value for name, value in vars(self).items() if name != "_indices"}
 
-    def level(self, index: int) -> float:
+    def code_at(self, index: int) -> float:
         return float(index)
 
     def encode(self, value: Any) -> float:

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 from fitsmith.runtime.signatures import shares_entries
 from fitsmith.study.trial import Trial
 
-MAX_RUNGS = 64
+MAX_RUNGS = 64  # more can only come from an eta that is too close to 1
 
 
 @dataclass(frozen=True)

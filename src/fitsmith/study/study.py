@@ -279,9 +279,11 @@ class Study(Figures):
         after : float or None, default=None
             The seconds until it ends, which replace its timeout. None ends it now.
         """
-        if self._run and after is None:
+        if self._run is None:
+            return
+        if after is None:
             self._run.loop.stop("stopped")
-        elif self._run and after is not None:
+        else:
             self._run.deadline = clock.now() + after
 
     @property

@@ -18,10 +18,10 @@ from fitsmith.runtime.interface import ClusterError
 with needs_extra("dask", "A scheduler"):
     from distributed import Client
 
-POLL_SECONDS = 0.25
+POLL_SECONDS = 0.25  # between requests for the scheduler's list of workers
 _CONNECT_SECONDS = 5
 _FIRST_WORKER_SECONDS = 5
-_SILENCE_SECONDS = 30
+_SILENCE_SECONDS = 30  # without an answer, before the scheduler counts as lost
 
 
 def checked_address(scheduler: Any) -> str:

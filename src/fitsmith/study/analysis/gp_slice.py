@@ -22,7 +22,7 @@ from fitsmith.space import Cube
 from fitsmith.space.hdl import SELECTOR
 from fitsmith.study.analysis.stored_space import cube_of
 
-_FEWEST_TRIALS = 3
+_MIN_TRIALS = 3  # two points show no curvature
 _STEPS = 200  # points along the line, which then looks smooth
 _FIT_STEPS = 40  # more than the optimiser takes, as this fit has no earlier one to start from
 
@@ -37,9 +37,9 @@ def fit_slice(
     rows, on_budget = trials.comparable(budget, index)
     losses = capped(trials.to_minimise[rows])
     active = ~np.isnan(trials.points[rows, index])
-    if active.sum() < _FEWEST_TRIALS or not np.ptp(losses[active]):
+    if active.sum() < _MIN_TRIALS or not np.ptp(losses[active]):
         raise NoPlot(
-            f"A Gaussian process needs {_FEWEST_TRIALS} results with {name!r} set{on_budget} that "
+            f"A Gaussian process needs {_MIN_TRIALS} results with {name!r} set{on_budget} that "
             f"are not all equal, and there are {active.sum()}."
         )
     # The parameter's own branch comes first, or a large study's other branches could crowd it out.

@@ -14,21 +14,21 @@ from fitsmith.report.trials import Trials
 from fitsmith.runtime.thinning import thinned
 from fitsmith.study.analysis.stored_space import cube_of
 
-_FEWEST_TRIALS = 5
+_MIN_TRIALS = 5
 # These keep a report to about a second: cells are trials, or random points, times parameters.
-_MOST_CELLS, _FEWEST_POINTS, _MOST_POINTS, _TREES = 20_000, 256, 2048, 48
+_MAX_CELLS, _MIN_POINTS, _MAX_POINTS, _TREES = 20_000, 256, 2048, 48
 _INACTIVE = -1.0  # outside the unit cube, so that one split sets it apart
 
 
 def measure_importance(trials: Trials, budget: float | None) -> Importance:
     trials.require_results("Importance")
     rows, on_budget = trials.comparable(budget)
-    if len(rows) < _FEWEST_TRIALS:
+    if len(rows) < _MIN_TRIALS:
         raise NoPlot(
-            f"Importance needs {_FEWEST_TRIALS} results{on_budget}, and there are {len(rows)}."
+            f"Importance needs {_MIN_TRIALS} results{on_budget}, and there are {len(rows)}."
         )
     cube, losses = cube_of(trials.space), capped(trials.to_minimise[rows])
-    size = int(np.clip(_MOST_CELLS / max(cube.dims, 1), _FEWEST_POINTS, _MOST_POINTS))
+    size = int(np.clip(_MAX_CELLS / max(cube.dims, 1), _MIN_POINTS, _MAX_POINTS))
     # The early trials are the ones that cover the space.
     some = thinned(np.arange(len(rows)), size)
     source = f"{len(some):,} trials{on_budget}"
