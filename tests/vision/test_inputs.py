@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -211,3 +213,11 @@ def test_copies_and_groups_stay_on_one_side_and_lone_images_are_trained_on(shape
     data, _ = read(images, np.arange(120) % 3, groups)
     trained, held = (set(data.pixels[rows][:, 0, 0, 0]) for rows in (data.train, data.valid))
     assert (len(held), len(trained), trained & held) == (2, 8, set())
+
+
+def test_images_need_none_of_the_boosting_libraries():
+    code = (
+        "import sys, fitsmith as fs; fs.ImageClassifier; import fitsmith.vision.fitting\n"
+        "sys.exit(bool({'lightgbm', 'catboost', 'xgboost'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -21,8 +21,8 @@ from fitsmith.estimators.display import summarise
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.model import Model
 from fitsmith.estimators.reporting import Reporting
-from fitsmith.estimators.rows import row_weights
 from fitsmith.estimators.scoring import Scoring
+from fitsmith.estimators.weights import row_weights
 from fitsmith.runtime import clock, count_slots
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.cluster.address import TakesScheduler

@@ -69,7 +69,7 @@ class EntityCheck:
                     f"Rows that share a value of {name!r} are alike, and the validation score is "
                     f"for values that the model has seen. A quick model scores {self.metric.name} "
                     f"{scores[0]:.3g} on those and {scores[1]:.3g} on new ones. If you will "
-                    f"predict for new ones, pass this column as groups= (or --groups)."
+                    f"predict for new ones, pass this column as groups= (or --group)."
                 ]
         return []
 

@@ -13,6 +13,7 @@ from fitsmith.estimators.entities import EntityCheck
 from fitsmith.estimators.leaks import leak_notices
 from fitsmith.estimators.plan import affordable_rows, cells_per_row, choose_splits
 from fitsmith.estimators.time_column import checked_timeline, find_timeline
+from fitsmith.estimators.weights import row_weights
 from fitsmith.evaluation.copies import copies_as_groups, recounted, without_copies_in_training
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.duplicates import hash_columns, hash_rows
@@ -61,27 +62,6 @@ class Rows:
     @property
     def task(self) -> Task:
         return self.target.task
-
-
-def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    try:
-        weight = np.asarray(sample_weight, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight must be numbers: {error}") from None
-    if weight.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight must have one value for each of {n_rows:,} rows; got {weight.shape}."
-        )
-    if (bad := ~np.isfinite(weight) | (weight < 0)).any():
-        raise ValueError(
-            f"sample_weight must be finite and not negative, but row {bad.argmax() + 1} "
-            f"has {weight[bad][0]}."
-        )
-    if not weight.any():
-        raise ValueError("sample_weight is zero in every row.")
-    return weight
 
 
 def read_rows(
