@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fitsmith.report.findings import ModelSummary, Predictions
 
 _IMPORTANCE_SECONDS = 15
+"""For permutation importance on the user's rows, so that a report is never a long wait."""
 
 
 class Reporting:

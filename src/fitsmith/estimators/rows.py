@@ -39,7 +39,7 @@ _FEATURES_SHARE = 0.45
 
 
 @dataclass
-class Rows:
+class TrainingRows:
     """The training rows, in the user's order."""
 
     schema: Schema
@@ -77,7 +77,7 @@ def read_rows(
     time: Any = None,
     column_types: Any = None,
     seed: int = 0,
-) -> Rows:
+) -> TrainingRows:
     """Check and read the arguments of `fit`, and split the rows as the budget allows."""
     schema, table = Schema.infer_and_read(X, column_types, _free_bytes(budget))
     target, name = Target.infer(y, task_name), str(getattr(y, "name", None) or "y")
@@ -139,7 +139,7 @@ def read_rows(
     if is_ours_to_split:
         check = EntityCheck(schema, table, y, task, weight, metric, budget.seconds)
         notices += check.notices(X, distinct, time_name, seed)
-    return Rows(
+    return TrainingRows(
         schema,
         table,
         hashes,

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fitsmith.data.totals import without_summaries
 from fitsmith.estimators.base import Estimator
-from fitsmith.estimators.rows import Rows, read_rows
+from fitsmith.estimators.rows import TrainingRows, read_rows
 from fitsmith.runtime.budget import Budget
 
 
@@ -36,7 +36,7 @@ class TabularEstimator(Estimator):
 
     def _read_rows(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, budget: Budget, cv: Any, seed: int
-    ) -> Rows:
+    ) -> TrainingRows:
         return read_rows(
             X,
             y,

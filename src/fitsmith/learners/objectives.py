@@ -9,6 +9,7 @@ from scipy.special import xlogy
 from fitsmith.learners.activation import bounded_exp
 
 _SMALLEST_MEAN = 1e-30
+"""Keeps the deviance of a prediction of zero finite."""
 _ROUNDING = 0.05
 """The width, in standard deviations of the target, over which the pinball's corner is smoothed."""
 

@@ -14,6 +14,7 @@ from fitsmith.learners.trees import DAMAGED, summing
 from fitsmith.learners.walking import add_symmetric_leaves
 
 _DEEPEST = 16
+"""CatBoost's own limit. A deeper tree means that the file is damaged."""
 _TYPES = {"depths": np.int32, "feature": np.uint32, "threshold": np.float32, "values": np.float32}
 
 

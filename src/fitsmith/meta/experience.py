@@ -30,7 +30,7 @@ class Description:
 
 
 @dataclass(frozen=True)
-class Profile:
+class TableKind:
     """A kind of table that has its own portfolio."""
 
     name: str
@@ -42,8 +42,8 @@ class Profile:
         return by_size * (1.0 if table.classification == self.classification else _OTHER_TASK)
 
 
-PROFILES = [
-    Profile(f"{size} {task}", rows, task == "classification")
+TABLE_KINDS = [
+    TableKind(f"{size} {task}", rows, task == "classification")
     for size, rows in (("small", 900), ("medium", 5000), ("large", 25_000))
     for task in ("classification", "regression")
 ]
@@ -147,7 +147,7 @@ class Advice:
         if set(learners) == set(DEFAULT_LEARNERS):
             self._pipelines = [pipeline.without_extras() for pipeline in self._pipelines]
         self._portfolios = experience.portfolios
-        self._profile = max(PROFILES, key=lambda profile: profile.likeness(table))
+        self._kind = max(TABLE_KINDS, key=lambda kind: kind.likeness(table))
         self._banned = np.array([each.learner not in learners for each in self._pipelines], bool)
         self._search = None
         if experience.factorisation:
@@ -161,7 +161,7 @@ class Advice:
 
     def portfolio(self, is_large_for_budget: bool) -> list[Candidate]:
         order = self._portfolios.get(
-            LARGE_FOR_BUDGET if is_large_for_budget else self._profile.name, []
+            LARGE_FOR_BUDGET if is_large_for_budget else self._kind.name, []
         )
         chosen = [self._pipelines[index] for index in order if not self._banned[index]]
         return [replace(pipeline, origin="portfolio") for pipeline in chosen]

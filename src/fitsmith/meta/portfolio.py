@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitsmith.evaluation.fitting import Candidate
-from fitsmith.meta.experience import LARGE_FOR_BUDGET, PROFILES, Experience
+from fitsmith.meta.experience import LARGE_FOR_BUDGET, TABLE_KINDS, Experience
 from fitsmith.meta.factorisation import Factorisation
 from fitsmith.meta.matrix import TableScores
 
@@ -31,10 +31,8 @@ def learn(pipelines: list[Candidate], tables: list[TableScores]) -> Experience:
     if len(tables) < 2:
         raise ValueError(f"Learning from past tables needs two or more; got {len(tables)}.")
     portfolios = {
-        profile.name: _portfolio(
-            tables, [profile.likeness(t.description) for t in tables], profile.rows
-        )
-        for profile in PROFILES
+        kind.name: _portfolio(tables, [kind.likeness(t.description) for t in tables], kind.rows)
+        for kind in TABLE_KINDS
     }
     portfolios[LARGE_FOR_BUDGET] = _portfolio(
         tables, [_time_pressure(table) for table in tables], 80_000

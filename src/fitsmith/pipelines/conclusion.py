@@ -18,7 +18,7 @@ from fitsmith.evaluation.losses import SIGNIFICANT
 from fitsmith.optimizers.pareto import fronts
 from fitsmith.pipelines.catalogue import BASELINE, describe, is_vote
 from fitsmith.pipelines.final_fit import Fitted, expression_of
-from fitsmith.pipelines.model import Choice, PipelineModel
+from fitsmith.pipelines.model import ParetoPipeline, PipelineModel
 from fitsmith.pipelines.search import PipelineEntry, PipelineSearch
 
 
@@ -42,7 +42,7 @@ def conclude(
     front, choices = _front(scored), {}
     for entry in dict.fromkeys([*front, fitted.entry]):
         is_baseline, is_fitted = entry.tree == BASELINE, entry is fitted.entry
-        choices[entry.name] = Choice(
+        choices[entry.name] = ParetoPipeline(
             expression_of(search, entry),
             describe(entry.tree),
             fitted.rows if is_fitted else search.pace.refit_rows(entry.tree, search.budget.seconds),

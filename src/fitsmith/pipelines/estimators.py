@@ -31,7 +31,9 @@ from fitsmith.runtime.signatures import CVSpec, MetricSpec, RandomStateSpec, Sch
 from fitsmith.runtime.threads import one_thread
 
 _FOLDS = 5
+"""scikit-learn's default, which users of a pipeline expect."""
 _LARGEST_SIZE = 30
+"""The most that `max_size` may be. A pipeline of more operators is no longer readable."""
 _SEEDS = 10_000  # short ones, as the script shows them
 
 

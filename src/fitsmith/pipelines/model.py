@@ -24,11 +24,12 @@ from fitsmith.pipelines.training import Training
 from fitsmith.runtime.threads import one_thread
 
 _REFERENCE_ROWS = 100
+"""Their predictions are saved, to check that a pipeline which is fitted again still agrees."""
 
 
 @dataclass
-class Choice:
-    """A pipeline that a user may pick."""
+class ParetoPipeline:
+    """A pipeline on the Pareto front of score and size, which a user may pick."""
 
     expression: Call
     summary: str
@@ -48,13 +49,13 @@ class Choice:
 class PipelineModel(TabularModel):
     family = "pipeline"
     training: Training
-    choices: dict[str, Choice]
+    choices: dict[str, ParetoPipeline]
     chosen: str
     reference: dict[str, Any] | None = None
     """From a file: what the saved pipeline gave for some rows, and under which scikit-learn."""
 
     @property
-    def choice(self) -> Choice:
+    def choice(self) -> ParetoPipeline:
         return self.choices[self.chosen]
 
     @property
@@ -128,6 +129,6 @@ def _restored(training: dict[str, Any], **parts: Any) -> PipelineModel:
 MAKERS: Makers = {
     **SHARED_MAKERS,
     stored.PIPELINE_MODEL: _restored,
-    stored.CHOICE: lambda expression, **rest: Choice(from_json(expression), **rest),
+    stored.CHOICE: lambda expression, **rest: ParetoPipeline(from_json(expression), **rest),
     stored.TABLE: Table,
 }

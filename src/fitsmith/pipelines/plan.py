@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from fitsmith.estimators.rows import Rows
+from fitsmith.estimators.rows import TrainingRows
 from fitsmith.evaluation.losses import ABSOLUTE, SQUARED, Deviance, Pinball
 from fitsmith.evaluation.splits import Split, assign_folds, effective_rows
 from fitsmith.pipelines.catalogue import Catalogue
@@ -37,7 +37,7 @@ _FEWEST_EFFECTIVE_ROWS = 60
 
 
 def plan_evaluation(
-    rows: Rows,
+    rows: TrainingRows,
     training: Training,
     head: Head,
     budget: Budget,
@@ -104,7 +104,7 @@ def rows_that_fit(training: Training, head: Head, budget: Budget) -> int:
 
 
 def _affordable_splits(
-    rows: Rows, training: Training, head: Head, budget: Budget, own_splits: bool
+    rows: TrainingRows, training: Training, head: Head, budget: Budget, own_splits: bool
 ) -> list[Split]:
     outputs = rows.task.n_outputs
     boosting = outputs * (2e-6 + 4e-7 * head.width)  # a hundred rounds, for each row

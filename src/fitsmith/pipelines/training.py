@@ -9,14 +9,16 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from fitsmith.data import Table
-from fitsmith.estimators.rows import Rows
+from fitsmith.estimators.rows import TrainingRows
 from fitsmith.pipelines.expressions import Call, build
 from fitsmith.pipelines.head import without_reading
 from fitsmith.pipelines.tidy import Tidier
 from fitsmith.runtime.threads import silence_warnings
 
 _CHUNK_ROWS = 20_000
+"""Rows that are predicted at once, which bounds the memory of a wide step."""
 _MOST_COPIES = 1500
+"""Up to this many rows, repeating them costs little. Larger counts stay weights."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,7 @@ class Training:
     """Whether the user's weights were counts, and became copies of the rows."""
 
     @classmethod
-    def of(cls, rows: Rows, tidier: Tidier, seed: int, repeated: bool) -> "Training":
+    def of(cls, rows: TrainingRows, tidier: Tidier, seed: int, repeated: bool) -> "Training":
         weight = rows.weight if np.ptp(rows.weight) else None
         counted = np.flatnonzero(rows.weight)
         rank = np.full(len(rows.y), len(counted))
@@ -107,7 +109,7 @@ class Training:
         return replace(self, table=table, y=self.y[rows], weight=weight, rank=self.rank[rows])
 
 
-def counts_as_copies(rows: Rows) -> Rows:
+def counts_as_copies(rows: TrainingRows) -> TrainingRows:
     """Whole weights that add up to a small table become copies of rows, which every step heeds."""
     if not np.ptp(rows.weight) or (rows.weight % 1).any() or rows.weight.sum() > _MOST_COPIES:
         return rows

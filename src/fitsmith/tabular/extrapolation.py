@@ -6,7 +6,7 @@ import numpy as np
 
 from fitsmith.estimators.plan import PERIODS, PERIODS_SHARE
 from fitsmith.estimators.probe import MOST_CHARACTERS, probe, probe_rows
-from fitsmith.estimators.rows import Rows
+from fitsmith.estimators.rows import TrainingRows
 from fitsmith.evaluation.problem import ALL_ROWS, Problem
 from fitsmith.evaluation.splits import Split
 from fitsmith.evaluation.timeline import Timeline
@@ -26,7 +26,7 @@ _MOVES_WITH_TIME = 0.9
 
 
 class Extrapolation:
-    def __init__(self, rows: Rows, budget: Budget, seed: int) -> None:
+    def __init__(self, rows: TrainingRows, budget: Budget, seed: int) -> None:
         self._rows, self._budget, self._seed = rows, budget, seed
         self._parts, self._sources = parts_of_dates(rows.schema), rows.schema.number_sources
         name = rows.timeline.name if rows.timeline else None
@@ -107,7 +107,7 @@ class Extrapolation:
         return [[], *simpler][int(np.argmin([_CLEARLY_LOWER * dated, *map(loss, simpler)]))]
 
 
-def without_outlying_dates(rows: Rows) -> Rows:
+def without_outlying_dates(rows: TrainingRows) -> TrainingRows:
     """The parts of a date that the timeline has no place for become missing values."""
     if rows.timeline is None:
         return rows

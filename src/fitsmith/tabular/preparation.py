@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fitsmith.estimators.rows import Rows
+from fitsmith.estimators.rows import TrainingRows
 from fitsmith.evaluation.problem import Problem
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.memory import in_use
@@ -20,7 +20,7 @@ _USABLE_SHARE = 0.8
 """Of the free memory, since a job's needs are only estimated."""
 
 
-def prepare(rows: Rows, budget: Budget, seed: int) -> Problem:
+def prepare(rows: TrainingRows, budget: Budget, seed: int) -> Problem:
     rows, timed = without_outlying_dates(rows), budget.n_models is None
     return Problem(
         rows.table,
