@@ -145,6 +145,17 @@ def test_another_unit_is_converted_or_missing(usual, odd, number):
     assert_allclose(schema.read(column([odd, cells[1]])).numbers[0], number)
 
 
+def test_thousands_and_millions_stand_beside_bare_numbers():
+    cells = ["950", "1.2M", *(f"{row}k" for row in range(1, 99))]
+    assert_allclose(fitted(column(cells))[1][:3, 0], [950, 1.2e6, 1000])
+
+
+@pytest.mark.parametrize("spelling", ["c({}, {})", "POINT ({} {})", "DenseVector([{}, {}])"])
+def test_vectors_as_other_programs_print_them(spelling):
+    numbers = fitted(column([spelling.format(*row) for row in VECTORS[:, :2]]))[1]
+    assert_allclose(numbers, VECTORS[:, :2])
+
+
 def test_a_few_amounts_are_numbers_only_if_all_are():
     assert fitted(column(["1 kg", "2 kg", "3 kg", "4 kg", "500 g"]))[1][-1, 0] == 0.5
     lengths = [f"{n} years" for n in range(2, 13)] + ["13+ years"]

@@ -58,6 +58,7 @@ SAME_TABLE = {
     "title with a comma above semicolons": "Sales, 2024\n" + GERMAN,
     "group names": "Place,,Amounts,,When\n" + CLEAN,
     "units": HEADER + ",,EUR,pieces,\n" + BODY,
+    "ruled lines": HEADER + "----,---,-----,-----,----\n" + BODY + "=====,,,,=====\n",
     "no units": HEADER + ",,-,-,\n" + BODY,
     "units with digits": HEADER + ",,1000 t,1/day,\n" + BODY,
     "empty rows": HEADER + "\n" + ROWS[0] + "  \n" + "".join(ROWS[1:]) + ",,,,\n\n",

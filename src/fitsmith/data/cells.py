@@ -62,6 +62,8 @@ Cells: TypeAlias = np.ndarray | pd.DatetimeIndex | Distinct | Lists
 
 def to_cells(column: Any) -> Cells:
     """Convert a 1-D NumPy array or a pandas, polars or Arrow column."""
+    if isinstance(column, Distinct | Lists):
+        return column
     if isinstance(column, np.ndarray):
         return _from_numpy(column)
     if isinstance(column, pd.Series | pd.Index):
@@ -76,7 +78,9 @@ def to_cells(column: Any) -> Cells:
     return _from_arrow(column.to_arrow())
 
 
-def distinct(cells: Cells) -> Distinct:
+def distinct(column: Any) -> Distinct:
+    """The distinct values of anything that `to_cells` takes."""
+    cells = column if isinstance(column, pd.DatetimeIndex) else to_cells(column)
     if isinstance(cells, Distinct):
         return cells
     if isinstance(cells, Lists):
@@ -93,6 +97,11 @@ def has_missing(cells: Cells) -> bool:
 
 def all_missing(n_rows: int) -> Distinct:
     return Distinct(np.zeros(n_rows, dtype=np.intp), [None])
+
+
+def stride(n_values: int, most: int) -> int:
+    """The step that takes at most this many of the values, evenly."""
+    return max(-(-n_values // most), 1)
 
 
 def is_null(value: Any) -> bool:

@@ -3,7 +3,6 @@
 import datetime as dt
 import math
 import re
-import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -24,12 +23,26 @@ from fitsmith.data.dates import (
     read_if_iso,
     read_moment,
 )
-from fitsmith.data.numerals import decimal_mark, has_notation, to_number
+from fitsmith.data.numerals import has_notation, to_number, to_numbers
 from fitsmith.data.table import UNSEEN
 from fitsmith.data.units import conversion, is_currency, without_unit
 from fitsmith.data.vectors import SUMMARIES, summarise, to_vector
-from fitsmith.data.words import BOOLEANS, GAPS, NO_VALUE, fold, listing, spell
+from fitsmith.data.words import (
+    BOOLEANS,
+    MISSING_ANYWHERE,
+    NO_VALUE,
+    find_strays,
+    fold,
+    is_missing,
+    listing,
+    spell,
+    tell,
+    word_of,
+)
 from fitsmith.runtime.printing import counted
+
+_FEW_STRAYS = 10
+"""Different values such as "pending", which may fill most rows if training had such strays."""
 
 
 @dataclass
@@ -84,10 +97,14 @@ class Column:
             f"(in {counted(n_strays, 'row')}, first in row {row})"
         )
         # In a later part of a file, the earlier ones have shown that it is.
-        if not out.rows_before and 2 * n_strays > n_filled and (not expected or len(strays) > 10):
+        if (
+            not out.rows_before
+            and 2 * n_strays > n_filled
+            and (not expected or len(strays) > _FEW_STRAYS)
+        ):
             raise ValueError(f"{problem}. Correct these cells or leave them empty.")
         if not expected:
-            warnings.warn(f"{problem}. These cells count as missing.", stacklevel=2)
+            tell(f"{problem}. These cells count as missing.")
 
 
 @dataclass(frozen=True)
@@ -120,21 +137,20 @@ class Number(Column):
             cells = distinct(cells)
             numbers = self.parse(cells, stated.decimal or self.decimal)
             if None in numbers:
-                strays = [position for position, number in enumerate(numbers) if number is None]
-                self._report_strays(cells, strays, out, self.strays)
+                self._report_strays(cells, find_strays(cells, numbers), out, self.strays)
             cells = cells.spread(numbers, np.float64)
         out.numbers.append(cells)
 
     def parse(self, cells: Distinct, usual_mark: str) -> list[float | None]:
         """The number in each distinct value: NaN if it is missing, None if it is something else."""
         if self.unit is None:
-            numbers = _numbers(cells, usual_mark)
+            numbers = to_numbers(cells, usual_mark)
         else:
             amounts, conversions = zip(*cells.parsed(without_unit, self.unit), strict=True)
             bare = cells if is_currency(self.unit) else Distinct(cells.codes, list(amounts))
             numbers = [
                 None if number is None or by is None else number * by[0] + by[1]
-                for number, by in zip(_numbers(bare, usual_mark), conversions, strict=True)
+                for number, by in zip(to_numbers(bare, usual_mark), conversions, strict=True)
             ]
         if not self.plain:
             return numbers
@@ -216,15 +232,10 @@ class Boolean(Column):
     def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
         if not (isinstance(cells, np.ndarray) and cells.dtype.kind == "b"):
             cells = distinct(cells)
-            words = [fold(spell(value)).removesuffix(".0") for value in cells.values]
-            strays = [
-                position
-                for position, word in enumerate(words)
-                if word not in BOOLEANS and word not in NO_VALUE
-            ]
+            numbers = [BOOLEANS.get(word_of(value).removesuffix(".0")) for value in cells.values]
             # A "maybe" among yes and no is only a new category, so it is no cause to stop.
-            self._report_strays(cells, strays, out, expected=True)
-            cells = cells.spread([BOOLEANS.get(word) for word in words], np.float64)
+            self._report_strays(cells, find_strays(cells, numbers), out, expected=True)
+            cells = cells.spread(numbers, np.float64)
         out.numbers.append(cells)
 
 
@@ -255,12 +266,7 @@ class Date(Column):
             return
         cells = distinct(cells)
         moments = self.parse(cells, self._order_of(cells, out, stated))
-        strays = [
-            position
-            for position, moment in enumerate(moments)
-            if moment is None and fold(spell(cells.values[position])) not in NO_VALUE
-        ]
-        self._report_strays(cells, strays, out, self.strays)
+        self._report_strays(cells, find_strays(cells, moments), out, self.strays)
         parts = date_parts(local_clock(moments, self.zone), self.parts)
         out.numbers += [part[cells.codes] for part in parts]
 
@@ -311,10 +317,7 @@ class Date(Column):
                 "mdy or ymd (in Python, read_table's date_order)."
             )
         if known and order != known:
-            warnings.warn(
-                f"Column {self.name!r} is read as {order}, not {known}: its dates only fit so.",
-                stacklevel=2,
-            )
+            tell(f"Column {self.name!r} is read as {order}, not {known}: its dates only fit so.")
         return order
 
     def _are_plausible(self, dates: list[Any], order: str) -> bool:
@@ -361,7 +364,7 @@ class Category(Column):
         if self.also == "text":
             out.texts.append(_texts(cells))
         elif self.also == "number":
-            numbers = _numbers(cells, stated.decimal or self.decimal)
+            numbers = to_numbers(cells, stated.decimal or self.decimal)
             out.numbers.append(cells.spread(numbers, np.float64))
         elif self.also == "rank":
             ranks = [self._ranks.get(fold(text)) for text in texts]
@@ -418,17 +421,15 @@ KINDS: dict[str, type[Column]] = {
 }
 
 
-def _numbers(cells: Distinct, usual_mark: str) -> list[float | None]:
-    mark = decimal_mark(cells.values)[0] or usual_mark
-    return cells.parsed(to_number, mark)
-
-
 def _vector(value: Any, _: None) -> np.ndarray | None:
     """A missing value is a vector of no numbers."""
-    is_missing = is_null(value) or (isinstance(value, str) and fold(value[:30]) in NO_VALUE)
-    return np.empty(0) if is_missing else to_vector(value)
+    is_empty = is_null(value) or (isinstance(value, str) and is_missing(value))
+    return np.empty(0) if is_empty else to_vector(value)
 
 
 def _texts(cells: Distinct) -> np.ndarray:
-    texts = [spell(value) for value in cells.values]
-    return cells.spread(["" if len(t) < 8 and t.lower() in GAPS else t for t in texts], object)
+    """The text of each row, with "" for a missing value."""
+    texts = map(spell, cells.values)
+    return cells.spread(
+        ["" if len(t) < 8 and t.lower() in MISSING_ANYWHERE else t for t in texts], object
+    )

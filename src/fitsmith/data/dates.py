@@ -44,6 +44,8 @@ _FILLER = re.compile(
 )
 _LIKELY_YEARS = range(1600, 2300)
 _MANY_STAMPS = 1000
+_DECISIVE_LEAD = 200
+"""Of the dates that show one order, after which the rest are not read."""
 SERIAL_ORIGIN = dt.datetime(1899, 12, 30)
 """The day from which spreadsheets count."""
 _HOUR = dt.timedelta(hours=1)
@@ -268,7 +270,7 @@ def date_order(values: Iterable[Any], known: str | None = None) -> tuple[str | N
             votes["dmy"] += 1
         elif first != second and (unsettled is None or "." in unsettled):
             unsettled = match[0]
-        if abs(votes["dmy"] - votes["mdy"]) >= 200:
+        if abs(votes["dmy"] - votes["mdy"]) >= _DECISIVE_LEAD:
             break
     for order, other in (("dmy", "mdy"), ("mdy", "dmy")):
         if votes[order] > 10 * votes[other]:

@@ -5,18 +5,16 @@ What is kept of the training rows is coarse, so that it gives no row's value awa
 
 import math
 import re
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fitsmith.data.cells import distinct
+from fitsmith.data.cells import distinct, stride
 from fitsmith.data.columns import Category, Column, Number, Vector
-from fitsmith.data.inputs import Input
 from fitsmith.data.table import UNSEEN, ColumnValues
-from fitsmith.data.words import ID_NAME, NO_VALUE, fold, listing, spell
+from fitsmith.data.words import ID_NAME, fold, has_digits, is_missing, listing, spell, tell
 
 MIN_ROWS = 10
 """Fewer rows may be unusual by chance, and are not checked."""
@@ -26,6 +24,12 @@ _MANY_CATEGORIES = 30
 """From this many, categories may be customers or products, of which new ones keep coming."""
 _ROWS_OF_AN_ID = 15
 _QUANTILES = np.array([0.001, 0.1, 0.5, 0.9, 0.999])
+_COMPARED_CATEGORIES = 1000
+"""The most that are compared in shape."""
+_SEVENFOLD, _SIXTEENFOLD, _TWENTYFOLD = 2.8, 4, 4.5
+"""In doublings. A change of unit is mostly tenfold or more, and ordinary drift is far less."""
+_NARROW_RANGE = 1.5
+"""In doublings, as of heights, where even inches for centimetres show."""
 _STEPS = 4
 """Magnitudes are kept as whole numbers of this many steps for each doubling."""
 
@@ -45,9 +49,9 @@ class Profile:
 def profile_columns(columns: Iterable[tuple[Column, ColumnValues]]) -> dict[str, Profile]:
     profiles = {}
     for column, values in columns:
-        step = -(-len(values) // _SAMPLED_ROWS)
+        step = stride(len(values), _SAMPLED_ROWS)
         sample = values.take(slice(None, None, step))
-        missing = _is_missing(column, sample)
+        missing = _missing_rows(column, sample)
         grows, magnitudes = False, None
         if values.codes is not None:
             grows = _is_open_ended(column.name, values.codes)
@@ -65,18 +69,16 @@ def warn_of_drift(column: Column, profile: Profile, values: ColumnValues, raw: A
     if values.codes is not None and isinstance(column, Category):
         if np.isin(values.codes, [UNSEEN, column.code("")]).all():
             problem = _no_known_category(column, profile, values, raw)
-    elif _is_missing(column, values.take(slice(1)))[0] and _is_missing(column, values).all():
+    elif _missing_rows(column, values.take(slice(1)))[0] and _missing_rows(column, values).all():
         problem = _emptiness(profile, len(values))
     elif profile.magnitudes:
-        sample = values.take(slice(None, None, -(-len(values) // _SAMPLED_ROWS)))
+        sample = values.take(slice(None, None, stride(len(values), _SAMPLED_ROWS)))
         problem = _change_of_scale(profile, sample.numbers)
     if problem:
-        warnings.warn(
-            f"Column {column.name!r} {problem} The predictions may be wrong.", stacklevel=2
-        )
+        tell(f"Column {column.name!r} {problem} The predictions may be wrong.")
 
 
-def _is_missing(column: Column, values: ColumnValues) -> np.ndarray:
+def _missing_rows(column: Column, values: ColumnValues) -> np.ndarray:
     if isinstance(column, Category):
         return np.asarray((values.codes != UNSEEN) & (values.codes == column.code("")))
     return (
@@ -104,8 +106,8 @@ def _emptiness(profile: Profile, n_rows: int) -> str | None:
 def _no_known_category(
     column: Category, profile: Profile, values: ColumnValues, raw: Any
 ) -> str | None:
-    texts = [spell(value) for value in distinct(Input.cells(raw)).values[:1000]]
-    unseen = [text for text in texts if fold(text) not in NO_VALUE]
+    texts = [spell(value) for value in distinct(raw).values[:_COMPARED_CATEGORIES]]
+    unseen = [text for text in texts if not is_missing(text)]
     if not unseen:
         are_known = any(text and fold(text) in column.levels for text in texts)  # as NA may be
         return None if are_known else _emptiness(profile, len(values))
@@ -131,12 +133,12 @@ def _is_open_ended(name: str, codes: np.ndarray) -> bool:
 def takes_new_categories(column: Category, profile: Profile) -> bool:
     """Whether ordinary new data may hold only categories that training did not."""
     known = _known(column)
-    are_numbered = 2 * sum(map(_has_digits, known)) > len(known)
+    are_numbered = 2 * sum(map(has_digits, known)) > len(known)
     return profile.grows or (are_numbered and len(known) >= _MANY_CATEGORIES)
 
 
 def _known(column: Category) -> list[str]:
-    return [category for category in column.levels[:1000] if category]
+    return [category for category in column.levels[:_COMPARED_CATEGORIES] if category]
 
 
 def _are_new_ids(unseen: list[str], known: list[str], is_open_ended: bool) -> bool:
@@ -146,10 +148,6 @@ def _are_new_ids(unseen: list[str], known: list[str], is_open_ended: bool) -> bo
         shape = _numbering if 10 * len(set(map(_numbering, known))) <= len(known) else _rough_shape
     usual = set(map(shape, known))
     return 2 * sum(shape(text) in usual for text in unseen) > len(unseen)
-
-
-def _has_digits(text: str) -> bool:
-    return any(map(str.isdigit, text))
 
 
 def _rough_shape(text: str) -> object:
@@ -204,15 +202,17 @@ def _change_of_scale(profile: Profile, numbers: np.ndarray) -> str | None:
     common_shift = (np.sign(shift) * (new - usual)[1:4]).min()
     beyond = max(sizes[len(sizes) // 4] - usual[4], usual[0] - sizes[-1 - len(sizes) // 4])
     if profile.grows:  # a counter that has run on is less spread out, for its size, than it was
-        has_changed = beyond > 4 and new[3] - new[1] >= (usual[3] - usual[1] - 1 / _STEPS) / 2
-    elif usual[4] - usual[0] < 1.5:  # such as heights, where even inches for centimetres show
+        has_changed = (
+            beyond > _SIXTEENFOLD and new[3] - new[1] >= (usual[3] - usual[1] - 1 / _STEPS) / 2
+        )
+    elif usual[4] - usual[0] < _NARROW_RANGE:
         has_changed = abs(shift) > 1 and beyond > 0.5
     else:
         before, after = numbers[:-1, 0], numbers[1:, 0]
         is_sorted = not ((before < after).any() and (before > after).any())
         is_selection = len(sizes) < 3 * MIN_ROWS or is_sorted
-        needed = math.inf if is_selection else 2.8 if len(sizes) >= 100 else 4.5
-        has_changed = (abs(shift) > 2.8 and beyond > 1) or common_shift > needed
+        needed = math.inf if is_selection else _SEVENFOLD if len(sizes) >= 100 else _TWENTYFOLD
+        has_changed = (abs(shift) > _SEVENFOLD and beyond > 1) or common_shift > needed
     if not has_changed:
         return None
     return (

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fitsmith.data.cells import Distinct
-from fitsmith.data.numerals import to_number
+from fitsmith.data.numerals import is_number
 from fitsmith.data.units import is_currency, main_unit, without_unit
-from fitsmith.data.words import NO_VALUE, fold, spell
+from fitsmith.data.words import is_missing, spell
 
 SAMPLED_VALUES = 200
 MOST_STRAYS = 0.1
@@ -22,25 +22,16 @@ Sample: TypeAlias = list[tuple[Any, int]]
 """Distinct values, each with its count of rows."""
 
 
-def word_of(value: Any) -> str:
-    text = spell(value)
-    return fold(text) if len(text) < 100 else text
-
-
-def is_number(value: Any) -> bool:
-    return to_number(value, ".") is not None
-
-
 def sample_of_rows(cells: Distinct) -> Sample:
     """The values of some filled rows. Rare values would swamp a sample of the distinct ones."""
     counts = cells.counts()
-    if word_of(cells.values[commonest := counts.argmax()]) in NO_VALUE and len(counts) > 1:
+    if is_missing(cells.values[commonest := counts.argmax()]) and len(counts) > 1:
         counts[commonest] = 0
     if len(counts) > SAMPLED_VALUES:
         draws = np.random.default_rng(0).integers(counts.sum(), size=_SAMPLED_ROWS)
         counts = np.bincount(np.searchsorted(counts.cumsum(), draws, side="right"))
     drawn = ((cells.values[at], int(counts[at])) for at in np.flatnonzero(counts))
-    return [(value, count) for value, count in drawn if word_of(value) not in NO_VALUE]
+    return [(value, count) for value, count in drawn if not is_missing(value)]
 
 
 def mostly(values: Sample, rows: Sample, can_parse: Callable[[Any], bool]) -> bool:

@@ -17,6 +17,7 @@ from fitsmith.data.cells import (
     as_scalar,
     distinct,
     is_null,
+    stride,
 )
 from fitsmith.data.columns import Boolean, Category, Column, Date, Ignored, Number, Text, Vector
 from fitsmith.data.conventions import Conventions
@@ -38,14 +39,12 @@ from fitsmith.data.evidence import (
     MOST_STRAYS,
     SAMPLED_VALUES,
     are_amounts,
-    is_number,
     look_like_codes,
     mostly,
     sample_of_rows,
     unit_of,
-    word_of,
 )
-from fitsmith.data.numerals import decimal_mark, has_notation
+from fitsmith.data.numerals import decimal_mark, has_notation, is_number
 from fitsmith.data.units import (
     currencies_in,
     is_currency,
@@ -58,14 +57,25 @@ from fitsmith.data.words import (
     ID_NAME,
     NO_VALUE,
     are_booleans,
-    level_keys,
+    category_keys,
+    find_strays,
+    is_missing,
     listing,
     spell,
+    word_of,
 )
 from fitsmith.runtime.printing import counted
 
 _MIN_ID_ROWS = 20
 _MIN_PHRASES = 30
+_SHARE_OF_PHRASES = 0.3
+"""Of the values, from which a column's words say more than its categories do."""
+_FREE_TEXT_UNIQUENESS, _ID_UNIQUENESS = 0.8, 0.99
+"""Distinct values for each filled row."""
+_EXACT_DIGITS = 15
+"""The most that a float holds."""
+_SERIAL_DAYS = 20_000, 60_000
+"""A spreadsheet's counts of days, from 1954 to 2064."""
 _MOST_ELEMENTS = 500_000_000
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])date($|[\W_])|datum$)|[a-z]Date$")
 _OPAQUE = re.compile(r"(?=.*\d)[\w\-:.#{}+=]+", re.ASCII)
@@ -127,8 +137,8 @@ class Inference:
             return Ignored(name, "constant")
         if array.dtype.kind == "b":
             return Boolean(name)
-        if low >= 20_000 and high <= 60_000 and _DATE_NAME.search(name):
-            return self._date(name, array)  # a spreadsheet's serial days, from 1954 to 2064
+        if _SERIAL_DAYS[0] <= low <= high <= _SERIAL_DAYS[1] and _DATE_NAME.search(name):
+            return self._date(name, array)
         is_compact = any(low >= 1900_01_01 * n and high < 2101_00_00 * n for n in (1, 10**6))
         if is_compact and _are_compact_dates(array):
             return self._date(name, array)
@@ -141,19 +151,20 @@ class Inference:
 
     def _from_values(self, name: str, cells: Distinct, may_be_vector: bool) -> Column:
         counts = cells.counts()
-        step = -(-len(cells.values) // SAMPLED_VALUES)
+        step = stride(len(cells.values), SAMPLED_VALUES)
         sample = [
             (value, count)
             for value, count in zip(cells.values[::step], counts[::step].tolist(), strict=True)
-            if word_of(value) not in NO_VALUE
+            if not is_missing(value)
         ]
         words = {word_of(value) for value, _ in sample}
-        if step == 1 and len(words) < 2:
-            keys = set(level_keys([spell(value) for value in cells.values])[0])
+        if step == 1 and (len(words) < 2 or are_booleans(words)):
+            keys = set(category_keys(cells.values)[0])
             if len(keys) == 1:
                 return Ignored(name, "constant" if keys.pop() else "empty")
-        if step == 1 and are_booleans(words) and not self._has_third_answer(cells):
-            return Boolean(name)
+            # Beside empty cells, "unknown" and the like are a third answer.
+            if are_booleans(words) and len(keys & NO_VALUE) < 2:
+                return Boolean(name)
         texts = [spell(value) for value, _ in sample]
         if sample and cells.order is None:
             rows = sample if step == 1 else sample_of_rows(cells)
@@ -161,7 +172,7 @@ class Inference:
             if mostly(sample, rows, lambda v: any(to_moment(v, order) for order in orders)):
                 return self._date(name, cells)
             unit = unit_of(rows)
-            are_long_codes = all(text.isdecimal() and len(text) > 15 for text in texts)
+            are_long_codes = all(text.isdecimal() and len(text) > _EXACT_DIGITS for text in texts)
             if not (unit or are_long_codes) and mostly(sample, rows, is_number):
                 return self._from_numerals(name, cells)
             if unit and are_amounts(sample, rows, unit):
@@ -169,12 +180,6 @@ class Inference:
             if may_be_vector and (vector := self._vector(name, cells)):
                 return vector
         return self._from_strings(name, cells, texts)
-
-    @staticmethod
-    def _has_third_answer(cells: Distinct) -> bool:
-        """Whether "unknown" and the like stand beside empty cells, and so mean something else."""
-        keys = set(level_keys([spell(value) for value in cells.values])[0])
-        return len(keys & NO_VALUE) > 1
 
     def _from_numerals(self, name: str, cells: Distinct, unit: str | None = None) -> Column:
         """Digits that someone typed as text or as a category may be codes: read them both ways."""
@@ -188,8 +193,8 @@ class Inference:
     def _vector(self, name: str, cells: Cells, is_asked: bool = False) -> Column | None:
         values = cells.values if isinstance(cells, Lists) else distinct(cells).values
         filled = [value for value in values if not is_null(value)]
-        some = filled[:: -(-len(filled) // SAMPLED_VALUES) or 1]
-        sample = [v for v in some if not isinstance(v, str) or word_of(v) not in NO_VALUE]
+        some = filled[:: stride(len(filled), SAMPLED_VALUES)]
+        sample = [v for v in some if not isinstance(v, str) or not is_missing(v)]
         if are_shortened(sample):
             raise ValueError(
                 f"Column {name!r} holds arrays that were saved with '...' in place of most of "
@@ -212,12 +217,14 @@ class Inference:
         n_values = len(cells.values)
         counts = cells.counts()
         commonest = int(counts.argmax())
-        n_missing = counts[commonest] if word_of(cells.values[commonest]) in NO_VALUE else 0
+        n_missing = counts[commonest] if is_missing(cells.values[commonest]) else 0
         uniqueness = n_values / max(len(cells) - n_missing, 1)
-        has_phrases = sum(bool(_PHRASE.search(text[:100])) for text in sample) > 0.3 * len(sample)
-        if n_values >= _MIN_ID_ROWS and uniqueness >= 0.8 and cells.order is None:
+        has_phrases = sum(
+            bool(_PHRASE.search(text[:100])) for text in sample
+        ) > _SHARE_OF_PHRASES * len(sample)
+        if n_values >= _MIN_ID_ROWS and uniqueness >= _FREE_TEXT_UNIQUENESS and cells.order is None:
             is_opaque = sum(bool(_OPAQUE.fullmatch(text)) for text in sample) > 0.9 * len(sample)
-            if is_opaque and uniqueness >= 0.99 and n_missing < 0.01 * len(cells):
+            if is_opaque and min(uniqueness, 1 - n_missing / len(cells)) >= _ID_UNIQUENESS:
                 self.notices.append(f"Column {name!r} looks like a row ID and is ignored.")
                 return Ignored(name, "a different code in each row")
             if not is_opaque:
@@ -228,7 +235,7 @@ class Inference:
         return column
 
     def _category(self, name: str, cells: Distinct) -> Category:
-        keys, keeps_case = level_keys([spell(value) for value in cells.values])
+        keys, keeps_case = category_keys(cells.values)
         if keeps_case:
             self.notices.append(
                 f"Column {name!r} has short codes that differ only in letter case. "
@@ -341,11 +348,7 @@ class Inference:
         return shown.pop() if len(shown) == 1 else None
 
     def _has_strays(self, name: str, kind: str, cells: Distinct, parsed: list[Any]) -> bool:
-        unread = [position for position, result in enumerate(parsed) if result is None]
-        strays = [
-            position for position in unread if word_of(cells.values[position]) not in NO_VALUE
-        ]
-        return self._notice_strays(name, kind, cells, strays)
+        return self._notice_strays(name, kind, cells, find_strays(cells, parsed))
 
     def _notice_strays(self, name: str, kind: str, cells: Distinct, strays: list[int]) -> bool:
         if not strays:

@@ -9,13 +9,16 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from fitsmith.data.cells import Cells, Distinct, Lists, as_scalar, to_cells
+from fitsmith.data.cells import Distinct, Lists, as_scalar
 from fitsmith.data.conventions import CURRENCIES, ROWS_BEFORE, Conventions
 from fitsmith.data.records import flattened, parents_of
 from fitsmith.data.words import nearest_hint
 
 # Up to this many rows, one conversion of a whole frame costs less than a look at each column.
 _FEW_ROWS = 8
+_SMALL_TABLE_ROWS = 1000
+_BYTES_PER_NONZERO = 45
+"""Of a sparse matrix, over the copies that a fit makes."""
 _ONLY_ROW = np.zeros(1, dtype=np.intp)
 
 
@@ -44,7 +47,7 @@ class Input:
     def is_one_float64_array(self) -> bool:
         """A small table is never said to be, as copying it is quicker than finding out."""
         data = self.data
-        if self.n_rows < 1000:
+        if self.n_rows < _SMALL_TABLE_ROWS:
             return False
         if isinstance(data, pd.DataFrame) and set(data.dtypes) == {np.dtype(float)}:
             return np.may_share_memory(data.iloc[:1].to_numpy(), data.iloc[:, 0].to_numpy())
@@ -52,7 +55,7 @@ class Input:
 
     def check_copy(self, max_bytes: float, vector_elements: int = 0) -> None:
         width = self.n_columns + 2 * vector_elements
-        size = 45 * self.data.nnz if self.is_sparse else 8 * self.n_rows * width
+        size = _BYTES_PER_NONZERO * self.data.nnz if self.is_sparse else 8 * self.n_rows * width
         if size > max_bytes:
             raise ValueError(
                 f"Reading the table takes {size / 1e6:,.0f} MB, and memory_limit leaves "
@@ -60,7 +63,7 @@ class Input:
             )
 
     def columns(self) -> list[Any]:
-        """Every column, in a form that `cells` takes."""
+        """Every column, in a form that `to_cells` takes."""
         data = self.data.toarray() if self.is_sparse else self.data
         if isinstance(data, np.ndarray):
             return list(data.T)
@@ -95,10 +98,6 @@ class Input:
         wider = Input(pd.concat([data, pd.DataFrame(fields, data.index)], axis=1))
         wider.conventions = self.conventions
         return wider
-
-    @staticmethod
-    def cells(column: Any) -> Cells:
-        return column if isinstance(column, Distinct | Lists) else to_cells(column)
 
 
 def is_polars(data: Any) -> bool:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fitsmith.data.cells import distinct, to_cells
+from fitsmith.data.cells import distinct
 from fitsmith.data.inputs import name_of
-from fitsmith.data.numerals import to_number
-from fitsmith.data.words import level_keys, listing, require_column, spell
+from fitsmith.data.numerals import to_numbers
+from fitsmith.data.words import category_keys, listing, require_column, spell
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ def split_target(
 
 
 def _one_spelling(column: pd.Series) -> pd.Series:
-    """Make "Yes", "yes" and "YES " one label, spelt the commonest way, and "N/A" a gap."""
+    """Make "Yes" and "YES " one label, spelt the commonest way, and "N/A" missing."""
     if column.dtype.kind in "biufmM" or isinstance(column.dtype, pd.CategoricalDtype):
         return column
-    cells = distinct(to_cells(column))
-    keys, _ = level_keys([spell(value) for value in cells.values])
+    cells = distinct(column)
+    keys, _ = category_keys(cells.values)
     commonest: dict[str, object] = {"": None}
     for position, _ in Counter(dict(enumerate(cells.counts().tolist()))).most_common():
         commonest.setdefault(keys[position], cells.values[position])
@@ -60,8 +60,8 @@ def _one_spelling(column: pd.Series) -> pd.Series:
 
 
 def _weights(column: pd.Series) -> np.ndarray:
-    cells = distinct(to_cells(column))
-    numbers = [to_number(value, ".") for value in cells.values]
+    cells = distinct(column)
+    numbers = to_numbers(cells)
     bad = [
         spell(value)
         for value, number in zip(cells.values, numbers, strict=True)
@@ -76,6 +76,6 @@ def _weights(column: pd.Series) -> np.ndarray:
 
 def _groups(column: pd.Series) -> np.ndarray:
     """Group numbers. Rows with no group may belong together, so they form one."""
-    cells = distinct(to_cells(column))
-    keys, _ = level_keys([spell(value) for value in cells.values])
+    cells = distinct(column)
+    keys, _ = category_keys(cells.values)
     return pd.factorize(np.array(keys, dtype=object))[0][cells.codes]

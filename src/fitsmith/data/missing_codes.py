@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fitsmith.data.cells import stride
 from fitsmith.data.words import listing
 
 _USUAL_CODE = re.compile(r"-?(9+[6-9]|88+|77+)(\.9+)?|-?9\.9+|-[1-9]0*|-3276[78]|32767|65535")
@@ -21,7 +22,7 @@ def missing_code_notices(columns: Mapping[str, np.ndarray], noun: str = "column"
     names_by_codes: dict[str, list[str]] = {}
     for name, values in columns.items():
         # A sample clears most columns. The ends join it, since a code may be rare.
-        step = -(-len(values) // _SAMPLED_ROWS)
+        step = stride(len(values), _SAMPLED_ROWS)
         ends = [np.fmin.reduce(values), np.fmax.reduce(values)] * 2 if step > 1 else []
         if (step == 1 or _codes(np.append(values[::step], ends))) and (codes := _codes(values)):
             names_by_codes.setdefault(" and ".join(map(_short, codes)), []).append(name)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitsmith.data.cells import Distinct, seconds
+from fitsmith.data.cells import Distinct, distinct, seconds
 from fitsmith.data.words import NO_VALUE, fold, spell
 
 CURRENCY = (
@@ -26,6 +26,8 @@ _AMOUNT = re.compile(
 _PLAIN = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?")
 _NOTATION = re.compile(rf"\d\s*[-)%:]$|\d:|{CURRENCY}")
 _LONGEST_AMOUNT = 80
+_DECISIVE_LEAD = 50
+"""Of the values that show one decimal mark, after which the rest are not read."""
 # The typographic minus, and the full-width forms of East Asian keyboards.
 _TO_ASCII = {0x2212: ord("-"), 0xFFE5: ord("¥")} | {0xFEE0 + code: code for code in range(33, 127)}
 _SPACER = r"'\u2019\s"
@@ -70,6 +72,12 @@ def is_number(value: Any) -> bool:
 def to_numbers(cells: Distinct, usual_mark: str = ".") -> list[float | None]:
     """`to_number` of each value, with the decimal mark that they show or else the usual one."""
     return cells.parsed(to_number, decimal_mark(cells.values)[0] or usual_mark)
+
+
+def to_floats(column: Any) -> np.ndarray:
+    """A number for each row, with NaN for any cell that holds none."""
+    cells = distinct(column)
+    return cells.spread(to_numbers(cells), np.float64)
 
 
 def _parse(text: str, decimal: str) -> float | None:
@@ -134,7 +142,7 @@ def decimal_mark(values: Iterable[Any], guess: bool = False) -> tuple[str | None
             fitting = [mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(digits)]
             if len(fitting) == 1:
                 votes[fitting[0]] += 1
-        if abs(votes["."] - votes[","]) >= 50:
+        if abs(votes["."] - votes[","]) >= _DECISIVE_LEAD:
             break
     if votes["."] != votes[","]:
         return max(votes, key=votes.__getitem__), None

@@ -1,6 +1,5 @@
 """How a table's columns are read: decided once, at fitting, and kept with the model."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from fitsmith.data.cells import Cells, all_missing, has_missing
+from fitsmith.data.cells import Cells, all_missing, has_missing, to_cells
 from fitsmith.data.columns import (
     KINDS,
     Blocks,
@@ -31,7 +30,7 @@ from fitsmith.data.inputs import Input, name_of
 from fitsmith.data.missing_codes import missing_code_notices
 from fitsmith.data.records import parents_of
 from fitsmith.data.table import ColumnValues, Table
-from fitsmith.data.words import find_column, listing, loosely, nearest_hint, require_column
+from fitsmith.data.words import find_column, listing, loosely, nearest_hint, require_column, tell
 
 MAX_COLUMNS = 100_000
 MAX_SPARSE_COLUMNS = 2**24
@@ -89,7 +88,7 @@ class Schema:
         for position, (name, column) in enumerate(zip(names, source.columns(), strict=True)):
             is_ignored = position in types and types[position][0] == "ignored"
             with _blaming(name):
-                table.append(np.empty(0) if is_ignored else source.cells(column))
+                table.append(np.empty(0) if is_ignored else to_cells(column))
         inference = Inference(table, source.conventions, source.currencies)
         columns = [
             inference.column(name, table[position], *types.get(position, (None, None)))
@@ -114,7 +113,7 @@ class Schema:
         columns = (
             [*source.columns_to_read(vectors), all_missing(source.n_rows)] if positions else []
         )
-        table = self._table(source, ((c, source.cells(columns[at])) for c, at in positions))
+        table = self._table(source, ((c, to_cells(columns[at])) for c, at in positions))
         # Of a file that comes in parts, the first shows whether it is like the training data.
         if source.n_rows >= MIN_ROWS and not source.rows_before:
             for (column, values), (_, at) in zip(
@@ -202,9 +201,7 @@ class Schema:
                 f"The data lacks columns that the model was fitted on: {listing(missing, 8)}.{hint}"
             )
         if source.n_rows > _FEW_RECORDS:
-            warnings.warn(
-                f"No record has {listing(absent)}, which counts as missing.", stacklevel=2
-            )
+            tell(f"No record has {listing(absent)}, which counts as missing.")
 
     def locate(self, names: list[str]) -> list[tuple[Column, int]]:
         """Each column that is not ignored, with its position in `names` or else -1."""

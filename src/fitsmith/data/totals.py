@@ -19,8 +19,8 @@ import pandas as pd
 
 from fitsmith.data.cells import Distinct, distinct, to_cells
 from fitsmith.data.inputs import Input, is_polars
-from fitsmith.data.numerals import decimal_mark, to_number
-from fitsmith.data.words import GAPS, fold, listing, spell
+from fitsmith.data.numerals import is_number, to_floats
+from fitsmith.data.words import MISSING_ANYWHERE, fold, has_digits, listing, spell
 from fitsmith.runtime.printing import counted
 
 TOTALS = "totals or averages"
@@ -157,7 +157,9 @@ class _Column:
     def texts(self) -> list[str]:
         """With "" for a missing value."""
         cells = distinct(self._cells)
-        texts = ["" if fold(text) in GAPS else text for text in map(spell, cells.values)]
+        texts = [
+            "" if fold(text) in MISSING_ANYWHERE else text for text in map(spell, cells.values)
+        ]
         return cells.spread(texts, object).tolist()
 
     def label(self, row: int) -> str:
@@ -196,10 +198,8 @@ class _Column:
         elif abs(value - mean) <= rounding + _SLACK * deviation:
             kind, error = "mean", abs(value - mean)
         else:
-            is_row_number = value > values[-1] and (np.diff(values) > 0).all()
-            return "neutral" if is_row_number and value.is_integer() and len(
-                values
-            ) > 4 else "other", 0.0
+            counts_up = len(values) > 4 and (np.diff(values, append=value) > 0).all()
+            return "neutral" if counts_up and value.is_integer() else "other", 0.0
         if kind == "sum" and np.count_nonzero(values) < 2:
             return kind, 0.0  # a rare 1 that comes up again is no total
         evidence = math.log10(_MATCH_PRIOR / _probability(value, error, values))
@@ -219,7 +219,7 @@ class _Column:
         else:
             # A new value is as likely as the values that occur once (Good, 1953).
             once = (other for other, count in Counter(above).items() if count == 1 and other)
-            alike = sum(_has_digits(other) == _has_digits(text) for other in once)
+            alike = sum(has_digits(other) == has_digits(text) for other in once)
         return math.log10((end + 1) / (alike + 1))
 
 
@@ -355,17 +355,11 @@ def _to_numbers(cells: np.ndarray | pd.DatetimeIndex | Distinct) -> np.ndarray:
     if isinstance(cells, np.ndarray):
         return np.where(np.isfinite(cells), cells, np.nan).astype(float, copy=False)
     glance = cells.values[:LAST_ROWS] if isinstance(cells, Distinct) else []
-    if 2 * sum(to_number(value, ".") is not None for value in glance) <= len(glance):
+    if 2 * sum(map(is_number, glance)) <= len(glance):
         return np.full(len(cells), np.nan)
-    cells = distinct(cells)
-    mark = decimal_mark(cells.values)[0] or "."
-    return _to_numbers(cells.spread([to_number(value, mark) for value in cells.values], float))
+    return _to_numbers(to_floats(cells))
 
 
 def _sum_and_count(numbers: np.ndarray) -> np.ndarray:
-    is_number = np.isfinite(numbers)
-    return np.array([numbers.sum(where=is_number), np.count_nonzero(is_number)])
-
-
-def _has_digits(text: str) -> bool:
-    return any(map(str.isdigit, text))
+    is_finite = np.isfinite(numbers)
+    return np.array([numbers.sum(where=is_finite), np.count_nonzero(is_finite)])

@@ -13,6 +13,8 @@ _DIGITS = re.compile(r"(?<![A-Za-z])\d(?:[\d.,]*\d)?")
 _CURRENCY = re.compile(CURRENCY)
 _CURRENCY_SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _CURRENCY_SIGNS |= {"PLN": "zł", "CZK": "Kč", "CHF": "Fr.", "kr.": "kr", "Rs.": "₹", "Rs": "₹"}
+ONES = "ones"
+"""The unit of a column in which 950 stands beside 1.2k."""
 # Units that differ by country, such as the ton and the gallon, are left out.
 _QUANTITIES: list[dict[str, float]] = [
     {"µg μg mcg": 1e-6, "mg": 1e-3, "g gr gm gram": 1, "kg kilo kilogram": 1e3, "t tonne": 1e6}
@@ -32,6 +34,8 @@ _QUANTITIES: list[dict[str, float]] = [
     {"hz": 1, "khz": 1e3, "mhz": 1e6, "ghz": 1e9},
     {"pa": 1, "hpa mbar": 100, "kpa": 1e3, "bar": 1e5, "psi": 6894.757293168},
     {"°c": 9, "°f": 5},
+    {ONES: 1, "k thousand": 1e3, "M mn million": 1e6, "B bn billion": 1e9}
+    | {"lakh lac": 1e5, "crore": 1e7},
 ]
 _SIZES = {
     name: (quantity, size)
@@ -39,6 +43,8 @@ _SIZES = {
     for names, size in units.items()
     for name in names.split()
 }
+_SCRAPS = 0.02
+"""As a share of bare numbers, a few such as 12B are more likely scraps than billions."""
 _FREEZING_POINTS = {"°f": 32.0}
 
 
@@ -59,13 +65,17 @@ def is_currency(unit: str | None) -> bool:
 def main_unit(texts: Iterable[tuple[str, int]]) -> str | None:
     """The commonest unit among texts with their counts, if most can be converted to it."""
     rows: Counter[str | None] = Counter()
+    is_kelvin = False
     for text, count in texts:
         rows[split_unit(text)[1]] += count
+        is_kelvin |= text.endswith(" K")
     bare = rows.pop(None, 0)
     if not rows:
         return None
     unit = str(rows.most_common(1)[0][0])
     convertible = sum(count for other, count in rows.items() if conversion(other, unit))
+    if conversion(unit, ONES) and not is_kelvin and (bare or convertible > rows[unit]):
+        return ONES if convertible > _SCRAPS * bare else None
     needed = 0.1 if is_currency(unit) else 0.5  # money often goes without its sign
     return unit if convertible > needed * (rows.total() + bare) else None
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from fitsmith.data.cells import SEQUENCES
 
-TYPE_NAMES = r"np\.\w+(?=\()|array(?=\()|tensor(?=\()|dtype=[\w.]+"
-"""What Python prints around the numbers of a vector."""
+TYPE_NAMES = r"(np\.\w+|array|tensor|DenseVector|^c|^list|^POINT ?)(?=\()|dtype=[\w.]+"
+"""What Python, R, Spark and GIS programs print around the numbers of a vector."""
 SUMMARIES = ("count", "mean", "min", "max")
 """What is kept of vectors whose lengths differ."""
 _TYPE_NAMES = re.compile(TYPE_NAMES)

@@ -4,24 +4,26 @@ import datetime as dt
 import difflib
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from fitsmith.data.cells import is_null, nested_text
+from fitsmith.data.cells import Distinct, is_null, nested_text
 
 _SPREADSHEET_ERRORS = {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
 _NULLS = {"null", "(null)", "<null>", "#null!", "\\n", "nan", "-nan", "nat", "<na>", "(blank)"}
-GAPS = frozenset({"", "na", "n/a", "n.a", "?"} | _NULLS | _SPREADSHEET_ERRORS)
+MISSING_ANYWHERE = frozenset({"", "na", "n/a", "n.a", "?"} | _NULLS | _SPREADSHEET_ERRORS)
 """Missing values in any column, once folded."""
 DASHES = {".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
 _WINDOWS_NANS = {sign + nan for sign in ("", "-") for nan in ("nan(ind)", "1.#ind", "1.#qnan")}
 _UNKNOWNS = {"none", "nil", "missing", "unknown", "not available", "n.d", "k.a"}
-NO_VALUE = GAPS | DASHES | _WINDOWS_NANS | _UNKNOWNS
+NO_VALUE = MISSING_ANYWHERE | DASHES | _WINDOWS_NANS | _UNKNOWNS
 """Missing values among numbers, dates and booleans. Elsewhere, "none" may be a category."""
 
+_LONGEST_WORD = 100
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|key|index|row|no|nr)$|^unnamed)|[a-z](Id|ID)$")
 
 _YES = ("1", "true", "t", "yes", "y", "on", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
@@ -55,6 +57,27 @@ def fold(text: str) -> str:
     return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
+def word_of(value: Any) -> str:
+    """A value as folded text. Prose is left as it is, since it equals no word."""
+    text = spell(value)
+    return fold(text) if len(text) < _LONGEST_WORD else text
+
+
+def is_missing(value: Any) -> bool:
+    """Among numbers, dates or booleans."""
+    return word_of(value) in NO_VALUE
+
+
+def find_strays(cells: Distinct, parsed: list[Any]) -> list[int]:
+    """The positions of the values that were parsed to None, though they are not missing."""
+    unread = (position for position, result in enumerate(parsed) if result is None)
+    return [position for position in unread if not is_missing(cells.values[position])]
+
+
+def has_digits(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
 def are_booleans(words: set[str]) -> bool:
     """Whether these folded words are all ways to say yes and no."""
     if not words <= BOOLEANS.keys() or words <= {"0", "1"}:
@@ -65,17 +88,18 @@ def are_booleans(words: set[str]) -> bool:
     return one_alphabet and len({BOOLEANS[word] for word in words}) == 2
 
 
-def level_keys(texts: Sequence[str]) -> tuple[list[str], bool]:
-    """The category of each spelling ("" if missing), and whether letter case tells them apart.
+def category_keys(values: Iterable[Any]) -> tuple[list[str], bool]:
+    """The category of each value ("" if missing), and whether letter case tells them apart.
 
     Case counts only among codes of one or two letters that differ in nothing else, like the
     genotypes AA, Aa and aa.
     """
-    folded = [fold(text) for text in texts]
-    short = {text for text in texts if len(text) <= 2 and fold(text) not in GAPS}
-    words = set(folded) - GAPS
+    texts = list(map(spell, values))
+    folded = list(map(fold, texts))
+    short = {text for text in texts if len(text) <= 2 and fold(text) not in MISSING_ANYWHERE}
+    words = set(folded) - MISSING_ANYWHERE
     keep_case = len(set(map(fold, short))) < len(short) and not are_booleans(words)
-    missing = GAPS - {"na"} if _na_is_a_code(texts, words) else GAPS
+    missing = MISSING_ANYWHERE - {"na"} if _na_is_a_code(texts, words) else MISSING_ANYWHERE
     keys = [
         "" if word in missing else text if keep_case and len(text) <= 2 else word
         for text, word in zip(texts, folded, strict=True)
@@ -124,6 +148,10 @@ def listing(values: Sequence[Any], most: int = 3) -> str:
         repr(value[:60] if isinstance(value, str) else value) for value in values[:most]
     )
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def tell(message: str) -> None:
+    warnings.warn(message, stacklevel=2)
 
 
 def loosely(name: str) -> str:

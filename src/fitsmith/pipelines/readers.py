@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
-from fitsmith.data.cells import distinct, to_cells
+from fitsmith.data.cells import distinct
 from fitsmith.data.columns import Boolean, Category, Column, Date, Number, Text, Vector
 from fitsmith.data.dates import SERIAL_ORIGIN
 from fitsmith.data.inputs import Input, is_arrow, is_polars
@@ -71,7 +71,7 @@ def reading_steps(column: Column, values: ColumnValues, raw: pd.Series) -> list[
     if isinstance(column, Vector):  # a sample shows their spelling, and all would be slow
         rows = np.arange(0, len(raw), 1 + len(raw) * column.n_numbers // _CHECKED_ELEMENTS)
     else:
-        rows = np.unique(distinct(to_cells(raw)).codes, return_index=True)[1]
+        rows = np.unique(distinct(raw).codes, return_index=True)[1]
     raw, wanted = raw.iloc[rows], tidy_values(column, values.take(rows), form_of(column))
     if isinstance(column, Category | Text):
         return _for_words(column, raw, wanted)

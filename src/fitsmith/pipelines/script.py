@@ -8,7 +8,7 @@ import sklearn
 
 from fitsmith.data import Schema
 from fitsmith.data.columns import Number
-from fitsmith.data.io.header import HEAD_ROWS
+from fitsmith.data.io.header import HEAD_ROWS, had_no_header
 from fitsmith.data.totals import TOTALS
 from fitsmith.pipelines.expressions import HELPERS, Labelled
 from fitsmith.pipelines.model import PipelineModel
@@ -21,7 +21,8 @@ _MISSING = ("NA", "N/A", "NaN", "nan", "NULL", "null", "None")
 _RECORDS = '''def records(table):
     """The positions of the rows, without those at either end that sum or average the others."""
     table = table.reset_index(drop=True)
-    numbers = table.select_dtypes("number").astype(float).dropna(how="all")
+    numbers = table.select_dtypes("number").astype(float)
+    numbers = numbers[numbers.abs() < float("inf")].dropna(how="all")
     for rows in numbers, numbers[::-1]:
         for end in range(max(len(rows) - 6, 5), len(rows)):
             rest, row, at = rows.iloc[:end], rows.iloc[end], rows.index[end]
@@ -168,19 +169,23 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
 
 def _layout(schema: Schema, source: Source) -> str:
     source.need("csv")
-    source.need("itertools", "islice")
     source.assign("COLUMNS", schema.names)
-    encoding = literal(schema.conventions.encoding or "utf-8-sig")
-    separator = literal(schema.conventions.separator or ",")
+    encoding, separator = schema.conventions.encoding, schema.conventions.separator or ","
+    no_header = (
+        had_no_header(schema)
+        * """
+    if not any(found):
+        numbered = [f"column_{n + 1}" for n in range(max(map(len, rows)))]
+        return {"names": COLUMNS if len(numbered) == len(COLUMNS) else numbered}"""
+    )
     return f'''def layout(path):
-    """Where the header is, or the names of the columns if there is none."""
-    with open(path, encoding={encoding}, newline="") as file:
-        rows = list(islice(csv.reader(file, delimiter={separator}), {HEAD_ROWS}))
-    found = [len({{*COLUMNS, TARGET}}.intersection(row)) for row in rows]
-    if any(found):
-        return {{"skiprows": found.index(max(found))}}
-    numbered = [f"column_{{n + 1}}" for n in range(max(map(len, rows)))]
-    return {{"names": COLUMNS if len(numbered) == len(COLUMNS) else numbered}}'''
+    """The options with which pandas finds the table in a file."""
+    whole_lines = dict(sep="\\x1f", names=["line"], quoting=csv.QUOTE_NONE, skip_blank_lines=False)
+    head = pd.read_csv(path, nrows={HEAD_ROWS}, dtype=str, encoding={literal(encoding)}, **whole_lines)
+    csv.field_size_limit(2**30)
+    rows = list(csv.reader(head["line"].fillna("") + "\\n", delimiter={literal(separator)}))
+    found = [len({{*COLUMNS, TARGET}}.intersection(row)) for row in rows]{no_header}
+    return {{"skiprows": found.index(max(found))}}'''
 
 
 def _command(model: PipelineModel) -> str:

@@ -7,7 +7,7 @@ from fitsmith.pipelines.expressions import ALIASES, HOMES, Call, Function, Label
 
 _WIDTH = 88
 _INDENT = "    "
-_STANDARD_LIBRARY = ("csv", "itertools", "operator", "re", "sys", "warnings")
+_STANDARD_LIBRARY = ("csv", "operator", "re", "sys", "warnings")
 
 
 class Source:

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fitsmith.data.cells import LARGEST_EXACT_FLOAT
-from fitsmith.data.io.header import Header, tell
+from fitsmith.data.io.header import Header
 from fitsmith.data.numerals import is_number
-from fitsmith.data.words import DASHES, NO_VALUE, fold, listing, spell
+from fitsmith.data.words import DASHES, fold, is_missing, listing, spell, tell
 from fitsmith.runtime.printing import counted
 
 _UNIT_ROWS = 30
 """A row of units is compared with this many rows below it."""
+_RULES = [mark * length for mark in "-=" for length in range(4, 80)]
 
 
 class Part(NamedTuple):
@@ -54,6 +55,7 @@ def tidy(header: Header, part: Part, keep_empty: bool, expected: Sequence[str]) 
     keep[is_lone] = [not cell.startswith("# ") for cell in part.cells[0][is_lone]]
     if len(used) > 1 and n_filled.any():  # in a single column, an empty row is a missing value
         keep &= ~is_empty
+        _drop_rules(body, keep)
         _drop_repeated_headers(body, [header.names[at] for at in used], keep)
         if part.is_first and header.is_in_file:
             _drop_units(body, keep)
@@ -73,6 +75,12 @@ def tidy(header: Header, part: Part, keep_empty: bool, expected: Sequence[str]) 
     return (body if keep.all() else body[keep]).reset_index(drop=True)
 
 
+def _drop_rules(body: pd.DataFrame, keep: np.ndarray) -> None:
+    """Lines of dashes, as below the header of a query's output or above a total."""
+    rows = np.flatnonzero(body.iloc[:, -1].isin(_RULES))
+    keep[rows[body.iloc[rows].isin([*_RULES, "-", "--", "---", ""]).all(axis=1)]] = False
+
+
 def _drop_repeated_headers(body: pd.DataFrame, names: list[str], keep: np.ndarray) -> None:
     """Files that were joined end to end repeat their header."""
     rows = np.flatnonzero((body.iloc[:, -1] == names[-1]).to_numpy(bool) & keep)
@@ -90,7 +98,7 @@ def _drop_units(body: pd.DataFrame, keep: np.ndarray) -> None:
         return
     units, dashes, n_others = [], [], 0
     for first, *rest in body.iloc[:_UNIT_ROWS].to_numpy(dtype=object).T.tolist():
-        if fold(spell(first)) in NO_VALUE:
+        if is_missing(first):
             dashes += [first] * (first in DASHES and first not in rest)  # it has no unit
         elif not isinstance(first, str) or first in rest or is_number(first):
             return

@@ -1,7 +1,6 @@
 """Find the header under any title, and name the columns of a file that has none."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.dates import to_moment
-from fitsmith.data.numerals import decimal_mark, to_number
+from fitsmith.data.numerals import is_number, to_floats
 from fitsmith.data.schema import Schema
-from fitsmith.data.words import NO_VALUE, fold, listing, loosely, spell
+from fitsmith.data.words import fold, has_digits, is_missing, listing, loosely, spell
 
 HEAD_ROWS = 100
 """The header is sought among this many rows."""
@@ -55,10 +54,6 @@ class HeaderFinder:
     def _features(self) -> list[str]:
         return (self.schema and self.schema.names) or []
 
-    @property
-    def _fitted_without_header(self) -> bool:
-        return bool(self._features) and all(map(_NUMBERED.fullmatch, self._features))
-
     @cached_property
     def _loosely_wanted(self) -> set[str]:
         return set(map(loosely, self.wanted))
@@ -72,7 +67,7 @@ class HeaderFinder:
         rows = [list(map(spell, row)) for row in head[:HEAD_ROWS]]
         at = self._first_table_row(rows)
         if self._is_header(rows[at], rows[at + 1 :]):
-            if not self._fitted_without_header or self._count_names(rows[at]):
+            if not had_no_header(self.schema) or self._count_names(rows[at]):
                 return Header(rows[at], at + 1)
             notice = "The model was fitted without a header, so the columns were taken in order."
             return Header(self._names_by_position(rows[at:]), at + 1, notice=notice)
@@ -86,7 +81,7 @@ class HeaderFinder:
         if not any(map(any, rows[:at])):
             at = 0  # rows of empty cells keep their place in the predictions
         notice = ""
-        if self.has_header is None and not self._fitted_without_header:
+        if self.has_header is None and not had_no_header(self.schema):
             notice = (
                 f"The file has no header, so its columns were named {listing(names)}. If the "
                 "first row does hold names, give --header (in Python, header=True)."
@@ -108,7 +103,7 @@ class HeaderFinder:
                 return position
             # A narrow row is a title, or a header that leaves a column such as the index unnamed.
             below = [cell for cell in head[index + 1][1] if cell]
-            names_follow = len(below) > filled[index] and not any(map(_is_number, below))
+            names_follow = len(below) > filled[index] and not any(map(is_number, below))
             is_broad = 2 * filled[index] + (not cells[0]) > width
             if not names_follow and (is_broad or found[index]):
                 return position
@@ -118,7 +113,7 @@ class HeaderFinder:
         """A wanted name such as "1" may be a value, so it counts only beside all the others."""
         found = self._loosely_wanted.intersection(map(loosely, cells if self.wanted else []))
         are_all = 0 < len(self._features) <= len(found)
-        return len(found) if are_all or not all(map(_is_number, found)) else 0
+        return len(found) if are_all or not all(map(is_number, found)) else 0
 
     def _is_header(self, cells: list[str], below: list[list[str]]) -> bool:
         if self.has_header is not None:
@@ -126,7 +121,7 @@ class HeaderFinder:
         if self._count_names(cells):
             return True
         vote = _vote(cells, below)
-        return vote < 0 or (vote == 0 and not self._fitted_without_header)
+        return vote < 0 or (vote == 0 and not had_no_header(self.schema))
 
     def _names_by_position(self, rows: list[list[str]]) -> list[str]:
         width = len(rows[0])
@@ -134,7 +129,7 @@ class HeaderFinder:
         numbered = [f"column_{number}" for number in range(1, width + 1)]
         if self.schema is None:
             names = numbered[:used]
-        elif self._fitted_without_header and width > len(self._features):
+        elif had_no_header(self.schema) and width > len(self._features):
             names = numbered  # the target is among them, wherever it stood
         elif used <= self.schema.n_columns <= width:
             names = self._features or numbered[: self.schema.n_columns]
@@ -149,8 +144,9 @@ class HeaderFinder:
         return names + [""] * (width - len(names))
 
 
-def tell(message: str) -> None:
-    warnings.warn(message, stacklevel=2)
+def had_no_header(schema: Schema | None) -> bool:
+    """Whether a model was fitted on a file without one."""
+    return bool(schema and schema.names and all(map(_NUMBERED.fullmatch, schema.names)))
 
 
 def _vote(cells: list[str], below: list[list[str]]) -> float:
@@ -159,12 +155,12 @@ def _vote(cells: list[str], below: list[list[str]]) -> float:
     others = [row for row in below if any(map(ne, map(fold, row), map(fold, cells)))]
     recurs = len(below) - len(others) > max(2, len(below) / 10)
     columns = zip_longest(cells, *others, fillvalue="")
-    pairs = [(first, rest) for first, *rest in columns if fold(first) not in NO_VALUE]
+    pairs = [(first, rest) for first, *rest in columns if not is_missing(first)]
     if len(pairs) > _JUDGED_COLUMNS:
         pairs = pairs[: _JUDGED_COLUMNS // 2] + pairs[-_JUDGED_COLUMNS // 2 :]
     vote, numeric = 0.0, []
     for first, rest in pairs:
-        values = [value for value in rest if fold(value) not in NO_VALUE]
+        values = [value for value in rest if not is_missing(value)]
         kind = _kind(first)
         kinds = [_kind(value) for value in values[:_TITLE_ROWS]] or [kind]
         share_typed = 1 - kinds.count("text") / len(kinds)
@@ -177,8 +173,7 @@ def _vote(cells: list[str], below: list[list[str]]) -> float:
         elif kind == "date":
             vote += 2
         else:
-            mark = decimal_mark([first, *values])[0] or "."
-            numbers = np.array([to_number(value, mark) for value in [first, *values]], dtype=float)
+            numbers = to_floats(np.array([first, *values], dtype=object))
             numeric.append((numbers[0], numbers[1:][np.isfinite(numbers[1:])]))
     if _are_names(numeric):
         return -np.inf
@@ -238,11 +233,8 @@ def _are_years(numbers: np.ndarray) -> bool:
 
 
 def _kind(text: str) -> str:
-    if _is_number(text):
+    if is_number(text):
         return "number"
-    has_digit = any(map(str.isdigit, text))
-    return "date" if has_digit and any(to_moment(text, o) for o in ("dmy", "mdy")) else "text"
-
-
-def _is_number(text: str) -> bool:
-    return to_number(text, ".") is not None
+    return (
+        "date" if has_digits(text) and any(to_moment(text, o) for o in ("dmy", "mdy")) else "text"
+    )

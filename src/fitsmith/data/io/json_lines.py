@@ -28,7 +28,7 @@ def read_json(
     """Nested objects become dotted columns.
 
     With the `expected` columns, a file of one object on each line comes in parts. A key that has
-    not come up yet is a column of gaps, until the last part shows that it never does.
+    not come up yet is an empty column, until the last part shows that it never does.
     """
     first_line = next(filter(None, map(str.strip, first)), "")
     in_parts = expected is not None and first_line.startswith("{") and first_line.endswith("}")
@@ -45,8 +45,8 @@ def read_json(
         seen |= dict.fromkeys(columns)
         spelt = set(map(loosely, seen))
         names = [*seen, *(n for n in expected or () if following and loosely(n) not in spelt)]
-        gaps = np.full(len(records), np.nan)
-        frame = pd.DataFrame({name: columns.get(name, gaps) for name in names}, copy=False)
+        empty = np.full(len(records), np.nan)
+        frame = pd.DataFrame({name: columns.get(name, empty) for name in names}, copy=False)
         Conventions(omits_keys=omits_keys).attach(frame)
         yield frame
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fitsmith.data.cells import LARGEST_EXACT_FLOAT, Distinct, distinct, to_cells
+from fitsmith.data.cells import LARGEST_EXACT_FLOAT, distinct
 from fitsmith.data.evidence import SAMPLED_VALUES
 from fitsmith.data.numerals import decimal_mark, is_number, to_number
 from fitsmith.data.units import currencies_in
@@ -81,7 +81,7 @@ def _mark_of(column: pd.Series, guess: bool) -> tuple[str | None, str | None]:
         share = np.mean(list(map(is_number, sample)) or 0)
         if share >= (1 if size == _GLANCED_CELLS else 0.5) and (mark := decimal_mark(sample)[0]):
             return mark, None
-    return decimal_mark(distinct(to_cells(column)).values, guess) if share >= 0.5 else (None, None)
+    return decimal_mark(distinct(column).values, guess) if share >= 0.5 else (None, None)
 
 
 def _has_marks(column: pd.Series) -> bool:
@@ -100,8 +100,8 @@ def _to_floats(column: pd.Series, mark: str) -> tuple[np.ndarray | None, list[st
             floats = texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
             are_codes = _are_whole(floats) and _has_leading_zeros(texts)
             return None if are_codes else floats, []
-    cells = to_cells(column)
-    if not isinstance(cells, Distinct) or not all(map(_may_be_converted, cells.values)):
+    cells = distinct(column)
+    if not all(map(_may_be_converted, cells.values)):
         return None, []
     numbers = cells.parsed(to_number, mark)
     floats = cells.spread(numbers, np.float64)

@@ -15,7 +15,7 @@ from fitsmith.data.conventions import CURRENCIES, ROWS_BEFORE, Conventions
 from fitsmith.data.dates import date_order as shown_order
 from fitsmith.data.io.delimited import find_separator, read_delimited
 from fitsmith.data.io.grid import Part, tidy
-from fitsmith.data.io.header import Header, HeaderFinder, tell
+from fitsmith.data.io.header import Header, HeaderFinder
 from fitsmith.data.io.json_lines import read_json
 from fitsmith.data.io.numbers import Converted, convert_numbers
 from fitsmith.data.io.parquet import read_parquet
@@ -23,7 +23,7 @@ from fitsmith.data.io.sheets import read_sheet
 from fitsmith.data.io.source import detect_encoding, open_binary, read_lines
 from fitsmith.data.schema import Schema
 from fitsmith.data.totals import RunningTotals, find_summaries
-from fitsmith.data.words import listing, loosely
+from fitsmith.data.words import listing, loosely, tell
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON = (".jsonl", ".ndjson", ".json")

@@ -7,9 +7,9 @@ import pandas as pd
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from fitsmith.data.io.grid import Part, as_shown
-from fitsmith.data.io.header import Header, HeaderFinder, tell
+from fitsmith.data.io.header import Header, HeaderFinder
 from fitsmith.data.schema import check_width
-from fitsmith.data.words import listing, spell
+from fitsmith.data.words import listing, spell, tell
 
 
 def read_sheet(file: BinaryIO, sheet: str | None, finder: HeaderFinder) -> tuple[Header, Part]:
