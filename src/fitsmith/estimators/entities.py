@@ -15,6 +15,7 @@ import pandas as pd
 
 from fitsmith.data import Schema, Table
 from fitsmith.data.cells import distinct as distinct_cells
+from fitsmith.data.cells import to_cells
 from fitsmith.data.columns import Category, Ignored, Number
 from fitsmith.data.inputs import Input
 from fitsmith.estimators.probe import MOST_CHARACTERS, Probed, probe, probe_rows
@@ -89,7 +90,7 @@ class EntityCheck:
                 # Other columns may tell its entities apart all the same.
                 source, position = Input(X), self.schema.columns.index(column)
                 with suppress(ValueError):  # it may have been ignored for being unreadable
-                    cells = source.cells(list(source.columns())[position])
+                    cells = to_cells(list(source.columns())[position])
                     found[column.name] = (
                         cells if isinstance(cells, np.ndarray) else distinct_cells(cells).codes
                     )

@@ -180,8 +180,8 @@ def _layout(schema: Schema, source: Source) -> str:
     )
     return f'''def layout(path):
     """The options with which pandas finds the table in a file."""
-    whole_lines = dict(sep="\\x1f", names=["line"], quoting=csv.QUOTE_NONE, skip_blank_lines=False)
-    head = pd.read_csv(path, nrows={HEAD_ROWS}, dtype=str, encoding={literal(encoding)}, **whole_lines)
+    as_lines = dict(sep="\\x1f", names=["line"], quoting=csv.QUOTE_NONE, skip_blank_lines=False)
+    head = pd.read_csv(path, nrows={HEAD_ROWS}, dtype=str, encoding={literal(encoding)}, **as_lines)
     csv.field_size_limit(2**30)
     rows = list(csv.reader(head["line"].fillna("") + "\\n", delimiter={literal(separator)}))
     found = [len({{*COLUMNS, TARGET}}.intersection(row)) for row in rows]{no_header}
