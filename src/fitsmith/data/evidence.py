@@ -8,7 +8,7 @@ import numpy as np
 
 from fitsmith.data.cells import Distinct
 from fitsmith.data.numerals import is_number
-from fitsmith.data.units import is_currency, main_unit, without_unit
+from fitsmith.data.units import is_currency, without_unit
 from fitsmith.data.words import is_missing, spell
 
 SAMPLED_VALUES = 200
@@ -53,10 +53,6 @@ def _misses(sample: Sample, can_parse: Callable[[Any], bool]) -> int | None:
             if allowed < 0:
                 return None
     return misses if sample else None
-
-
-def unit_of(rows: Sample) -> str | None:
-    return main_unit((spell(value), count) for value, count in rows)
 
 
 def are_amounts(values: Sample, rows: Sample, unit: str) -> bool:

@@ -42,15 +42,9 @@ from fitsmith.data.evidence import (
     look_like_codes,
     mostly,
     sample_of_rows,
-    unit_of,
 )
 from fitsmith.data.numerals import decimal_mark, has_notation, is_number
-from fitsmith.data.units import (
-    currencies_in,
-    is_currency,
-    other_units,
-    without_unit,
-)
+from fitsmith.data.units import currencies_in, is_currency, main_unit, other_units, without_unit
 from fitsmith.data.vectors import are_shortened, vector_size
 from fitsmith.data.words import (
     BOOLEANS,
@@ -121,7 +115,7 @@ class Inference:
             raise ValueError(f"Column {name!r} cannot be read as vectors of numbers.")
         cells = distinct(cells)
         if kind == "number":
-            return self._number(name, cells, option, unit_of(sample_of_rows(cells)))
+            return self._number(name, cells, option, main_unit(sample_of_rows(cells)))
         self._has_strays(name, "boolean", cells, [BOOLEANS.get(word_of(v)) for v in cells.values])
         return Boolean(name)
 
@@ -171,7 +165,7 @@ class Inference:
             orders = dict.fromkeys([self.stated.date_order or "dmy", "dmy", "mdy", "ymd"])
             if mostly(sample, rows, lambda v: any(to_moment(v, order) for order in orders)):
                 return self._date(name, cells)
-            unit = unit_of(rows)
+            unit = main_unit(rows)
             are_long_codes = all(text.isdecimal() and len(text) > _EXACT_DIGITS for text in texts)
             if not (unit or are_long_codes) and mostly(sample, rows, is_number):
                 return self._from_numerals(name, cells)

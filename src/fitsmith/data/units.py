@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from fitsmith.data.numerals import CURRENCY, to_number
+from fitsmith.data.numerals import CURRENCY, is_number
+from fitsmith.data.words import spell
 
 _WITH_UNIT = re.compile(r"([-+\u2212]?[\d.,\s]{0,40}\d)(?:\s+(\D.{0,15})|([A-Za-z°µμ]\D{0,7}))")
 _DIGITS = re.compile(r"(?<![A-Za-z])\d(?:[\d.,]*\d)?")
@@ -50,7 +51,7 @@ _FREEZING_POINTS = {"°f": 32.0}
 
 def split_unit(text: str) -> tuple[str, str | None]:
     """An amount's text without its unit, and the unit. A currency is one too."""
-    if to_number(text, ".") is not None:
+    if is_number(text):
         currency = _CURRENCY.search(text)
         return text, currency[0] if currency else None
     match = _WITH_UNIT.fullmatch(text)
@@ -62,18 +63,18 @@ def is_currency(unit: str | None) -> bool:
     return bool(unit and _CURRENCY.fullmatch(unit))
 
 
-def main_unit(texts: Iterable[tuple[str, int]]) -> str | None:
-    """The commonest unit among texts with their counts, if most can be converted to it."""
+def main_unit(values: Iterable[tuple[Any, int]]) -> str | None:
+    """The commonest unit among values with their counts, if most can be converted to it."""
     rows: Counter[str | None] = Counter()
-    is_kelvin = False
+    texts = [(spell(value), count) for value, count in values]
     for text, count in texts:
         rows[split_unit(text)[1]] += count
-        is_kelvin |= text.endswith(" K")
     bare = rows.pop(None, 0)
     if not rows:
         return None
     unit = str(rows.most_common(1)[0][0])
     convertible = sum(count for other, count in rows.items() if conversion(other, unit))
+    is_kelvin = any(text.endswith(" K") for text, _ in texts)
     if conversion(unit, ONES) and not is_kelvin and (bare or convertible > rows[unit]):
         return ONES if convertible > _SCRAPS * bare else None
     needed = 0.1 if is_currency(unit) else 0.5  # money often goes without its sign

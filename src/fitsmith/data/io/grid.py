@@ -77,8 +77,8 @@ def tidy(header: Header, part: Part, keep_empty: bool, expected: Sequence[str]) 
 
 def _drop_rules(body: pd.DataFrame, keep: np.ndarray) -> None:
     """Lines of dashes, as below the header of a query's output or above a total."""
-    rows = np.flatnonzero(body.iloc[:, -1].isin(_RULES))
-    keep[rows[body.iloc[rows].isin([*_RULES, "-", "--", "---", ""]).all(axis=1)]] = False
+    for row in np.flatnonzero(body.iloc[:, -1].isin(_RULES)):
+        keep[row] &= any(spell(cell).strip("-=") for cell in body.iloc[row])
 
 
 def _drop_repeated_headers(body: pd.DataFrame, names: list[str], keep: np.ndarray) -> None:
