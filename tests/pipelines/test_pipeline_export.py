@@ -58,9 +58,10 @@ def test_the_command_line_exports_a_script_that_reads_the_same_file(tmp_path):
     command = [sys.executable, "-m", "fitsmith", "fit", "train.csv", *options.split()]
     subprocess.run(command, cwd=tmp_path, check=True)
     model = fs.load(tmp_path / "model")
-    with pytest.warns(UserWarning, match="cp1252"):
-        expected = model.predict(fs.read_table(tmp_path / "train.csv", like=model))
-    np.testing.assert_allclose(run_script(tmp_path, "train.csv", "train.csv", "w").y, expected)
+    (tmp_path / "new.csv").write_text(text + "\n5 ¥;07;ja;1;\n5 EUR;07;ja;1;", encoding="cp1252")
+    with pytest.warns(UserWarning, match="cp1252|¥"):
+        expected = model.predict(fs.read_table(tmp_path / "new.csv", like=model))
+    np.testing.assert_allclose(run_script(tmp_path, "train.csv", "new.csv", "w").y, expected)
 
 
 @pytest.mark.filterwarnings("error")

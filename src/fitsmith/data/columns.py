@@ -400,6 +400,8 @@ class Category(Column):
     def _alias(self, word: str) -> str:
         if word in NO_VALUE:
             return ""
+        if word in ("false", "true"):  # which Python takes to equal 0 and 1 among mixed values
+            return spell(BOOLEANS[word])
         if word.isdecimal():
             return word.lstrip("0") or "0"  # as text, since long codes overflow a float
         may_be_number = word[-1].isdigit() and not word[:4].isalpha()  # a currency is shorter

@@ -126,6 +126,10 @@ def without_unit(value: Any, unit: str) -> tuple[Any, tuple[float, float] | None
     return amount, conversion(other or unit, unit)
 
 
+def spellings_of(currency: str) -> list[str]:
+    return sorted({currency, *(sign for sign in _CURRENCY_SIGNS if conversion(sign, currency))})
+
+
 def currencies_in(values: Iterable[Any]) -> list[str]:
     """The different currencies of these amounts. With two, the signs cannot just be dropped."""
     signs = set(_CURRENCY.findall("\n".join(value for value in values if isinstance(value, str))))

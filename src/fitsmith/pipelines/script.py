@@ -3,13 +3,16 @@
 import inspect
 import re
 import textwrap
+from typing import Any
 
 import sklearn
 
 from fitsmith.data import Schema
 from fitsmith.data.columns import Number
 from fitsmith.data.io.header import HEAD_ROWS, had_no_header
+from fitsmith.data.numerals import CURRENCY
 from fitsmith.data.totals import TOTALS
+from fitsmith.data.units import is_currency, spellings_of
 from fitsmith.pipelines.expressions import HELPERS, Labelled
 from fitsmith.pipelines.model import PipelineModel
 from fitsmith.pipelines.script_checks import write_check
@@ -17,6 +20,11 @@ from fitsmith.pipelines.source import Source, literal
 
 _MISSING = ("NA", "N/A", "NaN", "nan", "NULL", "null", "None")
 """What a file may write for a missing value, unless it is a category or a label."""
+_MONEY = '''def money(*signs):
+    """An amount in another currency is a missing value."""
+    return lambda text: number(
+        re.sub(CURRENCY, "", text) if set(re.findall(CURRENCY, text)) <= {*signs} else ""
+    )'''
 # A short form of `data/totals.py`. It takes three signs, and a sum beyond all values counts twice.
 _RECORDS = '''def records(table):
     """The positions of the rows, without those at either end that sum or average the others."""
@@ -136,6 +144,10 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
         _RECORDS,
         write_check(schema, source),
     ]
+    if signs := _currencies(schema, numbers):
+        source.assign("CURRENCY", CURRENCY)
+        blocks.append(_MONEY)
+        converters.append(f"{{name: money(*own) for name, own in {source.assign('SIGNS', signs)}}}")
     are_words = classes is not None and all(isinstance(label, str) for label in classes.tolist())
     if classes is None:
         converters.append("{TARGET: number}")
@@ -165,6 +177,12 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
     options = dict(na_values=missing, keep_default_na=False{options})
     return pd.read_csv(path, converters=converters, **options)""")
     return blocks
+
+
+def _currencies(schema: Schema, names: list[Any]) -> list[tuple[str, list[str]]]:
+    """The columns from which `read_table` took a currency's sign, with its spellings."""
+    units = {c.name: c.unit for c in schema.columns if isinstance(c, Number) and c.unit}
+    return [(name, spellings_of(units[name])) for name in names if is_currency(units.get(name))]
 
 
 def _layout(schema: Schema, source: Source) -> str:
