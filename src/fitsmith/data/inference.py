@@ -106,9 +106,7 @@ class Inference:
         if kind == "date":
             return self._date(name, cells, option)
         if kind == "number" and isinstance(cells, np.ndarray):
-            return Number(
-                name, option or self.stated.decimal or ".", unit=self.currencies.get(name)
-            )
+            return self._plain_number(name, option)
         if kind == "vector" or (kind == "number" and isinstance(cells, Lists)):
             if vector := self._vector(name, cells, is_asked=True):
                 return vector
@@ -141,7 +139,10 @@ class Inference:
                 f"Column {name!r} looks like a row ID. It is used as a number; "
                 "ignore it unless the order of rows should count."
             )
-        return Number(name, self.stated.decimal or ".", unit=self.currencies.get(name))
+        return self._plain_number(name)
+
+    def _plain_number(self, name: str, decimal: str | None = None) -> Number:
+        return Number(name, decimal or self.stated.decimal or ".", unit=self.currencies.get(name))
 
     def _from_values(self, name: str, cells: Distinct, may_be_vector: bool) -> Column:
         counts = cells.counts()

@@ -44,17 +44,13 @@ def convert_numbers(
     `stated` is the user's word on the decimal mark. `usual` applies if the values leave it open,
     but a value such as 1,234 is then ambiguous if its mark is among the `doubtful`.
     """
-    columns = [column for _, column in frame.items()]
+    names, columns = frame.columns.tolist(), [column for _, column in frame.items()]
     marks = [_mark_of(column, bool(doubtful)) for column in columns]
     shown = {mark for mark, _ in marks if mark}
     file_mark = stated or (shown.pop() if len(shown) == 1 else None)
     ambiguity, currencies = None, {}
     for position, unit in units.items():
-        column, name, (own_mark, unsettled) = (
-            columns[position],
-            frame.columns[position],
-            marks[position],
-        )
+        column, name, (own_mark, unsettled) = columns[position], names[position], marks[position]
         mark = stated or own_mark or file_mark
         if unsettled and not mark and set(unsettled) & set(doubtful):
             mark = "." if "," in unsettled else ","  # as a total of whole numbers has it
@@ -78,7 +74,7 @@ def _mark_of(column: pd.Series, guess: bool) -> tuple[str | None, str | None]:
         return None, None
     for size in _GLANCED_CELLS, SAMPLED_VALUES:
         sample = column.array[:size].tolist()
-        share = np.mean(list(map(is_number, sample)) or 0)
+        share = sum(map(is_number, sample)) / max(len(sample), 1)
         if share >= (1 if size == _GLANCED_CELLS else 0.5) and (mark := decimal_mark(sample)[0]):
             return mark, None
     return decimal_mark(distinct(column).values, guess) if share >= 0.5 else (None, None)

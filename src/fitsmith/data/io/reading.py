@@ -266,12 +266,9 @@ def _maybe_numbers(
     Columns that are asked for as text, or that the model reads in a way of its own, are left out.
     """
     verbatim, units = set(map(loosely, as_text)), {}
+    usual = (schema and schema.conventions.decimal) or "."
     for column, at in schema.locate(names) if schema else ():
-        if (
-            schema
-            and isinstance(column, Number)
-            and column.decimal == (schema.conventions.decimal or ".")
-        ):
+        if isinstance(column, Number) and column.decimal == usual:
             units[at] = column.unit
         else:
             verbatim.add(loosely(column.name))
