@@ -345,7 +345,7 @@ class Text(Column):
 
 @dataclass(frozen=True)
 class Category(Column):
-    levels: list[str]
+    categories: list[str]
     """Folded, the most frequent first. The empty string stands for missing."""
     also: str | None = None
     """A second reading of the column: "number", "text" or "rank"."""
@@ -381,13 +381,13 @@ class Category(Column):
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        return {category: code for code, category in enumerate(self.levels)}
+        return {category: code for code, category in enumerate(self.categories)}
 
     @cached_property
     def _aliases(self) -> dict[str, int]:
         """Other spellings: codes that lost their leading zeros, and other words for missing."""
         aliases: dict[str, int] = {}
-        for code, category in enumerate(self.levels):
+        for code, category in enumerate(self.categories):
             alias = self._alias(fold(category))
             if alias == "":
                 aliases.setdefault(alias, code)
@@ -414,7 +414,9 @@ class Category(Column):
 
     def detail(self) -> str:
         also = {"number": ", also a number", "text": ", also text", "rank": ", ordered"}
-        count = "1 category" if len(self.levels) == 1 else f"{len(self.levels):,} categories"
+        count = (
+            "1 category" if len(self.categories) == 1 else f"{len(self.categories):,} categories"
+        )
         return count + also.get(self.also or "", "")
 
 

@@ -109,7 +109,7 @@ def _no_known_category(
     texts = [spell(value) for value in distinct(raw).values[:_COMPARED_CATEGORIES]]
     unseen = [text for text in texts if not is_missing(text)]
     if not unseen:
-        are_known = any(text and fold(text) in column.levels for text in texts)  # as NA may be
+        are_known = any(text and fold(text) in column.categories for text in texts)  # as NA may be
         return None if are_known else _emptiness(profile, len(values))
     if np.count_nonzero(values.codes == UNSEEN) < MIN_ROWS:
         return None
@@ -138,7 +138,7 @@ def takes_new_categories(column: Category, profile: Profile) -> bool:
 
 
 def _known(column: Category) -> list[str]:
-    return [category for category in column.levels[:_COMPARED_CATEGORIES] if category]
+    return [category for category in column.categories[:_COMPARED_CATEGORIES] if category]
 
 
 def _are_new_ids(unseen: list[str], known: list[str], is_open_ended: bool) -> bool:

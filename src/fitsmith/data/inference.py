@@ -225,7 +225,7 @@ class Inference:
             if not is_opaque:
                 return Text(name)
         column = self._category(name, cells)
-        if column.also is None and has_phrases and len(column.levels) >= _MIN_PHRASES:
+        if column.also is None and has_phrases and len(column.categories) >= _MIN_PHRASES:
             return replace(column, also="text")
         return column
 

@@ -157,7 +157,9 @@ class Schema:
             if self._reads_in_place(source)
             else _stack(blocks.numbers, source.n_rows, float),
             _stack(blocks.categories, source.n_rows, np.int32),
-            tuple(len(column.levels) for column in self.columns if isinstance(column, Category)),
+            tuple(
+                len(column.categories) for column in self.columns if isinstance(column, Category)
+            ),
             _stack(blocks.texts, source.n_rows, object),
             None if self.columns else _to_sparse(source),
         )

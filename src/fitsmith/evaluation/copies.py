@@ -73,10 +73,10 @@ def recounted(schema: Schema, table: Table, groups: np.ndarray) -> tuple[Schema,
     places = [at for at, column in enumerate(columns) if isinstance(column, Category)]
     for own, at in zip(codes.T, places, strict=True):
         column = cast(Category, columns[at])
-        counts = np.bincount(own[once], minlength=len(column.levels))
-        order = np.lexsort((np.array(column.levels, dtype=object), -counts))
+        counts = np.bincount(own[once], minlength=len(column.categories))
+        order = np.lexsort((np.array(column.categories, dtype=object), -counts))
         own[:] = np.argsort(order)[own]
-        columns[at] = replace(column, levels=[column.levels[each] for each in order])
+        columns[at] = replace(column, categories=[column.categories[each] for each in order])
     return replace(schema, columns=columns), replace(table, categories=codes)
 
 

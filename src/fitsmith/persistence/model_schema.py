@@ -27,7 +27,7 @@ _COLUMN_KEYS: dict[str, dict[str, Any]] = {
     "vector": {"size": int, "strays": _FALSE},
     "boolean": {},
     "category": {
-        "categories": Key(_WORDS, "levels"),
+        "categories": Key(_WORDS),
         "also": _NO_TEXT,
         "ranking": _NO_WORDS,
         "decimal": _DECIMAL_POINT,

@@ -215,11 +215,11 @@ class _Designer:
             sparse_output=False,
         )
         self._join("categories", reading, [one_hot], label)
-        self._count(min(len(column.levels), most), 1.5e-6)
+        self._count(min(len(column.categories), most), 1.5e-6)
         means_suit = (
             self._task.n_classes <= _MOST_TARGET_MEANS and self._n_rows >= _FEWEST_ROWS_FOR_MEANS
         )
-        if len(column.levels) > most and means_suit:
+        if len(column.categories) > most and means_suit:
             folds = call("KFold", 5, shuffle=True, random_state=self._seed)
             kind = {} if self._task.is_classification else {"target_type": "continuous"}
             means = [call("TargetEncoder", cv=folds, **kind), call("StandardScaler")]
@@ -229,7 +229,7 @@ class _Designer:
             self._join("codes", reading, [TO_NUMERIC, _AS_NUMBERS, _FILL_AND_SCALE], label)
             self._count(1, 2e-6)
         elif column.also == "rank":
-            as_read = {fold(category): category for category in column.levels}
+            as_read = {fold(category): category for category in column.categories}
             ranking = [as_read.get(word, word) for word in dict.fromkeys(column.ranking or [])]
             unknown = {"handle_unknown": "use_encoded_value", "unknown_value": math.nan}
             ranks = call("OrdinalEncoder", categories=[ranking], **unknown)

@@ -124,18 +124,18 @@ def _for_words(column: Column, raw: pd.Series, wanted: np.ndarray) -> list[Any] 
         return None
     steps = list(_AS_TEXT)
     if isinstance(column, Category):
-        if all(category == fold(category) for category in column.levels):
+        if all(category == fold(category) for category in column.categories):
             texts = [value.strip() for value in raw if isinstance(value, str)]
             is_prose = any(fold(text) != text.casefold() for text in texts)
             steps += [_each("str.casefold"), *_FOLDED * is_prose]
-        ends = {category[-2:] for category in column.levels if category[-1:].isdigit()}
+        ends = {category[-2:] for category in column.categories if category[-1:].isdigit()}
         steps += [_NO_POINT_ZERO] * bool(ends and ".0" not in ends)
     got = _run(steps, raw.to_frame("values"))["values"].tolist()
     others = {text: right for text, right in zip(got, wanted, strict=True) if text != right}
     if isinstance(column, Text) and len(others) > _MOST_EXCEPTIONS:
         return None
-    if isinstance(column, Category) and column.code("") != UNSEEN and "" not in column.levels:
-        others[""] = column.levels[column.code("")]  # pandas reads the category NA as missing
+    if isinstance(column, Category) and column.code("") != UNSEEN and "" not in column.categories:
+        others[""] = column.categories[column.code("")]  # pandas reads the category NA as missing
     return [*steps, call("method", "replace", others)] if others else steps
 
 

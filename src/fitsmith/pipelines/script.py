@@ -162,7 +162,7 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
     stated = {"sep": schema.conventions.separator, "encoding": schema.conventions.encoding}
     options = "".join(f", {k}={literal(v)}" for k, v in stated.items() if v not in (None, ","))
     options += ', decimal=","' * (decimal == ",")  # for the weights, which have no converter
-    words = {word for column in schema.columns for word in getattr(column, "levels", ())}
+    words = {word for column in schema.columns for word in getattr(column, "categories", ())}
     words |= {label.casefold() for label in classes} if classes is not None and are_words else set()
     missing = source.lines(["", *(word for word in _MISSING if word.casefold() not in words)])
     joined = "\n    converters |= ".join(converters or ["{}"])

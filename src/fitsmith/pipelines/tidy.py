@@ -51,7 +51,7 @@ def tidy_values(column: Column, values: ColumnValues, form: Form) -> Any:
 
 def _categories(column: Category, values: ColumnValues, form: Form) -> np.ndarray:
     """An unseen category keeps what the column's second reading needs of it."""
-    categories = np.array([*column.levels, _UNSEEN_CATEGORY], dtype=object)[values.codes]
+    categories = np.array([*column.categories, _UNSEEN_CATEGORY], dtype=object)[values.codes]
     unseen = values.codes == UNSEEN
     if values.texts is not None:
         categories[unseen] = list(map(str if form == "words" else fold, values.texts[unseen]))
