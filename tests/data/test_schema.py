@@ -354,7 +354,7 @@ def test_a_schema_of_version_1_still_reads():
     record = """{"optional": [], "profiles": {}, "n_columns": 7, "named": true, "notices": [],
       "conventions": {"decimal": ",", "date_order": "dmy", "encoding": "cp1252", "separator": ";"},
       "columns": [
-      {"name": "a", "kind": "number", "decimal": ",", "strays": true, "unit": "kg"},
+      {"name": "a", "kind": "number", "decimal": ",", "has_invalid": true, "unit": "kg"},
       {"name": "b", "kind": "boolean"},
       {"name": "c", "kind": "date", "parts": ["month", "hour"], "order": "dmy", "zone": "UTC"},
       {"name": "d", "kind": "category", "categories": ["lo", "hi"], "also": "rank",

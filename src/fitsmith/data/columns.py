@@ -31,7 +31,7 @@ from fitsmith.data.words import (
     BOOLEANS,
     MISSING_ANYWHERE,
     NO_VALUE,
-    find_strays,
+    find_invalid,
     fold,
     is_missing,
     listing,
@@ -41,8 +41,8 @@ from fitsmith.data.words import (
 )
 from fitsmith.runtime.printing import counted
 
-_FEW_STRAYS = 10
-"""Different values such as "pending", which may fill most rows if training had such strays."""
+_FEW_INVALID = 10
+"""Different values such as "pending", which may fill most rows if training had them too."""
 
 
 @dataclass
@@ -81,26 +81,26 @@ class Column:
     def detail(self) -> str:
         return ""
 
-    def _report_strays(
-        self, cells: Distinct, strays: list[int], out: Blocks, expected: bool
+    def _report_invalid(
+        self, cells: Distinct, invalid: list[int], out: Blocks, expected: bool
     ) -> None:
         """A few unreadable cells count as missing. Mostly such cells mean the wrong column."""
-        if not strays:
+        if not invalid:
             return
         counts = cells.counts()
-        n_strays = int(counts[strays].sum())
+        n_invalid = int(counts[invalid].sum())
         n_filled = sum(n for n, value in zip(counts, cells.values, strict=True) if spell(value))
-        row = out.rows_before + int(np.isin(cells.codes, strays).argmax()) + 1
-        examples = listing([cells.values[position] for position in strays])
+        row = out.rows_before + int(np.isin(cells.codes, invalid).argmax()) + 1
+        examples = listing([cells.values[position] for position in invalid])
         problem = (
             f"Column {self.name!r} was fitted as a {self.expected}, but holds {examples} "
-            f"(in {counted(n_strays, 'row')}, first in row {row})"
+            f"(in {counted(n_invalid, 'row')}, first in row {row})"
         )
         # In a later part of a file, the earlier ones have shown that it is.
         if (
             not out.rows_before
-            and 2 * n_strays > n_filled
-            and (not expected or len(strays) > _FEW_STRAYS)
+            and 2 * n_invalid > n_filled
+            and (not expected or len(invalid) > _FEW_INVALID)
         ):
             raise ValueError(f"{problem}. Correct these cells or leave them empty.")
         if not expected:
@@ -119,13 +119,13 @@ class Ignored(Column):
 @dataclass(frozen=True)
 class Number(Column):
     decimal: str = "."
-    strays: bool = False
+    has_invalid: bool = False
     """Whether fitting met cells that are not numbers."""
     unit: str | None = None
     other_units: list[str] | None = None
     """Those in the training data that are converted to `unit`."""
     plain: bool = False
-    """Whether (7), 7-, $7 and the like are stray text, as they are among many other scraps."""
+    """Whether (7), 7-, $7 and the like are invalid, as they are among much other invalid text."""
     kind = "number"
 
     @property
@@ -137,7 +137,7 @@ class Number(Column):
             cells = distinct(cells)
             numbers = self.parse(cells, stated.decimal or self.decimal)
             if None in numbers:
-                self._report_strays(cells, find_strays(cells, numbers), out, self.strays)
+                self._report_invalid(cells, find_invalid(cells, numbers), out, self.has_invalid)
             cells = cells.spread(numbers, np.float64)
         out.numbers.append(cells)
 
@@ -186,7 +186,7 @@ class Number(Column):
 class Vector(Column):
     size: int
     """The length of each cell's vector, or 0 if lengths differ and the `SUMMARIES` are read."""
-    strays: bool = False
+    has_invalid: bool = False
     kind = "vector"
 
     @property
@@ -194,10 +194,10 @@ class Vector(Column):
         return self.size or len(SUMMARIES)
 
     def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
-        cells, numbers, strays = self.parse(cells)
-        if strays:
+        cells, numbers, invalid = self.parse(cells)
+        if invalid:
             texts = Distinct(cells.codes, [spell(value) for value in cells.values])
-            self._report_strays(texts, strays, out, self.strays)
+            self._report_invalid(texts, invalid, out, self.has_invalid)
         out.numbers.extend(numbers[cells.codes].T)
 
     def parse(self, cells: Cells) -> tuple[Distinct, np.ndarray, list[int]]:
@@ -205,13 +205,13 @@ class Vector(Column):
         if isinstance(cells, Lists):
             cells = Distinct(np.arange(len(cells)), cells.values)
         cells = distinct(cells)
-        numbers, strays = np.full((len(cells.values), self.n_numbers), np.nan), []
+        numbers, invalid = np.full((len(cells.values), self.n_numbers), np.nan), []
         for at, vector in enumerate(cells.parsed(_vector, None)):
             if vector is None or (self.size and len(vector) not in (0, self.size)):
-                strays.append(at)
+                invalid.append(at)
             elif len(vector) or not self.size:
                 numbers[at] = vector if self.size else summarise(vector)
-        return cells, numbers, strays
+        return cells, numbers, invalid
 
     @property
     def expected(self) -> str:
@@ -234,7 +234,7 @@ class Boolean(Column):
             cells = distinct(cells)
             numbers = [BOOLEANS.get(word_of(value).removesuffix(".0")) for value in cells.values]
             # A "maybe" among yes and no is only a new category, so it is no cause to stop.
-            self._report_strays(cells, find_strays(cells, numbers), out, expected=True)
+            self._report_invalid(cells, find_invalid(cells, numbers), out, expected=True)
             cells = cells.spread(numbers, np.float64)
         out.numbers.append(cells)
 
@@ -244,7 +244,7 @@ class Date(Column):
     parts: list[str]
     order: str | None = None
     zone: str | None = None
-    strays: bool = False
+    has_invalid: bool = False
     marks: str | None = None
     """Those of "-", "/" and "." that `order` is known to hold for. None is all."""
     years: list[int] | None = None
@@ -266,7 +266,7 @@ class Date(Column):
             return
         cells = distinct(cells)
         moments = self.parse(cells, self._order_of(cells, out, stated))
-        self._report_strays(cells, find_strays(cells, moments), out, self.strays)
+        self._report_invalid(cells, find_invalid(cells, moments), out, self.has_invalid)
         parts = date_parts(local_clock(moments, self.zone), self.parts)
         out.numbers += [part[cells.codes] for part in parts]
 

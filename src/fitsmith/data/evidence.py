@@ -12,11 +12,11 @@ from fitsmith.data.units import is_currency, without_unit
 from fitsmith.data.words import is_missing, spell
 
 SAMPLED_VALUES = 200
-MOST_STRAYS = 0.1
+MOST_INVALID = 0.1
 """The share of other things that a column of numbers, or of dates, may hold."""
 _MIN_AMOUNTS = 15
 MIN_VARIETY = 5
-"""From this many different values, numbers are not a few codes, and strays not a few labels."""
+"""From this many different values, numbers are not a few codes, and words not a few labels."""
 _SAMPLED_ROWS = 500
 Sample: TypeAlias = list[tuple[Any, int]]
 """Distinct values, each with its count of rows."""
@@ -46,7 +46,7 @@ def mostly(values: Sample, rows: Sample, can_parse: Callable[[Any], bool]) -> bo
 
 def _misses(sample: Sample, can_parse: Callable[[Any], bool]) -> int | None:
     """How many of the values cannot be parsed, or None if they fill too many rows."""
-    allowed, misses = MOST_STRAYS * sum(count for _, count in sample), 0
+    allowed, misses = MOST_INVALID * sum(count for _, count in sample), 0
     for value, count in sample:
         if not can_parse(value):
             allowed, misses = allowed - count, misses + 1
@@ -76,14 +76,16 @@ def look_like_codes(cells: Distinct) -> bool:
     if not all(isinstance(value, str | None) for value in cells.values):
         return False
     texts = [spell(value) for value in cells.values]
-    is_stray = np.array([not is_number(text) for text in texts])
-    numerals = [text for text, stray in zip(texts, is_stray, strict=True) if text and not stray]
-    if 20 * sum(bool(re.fullmatch(r"0\d+", text)) for text in numerals) > is_stray.sum():
+    is_invalid = np.array([not is_number(text) for text in texts])
+    numerals = [
+        text for text, invalid in zip(texts, is_invalid, strict=True) if text and not invalid
+    ]
+    if 20 * sum(bool(re.fullmatch(r"0\d+", text)) for text in numerals) > is_invalid.sum():
         return True
-    are_digits, n_stray_rows = all(map(str.isdecimal, numerals)), cells.counts()[is_stray].sum()
-    if is_stray.sum() < MIN_VARIETY:
-        return are_digits or n_stray_rows >= 10
-    # Many different strays are scraps, unless they are codes such as V45 or stand among postcodes.
+    are_digits, n_invalid_rows = all(map(str.isdecimal, numerals)), cells.counts()[is_invalid].sum()
+    if is_invalid.sum() < MIN_VARIETY:
+        return are_digits or n_invalid_rows >= 10
+    # Many different words are typos, unless they are codes such as V45 or stand among postcodes.
     n_codes = sum(bool(re.fullmatch(r"[A-Z]\d[\d.]*", text)) for text in texts)
     are_postcodes = are_digits and set(map(len, numerals)) in ({5}, {6})
-    return are_postcodes or (n_codes > 0.9 * is_stray.sum() and n_stray_rows > 2 * n_codes)
+    return are_postcodes or (n_codes > 0.9 * is_invalid.sum() and n_invalid_rows > 2 * n_codes)

@@ -36,7 +36,7 @@ from fitsmith.data.dates import (
 )
 from fitsmith.data.evidence import (
     MIN_VARIETY,
-    MOST_STRAYS,
+    MOST_INVALID,
     SAMPLED_VALUES,
     are_amounts,
     look_like_codes,
@@ -52,7 +52,7 @@ from fitsmith.data.words import (
     NO_VALUE,
     are_booleans,
     category_keys,
-    find_strays,
+    find_invalid,
     is_missing,
     listing,
     spell,
@@ -114,7 +114,7 @@ class Inference:
         cells = distinct(cells)
         if kind == "number":
             return self._number(name, cells, option, main_unit(sample_of_rows(cells)))
-        self._has_strays(name, "boolean", cells, [BOOLEANS.get(word_of(v)) for v in cells.values])
+        self._has_invalid(name, "boolean", cells, [BOOLEANS.get(word_of(v)) for v in cells.values])
         return Boolean(name)
 
     def _from_array(self, name: str, array: np.ndarray) -> Column:
@@ -203,10 +203,12 @@ class Inference:
                 f"Column {name!r} holds {len(cells) * size:,} numbers, and the limit is "
                 f"{_MOST_ELEMENTS:,}. Fit on fewer rows, or on shorter vectors."
             )
-        parsed, numbers, strays = column.parse(cells)
+        parsed, numbers, invalid = column.parse(cells)
         if (numbers == numbers[0]).all():
             return Ignored(name, "constant")
-        return replace(column, strays=self._notice_strays(name, column.expected, parsed, strays))
+        return replace(
+            column, has_invalid=self._notice_invalid(name, column.expected, parsed, invalid)
+        )
 
     def _from_strings(self, name: str, cells: Distinct, sample: list[str]) -> Column:
         n_values = len(cells.values)
@@ -257,16 +259,18 @@ class Inference:
         column = Number(name, decimal, unit=unit, other_units=other_units(cells.values, unit))
         numbers = column.parse(cells, decimal)
         if numbers.count(None) >= MIN_VARIETY and unit is None:
-            counts, is_stray = cells.counts(), np.array([number is None for number in numbers])
-            is_special = np.array(list(map(has_notation, cells.values))) & ~is_stray
+            counts, is_invalid = cells.counts(), np.array([number is None for number in numbers])
+            is_special = np.array(list(map(has_notation, cells.values))) & ~is_invalid
             is_rare = counts[is_special].sum() <= min(
-                counts[is_stray].sum(), MOST_STRAYS * counts[~is_stray].sum()
+                counts[is_invalid].sum(), MOST_INVALID * counts[~is_invalid].sum()
             )
             column = replace(column, plain=bool(is_rare and is_special.any()))
             numbers = column.parse(cells, decimal)
-        strays = self._has_strays(name, f"number in {unit}" if unit else "number", cells, numbers)
+        has_invalid = self._has_invalid(
+            name, f"number in {unit}" if unit else "number", cells, numbers
+        )
         plain = self._from_array(name, cells.spread(numbers, np.float64)) if may_ignore else None
-        return plain if isinstance(plain, Ignored) else replace(column, strays=strays)
+        return plain if isinstance(plain, Ignored) else replace(column, has_invalid=has_invalid)
 
     def _decimal(self, name: str, cells: Distinct) -> str:
         shown, unsettled = decimal_mark(cells.values, guess=not self.stated.decimal)
@@ -297,7 +301,7 @@ class Inference:
                 column, order=order, marks=marks or column.marks, first_year=first_year
             )
             moments = column.parse(cells, order)
-            column = replace(column, strays=self._has_strays(name, "date", cells, moments))
+            column = replace(column, has_invalid=self._has_invalid(name, "date", cells, moments))
             zone, offset = zone_name(moments), shared_offset(moments)
             clock = local_clock(moments, zone)
         filled = clock[~np.isnat(clock)]
@@ -342,15 +346,15 @@ class Inference:
         shown = {evidence(cells.values[:SAMPLED_VALUES])[0] for cells in columns} - {None}
         return shown.pop() if len(shown) == 1 else None
 
-    def _has_strays(self, name: str, kind: str, cells: Distinct, parsed: list[Any]) -> bool:
-        return self._notice_strays(name, kind, cells, find_strays(cells, parsed))
+    def _has_invalid(self, name: str, kind: str, cells: Distinct, parsed: list[Any]) -> bool:
+        return self._notice_invalid(name, kind, cells, find_invalid(cells, parsed))
 
-    def _notice_strays(self, name: str, kind: str, cells: Distinct, strays: list[int]) -> bool:
-        if not strays:
+    def _notice_invalid(self, name: str, kind: str, cells: Distinct, invalid: list[int]) -> bool:
+        if not invalid:
             return False
-        examples = listing([as_scalar(cells.values[position]) for position in strays])
-        n_rows = int(cells.counts()[strays].sum())
-        if 2 * n_rows > len(cells) and 2 * len(strays) >= len(cells.values):
+        examples = listing([as_scalar(cells.values[position]) for position in invalid])
+        n_rows = int(cells.counts()[invalid].sum())
+        if 2 * n_rows > len(cells) and 2 * len(invalid) >= len(cells.values):
             raise ValueError(f"Column {name!r} cannot be read as a {kind}: it holds {examples}.")
         self.notices.append(
             f"Column {name!r} is read as a {kind}, so {examples} "

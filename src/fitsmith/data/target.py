@@ -130,7 +130,7 @@ def infer_task(y: Any) -> tuple[str, str]:
 
 
 def _are_mostly_amounts(values: list[Any]) -> bool:
-    """Whether these are numbers that were left as text, perhaps for a stray word, and not codes."""
+    """Whether these are numbers that were left as text, perhaps for one typo, and not codes."""
     if all(_is_numeric(value) or spell(value).isdecimal() for value in values):
         return False
     return sum(to_number(value, ".") is None for value in values) <= 0.1 * len(values)
@@ -184,9 +184,9 @@ def _to_floats(cells: Cells) -> np.ndarray:
         cells = distinct(cells)
         mark = decimal_mark(cells.values)[0] or "."
         numbers = [to_number(value, mark) for value in cells.values]
-        if strays := [v for v, n in zip(cells.values, numbers, strict=True) if n is None]:
+        if invalid := [v for v, n in zip(cells.values, numbers, strict=True) if n is None]:
             raise ValueError(
-                f"A regression target must be numbers, but it holds {listing(strays)}. "
+                f"A regression target must be numbers, but it holds {listing(invalid)}. "
                 "Correct these, or use classification if they are labels."
             )
         cells = cells.spread(numbers, np.float64)

@@ -45,7 +45,7 @@ _SIZES = {
     for name in names.split()
 }
 _SCRAPS = 0.02
-"""As a share of bare numbers, a few such as 12B are more likely scraps than billions."""
+"""As a share of bare numbers, a few such as 12B are more likely typos than billions."""
 _FREEZING_POINTS = {"°f": 32.0}
 
 

@@ -68,7 +68,7 @@ def is_missing(value: Any) -> bool:
     return word_of(value) in NO_VALUE
 
 
-def find_strays(cells: Distinct, parsed: list[Any]) -> list[int]:
+def find_invalid(cells: Distinct, parsed: list[Any]) -> list[int]:
     """The positions of the values that were parsed to None, though they are not missing."""
     unread = (position for position, result in enumerate(parsed) if result is None)
     return [position for position in unread if not is_missing(cells.values[position])]

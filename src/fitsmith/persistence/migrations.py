@@ -47,7 +47,7 @@ def _from_3_to_4(family: str, model: Content) -> None:
     del model["schema"]["version"]
     _fill(model["schema"], optional=[], profiles={})
     for column in model["schema"]["columns"]:
-        _rename(column, levels="categories")
+        _rename(column, levels="categories", strays="has_invalid")
     (_table_to_4 if family == "table" else _pipeline_to_4)(model)
 
 

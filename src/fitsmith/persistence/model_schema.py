@@ -19,12 +19,12 @@ _FALSE, _DECIMAL_POINT = Key(bool, default=False), Key(str, default=".")
 _COLUMN_KEYS: dict[str, dict[str, Any]] = {
     "number": {
         "decimal": _DECIMAL_POINT,
-        "strays": _FALSE,
+        "has_invalid": _FALSE,
         "unit": _NO_TEXT,
         "other_units": _NO_WORDS,
         "plain": _FALSE,
     },
-    "vector": {"size": int, "strays": _FALSE},
+    "vector": {"size": int, "has_invalid": _FALSE},
     "boolean": {},
     "category": {
         "categories": Key(_WORDS),
@@ -36,7 +36,7 @@ _COLUMN_KEYS: dict[str, dict[str, Any]] = {
         "parts": _WORDS,
         "order": _NO_TEXT,
         "zone": _NO_TEXT,
-        "strays": _FALSE,
+        "has_invalid": _FALSE,
         "marks": _NO_TEXT,
         "years": Key(ListOf(int), default=None),
         "first_year": Key(int, default=1969),

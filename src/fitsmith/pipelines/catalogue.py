@@ -14,7 +14,7 @@ from fitsmith.data.words import listing, nearest_hint
 from fitsmith.evaluation.blend import Adjustment
 from fitsmith.evaluation.losses import LEAST_SQUARES
 from fitsmith.learners.objectives import Quantile
-from fitsmith.pipelines.expressions import Call, Function, Labelled, call, chain
+from fitsmith.pipelines.expressions import Call, Function, Variable, call, chain
 from fitsmith.pipelines.facts import Facts
 from fitsmith.pipelines.operators import aimed, models, transformers
 from fitsmith.space import Int
@@ -158,10 +158,14 @@ class Catalogue:
         return costs[0] + own, wider
 
     def pipeline(
-        self, tree: Node, head: list[tuple[str, Any]], line: Call | None = None, **decision: Any
+        self,
+        tree: Node,
+        preprocessor: list[tuple[str, Any]],
+        line: Call | None = None,
+        **decision: Any,
     ) -> Call:
         """The whole of it. `line` adjusts its values; `decision` has a threshold's arguments."""
-        steps = [] if tree == BASELINE else list(head)
+        steps = [] if tree == BASELINE else list(preprocessor)
         for name, step in self._steps(features_of(tree)):
             steps.append((name + "_" + str(len(steps)) if name in dict(steps) else name, step))
         model = self.model(tree)
@@ -180,7 +184,7 @@ class Catalogue:
             names = [child.name for child in tree.children]
             names = [f"{n}_{i + 1}" if names.count(n) > 1 else n for i, n in enumerate(names)]
             pairs = zip(names, tree.children, strict=True)
-            voters = [(name, Labelled(name, self._branch(child))) for name, child in pairs]
+            voters = [(name, Variable(name, self._branch(child))) for name, child in pairs]
             soft = {"voting": "soft"} if facts.task.is_classification else {}
             return call(
                 f"Voting{facts.task.estimator_suffix}", voters, weights=shares(tree), **soft

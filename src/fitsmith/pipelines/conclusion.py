@@ -107,7 +107,7 @@ def _row(
 
 def _notices(search: PipelineSearch, fitted: Fitted, z_score: float) -> list[str]:
     evaluator = search.evaluator
-    notices = [*evaluator.head.notices, *filter(None, [fitted.notice])]
+    notices = [*evaluator.preprocessor.notices, *filter(None, [fitted.notice])]
     if failed := [entry for entry in search.entries.values() if entry.error]:
         notices.append(describe_failures(len(failed), describe(failed[0].tree), failed[0].error))
     if fitted.rows < (n_rows := evaluator.training.n_rows):
@@ -118,7 +118,7 @@ def _notices(search: PipelineSearch, fitted: Fitted, z_score: float) -> list[str
     ran_out_of_time = len(scored) == 1 or (search.winner.tree == BASELINE != scored[0].tree)
     if search.gain_was_noise:
         notices.append(FOUND_NOTHING)
-    elif ran_out_of_time and evaluator.head.steps and not search.budget.n_models:
+    elif ran_out_of_time and evaluator.preprocessor.steps and not search.budget.n_models:
         notices.append(
             "No pipeline finished in time, so the model is only the baseline. Give it more time."
         )

@@ -20,8 +20,8 @@ from fitsmith.persistence.atomic import atomic_write
 from fitsmith.pipelines.catalogue import checked_operators
 from fitsmith.pipelines.conclusion import conclude, refuse_if_all_failed
 from fitsmith.pipelines.final_fit import FinalFit
-from fitsmith.pipelines.head import design_head
 from fitsmith.pipelines.plan import plan_evaluation
+from fitsmith.pipelines.preprocessor import design_preprocessor
 from fitsmith.pipelines.script import write_script
 from fitsmith.pipelines.search import PipelineSearch
 from fitsmith.pipelines.training import Training, counts_as_copies
@@ -97,13 +97,15 @@ class _PipelineEstimator(TabularEstimator):
             rows = self._read_rows(X, y, sample_weight, groups, Budget(), cv, seed)
             rows.notices += left_out
             time = rows.timeline.name if rows.timeline else None
-            head, table = design_head(X, rows.schema, rows.table, rows.task, seed, time)
-            given = replace(rows, schema=head.tidier.schema, table=table)
+            preprocessor, table = design_preprocessor(
+                X, rows.schema, rows.table, rows.task, seed, time
+            )
+            given = replace(rows, schema=preprocessor.tidier.schema, table=table)
             rows = counts_as_copies(given)
-            training = Training.of(rows, head.tidier, seed, repeated=rows is not given)
+            training = Training.of(rows, preprocessor.tidier, seed, repeated=rows is not given)
             own_splits, max_size = self.cv is not None, int(self.max_size)
             evaluator = plan_evaluation(
-                rows, training, head, budget, own_splits, operators, max_size
+                rows, training, preprocessor, budget, own_splits, operators, max_size
             )
             search = PipelineSearch(evaluator, budget, progress)
             search.run()

@@ -9,7 +9,7 @@ import numpy as np
 from fitsmith.evaluation.splits import Split
 from fitsmith.pipelines.catalogue import BASELINE, INPUT, Catalogue, features_of, shares
 from fitsmith.pipelines.expressions import build, call
-from fitsmith.pipelines.head import Head, without_reading
+from fitsmith.pipelines.preprocessor import Preprocessor, without_reading
 from fitsmith.pipelines.scoring import PredictionScorer, Validation
 from fitsmith.pipelines.training import Training, outputs
 from fitsmith.runtime import Pruner, clock
@@ -31,7 +31,7 @@ class Evaluation:
     """For the first fold, from a fit on a small share of its rows."""
     fit_seconds: float = 0.0
     """For one fold, with nothing cached but the preprocessor."""
-    head_seconds: float = 0.0
+    preprocessor_seconds: float = 0.0
 
 
 class IntermediateResult(NamedTuple):
@@ -47,19 +47,19 @@ class _Features(NamedTuple):
     train: np.ndarray
     valid: np.ndarray
     seconds: float
-    """What they cost, beyond the head."""
+    """What they cost, beyond the preprocessor."""
 
 
 @dataclass
 class Evaluator:
     training: Training
-    head: Head
+    preprocessor: Preprocessor
     catalogue: Catalogue
     splits: list[Split]
     subsample: Split | None
     scorer: PredictionScorer
     _cache: dict[tuple[Node, int], _Features] = field(default_factory=dict)
-    _head_seconds: float = 0.0
+    _preprocessor_seconds: float = 0.0
 
     def score_vote(self, tree: Node, voters: Sequence[Any]) -> Evaluation:
         """From the out-of-fold predictions of its `voters`."""
@@ -85,7 +85,7 @@ class Evaluator:
                 ):
                     return Evaluation(fit_seconds=typical)
             validation = self.scorer.validate(so_far)
-        return Evaluation(validation, so_far, subsample, typical, self._head_seconds)
+        return Evaluation(validation, so_far, subsample, typical, self._preprocessor_seconds)
 
     def _lags(self, own: np.ndarray, theirs: list[Any]) -> list[tuple[float, float]]:
         return [self.scorer.lag(own, each) for each in theirs]
@@ -128,7 +128,7 @@ class Evaluator:
             return _Features(np.hstack(trains), np.hstack(valids), sum(seconds))
         started, (train, valid) = clock.now(), self._split(fold)
         if node == INPUT:
-            step = call("Pipeline", without_reading(self.head.steps))
+            step = call("Pipeline", without_reading(self.preprocessor.steps))
             below = [_Features(self.training.frame(train), self.training.frame(valid), 0.0)]
         else:
             step = self.catalogue.operators[node.name].call(dict(node.values))
@@ -137,7 +137,7 @@ class Evaluator:
         applied, spent = transformer.transform(below[0].valid), clock.now() - started
         if node != INPUT:
             return _Features(fitted, applied, below[0].seconds + spent)
-        self._head_seconds = spent
+        self._preprocessor_seconds = spent
         return _Features(fitted, applied, 0.0)
 
 

@@ -134,7 +134,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Variable:
     """A part that a script gives a variable of its own."""
 
     label: str
@@ -165,7 +165,7 @@ def build(expression: Any) -> Any:
             return _MAKERS[name](*build(arguments), **build(options))
         case Function(name):
             return _FUNCTIONS[name]
-        case Labelled(_, value):
+        case Variable(_, value):
             return build(value)
         case list() | tuple():
             return type(expression)(map(build, expression))
@@ -180,7 +180,7 @@ def to_json(expression: Any) -> Any:
             return {"call": [name, to_json(arguments), to_json(options)]}
         case Function(name):
             return {"function": [name]}
-        case Labelled(label, value):
+        case Variable(label, value):
             return {"labelled": [label, to_json(value)]}
         case tuple():
             return {"tuple": list(map(to_json, expression))}
@@ -201,4 +201,4 @@ def from_json(record: Any) -> Any:
     ((tag, parts),) = record.items()
     if tag in ("tuple", "dict"):
         return (tuple if tag == "tuple" else dict)(from_json(parts))
-    return {"call": Call, "function": Function, "labelled": Labelled}[tag](*from_json(parts))
+    return {"call": Call, "function": Function, "labelled": Variable}[tag](*from_json(parts))

@@ -56,7 +56,7 @@ def expression_of(search: PipelineSearch, entry: PipelineEntry) -> Call:
         }
     adjustment = entry.validation.adjustment
     line = as_line(adjustment, search.scorer.y) if adjustment else None
-    return evaluator.catalogue.pipeline(entry.tree, evaluator.head.steps, line, **decision)
+    return evaluator.catalogue.pipeline(entry.tree, evaluator.preprocessor.steps, line, **decision)
 
 
 class FinalFit(Proposer):

@@ -18,7 +18,7 @@ from fitsmith.estimators.model import SHARED_MAKERS, TabularModel
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.codec import Makers
 from fitsmith.pipelines.expressions import Call, from_json, to_json
-from fitsmith.pipelines.head import with_reading
+from fitsmith.pipelines.preprocessor import with_reading
 from fitsmith.pipelines.tidy import Tidier
 from fitsmith.pipelines.training import Training
 from fitsmith.runtime.threads import one_thread

@@ -25,7 +25,7 @@ _START_UP = 0.08
 """Seconds to start a worker and to send its result back."""
 _TIMER_NOISE = 0.03
 """Seconds. Shorter times say more about the machine's load than about the pipeline."""
-_HEAD_SECONDS = 0.02
+_PREPROCESSOR_SECONDS = 0.02
 """What the preprocessor takes however few the rows, until it has been measured."""
 _FIRST_RESERVE_SHARE, _FIRST_RESERVE_SECONDS = 0.2, 0.3
 """For the closing steps, until there is a winner whose final fit can be estimated."""
@@ -43,11 +43,13 @@ class Pace:
     def __init__(self, evaluator: Evaluator, budget: Budget) -> None:
         self._catalogue, self._budget = evaluator.catalogue, budget
         self._n_folds = len(evaluator.splits)
-        self._all_rows = rows_that_fit(evaluator.training, evaluator.head, budget)
+        self._all_rows = rows_that_fit(evaluator.training, evaluator.preprocessor, budget)
         self._rows = round(statistics.mean(len(train) for train, _ in evaluator.splits))
         takes_all = self._all_rows <= _NEARLY_ALL * self._rows
         self._fewest_rows = self._all_rows if takes_all else self._rows
-        self._head_seconds = _HEAD_SECONDS + self._rows * evaluator.head.row_seconds
+        self._preprocessor_seconds = (
+            _PREPROCESSOR_SECONDS + self._rows * evaluator.preprocessor.row_seconds
+        )
         self._measured: dict[Node, float] = {}
         self._slowness: dict[str, float] = {}
         self._is_timed = math.isfinite(budget.seconds)
@@ -65,7 +67,7 @@ class Pace:
             expected = self._catalogue.seconds(tree, self._rows)
             ratio = (result.fit_seconds + _TIMER_NOISE) / (expected + _TIMER_NOISE)
             self._slowness[tree.name] = math.sqrt(ratio * self._slowness.get(tree.name, ratio))
-        self._head_seconds = result.head_seconds or self._head_seconds
+        self._preprocessor_seconds = result.preprocessor_seconds or self._preprocessor_seconds
 
     def learn_of_timeout(self, tree: Node, seconds: float) -> None:
         if not is_vote(tree) and seconds / self._n_folds > self._expected(tree):
@@ -97,7 +99,7 @@ class Pace:
         if not self._is_timed or not self._measured:
             return None, math.inf
         fit = _OVERRUN * self._fit_seconds() + _TIMER_NOISE
-        return _START_UP + self._n_folds * (fit + 2 * self._head_seconds), fit
+        return _START_UP + self._n_folds * (fit + 2 * self._preprocessor_seconds), fit
 
     def can_refit(self, tree: Node) -> bool:
         return self.refit_seconds(tree, self._fewest_rows) <= self._budget.left + 2 * _START_UP
@@ -105,7 +107,7 @@ class Pace:
     def refit_seconds(self, tree: Node, rows: float) -> float:
         if tree == BASELINE:
             return 0.0
-        total = self._head_seconds * rows / self._rows
+        total = self._preprocessor_seconds * rows / self._rows
         for member in members(tree):
             growth = self._catalogue.seconds(member, rows) / self._catalogue.seconds(
                 member, self._rows

@@ -11,7 +11,7 @@ from fitsmith.evaluation.splits import Split, assign_folds, effective_rows
 from fitsmith.pipelines.catalogue import Catalogue
 from fitsmith.pipelines.evaluator import Evaluator
 from fitsmith.pipelines.facts import Facts
-from fitsmith.pipelines.head import Head
+from fitsmith.pipelines.preprocessor import Preprocessor
 from fitsmith.pipelines.scoring import PredictionScorer
 from fitsmith.pipelines.training import Training
 from fitsmith.runtime.budget import Budget
@@ -39,14 +39,14 @@ _FEWEST_EFFECTIVE_ROWS = 60
 def plan_evaluation(
     rows: TrainingRows,
     training: Training,
-    head: Head,
+    preprocessor: Preprocessor,
     budget: Budget,
     own_splits: bool,
     operators: Collection[str],
     max_size: int,
 ) -> Evaluator:
     """With `own_splits`, the user's, every split is used."""
-    splits = _affordable_splits(rows, training, head, budget, own_splits)
+    splits = _affordable_splits(rows, training, preprocessor, budget, own_splits)
     scored = np.concatenate([valid for _, valid in splits])
     y, metric, task = rows.y[scored], rows.metric, rows.task
     crossfit_folds = rows.crossfit_folds[scored] % _CROSSFIT_FOLDS
@@ -73,7 +73,7 @@ def plan_evaluation(
     facts = Facts(
         rows=training.n_rows,
         fold_rows=min(len(train) for train, _ in splits),
-        width=max(1, head.width),
+        width=max(1, preprocessor.width),
         task=task,
         rarest_class=int(counts.min()),
         weighted=weighted,
@@ -92,28 +92,32 @@ def plan_evaluation(
             splits[0][1],
         )
     return Evaluator(
-        training, head, Catalogue(facts, operators, max_size), splits, subsample, scorer
+        training, preprocessor, Catalogue(facts, operators, max_size), splits, subsample, scorer
     )
 
 
-def rows_that_fit(training: Training, head: Head, budget: Budget) -> int:
+def rows_that_fit(training: Training, preprocessor: Preprocessor, budget: Budget) -> int:
     """How many the memory limit allows for one fit here, where the final one is made."""
     free = (budget.memory - in_use()) / min(budget.slots, 2)
-    rows = free / (_CELL_BYTES * (head.width + 4))
+    rows = free / (_CELL_BYTES * (preprocessor.width + 4))
     return int(min(training.n_rows, max(_FEWEST_ROWS, float(f"{rows:.1g}"))))
 
 
 def _affordable_splits(
-    rows: TrainingRows, training: Training, head: Head, budget: Budget, own_splits: bool
+    rows: TrainingRows,
+    training: Training,
+    preprocessor: Preprocessor,
+    budget: Budget,
+    own_splits: bool,
 ) -> list[Split]:
     outputs = rows.task.n_outputs
-    boosting = outputs * (2e-6 + 4e-7 * head.width)  # a hundred rounds, for each row
-    affordable = _SHARE_OF_A_QUICK_FIT * budget.seconds / (boosting + head.row_seconds / 2)
+    boosting = outputs * (2e-6 + 4e-7 * preprocessor.width)  # a hundred rounds, for each row
+    affordable = _SHARE_OF_A_QUICK_FIT * budget.seconds / (boosting + preprocessor.row_seconds / 2)
     dilution = len(rows.y) / max(
         1, effective_rows(rows.y, rows.task)
     )  # above 1 where a class is rare
     affordable = max(affordable, _FEWEST_EFFECTIVE_ROWS * dilution, _FEWEST_ROWS)
-    most_train = int(min(affordable, rows_that_fit(training, head, budget)))
+    most_train = int(min(affordable, rows_that_fit(training, preprocessor, budget)))
     wanted = dilution * _VALIDATION_ROWS_IN_A_MINUTE * math.sqrt(budget.core_seconds / 60)
     most_valid = min(_MOST_VALIDATION_ROWS, _MOST_VALIDATION_CELLS // outputs, 4 * wanted)
     most_valid = int(max(_FEWEST_ROWS, min(most_valid, affordable)))

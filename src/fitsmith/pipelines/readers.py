@@ -25,7 +25,9 @@ from fitsmith.pipelines.tidy import form_of, tidy_values
 from fitsmith.runtime.threads import silence_warnings
 
 _CHECKED_ELEMENTS = 50_000
+"""Of a vector column, against which a way of reading it is checked."""
 _TRIED_FIRST = 100
+"""Values on which each way of reading is tried before all of them, as most fail at once."""
 _MOST_EXCEPTIONS = 30
 """Of numbers or dates. With more, new data would surely hold others."""
 _OFFSET = r"(?<=:\d\d)(\.\d+)?\s*(Z|[-+]\d\d:?\d\d)$"
@@ -191,8 +193,8 @@ def _for_dates(column: Date, raw: pd.Series) -> Iterator[list[Any]]:
     start += [_swapped(*pair) for pair in column.rewrites()]
     end = [call("step", Function("pd.DatetimeIndex"))]
     end += [call("method", "tz_convert", column.zone)] if column.zone else []
-    # Unless training had stray text, a date in another format is an error, and is not lost.
-    options: dict[str, Any] = {"errors": "coerce"} if column.strays else {}
+    # Unless training had invalid text, a date in another format is an error, and is not lost.
+    options: dict[str, Any] = {"errors": "coerce"} if column.has_invalid else {}
     options |= {"utc": True} if column.zone else {}
     day_first = column.order == "dmy"
     with silence_warnings():  # that a value overrules `dayfirst`

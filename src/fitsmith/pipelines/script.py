@@ -13,7 +13,7 @@ from fitsmith.data.io.header import HEAD_ROWS, had_no_header
 from fitsmith.data.numerals import CURRENCY
 from fitsmith.data.totals import TOTALS
 from fitsmith.data.units import is_currency, spellings_of
-from fitsmith.pipelines.expressions import HELPERS, Labelled
+from fitsmith.pipelines.expressions import HELPERS, Variable
 from fitsmith.pipelines.model import PipelineModel
 from fitsmith.pipelines.script_checks import write_check
 from fitsmith.pipelines.source import Source, literal
@@ -130,7 +130,7 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
     source.assign("TARGET", target)
     numbers, others = model.training.tidier.numbers_and_others()
     converters = [
-        f"dict.fromkeys({source.lines(Labelled(label, columns))}, {reader})"
+        f"dict.fromkeys({source.lines(Variable(label, columns))}, {reader})"
         for label, columns, reader in (("NUMBERS", numbers, "number"), ("TEXTS", others, "str"))
         if columns
     ]

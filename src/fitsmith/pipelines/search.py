@@ -72,7 +72,7 @@ class PipelineSearch(Proposer):
         self._started = self._fits = self._fits_to_winner = 0
 
     def run(self) -> None:
-        if not self.evaluator.head.steps:
+        if not self.evaluator.preprocessor.steps:
             self.loop.stop_reason = "converged"
         elif self.seconds_left() > 0:
             self.loop.supervise(

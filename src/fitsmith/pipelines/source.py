@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fitsmith.pipelines.expressions import ALIASES, HOMES, Call, Function, Labelled
+from fitsmith.pipelines.expressions import ALIASES, HOMES, Call, Function, Variable
 
 _WIDTH = 88
 _INDENT = "    "
@@ -74,7 +74,7 @@ class Source:
                 return f"{self._name(name)}(", parts, ")"
             case Function(name):
                 return self._name(name), [], ""
-            case Labelled(label, inner):
+            case Variable(label, inner):
                 return self.assign(label, inner), [], ""
             case list() if len(value) > 5 and repr(value) == repr(list(range(len(value)))):
                 return f"list(range({len(value)}))", [], ""

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from fitsmith.data import Table
 from fitsmith.estimators.rows import TrainingRows
 from fitsmith.pipelines.expressions import Call, build
-from fitsmith.pipelines.head import without_reading
+from fitsmith.pipelines.preprocessor import without_reading
 from fitsmith.pipelines.tidy import Tidier
 from fitsmith.runtime.threads import silence_warnings
 

@@ -15,7 +15,7 @@ from fitsmith.data import Schema, Table
 from fitsmith.data.columns import Category, Column, Date, Text, Vector
 from fitsmith.data.table import ColumnValues
 from fitsmith.data.words import fold, listing
-from fitsmith.pipelines.expressions import DATE_FIELDS, Call, Function, Labelled, build, call, chain
+from fitsmith.pipelines.expressions import DATE_FIELDS, Call, Function, Variable, build, call, chain
 from fitsmith.pipelines.readers import TO_NUMERIC, open_frame, reading_steps
 from fitsmith.pipelines.tidy import Form, Tidier, form_of, tidy_values
 from fitsmith.task import Task
@@ -23,18 +23,23 @@ from fitsmith.task import Task
 _READING = "read_"
 """Begins the label of steps that only read raw values."""
 _ONE_HOT_COLUMNS = 300
+"""Shared among the categorical columns, since every later step pays for the width."""
 _MOST_TARGET_MEANS = 12
+"""With more classes, target encoding would add too many columns."""
 _FEWEST_ROWS_FOR_MEANS = 50
+"""With fewer, the target encoder's inner folds are too small to be of use."""
 _SAMPLED_TEXTS = 300
+"""Enough to tell prose from names, and whether terms recur."""
 _DENSE_CELLS = 20_000_000
+"""A sparse matrix that would be larger than this when dense is reduced first."""
 # A fixed order in memory fixes the order of sums, so that any input gives the very same fit.
-_AS_NUMBERS = Labelled(
+_AS_NUMBERS = Variable(
     "as_numbers",
     call(
         "step", Function("check_array"), dtype=Function("float"), order="C", ensure_all_finite=False
     ),
 )
-_FILL_AND_SCALE = Labelled(
+_FILL_AND_SCALE = Variable(
     "fill_and_scale",
     chain(
         [
@@ -58,7 +63,7 @@ _PERIODS = {
 
 
 @dataclass
-class Head:
+class Preprocessor:
     tidier: Tidier
     steps: list[tuple[str, Any]] = field(default_factory=list)
     """Empty if no column is of use."""
@@ -69,10 +74,10 @@ class Head:
     notices: list[str] = field(default_factory=list)
 
 
-def design_head(
+def design_preprocessor(
     X: Any, schema: Schema, table: Table, task: Task, seed: int, time: str | None = None
-) -> tuple[Head, Table]:
-    """The head, and the table with only the columns that it takes: a model file will hold those.
+) -> tuple[Preprocessor, Table]:
+    """The preprocessor, and the table with only the columns that it takes, for the model file.
 
     `time` names the column in which validation runs forward.
     """
@@ -80,8 +85,8 @@ def design_head(
     FunctionTransformer().fit(pd.DataFrame([[0.0]], columns=["x"]))
     designer = _Designer(len(table), task, seed, time)
     if table.sparse is not None:
-        steps = [("columns", Labelled("columns", designer.for_sparse(table.sparse)))]
-        return Head(Tidier(schema, []), steps, designer.width, designer.row_seconds), table
+        steps = [("columns", Variable("columns", designer.for_sparse(table.sparse)))]
+        return Preprocessor(Tidier(schema, []), steps, designer.width, designer.row_seconds), table
     raw, opening = open_frame(X)
     labels = Tidier(schema, []).labels
     positions = {column.name: at for at, column in enumerate(schema.columns)}
@@ -99,17 +104,19 @@ def design_head(
             wordless[column.name] = "a text in which too few words recur"
     schema, table = schema.ignoring(table, unread | wordless)
     tidier = Tidier(schema, forms)
-    head = Head(tidier, [], designer.width, designer.row_seconds)
+    preprocessor = Preprocessor(tidier, [], designer.width, designer.row_seconds)
     if entries := designer.entries():
         if opening and (schema.named or tidier.numbers_and_others()[1]):
-            head.steps.append(("frame", chain(opening)))
-        head.steps.append(("columns", Labelled("columns", call("ColumnTransformer", entries))))
+            preprocessor.steps.append(("frame", chain(opening)))
+        preprocessor.steps.append(
+            ("columns", Variable("columns", call("ColumnTransformer", entries)))
+        )
     if unread:
-        head.notices.append(
+        preprocessor.notices.append(
             f"Left out {listing(list(unread), 5)}: a plain pipeline cannot read values written in "
             "that way. Convert them to numbers or dates first."
         )
-    return head, table
+    return preprocessor, table
 
 
 def without_reading(expression: Any) -> Any:
@@ -117,7 +124,7 @@ def without_reading(expression: Any) -> Any:
     match expression:
         case ("frame", Call()):
             return "frame", "passthrough"
-        case Labelled(label, value):
+        case Variable(label, value):
             # A step that changes no value, but names unnamed columns as the reading steps do.
             return call("step", None) if label.startswith(_READING) else without_reading(value)
         case Call(arguments=arguments):
@@ -280,10 +287,10 @@ class _Designer:
             branch = chain(group.steps + (_bounded(group.numbers) if group.numbers else []))
             if group.reading:
                 label = _READING + reading_names.setdefault(repr(group.reading), name)
-                reading = Labelled(label, call("make_pipeline", *group.reading))
+                reading = Variable(label, call("make_pipeline", *group.reading))
                 branch = call("Pipeline", [("read", reading), ("encode", branch)])
-            labels = group.labels if group.reading else Labelled("NUMBERS", group.labels)
-            entries.append((name, Labelled(f"for_{name}", branch), labels))
+            labels = group.labels if group.reading else Variable("NUMBERS", group.labels)
+            entries.append((name, Variable(f"for_{name}", branch), labels))
         return entries
 
     def _reduced(self, n_components: int, n_best: int) -> Call:
