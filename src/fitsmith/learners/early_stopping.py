@@ -1,7 +1,6 @@
 """Early stopping for every learner, by the validation loss and by the clock."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.features import State
+from fitsmith.runtime import clock
 
 _IMPROVED_BELOW = 0.999
 """Of the best loss so far. A smaller improvement does not reset the patience."""
@@ -49,7 +49,7 @@ class EarlyStopping:
     ) -> None:
         self.checkpoints: list[Checkpoint] = []
         self.keep_all, self.last_checkpoint, self.tolerance = keep_all, last_checkpoint, tolerance
-        self.deadline = time.perf_counter() + seconds
+        self.deadline = clock.now() + seconds
         self._loss = loss
         self._count = 0
         self._best = math.inf
@@ -59,7 +59,7 @@ class EarlyStopping:
     @property
     def seconds_left(self) -> float:
         """For training. Time to score the last checkpoint is set aside, as a late job is lost."""
-        return self.deadline - time.perf_counter() - self._scoring_seconds
+        return self.deadline - clock.now() - self._scoring_seconds
 
     def record(self, predict: Callable[[], np.ndarray], patience: int = 2, **state: Any) -> bool:
         """Add a checkpoint, and return whether to go on. `predict` covers the validation rows."""
@@ -67,10 +67,10 @@ class EarlyStopping:
         if self._loss is None:
             self.checkpoints = [Checkpoint(index, np.zeros(0), state)]
             return index != self.last_checkpoint and self.seconds_left > 0
-        started = time.perf_counter()
+        started = clock.now()
         checkpoint = Checkpoint(index, np.asarray(predict(), dtype=np.float32), state)
         loss = self._loss(checkpoint.predictions)
-        self._scoring_seconds = time.perf_counter() - started
+        self._scoring_seconds = clock.now() - started
         if not math.isfinite(loss):
             return False
         if self.keep_all:

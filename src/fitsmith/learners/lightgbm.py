@@ -28,7 +28,7 @@ _FEWEST_COLUMNS_PER_TREE = 4
 _LARGEST_LOGIT_STEP = 4
 """Caps a leaf of a rare class, whose tiny curvature would make a Newton step explode."""
 _MOST_LEAVES = 511
-"""More rows earn more leaves up to here, which bounds the time of one round."""
+"""More rows get more leaves up to here, which bounds the time of one round."""
 
 
 class LightGBM(Booster):

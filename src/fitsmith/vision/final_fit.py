@@ -49,7 +49,7 @@ def train_fully(
 def _train_held_out(
     board: NetworkLeaderboard, parent: ScoredNetwork, change: str, schedule: Schedule, end: float
 ) -> Run | None:
-    """None if it failed. It takes the lead whenever it is scored, unless it is surely worse."""
+    """None if it failed. Once scored it becomes the leader, unless it is clearly worse."""
     budget, rival = board.budget, board.leader or parent
     entry, run = board.enter(parent.entry.origin, change, parent), parent.result.run.branch()
     run.network.mirrored = entry.origin == "convnet" and run.augmentation.flips > 0

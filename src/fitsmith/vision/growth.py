@@ -114,7 +114,7 @@ class NetworkGrowth:
                 break
 
     def settle_flips(self, root: ScoredNetwork, winner: ScoredNetwork) -> None:
-        """If the root knew too little to judge flips, the winner judges them."""
+        """If the root was too weak to show which flips are harmless, the winner is tested."""
         result, run = winner.result, winner.result.run
         if root.result.flips is None and winner is not root and not run.augmentation.flips:
             outcome = self._board.run(allowed_flips, run.network, result.probabilities)
@@ -126,7 +126,7 @@ class NetworkGrowth:
 
 
 class _Generation(Proposer):
-    """The parent trained on, which is the control, and the children that are judged against it."""
+    """The parent trained on, which is the control, and the children that are compared with it."""
 
     def __init__(
         self,

@@ -40,7 +40,7 @@ def fit_head(data: Data, run: Run, seconds: float, tuning: float, may_flip: bool
         share = 0.2 if may_flip else 0.25
         held = _features(data, network, data.valid, share * (deadline - clock.now()))
         flip_rows = min(len(held) // 2 + 2, _FLIP_ROWS)
-        # The flips are judged on as many images as validation took, at most.
+        # The flips are tested on as many images as validation took, at most.
         share = 0.65 if may_flip else 0.9
         rows = data.train[:_MOST_IMAGES]
         started = clock.now()

@@ -81,7 +81,7 @@ class Images:
         return Layout((height, width), 3 if any(colours) else 1, span)
 
     def span(self, layout: Layout) -> Span | None:
-        """The scale of the arrays that are not bytes. It is judged once, for all of them."""
+        """The scale of the arrays that are not bytes. It is inferred once, for all of them."""
         arrays = [item for item in self._sample if isinstance(item, np.ndarray)]
         deep = [_some(array) for array in arrays if array.dtype != np.uint8]
         return layout.span_for(np.concatenate(deep)) if deep else None

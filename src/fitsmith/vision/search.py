@@ -105,7 +105,7 @@ class ImageSearch:
 
 
 def _final_schedule(plan: Plan, winner: ScoredNetwork) -> Schedule:
-    """Also sets the winner's augmentation. Mixing pays too late for a short trial to judge it."""
+    """Also sets the winner's augmentation. Mixing helps too late to show in a short trial."""
     run = winner.result.run
     if run.augmentation.is_strongest and plan.epochs >= plan.recipe.mixes_from_epochs:
         run.augmentation = replace(run.augmentation, mixes=True)
