@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from sklearn.exceptions import DataConversionWarning
 
+import fitsmith as fs
 from fitsmith.data import UNSEEN, Target, infer_task
 from fitsmith.persistence.model_schema import TARGET
 
@@ -107,3 +108,8 @@ def test_refusals(y, task, message):
 )
 def test_the_task_follows_from_the_target(y, task):
     assert infer_task(y)[0] == task
+
+
+def test_a_target_in_several_currencies_is_refused():
+    with pytest.raises(ValueError, match="mixes the currencies"):
+        fs.AutoRegressor(verbose=False).fit([[1], [2], [3]], ["$5", "$7", "¥900"])

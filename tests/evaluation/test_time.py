@@ -185,3 +185,9 @@ def test_the_latest_rows_need_weight_and_two_classes_to_validate():
     model = fs.AutoClassifier(metric="roc_auc", n_models=1, learners="linear", verbose=False)
     assert model.fit(X, early & (X["x"] > 0.5)).validation_score_ > 0.8
     assert "were shuffled" in model.summary()
+
+
+def test_a_pipeline_s_baseline_knows_only_earlier_rows():
+    X, y = daily(lambda day: 30 * (day > 110), 200)
+    model = fs.PipelineRegressor(n_models=2, n_jobs=1, verbose=False).fit(X, y)
+    assert model.predict(X[-20:]).mean() == pytest.approx(30, abs=6)

@@ -15,6 +15,7 @@ from fitsmith.data.cells import Cells, Distinct, distinct, to_cells
 from fitsmith.data.inputs import from_list, is_arrow, is_polars
 from fitsmith.data.numerals import decimal_mark, to_number
 from fitsmith.data.table import UNSEEN
+from fitsmith.data.units import currencies_in
 from fitsmith.data.words import BOOLEANS, fold, listing, spell
 from fitsmith.persistence.values import encode_label
 from fitsmith.runtime.printing import counted
@@ -182,6 +183,10 @@ def _refuse_rows(bad: np.ndarray, problem: str) -> None:
 def _to_floats(cells: Cells) -> np.ndarray:
     if not isinstance(cells, np.ndarray):
         cells = distinct(cells)
+        if len(currencies := currencies_in(cells.values)) > 1:
+            raise ValueError(
+                f"The target mixes the currencies {listing(currencies)}. Convert it to one of them."
+            )
         mark = decimal_mark(cells.values)[0] or "."
         numbers = [to_number(value, mark) for value in cells.values]
         if invalid := [v for v, n in zip(cells.values, numbers, strict=True) if n is None]:

@@ -62,8 +62,9 @@ def plan_evaluation(
     if task.is_classification:
         counts = np.bincount(rows.y[splits[0][0]], minlength=task.n_classes)
     spread = float(np.ptp(y))
+    earlier = (rows.y[splits[0][0]], training.weights(splits[0][0])) if rows.timeline else None
     scorer = PredictionScorer(
-        metric, y, training.weights(scored), crossfit_folds, task, tunes_threshold
+        metric, y, training.weights(scored), crossfit_folds, task, tunes_threshold, earlier
     )
     # A pipeline cannot weigh its rows by the target.
     ways = [way for way in metric.training_losses.values() if not way.relative]

@@ -39,15 +39,18 @@ class PredictionScorer:
         crossfit_folds: np.ndarray,
         task: Task,
         tunes_threshold: bool,
+        earlier: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
+        """In time order, the baseline comes from `earlier` targets and weights, as models do."""
         self.metric, self.y, self.weight, self._task = metric, y, weight, task
         self._masks = fold_masks(crossfit_folds)
         self._tunes_threshold = tunes_threshold
         self._unit = (float(np.ptp(y)) or 1.0) if metric.loss.unit_free else 1.0
+        known = earlier or (y, weight)
         middle = (
-            class_priors(y, weight, task.n_classes)
+            class_priors(*known, task.n_classes)
             if task.is_classification
-            else metric.best_constant(y, weight, task)
+            else metric.best_constant(*known, task)
         )
         self.baseline_predictions = np.full((len(y), *np.shape(middle)), middle)
         perfect = self._error(np.eye(task.n_classes)[y] if task.is_classification else y)
@@ -56,7 +59,7 @@ class PredictionScorer:
         self._floor = metric.loss.floor(y, weight)
         self.of_baseline = self._validation(self.baseline_predictions)
         if tunes_threshold:  # calling every row by the rarer class may be the best constant
-            label = int(metric.best_constant(y, weight, task))
+            label = int(metric.best_constant(*known, task))
             if label != np.argmax(middle):
                 self.of_baseline = self._validation(np.full(len(y), label), threshold=1.0 - label)
 
