@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     add("folder", nargs="?", type=Path, help="leave it out to compare without running")
     add("--results", type=Path, required=True, help="the CSV file that runs are appended to")
     add("--against", type=Path, nargs="+", default=[], help="other results files")
-    systems = ["fitsmith", "pipeline", "flaml", "autogluon", "tpot"]
+    systems = ["fitsmith", "pipeline", "flaml", "autogluon", "lightgbm", "tpot"]
     add("--system", choices=systems, default="fitsmith")
     add("--budget", type=float, default=10, help="seconds for each table (default: 10)")
     add("--tables", nargs="+", help="only these tables")

@@ -83,6 +83,35 @@ class AutoGluon(Fitsmith):
         return self.model.predict_proba(X)
 
 
+class LightGbm(Fitsmith):
+    """With its defaults and no budget. A date becomes its running time and its calendar fields."""
+
+    imports = ("lightgbm",)
+    validation_error = None
+
+    def fit(self, X: pd.DataFrame, y: pd.Series, job: dict[str, Any]) -> None:
+        import lightgbm
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import FunctionTransformer
+
+        def encoded(frame: pd.DataFrame) -> pd.DataFrame:
+            columns = []
+            for _, column in frame.items():
+                if column.dtype.kind == "M":
+                    fields = ("year", "month", "day", "day_of_week")
+                    columns += [pd.to_numeric(column), *(getattr(column.dt, f) for f in fields)]
+                else:
+                    columns.append(
+                        column if column.dtype.kind in "biuf" else column.astype("category")
+                    )
+            return pd.concat(columns, axis=1, ignore_index=True)
+
+        is_regression = job["task"] == "regression"
+        booster = lightgbm.LGBMRegressor if is_regression else lightgbm.LGBMClassifier
+        steps = FunctionTransformer(encoded), booster(n_jobs=job["cores"], verbose=-1)
+        self.model = make_pipeline(*steps).fit(X, y)
+
+
 class Tpot(Fitsmith):
     """TPOT takes only numbers, so it is given imputed numbers and one-hot categories."""
 
@@ -133,6 +162,7 @@ SYSTEMS = {
     "pipeline": Pipeline,
     "flaml": Flaml,
     "autogluon": AutoGluon,
+    "lightgbm": LightGbm,
     "tpot": Tpot,
 }
 

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,7 +15,9 @@ import pytest
 
 import fitsmith as fs
 from fitsmith.cli import main
+from fitsmith.evaluation.metrics import metric_names
 from fitsmith.learners import LEARNERS
+from fitsmith.task import BINARY, REGRESSION
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
 TESTS = Path(__file__).parents[1]
@@ -264,3 +267,10 @@ def test_predict_imports_nothing_that_only_fitting_needs():
 def test_an_error_cannot_steer_the_terminal(run):
     _, err = run("report", "gone\x1b[2J.db", fails=True)
     assert "gone\\x1b[2J.db" in err
+
+
+def test_the_help_names_every_built_in_metric(capsys):
+    with pytest.raises(SystemExit):
+        main(["fit", "--help"])
+    shown = set(re.findall(r"\w+", capsys.readouterr().out))
+    assert shown >= {*metric_names(BINARY), *metric_names(REGRESSION)}

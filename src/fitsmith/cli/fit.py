@@ -22,8 +22,9 @@ if TYPE_CHECKING:
 
 _GRACE_SECONDS = 3  # after Ctrl-C, during which another is ignored
 _METRICS = (
-    "Classes: log_loss, accuracy, balanced_accuracy, roc_auc, average_precision, f1, brier, mcc, "
-    "quadratic_kappa. Numbers: rmse, mae, r2, mape, rmsle, poisson, tweedie:P, pinball:Q."
+    "Classes: log_loss, accuracy, balanced_accuracy, roc_auc, average_precision, f1, f1_macro, "
+    "precision, recall, brier, mcc, quadratic_kappa. Numbers: rmse, mae, r2, mape, rmsle, poisson, "
+    "tweedie:P, pinball:Q."
 )
 _OF_IMAGES = ("pretrained", "backbone", "augment", "device")
 _OF_ENSEMBLES = ("learner", "space", "experience", "checkpoint")

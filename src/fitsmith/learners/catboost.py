@@ -21,7 +21,7 @@ from fitsmith.learners.boosting import (
     deeper,
 )
 from fitsmith.learners.early_stopping import EarlyStopping
-from fitsmith.learners.objectives import Quantile, Tweedie
+from fitsmith.learners.objectives import MEAN, Quantile, Tweedie
 from fitsmith.learners.symmetric import some_trees, symmetric_sums
 from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
@@ -185,4 +185,6 @@ def _objective(fold: Fold) -> str:
         case Tweedie(power):
             # It takes none from 2 up, and nearer to 1 a large count makes its steps explode.
             return f"Tweedie:variance_power={np.clip(power, 1.1, 1.99)}"
-    return "RMSE"
+        case objective if objective == MEAN:
+            return "RMSE"
+    raise NotImplementedError(f"catboost has no objective for {fold.objective}")

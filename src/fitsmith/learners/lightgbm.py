@@ -18,7 +18,7 @@ from fitsmith.learners.boosting import (
     deeper,
 )
 from fitsmith.learners.early_stopping import EarlyStopping
-from fitsmith.learners.objectives import Quantile, Tweedie
+from fitsmith.learners.objectives import MEAN, Quantile, Tweedie
 from fitsmith.learners.trees import BY_SET, rounded_down
 from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
@@ -170,4 +170,6 @@ def _objective(fold: Fold) -> Params:
         case Tweedie(power):
             tweedie = {"objective": "tweedie", "tweedie_variance_power": power}
             return tweedie | {"max_delta_step": LARGEST_LOG_STEP}
-    return {"objective": "l2"}
+        case objective if objective == MEAN:
+            return {"objective": "l2"}
+    raise NotImplementedError(f"lightgbm has no objective for {fold.objective}")

@@ -17,7 +17,7 @@ from fitsmith.learners.boosting import (
     deeper,
 )
 from fitsmith.learners.early_stopping import EarlyStopping
-from fitsmith.learners.objectives import Quantile, Tweedie
+from fitsmith.learners.objectives import MEAN, Quantile, Tweedie
 from fitsmith.learners.trees import first_trees, renumbered, rounded_down, tree_sums
 from fitsmith.space import Choice, Float, Int
 
@@ -163,4 +163,6 @@ def _objective(fold: Fold) -> Params:
         case Tweedie(power):
             tweedie = {"objective": "reg:tweedie", "tweedie_variance_power": power}
             return tweedie | {"max_delta_step": LARGEST_LOG_STEP}
-    return {"objective": "reg:squarederror"}
+        case objective if objective == MEAN:
+            return {"objective": "reg:squarederror"}
+    raise NotImplementedError(f"xgboost has no objective for {fold.objective}")
