@@ -191,3 +191,25 @@ def test_a_pipeline_s_baseline_knows_only_earlier_rows():
     X, y = daily(lambda day: 30 * (day > 110), 200)
     model = fs.PipelineRegressor(n_models=2, n_jobs=1, verbose=False).fit(X, y)
     assert model.predict(X[-20:]).mean() == pytest.approx(30, abs=6)
+
+
+@pytest.mark.parametrize("metric", ["mae", "rmsle"])
+def test_a_rise_that_validation_missed_is_not_added_twice(metric):
+    X, y = daily(lambda day: 50 + 30 * (day > 450) + 30 * (day > 600))
+    model = regressor(metric=metric, n_models=2).fit(X[:700], y[:700])
+    assert np.mean(model.predict(X[700:]) - y[700:]) == pytest.approx(0, abs=6)
+
+
+def test_years_of_uneven_growth_carry_on_cautiously():
+    yearly = np.cumsum([0, 0, 1, 0, 5, 4, 0, 6, 1, 0, 4, 3])
+    X, y = daily(lambda day: np.interp(day, np.arange(12) * 365, yearly), 4000)
+    later = X[-1:].assign(day=X["day"].iloc[-1] + pd.Timedelta(days=730))
+    model = regressor(learners="linear", cv=2).fit(X[::8], y[::8])
+    assert 1 < model.predict(later)[0] - model.predict(X[-1:])[0] < 7
+
+
+def test_a_column_that_leaves_its_fellows_behind_moves_the_prediction_less():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 10, (600, 1)) + rng.normal(0, 1, (600, 2))
+    model = regressor().fit(X, X.sum(axis=1) + rng.normal(0, 0.3, 600))
+    assert 2 < np.diff(model.predict(np.array([[12, 5], [900, 5]])))[0] < 12

@@ -31,8 +31,8 @@ _MAX_VALIDATION_ROWS, _MAX_VALIDATION_CELLS = 40_000, 3_000_000
 """A larger holdout would hardly steady the score, and slows early stopping and blending."""
 PERIODS, PERIODS_SHARE = 4, 0.4
 """Of time-ordered rows. More would validate models that have seen under 60% of the history."""
-_SHARE_EACH, _NEW_CLASS_SHARE = 0.14, 0.05
-"""Of the rows, for each period; and of a period's rows, in classes that its model never saw."""
+_NEW_CLASS_SHARE = 0.05
+"""Of a period's rows, in classes that its model never saw."""
 _LARGE_FROM_ROWS = 15_000
 """A smaller table keeps its usual portfolio, however short the budget."""
 _TINY_ROWS, _SMALL_ROWS = 200, 1500
@@ -100,8 +100,7 @@ def choose_splits(
         return k_fold(y, task, groups, folds, rng, first_only=is_holdout)
     if is_holdout:
         return timeline.splits(1, 1 / folds, groups, rng)
-    count = folds if cv else min(folds - 1, PERIODS)
-    splits = timeline.splits(count, min(PERIODS_SHARE, _SHARE_EACH * count), groups, rng)
+    splits = timeline.splits(folds if cv else min(folds, PERIODS), PERIODS_SHARE, groups, rng)
     if task.is_regression:
         return splits
     return [split for split in splits if _knows_its_classes(y, *split)] or splits

@@ -10,6 +10,7 @@ from fitsmith.evaluation.fitting import Candidate, FoldFit
 from fitsmith.evaluation.losses import LEAST_SQUARES, LOG, SQUARED, Loss
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.scaling import Scaling
+from fitsmith.learners.objectives import MEAN
 
 _LEAST_SHARE_OF_ROWS = 0.7
 """Of the largest fold's. The first folds of a time-ordered split see too little to be kept."""
@@ -59,10 +60,13 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
     best_elsewhere = (total - losses).argmin(axis=0) if losses.shape[1] > 1 else np.array([best])
     predictions = by_checkpoint[best_elsewhere[crossfit_folds], np.arange(len(rows))]
     if scaling:
+        # A period's level is known to the refit, so missing it must not move the scale as well.
+        level = _missed_levels(problem, folds, standard - predictions) if problem.forward else 0
         if (loss := problem.metric.loss) == SQUARED and training == LEAST_SQUARES:
-            scaling = scaling.unbiased(y, predictions, weight)
-        elif not candidate.is_baseline:
-            scaling = _recentred(scaling, training.objective.log_link, loss, y, predictions, weight)
+            scaling = scaling.unbiased(y, predictions + level, weight)
+        elif not candidate.is_baseline and (not problem.forward or training.objective == MEAN):
+            log_link = training.objective.log_link
+            scaling = _recentred(scaling, log_link, loss, y, predictions + level, weight)
         predictions = scaling.invert(predictions)
         if not candidate.is_baseline:
             predictions = problem.with_trend(predictions, folds)
@@ -90,6 +94,13 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
         refit=Candidate(candidate.learner, fullest.params, rows=candidate.rows),
         last_checkpoint=fullest.checkpoint(best).index,
     )
+
+
+def _missed_levels(problem: Problem, folds: list[int], residuals: np.ndarray) -> np.ndarray:
+    """For each scored row, the mean residual of its period."""
+    period = np.repeat(np.arange(len(folds)), [len(problem.splits[fold][1]) for fold in folds])
+    weight = problem.weight[problem.scored_rows(folds)]
+    return (np.bincount(period, weight * residuals) / np.bincount(period, weight))[period]
 
 
 def _recentred(

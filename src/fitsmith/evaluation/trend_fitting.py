@@ -6,6 +6,7 @@ slope near the end of the range, so an effect that has levelled off stays level.
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve
@@ -35,6 +36,10 @@ _FOLLOWS_TIME = 0.7
 """The same for time, which a year or a counter would turn into a sawtooth."""
 _STEPS, _SIGNIFICANT_DRIFT = 12, 3.5
 """Stretches of time, and standard errors for their mean step. One walk in fifty reaches that."""
+_RECENT_OVER_USUAL = 2.5
+"""Bounds the later half's slope by the whole history's, as a surge seldom lasts."""
+_SHRINKAGE = 3.0
+"""For a drift that is likely but not sure (James and Stein, 1961). Most walks then get none."""
 _YEAR = 365.25
 _SEASONS_FROM, _HARMONICS = 1.3 * _YEAR, np.arange(1, 4)
 """A yearly cycle is modelled once it has begun to repeat, with this many harmonics."""
@@ -44,6 +49,8 @@ _WITHOUT_SEASONS = 0.85
 """Of the seasonal model's error. A free curve always fits a little better."""
 _ONE_WAY = 0.7
 """A curve's net change, as a share of all its rises and falls."""
+_TIED, _TIED_ROWS, _REACH_IF_TIED = 0.7, 500, 0.5
+"""A column with this correlation to another seldom moves far alone, unless it was mistyped."""
 _REACH = 2.0
 """How far a trend carries on, as a multiple of the column's effect over the training range."""
 _PILED = 0.02
@@ -93,7 +100,9 @@ class TrendFinder:
             is_time = self._is_time(column) and not any(line.throughout for line in lines)
             find = _slopes_in_time if is_time else _plain_slopes
             if any(slopes := find(*given, _LEAST_SHARE * y.var())):
-                below, above, most = (float(v * unit) for v in (*slopes, _REACH * np.ptp(effect)))
+                is_tied = not is_time and self._is_tied(column, columns, some)
+                reach = (_REACH_IF_TIED if is_tied else _REACH) * np.ptp(effect)
+                below, above, most = (float(each * unit) for each in (*slopes, reach))
                 lines.append(Line(column, *self.span(column, rows), below, above, is_time, most))
         floor, ceiling = _bounds(self.y[rows])
         trend = Trend(lines, floor=floor, ceiling=ceiling)
@@ -106,6 +115,11 @@ class TrendFinder:
 
     def _is_time(self, column: int) -> bool:
         return self.parts[column] == "time" if self.time is None else column == self.time
+
+    def _is_tied(self, column: int, columns: list[int], rows: np.ndarray) -> bool:
+        others = [each for each in columns if each != column]
+        ranks = _unit_ranks(self.table.numbers[rows[:_TIED_ROWS, None], [column, *others]])
+        return bool((np.abs(ranks[:, 0] @ ranks[:, 1:]) > _TIED).any())
 
     def _has_seasons(self, column: int, rows: np.ndarray) -> bool:
         """Whether it is a date whose yearly cycle has come round again."""
@@ -125,9 +139,9 @@ class TrendFinder:
         pool = [at for at, part in enumerate(self.parts) if part in ("", "time", "hour")]
         pool = pool[:_SCREENED_COLUMNS]
         rows = rows[: max(300, 100_000 // max(len(pool), 1))]
-        values = np.nan_to_num(self.table.numbers[rows[:, None], pool])
-        ranks = rankdata(np.column_stack([values, self.y[rows]]), axis=0)
-        ranks = (ranks - ranks.mean(axis=0)) / (ranks.std(axis=0) * len(rows) ** 0.5 + 1e-9)
+        ranks = _unit_ranks(
+            np.column_stack([self.table.numbers[rows[:, None], pool], self.y[rows]])
+        )
         merits = np.abs(ranks[:, -1] @ ranks[:, :-1]) + [self._is_time(at) for at in pool]
         chosen: list[int] = []
         for at in np.argsort(-merits)[: min(_MOST_COLUMNS, 2 + len(rows) // _ROWS_PER_COLUMN)]:
@@ -229,27 +243,52 @@ def _plain_slopes(
 def _slopes_in_time(
     moments: np.ndarray, effect: np.ndarray, weight: np.ndarray, least_variance: float
 ) -> tuple[float, float]:
-    """Of the whole history, or else of its later half if that is too long to be a season."""
+    """Of the whole history, or else of its later half, or else a cautious share of its drift."""
     slopes = _plain_slopes(moments, effect, weight, least_variance)
-    if slopes[1] and not _may_be_a_walk(moments, effect):
+    if slopes[1] and _drift(moments, effect).z_squared > _SIGNIFICANT_DRIFT**2:
         return slopes
-    later = moments > np.median(moments) if len(moments) else moments > 0
+    if not len(moments):
+        return 0.0, 0.0
+    later = moments > np.median(moments)
     if not any(slopes) and later.any() and np.ptp(moments[later]) >= _SEASONS_FROM:
         given = moments[later], effect[later]
         slope = _plain_slopes(*given, weight[later], least_variance)[1]
-        return 0.0, slope if slope and not _may_be_a_walk(*given) else 0.0
-    return 0.0, 0.0
+        if slope and _drift(*given).z_squared > _SIGNIFICANT_DRIFT**2:
+            most = _RECENT_OVER_USUAL * abs(_drift(moments, effect).slope)
+            return 0.0, float(np.clip(slope, -most, most))
+    if np.ptp(moments) < _SEASONS_CERTAIN_FROM or len(moments) < _ROWS_PER_COLUMN * _STEPS:
+        return 0.0, 0.0
+    drift = _drift(moments, effect)
+    is_large = (drift.slope * moments).var() > least_variance
+    if not is_large or drift.latest_slope / drift.slope < _LEVELLED:
+        return 0.0, 0.0
+    return 0.0, drift.slope * max(1 - _SHRINKAGE / drift.z_squared, 0)
 
 
-def _may_be_a_walk(moments: np.ndarray, effect: np.ndarray) -> bool:
-    """A level that wanders can look like a trend, but its steps do not keep their direction."""
+class _Drift(NamedTuple):
+    slope: float
+    latest_slope: float
+    z_squared: float
+    """Against a random walk, whose steps have the same spread but no direction."""
+
+
+def _drift(moments: np.ndarray, effect: np.ndarray) -> _Drift:
+    """From the steps between the mean levels of equal stretches of the rows."""
     stretch = np.unique(rankdata(moments) * _STEPS // (len(moments) + 1), return_inverse=True)[1]
     sizes = np.bincount(stretch)
+    if len(sizes) <= _FEWEST_SEGMENTS:
+        return _Drift(0.0, 0.0, 0.0)
     times, levels = (np.bincount(stretch, each) / sizes for each in (moments, effect))
     steps = np.diff(levels) / np.diff(times)
     noise = np.var(effect - np.interp(moments, times, levels)) * (1 / sizes[1:] + 1 / sizes[:-1])
-    wander = steps.var() - np.mean(noise / np.diff(times) ** 2)
-    return bool(steps.mean() ** 2 * len(steps) < _SIGNIFICANT_DRIFT**2 * wander)
+    wander = max(steps.var() - np.mean(noise / np.diff(times) ** 2), 1e-6 * steps.var(), 1e-300)
+    return _Drift(steps.mean(), steps[-2:].mean(), steps.mean() ** 2 * len(steps) / wander)
+
+
+def _unit_ranks(values: np.ndarray) -> np.ndarray:
+    """Columns whose products are their rank correlations."""
+    ranks = rankdata(np.nan_to_num(values), axis=0)
+    return (ranks - ranks.mean(axis=0)) / (ranks.std(axis=0) * len(ranks) ** 0.5 + 1e-9)
 
 
 def _ramps(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

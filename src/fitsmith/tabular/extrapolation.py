@@ -21,6 +21,8 @@ _MORE_ROWS = 2
 """Times a usual probe's, as the earliest period trains on little over half of them."""
 _CLEARLY_LOWER = 0.95
 """Of a probe's loss. Probes of equally good inputs differ by about half as much."""
+_STEEPER = 1.5
+"""The most that a period's slope in time may be, as a multiple of the final one."""
 _MOVES_WITH_TIME = 0.9
 """A correlation, as between the dates of a booking and of the arrival."""
 
@@ -51,9 +53,21 @@ class Extrapolation:
         for fold, (train, _) in enumerate(splits):
             is_own = self._rows.timeline is not None
             trends[fold] = (
-                self._fitted(shuffled[np.isin(shuffled, train)]) if is_own else self._final
+                self._tamed(self._fitted(shuffled[np.isin(shuffled, train)]))
+                if is_own
+                else self._final
             )
         return trends
+
+    def _tamed(self, trend: Trend) -> Trend:
+        """Learners must not be chosen for undoing an early slope that the final model lacks."""
+        final = sum(line.above for line in self._final.lines if line.throughout)
+        low, high = sorted([0.0, _STEEPER * final])
+        lines = [
+            replace(line, above=float(np.clip(line.above, low, high))) if line.throughout else line
+            for line in trend.lines
+        ]
+        return replace(trend, lines=lines)
 
     def _fitted(self, train: np.ndarray) -> Trend:
         trend, time = (
