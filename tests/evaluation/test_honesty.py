@@ -175,7 +175,7 @@ def test_rows_that_match_by_chance_are_not_copies(kind):
     if kind == "one-hot":
         X = pd.get_dummies(X.astype(str))
     elif kind == "code and name":
-        X = X.join(X.map("name {}".format), rsuffix="_name")
+        X = X.join(X.map("name {}".format).add_suffix("_name"))
     elif kind == "rare class":
         X, y = rng.normal(size=(200, 5))[rng.integers(200, size=900)], rng.random(900) < 0.02
     assert "copies" not in notices_of(X, y)
