@@ -297,6 +297,15 @@ def check_width(n_columns: int, limit: int = MAX_COLUMNS) -> None:
         )
 
 
+def column_position(key: Any, names: list[str], parameter: str, role: str) -> int:
+    """Of a column that a parameter gives by name or position. A name wins over a position."""
+    if not isinstance(key, Integral) or str(key) in names:
+        return require_column(name_of(key), names, role)
+    if not 0 <= int(key) < len(names):
+        raise ValueError(f"{parameter} has position {key}, but X has {len(names)} columns.")
+    return int(key)
+
+
 def _types_by_position(column_types: Any, names: list[str]) -> dict[int, tuple[str, str | None]]:
     if column_types is None:
         return {}
@@ -306,12 +315,7 @@ def _types_by_position(column_types: Any, names: list[str]) -> dict[int, tuple[s
         )
     types = {}
     for key, spec in column_types.items():
-        is_position = isinstance(key, Integral) and str(key) not in names
-        if is_position and not 0 <= key < len(names):
-            raise ValueError(f"column_types has position {key}, but X has {len(names)} columns.")
-        position = (
-            int(key) if is_position else require_column(name_of(key), names, f"the type {spec}")
-        )
+        position = column_position(key, names, "column_types", f"the type {spec}")
         types[position] = _parse_type(spec, names[position])
     return types
 

@@ -8,6 +8,7 @@ import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ class EntityCheck:
         """Categories and whole numbers, those with an ID's name first."""
         numbers = dict(zip(self.schema.number_sources, self.table.numbers.T, strict=True))
         categories = dict(zip(self.schema.category_sources, self.table.categories.T, strict=True))
-        found = {}
+        found, given = {}, cache(lambda: Input(X).columns())
         for column in sorted(self.schema.columns, key=lambda c: not _ID_NAME.search(c.name)):
             if isinstance(column, Category):
                 found[column.name] = numbers.get(column.name, categories[column.name])
@@ -88,9 +89,9 @@ class EntityCheck:
                     found[column.name] = numbers[column.name]
             elif isinstance(column, Ignored) and column.reason == "as asked":
                 # Other columns may tell its entities apart all the same.
-                source, position = Input(X), self.schema.columns.index(column)
+                raw = given()[self.schema.columns.index(column)]
                 with suppress(ValueError):  # it may have been ignored for being unreadable
-                    cells = to_cells(list(source.columns())[position])
+                    cells = to_cells(raw)
                     found[column.name] = (
                         cells if isinstance(cells, np.ndarray) else distinct_cells(cells).codes
                     )

@@ -35,14 +35,9 @@ def probe_rows(table: Table) -> int:
 def probe(problem: Problem, budget_seconds: float) -> Probed:
     folds, seconds = list(range(len(problem.splits))), max(_SHARE * budget_seconds, _LEAST_SECONDS)
     fits = {fold: fit_fold(problem, _BOOSTER, fold, seconds) for fold in folds}
-    predictions, ensembler = (
-        assemble(problem, _BOOSTER, fits).predictions,
-        Ensembler(problem, folds),
-    )
+    predictions = assemble(problem, _BOOSTER, fits).predictions
+    ensembler = Ensembler(problem, folds)
     reduced = ensembler.reduce(predictions)
-    fold = np.repeat(folds, [len(valid) for _, valid in problem.splits])
-    losses = np.bincount(fold, ensembler.weight * ensembler.penalty(reduced)) / np.bincount(
-        fold, ensembler.weight
-    )
+    losses = problem.fold_means(ensembler.penalty(reduced), folds)
     typical = float(np.exp(np.log(np.maximum(losses, 1e-12)).mean()))
     return Probed(ensembler.loss(reduced), ensembler.score(predictions), typical)

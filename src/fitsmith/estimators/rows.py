@@ -116,10 +116,9 @@ def read_rows(
     if not timeline:
         groups = copies if is_ours_to_split else groups
         splits = choose_splits(cv, X, y, task, groups, None, cells, budget, rng)
-    by_time = timeline and groups is None
     crossfit_folds = (
         timeline.crossfit_folds(hashes)
-        if timeline and by_time
+        if timeline and groups is None
         else assign_crossfit_folds(splits, y, task, groups, rng)
     )
     if copies is not None and not is_ours_to_split:

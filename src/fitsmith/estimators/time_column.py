@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -9,8 +10,7 @@ import numpy as np
 
 from fitsmith.data import Schema, Table
 from fitsmith.data.columns import Column, Date, Ignored
-from fitsmith.data.inputs import name_of
-from fitsmith.data.words import require_column
+from fitsmith.data.schema import column_position
 from fitsmith.evaluation.splits import Split
 from fitsmith.evaluation.timeline import Timeline, orderliness
 
@@ -43,11 +43,13 @@ def find_timeline(
             f"time={time!r} and cv both say how to split the rows. Leave one out, "
             "or give cv as a count of periods."
         )
-    position = _position(time, schema)
+    names = [column.name for column in schema.columns]
+    position_of = partial(column_position, names=names, parameter="time", role="the time")
+    position = position_of(time)
     column = schema.columns[position]
     if isinstance(column, Ignored) and isinstance(column_types, Mapping):
         # It orders the rows, though the user wants no model to see it.
-        kept = {k: kind for k, kind in column_types.items() if _position(k, schema) != position}
+        kept = {k: kind for k, kind in column_types.items() if position_of(k) != position}
         schema, table = Schema.infer_and_read(X, kept)
         column = schema.columns[position]
     if column.n_numbers != 1 and not has_moments(column):
@@ -94,12 +96,3 @@ def has_moments(column: Any) -> bool:
 
 def _values(name: str, schema: Schema, table: Table) -> Any:
     return table.numbers[:, schema.number_sources.index(name)]
-
-
-def _position(key: Any, schema: Schema) -> int:
-    names = [column.name for column in schema.columns]
-    if not isinstance(key, Integral) or str(key) in names:
-        return require_column(name_of(key), names, "the time")
-    if not 0 <= int(key) < len(names):
-        raise ValueError(f"time is position {key}, but X has {len(names)} columns to choose from.")
-    return int(key)

@@ -98,9 +98,8 @@ def assemble(problem: Problem, candidate: Candidate, fits: dict[int, FoldFit]) -
 
 def _missed_levels(problem: Problem, folds: list[int], residuals: np.ndarray) -> np.ndarray:
     """For each scored row, the mean residual of its period."""
-    period = np.repeat(np.arange(len(folds)), [len(problem.splits[fold][1]) for fold in folds])
-    weight = problem.weight[problem.scored_rows(folds)]
-    return (np.bincount(period, weight * residuals) / np.bincount(period, weight))[period]
+    sizes = [len(problem.splits[fold][1]) for fold in folds]
+    return np.repeat(problem.fold_means(residuals, folds), sizes)
 
 
 def _recentred(

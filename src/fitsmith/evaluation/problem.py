@@ -129,6 +129,12 @@ class Problem:
         matrix = encode(trend.for_learners(self.as_read(valid)))[recipe]
         return matrix if columns is None else matrix[:, columns]
 
+    def fold_means(self, values: np.ndarray, folds: list[int]) -> np.ndarray:
+        """Each fold's weighted mean, of values for the `scored_rows`."""
+        owner = np.repeat(np.arange(len(folds)), [len(self.splits[fold][1]) for fold in folds])
+        weight = self.weight[self.scored_rows(folds)]
+        return np.bincount(owner, weight * values) / np.bincount(owner, weight)
+
     def scored_rows(self, folds: list[int]) -> np.ndarray:
         """The rows that these folds validate, in the order of their predictions."""
         return np.concatenate([self.splits[fold][1] for fold in folds])

@@ -184,7 +184,8 @@ class TrendFinder:
         self, trend: Trend, rows: np.ndarray, design: np.ndarray, weight: np.ndarray
     ) -> Trend:
         """A trend adds to the other columns' effects, or multiplies them if that fits better."""
-        y, change = self.y[rows], trend.change(self.table.numbers[rows].T)
+        y = self.y[rows]
+        change = trend.change({at: self.table.numbers[rows, at] for at in trend.columns})
         if change is None:
             return trend
         level = float(np.average(y - change, weights=weight))
@@ -244,21 +245,20 @@ def _slopes_in_time(
     moments: np.ndarray, effect: np.ndarray, weight: np.ndarray, least_variance: float
 ) -> tuple[float, float]:
     """Of the whole history, or else of its later half, or else a cautious share of its drift."""
-    slopes = _plain_slopes(moments, effect, weight, least_variance)
-    if slopes[1] and _drift(moments, effect).z_squared > _SIGNIFICANT_DRIFT**2:
-        return slopes
     if not len(moments):
         return 0.0, 0.0
+    slopes, drift = _plain_slopes(moments, effect, weight, least_variance), _drift(moments, effect)
+    if slopes[1] and drift.z_squared > _SIGNIFICANT_DRIFT**2:
+        return slopes
     later = moments > np.median(moments)
     if not any(slopes) and later.any() and np.ptp(moments[later]) >= _SEASONS_FROM:
         given = moments[later], effect[later]
         slope = _plain_slopes(*given, weight[later], least_variance)[1]
         if slope and _drift(*given).z_squared > _SIGNIFICANT_DRIFT**2:
-            most = _RECENT_OVER_USUAL * abs(_drift(moments, effect).slope)
+            most = _RECENT_OVER_USUAL * abs(drift.slope)
             return 0.0, float(np.clip(slope, -most, most))
     if np.ptp(moments) < _SEASONS_CERTAIN_FROM or len(moments) < _ROWS_PER_COLUMN * _STEPS:
         return 0.0, 0.0
-    drift = _drift(moments, effect)
     is_large = (drift.slope * moments).var() > least_variance
     if not is_large or drift.latest_slope / drift.slope < _LEVELLED:
         return 0.0, 0.0

@@ -49,15 +49,11 @@ class Extrapolation:
 
     def _by_fold(self, splits: list[Split]) -> Trends:
         """Shuffled folds share one trend, as a slope or two cannot flatter them."""
-        shuffled, trends = self._rows.shuffled, {ALL_ROWS: self._final}
-        for fold, (train, _) in enumerate(splits):
-            is_own = self._rows.timeline is not None
-            trends[fold] = (
-                self._tamed(self._fitted(shuffled[np.isin(shuffled, train)]))
-                if is_own
-                else self._final
-            )
-        return trends
+        shuffled, trends = self._rows.shuffled, dict.fromkeys(range(len(splits)), self._final)
+        if self._rows.timeline:
+            for fold, (train, _) in enumerate(splits):
+                trends[fold] = self._tamed(self._fitted(shuffled[np.isin(shuffled, train)]))
+        return trends | {ALL_ROWS: self._final}
 
     def _tamed(self, trend: Trend) -> Trend:
         """Learners must not be chosen for undoing an early slope that the final model lacks."""
