@@ -94,7 +94,7 @@ def test_unseen_categories_are_named(schema, name, values):
 
 
 def test_only_small_whole_numbers_are_stored(schema):
-    for rows, grows, magnitudes in SCHEMA.encode(schema)["profiles"].values():
+    for rows, grows, magnitudes, _ in SCHEMA.encode(schema)["profiles"].values():
         assert rows % 10 == 0 and type(grows) is bool
         assert all(type(each) is int and abs(each) < 100 for each in magnitudes or [])
 

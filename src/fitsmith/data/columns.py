@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -24,6 +24,7 @@ from fitsmith.data.dates import (
     read_moment,
 )
 from fitsmith.data.numerals import has_notation, to_number, to_numbers
+from fitsmith.data.privacy import HASHED, hashed, salt_of
 from fitsmith.data.table import UNSEEN
 from fitsmith.data.units import conversion, is_currency, without_unit
 from fitsmith.data.vectors import SUMMARIES, summarise, to_vector
@@ -80,6 +81,10 @@ class Column:
 
     def detail(self) -> str:
         return ""
+
+    def private(self) -> "Column":
+        """A column that reads all cells as this one does, and holds no rare value in the clear."""
+        return self
 
     def _report_invalid(
         self, cells: Distinct, invalid: list[int], out: Blocks, expected: bool
@@ -351,6 +356,12 @@ class Category(Column):
     """A second reading of the column: "number", "text" or "rank"."""
     ranking: list[str] | None = None
     decimal: str = "."
+    n_common: int = 0
+    """How many of the first categories are known to have `COMMON_ROWS` rows."""
+    salt: int | None = None
+    """If set, the other categories are `hashed` with it, here and in the ranking."""
+    hashed_aliases: dict[str, int] | None = None
+    """The `aliases` that cannot be worked out from a hashed category."""
     kind = "category"
 
     @property
@@ -367,35 +378,67 @@ class Category(Column):
             numbers = to_numbers(cells, stated.decimal or self.decimal)
             out.numbers.append(cells.spread(numbers, np.float64))
         elif self.also == "rank":
-            ranks = [self._ranks.get(fold(text)) for text in texts]
+            ranks = [self._find(self._ranks, fold(text)) for text in texts]
             out.numbers.append(cells.spread(ranks, np.float64))
 
     def code(self, text: str) -> int:
-        code = self._codes.get(text)
+        code = self.exact_code(text)
         if code is None:
             word = fold(text)
-            code = self._codes.get(word)
+            code = None if word == text else self.exact_code(word)
         if code is None:
-            code = self._aliases.get(self._alias(word), UNSEEN)
-        return code
+            code = self._find(self.aliases, self._alias(word))
+        return UNSEEN if code is None else code
+
+    def exact_code(self, category: str) -> int | None:
+        return self._find(self._codes, category)
+
+    def _find(self, places: dict[str, int], text: str) -> int | None:
+        place = places.get(text)
+        if place is None and self.salt is not None:
+            return places.get(hashed(text, self.salt))
+        return place
+
+    def private(self) -> "Category":
+        common = {"", *self.categories[: self.n_common]}
+        common |= {*map(fold, common), *(self._alias(fold(category)) for category in common)}
+        if self.salt is not None or common.issuperset(self.categories + (self.ranking or [])):
+            return self
+        salt = salt_of(self.categories)
+
+        def stored(text: str) -> str:
+            return text if text in common else hashed(text, salt)
+
+        codes = enumerate(self.categories)
+        column = replace(
+            self,
+            categories=[
+                c if code < self.n_common or not c else hashed(c, salt) for code, c in codes
+            ],
+            ranking=self.ranking and list(map(stored, self.ranking)),
+            salt=salt,
+        )
+        aliases = ((stored(alias), code) for alias, code in self.aliases.items())
+        lost = {alias: code for alias, code in aliases if column.aliases.get(alias) != code}
+        return replace(column, hashed_aliases=lost or None)
 
     @cached_property
     def _codes(self) -> dict[str, int]:
         return {category: code for code, category in enumerate(self.categories)}
 
     @cached_property
-    def _aliases(self) -> dict[str, int]:
+    def aliases(self) -> dict[str, int]:
         """Other spellings: codes that lost their leading zeros, and other words for missing."""
         aliases: dict[str, int] = {}
         for code, category in enumerate(self.categories):
-            alias = self._alias(fold(category))
+            alias = category if category.startswith(HASHED) else self._alias(fold(category))
             if alias == "":
                 aliases.setdefault(alias, code)
             else:  # 7 beside the categories 07 and 007 is neither
                 aliases[alias] = UNSEEN if alias in aliases else code
         if "" in self._codes:
             aliases[""] = self._codes[""]
-        return aliases
+        return aliases | (self.hashed_aliases or {})
 
     def _alias(self, word: str) -> str:
         if word in NO_VALUE:

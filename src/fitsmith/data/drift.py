@@ -5,14 +5,16 @@ What is kept of the training rows is coarse, so that it gives no row's value awa
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitsmith.data.cells import distinct, stride
 from fitsmith.data.columns import Category, Column, Number, Vector
+from fitsmith.data.privacy import COMMON_ROWS
 from fitsmith.data.table import UNSEEN, ColumnValues
 from fitsmith.data.words import ID_NAME, fold, has_digits, is_missing, listing, spell, tell
 
@@ -41,9 +43,11 @@ class Profile:
     empty_rows: int
     """From how many rows on it would be strange to have no value at all."""
     grows: bool = False
-    """Whether later rows bring new values, as in a counter."""
+    """Whether later rows bring new values, as a counter or a column of IDs does."""
     magnitudes: list[int] | None = None
     """The `_QUANTILES` of the sizes of its numbers, zeros aside."""
+    shapes: list[str] | None = None
+    """The `_shapes` by which a new category looks like one more of the known ones."""
 
 
 def profile_columns(columns: Iterable[tuple[Column, ColumnValues]]) -> dict[str, Profile]:
@@ -52,15 +56,20 @@ def profile_columns(columns: Iterable[tuple[Column, ColumnValues]]) -> dict[str,
         step = stride(len(values), _SAMPLED_ROWS)
         sample = values.take(slice(None, None, step))
         missing = _missing_rows(column, sample)
-        grows, magnitudes = False, None
-        if values.codes is not None:
-            grows = _is_open_ended(column.name, values.codes)
+        grows, magnitudes, shapes = False, None, None
+        if values.codes is not None and isinstance(column, Category):
+            counts = zip(
+                column.categories[:_COMPARED_CATEGORIES], np.bincount(values.codes), strict=False
+            )
+            known = {category: int(count) for category, count in counts if category}
+            grows = _is_open_ended(column.name, values.codes) or _are_numbered(list(known))
+            shapes = _usual_shapes(known, grows)
         elif isinstance(column, Number | Vector):
-            known = sample.numbers[~missing, 0]
-            grows, sizes = _has_trend(known), _sizes(sample.numbers)
-            if len(sizes) >= 2 * MIN_ROWS and not _is_id(column.name, known, step):
+            filled = sample.numbers[~missing, 0]
+            grows, sizes = _has_trend(filled), _sizes(sample.numbers)
+            if len(sizes) >= 2 * MIN_ROWS and not _is_id(column.name, filled, step):
                 magnitudes = np.rint(_STEPS * _quantiles(sizes)).astype(int).tolist()
-        profiles[column.name] = Profile(_empty_rows(missing, step), grows, magnitudes)
+        profiles[column.name] = Profile(_empty_rows(missing, step), grows, magnitudes, shapes)
     return profiles
 
 
@@ -109,17 +118,17 @@ def _no_known_category(
     texts = [spell(value) for value in distinct(raw).values[:_COMPARED_CATEGORIES]]
     unseen = [text for text in texts if not is_missing(text)]
     if not unseen:
-        are_known = any(text and fold(text) in column.categories for text in texts)  # as NA may be
+        # NA may be a category.
+        are_known = any(text and column.exact_code(fold(text)) is not None for text in texts)
         return None if are_known else _emptiness(profile, len(values))
     if np.count_nonzero(values.codes == UNSEEN) < MIN_ROWS:
         return None
-    known = _known(column)
-    if _are_new_ids(list(map(fold, unseen)), known, takes_new_categories(column, profile)):
+    usual = set(profile.shapes or [])
+    if 2 * sum(not usual.isdisjoint(_shapes(fold(text))) for text in unseen) > len(unseen):
         return None
-    return (
-        f"holds only categories that training never saw, such as {listing(unseen[:3])}. "
-        f"It had {listing(known[:3])}."
-    )
+    known = [category for category in column.categories[: min(column.n_common, 4)] if category]
+    had = f" It had {listing(known[:3])}." if known else ""
+    return f"holds only categories that training never saw, such as {listing(unseen[:3])}.{had}"
 
 
 def _is_open_ended(name: str, codes: np.ndarray) -> bool:
@@ -130,38 +139,41 @@ def _is_open_ended(name: str, codes: np.ndarray) -> bool:
     return bool(are_rare or come_in_runs or (ID_NAME.search(name) and n_categories > 5))
 
 
-def takes_new_categories(column: Category, profile: Profile) -> bool:
-    """Whether ordinary new data may hold only categories that training did not."""
-    known = _known(column)
-    are_numbered = 2 * sum(map(has_digits, known)) > len(known)
-    return profile.grows or (are_numbered and len(known) >= _MANY_CATEGORIES)
+def _are_numbered(categories: list[str]) -> bool:
+    many = len(categories) >= _MANY_CATEGORIES
+    return many and 2 * sum(map(has_digits, categories)) > len(categories)
 
 
-def _known(column: Category) -> list[str]:
-    return [category for category in column.categories[:_COMPARED_CATEGORIES] if category]
+class _Shapes(NamedTuple):
+    """What a category looks like, from the finest description to the roughest."""
 
-
-def _are_new_ids(unseen: list[str], known: list[str], is_open_ended: bool) -> bool:
-    """Whether unseen categories look like more of the known ones."""
-    shape: Callable[[str], object] = _numbering_and_digits
-    if is_open_ended:
-        shape = _numbering if 10 * len(set(map(_numbering, known))) <= len(known) else _rough_shape
-    usual = set(map(shape, known))
-    return 2 * sum(shape(text) in usual for text in unseen) > len(unseen)
-
-
-def _rough_shape(text: str) -> object:
-    return text.isdecimal(), len(text) <= 3 and text.isalpha()
-
-
-def _numbering(text: str) -> str:
-    """The same for shop-7 and shop-12."""
-    return re.sub(r"[\da-f-]{8,}|\d+", "0", text)
-
-
-def _numbering_and_digits(text: str) -> object:
+    fine: str
     """The same for 2023 and 2024, but not for 1 and 101."""
-    return len(text) if text.isdecimal() else _numbering(text)
+    numbering: str
+    """The same for shop-7 and shop-12."""
+    rough: str
+
+
+def _shapes(text: str) -> _Shapes:
+    numbering = re.sub(r"[\da-f-]{8,}|\d+", "0", text)
+    if text.isdecimal():
+        return _Shapes(f"{len(text)} DIGITS", numbering, "DIGITS")
+    return _Shapes(numbering, numbering, "CODE" if len(text) <= 3 and text.isalpha() else "WORDS")
+
+
+def _usual_shapes(counts: dict[str, int], is_open_ended: bool) -> list[str]:
+    """Of categories with these numbers of rows. A rare shape could be one row's own."""
+    shapes = {category: _shapes(category) for category in counts}
+    share_a_numbering = 10 * len({each.numbering for each in shapes.values()}) <= len(shapes)
+    kind = "fine" if not is_open_ended else "numbering" if share_a_numbering else "rough"
+    rows: Counter[str] = Counter()
+    for category, count in counts.items():
+        rows[getattr(shapes[category], kind)] += count
+    return [
+        shape
+        for shape, count in rows.items()
+        if count >= COMMON_ROWS and (shape not in counts or has_digits(shape))
+    ]
 
 
 def _has_trend(values: np.ndarray) -> bool:

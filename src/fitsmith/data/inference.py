@@ -14,7 +14,6 @@ from fitsmith.data.cells import (
     Cells,
     Distinct,
     Lists,
-    as_scalar,
     distinct,
     is_null,
     stride,
@@ -44,6 +43,7 @@ from fitsmith.data.evidence import (
     sample_of_rows,
 )
 from fitsmith.data.numerals import decimal_mark, has_notation, is_number
+from fitsmith.data.privacy import COMMON_ROWS
 from fitsmith.data.units import currencies_in, is_currency, main_unit, other_units, without_unit
 from fitsmith.data.vectors import are_shortened, vector_size
 from fitsmith.data.words import (
@@ -242,9 +242,11 @@ class Inference:
         for key, count in zip(keys, cells.counts().tolist(), strict=True):
             totals[key] += count
         categories = sorted(sorted(totals), key=totals.__getitem__, reverse=True)
+        n_common = sum(total >= COMMON_ROWS for total in totals.values())
+        column = Category(name, categories, n_common=n_common)
         if cells.order is None:
-            return Category(name, categories)
-        return Category(name, categories, "rank", [word_of(category) for category in cells.order])
+            return column
+        return replace(column, also="rank", ranking=list(map(word_of, cells.order)))
 
     def _number(
         self,
@@ -352,7 +354,7 @@ class Inference:
     def _notice_invalid(self, name: str, kind: str, cells: Distinct, invalid: list[int]) -> bool:
         if not invalid:
             return False
-        examples = listing([as_scalar(cells.values[position]) for position in invalid])
+        examples = listing([spell(cells.values[position]) for position in invalid])
         n_rows = int(cells.counts()[invalid].sum())
         if 2 * n_rows > len(cells) and 2 * len(invalid) >= len(cells.values):
             raise ValueError(f"Column {name!r} cannot be read as a {kind}: it holds {examples}.")

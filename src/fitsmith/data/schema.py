@@ -28,6 +28,7 @@ from fitsmith.data.drift import MIN_ROWS, Profile, profile_columns, warn_of_drif
 from fitsmith.data.inference import Inference
 from fitsmith.data.inputs import Input, name_of
 from fitsmith.data.missing_codes import missing_code_notices
+from fitsmith.data.privacy import without_values
 from fitsmith.data.records import parents_of
 from fitsmith.data.table import ColumnValues, Table
 from fitsmith.data.words import find_column, listing, loosely, nearest_hint, require_column, tell
@@ -281,6 +282,15 @@ class Schema:
             for position, name in enumerate(names):
                 positions.setdefault(block, {}).setdefault(name, []).append(position)
         return positions
+
+    def private(self) -> "Schema":
+        """A schema that reads all data as this one does, and holds no rare value in the clear."""
+        names = {column.name for column in self.columns}
+        return replace(
+            self,
+            columns=[column.private() for column in self.columns],
+            notices=without_values(self.notices, names),
+        )
 
     def describe(self) -> list[tuple[str, str, str]]:
         """A row of (column, kind, detail) for each input column."""

@@ -1,9 +1,11 @@
 """What every finished model holds, and its file. Nothing here imports scikit-learn."""
 
+import copy
 import os
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from fitsmith.data import Schema, Table, Target
 from fitsmith.data.columns import KINDS
 from fitsmith.data.conventions import Conventions
 from fitsmith.data.drift import Profile
+from fitsmith.data.privacy import without_values
 from fitsmith.evaluation.blend import choose_labels
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.archive import write_archive
@@ -61,8 +64,25 @@ class Model(ABC):
     def describe_winner(self) -> tuple[str, str]:
         """A heading such as "Ensemble", and one line on what the search chose."""
 
+    def private(self) -> Self:
+        """The form for files and reports: it predicts alike, and quotes no row's values."""
+        return self
+
+    def disclosures(self) -> list[str]:
+        """What even its private form holds of single rows, each as a phrase for a warning."""
+        return []
+
+    def warn_of_disclosures(self, path: str | os.PathLike[str]) -> None:
+        if held := self.disclosures():
+            warnings.warn(
+                f"{os.fspath(path)} holds training data: {'; '.join(held)}. "
+                "Share it only as you would share the table.",
+                stacklevel=4,
+            )
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        content = {self.family: stored.FAMILIES[self.family].encode(self)}
+        content = {self.family: stored.FAMILIES[self.family].encode(self.private())}
+        self.warn_of_disclosures(path)
         write_archive(path, stored.KIND, stored.VERSION, content)
 
 
@@ -79,3 +99,24 @@ class TabularModel(Model):
 
     def describe_inputs(self) -> list[tuple[str, str, str]]:
         return self.schema.describe()
+
+    def private(self) -> Self:
+        classes = [] if self.target.classes is None else self.target.classes.tolist()
+        names = [
+            *(c.name for c in self.schema.columns),
+            self.target.name or "y",
+            *map(str, classes),
+        ]
+        rows = self.record["leaderboard"]
+        errors = without_values((row.get("error") or "" for row in rows), names)
+        private = copy.copy(self)
+        private.record = self.record | {
+            "notices": without_values(self.record["notices"], names),
+            "leaderboard": [
+                row | {"error": error} if error else row
+                for row, error in zip(rows, errors, strict=True)
+            ],
+        }
+        # A pipeline's readers still match categories by their text.
+        private.schema = self.schema if self.family == "pipeline" else self.schema.private()
+        return private

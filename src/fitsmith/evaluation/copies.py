@@ -13,6 +13,7 @@ from pandas.util import hash_array
 
 from fitsmith.data import Schema, Table
 from fitsmith.data.columns import Category
+from fitsmith.data.privacy import COMMON_ROWS
 from fitsmith.evaluation.duplicates import first_rows, hash_columns, hash_rows
 from fitsmith.evaluation.splits import Split
 from fitsmith.task import Task
@@ -76,7 +77,9 @@ def recounted(schema: Schema, table: Table, groups: np.ndarray) -> tuple[Schema,
         counts = np.bincount(own[once], minlength=len(column.categories))
         order = np.lexsort((np.array(column.categories, dtype=object), -counts))
         own[:] = np.argsort(order)[own]
-        columns[at] = replace(column, categories=[column.categories[each] for each in order])
+        categories = [column.categories[each] for each in order]
+        n_common = int(np.count_nonzero(counts >= COMMON_ROWS))
+        columns[at] = replace(column, categories=categories, n_common=n_common)
     return replace(schema, columns=columns), replace(table, categories=codes)
 
 

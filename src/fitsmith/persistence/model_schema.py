@@ -31,6 +31,9 @@ _COLUMN_KEYS: dict[str, dict[str, Any]] = {
         "also": _NO_TEXT,
         "ranking": _NO_WORDS,
         "decimal": _DECIMAL_POINT,
+        "n_common": Key(int, default=0),
+        "salt": Key(int, default=None),
+        "hashed_aliases": Key(DictOf(int), default=None),
     },
     "date": {
         "parts": _WORDS,
@@ -53,7 +56,7 @@ CONVENTIONS = Record(
     separator=_NO_TEXT,
     omits_keys=Key(bool, default=None),
 )
-PROFILE = Row(empty_rows=int, grows=bool, magnitudes=OrNone(ListOf(int)))
+PROFILE = Row(empty_rows=int, grows=bool, magnitudes=OrNone(ListOf(int)), shapes=OrNone(_WORDS))
 SCHEMA = Record(
     columns=ListOf(OneOf("kind", COLUMNS)),
     n_columns=int,

@@ -2,7 +2,7 @@
 
 from fitsmith.data import Schema
 from fitsmith.data.columns import Category
-from fitsmith.data.drift import MIN_ROWS, takes_new_categories
+from fitsmith.data.drift import MIN_ROWS
 from fitsmith.pipelines.source import Source
 
 
@@ -14,7 +14,7 @@ def write_check(schema: Schema, source: Source) -> str:
         label = column.name if schema.named else position
         if (profile := schema.profiles.get(column.name)) is None:
             labels["UNUSED"].append(label)
-        elif isinstance(column, Category) and not takes_new_categories(column, profile):
+        elif isinstance(column, Category) and not profile.grows:
             labels["FIXED_CATEGORIES"].append(label)
         elif profile.grows or not profile.magnitudes:
             labels["ANY_SIZE"].append(label)
