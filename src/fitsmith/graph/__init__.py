@@ -1,0 +1,8 @@
+"""Builds ONNX graphs and runs them. onnx and onnxruntime are imported only when that happens."""
+
+from fitsmith.graph.builder import Graph
+from fitsmith.graph.session import Session
+from fitsmith.graph.trees import sum_of_trees
+from fitsmith.graph.value import Value, concatenate, where
+
+__all__ = ["Graph", "Session", "Value", "concatenate", "sum_of_trees", "where"]
