@@ -22,6 +22,7 @@ from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.model import Model
 from fitsmith.estimators.reporting import Reporting
 from fitsmith.estimators.scoring import Scoring
+from fitsmith.estimators.thresholds import set_decision
 from fitsmith.estimators.weights import row_weights
 from fitsmith.runtime import clock, count_slots
 from fitsmith.runtime.budget import Budget
@@ -88,6 +89,20 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
         board = pd.DataFrame(record["leaderboard"])
         order = {"ascending": not record["greater_is_better"], "kind": "stable"}
         return board.sort_values("score", ignore_index=True, **order)
+
+    @property
+    def oof_predictions_(self) -> np.ndarray:
+        """The out-of-fold probabilities or values, with a row for each row given to `fit`.
+
+        A row that was never validated has NaN. They are kept in memory only.
+        """
+        check_is_fitted(self)
+        if self.model_.out_of_fold is None:
+            raise AttributeError(
+                "oof_predictions_ exists only on the estimator that was fitted. A saved or pickled "
+                "model holds no row's prediction, so store them yourself before saving."
+            )
+        return self.model_.out_of_fold.aligned()
 
     def summary(self) -> str:
         """Describe the fit in words.
@@ -188,7 +203,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     @documented
     def predict(self, X: Any) -> np.ndarray:
-        """Predict class labels, with the decision threshold that suits the metric.
+        """Predict class labels, by the rule that suits the metric or that `set_threshold` gave.
 
         Parameters
         ----------
@@ -200,6 +215,60 @@ class Classifier(ClassifierMixin, Estimator):
             The labels.
         """
         return self.labels_of(self._outputs(X))
+
+    @property
+    def positive_class_(self) -> Any:
+        """Of two classes, the one that `threshold_`, precision and recall are about."""
+        return self.classes_[self._positive("positive_class_")]
+
+    @property
+    def threshold_(self) -> float:
+        """The probability of `positive_class_` from which `predict` gives that class."""
+        self._positive("threshold_")
+        return float(self.model_.threshold)
+
+    def _positive(self, attribute: str) -> int:
+        check_is_fitted(self)
+        if self.model_.positive is None:
+            raise AttributeError(f"{attribute} needs two classes; there are {len(self.classes_)}.")
+        return int(self.model_.positive)
+
+    def set_threshold(
+        self,
+        threshold: float | None = None,
+        *,
+        precision: float | None = None,
+        recall: float | None = None,
+        costs: Any = None,
+    ) -> Self:
+        """Change how probabilities become labels, with no new fit.
+
+        Give one argument, or none to go back to the rule that `fit` chose. The rule is used by
+        `predict`, `evaluate` and `report`, and is saved and exported with the model.
+
+        Parameters
+        ----------
+        threshold : float or None, default=None
+            Predict `positive_class_` when its probability is at least this.
+        precision : float or None, default=None
+            Take the threshold with the best recall that has this precision on the out-of-fold rows.
+        recall : float or None, default=None
+            Take the highest threshold that has this recall on the out-of-fold rows.
+        costs : array-like of shape (n_classes, n_classes), dataframe, dict or None, default=None
+            Predict the label with the least expected cost, for any number of classes. Rows are
+            true classes and columns are predicted ones, in the order of `classes_` or named
+            after them. Two classes also take {"false_positive": 1, "false_negative": 5}.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        check_is_fitted(self)
+        set_decision(
+            self.model_, threshold=threshold, precision=precision, recall=recall, costs=costs
+        )
+        return self
 
     def labels_of(self, chances: np.ndarray) -> np.ndarray:
         """Turn probabilities into the labels that `predict` gives, without predicting again.

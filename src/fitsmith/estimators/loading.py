@@ -42,7 +42,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 def _restore(contents: dict[str, Any], version: int) -> Model:
     ((family, content),) = contents.items()
-    upgrade(family, content, version, _flatten_booster)
+    upgrade(family, content, version, _flatten_booster, _aggregate)
     makers = import_module(f"fitsmith.{_FAMILIES[family][0]}.model").MAKERS
     return decode(FAMILIES[family], content, makers, family)
 
@@ -51,6 +51,12 @@ def _flatten_booster(learner: str, model: bytes, outputs: int) -> dict[str, Any]
     from fitsmith.learners import LEARNERS
 
     return cast(Any, LEARNERS[learner]).flatten(model, outputs)
+
+
+def _aggregate(*sample: Any) -> dict[str, Any]:
+    from fitsmith.estimators.validation import aggregate_stored_sample
+
+    return aggregate_stored_sample(*sample)
 
 
 def _estimator_of(model: Model) -> Any:

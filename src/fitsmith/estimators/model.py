@@ -5,7 +5,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,11 +15,16 @@ from fitsmith.data.conventions import Conventions
 from fitsmith.data.drift import Profile
 from fitsmith.data.privacy import without_values
 from fitsmith.evaluation.blend import choose_labels
+from fitsmith.evaluation.decision import Decision, threshold_of
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.archive import write_archive
 from fitsmith.persistence.codec import Makers
 
+if TYPE_CHECKING:
+    from fitsmith.estimators.validation import OutOfFold
+
 SHARED_MAKERS: Makers = {
+    stored.DECISION: Decision,
     stored.TARGET: Target,
     stored.SCHEMA: Schema,
     stored.CONVENTIONS: Conventions,
@@ -38,13 +43,35 @@ class Model(ABC):
     """The estimator's parameters, those that are plain data."""
     record: dict[str, Any]
     """How the search went, from `search_record`."""
-    out_of_fold: dict[str, np.ndarray]
-    """From `out_of_fold_sample`."""
+    aggregates: dict[str, Any]
+    """Counts, histograms and curves of all the out-of-fold rows, from `OutOfFold.aggregates`."""
+    decision: Decision | None = None
+    """The user's rule for labels, in place of the one that the fit chose."""
+    out_of_fold: "OutOfFold | None" = None
+    """The rows themselves. A model that was loaded has none."""
 
     @property
     def class_weights(self) -> np.ndarray:
-        """What multiplies each class's probability when a label is chosen."""
+        """The rule in use, for `choose_labels`: a weight for each class, or a matrix of gains."""
+        return self.decision.class_weights if self.decision else self.fitted_class_weights
+
+    @property
+    def fitted_class_weights(self) -> np.ndarray:
+        """The rule that the fit chose for its metric."""
         return np.ones(self.target.task.n_classes)
+
+    @property
+    def positive(self) -> int | None:
+        """The code of the positive class, if there are two."""
+        positive = self.record["positive"]
+        return (1 if positive is None else positive) if self.target.task.is_binary else None
+
+    @property
+    def threshold(self) -> float | None:
+        """On the probability of the positive class, if there are two."""
+        if self.decision:
+            return self.decision.threshold
+        return None if self.positive is None else threshold_of(self.class_weights, self.positive)
 
     @abstractmethod
     def outputs(self, X: Any) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fitsmith.data import Target
 from fitsmith.data.words import listing
+from fitsmith.evaluation.aggregates import whole_counts
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.runtime.loop import StopReason
 from fitsmith.runtime.printing import counted
@@ -25,8 +26,6 @@ FOUND_NOTHING = (
     "The model may be no better than the baseline, a constant prediction: "
     "any gain is within these rows' noise."
 )
-_STORED_CELLS = 20_000
-"""Of out-of-fold predictions: enough for a report's plots, and small beside a model."""
 _FEWEST_TO_SCORE = 10
 """Rows of the rarer class. With fewer, the standard error of an AUC is about 0.1 or more."""
 
@@ -68,21 +67,6 @@ def search_record(
         "seconds": seconds,
         "importance": importance,
     }
-
-
-def out_of_fold_sample(
-    y: np.ndarray, predictions: np.ndarray, weight: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Some of the truth, and of the out-of-fold predictions."""
-    some = slice(None, None, 1 + min(predictions.size, 40 * len(y)) // _STORED_CELLS)
-    return {"y": y[some], "predictions": predictions[some], "weight": weight[some]}
-
-
-def whole_counts(weight: np.ndarray) -> np.ndarray | None:
-    """A fit merges rows that are alike and rescales the weights. This gives counts again."""
-    counts = weight / weight[weight > 0].min()
-    is_whole = counts.max() < 1e6 and np.allclose(counts, counts.round(), rtol=1e-6)
-    return counts.round() if is_whole else None
 
 
 def describe_folds(count: int) -> str:

@@ -9,13 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from fitsmith.data.table import UNSEEN
 from fitsmith.estimators.docstrings import documented
-from fitsmith.estimators.record import whole_counts
-from fitsmith.estimators.scoring import Scoring
-from fitsmith.evaluation.blend import choose_labels
-from fitsmith.evaluation.custom_metrics import fitted_metric
+from fitsmith.estimators.scoring import Scoring, own_metric
+from fitsmith.estimators.thresholds import describe_origin, validation_confusion
+from fitsmith.evaluation.aggregates import aggregate
 from fitsmith.evaluation.importance import permutation_importance
 from fitsmith.evaluation.losses import LOG, SQUARED, Loss, Pinball
-from fitsmith.evaluation.metrics import ONE_SIDED
+from fitsmith.evaluation.metrics import ONE_SIDED, built_in_metrics
 from fitsmith.runtime.signatures import FilePath
 
 if TYPE_CHECKING:
@@ -82,7 +81,7 @@ class Reporting:
 def _described(estimator: Any) -> "ModelSummary":
     from fitsmith.report.findings import ModelSummary
 
-    model, classes = estimator.model_, estimator.target_.classes
+    model, classes = estimator.model_.private(), estimator.target_.classes
     return ModelSummary(
         type(estimator).__name__,
         model.family,
@@ -93,23 +92,35 @@ def _described(estimator: Any) -> "ModelSummary":
         model.describe_winner(),
         ONE_SIDED,
         _quantile(estimator),
+        model.positive,
+        model.threshold,
+        "" if classes is None else describe_origin(model),
+        model.decision.wanted if model.decision and model.decision.goal == "costs" else None,
     )
 
 
 def _quantile(estimator: Any) -> float | None:
-    model = estimator.model_
-    if model.target.task.is_classification:
+    if estimator.target_.task.is_classification:
         return None
-    metric = fitted_metric(model.record, estimator.metric, None, model.out_of_fold["y"])
+    metric = own_metric(estimator.model_, estimator.metric)
     return metric.loss.level if metric and isinstance(metric.loss, Pinball) else None
 
 
 def _on_out_of_fold(estimator: Any) -> "Predictions":
-    model, kept = estimator.model_, estimator.model_.out_of_fold
-    counts = whole_counts(kept["weight"])
-    weight = kept["weight"] if counts is None else counts
-    scoring = Scoring(model, estimator.metric, kept["y"], weight, model.target.classes)
-    return _predictions(estimator, kept["predictions"], scoring, model.record["importance"])
+    from fitsmith.report.findings import Predictions
+
+    model = estimator.model_
+    aggregates, task = model.aggregates, model.target.task
+    scores, baselines = dict(aggregates["scores"]), dict(aggregates["baselines"])
+    confusion, remark = validation_confusion(model) if task.is_classification else (None, "")
+    if confusion is not None:
+        (y, labels), weight = confusion[:, :2].T.astype(np.intp), confusion[:, 2]
+        for name, metric in built_in_metrics(task, model.positive or 0).items():
+            if metric.takes == "labels":
+                scores[name] = metric.score(y, labels, weight)
+                baselines[name] = metric.baseline(y, weight, task)
+    importance = model.record["importance"]
+    return Predictions(aggregates, confusion, scores, baselines, importance, False, remark)
 
 
 def _on_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Predictions":
@@ -122,7 +133,7 @@ def _on_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Predictions
         if estimator.target_.task.is_regression:
             loss = own.loss if own and own.loss.suits(truth) else SQUARED
         importance = _importance(estimator, X, truth, scoring.weight, loss)
-    return _predictions(estimator, outputs, scoring, importance, given=True)
+    return _predictions(estimator, outputs, scoring, importance)
 
 
 def _truth(estimator: Any, scoring: Scoring) -> np.ndarray:
@@ -135,20 +146,25 @@ def _predictions(
     outputs: np.ndarray,
     scoring: Scoring,
     importance: dict[str, Any] | None,
-    given: bool = False,
 ) -> "Predictions":
     from fitsmith.report.findings import Predictions
 
-    outputs, counted = outputs.astype(float), scoring.weight > 0
-    scores, baselines = scoring.scores(outputs), scoring.baselines()
-    outputs, truth = outputs[counted], _truth(estimator, scoring)[counted]
-    labels = (
-        choose_labels(outputs, estimator.model_.class_weights)
-        if estimator.target_.task.is_classification
-        else None
+    model, outputs, counted = estimator.model_, outputs.astype(float), scoring.weight > 0
+    y, weight = scoring.y[counted], scoring.weight[counted]
+    if model.target.task.is_classification:
+        y = np.minimum(y, model.target.task.n_classes)
+    aggregates = aggregate(
+        y,
+        outputs[counted],
+        weight,
+        model.class_weights if model.target.task.is_classification else None,
+        model.positive,
+        rows=len(y),
+        weighted=bool((weight != 1).any()),
     )
-    weight = scoring.weight[counted]
-    return Predictions(truth, outputs, labels, weight, scores, baselines, importance, given)
+    confusion = aggregates["classes"] and aggregates["classes"]["confusion"]
+    scores, baselines = scoring.scores(outputs), scoring.baselines()
+    return Predictions(aggregates, confusion, scores, baselines, importance, True)
 
 
 def _importance(

@@ -13,6 +13,7 @@ from fitsmith.estimators.entities import EntityCheck
 from fitsmith.estimators.leaks import leak_notices
 from fitsmith.estimators.plan import affordable_rows, cells_per_row, choose_splits
 from fitsmith.estimators.time_column import checked_timeline, find_timeline
+from fitsmith.estimators.validation import GivenRows
 from fitsmith.estimators.weights import row_weights
 from fitsmith.evaluation.copies import copies_as_groups, recounted, without_copies_in_training
 from fitsmith.evaluation.custom_metrics import resolve_metric
@@ -58,6 +59,7 @@ class TrainingRows:
     """Set if the splits validate forward in time."""
     shuffled: np.ndarray
     """The distinct rows that count, in an order that depends only on their contents."""
+    given: GivenRows
 
     @property
     def task(self) -> Task:
@@ -85,6 +87,7 @@ def read_rows(
     check_lengths(table, y)
     metric, task = resolve_metric(metric, target.classes, y, target.order), target.task
     weight, groups = row_weights(sample_weight, len(y)), group_codes(groups, len(y))
+    given = GivenRows(np.arange(len(y)), weighted=bool(np.ptp(weight[weight > 0])))
     if sample_weight is not None and not metric.weighted:
         raise ValueError(
             f"The metric {metric.name!r} must take sample_weight to score weighted rows."
@@ -151,6 +154,7 @@ def read_rows(
         notices,
         timeline,
         distinct,
+        given,
     )
 
 

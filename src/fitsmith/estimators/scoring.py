@@ -7,8 +7,10 @@ import numpy as np
 from fitsmith.data.target import task_of
 from fitsmith.estimators.model import Model
 from fitsmith.evaluation.blend import choose_labels
-from fitsmith.evaluation.custom_metrics import default_positive, fitted_metric
+from fitsmith.evaluation.custom_metrics import fitted_metric
 from fitsmith.evaluation.metrics import Metric, built_in_metrics
+
+_MADE_UP_ROWS = 50
 
 
 class Scoring:
@@ -19,12 +21,9 @@ class Scoring:
     ) -> None:
         self._model, self.y, self.weight = model, y, weight
         self._task = task_of(classes)
-        known, seen = model.target.classes, model.out_of_fold["y"]
         positive = model.record["positive"]
-        if positive is None:
-            positive = default_positive(known, seen)
         built_in = built_in_metrics(model.target.task, 1 if positive is None else positive)
-        self.own = fitted_metric(model.record | {"positive": positive}, given, known, seen)
+        self.own = own_metric(model, given)
         """The metric that the model was fitted for, if it is still at hand."""
         if self.own and self._task != model.target.task:
             self.own = self.own.knowing(classes)
@@ -48,13 +47,22 @@ class Scoring:
         }
 
     def baselines(self) -> dict[str, float]:
-        return {name: self._baseline(metric) for name, metric in self._metrics.items()}
+        return {
+            name: metric.baseline(self.y, self.weight, self._task)
+            for name, metric in self._metrics.items()
+        }
 
-    def _baseline(self, metric: Metric) -> float:
-        y, weight = self.y, self.weight
-        if (
-            self._task.is_classification and metric is not self.own
-        ):  # one weighted row of each class will do
-            y, rows = np.unique(y, return_inverse=True)
-            weight = np.bincount(rows, weight)
-        return metric.score_of_constant(y, metric.best_constant(y, weight, self._task), weight)
+
+def own_metric(model: Model, given: Any) -> Metric | None:
+    """The metric that the model was fitted for, unless it was code and `given` is not that code."""
+    return fitted_metric(model.record, given, model.target.classes, _like_target(model))
+
+
+def _like_target(model: Model) -> np.ndarray:
+    """Made-up targets of the right size, on which a custom metric can be tried."""
+    if model.target.task.is_classification:
+        return np.arange(model.target.task.n_classes)
+    values = model.aggregates["values"]
+    means = values["bands"]["true"] if values else np.ones(1)
+    top = means.max() if np.ptp(means) else means.max() + max(abs(means.max()), 1)
+    return np.linspace(means.min(), top, _MADE_UP_ROWS)

@@ -2,15 +2,18 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fitsmith.data.inputs import Input
 from fitsmith.data.totals import without_summaries
 from fitsmith.estimators.base import Estimator
 from fitsmith.estimators.rows import TrainingRows, read_rows
+from fitsmith.estimators.validation import GivenRows
 from fitsmith.runtime.budget import Budget
 
 
@@ -21,12 +24,6 @@ class TabularEstimator(Estimator):
     time: Any
     column_types: Any
 
-    def _records(self, X: Any, y: Any, *per_row: Any) -> tuple[list[Any], list[str]]:
-        """Without any rows of totals, unless `cv` names rows by their positions."""
-        if isinstance(self.cv, Iterable) or hasattr(self.cv, "test_fold"):
-            return [X, y, *per_row], []
-        return without_summaries(X, y, *per_row)
-
     def _rows_to_score(self, X: Any, y: Any, sample_weight: Any) -> list[Any]:
         check_is_fitted(self)
         rows, notices = without_summaries(self.schema_.as_rows(X), y, sample_weight)
@@ -36,8 +33,15 @@ class TabularEstimator(Estimator):
 
     def _read_rows(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, budget: Budget, cv: Any, seed: int
-    ) -> TrainingRows:
-        return read_rows(
+    ) -> tuple[Any, TrainingRows]:
+        """`X` and its rows, without any of totals, unless `cv` names rows by their positions."""
+        kept = every = np.arange(Input(X).n_rows)
+        left_out: list[str] = []
+        if not (isinstance(self.cv, Iterable) or hasattr(self.cv, "test_fold")):
+            (X, y, sample_weight, groups, kept), left_out = without_summaries(
+                X, y, sample_weight, groups, every
+            )
+        rows = read_rows(
             X,
             y,
             self._task,
@@ -50,6 +54,9 @@ class TabularEstimator(Estimator):
             column_types=self.column_types,
             seed=seed,
         )
+        rows.notices += left_out
+        rows.given = replace(rows.given, places=GivenRows.keeping(kept, len(every)).places)
+        return X, rows
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -8,6 +8,8 @@ from fitsmith.learners.activation import to_probabilities
 
 SMALLEST_PROBABILITY = 1e-7
 """Keeps a logarithm finite, so that one confident mistake cannot decide a comparison."""
+TIE = 1e-12
+"""A probability this little below a threshold has reached it, as rounding may have lowered it."""
 Adjustment = tuple[float, float, float]
 """A slope, an intercept and the least value to predict."""
 

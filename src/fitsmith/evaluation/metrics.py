@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 from scipy.linalg import norm  # unlike a sum of squares, it cannot overflow
-from sklearn.metrics import average_precision_score, r2_score, roc_auc_score
 
 from fitsmith.data import class_priors
 from fitsmith.evaluation.adjustment import lowest_point, some_rows, spanning
@@ -105,6 +104,13 @@ class Metric:
         grid = np.append(np.average(y, weights=weight), spanning(y))
         return lowest_point(lambda value: self.error(y, np.full(len(y), value), weight), grid)
 
+    def baseline(self, y: np.ndarray, weight: np.ndarray, task: Task) -> float:
+        """The score of the best constant."""
+        if task.is_classification and self.weighted and not self.custom:
+            weight = np.bincount(y, weight)  # one weighted row of each class will do
+            y, weight = np.flatnonzero(weight), weight[weight > 0]
+        return self.score_of_constant(y, self.best_constant(y, weight, task), weight)
+
     def z_over_constant(
         self, y: np.ndarray, outputs: np.ndarray, constant: Any, weight: np.ndarray
     ) -> float:
@@ -190,15 +196,42 @@ def _brier(y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> floa
     return mean / 2 if probabilities.shape[1] == 2 else mean
 
 
-def _one_against_rest(score: Callable[..., float], positive: int | None) -> Measure:
+def _by_score(
+    is_positive: np.ndarray, scores: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of the positives and of the negatives at each distinct score, highest first."""
+    if not np.isfinite(scores).all():
+        raise ValueError("the probabilities are not all finite")
+    order = np.argsort(-scores)
+    starts = np.flatnonzero(np.diff(scores[order], prepend=np.inf))
+    weight, is_positive = weight[order].astype(float), is_positive[order]
+    positives, negatives = (
+        np.add.reduceat(weight * v, starts) for v in (is_positive, ~is_positive)
+    )
+    return positives, negatives
+
+
+def roc_auc(is_positive: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> float:
+    """NaN for one class alone. scikit-learn's input checks would be slow for many classes."""
+    positives, negatives = _by_score(is_positive, scores, weight)
+    pairs = positives.sum() * negatives.sum()
+    return float(negatives @ (positives.cumsum() - positives / 2) / pairs) if pairs else np.nan
+
+
+def _average_precision(is_positive: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> float:
+    positives, negatives = _by_score(is_positive, scores, weight)
+    found = positives > 0
+    precision = positives.cumsum()[found] / (positives + negatives).cumsum()[found]
+    return float(np.average(precision, weights=positives[found])) if found.any() else 0.0
+
+
+def _one_against_rest(score: Measure, positive: int | None) -> Measure:
     def measure(y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> float:
         present = np.flatnonzero(np.bincount(y, weight))
         if len(present) < 2:
             return np.nan
         classes = present if positive is None else [positive]
-        return float(
-            np.mean([score(y == c, probabilities[:, c], sample_weight=weight) for c in classes])
-        )
+        return float(np.mean([score(y == c, probabilities[:, c], weight) for c in classes]))
 
     return measure
 
@@ -208,7 +241,12 @@ def _rmse(y: np.ndarray, values: np.ndarray, weight: np.ndarray) -> float:
 
 
 def _r2(y: np.ndarray, values: np.ndarray, weight: np.ndarray) -> float:
-    return float(r2_score(y, values, sample_weight=weight)) if len(y) > 1 else np.nan
+    if len(y) < 2:
+        return np.nan
+    error = _rmse(y, values, weight)
+    if not np.ptp(y[weight > 0]):  # as scikit-learn scores a constant target
+        return float(error == 0)
+    return 1 - (error / _rmse(y, np.average(y, weights=weight), weight)) ** 2
 
 
 def _mape(y: np.ndarray, values: np.ndarray, weight: np.ndarray) -> float:
@@ -278,7 +316,7 @@ def built_in_metrics(task: Task, positive: int = 1) -> dict[str, Metric]:
     def of_labels(name: str, measure: Measure, decision: Any = "tuned") -> Metric:
         return Metric(name, "labels", True, measure, LOG, positive=only, decision=decision)
 
-    auc, precision = (_one_against_rest(s, only) for s in (roc_auc_score, average_precision_score))
+    auc, precision = (_one_against_rest(s, only) for s in (roc_auc, _average_precision))
     metrics = [
         of_probabilities("log_loss", False, _log_loss),
         # Pooled, a fold with more positives would rank low: its model saw fewer.

@@ -56,6 +56,9 @@ class Problem:
         counted = np.flatnonzero(weight > 0)
         hashes, first, merged = np.unique(hashes[counted], return_index=True, return_inverse=True)
         rows = counted[first]
+        self.places = np.full(len(y), -1, dtype=np.int32)
+        """Where each of the given rows went. One without weight has -1."""
+        self.places[counted] = merged
         self.y, self.crossfit_folds = y[rows], crossfit_folds[rows].astype(np.int8)
         summed = np.bincount(merged, weight[counted])
         self.weight = summed / summed.mean()

@@ -14,20 +14,25 @@ from fitsmith.persistence.state_schema import stored_task
 Content = dict[str, Any]
 Flatten = Callable[[str, bytes, int], Content]
 """From a learner's name, its library's own bytes and its count of outputs, `trees` and `start`."""
+Aggregate = Callable[[Content, Content, np.ndarray | None], Content]
+"""From a model, a sample of its out-of-fold rows and its class weights, the `aggregates`."""
 
 
-def upgrade(family: str, model: Content, version: int, flatten: Flatten) -> None:
+def upgrade(
+    family: str, model: Content, version: int, flatten: Flatten, aggregate: Aggregate
+) -> None:
     if version < 1:
         raise ValueError(f"there is no format version {version}")
     if version < 3:
         _flatten_boosters(model, flatten)
     if version < 4:
         _from_3_to_4(family, model)
+        _aggregate_samples(model, aggregate)
 
 
 def _from_3_to_4(family: str, model: Content) -> None:
     """Keys took the field's words, and those that older files could lack became required."""
-    _rename(model, validation="out_of_fold")
+    _fill(model, decision=None)
     target = model["target"]
     has_classes = "classes" in target
     target["classes"] = (
@@ -49,6 +54,20 @@ def _from_3_to_4(family: str, model: Content) -> None:
     for column in model["schema"]["columns"]:
         _rename(column, levels="categories", strays="has_invalid")
     (_table_to_4 if family == "table" else _pipeline_to_4)(model)
+
+
+def _aggregate_samples(model: Content, aggregate: Aggregate) -> None:
+    """Formats 1 to 3 held a sample of the out-of-fold rows, and format 4 holds no row."""
+    sample = model.pop("validation")
+    for choice in model.get("choices", {}).values():
+        threshold = choice["threshold"]
+        rule = None if threshold is None else np.array([threshold, 1 - threshold])
+        choice["aggregates"] = aggregate(model, choice.pop("validation"), rule)
+    if "choices" in model and model["chosen"] in model["choices"]:
+        model["aggregates"] = model["choices"][model["chosen"]]["aggregates"]
+    else:
+        rule = model.get("blend", model).get("class_weights")
+        model["aggregates"] = aggregate(model, sample, rule)
 
 
 def _baseline_to_4(model: Content) -> None:
@@ -113,8 +132,6 @@ def _state_to_4(state: Content) -> None:
 
 def _pipeline_to_4(model: Content) -> None:
     _rename(model, proof="reference")
-    for choice in model["choices"].values():
-        _rename(choice, validation="out_of_fold")
     training = model["training"]
     table = {name: training.pop(name) for name in ("numbers", "categories", "cardinalities")}
     rows, texts, sparse = len(training["y"]), training.pop("texts"), training.pop("sparse")

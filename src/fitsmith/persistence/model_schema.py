@@ -69,7 +69,40 @@ SCHEMA = Record(
 
 # What every model holds.
 TARGET = Record(("order",), name=str | None, classes=OrNone(CLASSES))
-_OUT_OF_FOLD = Record(y=Array, predictions=Array, weight=Array)
+_CLASS_AGGREGATES = Record(
+    confusion=Array,
+    thresholds=Array,
+    counts=Array,
+    auc=Array,
+    calibration=OrNone(Record(predicted=Array, observed=Array, weight=Array, effective_rows=Array)),
+)
+_VALUE_AGGREGATES = Record(
+    bands=Record(cuts=Array, weight=Array, true=Array, predicted=Array, error=Array, size=Array),
+    curve=Record(weight=Array, true=Array, predicted=Array, spread=Array),
+    grid=Record(edges=Array, log=bool, weight=Array),
+    residuals=Record(edges=Array, weight=Array),
+    within=Array,
+    share_below=Number,
+)
+_SEGMENT = Record(column=str, values=str, weight=Number, error=Number)
+_AGGREGATES = Record(
+    rows=int,
+    weighted=bool,
+    is_sample=bool,
+    scores=DictOf(Number),
+    baselines=DictOf(Number),
+    classes=OrNone(_CLASS_AGGREGATES),
+    values=OrNone(_VALUE_AGGREGATES),
+    segments=OrNone(Record(measure=str, overall=Number, worst=ListOf(_SEGMENT))),
+)
+DECISION = Record(
+    goal=str,
+    wanted=Number | Array,
+    threshold=Number | None,
+    class_weights=Array,
+    confusion=Array | None,
+)
+_IN_MEMORY = ("out_of_fold",)
 _IMPORTANCE = Record(
     measure=str,
     base=Number,
@@ -97,7 +130,8 @@ _MODEL: dict[str, Any] = {
     "target": TARGET,
     "settings": dict,
     "record": _SEARCH_RECORD,
-    "out_of_fold": _OUT_OF_FOLD,
+    "aggregates": _AGGREGATES,
+    "decision": OrNone(DECISION),
 }
 
 # An ensemble for a table.
@@ -126,7 +160,13 @@ TREND = Record(
     lines=ListOf(LINE), hidden=ListOf(int), level=Number | None, floor=Number, ceiling=Number
 )
 TABLE_MODEL = Record(
-    **_MODEL, schema=SCHEMA, features=FEATURES, bags=ListOf(BAG), blend=BLEND, trend=TREND
+    _IN_MEMORY,
+    **_MODEL,
+    schema=SCHEMA,
+    features=FEATURES,
+    bags=ListOf(BAG),
+    blend=BLEND,
+    trend=TREND,
 )
 
 # Pipelines, with the rows on which they are fitted again after loading.
@@ -144,15 +184,17 @@ TRAINING = Record(
     repeated=bool,
 )
 CHOICE = Record(
+    _IN_MEMORY,
     expression=Key(dict, source="stored_expression"),
     summary=str,
     rows=int,
     score=Number,
     threshold=Number | None,
-    out_of_fold=_OUT_OF_FOLD,
+    aggregates=_AGGREGATES,
     importance=OrNone(_IMPORTANCE),
 )
 PIPELINE_MODEL = Record(
+    _IN_MEMORY,
     **_MODEL,
     schema=SCHEMA,
     training=TRAINING,
@@ -172,6 +214,7 @@ _NETWORKS = {
     "pretrained": Record(("kind",), **_NETWORK, name=str, config=dict, backbone=bytes),
 }
 IMAGE_MODEL = Record(
+    _IN_MEMORY,
     **_MODEL,
     layout=LAYOUT,
     network=Key(OneOf("kind", _NETWORKS), source="stored_network"),

@@ -11,14 +11,15 @@ from fitsmith.estimators.record import (
     describe_failures,
     describe_folds,
     few_rows_notices,
-    out_of_fold_sample,
     search_record,
 )
+from fitsmith.estimators.validation import GivenRows, OutOfFold
+from fitsmith.evaluation.blend import adjust
 from fitsmith.evaluation.losses import SIGNIFICANT
 from fitsmith.optimizers.pareto import fronts
 from fitsmith.pipelines.catalogue import BASELINE, describe, is_vote
 from fitsmith.pipelines.final_fit import Fitted, expression_of
-from fitsmith.pipelines.model import ParetoPipeline, PipelineModel
+from fitsmith.pipelines.model import ParetoPipeline, PipelineModel, threshold_weights
 from fitsmith.pipelines.search import PipelineEntry, PipelineSearch
 
 
@@ -34,6 +35,7 @@ def conclude(
     target: Target,
     settings: dict[str, Any],
     notices: list[str],
+    given: GivenRows,
 ) -> PipelineModel:
     scorer, training = search.scorer, search.evaluator.training
     scored = sorted(search.scored(), key=lambda entry: entry.number)
@@ -42,14 +44,17 @@ def conclude(
     front, choices = _front(scored), {}
     for entry in dict.fromkeys([*front, fitted.entry]):
         is_baseline, is_fitted = entry.tree == BASELINE, entry is fitted.entry
+        out_of_fold = _out_of_fold(search, entry, given)
+        rule = threshold_weights(target.task, entry.validation.threshold)
         choices[entry.name] = ParetoPipeline(
             expression_of(search, entry),
             describe(entry.tree),
             fitted.rows if is_fitted else search.pace.refit_rows(entry.tree, search.budget.seconds),
             scorer.estimate(entry.validation.error, 0 if is_baseline else optimism, z_score),
             entry.validation.threshold,
-            out_of_fold_sample(scorer.y, search.predictions(entry), scorer.weight),
+            out_of_fold.aggregates(target.task, rule, scorer.metric.positive),
             fitted.importance if is_fitted else None,
+            out_of_fold,
         )
     chosen, n_folds = choices[fitted.entry.name], len(search.evaluator.splits)
     entries = sorted(search.entries.values(), key=lambda entry: entry.number)
@@ -76,10 +81,18 @@ def conclude(
         target=target,
         settings=settings,
         record=record,
+        aggregates=chosen.aggregates,
         out_of_fold=chosen.out_of_fold,
     )
     model.fitted = fitted.pipeline
     return model
+
+
+def _out_of_fold(search: PipelineSearch, entry: PipelineEntry, given: GivenRows) -> OutOfFold:
+    predictions, line = search.predictions(entry), entry.validation.adjustment
+    rows = np.concatenate([valid for _, valid in search.evaluator.splits])
+    adjusted = adjust(predictions, line) if line else predictions
+    return OutOfFold(search.scorer.y, adjusted, search.scorer.weight, rows, given)
 
 
 def _front(scored: list[PipelineEntry]) -> list[PipelineEntry]:

@@ -93,9 +93,7 @@ class _PipelineEstimator(TabularEstimator):
         with Progress(budget, self.verbose) as progress, one_thread():
             cv = _FOLDS if self.cv is None else self.cv
             # With no budget: rows are sampled later, in a way that a script can repeat.
-            (X, y, sample_weight, groups), left_out = self._records(X, y, sample_weight, groups)
-            rows = self._read_rows(X, y, sample_weight, groups, Budget(), cv, seed)
-            rows.notices += left_out
+            X, rows = self._read_rows(X, y, sample_weight, groups, Budget(), cv, seed)
             time = rows.timeline.name if rows.timeline else None
             preprocessor, table = design_preprocessor(
                 X, rows.schema, rows.table, rows.task, seed, time
@@ -112,7 +110,9 @@ class _PipelineEstimator(TabularEstimator):
             refuse_if_all_failed(search)
             fitted = FinalFit(search).run()
         settings = self._plain_settings()
-        return self._finish(partial(conclude, search, fitted, rows.target, settings, rows.notices))
+        return self._finish(
+            partial(conclude, search, fitted, rows.target, settings, rows.notices, rows.given)
+        )
 
     @property
     def best_pipeline_(self) -> Pipeline:

@@ -15,6 +15,8 @@ from sklearn.pipeline import Pipeline
 
 from fitsmith.data import Table
 from fitsmith.estimators.model import SHARED_MAKERS, TabularModel
+from fitsmith.estimators.thresholds import set_decision
+from fitsmith.estimators.validation import OutOfFold
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.codec import Makers
 from fitsmith.pipelines.expressions import Call, from_json, to_json
@@ -22,6 +24,7 @@ from fitsmith.pipelines.preprocessor import with_reading
 from fitsmith.pipelines.tidy import Tidier
 from fitsmith.pipelines.training import Training
 from fitsmith.runtime.threads import one_thread
+from fitsmith.task import Task
 
 _REFERENCE_ROWS = 100
 """Their predictions are saved, to check that a pipeline which is fitted again still agrees."""
@@ -37,12 +40,18 @@ class ParetoPipeline:
     """How many it is fitted on."""
     score: float
     threshold: float | None
-    out_of_fold: dict[str, np.ndarray]
+    aggregates: dict[str, Any]
     importance: dict[str, Any] | None
+    out_of_fold: OutOfFold | None = None
 
     @property
     def stored_expression(self) -> dict[str, Any]:
         return to_json(self.expression)
+
+
+def threshold_weights(task: Task, threshold: float | None) -> np.ndarray:
+    """For `choose_labels`, given a threshold on the second class's probability."""
+    return np.ones(task.n_classes) if threshold is None else np.array([threshold, 1 - threshold])
 
 
 @dataclass
@@ -59,9 +68,8 @@ class PipelineModel(TabularModel):
         return self.choices[self.chosen]
 
     @property
-    def class_weights(self) -> np.ndarray:
-        threshold = self.choice.threshold
-        return super().class_weights if threshold is None else np.array([threshold, 1 - threshold])
+    def fitted_class_weights(self) -> np.ndarray:
+        return threshold_weights(self.target.task, self.choice.threshold)
 
     @cached_property
     def pipeline(self) -> Pipeline:
@@ -101,8 +109,15 @@ class PipelineModel(TabularModel):
         news = {"score": choice.score, "importance": choice.importance, "leaderboard": board}
         record = self.record | news
         model = replace(
-            self, chosen=name, reference=None, record=record, out_of_fold=choice.out_of_fold
+            self,
+            chosen=name,
+            reference=None,
+            record=record,
+            aggregates=choice.aggregates,
+            out_of_fold=choice.out_of_fold,
         )
+        if self.decision:
+            set_decision(model, **{self.decision.goal: self.decision.wanted})
         model.fitted  # noqa: B018 (if the fit fails, the present model stays in use)
         return model
 

@@ -120,7 +120,8 @@ def counts_as_copies(rows: TrainingRows) -> TrainingRows:
     ]
     copied = {name: getattr(rows, name)[source] for name in ("hashes", "y", "crossfit_folds")}
     table, weight = rows.table.take(source), np.ones(len(source))
-    return replace(rows, table=table, weight=weight, splits=splits, **copied)
+    given = rows.given.moved(np.where(rows.weight > 0, source.searchsorted(range(len(rows.y))), -1))
+    return replace(rows, table=table, weight=weight, splits=splits, given=given, **copied)
 
 
 def outputs(estimator: Any, X: Any, labels: np.ndarray | None) -> np.ndarray:

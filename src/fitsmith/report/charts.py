@@ -113,6 +113,11 @@ def guide(x: Any, y: Any) -> Trace:
     return line(x, y, GREY, dash="dash", width=1.5)
 
 
+def band(x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str, name: str) -> Trace:
+    outline = line(np.append(x, x[::-1]), np.append(low, high[::-1]), colour, name, width=0)
+    return outline | {"fill": "toself", "fillcolor": colour}
+
+
 def whiskers(above: Any, below: Any) -> dict[str, Any]:
     return {"array": plain(above), "arrayminus": plain(below), "thickness": 1, "width": 3}
 

@@ -22,25 +22,30 @@ class ModelSummary:
     """The metrics that are about one of two classes."""
     quantile: float | None
     """The quantile of the target that a regressor was trained to predict, if any."""
+    positive: int | None
+    threshold: float | None
+    """On the probability of the positive one of two classes."""
+    rule_origin: str
+    """How the threshold or the class weights came about, as a phrase."""
+    costs: np.ndarray | None
+    """The user's, for each predicted class (across) and true class (down)."""
 
     def name_of(self, metric: str) -> str:
-        positive = self.record["positive"]
-        if metric in self.one_sided and self.classes and positive is not None:
-            return f"{metric} of {shortened(self.classes[positive], 40)}"
+        if self.classes and self.positive is not None and metric in self.one_sided:
+            return f"{metric} of {shortened(self.classes[self.positive], 40)}"
+        if self.classes and self.positive is None and metric in (*self.one_sided, "roc_auc"):
+            return f"{metric} (macro)"
         return metric
 
 
 @dataclass
 class Predictions:
-    """A model's predictions for rows that it was not trained on."""
+    """Aggregates of a model's predictions for rows that it was not trained on."""
 
-    truth: np.ndarray
-    """Values, or class codes. A class that fitting never saw is -1."""
-    outputs: np.ndarray
-    """Values, or class probabilities."""
-    labels: np.ndarray | None
-    """Class codes, by the model's own threshold."""
-    weight: np.ndarray
+    aggregates: dict[str, Any]
+    """As a model file stores them."""
+    confusion: np.ndarray | None
+    """Rows of (true class, predicted class, weight), by the model's own rule."""
     scores: dict[str, float]
     """By metric, the model's own first."""
     baselines: dict[str, float]
@@ -48,7 +53,9 @@ class Predictions:
     importance: dict[str, Any] | None
     given: bool
     """Whether these are the user's rows, and not out-of-fold predictions."""
+    remark: str = ""
+    """Why `confusion` is not exactly that of the model's rule, if it is not."""
 
     @property
-    def weighted(self) -> bool:
-        return bool((self.weight != 1).any())
+    def unit(self) -> str:
+        return "weighted rows" if self.aggregates["weighted"] else "rows"

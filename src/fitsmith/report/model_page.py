@@ -21,9 +21,12 @@ def model_page(model: ModelSummary, found: Predictions) -> Page:
     if model.classes is None:
         quality = residual_figures(found, model.quantile)
     else:
-        quality = class_figures(found, model.classes, record["positive"])
+        quality = class_figures(model, found)
     noun = "image" if model.family == "image" else "row"
-    tiles, rows = _tiles(model), counted(len(found.truth), "weighted " * found.weighted + noun)
+    tiles, rows = (
+        _tiles(model),
+        counted(found.aggregates["rows"], "weighted " * found.aggregates["weighted"] + noun),
+    )
     if found.given:
         metric, score = next(iter(found.scores.items()))
         tiles[0] = tiles[0]._replace(note=f"on {record['validation']}, at fitting")

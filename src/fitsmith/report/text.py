@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
+SCORE_DIGITS = 4
 _LONGEST_NAME = 80
 _FOLDERS = re.compile(
     r"""(?:file://|(?<![\w/\\.<]))   # not inside a word, a web address or a closing tag
@@ -26,9 +27,31 @@ def number(value: Any, digits: int = 5) -> str:
     return re.sub(r"e\+?(-?)0*", r"e\1", f"{value + 0.0:.{digits}g}")
 
 
-def aligned(values: Sequence[Any]) -> list[str]:
+def score(value: Any) -> str:
+    """A metric, a probability or a threshold, on a model's page."""
+    return number(value, SCORE_DIGITS)
+
+
+def exact(value: float) -> str:
+    """A round number, such as a bin's edge, with all of its few digits."""
+    return f"{value:,.15g}" if 1 <= abs(value) < 1e12 else number(value, 15)
+
+
+def interval(low: str | None, high: str | None) -> str:
+    """From `low` up to but without `high`. None is an open end."""
+    if low is None:
+        return "all" if high is None else f"under {high}"
+    return f"{low} or more" if high is None else f"{low} to under {high}"
+
+
+def count(weight: float) -> str:
+    """Of rows, which is whole unless they are weighted."""
+    return number(weight, 3)
+
+
+def aligned(values: Sequence[Any], digits: int = 5) -> list[str]:
     """A column of numbers, with one count of decimals unless their sizes are far apart."""
-    texts = list(map(number, values))
+    texts = [number(value, digits) for value in values]
     decimals = max((len(text.partition(".")[2]) for text in texts), default=0)
     largest = max(map(abs, values), default=0)
     if decimals > 6 or largest * 10**decimals >= 1e7 or any("e" in text for text in texts):

@@ -8,9 +8,9 @@ from fitsmith.estimators.record import (
     all_failed,
     describe_folds,
     few_rows_notices,
-    out_of_fold_sample,
     search_record,
 )
+from fitsmith.estimators.validation import GivenRows, OutOfFold
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.problem import ALL_ROWS
 from fitsmith.runtime import TIMED_OUT
@@ -30,6 +30,7 @@ def conclude(
     target: Target,
     settings: dict[str, Any],
     notices: list[str],
+    given: GivenRows,
 ) -> TableModel:
     problem, leaderboard = search.problem, search.leaderboard
     failures = [entry for entry in search.entries if entry.error and entry.error != TIMED_OUT]
@@ -70,7 +71,8 @@ def conclude(
         seconds=budget.elapsed,
         importance=importance,
     )
-    sample = out_of_fold_sample(leaderboard.ensembler.y, held_out, leaderboard.ensembler.weight)
+    ensembler, scored_rows = leaderboard.ensembler, problem.scored_rows(search.folds)
+    out_of_fold = OutOfFold(ensembler.y, held_out, ensembler.weight, scored_rows, given)
     model = TableModel(
         features,
         bags,
@@ -80,7 +82,8 @@ def conclude(
         target=target,
         settings=settings,
         record=record,
-        out_of_fold=sample,
+        aggregates=out_of_fold.aggregates(problem.task, blend.class_weights, record["positive"]),
+        out_of_fold=out_of_fold,
     )
     model.ensemble = ensemble
     return model

@@ -75,11 +75,10 @@ class _AutoEstimator(TabularEstimator):
             self.learners, self.space, self.experience, self._task == "classification"
         )
         with Progress(budget, self.verbose) as progress, one_thread():
-            (X, y, sample_weight, groups), left_out = self._records(X, y, sample_weight, groups)
-            rows = self._read_rows(X, y, sample_weight, groups, budget, self.cv, seed)
-            rows.notices += left_out
+            X, rows = self._read_rows(X, y, sample_weight, groups, budget, self.cv, seed)
             problem = prepare(rows, budget, seed)
             schema, target, notices = rows.schema, rows.target, rows.notices
+            given = rows.given.moved(problem.places)
             del rows  # the problem has its own copy, in another order
             budget = share_memory(problem, budget)
             checkpoint = None
@@ -94,7 +93,7 @@ class _AutoEstimator(TabularEstimator):
         with one_thread():
             notices += checkpoint.notices if checkpoint else []
             settings = self._plain_settings()
-            return self._finish(partial(conclude, search, schema, target, settings, notices))
+            return self._finish(partial(conclude, search, schema, target, settings, notices, given))
 
 
 @documented

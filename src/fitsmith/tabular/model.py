@@ -55,7 +55,7 @@ class TableModel(TabularModel):
     trend: Trend
 
     @property
-    def class_weights(self) -> np.ndarray:
+    def fitted_class_weights(self) -> np.ndarray:
         return np.asarray(self.blend.class_weights)
 
     @cached_property

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data import Target, class_priors
-from fitsmith.estimators.record import out_of_fold_sample, search_record
+from fitsmith.estimators.record import search_record
+from fitsmith.estimators.validation import OutOfFold
 from fitsmith.evaluation.blend import apply_temperature, choose_labels
 from fitsmith.evaluation.calibration import calibrate
 from fitsmith.evaluation.losses import LOG, SIGNIFICANT, standard_errors
@@ -55,6 +56,7 @@ def conclude(
         seconds=board.budget.elapsed,
     )
     inverse_temperature, class_weights = _calibration(metric, y, probabilities)
+    out_of_fold = OutOfFold(y, held_out, weight, data.valid[: len(y)], data.given)
     return ImageModel(
         layout,
         result.refit or result.run.network,
@@ -64,7 +66,8 @@ def conclude(
         target=target,
         settings=settings,
         record=record,
-        out_of_fold=out_of_fold_sample(y, held_out, weight),
+        aggregates=out_of_fold.aggregates(target.task, class_weights, metric.positive),
+        out_of_fold=out_of_fold,
     )
 
 

@@ -3,13 +3,14 @@
 import math
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from fitsmith.estimators.validation import GivenRows
 from fitsmith.evaluation.splits import assign_folds
 from fitsmith.runtime import clock, count_slots
 from fitsmith.runtime.budget import Budget
@@ -98,6 +99,7 @@ class Data:
     device: str | None
     fixed_size: bool = False
     """Whether networks must see the images at the size at which they are kept."""
+    given: GivenRows = field(default_factory=lambda: GivenRows(np.arange(0)))
 
 
 def read_data(
@@ -144,7 +146,8 @@ def read_data(
     # Without groups, an image and its copies are one, or validation would score on seen images.
     together = pd.factorize(np.array(hashes) if groups is None else groups[kept])[0]
     train, valid = _hold_out(y[kept], together, rng)
-    return Data(pixels, y[kept], int(y.max()) + 1, train, valid, device), notices
+    given = GivenRows.keeping(kept, len(y))
+    return Data(pixels, y[kept], int(y.max()) + 1, train, valid, device, given=given), notices
 
 
 def _unreadable(

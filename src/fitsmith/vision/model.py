@@ -30,7 +30,7 @@ class ImageModel(Model):
     n_images: int
 
     @property
-    def class_weights(self) -> np.ndarray:
+    def fitted_class_weights(self) -> np.ndarray:
         return self.label_weights
 
     def outputs(self, X: Any) -> np.ndarray:

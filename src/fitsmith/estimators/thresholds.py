@@ -1,0 +1,133 @@
+"""A classifier's `threshold_` and `set_threshold`. Nothing here imports scikit-learn."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitsmith.data.words import listing, spell
+from fitsmith.estimators.model import Model
+from fitsmith.evaluation.aggregates.classes import confusion_cells
+from fitsmith.evaluation.blend import choose_labels
+from fitsmith.evaluation.decision import decide
+from fitsmith.report.curves import ThresholdCurve
+
+_ERRORS = ("false_positive", "false_negative")
+
+
+def set_decision(model: Model, **goals: Any) -> None:
+    """Give one of threshold, precision, recall and costs, or none for the rule that `fit` chose."""
+    asked = {goal: wanted for goal, wanted in goals.items() if wanted is not None}
+    if not asked:
+        model.decision = None
+        return
+    ((goal, wanted),) = checked_goal(asked, model.target.classes, model.positive).items()
+    decision = decide(goal, wanted, model.aggregates["classes"], model.positive)
+    if rows := model.out_of_fold:
+        labels = choose_labels(rows.predictions, decision.class_weights)
+        decision.confusion = confusion_cells(rows.y, labels, rows.counts)
+    model.decision = decision
+
+
+def checked_goal(
+    asked: dict[str, Any], classes: np.ndarray | None, positive: int | None
+) -> dict[str, Any]:
+    if len(asked) > 1:
+        raise ValueError(
+            f"Give one of threshold, precision, recall and costs; got {' and '.join(asked)}."
+        )
+    ((goal, wanted),) = asked.items()
+    if classes is None:
+        raise ValueError(f"{goal} is for choosing labels, but this model predicts numbers.")
+    if goal == "costs":
+        return {goal: _cost_matrix(wanted, classes, positive)}
+    if len(classes) != 2:
+        raise ValueError(
+            f"{goal} needs two classes, and there are {len(classes):,}. Give a matrix of costs."
+        )
+    is_number = isinstance(wanted, Real) and not isinstance(wanted, bool)
+    if not (is_number and 0 <= wanted <= 1 and (wanted or goal == "threshold")):
+        allowed = "from 0 to 1" if goal == "threshold" else "above 0 and at most 1"
+        raise ValueError(f"{goal} must be a number {allowed}; got {wanted!r}.")
+    return {goal: float(wanted)}
+
+
+def _cost_matrix(costs: Any, classes: np.ndarray, positive: int | None) -> np.ndarray:
+    names = [spell(label) for label in classes.tolist()]
+    if isinstance(costs, Mapping):
+        if positive is None or set(costs) != set(_ERRORS):
+            raise ValueError(
+                f"As a dict, costs needs two classes and the keys {listing(_ERRORS)}; got "
+                f"{len(names):,} classes and {listing(list(costs))}. Otherwise give a matrix."
+            )
+        false_positive, false_negative = (costs[key] for key in _ERRORS)
+        costs = [[0, false_positive], [false_negative, 0]]
+        costs = costs if positive else [row[::-1] for row in costs[::-1]]
+    elif isinstance(costs, pd.DataFrame):
+        costs = costs.rename(index=spell, columns=spell)
+        for side, found in ("rows", costs.index), ("columns", costs.columns):
+            if sorted(found) != sorted(names):
+                raise ValueError(
+                    f"The {side} of costs must be named after the classes, {listing(names)}; "
+                    f"got {listing(list(found))}."
+                )
+        costs = costs.loc[names, names]
+    try:
+        matrix = np.array(costs, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"costs must be a matrix of numbers: {error}.") from None
+    if matrix.shape != (len(names), len(names)):
+        raise ValueError(
+            f"costs must have a row for each true class and a column for each predicted one, "
+            f"{len(names)} by {len(names)}; got the shape {matrix.shape}."
+        )
+    if not np.isfinite(matrix).all():
+        raise ValueError("costs must be finite numbers, with none missing.")
+    extra = matrix - matrix.diagonal()[:, None]
+    if (extra < 0).any():
+        true, predicted = np.argwhere(extra < 0)[0]
+        raise ValueError(
+            f"costs makes it cheaper to predict {names[predicted]!r} for a true {names[true]!r} "
+            "than to be right. Write gains as negative costs."
+        )
+    if not extra.any():
+        raise ValueError("costs must make some error cost more than being right.")
+    return matrix
+
+
+def validation_confusion(model: Model) -> tuple[np.ndarray, str]:
+    """The out-of-fold rows' cells under the model's rule, and a sentence if they are not exact."""
+    classes, decision = model.aggregates["classes"], model.decision
+    if decision is None:
+        return classes["confusion"], ""
+    if decision.confusion is not None:
+        return decision.confusion, ""
+    if (positive := model.positive) is None or decision.threshold is None:
+        return classes["confusion"], (
+            "The costs were set after loading, so these labels are those of the rule that the fit "
+            "chose. Give the report labelled rows to see the new ones."
+        )
+    curve, negative = ThresholdCurve.of(classes), 1 - positive
+    at = curve.nearest(decision.threshold)
+    hits, alarms = curve.true_positives[at], curve.false_positives[at]
+    cells = [
+        (positive, positive, hits),
+        (positive, negative, curve.positives - hits),
+        (negative, positive, alarms),
+        (negative, negative, curve.negatives - alarms),
+    ]
+    nearest = curve.thresholds[at]
+    remark = f"These counts are for the nearest threshold that the model file holds, {nearest:g}."
+    return np.array(cells), "" if nearest == decision.threshold else remark
+
+
+def describe_origin(model: Model) -> str:
+    """Where the rule for labels came from, as a phrase."""
+    if (decision := model.decision) is None:
+        is_tuned = np.ptp(model.class_weights)
+        return f"tuned for {model.record['metric']}" if is_tuned else "the default"
+    if decision.goal in ("precision", "recall"):
+        return f"chosen for a {decision.goal} of {decision.wanted:g}"
+    return "chosen for the given costs" if decision.goal == "costs" else "set by hand"
