@@ -13,6 +13,7 @@ from fitsmith.cli.fit import fit
 from fitsmith.cli.learn import learn
 from fitsmith.cli.predict import evaluate, predict
 from fitsmith.cli.report import report
+from fitsmith.cli.serve import serve
 from fitsmith.cli.tune import tune
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -22,6 +23,7 @@ app.command()(fit)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(report)
+app.command()(serve)
 app.command()(learn)
 app.command()(tune)
 

@@ -5,7 +5,9 @@ import difflib
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from decimal import Decimal
 from typing import Any
 
@@ -150,8 +152,26 @@ def listing(values: Sequence[Any], most: int = 3) -> str:
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
 def tell(message: str) -> None:
-    warnings.warn(message, stacklevel=2)
+    """Warn the user about their data."""
+    if (messages := _collected.get()) is None:
+        warnings.warn(message, stacklevel=2)
+    else:
+        messages.append(message)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gathers what `tell` says in this thread or task. `catch_warnings` would catch others' too."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
 
 
 def loosely(name: str) -> str:

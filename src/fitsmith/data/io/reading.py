@@ -3,7 +3,9 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from io import BytesIO
 from typing import Any, BinaryIO
 
 import pandas as pd
@@ -92,6 +94,12 @@ def read_parts(
     return _Reader(**options).frames(path, part_bytes)
 
 
+def read_bytes(data: bytes, **options: Any) -> pd.DataFrame:
+    """What `read_table` gives for an uncompressed file that holds this."""
+    (frame,) = _Reader(**options).frames("the table", math.inf, data)
+    return frame
+
+
 @dataclass
 class _Reader:
     like: Any = None
@@ -122,9 +130,13 @@ class _Reader:
         self._fitted = self._schema.conventions if self._schema else Conventions()
         self._finder = HeaderFinder(self.header, self._schema, self.target)
 
-    def frames(self, path: str | os.PathLike[str], part_bytes: float) -> Iterator[pd.DataFrame]:
+    def frames(
+        self, path: str | os.PathLike[str], part_bytes: float, data: bytes | None = None
+    ) -> Iterator[pd.DataFrame]:
+        """Given the `data`, the path is only a name for messages."""
+        opened = open_binary(path) if data is None else nullcontext((BytesIO(data), ""))
         try:
-            with open_binary(path) as (file, suffix):
+            with opened as (file, suffix):
                 for frame in self._parts(file, suffix, part_bytes):
                     if not frame.empty:
                         yield self._marked(frame)
