@@ -57,7 +57,7 @@ def test_a_damaged_numba_cache_is_mended(tmp_path, monkeypatch, pattern, kept_by
     def double(x):
         return 2 * x
 
-    compile_now = walking._compiled("int64(int64)")
+    compile_now = walking.compiled("int64(int64)")
     compile_now(double)
     (file,) = tmp_path.rglob(pattern)
     file.write_bytes(file.read_bytes()[:kept_bytes])

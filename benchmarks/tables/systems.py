@@ -18,7 +18,7 @@ from sklearn.metrics import roc_auc_score
 
 
 class Fitsmith:
-    imports = ("fitsmith.tabular.estimators",)
+    imports = ("fitsmith.tabular.ready",)
     family = "Auto"
     metrics: ClassVar = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "rmse"}
 

@@ -15,8 +15,8 @@ from .study import Trial as Trial
 from .study import TrialsFailed as TrialsFailed
 from .study import fmin as fmin
 from .study.search_cv import SearchCV as SearchCV
-from .tabular.estimators import AutoClassifier as AutoClassifier
-from .tabular.estimators import AutoRegressor as AutoRegressor
+from .tabular.ready import AutoClassifier as AutoClassifier
+from .tabular.ready import AutoRegressor as AutoRegressor
 from .vision.estimator import ImageClassifier as ImageClassifier
 
 __version__: str

@@ -163,23 +163,25 @@ def test_serves_a_raw_table_through_a_refit_and_a_file(name, customers, tmp_path
     np.testing.assert_array_equal(fs.load(tmp_path / "model").predict(X), model.predict(X))
 
 
-WITHOUT_XGBOOST = """
+WITHOUT_AN_EXTRA = """
 import sys
-sys.modules["xgboost"] = None
+name = sys.argv[2]
+sys.modules[name] = None
 import numpy as np, pytest, fitsmith as fs
 X = np.arange(60.0)[:, None]
 print(fs.load(sys.argv[1]).predict(X).tolist())
 print(fs.AutoRegressor(n_models=2, cv=2, n_jobs=1, verbose=False).fit(X, X[:, 0]).score(X, X) > 0.9)
-with pytest.raises(ModuleNotFoundError, match=r"pip install .*xgboost"):
-    fs.AutoRegressor(learners="xgboost").fit(X, X[:, 0])
+with pytest.raises(ModuleNotFoundError, match=f"pip install .*{name}"):
+    fs.AutoRegressor(learners=name).fit(X, X[:, 0])
 """
 
 
-def test_xgboost_is_needed_only_to_train_it(tmp_path):
+@pytest.mark.parametrize("name", ["catboost", "xgboost"])
+def test_an_extra_is_needed_only_to_train_its_learner(name, tmp_path):
     X = np.arange(60.0)[:, None]
-    model = fs.AutoRegressor(n_models=1, learners="xgboost", cv=2, n_jobs=1, verbose=False)
+    model = fs.AutoRegressor(n_models=1, learners=name, cv=2, n_jobs=1, verbose=False)
     model.fit(X, X[:, 0] // 10 % 2).save(tmp_path / "model")
-    command = [sys.executable, "-c", WITHOUT_XGBOOST, tmp_path / "model"]
+    command = [sys.executable, "-c", WITHOUT_AN_EXTRA, tmp_path / "model", name]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout.splitlines() == [str(model.predict(X).tolist()), "True"], done.stderr
 

@@ -6,11 +6,23 @@ import numpy as np
 import pytest
 import xgboost
 
-from fitsmith.learners import LEARNERS, EarlyStopping, Fold
+from fitsmith.learners import LEARNERS, EarlyStopping, Fold, stepping, walking
 from fitsmith.learners.symmetric import some_trees, symmetric_sums
 from fitsmith.learners.trees import tree_sums
 from fitsmith.persistence import migrations
 from fitsmith.task import Task
+
+
+@pytest.fixture
+def by_both_loops(monkeypatch):
+    def predictions(predict, x):
+        for loops in stepping, walking:
+            with monkeypatch.context() as patch:
+                for module in "trees", "symmetric":
+                    patch.setattr(f"fitsmith.learners.{module}.loops_for", lambda _, m=loops: m)
+                yield predict(x)
+
+    return predictions
 
 
 def rows(count, seed, categories=70):
@@ -40,13 +52,14 @@ def grown(name, leaves, categories=70):
 
 @pytest.mark.parametrize(("leaves", "categories"), [(8, 70), (8, 200), (1000, 70)])
 @pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
-def test_any_batch_gets_the_librarys_own_scores(name, leaves, categories):
+def test_any_batch_gets_the_librarys_own_scores(name, leaves, categories, by_both_loops):
     model, native = grown(name, leaves, categories)
     flat = LEARNERS[name].flatten(model, 3)
     x, _ = rows(600, 1, categories)
     x[:30, 2], x[30:40, 0], x[40:50, 0] = np.nan, 500, np.nan  # none of these was in training
     predict = tree_sums([flat["trees"]] * 2, 3)
     np.testing.assert_allclose(predict(x)[1] + flat["start"], native(x), atol=1e-5)
+    np.testing.assert_array_equal(*by_both_loops(predict, x))
     for size in 1, 7, 70:
         np.testing.assert_array_equal(predict(x[:size]), predict(x)[:, :size])
 
@@ -98,7 +111,7 @@ def symmetric(objective, outputs):
 
 
 @pytest.mark.parametrize(("objective", "outputs"), [("RMSE", 1), ("Logloss", 1), ("MultiClass", 3)])
-def test_any_batch_gets_catboosts_own_scores(objective, outputs):
+def test_any_batch_gets_catboosts_own_scores(objective, outputs, by_both_loops):
     model, flat = symmetric(objective, outputs)
     x = np.column_stack([np.ones(600), rows(600, 1)[0]])
     x[:30, 3] = np.nan
@@ -106,6 +119,7 @@ def test_any_batch_gets_catboosts_own_scores(objective, outputs):
     for own, rounds in zip(predict(x), [12, 5], strict=True):
         native = model.predict(x, "RawFormulaVal", 0, rounds).reshape(own.shape)
         np.testing.assert_allclose(own + flat["start"], native, atol=1e-5)
+    np.testing.assert_array_equal(*by_both_loops(predict, x))
     for size in 1, 7, 70:
         np.testing.assert_array_equal(predict(x[:size]), predict(x)[:, :size])
 

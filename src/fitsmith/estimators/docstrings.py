@@ -11,7 +11,8 @@ metric : str, callable or None
 n_models : int or None
     How many candidates to try, in place of `time_budget`. One seed then gives one result.
 learners : str, list of str or None
-    The model families to try, such as "lightgbm" or "linear". None is all but "xgboost".
+    The model families to try, such as "lightgbm" or "linear". None is all but "catboost" and
+    "xgboost".
 space : dict, Space, path-like or None
     A search space of your own scikit-learn estimators. They are tried in place of the built-in
     learners, or beside those that `learners` names.

@@ -14,7 +14,7 @@ from fitsmith.evaluation.losses import LOG, SQUARED, TrainingLoss
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import sample_rows
-from fitsmith.learners import LEARNERS, EarlyStopping, Fold, Params, import_libraries
+from fitsmith.learners import LEARNERS, EarlyStopping, Fold, Params
 from fitsmith.learners.early_stopping import Checkpoint
 from fitsmith.runtime import clock
 from fitsmith.runtime.threads import silence_warnings
@@ -35,8 +35,6 @@ _WIDE, _SPARSE_LEEWAY = 1.3, 5
 """Multiples of the column limit: from which screening pays, and what a sparse matrix may have."""
 _REGRESSION_TOLERANCE, _CLASSIFICATION_TOLERANCE = 1e-6, 1e-4
 """For early stopping: in squared error on a standardised target, and in log loss."""
-
-import_libraries()  # now, so that no budget pays for it and forked workers inherit them
 
 
 @dataclass(frozen=True)
@@ -128,6 +126,7 @@ def fit_fold(
     last_checkpoint: int | None = None,
 ) -> FoldFit:
     """Fit in about `seconds` at most. A refit cannot stop early, so it takes `last_checkpoint`."""
+    LEARNERS[candidate.learner].import_libraries()  # a new worker has yet to
     started = clock.now()
     params = candidate.settings()
     train, valid = problem.split(fold)

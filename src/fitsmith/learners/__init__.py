@@ -11,6 +11,7 @@ from fitsmith.learners.linear import Linear
 from fitsmith.learners.neighbours import Neighbours
 from fitsmith.learners.neural_net import NeuralNet
 from fitsmith.learners.scikit import ScikitEstimator
+from fitsmith.learners.symmetric_boosting import SymmetricBoosting
 from fitsmith.learners.xgboost import XGBoost
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
 
 SEARCHED: dict[str, Learner] = {
     "lightgbm": LightGBM(),
+    "symmetric_boosting": SymmetricBoosting(),
     "catboost": CatBoost(),
     "xgboost": XGBoost(),
     "random_forest": Forest(extra=False),

@@ -1,7 +1,6 @@
-"""What the three boosting libraries share: early stopping, and the learning rate."""
+"""What the boosters share: early stopping, and the learning rate."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -39,10 +38,6 @@ class Booster(Learner):
     """Its state holds `trees` as arrays and their `start`."""
 
     bytes_per_output, needs_few_columns = 24, False
-
-    @abstractmethod
-    def flatten(self, model: bytes, outputs: int) -> State:
-        """`trees` and `start`, from the library's own format."""
 
     def load(self, states: list[State]) -> Predictor:
         flat = [self.stored(state) for state in states]
@@ -105,6 +100,7 @@ def boost(
     add_round: Callable[[int], object],
     set_rate: Callable[[float], object],
     predict: Callable[[int], np.ndarray],
+    pace: float = 1.0,
 ) -> None:
     """Add rounds until early stopping ends the fit. `predict` takes the number of rounds so far."""
     done, times = 0, [clock.now()]
@@ -115,7 +111,7 @@ def boost(
             if done <= TIMED_ROUNDS:
                 times.append(clock.now())
             if done == TIMED_ROUNDS:
-                rate = affordable_rate(params["learning_rate"], min(np.diff(times)), stopping)
+                rate = affordable_rate(params["learning_rate"], min(np.diff(times)), stopping, pace)
                 if not math.isclose(rate, params["learning_rate"]):
                     params["learning_rate"] = rate
                     set_rate(rate)

@@ -5,49 +5,38 @@ Categories arrive as target means: CatBoost's own encoding is several times slow
 
 from itertools import islice, takewhile
 from pathlib import Path
-from struct import unpack_from
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from fitsmith.data.features import State
-from fitsmith.learners.base import Fold, Params, Predictor, activated
-from fitsmith.learners.boosting import (
-    TIMED_ROUNDS,
-    Booster,
-    affordable_rate,
-    checkpoint_rounds,
-    deeper,
-)
+from fitsmith.learners.base import Fold, Params, activated
+from fitsmith.learners.boosting import TIMED_ROUNDS, affordable_rate, checkpoint_rounds
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import MEAN, Quantile, Tweedie
-from fitsmith.learners.symmetric import some_trees, symmetric_sums
+from fitsmith.learners.symmetric import some_trees
+from fitsmith.learners.symmetric_boosting import RATE_FACTOR, SymmetricBoosting, count_borders
+from fitsmith.learners.trees import WALKING
 from fitsmith.runtime import clock
-from fitsmith.space import Choice, Float, Int
 
-_RATE_FACTOR, _WORTH_A_RESTART = 2.0, 1.25
-"""Symmetric trees take a higher rate. Raising it needs a restart, so a small rise is skipped."""
+_WORTH_A_RESTART = 1.25
+"""Raising the learning rate needs a restart, so a small rise is skipped."""
 _IMPROVED_BELOW = 0.9998
 """Of the best loss so far. It is checked every round, so the steps are small."""
 _PATIENCE, _PATIENCE_ACROSS_FOLDS = 1.15, 1.35
 """Multiples of the best round. The best round across folds may lie past this fold's own."""
+_MODEL_TREES, _FLAT_INDEX, _BORDERS = 1, 2, 3
+_TREE_SPLITS, _TREE_SIZES, _FLOAT_FEATURES, _LEAF_VALUES = 1, 2, 5, 8
+_SCALE, _BIAS, _MULTI_BIAS = 14, 15, 16
+"""The numbers of fields in CatBoost's model format."""
 
 
-class CatBoost(Booster):
-    libraries, copies = ("catboost",), 2.6
-
-    def __init__(self) -> None:
-        self.space = {
-            "features": Choice(["means", "arithmetic", "crosses"], default="means"),
-            "learning_rate": Float(0.02, 0.2, log=True, default=0.08),
-            "depth": Int(3, 8, default=6),
-            "l2_leaf_reg": Float(0.3, 30.0, log=True, default=3.0),
-            "random_strength": Float(0.1, 5.0, log=True, default=1.0),
-            "rsm": Float(0.2, 1.0, default=0.6),
-        }
+class CatBoost(SymmetricBoosting):
+    libraries, optional_extra, copies = ("catboost", WALKING), "catboost", 2.6
 
     def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
+        self.import_libraries()
         import catboost
 
         train = catboost.Pool(fold.x, fold.y, weight=fold.weight, thread_count=1)
@@ -62,7 +51,9 @@ class CatBoost(Booster):
             model.fit(train, eval_set=valid, callbacks=[callback])
             if not callback.raised_rate:
                 break
-        flat = _flattened(model, fold.outputs)
+        with TemporaryDirectory() as folder:  # its JSON would add a tenth or more to a fit
+            model.save_model(str(path := Path(folder) / "model"))
+            flat = self.flatten(path.read_bytes(), fold.outputs)
         raw, scored = flat["start"], 0
 
         def predict() -> np.ndarray:
@@ -85,7 +76,7 @@ class CatBoost(Booster):
         return {name: params[name] for name in self.space if name != "features"} | {
             "loss_function": _objective(fold),
             "iterations": max(islice(checkpoint_rounds(params), checkpoints)),
-            "border_count": int(np.clip(len(fold.y) // 50, 24, 254)),
+            "border_count": count_borders(len(fold.y)),
             "rsm": max(params["rsm"], min(1.0, 4 / fold.x.shape[1])),
             "boosting_type": "Plain",
             "bootstrap_type": "No",
@@ -97,51 +88,64 @@ class CatBoost(Booster):
             "logging_level": "Silent",
         }
 
-    def for_more_rows(self, params: Params, factor: float) -> Params:
-        return params | {"depth": deeper(params["depth"], factor, 10)}
+    def stand_in(self, params: Params) -> tuple[str, Params]:
+        return "symmetric_boosting", params
 
     def flatten(self, model: bytes, outputs: int) -> State:
-        import catboost
-
-        try:
-            return _flattened(catboost.CatBoost().load_model(blob=model), outputs)
-        except catboost.CatBoostError as error:
-            raise ValueError(error) from None
-
-    def _sums(self, models: list[State], outputs: int) -> Predictor:
-        return symmetric_sums(models, outputs)
-
-    def _first(self, trees: State, rounds: int, outputs: int) -> State:
-        return some_trees(trees, 0, rounds)
-
-
-def _flattened(model: Any, outputs: int) -> State:
-    borders, (scale, bias) = sorted(model.get_borders().items()), model.get_scale_and_bias()
-    with TemporaryDirectory() as folder:  # its JSON would add a tenth or more to a fit
-        model.save_model(str(path := Path(folder) / "model"))
-        splits = _places_among_borders(path.read_bytes())
-    columns = np.repeat([column for column, _ in borders], [len(own) for _, own in borders])
-    trees = {
-        "depths": np.log2(model.get_tree_leaf_counts()).round().astype(np.int32),
-        "feature": columns[splits].astype(np.uint32),
-        "threshold": np.array([at for _, own in borders for at in own], np.float32)[splits],
-        "values": (scale * model.get_leaf_values()).reshape(-1, outputs).astype(np.float32),
-    }
-    return {"trees": trees, "start": np.zeros(outputs) + bias}
+        """`trees` and `start`, from CatBoost's own format, which is read without the library."""
+        stored = _Table(model, 8).table(_MODEL_TREES)  # after the format's name and its size
+        columns = stored.tables(_FLOAT_FEATURES)
+        borders = [column.array(_BORDERS, "<f4") for column in columns]
+        places = [column.number(_FLAT_INDEX, "<i4", -1) for column in columns]
+        splits, bias = stored.array(_TREE_SPLITS, "<i4"), stored.array(_MULTI_BIAS, "<f8")
+        values = stored.number(_SCALE, "<f8", 1) * stored.array(_LEAF_VALUES, "<f8")
+        trees = {
+            "depths": stored.array(_TREE_SIZES, "<i4").astype(np.int32),
+            "feature": np.repeat(places, list(map(len, borders)))[splits].astype(np.uint32),
+            "threshold": np.concatenate(borders)[splits],
+            "values": values.reshape(-1, outputs).astype(np.float32),
+        }
+        start = bias if len(bias) else stored.number(_BIAS, "<f8", 0)
+        return {"trees": trees, "start": np.zeros(outputs) + start}
 
 
-def _places_among_borders(model: bytes) -> np.ndarray:
-    """Each split's border. No method gives it, so it is read from `ModelTrees.TreeSplits`."""
+class _Table:
+    """The FlatBuffers table that the offset at `position` points to. Fields go by number."""
 
-    def follow(position: int) -> int:
-        return position + unpack_from("<I", model, position)[0]
+    def __init__(self, data: bytes, position: int) -> None:
+        self._data = data
+        self._start = self._follow(position)
 
-    def second_field(table: int) -> int:
-        offsets = table - unpack_from("<i", model, table)[0]
-        return follow(table + unpack_from("<H", model, offsets + 6)[0])
+    def number(self, field: int, dtype: str, default: float) -> Any:
+        return self._read(at, dtype) if (at := self._find(field)) else default
 
-    vector = second_field(second_field(follow(8)))  # after the format's name and its size
-    return np.frombuffer(model, "<i4", unpack_from("<I", model, vector)[0], vector + 4)
+    def array(self, field: int, dtype: str) -> np.ndarray:
+        start, length = self._vector(field)
+        return np.frombuffer(self._data, dtype, length, start)
+
+    def table(self, field: int) -> "_Table":
+        return _Table(self._data, self._find(field))
+
+    def tables(self, field: int) -> list["_Table"]:
+        start, length = self._vector(field)
+        return [_Table(self._data, start + 4 * place) for place in range(length)]
+
+    def _vector(self, field: int) -> tuple[int, int]:
+        if not (at := self._find(field)):
+            return 0, 0
+        return self._follow(at) + 4, self._read(self._follow(at), "<u4")
+
+    def _find(self, field: int) -> int:
+        """Its position, or 0 if it is left out."""
+        offsets, entry = self._start - self._read(self._start, "<i4"), 4 + 2 * field
+        offset = self._read(offsets + entry, "<u2") if entry < self._read(offsets, "<u2") else 0
+        return offset and self._start + offset
+
+    def _follow(self, position: int) -> int:
+        return position + self._read(position, "<u4")
+
+    def _read(self, position: int, dtype: str) -> Any:
+        return np.frombuffer(self._data, dtype, 1, position).item()
 
 
 class _StoppingCallback:
@@ -159,7 +163,7 @@ class _StoppingCallback:
             self._times.append(clock.now())
             if info.iteration == TIMED_ROUNDS:
                 needed = affordable_rate(
-                    rate, min(np.diff(self._times)), self._stopping, _RATE_FACTOR
+                    rate, min(np.diff(self._times)), self._stopping, RATE_FACTOR
                 )
                 if needed > _WORTH_A_RESTART * rate:
                     self._params["learning_rate"], self.raised_rate = needed, True

@@ -10,11 +10,12 @@ import numpy as np
 
 from fitsmith.data.features import State
 from fitsmith.learners.base import Predictor
-from fitsmith.learners.trees import DAMAGED, summing
-from fitsmith.learners.walking import add_symmetric_leaves
+from fitsmith.learners.trees import DAMAGED, loops_for, summing
 
 _DEEPEST = 16
 """CatBoost's own limit. A deeper tree means that the file is damaged."""
+_QUICKER = 10
+"""How many symmetric trees NumPy walks in the time of one of any shape."""
 _TYPES = {"depths": np.int32, "feature": np.uint32, "threshold": np.float32, "values": np.float32}
 
 
@@ -40,9 +41,11 @@ def symmetric_sums(models: list[State], outputs: int) -> Predictor:
         )
         if not is_sound:
             raise ValueError(DAMAGED)
+    n_trees = sum(len(depths) for depths, *_ in arrays)
 
     def add(rows: np.ndarray, sums: np.ndarray) -> None:
+        loops = loops_for(len(rows) * n_trees // _QUICKER)
         for own, into in zip(arrays, sums, strict=True):
-            add_symmetric_leaves(rows, *own, into)
+            loops.add_symmetric_leaves(rows, *own, into)
 
     return summing(add, [feature for _, feature, _, _ in arrays], outputs)

@@ -11,19 +11,35 @@ Splits and leaves are numbered through all the trees in order, and leaf `i` is r
 | set_sizes, bits (optional) | `BY_SET` split | its words of bits; categories with a bit go left |
 """
 
+import sys
 from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 from scipy.sparse import issparse
 
 from fitsmith.data.features import Matrix, State
+from fitsmith.learners import stepping
 from fitsmith.learners.base import Predictor
-from fitsmith.learners.walking import add_leaves
 
+WALKING = "fitsmith.learners.walking"
+"""The compiled loops, which are as slow to load as a library."""
 MISSING_RIGHT, BY_SET = 1, 2
 DAMAGED = "The model is damaged: its trees do not hold together."
 _LARGEST = np.finfo(np.float32).max
 _INDICES = {"roots", "children", "feature", "set_sizes"}
+_WALKS_WORTH_LOADING = 3_000_000
+"""NumPy takes a row down this many trees in the time that the compiled loops take to load."""
+_walks = 0
+
+
+def loops_for(walks: int) -> ModuleType:
+    """The loops for so many pairs of a tree and a row: NumPy's, while the process has had few."""
+    global _walks
+    _walks += walks
+    is_worth_it = WALKING in sys.modules or _walks > _WALKS_WORTH_LOADING
+    return import_module(WALKING) if is_worth_it else stepping
 
 
 def rounded_down(exact: np.ndarray) -> np.ndarray:
@@ -77,7 +93,8 @@ def tree_sums(models: list[State], outputs: int) -> Predictor:
     )
 
     def add(rows: np.ndarray, sums: np.ndarray) -> None:
-        add_leaves(rows, *arrays, sums.reshape(len(models) * outputs, len(rows)))
+        lines = sums.reshape(len(models) * outputs, len(rows))
+        loops_for(len(rows) * len(arrays[3])).add_leaves(rows, *arrays, lines)
 
     return summing(add, [trees["feature"] for trees in models], outputs)
 

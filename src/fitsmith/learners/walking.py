@@ -22,16 +22,16 @@ _SWEPT_WORDS = 4
 """A set of categories in more 32-bit words than this is tested row by row."""
 
 
-def _compiled(types: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def compiled(types: str, **options: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Compile on import, so that no budget and no first prediction pays for it."""
 
     def compile_now(function: Callable[..., None]) -> Any:
         with suppress(Exception):  # unpickling a damaged cache can raise anything
-            return njit(types, nogil=True, cache=True)(function)
+            return njit(types, nogil=True, cache=True, **options)(function)
         with suppress(Exception):  # no folder for the cache can be written
             njit(cache=True)(function).recompile()  # which empties the cache
-            return njit(types, nogil=True, cache=True)(function)
-        return njit(types, nogil=True)(function)
+            return njit(types, nogil=True, cache=True, **options)(function)
+        return njit(types, nogil=True, **options)(function)
 
     return compile_now
 
@@ -106,7 +106,7 @@ def _walk(
             count += below >= 0
 
 
-@_compiled("void(f4[:,::1], i4[::1], i4[::1], u4[::1], i4[:,::1], f4[:,::1], f8[:,::1])")
+@compiled("void(f4[:,::1], i4[::1], i4[::1], u4[::1], i4[:,::1], f4[:,::1], f8[:,::1])")
 def add_leaves(
     x: Array, splits: Array, bounds: Array, bits: Array, trees: Array, values: Array, sums: Array
 ) -> None:
@@ -145,7 +145,7 @@ def add_leaves(
                         sums[into, uint64(start + row)] += values[leaf, output]
 
 
-@_compiled("void(f4[:,::1], i4[::1], u4[::1], f4[::1], f4[:,::1], f8[:,::1])")
+@compiled("void(f4[:,::1], i4[::1], u4[::1], f4[::1], f4[:,::1], f8[:,::1])")
 def add_symmetric_leaves(
     x: Array, depths: Array, feature: Array, threshold: Array, values: Array, sums: Array
 ) -> None:

@@ -25,7 +25,7 @@ _VARIANTS: dict[str, list[dict[str, Any]]] = {
         {"features": "crosses", "num_leaves": 12, "feature_fraction": 0.35},
         {**_RANDOMISED, "features": "codes", "num_leaves": 32, "min_data_in_leaf": 5},
     ],
-    "catboost": [
+    "symmetric_boosting": [
         {"depth": 4, "learning_rate": 0.12, "rsm": 0.4},
         {"depth": 8, "learning_rate": 0.1, "rsm": 0.4, "l2_leaf_reg": 1.0, **_LOG},
         {"features": "arithmetic", "rsm": 0.2, "learning_rate": 0.1, **_LOG},
@@ -117,4 +117,5 @@ def standard_pipelines(extra: int = 0) -> list[Candidate]:
         (params,) = Space(SEARCHED[learner].space).sample(1, seed)
         rounded = {k: float(f"{v:.2g}") if isinstance(v, float) else v for k, v in params.items()}
         pipelines.append(Candidate(learner, rounded | (_LOG if seed % 2 else {})))
-    return [pipeline.without_extras() for pipeline in pipelines]
+    plain = [pipeline.without_extras() for pipeline in pipelines]
+    return [pipeline for place, pipeline in enumerate(plain) if pipeline not in plain[:place]]

@@ -36,6 +36,7 @@ STATE = OneOf(
         "constant": _learner(baseline=Array),
         "lightgbm": _learner(**_BOOSTER, trees=_BOOSTED_TREES),
         "xgboost": _learner(**_BOOSTER, trees=_BOOSTED_TREES),
+        "symmetric_boosting": _learner(**_BOOSTER, trees=_SYMMETRIC_TREES),
         "catboost": _learner(**_BOOSTER, trees=_SYMMETRIC_TREES),
         "random_forest": _learner(**_TREES, n_classes=TASK),
         "extra_trees": _learner(**_TREES, n_classes=TASK),
