@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fitsmith.data.features.blocks import Matrix
+from fitsmith.runtime.threads import silence_warnings
 
 _FEWEST = 50
 """Columns that are kept even if none is significant."""
@@ -38,6 +39,11 @@ def relevance(chunks: Iterable[tuple[Matrix, np.ndarray, np.ndarray]]) -> np.nda
     covariance = products[..., :-1] / mass - x_mean * y_mean
     plain, of_size = (abs(covariance) * np.sqrt(mass / (x_spread * y_spread + 1e-30))).max(axis=2)
     return np.maximum(plain, of_size - _SPREAD_HANDICAP)
+
+
+def standardised(x: np.ndarray) -> np.ndarray:
+    with silence_warnings():  # of columns that are empty or constant here
+        return (x - np.nanmean(x, axis=0)) / np.nanstd(x, axis=0)
 
 
 def most_relevant(scores: np.ndarray, limit: int, only_significant: bool) -> np.ndarray:
