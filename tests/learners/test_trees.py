@@ -64,6 +64,15 @@ def test_any_batch_gets_the_librarys_own_scores(name, leaves, categories, by_bot
         np.testing.assert_array_equal(predict(x[:size]), predict(x)[:, :size])
 
 
+@pytest.mark.parametrize("objective", ["binary:logistic", "reg:squarederror"])
+def test_xgboosts_intercept_is_read_from_its_bytes(objective):
+    x, y = rows(300, 0)
+    booster = xgboost.train({"objective": objective, "nthread": 1}, xgboost.DMatrix(x, y > 0), 2)
+    flat = LEARNERS["xgboost"].flatten(bytes(booster.save_raw("ubj")), 1)
+    own = tree_sums([flat["trees"]], 1)(x).ravel() + flat["start"]
+    np.testing.assert_allclose(own, booster.inplace_predict(x, predict_type="margin"), atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("array", "value"),
     [("children", 0), ("children", 10**6), ("children", -(10**6)), ("feature", -1), ("feature", 9)],

@@ -4,7 +4,6 @@ import os
 from importlib import import_module
 from typing import Any, cast
 
-import fitsmith
 from fitsmith.estimators.model import Model
 from fitsmith.persistence.archive import read_archive
 from fitsmith.persistence.codec import decode
@@ -12,11 +11,11 @@ from fitsmith.persistence.migrations import upgrade
 from fitsmith.persistence.model_schema import FAMILIES, KIND, VERSION
 
 _FAMILIES = {
-    "table": ("tabular", "Auto"),
-    "pipeline": ("pipelines", "Pipeline"),
-    "image": ("vision", "Image"),
+    "table": ("tabular", "estimators", "Auto"),
+    "pipeline": ("pipelines", "estimators", "Pipeline"),
+    "image": ("vision", "estimator", "Image"),
 }
-"""The package, and how its estimators' names begin."""
+"""The package, the module of its estimators, and how their names begin."""
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -60,7 +59,8 @@ def _aggregate(*sample: Any) -> dict[str, Any]:
 
 
 def _estimator_of(model: Model) -> Any:
-    name = _FAMILIES[model.family][1] + model.target.task.estimator_suffix
-    estimator = getattr(fitsmith, name)(**model.settings)
+    package, module, start = _FAMILIES[model.family]
+    name = start + model.target.task.estimator_suffix
+    estimator = getattr(import_module(f"fitsmith.{package}.{module}"), name)(**model.settings)
     estimator._adopt(model)
     return estimator

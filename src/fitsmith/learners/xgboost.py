@@ -19,6 +19,7 @@ from fitsmith.learners.boosting import (
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import MEAN, Quantile, Tweedie
 from fitsmith.learners.trees import first_trees, renumbered, rounded_down, tree_sums
+from fitsmith.learners.ubjson import read_ubjson
 from fitsmith.space import Choice, Float, Int
 
 
@@ -85,10 +86,12 @@ class XGBoost(Booster):
         }
 
     def flatten(self, model: bytes, outputs: int) -> State:
-        self.import_libraries()
-        import xgboost
-
-        return _flattened(xgboost.Booster({"nthread": 1}, model_file=bytearray(model)), outputs)
+        """`trees` and `start`, from what older model files hold. It needs no library."""
+        stored = read_ubjson(model)["learner"]
+        start = np.array(json.loads(stored["learner_model_param"]["base_score"]), float)
+        if stored["objective"]["name"] == "binary:logistic":
+            start = np.log(start / (1 - start))
+        return {"trees": _trees(stored), "start": np.zeros(outputs) + start}
 
 
 class _Cuts:
@@ -121,8 +124,8 @@ class _Cuts:
             trees["threshold"][own] = midpoints[places.clip(max=len(midpoints) - 1)]
 
 
-def _flattened(booster: Any, outputs: int) -> State:
-    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
+def _trees(stored: dict[str, Any]) -> State:
+    model = stored["gradient_booster"]["model"]
 
     def by_tree(name: str) -> list[list[Any]]:
         return [tree[name] for tree in model["trees"]]
@@ -133,7 +136,7 @@ def _flattened(booster: Any, outputs: int) -> State:
     inner, firsts = own[:, 0] >= 0, np.cumsum(sizes) - sizes
     number = renumbered(inner)
     conditions = np.concatenate(by_tree("split_conditions"), dtype=np.float32)
-    trees = {
+    return {
         "roots": number[firsts],
         "children": number[(own + np.repeat(firsts, sizes)[:, None])[inner]].ravel(),
         "feature": np.concatenate(by_tree("split_indices"), dtype=np.int32)[inner],
@@ -143,6 +146,10 @@ def _flattened(booster: Any, outputs: int) -> State:
         "set_sizes": np.zeros(0, np.int32),
         "bits": np.zeros(0, np.uint32),
     }
+
+
+def _flattened(booster: Any, outputs: int) -> State:
+    trees = _trees(json.loads(booster.save_raw("json"))["learner"])
     # The intercept's form differs by release and objective, so it is measured.
     row = np.zeros((1, booster.num_features()), np.float32)
     after_one = booster.inplace_predict(row, iteration_range=(0, 1), predict_type="margin")
