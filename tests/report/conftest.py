@@ -3,6 +3,7 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -85,6 +86,17 @@ def branching(tmp_path_factory):
 def penguins():
     frame = pd.read_csv(Path(__file__).parents[2] / "examples" / "penguins.csv")
     return frame.drop(columns="species"), frame["species"]
+
+
+@pytest.fixture(scope="session")
+def rare_event():
+    def rare_event(n, seed):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame(rng.normal(size=(n, 3)), columns=["noise", "strong", "weak"])
+        probability = 1 / (1 + np.exp(3 - 2 * X["strong"] - X["weak"]))
+        return X, np.where(rng.random(n) < probability, "fraud", "ok")
+
+    return rare_event
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import sklearn
 from sklearn import metrics
@@ -17,13 +16,6 @@ OLD = Path(__file__).parents[1] / "persistence" / "files" / "model_1"
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "report.html"
-
-
-def rare_event(n, seed):
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame(rng.normal(size=(n, 3)), columns=["noise", "strong", "weak"])
-    probability = 1 / (1 + np.exp(3 - 2 * X["strong"] - X["weak"]))
-    return X, np.where(rng.random(n) < probability, "fraud", "ok")
 
 
 def test_a_loaded_model_gives_the_same_page_without_a_path(species, tmp_path, figures):
@@ -44,7 +36,7 @@ def test_a_loaded_model_gives_the_same_page_without_a_path(species, tmp_path, fi
             figure.to_plotly()  # raises on anything that Plotly does not know
 
 
-def test_own_rows_are_judged_by_the_models_rule_and_their_weights(quick, path, figures):
+def test_own_rows_are_judged_by_the_models_rule_and_their_weights(rare_event, quick, path, figures):
     model = quick(fs.AutoClassifier, *rare_event(1500, 0), metric="balanced_accuracy")
     X, y = rare_event(4000, 1)
     weight = np.random.default_rng(0).choice([0, 0.5, 3], len(y))
@@ -70,7 +62,7 @@ def test_own_rows_are_judged_by_the_models_rule_and_their_weights(quick, path, f
     assert names == ["strong", "weak", "noise"]
 
 
-def test_residuals_and_the_baseline_on_own_rows(quick, path, figures):
+def test_residuals_and_the_baseline_on_own_rows(rare_event, quick, path, figures):
     X, _ = rare_event(300, 0)
     y = -1000 + 3 * X["strong"]
     model = quick(fs.AutoRegressor, X, y)
@@ -104,7 +96,9 @@ def test_a_class_that_fitting_never_saw_and_a_single_row(species, penguins, path
     assert "ROC curve" not in figures(species.report(path, X[:1], y[:1]))
 
 
-def test_a_custom_metric_that_the_file_lacks_gives_way_to_the_default(quick, tmp_path, path):
+def test_a_custom_metric_that_the_file_lacks_gives_way_to_the_default(
+    rare_event, quick, tmp_path, path
+):
     def closeness(truth, predicted):
         return -np.abs(truth - predicted).max()
 
@@ -170,7 +164,7 @@ def test_the_notebook_display(species):
         assert species._repr_mimebundle_() == {"text/plain": repr(species)}
 
 
-def test_a_quantile_models_page_gives_its_coverage(quick, path, figures):
+def test_a_quantile_models_page_gives_its_coverage(rare_event, quick, path, figures):
     X, _ = rare_event(300, 0)
     y = X.pop("noise") + X["strong"]
     model = quick(fs.AutoRegressor, X, y, metric="pinball:0.9")

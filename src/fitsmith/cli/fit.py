@@ -13,6 +13,7 @@ from typer import BadParameter, Option
 
 import fitsmith as fs
 from fitsmith.cli import options as shared
+from fitsmith.cli import threshold as rule
 from fitsmith.persistence.atomic import check_writable
 from fitsmith.persistence.file_kinds import MODEL, SCRIPT
 from fitsmith.task import BINARY, REGRESSION
@@ -86,6 +87,10 @@ def fit(
             help=f"What to optimise. {_METRICS}  [default: log_loss or rmse; images: accuracy]",
         ),
     ] = None,
+    threshold: rule.Threshold = None,
+    precision: rule.Precision = None,
+    recall: rule.Recall = None,
+    costs: rule.Costs = None,
     models: Annotated[
         int | None, Option(metavar="COUNT", help="Fit this many models, in place of --time.")
     ] = None,
@@ -166,7 +171,10 @@ def fit(
     for option, parameter in _PARAMETERS.items():
         if options[option] not in (None, []):
             settings[parameter] = options[option]
-    _fit_and_save(getattr(fs, name)(verbose=not quiet, **settings), arguments, output, export)
+    goal = rule.goal_of(threshold, precision, recall, costs)
+    rule.check_before_fitting(goal, arguments[1], name.endswith("Classifier"))
+    model = getattr(fs, name)(verbose=not quiet, **settings)
+    _fit_and_save(model, arguments, goal, output, export)
 
 
 def _table_job(options: dict[str, Any]) -> tuple[str, tuple[Any, ...], dict[str, Any]]:
@@ -213,7 +221,7 @@ def _refuse_inapplicable_options(options: dict[str, Any]) -> None:
 
 
 def _fit_and_save(
-    model: Any, arguments: tuple[Any, ...], output: Path, export: Path | None
+    model: Any, arguments: tuple[Any, ...], goal: dict[str, Any], output: Path, export: Path | None
 ) -> None:
     with _repeated_interrupt_ignored():
         model.fit(*arguments)
@@ -221,12 +229,22 @@ def _fit_and_save(
         tried = model.leaderboard().query("origin != 'baseline'")
         if tried["score"].isna().all() and output.is_file():
             raise ValueError(f"No learner finished, so {output} was left as it is.")
+        try:
+            rule.apply(model.model_, goal)
+        except ValueError as error:
+            model.save(output)
+            raise ValueError(
+                f"{error} {output} was saved with the threshold {model.threshold_:.4g}. "
+                "Choose another with `fitsmith threshold`."
+            ) from None
         model.save(output)
         if export:
             model.export(export)
     saved = f"{output} and {export}" if export else output
     task = model.target_.task.name
     print(f"Saved {saved}: {task}, validation {model.metric_} {model.validation_score_:.6g}")
+    if goal:
+        rule.show(model.model_)
 
 
 def _read_table(

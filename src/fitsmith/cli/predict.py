@@ -13,6 +13,7 @@ from typer import Option
 
 import fitsmith as fs
 from fitsmith.cli import options as shared
+from fitsmith.cli import threshold as rule
 from fitsmith.persistence.file_kinds import TABLE, UNKNOWN, check_kind, holds_anything, kind_of
 
 if TYPE_CHECKING:
@@ -35,6 +36,10 @@ def predict(
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")
     ] = None,
+    threshold: rule.Threshold = None,
+    precision: rule.Precision = None,
+    recall: rule.Recall = None,
+    costs: rule.Costs = None,
     quiet: shared.Quiet = False,
     **reading: Any,
 ) -> None:
@@ -50,6 +55,7 @@ def predict(
         shared.refuse_to_replace(output, model, data)
         check_output(output)
     fitted = load_model(model)
+    rule.apply(fitted, rule.goal_of(threshold, precision, recall, costs))
     if probabilities and fitted.target.task.is_regression:
         raise ValueError(f"--probabilities needs a classifier, and {model} is a regression model.")
     if isinstance(fitted, TabularModel):
@@ -142,12 +148,17 @@ def evaluate(
     target: shared.Truth = None,
     weight: shared.Weight = None,
     as_json: Annotated[bool, Option("--json", help="Print the scores as a JSON object.")] = False,
+    threshold: rule.Threshold = None,
+    precision: rule.Precision = None,
+    recall: rule.Recall = None,
+    costs: rule.Costs = None,
     quiet: shared.Quiet = False,
     **reading: Any,
 ) -> None:
     """Score a model on a table that holds the true values, or on a folder of images."""
     shared.silence_notes(quiet)
     fitted = fs.load(model)
+    rule.apply(fitted.model_, rule.goal_of(threshold, precision, recall, costs))
     scores = fitted.evaluate(*shared.labelled_data(fitted, data, target, weight, reading))
     if as_json:
         print(json.dumps({k: float(v) if math.isfinite(v) else None for k, v in scores.items()}))

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import fitsmith as fs
 from fitsmith.cli import options as shared
+from fitsmith.cli import threshold as rule
 from fitsmith.persistence.file_kinds import MODEL, STUDY, kind_of
 
 
@@ -23,6 +24,10 @@ def report(
     ] = None,
     target: shared.Truth = None,
     weight: shared.Weight = None,
+    threshold: rule.Threshold = None,
+    precision: rule.Precision = None,
+    recall: rule.Recall = None,
+    costs: rule.Costs = None,
     quiet: shared.Quiet = False,
     **reading: Any,
 ) -> None:
@@ -35,16 +40,18 @@ def report(
     if output:
         shared.refuse_to_replace(output, file, *([data] if data else []))
     output, of_data = destination(output), {"target": target, "weight": weight, **reading}
+    goal = rule.goal_of(threshold, precision, recall, costs)
     if kind == STUDY:
         from fitsmith.study.analysis.page import page_of_file
 
-        shared.refuse_options("a study", data=data, **of_data)
+        shared.refuse_options("a study", data=data, **of_data, **goal)
         page_of_file(file).write(output)
-    elif data is None:
-        shared.refuse_options("a report without --data", **of_data)
-        fs.load(file).report(output)
     else:
+        if data is None:
+            shared.refuse_options("a report without --data", **of_data)
         model = fs.load(file)
-        model.report(output, *shared.labelled_data(model, data, target, weight, reading))
+        rule.apply(model.model_, goal)
+        rows = () if data is None else shared.labelled_data(model, data, target, weight, reading)
+        model.report(output, *rows)
     if not quiet:
         print(f"Wrote {output}", file=sys.stderr)

@@ -4,6 +4,7 @@ import numpy as np
 
 from fitsmith.data.words import listing
 from fitsmith.estimators.model import Model
+from fitsmith.estimators.thresholds import describe_rule
 from fitsmith.evaluation.metrics import ONE_SIDED
 from fitsmith.runtime.printing import counted, printable
 
@@ -24,9 +25,18 @@ def summarise(model: Model) -> str:
         f"{heading:<11} {winner}",
         f"Validation  {metric} {record['score']:.5g} on {record['validation']} "
         f"({direction} is better; the baseline scores {record['baseline']:.5g})",
+        *_rule_lines(model),
         *(f"Notice      {notice}" for notice in record["notices"]),
     ]
     return printable("\n".join(lines))
+
+
+def _rule_lines(model: Model) -> list[str]:
+    """Nothing if the label is simply the most probable class."""
+    if model.target.classes is None or not (model.decision or np.ptp(model.class_weights)):
+        return []
+    heading, rule = describe_rule(model)
+    return [f"{heading:<11} {rule}"]
 
 
 def _column_lines(columns: list[tuple[str, str, str]]) -> list[str]:

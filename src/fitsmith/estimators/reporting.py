@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
-from fitsmith.data.table import UNSEEN
+from fitsmith.data.table import UNSEEN, Table
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.scoring import Scoring, own_metric
+from fitsmith.estimators.segments import Segments
 from fitsmith.estimators.thresholds import describe_origin, validation_confusion
 from fitsmith.evaluation.aggregates import aggregate
 from fitsmith.evaluation.importance import permutation_importance
@@ -95,7 +96,7 @@ def _described(estimator: Any) -> "ModelSummary":
         model.positive,
         model.threshold,
         "" if classes is None else describe_origin(model),
-        model.decision.wanted if model.decision and model.decision.goal == "costs" else None,
+        model.decision.costs if model.decision else None,
     )
 
 
@@ -125,15 +126,23 @@ def _on_out_of_fold(estimator: Any) -> "Predictions":
 
 def _on_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Predictions":
     X, y, sample_weight = estimator._rows_to_score(X, y, sample_weight)
-    outputs, importance = estimator._outputs(X), None
+    outputs = estimator._outputs(X)
     scoring = estimator._scoring(outputs, y, sample_weight)
-    if hasattr(estimator, "schema_"):
-        truth, own = _truth(estimator, scoring), scoring.own
+    found, truth = _predictions(estimator, outputs, scoring), _truth(estimator, scoring)
+    is_regression = estimator.target_.task.is_regression
+    rows = np.flatnonzero((scoring.weight > 0) & (is_regression | (truth >= 0)))
+    if hasattr(estimator, "schema_") and len(rows) > 1:
+        own, table = scoring.own, estimator.schema_.read(X).take(rows)
         loss: Loss = LOG
-        if estimator.target_.task.is_regression:
+        if is_regression:
             loss = own.loss if own and own.loss.suits(truth) else SQUARED
-        importance = _importance(estimator, X, truth, scoring.weight, loss)
-    return _predictions(estimator, outputs, scoring, importance)
+        truth, weight = truth[rows], scoring.weight[rows]
+        found.importance = _importance(estimator, table, truth, weight, loss)
+        segments = Segments.of(
+            estimator.schema_, table.take, np.arange(len(rows)), found.importance
+        )
+        found.aggregates["segments"] = segments.worst(truth, outputs[rows], weight)
+    return found
 
 
 def _truth(estimator: Any, scoring: Scoring) -> np.ndarray:
@@ -141,12 +150,7 @@ def _truth(estimator: Any, scoring: Scoring) -> np.ndarray:
     return np.where(y < task.n_classes, y, UNSEEN) if task.is_classification else y
 
 
-def _predictions(
-    estimator: Any,
-    outputs: np.ndarray,
-    scoring: Scoring,
-    importance: dict[str, Any] | None,
-) -> "Predictions":
+def _predictions(estimator: Any, outputs: np.ndarray, scoring: Scoring) -> "Predictions":
     from fitsmith.report.findings import Predictions
 
     model, outputs, counted = estimator.model_, outputs.astype(float), scoring.weight > 0
@@ -164,21 +168,13 @@ def _predictions(
     )
     confusion = aggregates["classes"] and aggregates["classes"]["confusion"]
     scores, baselines = scoring.scores(outputs), scoring.baselines()
-    return Predictions(aggregates, confusion, scores, baselines, importance, True)
+    return Predictions(aggregates, confusion, scores, baselines, None, True)
 
 
 def _importance(
-    estimator: Any, X: Any, truth: np.ndarray, weight: np.ndarray, loss: Loss
+    estimator: Any, table: Table, truth: np.ndarray, weight: np.ndarray, loss: Loss
 ) -> dict[str, Any] | None:
-    model, schema, is_regression = (
-        estimator.model_,
-        estimator.schema_,
-        estimator.target_.task.is_regression,
-    )
-    rows = np.flatnonzero((weight > 0) & (is_regression | (truth >= 0)))
-    if len(rows) < 2:
-        return None
-    table = schema.read(X).take(rows)
+    model, schema = estimator.model_, estimator.schema_
 
     def predict(columns: list[str], some: np.ndarray, donors: np.ndarray) -> np.ndarray:
         return model.predict(schema.shuffled(table, columns, some, donors), estimator.n_jobs)
@@ -186,6 +182,4 @@ def _importance(
     # If the time runs out, the columns that mattered at fitting have been measured.
     at_fit = model.record["importance"] or {"columns": []}
     columns = list(dict.fromkeys([c["column"] for c in at_fit["columns"]] + schema.used_names))
-    return permutation_importance(
-        predict, columns, truth[rows], weight[rows], loss, _IMPORTANCE_SECONDS
-    )
+    return permutation_importance(predict, columns, truth, weight, loss, _IMPORTANCE_SECONDS)

@@ -12,7 +12,7 @@ from fitsmith.estimators.model import Model
 from fitsmith.evaluation.aggregates.classes import confusion_cells
 from fitsmith.evaluation.blend import choose_labels
 from fitsmith.evaluation.decision import decide
-from fitsmith.report.curves import ThresholdCurve
+from fitsmith.report.curves import ThresholdCurve, ratio
 
 _ERRORS = ("false_positive", "false_negative")
 
@@ -121,6 +121,30 @@ def validation_confusion(model: Model) -> tuple[np.ndarray, str]:
     nearest = curve.thresholds[at]
     remark = f"These counts are for the nearest threshold that the model file holds, {nearest:g}."
     return np.array(cells), "" if nearest == decision.threshold else remark
+
+
+def describe_rule(model: Model) -> tuple[str, str]:
+    """A heading, and a line on how a classifier chooses its labels and how well that does."""
+    cells, remark = validation_confusion(model)
+    (true, predicted), weight = cells[:, :2].T.astype(np.intp), cells[:, 2]
+    costs = model.decision.costs if model.decision else None
+    rule = f"({describe_origin(model)})"
+    if (positive := model.positive) is not None:
+        name = listing(model.target.decode(np.array([positive])).tolist())
+        hits = weight @ ((true == positive) & (predicted == positive))
+        precision, recall = (ratio(hits, weight @ (side == positive)) for side in (predicted, true))
+        heading, rule = "Threshold", f"{model.threshold:.4g} on the probability of {name} {rule}"
+        scores = f"precision {precision:.4g}, recall {recall:.4g}"
+    else:
+        how = "weighted probability" if np.ptp(model.class_weights) else "probability"
+        how = f"greatest {how}" if costs is None else "least expected cost"
+        heading, rule = "Labels", f"by the {how} {rule}"
+        if remark:
+            return heading, rule
+        scores = f"accuracy {np.average(true == predicted, weights=weight):.4g}"
+    if costs is not None:
+        scores += f", mean cost {np.average(costs[true, predicted], weights=weight):.4g}"
+    return heading, f"{rule}; validation {'about ' * bool(remark)}{scores}"
 
 
 def describe_origin(model: Model) -> str:

@@ -27,6 +27,10 @@ class Decision:
     confusion: np.ndarray | None = None
     """Of the out-of-fold rows under this rule, if they were still in memory."""
 
+    @property
+    def costs(self) -> np.ndarray | None:
+        return self.wanted if self.goal == "costs" else None
+
 
 def decide(goal: str, wanted: Any, classes: dict[str, Any], positive: int | None) -> Decision:
     """`classes` are the out-of-fold rows' aggregates. Many classes have no `positive`."""

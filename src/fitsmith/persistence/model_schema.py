@@ -93,7 +93,7 @@ _AGGREGATES = Record(
     baselines=DictOf(Number),
     classes=OrNone(_CLASS_AGGREGATES),
     values=OrNone(_VALUE_AGGREGATES),
-    segments=OrNone(Record(measure=str, overall=Number, worst=ListOf(_SEGMENT))),
+    segments=OrNone(Record(measure=str, overall=Number, weight=Number, worst=ListOf(_SEGMENT))),
 )
 DECISION = Record(
     goal=str,

@@ -13,14 +13,15 @@ from fitsmith.estimators.record import (
     few_rows_notices,
     search_record,
 )
+from fitsmith.estimators.segments import Segments
 from fitsmith.estimators.validation import GivenRows, OutOfFold
-from fitsmith.evaluation.blend import adjust
 from fitsmith.evaluation.losses import SIGNIFICANT
 from fitsmith.optimizers.pareto import fronts
-from fitsmith.pipelines.catalogue import BASELINE, describe, is_vote
+from fitsmith.pipelines.catalogue import BASELINE, describe, is_vote, members, shares
 from fitsmith.pipelines.final_fit import Fitted, expression_of
 from fitsmith.pipelines.model import ParetoPipeline, PipelineModel, threshold_weights
 from fitsmith.pipelines.search import PipelineEntry, PipelineSearch
+from fitsmith.space.grammar import Node
 
 
 def refuse_if_all_failed(search: PipelineSearch) -> None:
@@ -42,9 +43,11 @@ def conclude(
     winners, optimism = scorer.cross_fitted_winners([entry.validation for entry in scored])
     z_score = scorer.z_over_baseline([search.predictions(scored[index]) for index in winners])
     front, choices = _front(scored), {}
+    rows = np.concatenate([valid for _, valid in search.evaluator.splits])
+    segments = Segments.of(training.tidier.schema, training.table.take, rows, fitted.importance)
     for entry in dict.fromkeys([*front, fitted.entry]):
         is_baseline, is_fitted = entry.tree == BASELINE, entry is fitted.entry
-        out_of_fold = _out_of_fold(search, entry, given)
+        out_of_fold = OutOfFold(scorer.y, search.predictions(entry), scorer.weight, rows, given)
         rule = threshold_weights(target.task, entry.validation.threshold)
         choices[entry.name] = ParetoPipeline(
             expression_of(search, entry),
@@ -52,7 +55,8 @@ def conclude(
             fitted.rows if is_fitted else search.pace.refit_rows(entry.tree, search.budget.seconds),
             scorer.estimate(entry.validation.error, 0 if is_baseline else optimism, z_score),
             entry.validation.threshold,
-            out_of_fold.aggregates(target.task, rule, scorer.metric.positive),
+            out_of_fold.aggregates(target.task, rule, scorer.metric.positive)
+            | segments.of_fit(out_of_fold),
             fitted.importance if is_fitted else None,
             out_of_fold,
         )
@@ -88,13 +92,6 @@ def conclude(
     return model
 
 
-def _out_of_fold(search: PipelineSearch, entry: PipelineEntry, given: GivenRows) -> OutOfFold:
-    predictions, line = search.predictions(entry), entry.validation.adjustment
-    rows = np.concatenate([valid for _, valid in search.evaluator.splits])
-    adjusted = adjust(predictions, line) if line else predictions
-    return OutOfFold(search.scorer.y, adjusted, search.scorer.weight, rows, given)
-
-
 def _front(scored: list[PipelineEntry]) -> list[PipelineEntry]:
     best: dict[int, PipelineEntry] = {}
     for entry in sorted(scored, key=lambda entry: entry.validation.error):
@@ -115,7 +112,27 @@ def _row(
         "on_front": on_front,
         "weight": float(is_chosen),
         **entry.columns(),
+        "reason": entry.reason if entry.status in ("pruned", "too slow") else None,
+        "params": _settings(search, entry.tree),
     }
+
+
+def _settings(search: PipelineSearch, tree: Node) -> dict[str, dict[str, Any]]:
+    """Each step's, in the order in which they run. A vote has the weight of each member."""
+    if is_vote(tree):
+        names = (search.entries[member].name for member in members(tree))
+        return {"vote": dict(zip(names, shares(tree), strict=True))}
+    steps: dict[str, dict[str, Any]] = {}
+
+    def add(node: Node) -> None:
+        for child in node.children:
+            add(child)
+        if node.children:
+            name = f"{node.name}_{len(steps) + 1}" if node.name in steps else node.name
+            steps[name] = dict(node.values)
+
+    add(tree)
+    return steps
 
 
 def _notices(search: PipelineSearch, fitted: Fitted, z_score: float) -> list[str]:

@@ -47,6 +47,8 @@ class PipelineEntry(Entry):
     tree: Node
     result: Evaluation = field(default_factory=Evaluation)
     too_slow: bool = False
+    reason: str | None = None
+    """Why the pruner stopped it."""
 
     @property
     def name(self) -> str:
@@ -99,7 +101,8 @@ class PipelineSearch(Proposer):
             args = tree, self._voters(tree)
             return Job(Evaluator.score_vote, args, on_end, time_limit, entry=entry)
         rivals = self._rivals(entry)
-        pruner = partial(_should_prune, entry, [margin for _, margin in rivals], fit_seconds)
+        margins = [(self.entries[rival].name, margin) for rival, margin in rivals]
+        pruner = partial(_should_prune, entry, margins, fit_seconds)
         args = tree, [self.entries[rival].result for rival, _ in rivals]
         return Job(Evaluator.race, args, on_end, time_limit, pruner, entry)
 
@@ -176,11 +179,24 @@ class PipelineSearch(Proposer):
 
 
 def _should_prune(
-    entry: PipelineEntry, margins: list[_Margin], fit_seconds: float, result: IntermediateResult
+    entry: PipelineEntry,
+    margins: list[tuple[str, _Margin]],
+    fit_seconds: float,
+    result: IntermediateResult,
 ) -> bool:
+    """`margins` has each rival's name."""
     entry.too_slow = result.fit_seconds > fit_seconds
-    margin_factor = _SUBSAMPLE_MARGIN if result.is_subsample else 1
-    return entry.too_slow or any(
-        standard_errors > margin.standard_errors and multiple > margin_factor * margin.multiple
-        for (standard_errors, multiple), margin in zip(result.lags, margins, strict=True)
-    )
+    if entry.too_slow:
+        entry.reason = (
+            f"A fold took {result.fit_seconds:.2g} s, and {fit_seconds:.2g} s were allowed."
+        )
+        return True
+    factor = _SUBSAMPLE_MARGIN if result.is_subsample else 1
+    for (standard_errors, multiple), (rival, margin) in zip(result.lags, margins, strict=True):
+        if standard_errors > margin.standard_errors and multiple > factor * margin.multiple:
+            entry.reason = (
+                f"On {'a subsample' if result.is_subsample else 'its first folds'}, its error was "
+                f"{multiple:.3g} times that of {rival} ({standard_errors:.1f} standard errors)."
+            )
+            return True
+    return False

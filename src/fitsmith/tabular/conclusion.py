@@ -10,6 +10,7 @@ from fitsmith.estimators.record import (
     few_rows_notices,
     search_record,
 )
+from fitsmith.estimators.segments import Segments
 from fitsmith.estimators.validation import GivenRows, OutOfFold
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.problem import ALL_ROWS
@@ -73,6 +74,8 @@ def conclude(
     )
     ensembler, scored_rows = leaderboard.ensembler, problem.scored_rows(search.folds)
     out_of_fold = OutOfFold(ensembler.y, held_out, ensembler.weight, scored_rows, given)
+    aggregates = out_of_fold.aggregates(problem.task, blend.class_weights, record["positive"])
+    aggregates |= Segments.of(schema, problem.as_read, scored_rows, importance).of_fit(out_of_fold)
     model = TableModel(
         features,
         bags,
@@ -82,7 +85,7 @@ def conclude(
         target=target,
         settings=settings,
         record=record,
-        aggregates=out_of_fold.aggregates(problem.task, blend.class_weights, record["positive"]),
+        aggregates=aggregates,
         out_of_fold=out_of_fold,
     )
     model.ensemble = ensemble
