@@ -260,20 +260,9 @@ def test_a_warm_start_rescores_the_old_best_and_reports_only_new_losses():
         fs.Study({"x": fs.Float(5, 6)}, warm_start=old)
 
 
-def test_a_warm_start_teaches_the_optimiser_on_the_new_scale():
-    told = []
-
-    def spy(space, seed):
-        optimizer = make_optimizer("random", space, seed)
-        tell = optimizer.tell
-        optimizer.tell = lambda p, loss, budget: (told.append((p[0], loss)), tell(p, loss, budget))
-        return optimizer
-
+def test_a_warm_start_closes_no_config_to_the_new_study():
     space = {"n": fs.Int(1, 8)}
     old = fmin(lambda c: -c["n"], space, maximize=True)
-    fmin(lambda c: 100 + c["n"], space, spy, n_trials=1, warm_start=old)
-    assert sorted(told) == [(n, 100 + n) for n in range(1, 9)]
-    # Old results close no config to the new study.
     assert fmin(lambda c: -c["n"], space, warm_start=old).best_config == {"n": 8}
 
 

@@ -1,6 +1,7 @@
 """The ask/tell optimiser over the pipelines of a factorisation."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -85,7 +86,9 @@ class FactorisationSearch(Optimizer):
         self._pipeline(point)
         super().reserve(point)
 
-    def tell(self, point: np.ndarray, loss: float, budget: float | None = None) -> None:
+    def tell(
+        self, point: np.ndarray, loss: ArrayLike, budget: float | None = None, **details: Any
+    ) -> None:
         """Record a pipeline's error.
 
         Parameters
@@ -96,9 +99,11 @@ class FactorisationSearch(Optimizer):
             Its error, or NaN if it failed.
         budget : float or None, default=None
             With a fidelity, the budget that it was measured on.
+        **details
+            The other arguments of `Optimizer.tell`.
         """
         pipeline = self._pipeline(point)
-        super().tell(point, loss, budget)
+        super().tell(point, loss, budget, **details)
         self._tried[pipeline] = True
 
     def tell_seconds(self, point: np.ndarray, seconds: float) -> None:

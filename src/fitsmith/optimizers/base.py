@@ -1,13 +1,17 @@
 """What all optimisers share: pending points, no repeats, and the end of a finite space."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from fitsmith.optimizers.curves import read_curve
 from fitsmith.optimizers.history import History
 from fitsmith.optimizers.variation import snap_to_space
+from fitsmith.optimizers.warm_start import starting_rows
 from fitsmith.space import Space, SpaceSpec
 
 _ATTEMPTS = 3  # calls of `_propose` before random draws take over
@@ -33,6 +37,19 @@ class Optimizer:
         self._entropy = int(self.rng.integers(2**63))
         self._replayed = False
         self._rest: Iterator[np.ndarray] = iter(())
+        self._starts: deque[np.ndarray] = deque()
+        self._earlier: tuple[np.ndarray, np.ndarray] | None = None
+
+    def warm_start(self, points: np.ndarray, losses: ArrayLike) -> None:
+        """Takes hints from an earlier study: a point and a loss, or losses, in each row.
+
+        A few of its best points are asked for first. Its objective may have differed, so its
+        losses never count as results.
+        """
+        points = np.asarray(points, dtype=float)
+        losses = np.asarray(losses, dtype=float).reshape(len(points), -1).clip(-1e300, 1e300)
+        self._earlier = self.cube.units(points), losses
+        self._starts = deque(points[starting_rows(self.cube, *self._earlier)])
 
     def ask(self) -> np.ndarray | None:
         """The next point to try, which is then pending; None when the space is exhausted."""
@@ -41,6 +58,10 @@ class Optimizer:
             stream = [self._entropy, self.history.told, self.trials]
             self.rng = np.random.default_rng(stream)
             self._replayed = False
+        while self._starts:
+            if key_of(start := self.cube.units(point := self._starts.popleft())) not in self._seen:
+                self._mark_pending(start)
+                return point
         for units in self._candidates():
             if (unit := self._first_untried(units)) is not None:
                 point = self.cube.point(unit)
@@ -54,14 +75,31 @@ class Optimizer:
         self._replayed |= key_of(unit) not in self._seen
         self._mark_pending(unit)
 
-    def tell(self, point: np.ndarray, loss: float, budget: float | None = None) -> None:
-        """Records a result, NaN for a failure. The point need not have been asked for."""
+    def tell(
+        self,
+        point: np.ndarray,
+        loss: ArrayLike,
+        budget: float | None = None,
+        *,
+        violations: ArrayLike = (),
+        curve: Mapping[float, ArrayLike] | None = None,
+        pruned: bool = False,
+    ) -> None:
+        """Records a result. The point need not have been asked for.
+
+        `loss` is a number, or one for each objective; NaN is a failure. `violations` has a number
+        for each constraint: how far it is broken or, if negative, how much room is left. `curve`
+        has the losses that the trial reported at each step. A `pruned` trial has not failed, and
+        gives NaN for whatever it did not measure to the end.
+        """
         unit = self._unit(point)
+        losses, violations = (np.array(x, dtype=float, ndmin=1) for x in (loss, violations))
+        budget = math.inf if budget is None else budget
+        self.history.add(unit, losses, violations, budget, read_curve(curve), pruned)
         key = key_of(unit)
         self._replayed |= key not in self._seen
         self._seen.add(key)
         self._pending.pop(key, None)
-        self.history.add(unit, float(loss), math.inf if budget is None else budget)
 
     @property
     def pending(self) -> np.ndarray:

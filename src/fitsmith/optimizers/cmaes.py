@@ -17,6 +17,8 @@ class CMAES(Heuristic):
     again elsewhere with twice the population (Auger and Hansen, 2005).
     """
 
+    _relearns = False
+
     def _begin(self, units: np.ndarray, losses: np.ndarray) -> None:
         elite = np.nan_to_num(units[np.argsort(losses)[:_ELITE]], nan=0.5)
         self._start(elite[0], float(np.clip(elite.std(axis=0).mean(), 1e-3, 0.2)), None)

@@ -16,6 +16,7 @@ class Heuristic(GuidedOptimizer):
 
     _budget: float | None = None
     _learned = 0
+    _relearns = True  # whether `_begin` can rebuild the state from the results
 
     @abstractmethod
     def _begin(self, units: np.ndarray, losses: np.ndarray) -> None:
@@ -30,7 +31,9 @@ class Heuristic(GuidedOptimizer):
         """`CANDIDATES` draws of the next trial."""
 
     def _suggest(self, units: np.ndarray, losses: np.ndarray) -> np.ndarray:
-        if self._budget != self.history.budget:
+        # Scalarised losses change with each result, so what was learned from them is out of date.
+        outdated = self._relearns and not self.history.table.is_scalar
+        if outdated or self._budget != self.history.budget:
             self._budget, self._learned = self.history.budget, len(units)
             self._begin(units, losses)
         for row in range(self._learned, len(units)):

@@ -1,6 +1,5 @@
 """What to try next: a promotion, a starting point, or the optimiser's choice."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterable
 
@@ -10,8 +9,6 @@ from fitsmith.optimizers import Optimizer
 from fitsmith.study.codec import ConfigCodec
 from fitsmith.study.fidelity import Brackets, Fidelity, Slot
 from fitsmith.study.trial import Trial
-
-_RESCORED = 5  # how many of an earlier study's best configs are tried first
 
 Prior = list[tuple[np.ndarray, float]]
 
@@ -43,11 +40,11 @@ class ConfigSampler:
         prior: Prior,
     ) -> None:
         self.optimizer = make_optimizer()
-        self.starts = deque([*starts, *(point for point, _ in prior[:_RESCORED])])
+        if prior:
+            points, losses = zip(*prior, strict=True)
+            self.optimizer.warm_start(np.array(points), losses)
+        self.starts = deque(starts)
         self._schedule = Brackets(fidelity) if fidelity else None
-        self._untold = {_key(point): (point, loss) for point, loss in prior}
-        # The optimiser never proposes a point that it was told, so these are tried last.
-        self._leftovers = deque(point for point, _ in prior[_RESCORED:])
         self._tried: set[bytes] = set()
         self._asked: np.ndarray | None = None
         self._points: list[np.ndarray] = []
@@ -74,19 +71,12 @@ class ConfigSampler:
         self.optimizer.tell(trial.point, loss, trial.budget)
         if self._schedule:
             self._schedule.finished(trial, loss)
-        if self._untold and not math.isnan(loss) and _key(trial.point) in self._untold:
-            # The objective may have changed, so old losses are shifted by the change seen here.
-            shift = loss - self._untold[_key(trial.point)][1]
-            for key, (point, old_loss) in self._untold.items():
-                if key not in self._tried:
-                    self.optimizer.tell(point, old_loss + shift, trial.budget)
-            self._untold = {}
 
     def _new_point(self) -> np.ndarray | None:
         if (point := self._untried(self.starts)) is not None:
             return point
         self._asked = self.optimizer.ask()
-        return self._untried(self._leftovers) if self._asked is None else self._asked
+        return self._asked
 
     def _untried(self, queue: deque[np.ndarray]) -> np.ndarray | None:
         while queue:
