@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fitsmith.data.privacy import coarse_range
 from fitsmith.data.target import class_priors
 from fitsmith.evaluation.blend import SMALLEST_PROBABILITY, apply_temperature, choose_labels
 from fitsmith.evaluation.metrics import Metric
@@ -142,8 +143,8 @@ def fit_stretch(
     # White's (1980) variance, so that a few outliers cannot justify a stretch.
     variance = np.square(weight * away * (residuals - slope * away)).sum() / spread**2
     change = np.clip(slope / (1 + variance / _USUAL_STRETCH**2), -_MOST_STRETCH, _MOST_STRETCH)
-    centre, lowest = scaling.centre + middle * scaling.spread, max(y.min(), scaling.floor)
-    return float(centre), float(1 + change), float(lowest), float(y.max())
+    centre, (lowest, highest) = scaling.centre + middle * scaling.spread, coarse_range(y)
+    return float(centre), float(1 + change), max(lowest, scaling.floor), highest
 
 
 def class_weights_to_try(

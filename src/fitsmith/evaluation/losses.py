@@ -73,7 +73,7 @@ class Loss(ABC):
 
     def floor(self, y: np.ndarray, weight: np.ndarray) -> float:
         """The least to predict. A target that was never negative is never predicted to be."""
-        return 1e-12 * float(np.ptp(y) or 1) if y.min() >= 0 else -np.inf
+        return 1e-12 * _power_of_two_below(np.ptp(y) or 1) if y.min() >= 0 else -np.inf
 
     def by_row(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         return self.penalty(self.reduce(y, predictions), y)
@@ -198,7 +198,7 @@ class SquaredLog(_OfPredictions):
         return y <= -1, "is above -1"
 
     def floor(self, y: np.ndarray, weight: np.ndarray) -> float:
-        return min(0.0, float(y.min()))
+        return _power_of_two_below(1 + min(0.0, y.min())) - 1
 
 
 @dataclass(frozen=True)
@@ -236,10 +236,15 @@ class Deviance(_OfPredictions):
     def floor(self, y: np.ndarray, weight: np.ndarray) -> float:
         """Above zero, where the deviance of a single event would be infinite."""
         mean = np.average(y, weights=weight) or 1.0
-        return float(min(1e-3 * mean, 0.5 * y.min(initial=np.inf, where=y > 0)))
+        return _power_of_two_below(min(1e-3 * mean, 0.5 * y.min(initial=np.inf, where=y > 0)))
 
 
 LOG, SQUARED, ABSOLUTE = LogLoss(), Squared(), Absolute()
+
+
+def _power_of_two_below(value: float) -> float:
+    """A floor is stored, and must not give an extreme target away."""
+    return float(np.exp2(np.floor(np.log2(value))))
 
 
 def standard_errors(gains: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """The scale on which a learner sees a regression target."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,8 @@ _SHIFT_SHARE = 0.1
 """Of the distance from the least target to the mean. It keeps the logarithm away from zero."""
 _LOG_HEADROOM = 0.5
 """How far a predicted logarithm may exceed the largest that training saw."""
+_LOG_STEP = 0.25
+"""That largest one is rounded up to a multiple of this, since it is one row's target."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,15 @@ class Scaling:
         plain = cls.plain(y, weight)
         if np.average(plain.apply(y) ** 3, weights=weight) < _LEAST_SKEW:
             return plain
-        return cls.of_logs(
-            y, weight, float(max(_SHIFT_SHARE * (plain.centre - y.min()) - y.min(), 0))
-        )
+        margin = _SHIFT_SHARE * (plain.centre - y.min())
+        # Rounded up, or the least target could be worked out from it.
+        step = np.exp2(np.floor(np.log2(margin / 2)))
+        return cls.of_logs(y, weight, float(max(step * np.ceil((margin - y.min()) / step), 0)))
 
     @classmethod
     def of_logs(cls, y: np.ndarray, weight: np.ndarray, shift: float) -> "Scaling":
         logs, floor = np.log(y + shift), cls.plain(y, weight).floor
-        highest = float(logs.max() + _LOG_HEADROOM)
+        highest = math.ceil(logs.max() / _LOG_STEP) * _LOG_STEP + _LOG_HEADROOM
         return replace(cls.plain(logs, weight), floor=floor, shift=shift, highest=highest)
 
     @classmethod

@@ -14,6 +14,7 @@ from scipy.stats import rankdata
 
 from fitsmith.data import Schema, Table
 from fitsmith.data.columns import Date
+from fitsmith.data.privacy import COMMON_ROWS, coarse_range
 from fitsmith.evaluation.trend import Line, Trend
 
 SAMPLE_ROWS = 3000
@@ -111,7 +112,7 @@ class TrendFinder:
     def span(self, column: int, rows: np.ndarray) -> tuple[float, float]:
         values = self.table.numbers[rows, column]
         values = values[np.isfinite(values)]
-        return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+        return coarse_range(values) if len(values) else (0.0, 0.0)
 
     def _is_time(self, column: int) -> bool:
         return self.parts[column] == "time" if self.time is None else column == self.time
@@ -314,7 +315,7 @@ def _least_squares(
 
 def _bounds(y: np.ndarray) -> tuple[float, float]:
     def is_piled(end: float) -> bool:
-        return (y == end).sum() > max(_PILED * len(y), 3)
+        return (y == end).sum() > max(_PILED * len(y), COMMON_ROWS - 1)
 
     low, high = float(y.min()), float(y.max())
     floor = low if is_piled(low) else 0.0 if low >= 0 else -math.inf

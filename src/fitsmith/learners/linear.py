@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fitsmith.data.features import Matrix, State
+from fitsmith.data.privacy import FEWEST_AVERAGED
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, activated
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import MEAN
@@ -33,6 +34,8 @@ class Linear(Learner):
 
     def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         x = fold.x.astype(float)
+        if issparse(x):  # the slope of a flag that one row has would be that row's residual
+            x.data *= (np.bincount(x.indices, x.data != 0) >= FEWEST_AVERAGED)[x.indices]
         penalties = _PENALTIES * max(x.size / x.shape[0] / _USUAL_WIDTH, 1)
         path = _ridge_or_logistic if fold.objective == MEAN else _by_descent
         for slopes, intercept in path(x, fold, penalties):

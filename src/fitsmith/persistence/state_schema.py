@@ -75,7 +75,14 @@ def _block(*arrays: str, **keys: Spec | Key) -> Key:
 
 
 _TARGET_MEANS = ("left", "right", "keys", "means")
-_VOCABULARY = Record(("share_read",), reach=int, letters=bool, tokens=Array, rarity=Array)
+_VOCABULARY = Record(
+    ("share_read",),
+    reach=int,
+    letters=bool,
+    salt=Key(int, default=ABSENT),
+    tokens=Array,
+    rarity=Array,
+)
 _BLOCKS = Record(
     numbers=_block("sparse", "centre", "scale", "distinct"),
     missing=_block("columns"),

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from fitsmith.data.privacy import coarse_at
 from fitsmith.data.table import Table
 
 State = dict[str, Any]
@@ -81,12 +82,14 @@ def count_distinct(matrix: np.ndarray) -> np.ndarray:
 
 
 def column_quantiles(matrix: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Levels x columns, over finite values. One sort, where `nanquantile` loops over columns."""
+    """Rising levels x columns, over finite values, and rounded so that none is one row's value.
+
+    It takes one sort, where `nanquantile` loops over columns.
+    """
     finite = np.isfinite(matrix)
-    ordered = np.sort(np.where(finite, matrix, np.nan), axis=0)
-    last = np.maximum(finite.sum(axis=0) - 1, 0)
-    positions = np.rint(levels[:, None] * last).astype(int)
-    return np.nan_to_num(np.take_along_axis(ordered, positions, axis=0))
+    ordered, counts = np.sort(np.where(finite, matrix, np.nan), axis=0), finite.sum(axis=0)
+    positions = np.rint(levels[:, None] * np.maximum(counts - 1, 0)).astype(int)
+    return coarse_at(ordered, positions, counts)
 
 
 def random_pairs(left: int, right: int, limit: int, rng: np.random.Generator) -> np.ndarray:

@@ -5,6 +5,7 @@ from scipy.sparse import csr_array
 
 from fitsmith.data.features.blocks import Matrix, Rows, State, no_columns, random_pairs, sample
 from fitsmith.data.features.numeric import CONTINUOUS_FROM, squashed
+from fitsmith.data.privacy import COMMON_ROWS
 
 _MOST_FLAGS_PER_COLUMN = 64
 """So that one column cannot take all the flags. Target encoding covers its rarer categories."""
@@ -69,8 +70,10 @@ class GroupMeans:
         group, quantity = groups[left], quantities[right]
         offsets = np.cumsum([0, *sizes[group]])
         cells = (rows.table.categories[:, group] + offsets[:-1]).ravel()
-        sums = np.bincount(cells, squashed(rows["numbers"][:, quantity]).ravel(), offsets[-1])
+        values = rows["numbers"][:, quantity].ravel()
+        sums = np.bincount(cells, squashed(values), offsets[-1])
         means = sums / (np.bincount(cells, minlength=offsets[-1]) + 1)
+        means[np.bincount(cells, ~np.isnan(values), offsets[-1]) < COMMON_ROWS] = 0
         return {
             "group": group,
             "quantity": quantity,

@@ -21,10 +21,14 @@ from fitsmith.data.features.blocks import (
     sample,
 )
 from fitsmith.data.features.categorical import flags
+from fitsmith.data.privacy import FEWEST_AVERAGED, secret_generator
 from fitsmith.task import Task
 
 MAX_OUTPUTS = 10
 """Only the commonest classes are encoded, as each adds a column for every key."""
+_NOISE = 0.5
+"""In standard deviations of the target, added to each stored sum. Without it, a category's sum
+less those of its crosses could leave exactly one row's target."""
 _CHUNK_ROWS = 16_384
 """Rows that are hashed at once, which bounds the temporaries."""
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], dtype=np.uint64)
@@ -87,13 +91,18 @@ class TargetMeans(ABC):
         """An exported state, as `locate` needs it."""
         return state
 
-    def means(
+    def exported(
         self, state: State, located: Matrix, target: Supervision, rows: np.ndarray | None
-    ) -> np.ndarray:
-        """The means over these rows or over all, with which new rows are encoded."""
-        return self._shrink(
-            self._sums(state, located, target, slice(None) if rows is None else rows)
+    ) -> State:
+        """The state with the means over these rows or over all, with which new rows are encoded."""
+        some = slice(None) if rows is None else rows
+        sums, outputs = self._sums(state, located, target, some), target.outputs(some)
+        noise = secret_generator(target.crossfit_folds, sums[:, -1]).normal(
+            size=sums[:-1, :-2].shape
         )
+        mass, count = sums[:-1, -2:-1], sums[:-1, -1:]
+        sums[:-1, :-2] += noise * (_NOISE * outputs.std(axis=0)) * (mass / np.maximum(count, 1))
+        return state | {"means": self._shrink(sums)}
 
     def cross_fitted_means(
         self, state: State, located: Matrix, target: Supervision, train: np.ndarray
@@ -121,18 +130,20 @@ class TargetMeans(ABC):
     def _sums(
         self, state: State, located: Matrix, target: Supervision, rows: np.ndarray | slice
     ) -> np.ndarray:
-        """By key, then over all of the rows in the last line."""
+        """The weighted outputs, the weight and the count: by key, then over all of the rows."""
         weight = target.weight[rows, None]
         weighted = np.hstack([target.outputs(rows) * weight, weight])
-        return np.vstack([self.membership(state, located[rows]).T @ weighted, weighted.sum(axis=0)])
+        members = self.membership(state, located[rows])
+        counts = np.bincount(members.indices, members.data != 0, members.shape[1])
+        sums = np.vstack([members.T @ weighted, weighted.sum(axis=0)])
+        return np.column_stack([sums, np.append(counts, len(weight))])
 
     def _shrink(self, sums: np.ndarray) -> np.ndarray:
         """Distances from the overall mean. The last line is zero, and serves unseen keys."""
-        totals, mass = sums[:, :-1], sums[:, -1:]
+        totals, mass, counts = sums[:, :-2], sums[:, -2:-1], sums[:, -1]
         overall = totals[-1] / max(mass[-1, 0], 1e-12)
         means = ((totals - mass * overall) / (mass + self.shrinkage)).astype(np.float32)
-        # Rounding error on empty keys would differ by fold, and so tell a row's fold.
-        means[mass[:, 0] < 1e-9] = 0
+        means[counts < FEWEST_AVERAGED] = 0
         means[-1] = 0
         return means
 
@@ -168,8 +179,18 @@ class CategoryMeans(TargetMeans):
             cells, state["keys"] = pd.factorize(hashes.ravel())
         return cells.reshape(hashes.shape).astype(np.int32)
 
+    def exported(
+        self, state: State, located: Matrix, target: Supervision, rows: np.ndarray | None
+    ) -> State:
+        """A key spells out its values, and the order in which keys came would link them by row."""
+        state = super().exported(state, located, target, rows)
+        return self._sorted(state, np.flatnonzero(state["means"][:-1].any(axis=1)))
+
     def for_new_rows(self, state: State) -> State:
-        order = np.argsort(state["keys"])
+        return self._sorted(state, np.arange(len(state["keys"])))
+
+    def _sorted(self, state: State, kept: np.ndarray) -> State:
+        order = kept[np.argsort(state["keys"][kept])]
         return state | {"keys": state["keys"][order], "means": state["means"][np.append(order, -1)]}
 
     def _hashes(self, state: State, rows: Rows) -> np.ndarray:

@@ -8,12 +8,16 @@ import pandas as pd
 from scipy.sparse import csr_array, hstack, vstack
 
 from fitsmith.data.features.blocks import Matrix, Rows, State, no_columns, positions_in, sample
+from fitsmith.data.privacy import salt_of
 
 _SEPARATORS = re.compile(r"[^\w!?$%](?:[^\w!?$%]+|(?<! ))")
 """Runs of characters between words, except a lone space, which needs no replacing."""
 _BASE = 0x9E3779B97F4A7C15
 """Of the polynomial hash. It is odd, so it has an inverse modulo 2**64."""
 _INVERSE = pow(_BASE, -1, 2**64)
+_DROPPED_BITS = np.uint64(24)
+"""Of a salted hash (Dietzfelbinger et al., 1997). All 64 could be solved for a word's letters."""
+_SALTING_TEXTS = 100
 _CHUNK_CHARACTERS = 250_000
 """Characters that are hashed at once, which bounds the temporaries."""
 _LONGEST, _SHORTEST = 5000, 40
@@ -44,7 +48,8 @@ class Tokens:
         state: State = {"columns": columns}
         if rows.table.sparse is not None:
             largest = abs(_finite(rows.table.sparse)).max(axis=0).toarray().ravel()
-            state["sparse_scale"] = 1 / np.where(largest > 0, largest, 1)
+            # A power of two, as the largest value is one row's.
+            state["sparse_scale"] = np.exp2(-np.rint(np.log2(np.where(largest > 0, largest, 1))))
             widths.append(len(largest))
         return state | {"bounds": np.cumsum([0, *widths])}
 
@@ -60,16 +65,19 @@ class Tokens:
         has_room = _SPARE_FOR_LETTERS * lengths[codes].sum() < allowed
         state: State = {
             "reach": reach,
+            "salt": (2 * salt_of(distinct[:_SALTING_TEXTS]) + 1) * _BASE % 2**63,
             "letters": bool(unspaced or (lengths.mean() < _SHORT_TEXT and has_room)),
             "share_read": float((read + 1) / (lengths.sum() + 1)),
         }
         some = distinct[
             : max(1, int(len(distinct) * min(1, _VOCABULARY_CHARACTERS / max(read, 1))))
         ]
-        tokens, counts = np.unique(
-            np.concatenate([hashes for _, _, hashes in _hash_tokens(some, state)]),
-            return_counts=True,
-        )
+        # Counted once in each text, so that no token of the vocabulary is a single row's.
+        once = [
+            hashes[~pd.Index(hashes | text.astype(np.uint64) << (64 - _DROPPED_BITS)).duplicated()]
+            for _, text, hashes in _hash_tokens(some, state)
+        ]
+        tokens, counts = np.unique(np.concatenate(once), return_counts=True)
         frequent = np.argsort(-counts, kind="stable")[: self.max_vocabulary]
         kept = np.sort(frequent[counts[frequent] > 1])
         rarity = 1 + np.log1p(len(some) / counts[kept])
@@ -148,7 +156,10 @@ def _hash_tokens(texts: np.ndarray, state: State) -> Iterator[tuple[int, np.ndar
     step = max(1, _CHUNK_CHARACTERS * len(cleaned) // sum(map(len, cleaned)))
     for first in range(0, len(cleaned), step):
         some = cleaned[first : first + step]
-        yield len(some), *_hash_spans(some, state["letters"])
+        text, hashes = _hash_spans(some, state["letters"])
+        if "salt" in state:
+            hashes = hashes * np.uint64(state["salt"]) >> _DROPPED_BITS
+        yield len(some), text, hashes
 
 
 def _hash_spans(texts: list[str], letters: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -120,8 +120,8 @@ class Features:
         names = needed_blocks(name for names in contents.values() for name in names)
         states = {name: self._states[name] for name in names}
         for name in states.keys() & TARGET_BLOCKS.keys():
-            means = TARGET_BLOCKS[name].means(states[name], self._locate(name), self.target, rows)
-            states[name] = states[name] | {"means": means}
+            located = self._locate(name)
+            states[name] = TARGET_BLOCKS[name].exported(states[name], located, self.target, rows)
         return {"recipes": contents, "blocks": states}
 
     @property
