@@ -47,6 +47,12 @@ def coarse_range(values: np.ndarray) -> tuple[float, float]:
     return coarse(float(values.min()), values), coarse(float(values.max()), values)
 
 
+def coarse_each(values: np.ndarray) -> np.ndarray:
+    order, rounded = np.argsort(values), np.empty_like(values)
+    rounded[order] = coarse_at(values[order], np.arange(len(values)), np.array(len(values)))
+    return rounded
+
+
 def coarse_at(ordered: np.ndarray, positions: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """`coarse` for some positions in each sorted column, of which the first `counts` are known."""
     reach, last = COMMON_ROWS - 1, np.maximum(counts - 1, 0)

@@ -38,7 +38,9 @@ SEARCHED: dict[str, Learner] = {
     "neighbours": Neighbours(),
     "neural_net": NeuralNet(),
 }
-DEFAULT_LEARNERS = [name for name, learner in SEARCHED.items() if not learner.optional_extra]
+DEFAULT_LEARNERS = [
+    name for name, learner in SEARCHED.items() if not (learner.optional_extra or learner.holds_rows)
+]
 """The same whichever extras are installed, so that one seed gives one model."""
 LEARNERS: dict[str, Learner] = {**SEARCHED, "constant": Constant(), "scikit": ScikitEstimator()}
 

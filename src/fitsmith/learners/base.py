@@ -69,6 +69,8 @@ class Learner(ABC):
     """The libraries that fitting imports. They are slow to load, and predicting needs none."""
     optional_extra: str | None = None
     """The extra that installs them. Such a learner is used only when the user names it."""
+    holds_rows = False
+    """Whether its state is its training rows. Such a learner too is used only when named."""
     most_rows: float = math.inf
     copies = 1.0
     """The memory of a fit, as a multiple of its matrix's."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.features import State
+from fitsmith.data.privacy import FEWEST_AVERAGED, coarse_each
 from fitsmith.learners.base import SLOWDOWN, Fold, Learner, Params, Predictor
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import Quantile, Tweedie
@@ -39,7 +40,7 @@ class Forest(Learner):
             "features": Choice(["means", "ranked_means", "arithmetic", "crosses"], default="means"),
             "trees": Int(30, _MOST_TREES, log=True, default=60),
             "max_features": Float(0.1, 1.0, log=True, default=0.6 if extra else 0.25),
-            "min_samples_leaf": Int(1, 20, log=True, default=1 if extra else 3),
+            "min_samples_leaf": Int(FEWEST_AVERAGED, 20, log=True, default=2 if extra else 3),
         }
 
     def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
@@ -63,8 +64,11 @@ class Forest(Learner):
             "min_samples_leaf": max(
                 min(max(params["min_samples_leaf"], _least_leaf(fold)), rows // 20),
                 1 + rows // _MOST_LEAVES,
+                FEWEST_AVERAGED,
             ),
         }
+        # A leaf's quantile is one row's target.
+        coarse_y = coarse_each(fold.y) if isinstance(fold.objective, Quantile) else fold.y
         grown: list[State] = []
         total: Any = 0.0
         size = 0
@@ -76,7 +80,7 @@ class Forest(Learner):
             model.fit(x, fold.y, fold.weight * draws, check_input=False)
             if isinstance(fold.objective, Quantile):
                 leaves = model.apply(x, check_input=False)
-                quantiles = fold.objective.of_groups(fold.y, fold.weight, leaves)
+                quantiles = fold.objective.of_groups(coarse_y, fold.weight, leaves)
                 model.tree_.value[np.unique(leaves), 0, 0] = quantiles
             if len(x_valid):
                 total = total + model.tree_.value[model.apply(x_valid, check_input=False), 0]

@@ -1,11 +1,15 @@
 """Kernel ridge regression that learns its distance.
 
 After each solve, the distance is stretched along the directions in which the fitted function
-changes most: the recursive feature machine of Radhakrishnan et al. (2024).
+changes most: the recursive feature machine of Radhakrishnan et al. (2024). The model that is kept
+is then fitted on centres that are not rows, as a subset of regressors (Wahba, 1990).
 """
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, cho_solve, lapack, solve_triangular
 
 from fitsmith.data.features import State
 from fitsmith.learners.activation import to_probabilities
@@ -19,6 +23,7 @@ from fitsmith.learners.base import (
     squared_distances,
     stacked,
 )
+from fitsmith.learners.centres import draw_centres
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import MEAN
 from fitsmith.runtime import clock
@@ -30,6 +35,13 @@ _RIDGE_ROWS = 450
 """Rows on which the ridge is chosen. Each one that is tried takes a solve."""
 _RIDGES = (1.0, 0.2, 0.04, 0.008, 1.5e-3, 3e-4)
 """From strong to weak. The search stops at the first that does not help."""
+_FREE_CENTRES, _ROWS_PER_CENTRE = 250, 3
+"""There are this many centres, and one more for every so many rows. That costs about as much
+to fit as a centre on each row does."""
+_CENTRES_RIDGE = 0.6
+"""Of the ridge that suits a centre on each row. Fewer centres smooth the fit by themselves."""
+_LINK_ROWS = 1000
+"""Enough to fit the two weights of a classifier's link."""
 _CHUNK = 256
 """Rows of the kernel matrix that are computed at once, which bounds the temporaries."""
 _CACHE_CELLS = 120_000
@@ -40,6 +52,10 @@ _NEAR_ZERO = 0.5
 """Times the share of zeros, this is added to the target before taking its logarithm."""
 _JITTER = 1e-6
 """Keeps rounding error in a distance of zero from being magnified by the root."""
+_DIAGONAL_JITTERS = 1e-4, 1e-2, 1.0
+"""Added to a kernel matrix's diagonal in turn, until it can be factorised."""
+_LEAST_FREEDOM = 0.01
+"""One less a row's leverage, which rounding could take below zero."""
 _USABLE_SHARE = 0.7
 """Of the time left, for the last solve, whose cost grows with the cube of the rows."""
 _GRADIENT_ROWS, _GRADIENT_OUTPUTS = 600, 16
@@ -69,55 +85,119 @@ class KernelRidge(Learner):
             targets = np.log(targets + np.float32(_NEAR_ZERO * np.mean(fold.y == 0)))
         mean = np.average(targets, axis=0, weights=fold.weight).astype(np.float32)
         targets = targets - mean
-        shared = {"shape": params["shape"], "mean": mean} | fold.output
+        shared = {"shape": params["shape"]} | fold.output
         metric = np.ones(fold.x.shape[1], dtype=np.float32)
-        rows = most = min(len(targets), _LEARNING_ROWS)
-        # The last checkpoint is the solve on all the rows that time allows.
-        checkpoints = params["rounds"] + 1 + (params["rounds"] == 0 and rows < len(targets))
-        spent = 0.0
-        for index in range(checkpoints):
-            if index == checkpoints - 1 and checkpoints > 1:
-                affordable = rows * (_USABLE_SHARE * max(stopping.seconds_left, 0) / spent) ** (
-                    1 / 3
-                )
-                most = rows = int(min(len(targets), max(affordable, rows)))
-            z = _project(fold.x[:rows], metric)
-            spread = np.sqrt(2 * z[:_LEARNING_ROWS].var(axis=0).sum()) * params["bandwidth"] + 1e-6
+        learning = min(len(targets), _LEARNING_ROWS)
+        noise = np.minimum(1 / fold.weight[:learning], 1e6).astype(np.float32)
+        for index in range(params["rounds"] + 1):
+            z = _project(fold.x[:learning], metric)
+            spread = np.sqrt(2 * z.var(axis=0).sum()) * params["bandwidth"] + 1e-6
             metric, z = metric / spread, z / spread
-            noise = np.minimum(1 / fold.weight[:rows], 1e6).astype(np.float32)
-            ridge = _choose_ridge(z, targets[:rows], noise, params["shape"])
+            ridge = _choose_ridge(z, targets[:learning], noise, params["shape"])
             started = clock.now()
-            dual, prequential = _solve(z, targets[:rows], ridge * noise, params["shape"])
-            stepped = (
-                {}
-                if fold.objective == MEAN
-                else _newton_step(fold, z, dual, prequential + mean, noise, shared)
-            )
-            spent = clock.now() - started + 1e-4
-            link = (
-                _fit_link(prequential + mean, fold, rows)
-                if fold.task.is_classification
-                else np.ones(1)
-            )
-            checkpoint = {"metric": metric, "dual": dual, "link": link} | stepped
-            predict = _predictor(shared | checkpoint | {"x": fold.x}, np.float32)
-            if not stopping.record(lambda: predict(fold.x_valid), checkpoints, **checkpoint):  # noqa: B023
+            dual, fitted = _solve(z, targets[:learning], ridge * noise, params["shape"])
+            ratio = _USABLE_SHARE * max(stopping.seconds_left, 0) / (clock.now() - started + 1e-4)
+            if index in (params["rounds"], stopping.last_checkpoint) and learning < len(targets):
+                # The last checkpoint takes all the rows that time allows.
+                later = fold.x[learning : int(min(len(targets), learning * ratio ** (1 / 3)))]
+                fitted = np.vstack(
+                    [fitted, _sums(z, dual, params["shape"])(_project(later, metric))]
+                )
+            residuals = targets[: len(fitted)] - fitted
+            fit = _CentredFit(fold, metric, params["shape"], np.linalg.norm(residuals, axis=1))
+            checkpoint = fit.state(targets[: len(fitted)], mean, _CENTRES_RIDGE * ridge)
+            predict = partial(_predictor(shared | checkpoint, np.float32), fold.x_valid)
+            if not stopping.record(predict, params["rounds"] + 1, **checkpoint):
                 break
             if index < params["rounds"]:
                 metric = _stretch(z, dual, metric, params)
-        return shared | {"x": fold.x[:most]}
+        return shared
 
     def load(self, states: list[State]) -> Predictor:
         return stacked([_predictor(state, np.float64) for state in states])
 
 
+class _CentredFit:
+    """Ridge regression of a fold's first rows on their similarities to some centres."""
+
+    def __init__(self, fold: Fold, metric: np.ndarray, shape: str, errors: np.ndarray) -> None:
+        """Centres gather where the `errors` of those rows are large, as support vectors do."""
+        self._fold, self._metric = fold, metric
+        x, self._weight = fold.x[: len(errors)], fold.weight[: len(errors)]
+        z, count = _project(x, metric), _FREE_CENTRES + len(x) // _ROWS_PER_CENTRE
+        self._centres = draw_centres(x, z, errors * self._weight, count)
+        projected = _project(self._centres, metric)
+        similarities = in_chunks(lambda some: _kernel(some, projected, shape), _CHUNK)
+        self._features, self._penalty = similarities(z), similarities(projected)
+        np.fill_diagonal(self._penalty, 1)
+        # In double precision, as the normal equations square the kernel's condition number.
+        self._gram = np.zeros(self._penalty.shape, order="F")
+        for rows, features in self._chunks():
+            features *= np.sqrt(self._weight[rows, None])
+            blas.dsyrk(1.0, features.T, 1.0, self._gram, lower=True, overwrite_c=True)
+
+    def state(self, targets: np.ndarray, mean: np.ndarray, ridge: float) -> State:
+        fold, link = self._fold, np.ones(1)
+        dual, factor = self._solve(targets, ridge)
+        if fold.task.is_classification:
+            link = _fit_link(self._left_out(targets[:_LINK_ROWS], dual, factor) + mean, fold)
+        elif fold.objective != MEAN:  # one Newton step towards the fold's own objective
+            fitted = self._left_out(targets, dual, factor)[:, 0] + mean
+            shift, residuals = fold.objective.newton_step(
+                fold.y[: len(fitted)], fitted, self._weight
+            )
+            dual += self._solve(residuals[:, None], _STEP_RIDGE)[0]
+            mean = mean + np.float32(shift)
+        dual = dual.astype(np.float32)
+        return {
+            "x": self._centres,
+            "metric": self._metric,
+            "dual": dual,
+            "mean": mean,
+            "link": link,
+        }
+
+    def _chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        for first in range(0, len(self._features), _CHUNK):
+            rows = slice(first, first + _CHUNK)
+            yield rows, self._features[rows].astype(float)
+
+    def _solve(self, targets: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+        """The centres' weights, and the Cholesky factor of their equations."""
+        for jitter in _DIAGONAL_JITTERS:
+            system = np.multiply(self._penalty.T, ridge, dtype=float)
+            system += self._gram
+            system[np.diag_indices(len(system))] += ridge * jitter
+            factor, failed = lapack.dpotrf(system, lower=True, overwrite_a=True, clean=False)
+            if not failed:
+                break
+        weighted = targets * self._weight[:, None]
+        sums = sum(features.T @ weighted[rows] for rows, features in self._chunks())
+        return cho_solve((factor, True), sums, check_finite=False), factor
+
+    def _left_out(self, targets: np.ndarray, dual: np.ndarray, factor: np.ndarray) -> np.ndarray:
+        """For the first rows, the leave-one-out predictions of their `targets`."""
+        features = self._features[: len(targets)]
+        whitened = solve_triangular(
+            factor.astype(np.float32), features.T, lower=True, check_finite=False
+        )
+        leverage = self._weight[: len(targets)] * np.einsum("cr,cr->r", whitened, whitened)
+        residuals = targets - features @ dual.astype(np.float32)
+        return targets - residuals / np.maximum(1 - leverage, _LEAST_FREEDOM)[:, None]
+
+
+def _sums(centres: np.ndarray, dual: np.ndarray, shape: str) -> Predictor:
+    """Of projected rows: their similarities to the projected centres, weighted and summed."""
+    distances = squared_distances(centres, _JITTER)
+    return in_chunks(
+        lambda z: _similarity(distances(z), shape) @ dual,
+        max(_CACHE_CELLS // len(dual), min(centres.shape[1] // 2, _CHUNK), 1),
+    )
+
+
 def _predictor(state: State, dtype: type) -> Predictor:
     metric, dual = state["metric"].astype(dtype), state["dual"].astype(dtype)
-    distances = squared_distances(_project(state["x"][: len(dual)], metric), _JITTER)
-    fit = in_chunks(
-        lambda z: _similarity(distances(z), state["shape"]) @ dual,
-        max(_CACHE_CELLS // len(dual), min(len(metric) // 2, _CHUNK), 1),
-    )
+    fit = _sums(_project(state["x"][: len(dual)], metric), dual, state["shape"])
 
     def predict(x: np.ndarray) -> np.ndarray:
         fitted = fit(_project(x, metric)) + state["mean"]
@@ -157,7 +237,7 @@ def _solve(
     The second is free from the Cholesky factor, and like cross-validation it is out of sample.
     """
     gram = np.empty((len(z), len(z)), dtype=np.float32)
-    for jitter in 1e-4, 1e-2, 1.0:
+    for jitter in _DIAGONAL_JITTERS:
         for first in range(0, len(z), _CHUNK):
             gram[first : first + _CHUNK, first:] = _kernel(
                 z[first : first + _CHUNK], z[first:], shape
@@ -169,24 +249,6 @@ def _solve(
     innovations = solve_triangular(factor, targets, lower=True, check_finite=False)
     dual = solve_triangular(factor, innovations, lower=True, trans="T", check_finite=False)
     return dual, targets - innovations * factor.diagonal()[:, None]
-
-
-def _newton_step(
-    fold: Fold,
-    z: np.ndarray,
-    dual: np.ndarray,
-    prequential: np.ndarray,
-    noise: np.ndarray,
-    shared: State,
-) -> State:
-    """One Newton step, from the least-squares fit towards the fold's own objective."""
-    rows, shape = len(z), shared["shape"]
-    shift, residuals = fold.objective.newton_step(
-        fold.y[:rows], prequential[:, 0], fold.weight[:rows]
-    )
-    targets = residuals[:, None].astype(np.float32)
-    step = _solve(z, targets, _STEP_RIDGE * noise, shape)[0]
-    return {"dual": dual + step, "mean": shared["mean"] + np.float32(shift)}
 
 
 def _choose_ridge(z: np.ndarray, targets: np.ndarray, noise: np.ndarray, shape: str) -> float:
@@ -232,10 +294,9 @@ def _link_terms(fitted: np.ndarray) -> np.ndarray:
     return np.stack([fitted, np.log(softened + 1e-6)], axis=2)
 
 
-def _fit_link(fitted: np.ndarray, fold: Fold, rows: int) -> np.ndarray:
+def _fit_link(fitted: np.ndarray, fold: Fold) -> np.ndarray:
     """The weights of the link's terms, by damped Newton steps on the log loss."""
-    later = slice(rows // 4, rows)
-    terms, y, weight = _link_terms(fitted[later].astype(float)), fold.y[later], fold.weight[later]
+    terms, y, weight = _link_terms(fitted), fold.y[: len(fitted)], fold.weight[: len(fitted)]
     prior, precision = np.array([1.0, 1.0]), 0.3
     link = prior.copy()
     for _ in range(8):

@@ -26,7 +26,7 @@ _SMOOTHING = 0.01
 
 
 class Neighbours(Learner):
-    most_rows = 10_000
+    most_rows, holds_rows = 10_000, True
 
     def __init__(self) -> None:
         self.space = {
