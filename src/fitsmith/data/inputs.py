@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Input:
 
     def __init__(self, X: Any) -> None:
         records = _as_records(X)
-        self.data = data = _standardise(X) if records is None else pd.DataFrame(records)
+        self.data = data = _standardise(X) if records is None else _from_records(records)
         self.n_rows, self.n_columns = data.shape
         self.is_sparse = sparse.issparse(data)
         self.conventions = Conventions.of(data)
@@ -122,6 +123,16 @@ def _as_records(X: Any) -> list[Any] | None:
             "a list: [record]. If it is columns, give each a value for every row."
         )
     return [X]
+
+
+def _from_records(records: list[Any]) -> pd.DataFrame:
+    """A few are left as objects, since finding each column's type takes longer than reading it."""
+    if len(records) > _FEW_ROWS or not all(type(record) is dict for record in records):
+        return pd.DataFrame(records)
+    keys = list(dict.fromkeys(chain.from_iterable(records)))
+    cells = np.fromiter((record.get(key) for record in records for key in keys), object)
+    names = pd.Index(keys, object)
+    return pd.DataFrame(cells.reshape(len(records), len(keys)), None, names, object, copy=False)
 
 
 def _standardise(X: Any) -> Any:

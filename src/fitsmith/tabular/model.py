@@ -20,7 +20,7 @@ from fitsmith.evaluation.trend import Line, Trend
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.codec import Makers
 from fitsmith.runtime import count_slots
-from fitsmith.runtime.threads import one_thread
+from fitsmith.runtime.threads import one_thread, thread_pools_limited
 
 _CHUNK_ROWS, _CHUNK_CELLS = 4096, 4_000_000
 """Rows are predicted in chunks of at most this size, which bounds the memory."""
@@ -67,7 +67,8 @@ class TableModel(TabularModel):
 
     def predict(self, table: Table, n_jobs: int | None) -> np.ndarray:
         if len(table) < _THREADS_FROM_ROWS:
-            return self.ensemble(table)
+            with thread_pools_limited():  # on a busy machine, BLAS waits long for its own
+                return self.ensemble(table)
         rows, places = distinct_rows(table)
         slots, task, ensemble = count_slots(n_jobs), self.target.task, self.ensemble
         width = table.numbers.shape[1] + table.categories.shape[1] + 10 * task.n_classes
