@@ -48,9 +48,10 @@ def coarse_range(values: np.ndarray) -> tuple[float, float]:
 
 
 def coarse_each(values: np.ndarray) -> np.ndarray:
+    """Each value `coarse`. Its sign and rough size stay, so that it still has a logarithm."""
     order, rounded = np.argsort(values), np.empty_like(values)
     rounded[order] = coarse_at(values[order], np.arange(len(values)), np.array(len(values)))
-    return rounded
+    return np.where(rounded == 0, _rounded(values, np.abs(values)), rounded)
 
 
 def coarse_at(ordered: np.ndarray, positions: np.ndarray, counts: np.ndarray) -> np.ndarray:

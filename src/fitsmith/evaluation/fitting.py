@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 
 from fitsmith.data.features import State
 from fitsmith.data.features.screening import most_relevant
+from fitsmith.data.privacy import coarse_each
 from fitsmith.evaluation.bag import widen
 from fitsmith.evaluation.losses import LOG, SQUARED, TrainingLoss
 from fitsmith.evaluation.problem import Problem
@@ -16,6 +17,7 @@ from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import sample_rows
 from fitsmith.learners import LEARNERS, EarlyStopping, Fold, Params
 from fitsmith.learners.early_stopping import Checkpoint
+from fitsmith.learners.objectives import Quantile
 from fitsmith.runtime import clock
 from fitsmith.runtime.threads import silence_warnings
 from fitsmith.task import Task
@@ -134,6 +136,8 @@ def fit_fold(
     y, y_valid = (candidate.targets(problem, rows, fold) for rows in (used, valid))
     scaling = candidate.scaling(problem)
     training = candidate.training_loss(problem)
+    if scaling and isinstance(training.objective, Quantile):  # a quantile is some row's target
+        y = coarse_each(y)
     if scaling and candidate.is_baseline:  # the baseline is the metric's best constant
         y = np.full(len(y), problem.metric.loss.best_constant(y, weight))
     weight = training.weights(problem.y[used], weight)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.features import State
-from fitsmith.data.privacy import FEWEST_AVERAGED, coarse_each
+from fitsmith.data.privacy import FEWEST_AVERAGED
 from fitsmith.learners.base import SLOWDOWN, Fold, Learner, Params, Predictor
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import Quantile, Tweedie
@@ -67,8 +67,6 @@ class Forest(Learner):
                 FEWEST_AVERAGED,
             ),
         }
-        # A leaf's quantile is one row's target.
-        coarse_y = coarse_each(fold.y) if isinstance(fold.objective, Quantile) else fold.y
         grown: list[State] = []
         total: Any = 0.0
         size = 0
@@ -80,7 +78,7 @@ class Forest(Learner):
             model.fit(x, fold.y, fold.weight * draws, check_input=False)
             if isinstance(fold.objective, Quantile):
                 leaves = model.apply(x, check_input=False)
-                quantiles = fold.objective.of_groups(coarse_y, fold.weight, leaves)
+                quantiles = fold.objective.of_groups(fold.y, fold.weight, leaves)
                 model.tree_.value[np.unique(leaves), 0, 0] = quantiles
             if len(x_valid):
                 total = total + model.tree_.value[model.apply(x_valid, check_input=False), 0]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
 from fitsmith.data.features import State
+from fitsmith.data.privacy import FEWEST_AVERAGED
 from fitsmith.learners.base import Fold, Params, activated
 from fitsmith.learners.boosting import (
     DEEPEST,
@@ -56,7 +57,9 @@ class LightGBM(Booster):
             "metric": "none",
             "max_bin": count_bins(len(fold.y), 255),
             "bin_construct_sample_cnt": 20_000,
-            "min_data_in_leaf": min(params["min_data_in_leaf"], max(1, len(fold.y) // 20)),
+            "min_data_in_leaf": min(
+                params["min_data_in_leaf"], max(FEWEST_AVERAGED, len(fold.y) // 20)
+            ),
             "min_data_in_bin": 1,
             "min_data_per_group": 20,
             "max_cat_to_onehot": 8,

@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import xlogy
 
-from fitsmith.data.privacy import coarse
 from fitsmith.learners.activation import bounded_exp
 
 _SMALLEST_MEAN = 1e-30
@@ -62,9 +61,6 @@ class Quantile(Objective):
 
     def best_constant(self, y: np.ndarray, weight: np.ndarray) -> float:
         return float(np.quantile(y, self.level, weights=weight, method="inverted_cdf"))
-
-    def start(self, y: np.ndarray, weight: np.ndarray) -> float:
-        return coarse(self.best_constant(y, weight), y)
 
     def of_groups(self, y: np.ndarray, weight: np.ndarray, group: np.ndarray) -> np.ndarray:
         """`best_constant` for each distinct group, in the groups' sorted order."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from fitsmith.data.features import State
 from fitsmith.data.features.blocks import sample
+from fitsmith.data.privacy import FEWEST_AVERAGED
 from fitsmith.learners.activation import bounded_exp, to_probabilities
 from fitsmith.learners.base import Fold, Params, Predictor, activated
 from fitsmith.learners.boosting import LARGEST_LOG_STEP, Booster, boost, deeper
@@ -164,10 +165,12 @@ class _Grower:
         sums = np.zeros((2, 1 << self._depth, fold.outputs))
         sum_by_leaf(leaf, gradients, curvatures, sums)
         steps = sums[0] / (sums[1] + self._params["l2_leaf_reg"])
+        sizes = np.bincount(leaf, minlength=len(steps))
         if fold.task.is_regression and isinstance(fold.objective, Quantile):
             residuals = fold.y - self._raw[:, 0]
             exact = fold.objective.of_groups(residuals, fold.weight, leaf.astype(int))
-            steps[np.flatnonzero(np.bincount(leaf)), 0] = exact
+            steps[sizes > 0, 0] = exact
+        steps[sizes < FEWEST_AVERAGED] = 0
         return steps.clip(-LARGEST_LOG_STEP, LARGEST_LOG_STEP) if fold.objective.log_link else steps
 
 
