@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from fitsmith import __version__
+from fitsmith.cli.export import export
 from fitsmith.cli.fit import fit
 from fitsmith.cli.learn import learn
 from fitsmith.cli.predict import evaluate, predict
@@ -23,6 +24,7 @@ app.command()(fit)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(report)
+app.command()(export)
 app.command()(serve)
 app.command()(learn)
 app.command()(tune)

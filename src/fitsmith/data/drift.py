@@ -32,7 +32,7 @@ _SEVENFOLD, _SIXTEENFOLD, _TWENTYFOLD = 2.8, 4, 4.5
 """In doublings. A change of unit is mostly tenfold or more, and ordinary drift is far less."""
 _NARROW_RANGE = 1.5
 """In doublings, as of heights, where even inches for centimetres show."""
-_STEPS = 4
+STEPS = 4
 """Magnitudes are kept as whole numbers of this many steps for each doubling."""
 
 
@@ -68,7 +68,7 @@ def profile_columns(columns: Iterable[tuple[Column, ColumnValues]]) -> dict[str,
             filled = sample.numbers[~missing, 0]
             grows, sizes = _has_trend(filled), _sizes(sample.numbers)
             if len(sizes) >= 2 * MIN_ROWS and not _is_id(column.name, filled, step):
-                magnitudes = np.rint(_STEPS * _quantiles(sizes)).astype(int).tolist()
+                magnitudes = np.rint(STEPS * _quantiles(sizes)).astype(int).tolist()
         profiles[column.name] = Profile(_empty_rows(missing, step), grows, magnitudes, shapes)
     return profiles
 
@@ -207,7 +207,7 @@ def _change_of_scale(profile: Profile, numbers: np.ndarray) -> str | None:
     sizes = _sizes(numbers)
     if len(sizes) < MIN_ROWS:
         return None
-    usual, new = np.array(profile.magnitudes) / _STEPS, _quantiles(sizes)
+    usual, new = np.array(profile.magnitudes) / STEPS, _quantiles(sizes)
     # All in doublings: how far the median moved, the least that any quantile moved with it, and
     # how far three quarters of the values lie beyond the training range.
     shift = new[2] - usual[2]
@@ -215,7 +215,7 @@ def _change_of_scale(profile: Profile, numbers: np.ndarray) -> str | None:
     beyond = max(sizes[len(sizes) // 4] - usual[4], usual[0] - sizes[-1 - len(sizes) // 4])
     if profile.grows:  # a counter that has run on is less spread out, for its size, than it was
         has_changed = (
-            beyond > _SIXTEENFOLD and new[3] - new[1] >= (usual[3] - usual[1] - 1 / _STEPS) / 2
+            beyond > _SIXTEENFOLD and new[3] - new[1] >= (usual[3] - usual[1] - 1 / STEPS) / 2
         )
     elif usual[4] - usual[0] < _NARROW_RANGE:
         has_changed = abs(shift) > 1 and beyond > 0.5

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from fitsmith.graph import Value
+
 UNSEEN = -1
 
 
@@ -51,3 +53,17 @@ class Table:
             self.texts[rows],
             None if self.sparse is None else self.sparse[rows],
         )
+
+
+@dataclass(frozen=True)
+class GraphTable:
+    """A `Table` inside an ONNX graph."""
+
+    numbers: Value
+    categories: Value
+    """int64."""
+    cardinalities: tuple[int, ...]
+    texts: list[Value]
+    """One vector of strings for each column."""
+    sparse: Value | None = None
+    """The whole of what was a SciPy sparse input, as a dense matrix."""

@@ -4,7 +4,7 @@ import json
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from fitsmith.data import check_lengths
 from fitsmith.estimators.display import summarise
 from fitsmith.estimators.docstrings import documented
+from fitsmith.estimators.exporting import export_onnx
 from fitsmith.estimators.model import Model
 from fitsmith.estimators.reporting import Reporting
 from fitsmith.estimators.scoring import Scoring
@@ -125,6 +126,22 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
         """
         check_is_fitted(self)
         self.model_.save(path)
+
+    def export_onnx(self, path: FilePath, rename: Mapping[str, str] | None = None) -> None:
+        """Write the model as one ONNX graph, from raw columns or pixels to predictions.
+
+        The graph runs in onnxruntime without fitsmith. It is compared with the model on made-up
+        rows first, and is written only if they agree.
+
+        Parameters
+        ----------
+        path : path-like
+            The file. An existing ONNX file is replaced atomically.
+        rename : dict of str to str, optional
+            Other names for some columns' inputs. A column that is named like an output needs one.
+        """
+        check_is_fitted(self)
+        export_onnx(self.model_, path, rename)
 
     @abstractmethod
     def _outputs(self, X: Any) -> np.ndarray:

@@ -8,8 +8,10 @@ import numpy as np
 
 from fitsmith.data import Table
 
-_LEAST_RATIO = 0.2
+LEAST_RATIO = 0.2
 """A proportional trend that has fallen to almost nothing would magnify the noise in its rows."""
+FARTHEST = 1e150
+"""Stands for infinity, which a slope of zero would turn into NaN."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,9 @@ class Line:
     """The largest change past the range. A value far out is likelier a mistake than a fact."""
 
     def change(self, values: np.ndarray) -> np.ndarray:
-        finite = np.nan_to_num(values, nan=(self.low + self.high) / 2, posinf=1e150, neginf=-1e150)
+        finite = np.nan_to_num(
+            values, nan=(self.low + self.high) / 2, posinf=FARTHEST, neginf=-FARTHEST
+        )
         inside = np.clip(finite, self.low, self.high)
         slopes = np.where(finite < self.low, self.below, self.above)
         past = np.clip(slopes * (finite - inside), -self.most, self.most)
@@ -87,4 +91,4 @@ class Trend:
 
     @staticmethod
     def _ratio(change: np.ndarray, level: float) -> np.ndarray:
-        return np.maximum(1 + change / level, _LEAST_RATIO)
+        return np.maximum(1 + change / level, LEAST_RATIO)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fitsmith.graph.value import Value, element_type
+from fitsmith.graph.value import Value, concatenate, element_type
 
 if TYPE_CHECKING:
     from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
@@ -85,31 +85,58 @@ class Graph:
         return results
 
     def in_batches(self, function: Callable[..., Value], inputs: list[Value], rows: int) -> Value:
-        """`function(*inputs)`, on so many rows at a time, which bounds the memory that it takes."""
+        """`function(*inputs)`, on so many rows at a time, which bounds the memory that it takes.
+
+        It is never given an empty batch, which many operators would fail on.
+        """
         from onnx import helper
 
-        trips = ((inputs[0].length() + (rows - 1)) / rows).maximum(1)[0]
+        length = inputs[0].length()
+        filled = [_with_blank_rows(each, length.equals(0).astype(np.int64)) for each in inputs]
+        empty = self._new_value(np.float64)
+
+        def add_batch(trip: Value, earlier: Value) -> Value:
+            start = trip.reshape(1) * rows
+            stop = start + rows
+            result = function(*(each[start:stop] for each in filled))
+            return earlier.op("SequenceInsert", result, dtype=result.dtype)
+
+        def declare(batches: Value) -> "ValueInfoProto":
+            kind = element_type(batches.dtype)
+            return helper.make_tensor_sequence_value_info(batches.name, kind, None)
+
+        body, dtype = self._loop_body(add_batch, empty.dtype, declare)
+        self._nodes.append(
+            helper.make_node("SequenceEmpty", [], [empty.name], dtype=element_type(dtype))
+        )
+        trips = ((filled[0].length() + (rows - 1)) / rows)[0]
+        batches = self.op("Loop", trips, True, empty, body=body, dtype=dtype)
+        return batches.op("ConcatFromSequence", axis=0)[:length]
+
+    def repeat(self, function: Callable[[Value], Value], start: Value, times: Value) -> Value:
+        """Apply a function to its own result."""
+        body, _ = self._loop_body(
+            lambda _, value: function(value), start.dtype, lambda value: _declared(value, None)
+        )
+        return self.op("Loop", times, True, start, body=body, dtype=start.dtype)
+
+    def _loop_body(
+        self,
+        step: Callable[[Value, Value], Value],
+        dtype: np.dtype,
+        declare: Callable[[Value], "ValueInfoProto"],
+    ) -> tuple["GraphProto", np.dtype]:
+        """`step` takes the trip's number and what the last trip gave. Its result sets the type."""
+        from onnx.helper import make_graph
+
         outer, self._nodes = self._nodes, []
-        trip, goes_on = self._new_value(np.int64), self._new_value(bool)
-        start = trip.reshape(1) * rows
-        stop = start + rows
-        result = function(*(each[start:stop] for each in inputs))
-        earlier = self._new_value(result.dtype)
-        so_far, still_goes_on = earlier.op("SequenceInsert", result), goes_on.op("Identity")
-        kind = element_type(result.dtype)
-        before, after = (
-            helper.make_tensor_sequence_value_info(x.name, kind, None) for x in (earlier, so_far)
-        )
-        body = helper.make_graph(
-            _needed(self._nodes, {so_far.name, still_goes_on.name}),
-            "batch",
-            [_declared(trip, []), _declared(goes_on, []), before],
-            [_declared(still_goes_on, []), after],
-        )
-        empty = self._new_value(result.dtype)
-        self._nodes = [*outer, helper.make_node("SequenceEmpty", [], [empty.name], dtype=kind)]
-        batches = self.op("Loop", trips, True, empty, body=body, dtype=result.dtype)
-        return batches.op("ConcatFromSequence", axis=0)
+        trip, goes_on, before = map(self._new_value, (np.int64, bool, dtype))
+        after, still_goes_on = step(trip, before), goes_on.op("Identity")
+        nodes, self._nodes = _needed(self._nodes, {after.name, still_goes_on.name}), outer
+        inputs = [_declared(trip, []), _declared(goes_on, [])]
+        inputs.append(declare(Value(self, before.name, after.dtype)))
+        outputs = [_declared(still_goes_on, []), declare(after)]
+        return make_graph(nodes, "loop", inputs, outputs), after.dtype
 
     def inline(self, model: bytes, inputs: Mapping[str, Value]) -> dict[str, Value]:
         """Add another model of the same opset, fed with these values, and give its outputs."""
@@ -170,7 +197,13 @@ def _tensor(array: np.ndarray) -> "TensorProto":
     return from_array(array.astype(object) if array.dtype.kind == "U" else array)
 
 
-def _declared(value: Value, shape: Shape) -> "ValueInfoProto":
+def _with_blank_rows(value: Value, count: Value) -> Value:
+    shape = concatenate([count, value.op("Shape", start=1)], axis=0)
+    blank = value.like("" if value.dtype == object else 0).op("Expand", shape)
+    return concatenate([value, blank], axis=0)
+
+
+def _declared(value: Value, shape: Shape | None) -> "ValueInfoProto":
     from onnx.helper import make_tensor_value_info
 
     return make_tensor_value_info(value.name, element_type(value.dtype), shape)

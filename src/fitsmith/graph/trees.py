@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fitsmith.graph.sparse import GraphMatrix
 from fitsmith.graph.value import Value, concatenate
 
 MISSING_RIGHT, BY_SET = 1, 2
@@ -12,18 +13,20 @@ _CODE_SHIFT = 0.5
 """Added to category codes. onnxruntime merges tests of whole numbers, in exponential time."""
 
 
-def sum_of_trees(x: Value, trees: Mapping[str, np.ndarray], outputs: int) -> Value:
+def sum_of_trees(x: GraphMatrix, trees: Mapping[str, np.ndarray], outputs: int) -> Value:
     """Rows x outputs in float64: the sums of the leaves that each row reaches.
 
     `trees` has the arrays that `learners/trees.py` describes, and trees with a single value take
     the outputs in turn. Thresholds may be float64, and are compared exactly with `x` as it is: cast
     it to float32 first if the library that grew them does. The sums have float32's precision.
     """
-    x = x.astype(np.float64)
+    used, feature = np.unique(trees["feature"], return_inverse=True)
+    x = x[:, used].astype(np.float64)
+    if not len(used):  # the operator needs a column
+        x = x.for_each_row([0])
     n_splits, values = len(trees["feature"]), trees["values"]
     rule = trees.get("rule", np.zeros(n_splits, np.int8))
     by_set = rule == BY_SET
-    feature = np.array(trees["feature"], np.int64)
     if by_set.any():
         coded, places = np.unique(feature[by_set], return_inverse=True)
         x = concatenate([x[:, coded] + _CODE_SHIFT, x])

@@ -34,7 +34,10 @@ def _bound(given: Any, default: int) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """Unlike in NumPy, types are never promoted: the other operand takes this one's type."""
+    """Unlike in NumPy, types are never promoted: the other operand takes this one's type.
+
+    Dividing integers gives an integer, rounded towards zero.
+    """
 
     graph: "Graph"
     name: str
@@ -44,13 +47,15 @@ class Value:
     __array_ufunc__ = None  # so that `array * value` comes here
 
     def op(self, operator: str, *others: Any, **attributes: Any) -> "Value":
-        """An ONNX operator with this as its first input, such as `x.op("Exp")`."""
+        """An ONNX operator with this as its first input, such as `x.op("Tanh")`."""
         return self.graph.op(operator, self, *others, **attributes)
 
     def like(self, other: "Value | ArrayLike") -> "Value":
         """A constant or another value, in this one's type."""
         if isinstance(other, Value):
             return other.astype(self.dtype)
+        if isinstance(other, np.ndarray) and other.dtype == np.float32:
+            return self.graph.constant(other).astype(self.dtype)  # half the size in a file
         return self.graph.constant(other, self.dtype)
 
     def astype(self, dtype: DTypeLike) -> "Value":
@@ -63,6 +68,7 @@ class Value:
     __mul__, __rmul__ = _binary("Mul"), _binary("Mul", reflected=True)
     __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", reflected=True)
     __matmul__, __rmatmul__ = _binary("MatMul"), _binary("MatMul", reflected=True)
+    __mod__ = _binary("Mod")
     __pow__, __and__, __or__ = _binary("Pow"), _binary("And"), _binary("Or")
     __lt__, __le__ = _binary("Less"), _binary("LessOrEqual")
     __gt__, __ge__ = _binary("Greater"), _binary("GreaterOrEqual")
@@ -127,6 +133,12 @@ class Value:
 
     def fillna(self, fill: "Value | ArrayLike") -> "Value":
         return where(self.isnan(), self.like(fill), self)
+
+    def exp(self) -> "Value":
+        return self.op("Exp")
+
+    def log(self) -> "Value":
+        return self.op("Log")
 
     def argmax(self, axis: int) -> "Value":
         return self.op("ArgMax", axis=axis, keepdims=0)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-_LARGEST_LOG = 20.0
+LARGEST_LOG = 20.0
 """Under a log link the target has a mean of one, so a raw score beyond this is an overshoot."""
 
 
 def bounded_exp(raw: np.ndarray) -> np.ndarray:
-    return np.exp(np.clip(raw, -_LARGEST_LOG, _LARGEST_LOG))
+    return np.exp(np.clip(raw, -LARGEST_LOG, LARGEST_LOG))
 
 
 def to_probabilities(raw: np.ndarray) -> np.ndarray:

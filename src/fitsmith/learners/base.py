@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.features import Matrix, State
+from fitsmith.graph import Value
 from fitsmith.learners.activation import bounded_exp, to_probabilities
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import MEAN, Objective
@@ -101,6 +102,15 @@ class Learner(ABC):
 
         Each state is the result of `fit`, merged with the state of one checkpoint.
         """
+
+    def graph(self, state: State, x: Any) -> Value:
+        """One model's predictions as ONNX operators, in float64. They must equal `load`'s.
+
+        `x` is a float32 `Value`, or a `SparseValue` if the learner takes a sparse recipe.
+        """
+        raise ValueError(
+            f"The {state['learner']} learner has no ONNX form. Leave it out of `learners`."
+        )
 
     def stand_in(self, params: Params) -> tuple[str, Params] | None:
         """For an optional learner: a default one, with the settings that are most like these."""

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fitsmith.data.features import State
+from fitsmith.graph import GraphMatrix, Value, sum_of_trees
 from fitsmith.learners.base import SLOWDOWN, Learner, Params, Predictor, activated
 from fitsmith.learners.early_stopping import EarlyStopping
+from fitsmith.learners.graphs import activated_graph
 from fitsmith.learners.trees import first_trees, tree_sums
 from fitsmith.runtime import clock
 
@@ -45,6 +47,10 @@ class Booster(Learner):
         starts = np.array([state["start"] for state in flat])[:, None]
         return lambda x: activated(sums(x) + starts, flat[0])
 
+    def graph(self, state: State, x: GraphMatrix) -> Value:
+        sums = self._sums_graph(x, self.stored(state)["trees"], state["task"].n_outputs)
+        return activated_graph(sums + state["start"], state)
+
     def stored(self, state: State) -> State:
         outputs = state["task"].n_outputs
         return state | {"trees": self._first(state["trees"], state["rounds"], outputs)}
@@ -61,6 +67,9 @@ class Booster(Learner):
 
     def _sums(self, models: list[State], outputs: int) -> Predictor:
         return tree_sums(models, outputs)
+
+    def _sums_graph(self, x: GraphMatrix, trees: State, outputs: int) -> Value:
+        return sum_of_trees(x, trees, outputs)
 
     def _first(self, trees: State, rounds: int, outputs: int) -> State:
         return first_trees(trees, rounds * outputs)

@@ -4,6 +4,7 @@ import numpy as np
 
 from fitsmith.data import class_priors
 from fitsmith.data.features import State
+from fitsmith.graph import Value
 from fitsmith.learners.base import Fold, Learner, Params, Predictor
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.space import Choice
@@ -24,3 +25,6 @@ class Constant(Learner):
     def load(self, states: list[State]) -> Predictor:
         baselines = np.array([state["baseline"] for state in states])
         return lambda x: np.repeat(baselines[:, None], x.shape[0], axis=1)
+
+    def graph(self, state: State, x: Value) -> Value:
+        return x.for_each_row(state["baseline"])

@@ -10,6 +10,7 @@ import numpy as np
 
 from fitsmith.data.features import State
 from fitsmith.data.privacy import FEWEST_AVERAGED
+from fitsmith.graph import Value, sum_of_trees
 from fitsmith.learners.base import SLOWDOWN, Fold, Learner, Params, Predictor
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import Quantile, Tweedie
@@ -100,6 +101,10 @@ class Forest(Learner):
         counts = np.array([len(state["roots"]) for state in states])[:, None, None]
         return lambda x: _predictions(sums(_fill(x)) / counts, states[0]["task"])
 
+    def graph(self, state: State, x: Value) -> Value:
+        sums = sum_of_trees(x.fillna(_MISSING_FILL), state, state["values"].shape[1])
+        return _predictions(sums / len(state["roots"]), state["task"])
+
 
 _ARRAYS = ("roots", "children", "feature", "threshold", "values")
 
@@ -136,7 +141,7 @@ def _fill(x: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.where(np.isnan(x), np.float32(_MISSING_FILL), x))
 
 
-def _predictions(means: np.ndarray, task: Task) -> np.ndarray:
+def _predictions(means: Any, task: Task) -> Any:
     if task.is_regression:
-        return means[..., 0]
+        return means[:, 0] if isinstance(means, Value) else means[..., 0]
     return (1 - _SMOOTHING) * means + _SMOOTHING / task.n_classes

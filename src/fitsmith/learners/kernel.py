@@ -7,11 +7,13 @@ is then fitted on centres that are not rows, as a subset of regressors (Wahba, 1
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, cho_solve, lapack, solve_triangular
 
 from fitsmith.data.features import State
+from fitsmith.graph import Value, concatenate
 from fitsmith.learners.activation import to_probabilities
 from fitsmith.learners.base import (
     Fold,
@@ -25,6 +27,7 @@ from fitsmith.learners.base import (
 )
 from fitsmith.learners.centres import draw_centres
 from fitsmith.learners.early_stopping import EarlyStopping
+from fitsmith.learners.graphs import activated_graph, squared_distances_graph
 from fitsmith.learners.objectives import MEAN
 from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
@@ -56,6 +59,8 @@ _DIAGONAL_JITTERS = 1e-4, 1e-2, 1.0
 """Added to a kernel matrix's diagonal in turn, until it can be factorised."""
 _LEAST_FREEDOM = 0.01
 """One less a row's leverage, which rounding could take below zero."""
+_SOFTENING, _LEAST_FLAG = 0.004, 1e-6
+"""Keep a fitted flag above zero, so that the link can take its logarithm."""
 _USABLE_SHARE = 0.7
 """Of the time left, for the last solve, whose cost grows with the cube of the rows."""
 _GRADIENT_ROWS, _GRADIENT_OUTPUTS = 600, 16
@@ -115,6 +120,27 @@ class KernelRidge(Learner):
 
     def load(self, states: list[State]) -> Predictor:
         return stacked([_predictor(state, np.float64) for state in states])
+
+    def graph(self, state: State, x: Value) -> Value:
+        x = x.astype(np.float64)
+        centres = x.like(state["x"][: len(state["dual"])])
+        z, centres = (_project(each, state["metric"]) for each in (x, centres))
+        squares = squared_distances_graph(z, centres, _JITTER)
+        if state["shape"] == "gauss":
+            similarities = (_JITTER - squares).exp()
+        elif state["shape"] == "laplace":
+            similarities = (-squares.op("Sqrt")).exp()
+        else:
+            doubled = 2 * squares.op("Sqrt")
+            similarities = (1 + doubled) * (-doubled).exp()
+        fitted = similarities @ state["dual"] + state["mean"]
+        if state["task"].is_regression:
+            return activated_graph(fitted, state)
+        if state["task"].is_binary:
+            fitted = concatenate([1 - fitted, fitted])
+        softened = (fitted + (fitted * fitted + _SOFTENING).op("Sqrt")) / 2
+        logs = (softened + _LEAST_FLAG).log()
+        return (fitted * state["link"][0] + logs * state["link"][1]).op("Softmax")
 
 
 class _CentredFit:
@@ -208,7 +234,7 @@ def _predictor(state: State, dtype: type) -> Predictor:
     return predict
 
 
-def _project(x: np.ndarray, metric: np.ndarray) -> np.ndarray:
+def _project(x: Any, metric: np.ndarray) -> Any:
     return x * metric if metric.ndim == 1 else x @ metric
 
 
@@ -290,8 +316,8 @@ def _link_terms(fitted: np.ndarray) -> np.ndarray:
     """Rows x classes x terms. Fitted flags near zero or one need a curve, not only a slope."""
     if fitted.shape[1] == 1:
         fitted = np.hstack([1 - fitted, fitted])
-    softened = (fitted + np.sqrt(np.square(fitted) + 0.004)) / 2
-    return np.stack([fitted, np.log(softened + 1e-6)], axis=2)
+    softened = (fitted + np.sqrt(np.square(fitted) + _SOFTENING)) / 2
+    return np.stack([fitted, np.log(softened + _LEAST_FLAG)], axis=2)
 
 
 def _fit_link(fitted: np.ndarray, fold: Fold) -> np.ndarray:

@@ -7,8 +7,10 @@ from scipy.sparse import issparse
 
 from fitsmith.data.features import Matrix, State
 from fitsmith.data.privacy import FEWEST_AVERAGED
+from fitsmith.graph import GraphMatrix, Value
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, activated
 from fitsmith.learners.early_stopping import EarlyStopping
+from fitsmith.learners.graphs import activated_graph
 from fitsmith.learners.objectives import MEAN
 from fitsmith.space import Choice
 
@@ -60,6 +62,9 @@ class Linear(Learner):
             return activated(raw, states[0]).swapaxes(0, 1)
 
         return predict
+
+    def graph(self, state: State, x: GraphMatrix) -> Value:
+        return activated_graph(x.astype(np.float64) @ state["slopes"] + state["intercept"], state)
 
 
 def _ridge_or_logistic(x: Matrix, fold: Fold, penalties: np.ndarray) -> Path:

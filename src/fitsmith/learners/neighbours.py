@@ -1,9 +1,12 @@
 """Nearest neighbours, weighted by closeness, with columns scaled by their relevance."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from fitsmith.data.features import State
+from fitsmith.graph import Value
 from fitsmith.learners.base import (
     Fold,
     Learner,
@@ -14,6 +17,7 @@ from fitsmith.learners.base import (
     stacked,
 )
 from fitsmith.learners.early_stopping import EarlyStopping
+from fitsmith.learners.graphs import squared_distances_graph
 from fitsmith.learners.objectives import Quantile
 from fitsmith.space import Choice, Float
 
@@ -21,6 +25,8 @@ _COUNTS = (96, 48, 24, 12, 6, 3)
 """The numbers of neighbours that early stopping chooses among, the smoothest first."""
 _CHUNK = 32
 """Rows whose distances to 10,000 others still fit in the processor's cache."""
+_NEAREST = 1e-2
+"""Added to squared distances, so that an exact match does not take all of the vote."""
 _SMOOTHING = 0.01
 """Given to the class priors, since a class that no neighbour has is still possible."""
 
@@ -60,6 +66,34 @@ class Neighbours(Learner):
     def load(self, states: list[State]) -> Predictor:
         return stacked([_predictor(state) for state in states])
 
+    def graph(self, state: State, x: Value) -> Value:
+        scale, size = np.asarray(state["scale"]), len(state["x"])
+        z, known = (each.astype(scale.dtype) * scale for each in (x, x.like(state["x"])))
+        distances = squared_distances_graph(z.astype(float), known.astype(float), _tie_breaks(size))
+        count = min(state["count"], size)
+        distances, rows = _smallest(distances, count)
+        votes = distances.like(state["weight"])[rows] * (distances + _NEAREST) ** (
+            -state["closeness"] / 2
+        )
+        votes = votes / votes.sum(1, keepdims=True)
+        targets = votes.like(state["targets"])[rows]
+        if level := state["quantile"]:
+            values, order = _smallest(targets[:, :, 0], count)
+            shares = votes.op("GatherElements", order, axis=1).op("CumSum", np.int64(1))
+            below = (shares < level).astype(np.int64).sum(1, keepdims=True).minimum(count - 1)
+            return values.op("GatherElements", below, axis=1)[:, 0]
+        return _smoothed(state, (votes[:, :, None] * targets).sum(1))
+
+
+def _smallest(matrix: Value, count: int) -> list[Value]:
+    """Of each row in rising order, and their positions."""
+    return matrix.graph.ops("TopK", matrix, [count], dtypes=[None, np.int64], largest=0)
+
+
+def _tie_breaks(count: int) -> np.ndarray:
+    """Added to distances. Ties go to the earlier row, whatever rounding a batch's size brings."""
+    return np.linspace(0, 1e-6, count)
+
 
 def _predictor(state: State) -> Predictor:
     state = state | {"targets": state["targets"].astype(float)}  # or each product would convert
@@ -74,8 +108,7 @@ def _finder(state: State, count: int) -> Predictor:
     """
     known = (state["x"] * state["scale"]).astype(float)
     count = min(count, len(known))
-    # Ties go to the earlier row, whatever rounding a batch's size brings.
-    from_known = squared_distances(known, np.linspace(0, 1e-6, len(known)))
+    from_known = squared_distances(known, _tie_breaks(len(known)))
 
     def find(x: np.ndarray) -> np.ndarray:
         distances = from_known((x * state["scale"]).astype(float))
@@ -89,7 +122,7 @@ def _finder(state: State, count: int) -> Predictor:
 
 def _vote(state: State, nearest: np.ndarray) -> np.ndarray:
     rows, distances = nearest[:, :, 0].astype(int), nearest[:, :, 1]
-    votes = state["weight"][rows] * (distances + 1e-2) ** (-state["closeness"] / 2)
+    votes = state["weight"][rows] * (distances + _NEAREST) ** (-state["closeness"] / 2)
     votes /= votes.sum(axis=1, keepdims=True)
     if level := state["quantile"]:
         values = state["targets"][rows, 0]
@@ -101,7 +134,10 @@ def _vote(state: State, nearest: np.ndarray) -> np.ndarray:
         return values[each, order[each, below]]
     starts = np.arange(len(rows) + 1) * rows.shape[1]
     ballots = csr_array((votes.ravel(), rows.ravel(), starts), (len(rows), len(state["x"])))
-    means = ballots @ state["targets"]
+    return _smoothed(state, ballots @ state["targets"])
+
+
+def _smoothed(state: State, means: Any) -> Any:
     if state["task"].is_regression:
         return means[:, 0]
     return (1 - _SMOOTHING) * means + _SMOOTHING * state["mean"]

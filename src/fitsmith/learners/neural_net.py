@@ -13,6 +13,7 @@ import numpy as np
 
 from fitsmith.data.features import State
 from fitsmith.data.features.blocks import count_distinct
+from fitsmith.graph import Value, concatenate
 from fitsmith.learners.activation import to_probabilities
 from fitsmith.learners.base import (
     SLOWDOWN,
@@ -24,6 +25,7 @@ from fitsmith.learners.base import (
     in_chunks,
 )
 from fitsmith.learners.early_stopping import EarlyStopping
+from fitsmith.learners.graphs import activated_graph
 from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
 
@@ -121,6 +123,13 @@ class NeuralNet(Learner):
 
     def load(self, states: list[State]) -> Predictor:
         return _predictor(states, np.float64)
+
+    def graph(self, state: State, x: Value) -> Value:
+        angles = x[:, state["periodic_columns"]] * state["frequency"] + state["phase"]
+        hidden = concatenate([x, angles.op("Sin")]).astype(np.float64)
+        for layer, (matrix, bias) in enumerate(zip(state["weights"], state["biases"], strict=True)):
+            hidden = (hidden.maximum(0) if layer else hidden) @ matrix + bias
+        return activated_graph(hidden, state)
 
 
 def _predictor(states: list[State], dtype: type) -> Predictor:

@@ -9,6 +9,7 @@
 import numpy as np
 
 from fitsmith.data.features import State
+from fitsmith.graph import GraphMatrix, Value, concatenate
 from fitsmith.learners.base import Predictor
 from fitsmith.learners.trees import DAMAGED, loops_for, summing
 
@@ -26,6 +27,23 @@ def some_trees(trees: State, first: int, end: int) -> State:
     levels, leaves = span(trees["depths"]), span(1 << trees["depths"])
     spans = {"depths": slice(first, end), "values": leaves}
     return {name: array[spans.get(name, levels)] for name, array in trees.items()}
+
+
+def symmetric_sums_graph(x: GraphMatrix, trees: State) -> Value:
+    """Rows x outputs. As trees of any shape, each split would be stored once for every node."""
+    depths, values = trees["depths"].astype(np.int64), trees["values"]
+    used, feature = np.unique(trees["feature"], return_inverse=True)
+    columns = x[:, used].op("Transpose")
+    first_splits, first_leaves = (np.cumsum(sizes) - sizes for sizes in (depths, 1 << depths))
+    within = columns.like(0).op("Expand", concatenate([[len(depths)], columns.length(1)], axis=0))
+    for level in range(depths.max()):
+        split = np.minimum(first_splits + level, len(feature) - 1)
+        threshold = np.where(level < depths, trees["threshold"][split], np.float32(np.inf))
+        within = (
+            within + (columns[feature[split]] > threshold[:, None]).astype(np.float32) * 2**level
+        )
+    leaves = within.astype(np.int64) + first_leaves[:, None]
+    return columns.graph.constant(values)[leaves].astype(np.float64).sum(0)
 
 
 def symmetric_sums(models: list[State], outputs: int) -> Predictor:

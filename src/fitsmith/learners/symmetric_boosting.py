@@ -10,12 +10,13 @@ import numpy as np
 from fitsmith.data.features import State
 from fitsmith.data.features.blocks import sample
 from fitsmith.data.privacy import FEWEST_AVERAGED
+from fitsmith.graph import GraphMatrix, Value
 from fitsmith.learners.activation import bounded_exp, to_probabilities
 from fitsmith.learners.base import Fold, Params, Predictor, activated
 from fitsmith.learners.boosting import LARGEST_LOG_STEP, Booster, boost, deeper
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import MEAN, Quantile, Tweedie
-from fitsmith.learners.symmetric import some_trees, symmetric_sums
+from fitsmith.learners.symmetric import some_trees, symmetric_sums, symmetric_sums_graph
 from fitsmith.learners.trees import rounded_down
 from fitsmith.space import Choice, Float, Int
 
@@ -61,6 +62,9 @@ class SymmetricBoosting(Booster):
 
     def _sums(self, models: list[State], outputs: int) -> Predictor:
         return symmetric_sums(models, outputs)
+
+    def _sums_graph(self, x: GraphMatrix, trees: State, outputs: int) -> Value:
+        return symmetric_sums_graph(x, trees)
 
     def _first(self, trees: State, rounds: int, outputs: int) -> State:
         return some_trees(trees, 0, rounds)

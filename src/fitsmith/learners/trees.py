@@ -20,12 +20,12 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fitsmith.data.features import Matrix, State
+from fitsmith.graph.trees import BY_SET, MISSING_RIGHT
 from fitsmith.learners import stepping
 from fitsmith.learners.base import Predictor
 
 WALKING = "fitsmith.learners.walking"
 """The compiled loops, which are as slow to load as a library."""
-MISSING_RIGHT, BY_SET = 1, 2
 DAMAGED = "The model is damaged: its trees do not hold together."
 _LARGEST = np.finfo(np.float32).max
 _INDICES = {"roots", "children", "feature", "set_sizes"}

@@ -10,11 +10,15 @@ from pathlib import Path
 MANIFEST = "manifest.json"
 MODEL, EXPERIENCE, STUDY = "a model", "experience", "a study or another database"
 PAGE, SCRIPT, TABLE, UNKNOWN = "a page", "a script", "a table", "other data"
+ONNX = "an ONNX graph"
 PAGE_SIGNATURE = b'<meta name="generator" content="fitsmith'
+_ONNX_START = re.compile(rb"\x08.\x12\x08fitsmith", re.DOTALL)
+"""The version of the format, and then the producer's name."""
 _START_BYTES = 200
 _BY_SUFFIX = {
     ".fitsmith": MODEL,  # one that is damaged
     ".py": SCRIPT,
+    ".onnx": ONNX,
     **dict.fromkeys((".html", ".htm"), PAGE),
     **dict.fromkeys((".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".ndjson"), TABLE),
 }
@@ -33,6 +37,8 @@ def kind_by_content(path: Path) -> str | None:
         return STUDY
     if start.startswith(b"PK\x03\x04"):
         return _kind_of_archive(path)
+    if _ONNX_START.match(start):
+        return ONNX
     return PAGE if PAGE_SIGNATURE in start else None
 
 

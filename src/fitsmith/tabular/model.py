@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,16 @@ import numpy as np
 
 from fitsmith.data import Table
 from fitsmith.data.features import Encoder, State
+from fitsmith.data.graphs.features import recipe_matrices
+from fitsmith.data.table import GraphTable
 from fitsmith.estimators.model import SHARED_MAKERS, TabularModel
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.blend import Blend
 from fitsmith.evaluation.duplicates import distinct_rows
+from fitsmith.evaluation.graphs import bag_graph, blend_graph, numbers_for_learners, with_trend
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.trend import Line, Trend
+from fitsmith.graph import Value
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.codec import Makers
 from fitsmith.runtime import count_slots
@@ -82,6 +86,20 @@ class TableModel(TabularModel):
         with one_thread(), ThreadPoolExecutor(slots) as pool:
             list(pool.map(fill, range(0, len(rows), step)))
         return outputs if len(rows) == len(table) else outputs[places]
+
+    def predict_graph(self, table: GraphTable) -> Value:
+        seen = numbers_for_learners(self.trend, table.numbers, len(self.schema.number_sources))
+        matrices = recipe_matrices(self.features, replace(table, numbers=seen))
+        predictions = []
+        for bag in self.bags:
+            own = bag_graph(bag, matrices[bag.recipe])
+            predictions.append(with_trend(self.trend, own, table.numbers) if bag.detrended else own)
+        return blend_graph(self.blend, predictions, self.target.task.is_regression)
+
+    @property
+    def number_spreads(self) -> tuple[np.ndarray, np.ndarray]:
+        numbers = self.features["blocks"]["numbers"]
+        return numbers["centre"], numbers["scale"]
 
     def describe_winner(self) -> tuple[str, str]:
         by_learner: Counter[str] = Counter()

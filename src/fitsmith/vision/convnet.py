@@ -73,7 +73,7 @@ class ConvNet(Network):
         centred = (images - self.mean).permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
         x = F.conv2d(centred, self.stem_filters, stride=self.architecture.stride)
         x = self.stages(F.silu(x.contiguous(memory_format=torch.channels_last)))
-        return F.max_pool2d(x, x.shape[2:]).flatten(1)
+        return F.max_pool2d(x, [int(side) for side in x.shape[2:]]).flatten(1)
 
     @torch.no_grad()
     def start(self, pixels: np.ndarray, rng: np.random.Generator) -> Self:

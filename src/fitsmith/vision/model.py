@@ -1,5 +1,6 @@
 """The finished network: all that prediction needs. PyTorch is imported only when it is used."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,8 @@ import numpy as np
 
 from fitsmith.estimators.model import SHARED_MAKERS, Model
 from fitsmith.evaluation.blend import apply_temperature
+from fitsmith.evaluation.graphs import temperature_graph
+from fitsmith.graph import Graph, Value
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.codec import Makers
 from fitsmith.runtime import count_slots
@@ -18,6 +21,9 @@ from fitsmith.vision.layout import Layout
 if TYPE_CHECKING:
     from fitsmith.vision.images import Images
     from fitsmith.vision.network import Network
+
+_INPUT = "pixels"
+_BATCH_IMAGES, _PROBE_IMAGES = 16, 8
 
 
 @dataclass
@@ -59,6 +65,30 @@ class ImageModel(Model):
                 raise ValueError(f"Cannot read {images.name(row)}: {problem}.")
             found.append(self.network.probabilities(pixels))
         return apply_temperature(np.concatenate(found), self.inverse_temperature)
+
+    def graph_inputs(self) -> dict[str, str]:
+        return {_INPUT: "image"}
+
+    def graph(self, graph: Graph, names: Mapping[str, str]) -> Value:
+        from fitsmith.vision.graph import network_graph
+
+        def predict(pixels: Value) -> Value:
+            probabilities = network_graph(self.network, pixels, self.layout)
+            return temperature_graph(probabilities, self.inverse_temperature)
+
+        pixels = graph.input(names[_INPUT], np.uint8, ["rows", *self.layout.shape])
+        return graph.in_batches(predict, [pixels], _BATCH_IMAGES)
+
+    def probe_rows(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Stripes in each channel, of any width and direction."""
+        rng, (height, width, channels) = np.random.default_rng(0), self.layout.shape
+        down, across, phase = rng.normal(0, 0.3, (3, _PROBE_IMAGES, 1, 1, channels))
+        angles = down * np.arange(height)[:, None, None] + across * np.arange(width)[:, None]
+        pixels = (128 + 127 * np.sin(angles + 10 * phase)).astype(np.uint8)
+        return pixels, {_INPUT: pixels}
+
+    def probe_outputs(self, X: Any) -> np.ndarray:
+        return self.predict(X, self.settings.get("n_jobs"), "cpu")  # a GPU works in less precision
 
     def describe_inputs(self) -> list[tuple[str, str, str]]:
         (height, width), is_grey = self.layout.size, self.layout.channels == 1

@@ -19,6 +19,11 @@ _SHIFTS_IN_A_SIDE = 32
 """A grown network's stem makes a grid of about this side, so a shift is one of its cells."""
 
 
+def _size_of(images: Tensor) -> Size:
+    """As plain numbers, even while a graph is being traced."""
+    return int(images.shape[2]), int(images.shape[3])
+
+
 class Network(nn.Module, ABC):
     """Features of an image, and a linear head on them."""
 
@@ -60,7 +65,7 @@ class Network(nn.Module, ABC):
         return F.linear(self.embed(images), self.head_weight, self.head_bias)
 
     def embed(self, images: Tensor) -> Tensor:
-        if images.shape[2:] != self.size:
+        if _size_of(images) != tuple(self.size):
             images = F.interpolate(images, self.size, mode="bilinear")
         with fast_precision(self.device):
             return self.features(images).float()
@@ -84,7 +89,7 @@ class Network(nn.Module, ABC):
     @torch.no_grad()
     def probabilities(self, pixels: np.ndarray | Tensor) -> np.ndarray:
         self.eval()
-        return self.within_memory(self._logits, pixels).double().softmax(1).numpy()
+        return self.within_memory(self.logits, pixels).double().softmax(1).numpy()
 
     def within_memory(self, read: Callable[[Tensor], Tensor], pixels: Any) -> Tensor:
         """What `read` makes of the images, on the processor. Half at a time if the GPU is full."""
@@ -96,10 +101,10 @@ class Network(nn.Module, ABC):
         halves = pixels[: len(pixels) // 2], pixels[len(pixels) // 2 :]
         return torch.cat([self.within_memory(read, half) for half in halves])
 
-    def _logits(self, images: Tensor) -> Tensor:
+    def logits(self, images: Tensor) -> Tensor:
         views = [images]
         if self.shifted:
-            step = max(1, min(images.shape[2:]) // _SHIFTS_IN_A_SIDE)
+            step = max(1, min(_size_of(images)) // _SHIFTS_IN_A_SIDE)
             padded = F.pad(images, (step,) * 4, mode="reflect")
             views += [padded[..., : -2 * step, : -2 * step], padded[..., 2 * step :, 2 * step :]]
         if self.mirrored:

@@ -36,6 +36,12 @@ def squashed(values: np.ndarray) -> np.ndarray:
     return values / np.sqrt(1 + np.square(values / 3))
 
 
+def unit_ratios(scaling: State, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Columns of like spread probably share a unit, so they are subtracted in that unit."""
+    ratio = scaling["scale"][right] / scaling["scale"][left]
+    return bounded(np.where((ratio > 0.3) & (ratio < 3), ratio, 1))
+
+
 class Numbers:
     """The numbers, centred and scaled first so that float32 keeps their detail. NaN stays."""
 
@@ -177,9 +183,7 @@ class Arithmetic:
                 # A ratio that is safe at zero. In float32, its last bits would differ by processor.
                 parts.append(np.arctan2(a - zero[left], b - zero[right], out=a, dtype=float))
             elif operation == 1:
-                # Columns of like spread probably share a unit, so subtract them in that unit.
-                ratio = scaling["scale"][right] / scaling["scale"][left]
-                parts.append(a - b * bounded(np.where((ratio > 0.3) & (ratio < 3), ratio, 1)))
+                parts.append(a - b * unit_ratios(scaling, left, right))
             elif operation == 2:
                 parts.append((a - zero[left]) * (b - zero[right]))
             else:

@@ -31,7 +31,7 @@ _NOISE = 0.5
 less those of its crosses could leave exactly one row's target."""
 _CHUNK_ROWS = 16_384
 """Rows that are hashed at once, which bounds the temporaries."""
-_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], dtype=np.uint64)
+MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], dtype=np.uint64)
 """Odd 64-bit multipliers that hash a pair of values."""
 _LEAST_VARIED = 0.1
 """The share of rows that must differ from a column's median for its crosses to say anything."""
@@ -195,7 +195,7 @@ class CategoryMeans(TargetMeans):
 
     def _hashes(self, state: State, rows: Rows) -> np.ndarray:
         bits = (self._values(rows) + np.float32(0)).view(np.uint32)  # adding zero unsigns -0.0
-        hashes = bits[:, state["left"]] * _MIXERS[0] + bits[:, state["right"]] * _MIXERS[1]
+        hashes = bits[:, state["left"]] * MIXERS[0] + bits[:, state["right"]] * MIXERS[1]
         hashes += np.arange(hashes.shape[1], dtype=np.uint64)
         return hashes
 

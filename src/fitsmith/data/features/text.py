@@ -10,12 +10,15 @@ from scipy.sparse import csr_array, hstack, vstack
 from fitsmith.data.features.blocks import Matrix, Rows, State, no_columns, positions_in, sample
 from fitsmith.data.privacy import salt_of
 
-_SEPARATORS = re.compile(r"[^\w!?$%](?:[^\w!?$%]+|(?<! ))")
+WORD_CHARACTERS = r"\w!?$%"
+WORD_SPANS, LETTER_SPANS = (1, 2), (1, 2, 3)
+"""From a token's first space to its last, or from its first character to its last."""
+_SEPARATORS = re.compile(rf"[^{WORD_CHARACTERS}](?:[^{WORD_CHARACTERS}]+|(?<! ))")
 """Runs of characters between words, except a lone space, which needs no replacing."""
-_BASE = 0x9E3779B97F4A7C15
+BASE = 0x9E3779B97F4A7C15
 """Of the polynomial hash. It is odd, so it has an inverse modulo 2**64."""
-_INVERSE = pow(_BASE, -1, 2**64)
-_DROPPED_BITS = np.uint64(24)
+INVERSE = pow(BASE, -1, 2**64)
+DROPPED_BITS = np.uint64(24)
 """Of a salted hash (Dietzfelbinger et al., 1997). All 64 could be solved for a word's letters."""
 _SALTING_TEXTS = 100
 _CHUNK_CHARACTERS = 250_000
@@ -65,7 +68,7 @@ class Tokens:
         has_room = _SPARE_FOR_LETTERS * lengths[codes].sum() < allowed
         state: State = {
             "reach": reach,
-            "salt": (2 * salt_of(distinct[:_SALTING_TEXTS]) + 1) * _BASE % 2**63,
+            "salt": (2 * salt_of(distinct[:_SALTING_TEXTS]) + 1) * BASE % 2**63,
             "letters": bool(unspaced or (lengths.mean() < _SHORT_TEXT and has_room)),
             "share_read": float((read + 1) / (lengths.sum() + 1)),
         }
@@ -74,7 +77,7 @@ class Tokens:
         ]
         # Counted once in each text, so that no token of the vocabulary is a single row's.
         once = [
-            hashes[~pd.Index(hashes | text.astype(np.uint64) << (64 - _DROPPED_BITS)).duplicated()]
+            hashes[~pd.Index(hashes | text.astype(np.uint64) << (64 - DROPPED_BITS)).duplicated()]
             for _, text, hashes in _hash_tokens(some, state)
         ]
         tokens, counts = np.unique(np.concatenate(once), return_counts=True)
@@ -158,7 +161,7 @@ def _hash_tokens(texts: np.ndarray, state: State) -> Iterator[tuple[int, np.ndar
         some = cleaned[first : first + step]
         text, hashes = _hash_spans(some, state["letters"])
         if "salt" in state:
-            hashes = hashes * np.uint64(state["salt"]) >> _DROPPED_BITS
+            hashes = hashes * np.uint64(state["salt"]) >> DROPPED_BITS
         yield len(some), text, hashes
 
 
@@ -168,13 +171,13 @@ def _hash_spans(texts: list[str], letters: bool) -> tuple[np.ndarray, np.ndarray
     size = len(characters)
     owner = np.repeat(np.arange(len(texts), dtype=np.int32), [len(text) for text in texts])
     spaces = np.flatnonzero(characters == ord(" "))
-    spans = [(spaces[:-words], spaces[words:]) for words in (1, 2)]
+    spans = [(spaces[:-words], spaces[words:]) for words in WORD_SPANS]
     if letters:
-        spans += [(np.arange(size - span), np.arange(span, size)) for span in (1, 2, 3)]
+        spans += [(np.arange(size - span), np.arange(span, size)) for span in LETTER_SPANS]
     first, last = (np.concatenate(ends) for ends in zip(*spans, strict=True))
     whole = owner[first] == owner[last]
     first, last = first[whole], last[whole]
     sums = np.zeros(size + 1, dtype=np.uint64)
-    np.cumsum(characters * np.cumprod(np.full(size, _BASE, dtype=np.uint64)), out=sums[1:])
-    shift_back = np.cumprod(np.full(size, _INVERSE, dtype=np.uint64))
+    np.cumsum(characters * np.cumprod(np.full(size, BASE, dtype=np.uint64)), out=sums[1:])
+    shift_back = np.cumprod(np.full(size, INVERSE, dtype=np.uint64))
     return owner[first], (sums[last + 1] - sums[first]) * shift_back[first]

@@ -1,0 +1,129 @@
+"""From texts to the weights of their tokens, as `features/text.py` computes them."""
+
+import re
+from functools import cache
+
+import numpy as np
+
+from fitsmith.data.features import State
+from fitsmith.data.features.text import (
+    BASE,
+    DROPPED_BITS,
+    INVERSE,
+    LETTER_SPANS,
+    WORD_CHARACTERS,
+    WORD_SPANS,
+)
+from fitsmith.graph import SparseValue, Value, concatenate, where
+from fitsmith.graph.functions import sqrt
+from fitsmith.graph.sparse import sum_by
+from fitsmith.graph.strings import (
+    all_characters,
+    characters,
+    following,
+    has_before,
+    matches,
+    previous,
+    running_count,
+)
+
+_SPACE = ord(" ")
+_SIGMA, _DOTTED_I = "\N{GREEK CAPITAL LETTER SIGMA}", "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}"
+"""The two letters whose lower case is not one fixed character."""
+
+
+def text_lengths(texts: Value) -> Value:
+    return (~characters(texts).equals("")).astype(np.float64).sum(1)
+
+
+def token_weights(columns: list[Value], states: list[State]) -> list[SparseValue]:
+    """Of all columns at once, so that the graph holds Unicode's table only once."""
+    height, reach = columns[0].length(), max(state["reach"] for state in states)
+    letters = characters(concatenate(columns, axis=0))[:, :reach]
+    keys, codes = _word_characters()
+    lowered = letters.op(
+        "ai.onnx.ml.LabelEncoder",
+        dtype=np.int64,
+        keys_strings=keys,
+        values_int64s=codes,
+        default_int64=_SPACE,
+    )
+    weights = []
+    for number, state in enumerate(states):
+        own = slice(height * number, height * (number + 1)), slice(state["reach"])
+        weights.append(
+            _weigh(*_hash_tokens(_words(letters[own], lowered[own]), state), state, height)
+        )
+    return weights
+
+
+@cache
+def _word_characters() -> tuple[list[str], list[int]]:
+    """Each character that can be part of a word, and the code of its lower case."""
+    found = re.findall(f"[{WORD_CHARACTERS}]", all_characters())
+    return found, [ord(character.lower()[0]) for character in found]
+
+
+def _words(letters: Value, codes: Value) -> SparseValue:
+    """Each text's codes, with one space around every word. Columns are places in that text."""
+    is_cased = matches(letters, r"[\p{Lu}\p{Ll}\p{Lt}]")
+    is_final = letters.equals(_SIGMA) & previous(is_cased, False) & ~following(is_cased, False)
+    codes = where(is_final, ord("\N{GREEK SMALL LETTER FINAL SIGMA}"), codes)
+    # Each character takes two cells, since the dot of a lowered İ comes loose and ends a word.
+    is_space = codes.equals(_SPACE)
+    ends_word = ~is_space & (following(is_space, True) | letters.equals(_DOTTED_I))
+    cells = [where(is_space, 0, codes), where(ends_word, _SPACE, 0)]
+    cells = [concatenate([cell[:, :, None] for cell in cells], axis=2).reshape(0, -1)]
+    has_words = has_before(~is_space)[:, -1:]
+    matrix = concatenate(
+        [codes.for_each_row([_SPACE]).astype(np.int64), *cells, where(has_words, 0, _SPACE)]
+    )
+    is_filled = matrix > 0
+    kept = SparseValue.of(matrix)
+    places = running_count(is_filled).reshape(-1)[kept.rows * kept.width + kept.columns] - 1
+    return SparseValue(kept.rows, places, kept.values, kept.height, kept.width)
+
+
+def _hash_tokens(words: SparseValue, state: State) -> tuple[Value, Value]:
+    """Every token's text and hash. Arithmetic in int64 wraps round as it does in uint64."""
+    owner, codes = words.rows, words.values
+    powers, inverses = (
+        codes.like(np.cumprod(np.full(_most_codes(state), base, np.uint64)).view(np.int64))
+        for base in (BASE, INVERSE)
+    )
+    terms = codes * powers[words.columns]
+    sums = terms.op("CumSum", np.int64(0))
+    spaces, everywhere = (flags.op("NonZero")[0] for flags in (codes.equals(_SPACE), codes > 0))
+    spans = [(spaces, span) for span in WORD_SPANS]
+    spans += [(everywhere, span) for span in LETTER_SPANS if state["letters"]]
+    first = concatenate([places[:-span] for places, span in spans], axis=0)
+    last = concatenate([places[span:] for places, span in spans], axis=0)
+    is_whole = owner[first].equals(owner[last])
+    first, last = (places.op("Compress", is_whole) for places in (first, last))
+    hashes = (sums[last] - (sums - terms)[first]) * inverses[words.columns[first]]
+    if "salt" in state:
+        salted = (hashes * state["salt"]).astype(np.uint64)
+        hashes = salted.op("BitShift", DROPPED_BITS, direction="RIGHT").astype(np.int64)
+    return owner[first], hashes
+
+
+def _most_codes(state: State) -> int:
+    return int(2 * state["reach"] + 2)
+
+
+def _weigh(text: Value, hashes: Value, state: State, height: Value) -> SparseValue:
+    width = len(state["tokens"])
+    token = hashes.index_in(state["tokens"].view(np.int64))
+    cells = (text * width + token).op("Compress", token >= 0)
+    # With a cell of its own, `Unique` never gets an empty vector.
+    cells, _, _, counts = text.graph.ops(
+        "Unique", concatenate([[-1], cells], axis=0), dtypes=[np.int64] * 4
+    )
+    text, token = cells[1:] / max(width, 1), cells[1:] % max(width, 1)
+    # Looked up, since logarithms differ in their last bit, which a tree might split on.
+    logs = 1 + np.log(np.arange(1, 2 * _most_codes(state)), dtype=np.float32)
+    weights = text.graph.constant(logs)[counts[1:] - 1]
+    weights = weights * weights.like(state["rarity"])[token]
+    squares = sum_by(text, (weights * weights).astype(np.float64)[:, None], height)
+    weights = (weights.astype(np.float64) / sqrt(squares[:, 0])[text]).astype(np.float32)
+    return SparseValue(text, token, weights, height, text.like([width]))
