@@ -56,7 +56,7 @@ def spellings(columns: list[Value]) -> list[Spellings]:
     letters = _folded(exact, matches(texts, r"(?s).*\pL\.[\s\pZ]*"))
     folded = joined(letters)
     alias = where(
-        matches(folded, r"[-+]?\d+(\.\d*)?"),
+        matches(folded, r"[-+]?\d+(\.\d+)?"),
         joined(_shortest_numeral(letters)),
         replaced(folded, dict.fromkeys(sorted(NO_VALUE), "") | {"false": "0", "true": "1"}),
     )
@@ -111,7 +111,8 @@ def _folded(letters: Value, ends_in_full_stop: Value) -> Value:
     letters = replaced(letters, folds)
     is_solid = ~is_among(letters, ["", " "])
     has_more = following(has_before(is_solid, reverse=True), False)
-    is_spare = letters.equals(" ") & ~(previous(is_solid, False) & has_more)
+    is_space = letters.equals(" ")
+    is_spare = is_space & (previous(is_space, True) | ~(has_before(is_solid) & has_more))
     return where(is_spare | (ends_in_full_stop[:, None] & ~has_more), "", letters)
 
 
