@@ -4,6 +4,7 @@ A model's child is its features: the `INPUT`, under transformers and unions. A s
 model's predictions to another, and a vote, which is only ever the root, averages its children.
 """
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
@@ -16,7 +17,7 @@ from fitsmith.evaluation.losses import LEAST_SQUARES
 from fitsmith.learners.objectives import Quantile
 from fitsmith.pipelines.expressions import Call, Function, Variable, call, chain
 from fitsmith.pipelines.facts import Facts
-from fitsmith.pipelines.operators import aimed, models, transformers
+from fitsmith.pipelines.operators import KEEP_ROWS, aimed, models, transformers
 from fitsmith.space import Int
 from fitsmith.space.grammar import Grammar, Node, Production
 from fitsmith.task import BINARY, REGRESSION
@@ -66,8 +67,11 @@ def describe(tree: Node) -> str:
 
 def as_line(adjustment: Adjustment, y: np.ndarray) -> Call:
     """The adjustment, as a transformer of the target that a pipeline can hold."""
-    (slope, intercept, floor), reach = adjustment, _REACH * float(np.ptp(y) or 1)
-    ends = [max(floor, float(y.min()) - reach), float(y.max()) + reach]
+    slope, intercept, floor = adjustment
+    # The ends are round numbers, or they would give away the least and the greatest target.
+    digits = math.ceil(math.log10(_REACH * float(np.ptp(y) or 1)))
+    middle, reach = round(float(y.mean()), 2 - digits), 10.0**digits
+    ends = [max(floor, middle - reach), middle + reach]
     given = [(end - intercept) / slope for end in ends]
     return call("after_predicting", Function("np.interp"), xp=given, fp=ends)
 
@@ -82,7 +86,7 @@ def operator_names() -> list[str]:
 def checked_operators(operators: Any) -> list[str]:
     known = operator_names()
     if operators is None:
-        return known
+        return [name for name in known if name not in KEEP_ROWS]
     if not isinstance(operators, Iterable):
         raise ValueError(f"operators must be a list of names; got {operators!r}.")
     wanted = [operators] if isinstance(operators, str) else list(operators)

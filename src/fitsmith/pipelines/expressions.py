@@ -43,7 +43,7 @@ _CALLED = {
     "sklearn.feature_extraction.text": "TfidfVectorizer",
     "sklearn.feature_selection": "SelectFromModel SelectKBest",
     "sklearn.impute": "SimpleImputer",
-    "sklearn.kernel_approximation": "Nystroem",
+    "sklearn.kernel_approximation": "Nystroem RBFSampler",
     "sklearn.kernel_ridge": "KernelRidge",
     "sklearn.linear_model": "Lasso LogisticRegression Ridge RidgeClassifier TweedieRegressor",
     "sklearn.model_selection": "FixedThresholdClassifier KFold",
@@ -73,7 +73,7 @@ _KEYWORDS = """C a_max a_min activation add_indicator alpha analyzer axis batch_
     errors expand fill_value final_estimator format gamma handle_unknown hidden_layer_sizes
     include_bias
     interaction_only k keep_empty_features kernel l2_regularization learning_rate learning_rate_init
-    loss max_categories max_depth max_features max_iter max_leaf_nodes method min_df
+    loss max_categories max_depth max_features max_iter max_leaf_nodes method min_df min_frequency
     min_samples_leaf n_components n_estimators n_knots n_neighbors n_quantiles na_action ngram_range
     order origin output_distribution p passthrough pos_label random_state regex response_method
     shrinkage shuffle solver sparse_output sparse_threshold strategy sublinear_tf subsample

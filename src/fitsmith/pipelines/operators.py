@@ -20,6 +20,10 @@ _FEWEST_TO_CALIBRATE = 8
 """Rows of the rarest class, so that each inner fold of a calibration has some."""
 _MOST_KERNEL_ROWS = 10_000
 """A kernel matrix grows with the square of the rows."""
+_ROWS_FOR_A_QUANTILE = 20
+"""With a quantile for every few rows, the quantiles would be the column itself."""
+KEEP_ROWS = ("svm", "neighbours", "kernel_ridge")
+"""Fitted, these are little but training rows, so they are tried only if the user names them."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ def transformers(facts: Facts) -> dict[str, Operator]:
             "QuantileTransformer",
             lambda n, d, v: d * (5e-4 + 3e-7 * n),
             {"output_distribution": Choice(["normal", "uniform"])},
-            {"n_quantiles": max(2, min(200, facts.fold_rows // 2)), **seeded},
+            {"n_quantiles": max(3, min(200, facts.fold_rows // _ROWS_FOR_A_QUANTILE)), **seeded},
         ),
         "pca": Operator(
             "PCA",
@@ -95,9 +99,9 @@ def transformers(facts: Facts) -> dict[str, Operator]:
             width=lambda n, d, v: d * (v["n_knots"] + v["degree"] - 1),
         ),
         "kernel_features": Operator(
-            "Nystroem",
-            lambda n, d, v: (m := v["n_components"]) * (4e-10 * m * m + 1e-10 * n * (100 + d + m)),
-            {"gamma": _gamma(facts), "n_components": _count(30, min(1500, facts.fold_rows), 400)},
+            "RBFSampler",  # random Fourier features (Rahimi and Recht, 2007), which keep no row
+            lambda n, d, v: v["n_components"] * (3e-8 * d + 1e-10 * n * (200 + d)),
+            {"gamma": _gamma(facts), "n_components": _count(100, 4000, 1200)},
             seeded,
             width=lambda n, d, v: v["n_components"],
         ),
@@ -172,6 +176,8 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
         facts.task.n_outputs,
         {"random_state": facts.seed},
     )
+    # A leaf of one row would store its target. Of two values, either would give away the other.
+    fewest = 2 if facts.task.is_classification else 3
     # Fully grown forests of many rows take gigabytes.
     least = math.ceil(facts.rows * max(1, facts.task.n_classes / 10) / _NODES_IN_A_TREE)
     share = max(0.35, 1 / math.sqrt(facts.width)) if facts.width < 50 else 2.5 / facts.width**0.5
@@ -186,7 +192,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
             {
                 "n_estimators": _count(30, 500, 150),
                 "max_features": _log(min(0.05, share / 2), 1, columns),
-                "min_samples_leaf": _count(least, 30 * least, leaf),
+                "min_samples_leaf": _count(max(least, fewest), 30 * least, leaf),
                 **_balance(facts),
             },
             seeded,
@@ -202,7 +208,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
         "tree": Operator(
             f"DecisionTree{suffix}",
             lambda n, d, v: 1e-3 + 8e-8 * n * d * v["max_depth"],
-            {"max_depth": _count(1, 16, 4), "min_samples_leaf": _count(1, 200, facts.rows**0.4)}
+            {"max_depth": _count(1, 16, 4), "min_samples_leaf": _count(fewest, 200, facts.rows**0.4)}
             | _balance(facts),
             seeded,
         ),
@@ -217,7 +223,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
                 "max_iter": _count(10, 2000, 100),
                 "learning_rate": _log(0.01, 0.4, 0.1),
                 "max_leaf_nodes": _count(2, 255, min(31, math.sqrt(facts.rows) / 4 + 2)),
-                "min_samples_leaf": _count(1, 200, min(20, facts.fold_rows / 30)),
+                "min_samples_leaf": _count(fewest, 200, min(20, facts.fold_rows / 30)),
                 "max_features": _log(0.05, 1, 0.5),
                 "l2_regularization": _log(0.01, 100, 1),
                 **_balance(facts),
@@ -236,7 +242,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
                 "n_estimators": _count(20, 1500, 250),
                 "learning_rate": _log(0.01, 0.3, 0.04),
                 "max_depth": _count(1, 10, 4),
-                "min_samples_leaf": _count(1, 100, min(5, facts.fold_rows / 100)),
+                "min_samples_leaf": _count(fewest, 100, min(5, facts.fold_rows / 100)),
                 "max_features": _log(min(0.05, share / 2), 1, share),
                 "subsample": Float(0.4, 1, default=0.7),
             },

@@ -13,6 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from fitsmith.data import Schema, Table
 from fitsmith.data.columns import Category, Column, Date, Text, Vector
+from fitsmith.data.privacy import COMMON_ROWS
 from fitsmith.data.table import ColumnValues
 from fitsmith.data.words import fold, listing
 from fitsmith.pipelines.expressions import DATE_FIELDS, Call, Function, Variable, build, call, chain
@@ -174,7 +175,7 @@ class _Designer:
     ) -> bool:
         """False if the column is of no use. `most` is how many categories are one-hot encoded."""
         if isinstance(column, Category):
-            self._add_category(label, reading, column, most)
+            self._add_category(label, reading, column, values, most)
         elif isinstance(column, Date):
             clock = tidy_values(column, values, "date").dropna()
             self._add_date(label, reading, clock, runs_on=column.name == self._time)
@@ -214,7 +215,9 @@ class _Designer:
         self._groups[repr(label)] = _Group("date", reading, steps, label)
         self._count(6, 1e-6)
 
-    def _add_category(self, label: Any, reading: list[Any], column: Category, most: int) -> None:
+    def _add_category(
+        self, label: Any, reading: list[Any], column: Category, values: ColumnValues, most: int
+    ) -> None:
         one_hot = call(
             "OneHotEncoder",
             max_categories=most,
@@ -229,7 +232,8 @@ class _Designer:
         if len(column.categories) > most and means_suit:
             folds = call("KFold", 5, shuffle=True, random_state=self._seed)
             kind = {} if self._task.is_classification else {"target_type": "continuous"}
-            means = [call("TargetEncoder", cv=folds, **kind), call("StandardScaler")]
+            encoder = call("TargetEncoder", cv=folds, **kind)
+            means = [_pooling_rare(column, values), encoder, call("StandardScaler")]
             self._join("target_means", reading, means, label)
             self._count(self._task.n_outputs, 2e-6)
         if column.also == "number":
@@ -310,6 +314,14 @@ class _Designer:
     def _count(self, width: int, row_seconds: float) -> None:
         self.width += width
         self.row_seconds += row_seconds
+
+
+def _pooling_rare(column: Category, values: ColumnValues) -> Call:
+    """A step after which no category is so small that its mean would be a few rows' targets."""
+    options: dict[str, Any] = {"handle_unknown": "use_encoded_value", "unknown_value": -1}
+    if 0 < np.count_nonzero(np.greater_equal(values.codes, column.n_common)) < COMMON_ROWS:
+        options["max_categories"] = column.n_common  # the smallest common one joins the pool
+    return call("OrdinalEncoder", min_frequency=COMMON_ROWS, **options)
 
 
 def _bounded(columns: list[np.ndarray]) -> list[Any]:

@@ -21,6 +21,11 @@ def seeds(catalogue: Catalogue) -> list[Node]:
             return _NOT_ALLOWED
         return grammar.node(name, *children or [INPUT], **values)
 
+    def smooth(features: Node, gamma: float, alpha: float) -> Node:
+        """Kernel ridge on random features, which stands in for the models that keep their rows."""
+        ridge = "ridge" if facts.task.is_classification else "linear"
+        return make(ridge, make("kernel_features", features, gamma=gamma), alpha=alpha)
+
     narrow, leaves = 1 / facts.width, math.sqrt(facts.rows) / 2.5
     unit_range, unskewed = make("min_max_scaler"), make("power")
     rounds = min(1000, 6 * math.sqrt(facts.rows))
@@ -33,18 +38,21 @@ def seeds(catalogue: Catalogue) -> list[Node]:
         make(
             "boosting", max_iter=rounds, learning_rate=0.04, max_leaf_nodes=leaves, max_features=0.3
         ),
+        smooth(INPUT, 0.4 * narrow, 0.2),
         make("kernel_ridge", gamma=0.4 * narrow),
         make("svm"),
         make("neural_net"),
         make("exact_boosting"),
         make("linear", make("splines"), C=1, alpha=0.3),
         make("random_forest"),
-        make("ridge", make("kernel_features", unit_range, gamma=6 * narrow), alpha=0.01),
+        smooth(unit_range, 6 * narrow, 0.03),
         make("linear", C=0.03, alpha=100),
         make("lasso"),
         make("boosting", max_iter=rounds, learning_rate=0.06, max_leaf_nodes=4),
         make("svm", unit_range, gamma=8 * narrow, C=8),
         make("neighbours"),
+        make("linear", make("union", INPUT, make("kernel_features", gamma=narrow)), C=3, alpha=0.5),
+        smooth(unskewed, 0.2 * narrow, 0.1),
         make("kernel_ridge", unskewed, gamma=0.2 * narrow, alpha=0.1),
         make("linear", unskewed, C=0.1),
         make("neural_net", unskewed, hidden_layer_sizes=(64, 64)),
