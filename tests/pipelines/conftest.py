@@ -30,10 +30,13 @@ def agree(tmp_path):
         for pipeline in pickle.loads(pickle.dumps(model.best_pipeline_)), refitted:
             if hasattr(model, "classes_"):
                 probabilities = model.predict_proba(new)
-                np.testing.assert_allclose(pipeline.predict_proba(new), probabilities, atol=1e-9)
+                np.testing.assert_allclose(pipeline.predict_proba(new), probabilities, atol=1e-6)
                 assert list(pipeline.predict(new)) == list(expected)
             else:
-                np.testing.assert_allclose(pipeline.predict(new), expected, rtol=1e-9)
+                # The graph sums trees to float32's precision.
+                np.testing.assert_allclose(
+                    pipeline.predict(new), expected, rtol=1e-9, atol=1e-6 * np.ptp(expected)
+                )
         return script
 
     return check

@@ -101,6 +101,7 @@ def test_cells_are_not_parsed_again_by_fit_or_predict(monkeypatch):
     expected = model.best_pipeline_.predict(X)
     monkeypatch.setattr(pd.core.generic.NDFrame, "replace", None)  # which every reader uses
     del model.model_.fitted
+    model.model_.choice.graphs = None
     np.testing.assert_allclose(model.predict(X), expected)
     with pytest.raises(TypeError):
         model.best_pipeline_.predict(X)

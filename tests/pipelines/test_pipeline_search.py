@@ -74,16 +74,17 @@ def test_the_front_is_what_nothing_dominates(evolved):
 
 def test_a_loaded_model_can_pick_any_of_the_front_and_scores_are_the_pipelines_own(tmp_path, agree):
     (X, y), folds = curved(), KFold(3)
-    fs.PipelineRegressor(n_models=30, operators=CHEAP, cv=folds, verbose=False).fit(X, y).save(
-        tmp_path / "model"
-    )
-    model = fs.load(tmp_path / "model")
+    operators = [name for name in CHEAP if name != "neighbours"]
+    model = fs.PipelineRegressor(n_models=30, operators=operators, cv=folds, verbose=False)
+    model.fit(X, y).save(tmp_path / "model")
+    loaded = fs.load(tmp_path / "model")
     for row in model.pareto_front().itertuples():
         model.pick(row.model)
         errors = cross_val_predict(model.best_pipeline_, X, y, cv=folds) - y
         assert np.sqrt(np.mean(errors**2)) == pytest.approx(row.score)
         assert model.validation_score_ >= row.score
         agree(model, X, y, X)
+        np.testing.assert_array_equal(loaded.pick(row.model).predict(X), model.predict(X))
     assert model.pick(1).pareto_front().chosen.idxmax() == 0
     with pytest.raises(ValueError, match="pick takes a size"):
         model.pick("forest")

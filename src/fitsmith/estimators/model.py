@@ -144,6 +144,5 @@ class TabularModel(Model):
                 for row, error in zip(rows, errors, strict=True)
             ],
         }
-        # A pipeline's readers still match categories by their text.
-        private.schema = self.schema if self.family == "pipeline" else self.schema.private()
+        private.schema = self.schema.private()
         return private

@@ -1,7 +1,7 @@
 """Any of scikit-learn's own estimators, by name, for a space that the user gives.
 
-A fitted estimator can be stored only through its private layout. So the file holds the name, the
-settings and the encoded training rows, and loading fits it again with the same seed.
+A fitted estimator becomes an ONNX graph. One that has none keeps its encoded training rows, and
+loading fits it again with the same seed.
 """
 
 from functools import cache
@@ -11,11 +11,27 @@ import numpy as np
 
 from fitsmith.data.features import State
 from fitsmith.data.words import nearest_hint
+from fitsmith.graph import Graph, Session
 from fitsmith.learners.activation import to_probabilities
-from fitsmith.learners.base import Fold, Learner, Params, Predictor, stacked
+from fitsmith.learners.base import Fold, Learner, Params, Predictor, in_chunks, stacked
 from fitsmith.learners.early_stopping import EarlyStopping
+from fitsmith.learners.scikit_graphs import (
+    CHECKED_ROWS,
+    NotConvertible,
+    agree,
+    breaks_ties,
+    disclosures_of,
+    predicted,
+    probabilities,
+    scores,
+)
 from fitsmith.runtime.threads import one_thread, silence_warnings
 from fitsmith.space import Choice
+from fitsmith.task import Task
+
+_CHUNK_ROWS = 256
+"""Predicted at once. Each may be compared with every training row."""
+_FOR_REFITTING = ("x", "y", "weight", "fitted")
 
 
 @cache
@@ -51,18 +67,64 @@ class ScikitEstimator(Learner):
             "task": fold.task,
             "seed": fold.seed,
         }
-        state["fitted"] = _fit(state)
+        state = _converted(state | {"fitted": _fit(state)}, may_break_ties=True)
         stopping.record(lambda: _predictor(state)(fold.x_valid))
         return state
 
     def load(self, states: list[State]) -> Predictor:
         return stacked([_predictor(state) for state in states])
 
+    def stored(self, state: State) -> State:
+        """A state from file format 3 or older has rows, though its estimator may have a graph."""
+        if "disclosures" not in state:
+            if "converted" not in state:
+                state["converted"] = _converted(state | {"fitted": _fit(state)})
+            return state["converted"]
+        return state
+
+    def disclosures(self, state: State) -> list[str]:
+        return self.stored(state)["disclosures"]
+
+
+def _converted(state: State, may_break_ties: bool = False) -> State:
+    """With a graph in place of the rows, if one predicts as the fitted estimator does."""
+    model, some = state["fitted"], state["x"][:: 1 + len(state["x"]) // CHECKED_ROWS]
+    light = {key: value for key, value in state.items() if key not in _FOR_REFITTING}
+    try:
+        light |= {"graph": _graph(model, state["task"]), "disclosures": disclosures_of(model)}
+        with silence_warnings():
+            is_right = agree(_predictor(light)(some), _predictor(state)(some))
+    except (NotConvertible, AttributeError):  # a later scikit-learn may have other attributes
+        is_right = may_break_ties = False
+    if is_right or (may_break_ties and breaks_ties(model)):
+        return light
+    rows = f"the encoded training rows and targets, as {state['estimator']} has no ONNX graph"
+    return state | {"disclosures": [rows]}
+
+
+def _graph(model: Any, task: Task) -> bytes:
+    graph = Graph()
+    x = graph.input("features", float, ["rows", "features"])
+    if task.is_regression:
+        graph.output("output", predicted(model, x)[:, 0], ["rows"])
+    elif hasattr(model, "predict_proba"):
+        graph.output("output", predicted(model, x), ["rows", task.n_classes])
+    else:
+        own = probabilities(2 * scores(model, x), task.n_classes)
+        graph.output("output", own, ["rows", task.n_classes])
+    return graph.to_bytes()
+
 
 def _predictor(state: State) -> Predictor:
+    if "graph" in state:
+        session = Session(state["graph"])
+        return in_chunks(
+            lambda x: session.run({"features": x.astype(float)})["output"], _CHUNK_ROWS
+        )
     model = state["fitted"] if "fitted" in state else _fit(state)
     task = state["task"]
 
+    @one_thread()  # OpenMP's threads would hang a forked child
     def predict(x: np.ndarray) -> np.ndarray:
         x = x.astype(float)
         if task.is_regression:

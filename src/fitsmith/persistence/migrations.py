@@ -141,6 +141,8 @@ def _pipeline_to_4(model: Content) -> None:
         sparse = dict(zip(("data", "indices", "indptr"), sparse, strict=True), shape=shape)
     texts = {"shape": [rows, len(texts)], "values": by_row}
     training["table"] = table | {"texts": texts, "sparse": sparse}
+    recipe = {name: training.pop(name) for name in ("forms", "n_rows", "seed", "repeated")}
+    _fill(model, graphs=[], recipe=recipe | {"weighted": training["weight"] is not None})
 
 
 def _flatten_boosters(model: Content, flatten: Flatten) -> None:

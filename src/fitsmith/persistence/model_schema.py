@@ -169,23 +169,19 @@ TABLE_MODEL = Record(
     trend=TREND,
 )
 
-# Pipelines, with the rows on which they are fitted again after loading.
+# Pipelines. Only files of format 3 or older have rows, and pipelines that are not fitted.
 TABLE = Record(
     numbers=Array, categories=Array, cardinalities=INTEGERS, texts=TEXTS, sparse=OrNone(SPARSE)
 )
-TRAINING = Record(
-    table=TABLE,
-    forms=Key(_WORDS, source="tidier.forms"),
-    y=Array,
-    weight=Array | None,
-    rank=Array,
-    n_rows=int,
-    seed=int,
-    repeated=bool,
-)
-CHOICE = Record(
+_TRAINING = Record(table=TABLE, y=Array, weight=Array | None, rank=Array)
+_REFERENCE = Record(outputs=Array, scikit_learn=str)
+RECIPE = Record(forms=_WORDS, n_rows=int, seed=int, weighted=bool, repeated=bool)
+_GRAPHS = Record(parts=ListOf(int), analyzers=DictOf(str), disclosures=_WORDS)
+_CHOICE = Record(
     _IN_MEMORY,
-    expression=Key(dict, source="stored_expression"),
+    expression=dict,
+    is_redacted=_FALSE,
+    graphs=Key(_GRAPHS, default=None),
     summary=str,
     rows=int,
     score=Number,
@@ -197,10 +193,12 @@ PIPELINE_MODEL = Record(
     _IN_MEMORY,
     **_MODEL,
     schema=SCHEMA,
-    training=TRAINING,
-    choices=DictOf(CHOICE),
+    recipe=RECIPE,
+    graphs=Key(ListOf(bytes), source="stored_graphs"),
+    choices=Key(DictOf(_CHOICE), source="stored_choices"),
     chosen=str,
-    reference=Key(Record(outputs=Array, scikit_learn=str), source="stored_reference"),
+    training=Key(_TRAINING, default=None, source="never_stored"),
+    reference=Key(_REFERENCE, default=None, source="never_stored"),
 )
 
 # A network for images. Weights are safetensors.

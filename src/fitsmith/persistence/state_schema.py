@@ -59,7 +59,9 @@ STATE = OneOf(
         ),
         "scikit": _learner(
             "fitted",
-            **_arrays("x", "y", "weight"),
+            graph=Key(bytes, default=ABSENT),
+            disclosures=Key(ListOf(str), default=ABSENT),
+            **{name: Key(Array, default=ABSENT) for name in ("x", "y", "weight")},
             estimator=str,
             settings=dict,
             n_classes=TASK,

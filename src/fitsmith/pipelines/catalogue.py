@@ -220,9 +220,8 @@ class Catalogue:
             there, back = _LOGARITHMS[way.scale]
             steps.append(call("FunctionTransformer", there, back, check_inverse=False))
         if operator.scales_target or facts.odd_scale:
-            steps.append(
-                call("MaxAbsScaler" if own and way.objective.log_link else "StandardScaler")
-            )
+            keeps_sign = {"with_mean": False} if own and way.objective.log_link else {}
+            steps.append(call("StandardScaler", **keeps_sign))
         return (
             call("TransformedTargetRegressor", model, transformer=chain(steps)) if steps else model
         )

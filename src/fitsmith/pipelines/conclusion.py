@@ -16,7 +16,6 @@ from fitsmith.estimators.record import (
 from fitsmith.estimators.segments import Segments
 from fitsmith.estimators.validation import GivenRows, OutOfFold
 from fitsmith.evaluation.losses import SIGNIFICANT
-from fitsmith.optimizers.pareto import fronts
 from fitsmith.pipelines.catalogue import BASELINE, describe, is_vote, members, shares
 from fitsmith.pipelines.final_fit import Fitted, expression_of
 from fitsmith.pipelines.model import ParetoPipeline, PipelineModel, threshold_weights
@@ -42,7 +41,7 @@ def conclude(
     scored = sorted(search.scored(), key=lambda entry: entry.number)
     winners, optimism = scorer.cross_fitted_winners([entry.validation for entry in scored])
     z_score = scorer.z_over_baseline([search.predictions(scored[index]) for index in winners])
-    front, choices = _front(scored), {}
+    front, choices = search.front(), {}
     rows = np.concatenate([valid for _, valid in search.evaluator.splits])
     segments = Segments.of(training.tidier.schema, training.table.take, rows, fitted.importance)
     for entry in dict.fromkeys([*front, fitted.entry]):
@@ -52,13 +51,14 @@ def conclude(
         choices[entry.name] = ParetoPipeline(
             expression_of(search, entry),
             describe(entry.tree),
-            fitted.rows if is_fitted else search.pace.refit_rows(entry.tree, search.budget.seconds),
+            fitted.rows if is_fitted else search.rows_on_front(entry),
             scorer.estimate(entry.validation.error, 0 if is_baseline else optimism, z_score),
             entry.validation.threshold,
             out_of_fold.aggregates(target.task, rule, scorer.metric.positive)
             | segments.of_fit(out_of_fold),
             fitted.importance if is_fitted else None,
             out_of_fold,
+            fitted.graphs.get(entry),
         )
     chosen, n_folds = choices[fitted.entry.name], len(search.evaluator.splits)
     entries = sorted(search.entries.values(), key=lambda entry: entry.number)
@@ -78,9 +78,11 @@ def conclude(
         importance=chosen.importance,
     )
     model = PipelineModel(
-        training.only(max(choice.rows for choice in choices.values())),
+        training.recipe,
         choices,
         fitted.entry.name,
+        training.only(max(choice.rows for choice in choices.values())),
+        common_cells=search.evaluator.preprocessor.common_cells,
         schema=training.tidier.schema,
         target=target,
         settings=settings,
@@ -90,14 +92,6 @@ def conclude(
     )
     model.fitted = fitted.pipeline
     return model
-
-
-def _front(scored: list[PipelineEntry]) -> list[PipelineEntry]:
-    best: dict[int, PipelineEntry] = {}
-    for entry in sorted(scored, key=lambda entry: entry.validation.error):
-        best.setdefault(entry.tree.size, entry)
-    ranks = fronts(np.array([(entry.validation.error, size) for size, entry in best.items()]))
-    return [entry for entry, rank in zip(best.values(), ranks, strict=True) if rank == 0]
 
 
 def _row(

@@ -1,6 +1,7 @@
 """`PipelineClassifier` and `PipelineRegressor`: evolve one scikit-learn pipeline."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -116,7 +117,10 @@ class _PipelineEstimator(TabularEstimator):
 
     @property
     def best_pipeline_(self) -> Pipeline:
-        """The fitted pipeline in use. It takes the raw columns, and needs no fitsmith."""
+        """The fitted pipeline in use. It takes the raw columns, and needs no fitsmith.
+
+        A loaded model has none. Fit the script that `export` writes instead.
+        """
         check_is_fitted(self)
         return self.model_.pipeline
 
@@ -133,7 +137,7 @@ class _PipelineEstimator(TabularEstimator):
         return front[["model", "size", "score", "pipeline"]].assign(chosen=front["weight"] > 0)
 
     def pick(self, model: str | int) -> Self:
-        """Fit another pipeline of the Pareto front, and use it from now on.
+        """Use another pipeline of the Pareto front from now on.
 
         Parameters
         ----------
@@ -168,6 +172,12 @@ class _PipelineEstimator(TabularEstimator):
         if (old := Path(path)).suffix != ".py" and old.is_file() and old.stat().st_size:
             raise ValueError(f"{old} exists and is not a script. Choose a name that ends in .py.")
         script = write_script(self.model_)
+        if self.model_.choice.is_redacted:
+            warnings.warn(
+                "The model file left out some rare spellings, so the script may read those few "
+                "cells differently. Export before saving to keep them.",
+                stacklevel=2,
+            )
         with atomic_write(path) as file:
             file.write(script.encode())
 
@@ -176,7 +186,7 @@ class _PipelineEstimator(TabularEstimator):
 class PipelineClassifier(Classifier, _PipelineEstimator):
     """Evolve one scikit-learn pipeline for classification, within a time budget.
 
-    The fitted estimator and its model file hold the training rows, in the columns that it uses.
+    The fitted estimator keeps the training rows in memory. Its model file holds none.
 
     Parameters
     ----------
@@ -198,7 +208,7 @@ class PipelineClassifier(Classifier, _PipelineEstimator):
 class PipelineRegressor(Regressor, _PipelineEstimator):
     """Evolve one scikit-learn pipeline for regression, within a time budget.
 
-    The fitted estimator and its model file hold the training rows, in the columns that it uses.
+    The fitted estimator keeps the training rows in memory. Its model file holds none.
 
     Parameters
     ----------

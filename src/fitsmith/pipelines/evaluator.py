@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitsmith.evaluation.splits import Split
+from fitsmith.pipelines.building import build
 from fitsmith.pipelines.catalogue import BASELINE, INPUT, Catalogue, features_of, shares
-from fitsmith.pipelines.expressions import build, call
+from fitsmith.pipelines.expressions import call
 from fitsmith.pipelines.preprocessor import Preprocessor, without_reading
 from fitsmith.pipelines.scoring import PredictionScorer, Validation
 from fitsmith.pipelines.training import Training, outputs

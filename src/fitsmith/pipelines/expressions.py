@@ -3,32 +3,11 @@
 Model files hold these expressions, so a name or keyword that was ever listed must stay listed.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
-from importlib import import_module
-from operator import attrgetter, methodcaller
 from typing import Any
-
-from sklearn.preprocessing import FunctionTransformer
 
 from fitsmith.data.vectors import SUMMARIES
 
-
-def step(function: Callable, **options: Any) -> FunctionTransformer:
-    return FunctionTransformer(function, kw_args=options, feature_names_out="one-to-one")
-
-
-def method(name: str, *arguments: Any, **options: Any) -> FunctionTransformer:
-    return step(methodcaller(name, *arguments, **options))
-
-
-def after_predicting(function: Callable, **options: Any) -> FunctionTransformer:
-    return FunctionTransformer(None, function, check_inverse=False, inv_kw_args=options)
-
-
-HELPERS: dict[str, Any] = {"step": step, "method": method, "after_predicting": after_predicting}
-"""A script defines these for itself. What they return holds nothing of this package."""
 _CALLED = {
     "operator": "attrgetter methodcaller",
     "sklearn.calibration": "CalibratedClassifierCV",
@@ -77,7 +56,7 @@ _KEYWORDS = """C a_max a_min activation add_indicator alpha analyzer axis batch_
     min_samples_leaf n_components n_estimators n_knots n_neighbors n_quantiles na_action ngram_range
     order origin output_distribution p passthrough pos_label random_state regex response_method
     shrinkage shuffle solver sparse_output sparse_threshold strategy sublinear_tf subsample
-    target_type threshold transformer unit unknown_value utc voting weights whiten
+    target_type threshold transformer unit unknown_value utc voting weights whiten with_mean
     check_inverse constant fp link power quantile xp"""
 _METHODS = """agg apply astype fillna map reindex rename replace reshape set_axis split
     to_julian_date to_numpy to_pandas toarray tolist tz_convert"""
@@ -89,16 +68,8 @@ def _homes(listed: dict[str, str]) -> dict[str, str]:
     return {name: module for module, names in listed.items() for name in names.split()}
 
 
-def _found(homes: dict[str, str]) -> dict[str, Any]:
-    def find(name: str, module: str) -> Any:
-        path = [part for part in name.split(".") if part not in ALIASES]
-        return reduce(getattr, path, import_module(module))
-
-    return {name: find(name, module) for name, module in homes.items()}
-
-
 HOMES = _homes(_CALLED) | _homes(_PASSED)
-_MAKERS, _FUNCTIONS = _found(_homes(_CALLED)) | HELPERS, _found(_homes(_PASSED))
+_MAKERS, _FUNCTIONS = {*_homes(_CALLED), "step", "method", "after_predicting"}, {*_homes(_PASSED)}
 _ALLOWED_KEYWORDS, _ALLOWED_METHODS = frozenset(_KEYWORDS.split()), _METHODS.split()
 
 
@@ -122,10 +93,9 @@ class Call:
         _require(self.name in _MAKERS, self.name)
         for keyword in self.options:
             _require(keyword in _ALLOWED_KEYWORDS, keyword)
-        maker = _MAKERS[self.name]
-        if maker is attrgetter:
+        if self.name == "attrgetter":
             _require(set(self.arguments) <= {*DATE_FIELDS, "str"}, self.arguments)
-        if maker in (method, methodcaller):
+        if self.name in ("method", "methodcaller"):
             _require(self.arguments[0] in _ALLOWED_METHODS, self.arguments[0])
             if self.arguments[0] == "apply":  # which would take text for a method's name
                 _require(isinstance(self.arguments[1], Function), self.arguments[1])
@@ -156,22 +126,6 @@ def call(name: str, /, *arguments: Any, **options: Any) -> Call:
 def chain(steps: list[Any]) -> Any:
     """The shortest expression for these steps in a row."""
     return call("make_pipeline", *steps) if len(steps) > 1 else (steps or ["passthrough"])[0]
-
-
-def build(expression: Any) -> Any:
-    """The unfitted object."""
-    match expression:
-        case Call(name, arguments, options):
-            return _MAKERS[name](*build(arguments), **build(options))
-        case Function(name):
-            return _FUNCTIONS[name]
-        case Variable(_, value):
-            return build(value)
-        case list() | tuple():
-            return type(expression)(map(build, expression))
-        case dict():
-            return {key: build(value) for key, value in expression.items()}
-    return expression
 
 
 def to_json(expression: Any) -> Any:

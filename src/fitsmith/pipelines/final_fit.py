@@ -15,7 +15,9 @@ from fitsmith.evaluation.importance import most_relevant_first, permutation_impo
 from fitsmith.evaluation.losses import Loss
 from fitsmith.evaluation.splits import Split
 from fitsmith.pipelines.catalogue import BASELINE, as_line
+from fitsmith.pipelines.conversion import convert
 from fitsmith.pipelines.expressions import Call
+from fitsmith.pipelines.graphs import PipelineGraphs
 from fitsmith.pipelines.pace import FALLBACK_SHARE
 from fitsmith.pipelines.search import PipelineEntry, PipelineSearch
 from fitsmith.pipelines.training import Training
@@ -40,6 +42,8 @@ class Fitted:
     entry: PipelineEntry
     rows: int
     pipeline: Pipeline
+    graphs: dict[PipelineEntry, PipelineGraphs]
+    """Its own, and those of as much of the front as there was time for."""
     importance: dict[str, Any] | None = None
     notice: str | None = None
 
@@ -60,7 +64,10 @@ def expression_of(search: PipelineSearch, entry: PipelineEntry) -> Call:
 
 
 class FinalFit(Proposer):
-    """Fits the winner. A far quicker fallback steps in if that fails or comes too late."""
+    """Fits the winner, and then the rest of the front for as long as the budget lasts.
+
+    A far quicker fallback steps in if the winner fails or comes too late.
+    """
 
     def __init__(self, search: PipelineSearch) -> None:
         self._search, self._budget, self._pace = search, search.budget, search.pace
@@ -72,6 +79,10 @@ class FinalFit(Proposer):
         self._was_interrupted = search.loop.stop_reason == "interrupted"
         self._rows: dict[PipelineEntry, int] = {}
         self._pipelines: dict[PipelineEntry, Pipeline] = {}
+        self._graphs: dict[PipelineEntry, PipelineGraphs] = {}
+        self._front: list[PipelineEntry] = []
+        self._front_graphs: dict[PipelineEntry, PipelineGraphs] = {}
+        self._front_jobs: list[Job] = []
         self._importance: dict[str, Any] | None = None
         self._fallback: PipelineEntry | None = None
         self._queue: list[PipelineEntry] = []
@@ -89,15 +100,21 @@ class FinalFit(Proposer):
             self._plan()
             loop.supervise(self._fit, partial(self._budget.workers, training), lambda _: True)
         if winner in self._pipelines:
-            return Fitted(winner, self._rows[winner], self._pipelines[winner], self._importance)
+            return self._fitted(winner, importance=self._importance)
         cause = "it would have overrun the budget"
         cause = "it was interrupted" if loop.stop_reason == "interrupted" else self._error or cause
         notice = f"The best pipeline, {winner.name}, was not fitted: {cause}."
-        for entry, pipeline in self._pipelines.items():
-            return Fitted(entry, self._rows[entry], pipeline, notice=notice)
+        for entry in self._pipelines:
+            return self._fitted(entry, notice=notice)
         baseline, rows = self._search.entries[BASELINE], training.sample(training.n_rows)
         pipeline = training.fit(expression_of(self._search, baseline), rows)
-        return Fitted(baseline, len(rows), pipeline, notice=None if winner is baseline else notice)
+        return Fitted(
+            baseline, len(rows), pipeline, {}, None, None if winner is baseline else notice
+        )
+
+    def _fitted(self, entry: PipelineEntry, **rest: Any) -> Fitted:
+        graphs = self._front_graphs | {entry: self._graphs[entry]}
+        return Fitted(entry, self._rows[entry], self._pipelines[entry], graphs, **rest)
 
     def ask(self) -> Job | None:
         if self._queue:
@@ -106,15 +123,22 @@ class FinalFit(Proposer):
             if entry is self._winner and self._budget.slots > 1:
                 self._expected_end = clock.now() + self._pace.refit_seconds(entry.tree, rows)
             args = expression_of(self._search, entry), rows
-            self._jobs[entry] = Job(_fit_sample, args, partial(self._receive, entry))
+            self._jobs[entry] = Job(_fit_and_convert, args, partial(self._receive, entry))
             return self._jobs[entry]
         if self._wants_importance and not self._importance_jobs:
             self._importance_jobs.append(self._importance_job())
             return self._importance_jobs[0]
+        if self._front and len(self._loop.running) < self._pace.lanes:
+            entry = self._front.pop()
+            args = expression_of(self._search, entry), self._search.rows_on_front(entry)
+            self._front_jobs.append(Job(_graphs_of, args, partial(self._receive_graphs, entry)))
+            return self._front_jobs[-1]
         return None
 
     def seconds_left(self) -> float:
-        return self._deadline - clock.now()
+        left = self._deadline - clock.now()
+        has_more = self._front or self._loop.running.intersection(self._front_jobs)
+        return max(left, self._budget.left) if has_more else left
 
     def _plan(self) -> None:
         winner, pace, budget = self._winner, self._pace, self._budget
@@ -125,6 +149,9 @@ class FinalFit(Proposer):
         self._queue, self._fallback = [winner], self._choose_fallback(FALLBACK_SHARE * seconds)
         if self._fallback and (self._was_interrupted or _RISKY * seconds > self.seconds_left()):
             self._queue.insert(budget.slots > 1, self._fallback)
+        # With no budget to keep, they can wait until they are picked or saved.
+        if math.isfinite(budget.seconds) and not self._was_interrupted:
+            self._front = self._search.rest_of_front()
 
     def _fit(self) -> StopReason:
         try:
@@ -137,17 +164,22 @@ class FinalFit(Proposer):
 
     def _receive(self, entry: PipelineEntry, outcome: Outcome) -> None:
         if not outcome.error:
-            self._pipelines[entry] = outcome.value
+            self._pipelines[entry], self._graphs[entry] = outcome.value
         if entry is not self._winner:
             return
         if outcome.error:
             self._error, self._wants_importance = outcome.error, False
-            self._loop.cancel(*self._importance_jobs)
+            self._front = []
+            self._loop.cancel(*self._importance_jobs, *self._front_jobs)
             if self._fallback and self._fallback not in self._jobs:
                 self._queue = [self._fallback]
         else:
             self._queue, self._deadline = [], self._importance_deadline()
             self._loop.cancel(*self._jobs.values())
+
+    def _receive_graphs(self, entry: PipelineEntry, outcome: Outcome) -> None:
+        if not outcome.error:
+            self._front_graphs[entry] = outcome.value
 
     def _choose_fallback(self, seconds: float) -> PipelineEntry | None:
         """The best that takes these seconds, or else the quickest."""
@@ -186,6 +218,17 @@ class FinalFit(Proposer):
 
 def _fit_sample(training: Training, expression: Call, n_rows: int) -> Pipeline:
     return training.fit(expression, training.sample(n_rows))
+
+
+def _fit_and_convert(
+    training: Training, expression: Call, n_rows: int
+) -> tuple[Pipeline, PipelineGraphs]:
+    pipeline = _fit_sample(training, expression, n_rows)
+    return pipeline, convert(pipeline, training, n_rows)
+
+
+def _graphs_of(training: Training, expression: Call, n_rows: int) -> PipelineGraphs:
+    return _fit_and_convert(training, expression, n_rows)[1]
 
 
 def _measure_importance(

@@ -1,17 +1,17 @@
-"""The finished model: the pipelines of the front, the training rows, and which one is in use.
+"""The finished model: the pipelines of the front, and which one is in use.
 
-A fitted scikit-learn object can be stored only through its private layout. So the file holds each
-pipeline's constructor calls and the rows, and the first use after loading fits it again.
+Each is a graph, which predicts, and an expression, from which a script is written. The training
+rows stay in memory and never reach a file. scikit-learn is imported only when they are used.
 """
 
+import os
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import sklearn
-from sklearn.pipeline import Pipeline
 
 from fitsmith.data import Table
 from fitsmith.estimators.model import SHARED_MAKERS, TabularModel
@@ -20,14 +20,23 @@ from fitsmith.estimators.validation import OutOfFold
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.codec import Makers
 from fitsmith.pipelines.expressions import Call, from_json, to_json
-from fitsmith.pipelines.preprocessor import with_reading
+from fitsmith.pipelines.graphs import PipelineGraphs
+from fitsmith.pipelines.recipe import Recipe, labels_of
+from fitsmith.pipelines.redaction import common_categories, redacted
 from fitsmith.pipelines.tidy import Tidier
-from fitsmith.pipelines.training import Training
 from fitsmith.runtime.threads import one_thread
 from fitsmith.task import Task
 
-_REFERENCE_ROWS = 100
-"""Their predictions are saved, to check that a pipeline which is fitted again still agrees."""
+if TYPE_CHECKING:
+    from sklearn.pipeline import Pipeline
+
+    from fitsmith.pipelines.training import Training
+
+_NO_ROWS = (
+    "A loaded model has no best_pipeline_, as its file holds neither scikit-learn objects nor "
+    "training rows. To fit the same pipeline on your rows, call model.export('pipeline.py'), and "
+    "then: from pipeline import fit; best_pipeline = fit(X, y)"
+)
 
 
 @dataclass
@@ -43,10 +52,10 @@ class ParetoPipeline:
     aggregates: dict[str, Any]
     importance: dict[str, Any] | None
     out_of_fold: OutOfFold | None = None
-
-    @property
-    def stored_expression(self) -> dict[str, Any]:
-        return to_json(self.expression)
+    graphs: PipelineGraphs | None = None
+    """None until it has been fitted."""
+    is_redacted: bool = False
+    """Whether its expression lacks rare cells that its reading steps quoted."""
 
 
 def threshold_weights(task: Task, threshold: float | None) -> np.ndarray:
@@ -57,11 +66,15 @@ def threshold_weights(task: Task, threshold: float | None) -> np.ndarray:
 @dataclass
 class PipelineModel(TabularModel):
     family = "pipeline"
-    training: Training
+    recipe: Recipe
     choices: dict[str, ParetoPipeline]
     chosen: str
+    training: "Training | None" = None
+    """After a fit, or from a file of format 3 or older."""
     reference: dict[str, Any] | None = None
-    """From a file: what the saved pipeline gave for some rows, and under which scikit-learn."""
+    """From such a file: what the pipeline gave for its first rows, and in which scikit-learn."""
+    common_cells: Collection[str] = ()
+    """Those that an expression may quote in a file."""
 
     @property
     def choice(self) -> ParetoPipeline:
@@ -71,32 +84,67 @@ class PipelineModel(TabularModel):
     def fitted_class_weights(self) -> np.ndarray:
         return threshold_weights(self.target.task, self.choice.threshold)
 
-    @cached_property
-    def pipeline(self) -> Pipeline:
+    @property
+    def threshold_options(self) -> dict[str, Any] | None:
+        """For a `FixedThresholdClassifier` that applies the user's own rule."""
+        if self.decision is None:
+            return None
+        labels = labels_of(self.target.classes)
+        if self.positive is None or labels is None:
+            message = "The plain pipeline predicts the likeliest class, and ignores the costs."
+            warnings.warn(message, stacklevel=4)
+            return None
+        positive = labels.tolist()[self.positive]
+        method = "predict_proba"
+        return {"threshold": self.threshold, "pos_label": positive, "response_method": method}
+
+    @property
+    def pipeline(self) -> "Pipeline":
         """For the user's raw columns."""
+        from fitsmith.pipelines.preprocessor import with_threshold
+
+        options = self.threshold_options
+        return with_threshold(self._for_raw_columns, options) if options else self._for_raw_columns
+
+    @cached_property
+    def _for_raw_columns(self) -> "Pipeline":
+        from fitsmith.pipelines.preprocessor import with_reading
+
         return with_reading(self.fitted, self.choice.expression)
 
     @cached_property
-    def fitted(self) -> Pipeline:
+    def fitted(self) -> "Pipeline":
         """For columns that the schema has read."""
-        rows = self.training.sample(self.choice.rows)
-        with one_thread():  # as in a worker, so that sums round in the same way
-            pipeline = self.training.fit(self.choice.expression, rows)
+        pipeline = self._fit(self.choice)
         if self.reference is not None:
-            saved = self.reference["outputs"]
-            drift = np.abs(self._first_outputs(pipeline) - saved).max()
-            if drift > 1e-6 * np.abs(saved).max():
-                warnings.warn(
-                    f"This pipeline's predictions differ by up to {drift:.3g} from those that it "
-                    f"gave when saved, under scikit-learn {self.reference['scikit_learn']}. It was "
-                    f"fitted again here, under {sklearn.__version__}.",
-                    stacklevel=2,
-                )
+            self._rows.warn_if_changed(pipeline, **self.reference)
         return pipeline
 
+    @property
+    def _rows(self) -> "Training":
+        if self.training is None:
+            raise AttributeError(_NO_ROWS)
+        return self.training
+
+    def _fit(self, choice: ParetoPipeline) -> "Pipeline":
+        with one_thread():  # as in a worker, so that sums round in the same way
+            return self._rows.fit(choice.expression, self._rows.sample(choice.rows))
+
+    def graphs_of(self, choice: ParetoPipeline) -> PipelineGraphs:
+        """Fits it now, if the budget did not allow for that."""
+        if choice.graphs is None:
+            from fitsmith.pipelines.conversion import convert
+
+            pipeline = self.fitted if choice is self.choice else self._fit(choice)
+            with one_thread():
+                choice.graphs = convert(pipeline, self._rows, choice.rows)
+        return choice.graphs
+
     def predict(self, table: Table, n_jobs: int | None) -> np.ndarray:
-        """Probabilities, or values. The steps choose their own threads."""
-        return self.training.predict(self.fitted, table)
+        if self.reference is None:
+            return self.graphs_of(self.choice).predict(self.schema, table, n_jobs)
+        with one_thread():  # OpenMP's threads would hang a forked child
+            return self._rows.predict(self.fitted, table)
 
     def choosing(self, name: str) -> "PipelineModel":
         """This model with another of its choices in use, fitted."""
@@ -118,32 +166,91 @@ class PipelineModel(TabularModel):
         )
         if self.decision:
             set_decision(model, **{self.decision.goal: self.decision.wanted})
-        model.fitted  # noqa: B018 (if the fit fails, the present model stays in use)
+        model.graphs_of(choice)  # if the fit fails, the present model stays in use
         return model
 
     def describe_winner(self) -> tuple[str, str]:
         return "Pipeline", self.choice.summary
 
-    def _first_outputs(self, pipeline: Pipeline) -> np.ndarray:
-        return self.training.predict(pipeline, self.training.table.take(slice(_REFERENCE_ROWS)))
+    def private(self) -> Self:
+        private = super().private()
+        if self.training is not None:
+            private.choices = {name: self._redacted(each) for name, each in self.choices.items()}
+        return private
+
+    def _redacted(self, choice: ParetoPipeline) -> ParetoPipeline:
+        expression = redacted(choice.expression, self.common_cells)
+        is_redacted = to_json(expression) != to_json(choice.expression)
+        return replace(choice, expression=expression, is_redacted=is_redacted)
+
+    def disclosures(self) -> list[str]:
+        graphs = [choice.graphs for choice in self.choices.values() if choice.graphs]
+        return list(dict.fromkeys(phrase for each in graphs for phrase in each.disclosures))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        choices = {}
+        for name, choice in self.choices.items():
+            try:
+                self.graphs_of(choice)
+                choices[name] = choice
+            except (ValueError, MemoryError) as error:
+                if name == self.chosen:
+                    raise ValueError(f"{name} cannot be saved: {error}.") from error
+                warnings.warn(f"The saved front lacks {name}: {error}.", stacklevel=3)
+        board = [
+            row | {"on_front": row["on_front"] and row["model"] in choices}
+            for row in self.record["leaderboard"]
+        ]
+        complete = replace(self, choices=choices, record=self.record | {"leaderboard": board})
+        super(PipelineModel, complete).save(path)
 
     @property
-    def stored_reference(self) -> dict[str, Any]:
-        if self.reference is not None:
-            return self.reference
-        return {"outputs": self._first_outputs(self.fitted), "scikit_learn": sklearn.__version__}
+    def stored_graphs(self) -> list[bytes]:
+        parts = (part for each in self.choices.values() for part in self.graphs_of(each).parts)
+        return list(dict.fromkeys(parts))
+
+    @property
+    def stored_choices(self) -> dict[str, dict[str, Any]]:
+        places, choices = {part: at for at, part in enumerate(self.stored_graphs)}, {}
+        for name, choice in self.choices.items():
+            graphs = self.graphs_of(choice)
+            parts = [places[part] for part in graphs.parts]
+            fitted = {"parts": parts, "analyzers": graphs.analyzers}
+            choices[name] = vars(choice) | {
+                "expression": to_json(choice.expression),
+                "graphs": fitted | {"disclosures": graphs.disclosures},
+            }
+        return choices
+
+    never_stored = None
+    """What a file is given in place of the rows."""
 
 
-def _restored(training: dict[str, Any], **parts: Any) -> PipelineModel:
-    if parts["chosen"] not in parts["choices"]:
+def _restored(
+    graphs: list[bytes], choices: dict[str, dict[str, Any]], training: Any, **parts: Any
+) -> PipelineModel:
+    if parts["chosen"] not in choices:
         raise ValueError(f"it has no pipeline {parts['chosen']!r}")
-    tidier = Tidier(parts["schema"], training.pop("forms"))
-    return PipelineModel(training=Training(tidier, parts["target"].classes, **training), **parts)
+    restored = {}
+    for name, choice in choices.items():
+        if fitted := choice["graphs"]:
+            choice["graphs"] = PipelineGraphs([graphs[at] for at in fitted.pop("parts")], **fitted)
+        elif training is None:
+            raise ValueError(f"its pipeline {name!r} is not fitted")
+        restored[name] = ParetoPipeline(from_json(choice.pop("expression")), **choice)
+    model = PipelineModel(choices=restored, **parts)
+    if training is not None:
+        from fitsmith.pipelines.training import Training
+
+        tidier = Tidier(model.schema, model.recipe.forms)
+        model.training = Training(tidier, model.target.classes, recipe=model.recipe, **training)
+        model.common_cells = common_categories(model.schema, model.training.table)
+    return model
 
 
 MAKERS: Makers = {
     **SHARED_MAKERS,
     stored.PIPELINE_MODEL: _restored,
-    stored.CHOICE: lambda expression, **rest: ParetoPipeline(from_json(expression), **rest),
+    stored.RECIPE: Recipe,
     stored.TABLE: Table,
 }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
+from fitsmith.data.privacy import COMMON_ROWS, FEWEST_AVERAGED
 from fitsmith.learners.objectives import MEAN, Objective, Quantile, Tweedie
 from fitsmith.pipelines.expressions import Call, Function, call
 from fitsmith.pipelines.facts import Facts
@@ -151,7 +152,9 @@ def aimed(model: Call, objective: Objective, rows: int) -> Call | None:
             return call("TweedieRegressor", power=power, link="log", alpha=alpha, max_iter=300)
         case _:
             return None
-    return call(model.name, **model.options, **options)
+    if isinstance(objective, Quantile):  # which in a tiny leaf would point to one row's target
+        options["min_samples_leaf"] = max(model.options["min_samples_leaf"], COMMON_ROWS)
+    return call(model.name, **model.options | options)
 
 
 def _with_training(operator: Operator, facts: Facts) -> Operator:
@@ -176,8 +179,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
         facts.task.n_outputs,
         {"random_state": facts.seed},
     )
-    # A leaf of one row would store its target. Of two values, either would give away the other.
-    fewest = 2 if facts.task.is_classification else 3
+    fewest = FEWEST_AVERAGED  # a leaf of one row would store its target
     # Fully grown forests of many rows take gigabytes.
     least = math.ceil(facts.rows * max(1, facts.task.n_classes / 10) / _NODES_IN_A_TREE)
     share = max(0.35, 1 / math.sqrt(facts.width)) if facts.width < 50 else 2.5 / facts.width**0.5
@@ -208,7 +210,10 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
         "tree": Operator(
             f"DecisionTree{suffix}",
             lambda n, d, v: 1e-3 + 8e-8 * n * d * v["max_depth"],
-            {"max_depth": _count(1, 16, 4), "min_samples_leaf": _count(fewest, 200, facts.rows**0.4)}
+            {
+                "max_depth": _count(1, 16, 4),
+                "min_samples_leaf": _count(fewest, 200, facts.rows**0.4),
+            }
             | _balance(facts),
             seeded,
         ),

@@ -5,7 +5,7 @@ import statistics
 
 from fitsmith.pipelines.catalogue import BASELINE, is_vote, members
 from fitsmith.pipelines.evaluator import Evaluation, Evaluator
-from fitsmith.pipelines.plan import rows_that_fit
+from fitsmith.pipelines.plan import MOST_FINAL_FITS, rows_that_fit
 from fitsmith.runtime.budget import Budget
 from fitsmith.space.grammar import Node
 
@@ -15,6 +15,8 @@ _CANDIDATE_SHARE, _FIT_SHARE = 0.2, 0.09
 """Of the budget, for a candidate and for one of its folds, so that a dozen or more get a turn."""
 _VOTE_SHARE, _REFIT_SHARE = 0.35, 0.6
 """Of the budget, for a final fit. On a large table, more rows are worth more than more search."""
+_FRONT_SHARE = 0.08
+"""Of the budget, the most that the search gives up so that the rest of the front is fitted."""
 _UNTIMED_FIT_SECONDS = 60.0
 """The most that a fit may be expected to take without a time budget, lest one take hours."""
 _OVERRUN = 2.5
@@ -42,6 +44,7 @@ class Pace:
 
     def __init__(self, evaluator: Evaluator, budget: Budget) -> None:
         self._catalogue, self._budget = evaluator.catalogue, budget
+        self.lanes = min(budget.slots, MOST_FINAL_FITS)
         self._n_folds = len(evaluator.splits)
         self._all_rows = rows_that_fit(evaluator.training, evaluator.preprocessor, budget)
         self._rows = round(statistics.mean(len(train) for train, _ in evaluator.splits))
@@ -73,14 +76,22 @@ class Pace:
         if not is_vote(tree) and seconds / self._n_folds > self._expected(tree):
             self.learn(tree, Evaluation(fit_seconds=_KILLED_EARLY * seconds / self._n_folds))
 
-    def reserve_for(self, winner: Node) -> None:
+    def reserve_for(self, winner: Node, rest_of_front: list[Node]) -> None:
         if self._is_timed:
             seconds = self._budget.seconds
             refit = min(self.refit_seconds(winner, self._all_rows), _REFIT_SHARE * seconds)
             refit = max(refit, self.refit_seconds(winner, self._fewest_rows))
-            if self._budget.slots == 1:
+            rest = sum(self.refit_seconds(tree, self._fewest_rows) for tree in rest_of_front)
+            rest = min(rest, _FRONT_SHARE * seconds * self.lanes)
+            if self.lanes == 1:
                 refit = (1 + FALLBACK_SHARE) * refit + self._budget.spare_seconds
-            self._reserve = refit
+            self._reserve = max(refit, (refit + rest) / self.lanes)
+
+    def front_seconds(self, winner: Node) -> float:
+        """For the rest of the front together. A core that the winner leaves idle costs nothing."""
+        seconds = self._budget.seconds
+        idle = min(self.refit_seconds(winner, self._all_rows), _REFIT_SHARE * seconds)
+        return max(idle * (self.lanes - 1), _FRONT_SHARE * seconds * self.lanes)
 
     def excess(self, tree: Node) -> float:
         if not self._is_timed:

@@ -31,6 +31,8 @@ _SUBSAMPLE_FROM_ROWS, _SUBSAMPLE_DIVISOR = 20_000, 8
 """On a large fold, a candidate first runs on one row in eight, and may be pruned there."""
 _CROSSFIT_FOLDS = 5
 """Over which thresholds, and the choice of the winner, are cross-fitted."""
+MOST_FINAL_FITS = 2
+"""At once. They share the memory."""
 _CELL_BYTES = 48  # a fit holds several copies
 _FEWEST_EFFECTIVE_ROWS = 60
 """A sample keeps this many effective rows, so that a rare class is not lost."""
@@ -99,7 +101,7 @@ def plan_evaluation(
 
 def rows_that_fit(training: Training, preprocessor: Preprocessor, budget: Budget) -> int:
     """How many the memory limit allows for one fit here, where the final one is made."""
-    free = (budget.memory - in_use()) / min(budget.slots, 2)
+    free = (budget.memory - in_use()) / min(budget.slots, MOST_FINAL_FITS)
     rows = free / (_CELL_BYTES * (preprocessor.width + 4))
     return int(min(training.n_rows, max(_FEWEST_ROWS, float(f"{rows:.1g}"))))
 

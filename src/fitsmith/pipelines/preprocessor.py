@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -16,8 +17,10 @@ from fitsmith.data.columns import Category, Column, Date, Text, Vector
 from fitsmith.data.privacy import COMMON_ROWS
 from fitsmith.data.table import ColumnValues
 from fitsmith.data.words import fold, listing
-from fitsmith.pipelines.expressions import DATE_FIELDS, Call, Function, Variable, build, call, chain
+from fitsmith.pipelines.building import build
+from fitsmith.pipelines.expressions import DATE_FIELDS, Call, Function, Variable, call, chain
 from fitsmith.pipelines.readers import TO_NUMERIC, open_frame, reading_steps
+from fitsmith.pipelines.redaction import common_categories, common_cells, quotes_cells
 from fitsmith.pipelines.tidy import Form, Tidier, form_of, tidy_values
 from fitsmith.task import Task
 
@@ -73,12 +76,14 @@ class Preprocessor:
     row_seconds: float = 0.0
     """About what a row costs."""
     notices: list[str] = field(default_factory=list)
+    common_cells: set[str] = field(default_factory=set)
+    """Those that its steps may quote in a model file."""
 
 
 def design_preprocessor(
     X: Any, schema: Schema, table: Table, task: Task, seed: int, time: str | None = None
 ) -> tuple[Preprocessor, Table]:
-    """The preprocessor, and the table with only the columns that it takes, for the model file.
+    """The preprocessor, and the table with only the columns that it takes.
 
     `time` names the column in which validation runs forward.
     """
@@ -95,17 +100,20 @@ def design_preprocessor(
     forms: list[Form] = ["unused"] * schema.n_columns
     unread: dict[str, str] = {}
     wordless: dict[str, str] = {}
+    common = common_categories(schema, table)
     for column, values in schema.values_by_column(table):
         at = positions[column.name]
         if (reading := reading_steps(column, values, raw.iloc[:, at])) is None:
             unread[column.name] = f"a {column.kind} that pandas cannot read"
         elif designer.add(labels[at], reading, column, values, most_categories):
             forms[at] = "written" if reading and form_of(column) == "number" else form_of(column)
+            if quotes_cells(reading):
+                common |= common_cells(raw.iloc[:, at])
         else:
             wordless[column.name] = "a text in which too few words recur"
     schema, table = schema.ignoring(table, unread | wordless)
     tidier = Tidier(schema, forms)
-    preprocessor = Preprocessor(tidier, [], designer.width, designer.row_seconds)
+    preprocessor = Preprocessor(tidier, [], designer.width, designer.row_seconds, [], common)
     if entries := designer.entries():
         if opening and (schema.named or tidier.numbers_and_others()[1]):
             preprocessor.steps.append(("frame", chain(opening)))
@@ -150,6 +158,12 @@ def with_reading(fitted: Pipeline, expression: Call) -> Pipeline:
                     step.fit(named)
                 columns.named_transformers_[name].set_params(read=branch["read"])
     return Pipeline(list(steps.items()))
+
+
+def with_threshold(fitted: Pipeline, options: dict[str, Any]) -> Pipeline:
+    decided = FixedThresholdClassifier(fitted[-1], **options)
+    decided.estimator_ = fitted[-1]  # or a pipeline would take it for unfitted
+    return Pipeline([*fitted.steps[:-1], ("model", decided)])
 
 
 @dataclass

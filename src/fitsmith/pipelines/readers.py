@@ -20,7 +20,8 @@ from fitsmith.data.inputs import Input, is_arrow, is_polars
 from fitsmith.data.table import UNSEEN, ColumnValues
 from fitsmith.data.vectors import SUMMARIES, TYPE_NAMES
 from fitsmith.data.words import BOOLEANS, fold
-from fitsmith.pipelines.expressions import Function, build, call
+from fitsmith.pipelines.building import build
+from fitsmith.pipelines.expressions import Function, call
 from fitsmith.pipelines.tidy import form_of, tidy_values
 from fitsmith.runtime.threads import silence_warnings
 

@@ -13,10 +13,13 @@ from fitsmith.data.io.header import HEAD_ROWS, had_no_header
 from fitsmith.data.numerals import CURRENCY
 from fitsmith.data.totals import TOTALS
 from fitsmith.data.units import is_currency, spellings_of
-from fitsmith.pipelines.expressions import HELPERS, Variable
+from fitsmith.pipelines.building import HELPERS
+from fitsmith.pipelines.expressions import Variable
 from fitsmith.pipelines.model import PipelineModel
+from fitsmith.pipelines.recipe import are_spelt
 from fitsmith.pipelines.script_checks import write_check
 from fitsmith.pipelines.source import Source, literal
+from fitsmith.pipelines.tidy import Tidier
 
 _MISSING = ("NA", "N/A", "NaN", "nan", "NULL", "null", "None")
 """What a file may write for a missing value, unless it is a category or a label."""
@@ -63,7 +66,7 @@ def write_script(model: PipelineModel) -> str:
 def _docstring(model: PipelineModel) -> str:
     words = f"{model.choice.summary}; validation {model.record['metric']} {model.choice.score:.5g}."
     words = re.sub(r"[^\w +>(),.;-]", "?", words)  # a metric has its user's name for it
-    weights = " WEIGHT_COLUMN" * model.training.takes_weights
+    weights = " WEIGHT_COLUMN" * model.recipe.takes_weights
     return f'''"""A pipeline for scikit-learn {sklearn.__version__}.
 
 {textwrap.fill(words, 88)}
@@ -86,26 +89,26 @@ def _helpers(source: Source) -> list[str]:
 
 def _fitting(model: PipelineModel, source: Source) -> str:
     """The twin of `Training.fit`."""
-    training, rows = model.training, model.choice.rows
-    weighted, sampled = training.weight is not None, rows < training.n_rows
-    lines = []
+    recipe, rows = model.recipe, model.choice.rows
+    weighted, sampled = recipe.weighted, rows < recipe.n_rows
+    lines, options = [], model.threshold_options
     if any(TOTALS in notice for notice in model.record["notices"]):
         source.need("numpy")
         source.need("sklearn.utils", "_safe_indexing")
         lines.append("rows = records(pd.DataFrame(X).assign(_y=np.ravel(y)))")
         lines.append("X, y = _safe_indexing(X, rows), _safe_indexing(y, rows)")
-        lines += ["sample_weight = np.asarray(sample_weight)[rows]"] * training.takes_weights
-    if training.spells_labels:
+        lines += ["sample_weight = np.asarray(sample_weight)[rows]"] * recipe.takes_weights
+    if are_spelt(model.target.classes):
         lines.append("y = pd.Series(y).map(str)  # scikit-learn takes such labels only as text")
-    if training.takes_weights or sampled:
+    if recipe.takes_weights or sampled:
         source.need("numpy")
         source.need("sklearn.utils", "_safe_indexing")
         counted = "np.flatnonzero(sample_weight)" if weighted else "np.arange(len(y))"
-        if training.repeated:
+        if recipe.repeated:
             counted += ".repeat(np.asarray(sample_weight, dtype=int))"
         lines.append(f"rows = {counted}")
         if sampled:
-            draw = f"np.random.RandomState({training.seed}).permutation(len(rows))"
+            draw = f"np.random.RandomState({recipe.seed}).permutation(len(rows))"
             lines += ["# The time budget allowed for a sample.", f"rows = rows[{draw} < {rows}]"]
         lines.append("X, y = _safe_indexing(X, rows), _safe_indexing(y, rows)")
     if weighted:
@@ -114,10 +117,18 @@ def _fitting(model: PipelineModel, source: Source) -> str:
     source.need("threadpoolctl", "threadpool_limits")
     lines += [
         "with threadpool_limits(1):  # more threads are faster, but round differently",
-        f"    return pipeline.fit(X, y{weights})",
+        f"    {'' if options else 'return '}pipeline.fit(X, y{weights})",
     ]
+    if options:
+        source.need("sklearn.model_selection", "FixedThresholdClassifier")
+        source.assign("THRESHOLD", options)
+        lines += [
+            "model = FixedThresholdClassifier(pipeline[-1], **THRESHOLD)",
+            "model.estimator_ = pipeline[-1]  # which is fitted already",
+            'return Pipeline([*pipeline.steps[:-1], ("model", model)])',
+        ]
     body = textwrap.indent("\n".join(lines), "    ")
-    return f"def fit(X, y{', sample_weight' * training.takes_weights}):\n{body}"
+    return f"def fit(X, y{', sample_weight' * recipe.takes_weights}):\n{body}"
 
 
 def _reading(model: PipelineModel, source: Source) -> list[str]:
@@ -128,7 +139,7 @@ def _reading(model: PipelineModel, source: Source) -> list[str]:
     while target in (schema.names or []):
         target += "_"
     source.assign("TARGET", target)
-    numbers, others = model.training.tidier.numbers_and_others()
+    numbers, others = Tidier(schema, model.recipe.forms).numbers_and_others()
     converters = [
         f"dict.fromkeys({source.lines(Variable(label, columns))}, {reader})"
         for label, columns, reader in (("NUMBERS", numbers, "number"), ("TEXTS", others, "str"))
@@ -207,7 +218,7 @@ def _layout(schema: Schema, source: Source) -> str:
 
 
 def _command(model: PipelineModel) -> str:
-    classes, weighted = model.target.classes, model.training.takes_weights
+    classes, weighted = model.target.classes, model.recipe.takes_weights
     labels = "train.pop(TARGET)"
     if (
         classes is not None and classes.dtype.kind in "biu"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitsmith.evaluation.blend import adjust
+from fitsmith.optimizers.pareto import fronts
 from fitsmith.pipelines.breeding import Breeder
 from fitsmith.pipelines.catalogue import BASELINE, is_vote, members
 from fitsmith.pipelines.evaluator import Evaluation, Evaluator, IntermediateResult, vote
@@ -70,6 +71,7 @@ class PipelineSearch(Proposer):
         """Those that have ended."""
         self.gain_was_noise = False
         """Whether the baseline wins only once the optimism of choosing is allowed for."""
+        self._best_by_size = {BASELINE.size: self.winner}
         self._breeder = Breeder(evaluator.catalogue, self.pace, budget.n_models is not None)
         self._started = self._fits = self._fits_to_winner = 0
 
@@ -121,6 +123,21 @@ class PipelineSearch(Proposer):
             (e for e in self.entries.values() if e.result.validation), key=self._preference
         )
 
+    def front(self) -> list[PipelineEntry]:
+        """Those that no other beats on both error and size, the best first."""
+        best = sorted(self._best_by_size.values(), key=_by_error)
+        ranks = fronts(np.array([(entry.validation.error, entry.tree.size) for entry in best]))
+        return [entry for entry, rank in zip(best, ranks, strict=True) if rank == 0]
+
+    def rest_of_front(self) -> list[PipelineEntry]:
+        """Those that take time to fit, besides the winner."""
+        return [e for e in self.front() if e is not self.winner and e.tree != BASELINE]
+
+    def rows_on_front(self, entry: PipelineEntry) -> int:
+        """How many a pipeline other than the winner is fitted on."""
+        seconds = self.pace.front_seconds(self.winner.tree) / max(len(self.rest_of_front()), 1)
+        return self.pace.refit_rows(entry.tree, seconds)
+
     def predictions(self, entry: PipelineEntry) -> np.ndarray:
         outputs, adjustment = (
             vote(entry.tree, self._voters(entry.tree)),
@@ -165,7 +182,11 @@ class PipelineSearch(Proposer):
         is_better = is_scored and self._preference(entry) < self._preference(self.winner)
         if is_better and self.pace.can_refit(tree):
             self.winner, self._fits_to_winner = entry, self._fits
-            self.pace.reserve_for(tree)
+        if is_scored:
+            rival = self._best_by_size.get(tree.size, entry)
+            self._best_by_size[tree.size] = min(entry, rival, key=_by_error)
+        if self.winner.tree != BASELINE and entry in (self.winner, *self._best_by_size.values()):
+            self.pace.reserve_for(self.winner.tree, [each.tree for each in self.rest_of_front()])
         if self.budget.n_models is None and self._has_converged():
             self.loop.stop("converged")
 
@@ -176,6 +197,10 @@ class PipelineSearch(Proposer):
         )
         is_perfect = self._fits >= _FEWEST_FITS and own <= _PERFECT * baseline < math.inf
         return is_perfect or self._fits > _PATIENCE + 2 * self._fits_to_winner
+
+
+def _by_error(entry: PipelineEntry) -> tuple[float, int]:
+    return entry.validation.error, entry.number
 
 
 def _should_prune(

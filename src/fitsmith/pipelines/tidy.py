@@ -23,7 +23,7 @@ _FORMS: dict[str, Form] = {
     "vector": "vector",
 }
 _SERIAL_OF_1970 = 25_569
-_UNSEEN_CATEGORY = "\ufffd"
+UNSEEN_CATEGORY = "\ufffd"
 
 
 def form_of(column: Column) -> Form:
@@ -51,7 +51,7 @@ def tidy_values(column: Column, values: ColumnValues, form: Form) -> Any:
 
 def _categories(column: Category, values: ColumnValues, form: Form) -> np.ndarray:
     """An unseen category keeps what the column's second reading needs of it."""
-    categories = np.array([*column.categories, _UNSEEN_CATEGORY], dtype=object)[values.codes]
+    categories = np.array([*column.categories, UNSEEN_CATEGORY], dtype=object)[values.codes]
     unseen = values.codes == UNSEEN
     if values.texts is not None:
         categories[unseen] = list(map(str if form == "words" else fold, values.texts[unseen]))

@@ -1,17 +1,21 @@
 """The rows that pipelines are fitted on, and the one way in which they are fitted."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import sklearn
 from sklearn.pipeline import Pipeline
 
 from fitsmith.data import Table
 from fitsmith.estimators.rows import TrainingRows
-from fitsmith.pipelines.expressions import Call, build
+from fitsmith.pipelines.building import build
+from fitsmith.pipelines.expressions import Call
 from fitsmith.pipelines.preprocessor import without_reading
+from fitsmith.pipelines.recipe import Recipe, labels_of
 from fitsmith.pipelines.tidy import Tidier
 from fitsmith.runtime.threads import silence_warnings
 
@@ -31,11 +35,7 @@ class Training:
     weight: np.ndarray | None
     rank: np.ndarray
     """Each row's place in a random order. A sample of n is the rows whose place is below n."""
-    n_rows: int
-    """The rows that the user gave any weight. Those with none come last in that order."""
-    seed: int
-    repeated: bool
-    """Whether the user's weights were counts, and became copies of the rows."""
+    recipe: Recipe
 
     @classmethod
     def of(cls, rows: TrainingRows, tidier: Tidier, seed: int, repeated: bool) -> "Training":
@@ -44,31 +44,24 @@ class Training:
         rank = np.full(len(rows.y), len(counted))
         # The one generator whose numbers NumPy promises never to change: scripts draw them again.
         rank[counted] = np.random.RandomState(seed).permutation(len(counted))
-        table, classes = rows.table, rows.target.classes
-        training = cls(tidier, classes, table, rows.y, weight, rank, len(counted), seed, repeated)
+        recipe = Recipe(tidier.forms, len(counted), seed, weight is not None, repeated)
+        training = cls(tidier, rows.target.classes, rows.table, rows.y, weight, rank, recipe)
         if training.labels is not None and len(set(training.labels)) < len(training.labels):
             raise ValueError("Some labels differ only in their type, as 1 and '1'. Give them one.")
         return training
 
     @property
-    def spells_labels(self) -> bool:
-        """Whether scikit-learn would refuse the labels, as it does dates and fractions."""
-        if (classes := self.classes) is None or classes.dtype.kind in "biuU":
-            return False
-        if classes.dtype.kind == "f":
-            return bool((classes % 1).any())
-        return not all(isinstance(label, str) for label in classes)
+    def n_rows(self) -> int:
+        """Those with any weight. The others come last in the order of `rank`."""
+        return self.recipe.n_rows
 
     @property
-    def takes_weights(self) -> bool:
-        return self.repeated or self.weight is not None
+    def seed(self) -> int:
+        return self.recipe.seed
 
     @cached_property
     def labels(self) -> np.ndarray | None:
-        """The classes as a pipeline knows them."""
-        if not self.spells_labels:
-            return self.classes
-        return np.array([str(label) for label in pd.Series(self.classes)], dtype=object)
+        return labels_of(self.classes)
 
     def sample(self, n: int, among: np.ndarray | None = None) -> np.ndarray:
         """The positions of up to `n` rows that have weight, in their own order."""
@@ -100,6 +93,17 @@ class Training:
         return np.concatenate(
             [outputs(pipeline, self.tidier.frame(c), self.labels) for c in chunks]
         )
+
+    def warn_if_changed(self, pipeline: Pipeline, outputs: np.ndarray, scikit_learn: str) -> None:
+        """`outputs` are what an older model file recorded for the first rows."""
+        drift = np.abs(self.predict(pipeline, self.table.take(slice(len(outputs)))) - outputs).max()
+        if drift > 1e-6 * np.abs(outputs).max():
+            warnings.warn(
+                f"This pipeline's predictions differ by up to {drift:.3g} from those that it "
+                f"gave when saved, under scikit-learn {scikit_learn}. It was fitted again here, "
+                f"under {sklearn.__version__}.",
+                stacklevel=2,
+            )
 
     def only(self, n: int) -> "Training":
         """The rows of a sample of `n`. They are copied, as the user may change the originals."""
