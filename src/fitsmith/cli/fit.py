@@ -28,7 +28,7 @@ _METRICS = (
     "tweedie:P, pinball:Q."
 )
 _OF_IMAGES = ("pretrained", "backbone", "augment", "device")
-_OF_ENSEMBLES = ("learner", "space", "experience", "checkpoint")
+_OF_ENSEMBLES = ("learner", "space", "experience", "checkpoint", "max_latency_ms")
 _OF_TABLES = (
     *("target", "mode", "export", "task", "folds", "weight", "group", "ignore", "column_type"),
     *("time_column", "shuffle", *shared.READING),
@@ -42,7 +42,7 @@ _PARAMETERS = {
     "jobs": "n_jobs",
     "seed": "random_state",
     **{name: name for name in ("metric", "scheduler", "memory_limit", "pretrained", "augment")},
-    **{name: name for name in ("space", "experience", "checkpoint", "device")},
+    **{name: name for name in ("space", "experience", "checkpoint", "device", "max_latency_ms")},
 }
 """The estimator's parameter for each option."""
 
@@ -102,6 +102,9 @@ def fit(
     ] = None,
     experience: Annotated[
         Path | None, Option(metavar="FILE", help="Start from what `fitsmith learn` saved.")
+    ] = None,
+    max_latency_ms: Annotated[
+        float | None, Option(metavar="MILLISECONDS", help="The most that one prediction may take.")
     ] = None,
     folds: Annotated[int | None, Option(metavar="COUNT", help="Cross-validation folds.")] = None,
     weight: shared.Weight = None,

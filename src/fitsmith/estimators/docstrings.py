@@ -18,6 +18,8 @@ space : dict, Space, path-like or None
     learners, or beside those that `learners` names.
 experience : Experience, path-like or None
     Results on past tables, from `fitsmith learn`. None uses those that ship with fitsmith.
+max_latency_ms : float or None
+    The milliseconds that predicting one row may take, as timed on this machine during `fit`.
 max_size : int
     The most operators in a pipeline, from 1 to 30. Encoding the columns is not counted.
 operators : list of str or None

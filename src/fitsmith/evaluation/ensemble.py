@@ -20,6 +20,9 @@ from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.splits import effective_rows, fold_masks
 from fitsmith.runtime import clock
 
+MayJoin = Callable[[np.ndarray], np.ndarray]
+"""From a mask of the members so far, a mask of the candidates that may be picked next."""
+
 _ROUNDS = 20
 """Of greedy selection. Weights come in steps of one in this many, and finer ones fit noise."""
 _SMALLEST_WEIGHT = 0.025
@@ -39,14 +42,17 @@ _MOST_EVEN_SHARE, _EVEN_SHARE_ROWS = 0.45, 250
 
 
 def select(
-    options: np.ndarray, errors: Callable[[np.ndarray], np.ndarray], rounds: int
+    options: np.ndarray,
+    errors: Callable[[np.ndarray], np.ndarray],
+    rounds: int,
+    may_join: MayJoin | None = None,
 ) -> np.ndarray:
     """Greedy selection with replacement (Caruana et al., 2004). `errors` scores stacked blends."""
     counts, total = np.zeros(len(options)), np.zeros_like(options[0])
     best, lowest = counts, np.inf
     for size in range(1, rounds + 1):
         trial = errors((options + total) / size)
-        pick = int(np.argmin(trial))
+        pick = int(np.argmin(np.where(may_join(counts > 0), trial, np.inf) if may_join else trial))
         counts[pick] += 1
         total += options[pick]
         if size == 1 or trial[pick] < lowest:
@@ -96,12 +102,15 @@ class Ensembler:
         return self.penalty(stack) @ self._shares
 
     def quick_weights(
-        self, reduced: np.ndarray, rows: np.ndarray | slice = slice(None)
+        self,
+        reduced: np.ndarray,
+        rows: np.ndarray | slice = slice(None),
+        may_join: MayJoin | None = None,
     ) -> np.ndarray:
         """Weights by the smooth loss. `reduced` has a line for each candidate."""
         shares, truth, penalty = self._shares[rows], self._truth[rows], self.metric.loss.penalty
         options = np.ascontiguousarray(reduced[:, rows])
-        return select(options, lambda blends: penalty(blends, truth) @ shares, _ROUNDS)
+        return select(options, lambda blends: penalty(blends, truth) @ shares, _ROUNDS, may_join)
 
     def score(self, predictions: np.ndarray) -> float:
         """The metric, with no threshold tuned."""

@@ -24,6 +24,8 @@ Predictor = Callable[[Matrix], np.ndarray]
 """Takes a matrix, and gives a probability for each row and class, or a value for each row."""
 SLOWDOWN = 2.5
 """How many times longer `Learner.slower` lets a fit take."""
+PRODUCT_SECONDS = 4e-11
+"""For each multiplication in a product of matrices, on one core."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,10 @@ class Learner(ABC):
     def least_seconds(self, rows: int, n_classes: int) -> float:
         """The shortest time in which a fit to many classes can give a useful model."""
         return 0.0
+
+    def row_seconds(self, state: State) -> float:
+        """About what a model takes for each row of a batch, judged by its size and not timed."""
+        return 5e-7
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
         """Settings with the capacity for this many times the rows."""

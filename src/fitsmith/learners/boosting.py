@@ -30,6 +30,8 @@ _LOWEST_RATE, _HIGHEST_RATE = 0.02, 0.25
 """Limits on a changed learning rate: a lower one gains little, and a higher one overshoots."""
 _FEWEST_ROUNDS, _TREE_SECONDS, _ROW_SECONDS = 25, 1e-4, 5e-8
 """The shortest useful fit, and the rough cost of one class's tree: fixed, and for each row."""
+_WALK_SECONDS = 2e-9
+"""To take one row of a batch down one tree."""
 _ROWS_PER_BIN, _FEWEST_BINS = 16, 40
 """Coarser histograms are quicker, and regularise a fit to few rows."""
 DEEPEST = 12
@@ -57,6 +59,9 @@ class Booster(Learner):
 
     def least_seconds(self, rows: int, n_classes: int) -> float:
         return _FEWEST_ROUNDS * n_classes * (_TREE_SECONDS + _ROW_SECONDS * rows)
+
+    def row_seconds(self, state: State) -> float:
+        return _WALK_SECONDS * state["rounds"] * state["task"].n_outputs
 
     def checkpoint_for_all_rows(self, best: int) -> int:
         """More rows bear about 15% more rounds, which is one checkpoint after the first few."""

@@ -16,6 +16,7 @@ from fitsmith.data.features import State
 from fitsmith.graph import Value, concatenate
 from fitsmith.learners.activation import to_probabilities
 from fitsmith.learners.base import (
+    PRODUCT_SECONDS,
     Fold,
     Learner,
     Params,
@@ -69,6 +70,8 @@ _MOST_ROTATED_COLUMNS = 300
 """A full metric takes an eigendecomposition, and has too many entries for a wide table."""
 _IMPROVED_BELOW = 0.998
 """Of the lowest error so far. A weaker ridge must be clearly better."""
+_SIMILARITY_SECONDS = 2e-9
+"""To turn one distance into a similarity."""
 
 
 class KernelRidge(Learner):
@@ -117,6 +120,9 @@ class KernelRidge(Learner):
             if index < params["rounds"]:
                 metric = _stretch(z, dual, metric, params)
         return shared
+
+    def row_seconds(self, state: State) -> float:
+        return len(state["dual"]) * (PRODUCT_SECONDS * state["x"].shape[1] + _SIMILARITY_SECONDS)
 
     def load(self, states: list[State]) -> Predictor:
         return stacked([_predictor(state, np.float64) for state in states])

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from fitsmith.data.features import State
 from fitsmith.graph import Value
 from fitsmith.learners.base import (
+    PRODUCT_SECONDS,
     Fold,
     Learner,
     Params,
@@ -29,6 +30,8 @@ _NEAREST = 1e-2
 """Added to squared distances, so that an exact match does not take all of the vote."""
 _SMOOTHING = 0.01
 """Given to the class priors, since a class that no neighbour has is still possible."""
+_RANKING_SECONDS = 4e-9
+"""For each known row, to find the nearest among them."""
 
 
 class Neighbours(Learner):
@@ -62,6 +65,9 @@ class Neighbours(Learner):
             if not stopping.record(lambda: _vote(state, nearest[:, :count]), count=count):  # noqa: B023
                 break
         return state
+
+    def row_seconds(self, state: State) -> float:
+        return PRODUCT_SECONDS * state["x"].size + _RANKING_SECONDS * len(state["x"])
 
     def load(self, states: list[State]) -> Predictor:
         return stacked([_predictor(state) for state in states])

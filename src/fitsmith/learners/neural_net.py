@@ -16,6 +16,7 @@ from fitsmith.data.features.blocks import count_distinct
 from fitsmith.graph import Value, concatenate
 from fitsmith.learners.activation import to_probabilities
 from fitsmith.learners.base import (
+    PRODUCT_SECONDS,
     SLOWDOWN,
     Fold,
     Learner,
@@ -120,6 +121,9 @@ class NeuralNet(Learner):
             "weight_decay": params["weight_decay"] / factor,
             "dropout": params["dropout"] / factor,
         }
+
+    def row_seconds(self, state: State) -> float:
+        return PRODUCT_SECONDS * sum(matrix.size for matrix in state["weights"])
 
     def load(self, states: list[State]) -> Predictor:
         return _predictor(states, np.float64)

@@ -1,6 +1,5 @@
 """From a finished search to the model, with the record of how it was found."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from fitsmith.data import Schema, Target
@@ -12,17 +11,14 @@ from fitsmith.estimators.record import (
 )
 from fitsmith.estimators.segments import Segments
 from fitsmith.estimators.validation import GivenRows, OutOfFold
-from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.problem import ALL_ROWS
 from fitsmith.runtime import TIMED_OUT
 from fitsmith.tabular.importance import ensemble_importance
 from fitsmith.tabular.leaderboard import TableEntry
-from fitsmith.tabular.model import Ensemble, TableModel
+from fitsmith.tabular.members import select_members
+from fitsmith.tabular.model import TableModel
 from fitsmith.tabular.notices import search_notices, text_notices
 from fitsmith.tabular.search import EnsembleSearch
-
-_WEIGHT_OF_A_MODEL = 0.05
-"""A fold's model with less takes as long to predict with, and adds next to nothing."""
 
 
 def conclude(
@@ -37,25 +33,15 @@ def conclude(
     failures = [entry for entry in search.entries if entry.error and entry.error != TIMED_OUT]
     if not leaderboard.has_model and failures and len(failures) == len(search.entries) - 1:
         raise all_failed(failures[0].error)
-    kept = {entry: entry.scored for entry in leaderboard.kept if entry.scored}
-    if problem.forward and (refitted := {e: each for e, each in kept.items() if e.refit}):
-        # A model that has not seen the latest rows is out of date.
-        kept = {search.entries[0]: kept[search.entries[0]]} | refitted
-    predictions = [scored.predictions for scored in kept.values()]
-    blend, held_out, score = leaderboard.ensembler.finish(predictions)
-    weights = dict(zip(kept, blend.weights.tolist(), strict=True))
-    of_folds = {entry: scored.bag for entry, scored in kept.items() if weights[entry]}
-    bags = list(_final_bags(of_folds, weights))
-    blend.weights = blend.weights[blend.weights > 0]
-    features = problem.features.export(bag.recipe for bag in bags)
-    trend = problem.trends[bags[-1].states[-1]["fold"]]
-    # Loaded now, so that the first prediction is quick too.
-    ensemble = Ensemble(features, bags, blend, trend)
+    chosen = select_members(search)
+    blend, held_out, bags, weights = chosen.blend, chosen.held_out, chosen.bags, chosen.weights
+    baseline, *_ = (entry.scored.predictions for entry in leaderboard.kept if entry.scored)
+    of_folds = [entry.scored.bag for entry in weights if entry.scored]
     # A search that ended early has time over, and one that ran late has a little grace.
     budget, spare = search.budget, search.budget.spare_seconds
     seconds = spare if budget.n_models else min(max(budget.left - 0.03, 0.4 * spare), 3 * spare)
-    importance = ensemble_importance(problem, schema, list(of_folds.values()), blend, seconds)
-    notices = [*notices, *text_notices(problem, schema)]
+    importance = ensemble_importance(problem, schema, of_folds, blend, seconds)
+    notices = [*notices, *chosen.notices, *text_notices(problem, schema)]
     if problem.forward and bags[-1].detrended and bags[-1].states[-1]["fold"] != ALL_ROWS:
         notices.append("There was no time to fit the model on the latest rows. Give it more.")
     notices += few_rows_notices(
@@ -63,12 +49,12 @@ def conclude(
     )
     record = search_record(
         problem.metric,
-        score=score,
+        score=chosen.score,
         baseline=search.entries[0].score,
         validation=describe_folds(len(search.folds)),
         stop_reason=search.loop.stop_reason,
         leaderboard=[_row(entry, weights.get(entry, 0.0)) for entry in search.entries],
-        notices=notices + search_notices(search, held_out, predictions[0]),
+        notices=notices + search_notices(search, held_out, baseline),
         seconds=budget.elapsed,
         importance=importance,
     )
@@ -77,10 +63,10 @@ def conclude(
     aggregates = out_of_fold.aggregates(problem.task, blend.class_weights, record["positive"])
     aggregates |= Segments.of(schema, problem.as_read, scored_rows, importance).of_fit(out_of_fold)
     model = TableModel(
-        features,
+        chosen.features,
         bags,
         blend,
-        trend,
+        chosen.trend,
         schema=schema,
         target=target,
         settings=settings,
@@ -88,22 +74,8 @@ def conclude(
         aggregates=aggregates,
         out_of_fold=out_of_fold,
     )
-    model.ensemble = ensemble
+    model.ensemble = chosen.ensemble
     return model
-
-
-def _final_bags(of_folds: dict[TableEntry, Bag], weights: dict[TableEntry, float]) -> Iterator[Bag]:
-    """Each member keeps its refit, and the models of more folds the more weight it has.
-
-    Different members keep different folds, so that the ensemble still averages over them all.
-    """
-    start = 0
-    for entry, bag in of_folds.items():
-        state, share = entry.refit or ({}, 0.0)
-        count = round(weights[entry] * (1 - share) / _WEIGHT_OF_A_MODEL)
-        bag = bag.thinned(max(count, 1), start)
-        start += len(bag.states)
-        yield bag.joined(state, share if count else 1) if entry.refit else bag
 
 
 def _row(entry: TableEntry, weight: float) -> dict[str, Any]:

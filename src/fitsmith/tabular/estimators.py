@@ -7,6 +7,7 @@ from typing import Any, Self
 from fitsmith.estimators.base import Classifier, Regressor
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.tabular import TabularEstimator
+from fitsmith.learners import walking  # noqa: F401 (now, so that no prediction waits for it)
 from fitsmith.meta.experience import Experience
 from fitsmith.runtime.progress import Progress
 from fitsmith.runtime.signatures import CVSpec, FilePath, MetricSpec, RandomStateSpec, SchedulerSpec
@@ -14,6 +15,7 @@ from fitsmith.runtime.threads import one_thread
 from fitsmith.space import SpaceSpec
 from fitsmith.tabular.checkpoint import CheckpointFolder
 from fitsmith.tabular.conclusion import conclude
+from fitsmith.tabular.latency import LatencyLimit, check_latency
 from fitsmith.tabular.preparation import prepare, share_memory
 from fitsmith.tabular.proposals import CandidateSampler, SearchOptions
 from fitsmith.tabular.search import EnsembleSearch
@@ -31,6 +33,7 @@ class _AutoEstimator(TabularEstimator):
         learners: str | Sequence[str] | None = None,
         space: SpaceSpec | None = None,
         experience: Experience | FilePath | None = None,
+        max_latency_ms: float | None = None,
         cv: CVSpec | None = None,
         time: str | int | None = "auto",
         column_types: Mapping[Any, str] | None = None,
@@ -47,6 +50,7 @@ class _AutoEstimator(TabularEstimator):
         self.learners = learners
         self.space = space
         self.experience = experience
+        self.max_latency_ms = max_latency_ms
         self.cv = cv
         self.time = time
         self.column_types = column_types
@@ -71,6 +75,7 @@ class _AutoEstimator(TabularEstimator):
             The fitted estimator.
         """
         budget, seed = self._budget(), self._seed()
+        check_latency(self.max_latency_ms)
         options = SearchOptions.of(
             self.learners, self.space, self.experience, self._task == "classification"
         )
@@ -81,12 +86,14 @@ class _AutoEstimator(TabularEstimator):
             given = rows.given.moved(problem.places)
             del rows  # the problem has its own copy, in another order
             budget = share_memory(problem, budget)
-            checkpoint = None
+            checkpoint = limit = None
+            if self.max_latency_ms is not None:
+                limit = LatencyLimit(self.max_latency_ms, problem, schema, X)
             if self.checkpoint is not None:
                 identity = [problem.fingerprint, repr(schema), options.describe()]
                 checkpoint = CheckpointFolder(self.checkpoint, identity)
             sampler = CandidateSampler(options, problem, budget)
-            search = EnsembleSearch(problem, sampler, budget, progress, checkpoint)
+            search = EnsembleSearch(problem, sampler, budget, progress, checkpoint, limit)
             search.run()
         # OpenBLAS restarts its threads here after the forks, and they spin for a tenth of a second.
         # That is better spent beside the closing steps than beside the user's first prediction.
@@ -104,8 +111,8 @@ class AutoClassifier(Classifier, _AutoEstimator):
 
     Parameters
     ----------
-    time_budget, metric, n_models, learners, space, experience, cv, time, column_types, checkpoint
-    n_jobs, scheduler, memory_limit, random_state, verbose
+    time_budget, metric, n_models, learners, space, experience, max_latency_ms, cv, time
+    column_types, checkpoint, n_jobs, scheduler, memory_limit, random_state, verbose
 
     Attributes
     ----------
@@ -126,8 +133,8 @@ class AutoRegressor(Regressor, _AutoEstimator):
 
     Parameters
     ----------
-    time_budget, metric, n_models, learners, space, experience, cv, time, column_types, checkpoint
-    n_jobs, scheduler, memory_limit, random_state, verbose
+    time_budget, metric, n_models, learners, space, experience, max_latency_ms, cv, time
+    column_types, checkpoint, n_jobs, scheduler, memory_limit, random_state, verbose
 
     Attributes
     ----------

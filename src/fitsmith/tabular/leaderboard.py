@@ -13,6 +13,7 @@ from fitsmith.evaluation.losses import standard_errors
 from fitsmith.evaluation.out_of_fold import Scored
 from fitsmith.evaluation.problem import Problem
 from fitsmith.runtime.leaderboard import Entry
+from fitsmith.tabular.latency import LatencyLimit
 
 _MAX_KEPT = 24
 """Finished candidates whose models stay in memory. More would only overfit the blend."""
@@ -50,7 +51,14 @@ class TableEntry(Entry):
 
 
 class Leaderboard:
-    def __init__(self, problem: Problem, folds: list[int], spare_seconds: float) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        folds: list[int],
+        spare_seconds: float,
+        limit: LatencyLimit | None = None,
+    ) -> None:
+        self.limit = limit
         self._fixed_seconds = _RECORD_SECONDS + spare_seconds + problem.features.export_seconds
         self.ensembler = Ensembler(problem, folds)
         self.kept: list[TableEntry] = []
@@ -76,11 +84,14 @@ class Leaderboard:
         if self._metric_seconds is None:
             self._metric_seconds = self.ensembler.metric_seconds(scored.predictions)
         self._reduced[entry.number] = reduced
+        if self.limit and not is_baseline:
+            self.limit.add(entry.number, scored)
         started = time.process_time()
         # In order of proposal, so that the blend does not depend on which worker was quicker.
         kept = sorted([*self.kept, entry], key=lambda each: each.number)
         stack = np.array([self._reduced[each.number] for each in kept])
-        weights = self.ensembler.quick_weights(stack)
+        may_join = self.limit.may_join([each.number for each in kept]) if self.limit else None
+        weights = self.ensembler.quick_weights(stack, may_join=may_join)
         self._blend = weights.astype(np.float32) @ stack
         self.losses.append(self.ensembler.loss(self._blend))
         if len(kept) > _MAX_KEPT:

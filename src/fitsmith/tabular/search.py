@@ -16,6 +16,7 @@ from fitsmith.runtime.loop import Job, Loop, Proposer, StopReason
 from fitsmith.runtime.progress import Progress
 from fitsmith.tabular.checkpoint import CheckpointFolder
 from fitsmith.tabular.growth import ProgressiveSampling
+from fitsmith.tabular.latency import LatencyLimit
 from fitsmith.tabular.leaderboard import Leaderboard, TableEntry
 from fitsmith.tabular.proposals import CandidateSampler
 from fitsmith.tabular.refits import Refits
@@ -48,10 +49,11 @@ class EnsembleSearch(Proposer):
         budget: Budget,
         progress: Progress,
         checkpoint: CheckpointFolder | None = None,
+        limit: LatencyLimit | None = None,
     ) -> None:
         self.problem, self.budget, self.loop = problem, budget, Loop(budget, progress)
         self.folds = list(range(len(problem.splits)))
-        self.leaderboard = Leaderboard(problem, self.folds, budget.spare_seconds)
+        self.leaderboard = Leaderboard(problem, self.folds, budget.spare_seconds, limit)
         self.entries: list[TableEntry] = []
         self._sampler, self._checkpoint = sampler, checkpoint
         self._job_seconds: list[float] = []
@@ -218,7 +220,9 @@ class EnsembleSearch(Proposer):
         furthest = max(unfinished, key=lambda entry: len(entry.fits), default=None)
         if furthest and furthest.fits and not self.leaderboard.has_model:
             self.folds = sorted(furthest.fits)
-            self.leaderboard = Leaderboard(self.problem, self.folds, self.budget.spare_seconds)
+            self.leaderboard = Leaderboard(
+                self.problem, self.folds, self.budget.spare_seconds, self.leaderboard.limit
+            )
             self._add_baseline(self.entries[0])
             self._finish(furthest, assemble(self.problem, furthest.candidate, furthest.fits))
         for entry in unfinished:
