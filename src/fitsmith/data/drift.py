@@ -14,7 +14,7 @@ import numpy as np
 
 from fitsmith.data.cells import distinct, stride
 from fitsmith.data.columns import Category, Column, Number, Vector
-from fitsmith.data.privacy import COMMON_ROWS
+from fitsmith.data.privacy import COMMON_ROWS, hashed
 from fitsmith.data.table import UNSEEN, ColumnValues
 from fitsmith.data.words import ID_NAME, fold, has_digits, is_missing, listing, spell, tell
 
@@ -47,7 +47,7 @@ class Profile:
     magnitudes: list[int] | None = None
     """The `_QUANTILES` of the sizes of its numbers, zeros aside."""
     shapes: list[str] | None = None
-    """The `_shapes` by which a new category looks like one more of the known ones."""
+    """Hashes of the `_shapes` by which a new category looks like one more of the known ones."""
 
 
 def profile_columns(columns: Iterable[tuple[Column, ColumnValues]]) -> dict[str, Profile]:
@@ -124,7 +124,8 @@ def _no_known_category(
     if np.count_nonzero(values.codes == UNSEEN) < MIN_ROWS:
         return None
     usual = set(profile.shapes or [])
-    if 2 * sum(not usual.isdisjoint(_shapes(fold(text))) for text in unseen) > len(unseen):
+    shapes = (map(_digest, _shapes(fold(text))) for text in unseen)
+    if 2 * sum(not usual.isdisjoint(each) for each in shapes) > len(unseen):
         return None
     known = [category for category in column.categories[: min(column.n_common, 4)] if category]
     had = f" It had {listing(known[:3])}." if known else ""
@@ -170,10 +171,20 @@ def _usual_shapes(counts: dict[str, int], is_open_ended: bool) -> list[str]:
     for category, count in counts.items():
         rows[getattr(shapes[category], kind)] += count
     return [
-        shape
+        _digest(shape)
         for shape, count in rows.items()
-        if count >= COMMON_ROWS and (shape not in counts or has_digits(shape))
+        if count >= COMMON_ROWS and _is_pattern(shape)
     ]
+
+
+def _is_pattern(shape: str) -> bool:
+    """Any other shape is a category itself, which no new one can equal."""
+    return "0" in shape or shape.isupper()
+
+
+def _digest(shape: str) -> str:
+    """The stem of numbered categories is shared by many rows, but is still the user's text."""
+    return hashed(shape, 0)
 
 
 def _has_trend(values: np.ndarray) -> bool:

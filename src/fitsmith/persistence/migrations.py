@@ -89,7 +89,7 @@ def _baseline_to_4(model: Content) -> None:
 
 
 def _table_to_4(model: Content) -> None:
-    model["trend"] = {}
+    model |= {"trend": {}, "is_older": True}
     _fill(model["trend"], lines=[], hidden=[], level=None, floor=-math.inf, ceiling=math.inf)
     _rename(model["blend"], power="inverse_temperature", favour="class_weights")
     _fill(model["blend"], stretch=None, adjustment=None)

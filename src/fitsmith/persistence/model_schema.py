@@ -167,6 +167,7 @@ TABLE_MODEL = Record(
     bags=ListOf(BAG),
     blend=BLEND,
     trend=TREND,
+    is_older=_FALSE,
 )
 
 # Pipelines. Only files of format 3 or older have rows, and pipelines that are not fitted.

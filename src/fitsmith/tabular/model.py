@@ -25,6 +25,7 @@ from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.codec import Makers
 from fitsmith.runtime import count_slots
 from fitsmith.runtime.threads import one_thread, thread_pools_limited
+from fitsmith.tabular.disclosures import ensemble_disclosures
 
 _CHUNK_ROWS, _CHUNK_CELLS = 4096, 4_000_000
 """Rows are predicted in chunks of at most this size, which bounds the memory."""
@@ -57,6 +58,8 @@ class TableModel(TabularModel):
     bags: list[Bag]
     blend: Blend
     trend: Trend
+    is_older: bool = False
+    """Whether it was fitted for formats 1 to 3, whose states may hold single rows' values."""
 
     @property
     def fitted_class_weights(self) -> np.ndarray:
@@ -100,6 +103,9 @@ class TableModel(TabularModel):
     def number_spreads(self) -> tuple[np.ndarray, np.ndarray]:
         numbers = self.features["blocks"]["numbers"]
         return numbers["centre"], numbers["scale"]
+
+    def disclosures(self) -> list[str]:
+        return ensemble_disclosures(self.features, self.bags, self.is_older)
 
     def describe_winner(self) -> tuple[str, str]:
         by_learner: Counter[str] = Counter()
