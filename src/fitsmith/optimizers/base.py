@@ -41,10 +41,17 @@ class Optimizer:
         self._earlier: tuple[np.ndarray, np.ndarray] | None = None
 
     def warm_start(self, points: np.ndarray, losses: ArrayLike) -> None:
-        """Takes hints from an earlier study: a point and a loss, or losses, in each row.
+        """Takes hints from an earlier study.
 
         A few of its best points are asked for first. Its objective may have differed, so its
         losses never count as results.
+
+        Parameters
+        ----------
+        points : ndarray of shape (n_trials, n_parameters)
+            Its complete trials.
+        losses : array-like of shape (n_trials,) or (n_trials, n_objectives)
+            Their losses.
         """
         points = np.asarray(points, dtype=float)
         losses = np.asarray(losses, dtype=float).reshape(len(points), -1).clip(-1e300, 1e300)
