@@ -46,3 +46,17 @@ def customers():
         return X, np.asarray(value) + rng.normal(scale=0.2, size=n)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def onnx_inputs():
+    """Turns a table into the inputs of an exported model."""
+
+    def convert(column):
+        if column.dtype.kind == "M":
+            return (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+        if column.dtype.kind in "biuf":
+            return column.astype(float)
+        return column.astype(object).fillna("")
+
+    return lambda X: {name: convert(X[name]).to_numpy() for name in X}

@@ -28,25 +28,15 @@ def run(schema, function, inputs):
     return Session(graph.to_bytes()).run(inputs)["out"]
 
 
-def as_inputs(X):
-    def convert(column):
-        if column.dtype.kind == "M":
-            return (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-        return column.astype(float) if column.dtype.kind in "biuf" else column.astype(object)
-
-    return {name: convert(X[name]).to_numpy() for name in X}
-
-
-def assert_reads_alike(schema, new, inputs=None):
+def assert_reads_alike(schema, new, inputs):
     table = schema.read(new)
-    inputs = inputs or as_inputs(new)
     found = run(schema.private(), lambda own: concatenate([own.numbers, own.categories]), inputs)
     np.testing.assert_array_equal(found, np.hstack([table.numbers, table.categories]))
     return found
 
 
 @pytest.mark.parametrize("rows", [1, 6], ids=["hashed", "clear"])
-def test_categories_match_however_they_are_spelled(rows):
+def test_categories_match_however_they_are_spelled(rows, onnx_inputs):
     known = {
         "town": ["New York", "Zürich", "Straße", "Việt Nam", "Acme Inc.", "東京", "none", ""],
         "code": ["007", "12", "1.5", "-3", "0", "x1", "True", "100"],
@@ -67,11 +57,12 @@ def test_categories_match_however_they_are_spelled(rows):
         *("", " ", "N/A", "unknown", "None", "-", "new", "10", "x1.", "1.5.", "new\u200b york"),
         *(value for values in known.values() for value in values),
     ]
-    found = assert_reads_alike(schema, pd.DataFrame(dict.fromkeys(known, spelled), dtype=object))
+    X = pd.DataFrame(dict.fromkeys(known, spelled))
+    found = assert_reads_alike(schema, X, onnx_inputs(X))
     assert (found[:6, 0] >= 0).all()
 
 
-def test_categories_that_are_also_numbers_or_ranks():
+def test_categories_that_are_also_numbers_or_ranks(onnx_inputs):
     sizes = ["low", "mid", "high"]
     train = pd.DataFrame(
         {
@@ -82,11 +73,12 @@ def test_categories_that_are_also_numbers_or_ranks():
     schema, _ = Schema.infer_and_read(train)
     assert [column.also for column in schema.columns] == ["rank", "number"]
     new = ["HIGH", "mid", "", "10", "2.50", "1,200", "$7", "-4e2", "15%", "€ 3.25", "ten", "9" * 30]
-    assert_reads_alike(schema, pd.DataFrame({"grade": new, "price": new}, dtype=object))
+    X = pd.DataFrame({"grade": new, "price": new})
+    assert_reads_alike(schema, X, onnx_inputs(X))
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/London", "Australia/Lord_Howe", "+05:30"])
-def test_dates_have_the_same_parts_through_clock_changes_and_leap_years(zone):
+def test_dates_have_the_same_parts_through_clock_changes_and_leap_years(zone, onnx_inputs):
     rng = np.random.default_rng(0)
     hours = pd.date_range("2024-03-30", "2024-04-08", freq="30min", tz="UTC")
     moments = pd.to_datetime(rng.integers(-2e9, 5e9, 2000), unit="s", utc=True).append(hours)
@@ -95,10 +87,10 @@ def test_dates_have_the_same_parts_through_clock_changes_and_leap_years(zone):
     X = pd.DataFrame({"when": moments.tz_convert(zone)})
     schema, table = Schema.infer_and_read(X)
     assert table.numbers.shape[1] >= 6
-    assert_reads_alike(schema, X)
+    assert_reads_alike(schema, X, onnx_inputs(X))
 
 
-def test_booleans_and_vectors():
+def test_booleans_and_vectors(onnx_inputs):
     rng = np.random.default_rng(0)
     fixed, ragged = rng.normal(size=(40, 3)), rng.integers(99, size=(40, 4)) / 4
     ragged[np.arange(4) >= np.arange(40)[:, None] % 5] = np.nan
@@ -108,7 +100,7 @@ def test_booleans_and_vectors():
     assert [column.kind for column in schema.columns] == ["vector", "vector", "boolean", "number"]
     X["flag"] = [np.nan, 2, 0, 1] * 10
     assert_reads_alike(
-        schema, X, as_inputs(X[["flag", "size"]]) | {"fixed": fixed, "ragged": ragged}
+        schema, X, onnx_inputs(X[["flag", "size"]]) | {"fixed": fixed, "ragged": ragged}
     )
 
 
@@ -132,7 +124,7 @@ def blocks_both_ways(train, y, new, inputs):
 
 
 @pytest.fixture(scope="module")
-def blocks(customers):
+def blocks(customers, onnx_inputs):
     X, y = customers(700)
     rng = np.random.default_rng(1)
     X = X.assign(count=rng.integers(-6, 6, 700), price=rng.lognormal(size=700).round(1))
@@ -141,7 +133,7 @@ def blocks(customers):
     for column in "review", "note", "shop":
         new.loc[: len(ODD_TEXTS) - 1, column] = ODD_TEXTS
     new.loc[:5, "size"] = new.loc[2:7, "price"] = [np.nan, np.inf, -np.inf, 1e300, 0, -1e-310]
-    return blocks_both_ways(X[:500], np.asarray(y[:500]), new, as_inputs(new))
+    return blocks_both_ways(X[:500], np.asarray(y[:500]), new, onnx_inputs(new))
 
 
 @pytest.mark.parametrize("name", [*BLOCKS, *TARGET_BLOCKS])

@@ -11,6 +11,7 @@ import pytest
 from scipy import sparse
 
 import fitsmith as fs
+from fitsmith.graph import Graph, Session
 from fitsmith.learners import SEARCHED, EarlyStopping, Fold
 from fitsmith.learners.objectives import Quantile, Tweedie
 from fitsmith.persistence.archive import read_archive, write_archive
@@ -43,6 +44,14 @@ def run(name, fold, params=None, **options):
     return shared, stopping.checkpoints
 
 
+def assert_graph_predicts(name, state, x):
+    graph = Graph()
+    graph.output("y", SEARCHED[name].graph(state, graph.input("x", x.dtype, x.shape)), None)
+    found = Session(graph.to_bytes()).run({"x": x})["y"]
+    assert found.dtype == np.float64
+    np.testing.assert_allclose(found, SEARCHED[name].load([state])(x)[0], rtol=1e-5, atol=1e-5)
+
+
 @each_learner
 @pytest.mark.parametrize(
     "task", [REGRESSION, BINARY, Task.classification(3)], ids=lambda task: task.kind
@@ -54,6 +63,7 @@ def test_learns_and_each_checkpoint_predicts_what_it_reported(name, task):
     for checkpoint in checkpoints[0], checkpoints[-1]:
         predictions = SEARCHED[name].load([shared | checkpoint.state])(fold.x_valid)[0]
         np.testing.assert_allclose(predictions, checkpoint.predictions, atol=0.01)
+        assert_graph_predicts(name, shared | checkpoint.state, fold.x_valid)
         if task.is_classification:
             np.testing.assert_allclose(predictions.sum(axis=1), 1, atol=1e-5)
 
@@ -75,6 +85,7 @@ def test_predicts_what_was_scored_on_closely_spaced_numbers(name, task, tmp_path
     for each in state, stored:
         predictions = learner.load([each])(fold.x_valid)[0]
         np.testing.assert_allclose(predictions, checkpoints[-1].predictions, atol=2e-3)
+    assert_graph_predicts(name, stored, fold.x_valid)
 
 
 @each_learner
@@ -100,6 +111,7 @@ def test_minimises_the_objective_that_it_is_given(name, objective):
         predictions, stopping.checkpoints[-1].predictions, rtol=2e-3, atol=2e-3
     )
     assert loss(predictions) < 0.92 * loss(objective.best_constant(fold.y, fold.weight))
+    assert_graph_predicts(name, state, fold.x_valid)
 
 
 @each_learner
@@ -149,7 +161,9 @@ def test_boosting_leaves_time_to_score_and_export_its_trees(scoring, exporting, 
 def test_fits_anywhere_in_its_space(name):
     fold = make_fold(Task.classification(3), rows=90)
     for params in Space(SEARCHED[name].space).sample(3, seed=0):
-        assert error(fold, run(name, fold, params)[1][-1].predictions) < 0.5
+        shared, checkpoints = run(name, fold, params)
+        assert error(fold, checkpoints[-1].predictions) < 0.5
+        assert_graph_predicts(name, shared | checkpoints[-1].state, fold.x_valid)
 
 
 @each_learner
@@ -161,6 +175,7 @@ def test_serves_a_raw_table_through_a_refit_and_a_file(name, customers, tmp_path
     assert model.score(X[400:], y[400:]) > 0.45
     assert max(bag.states[0]["rows"] for bag in model.model_.bags) == 400
     np.testing.assert_array_equal(fs.load(tmp_path / "model").predict(X), model.predict(X))
+    model.export_onnx(tmp_path / "model.onnx")  # which checks the graph against the model
 
 
 WITHOUT_AN_EXTRA = """

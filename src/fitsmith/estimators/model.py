@@ -4,6 +4,7 @@ import copy
 import os
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -13,9 +14,13 @@ from fitsmith.data import Schema, Table, Target
 from fitsmith.data.columns import KINDS
 from fitsmith.data.conventions import Conventions
 from fitsmith.data.drift import Profile
+from fitsmith.data.graphs.columns import SPARSE_INPUT, from_columns
+from fitsmith.data.graphs.probes import probe_rows
 from fitsmith.data.privacy import without_values
+from fitsmith.data.table import GraphTable
 from fitsmith.evaluation.blend import choose_labels
 from fitsmith.evaluation.decision import Decision, threshold_of
+from fitsmith.graph import Graph, Value
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.archive import write_archive
 from fitsmith.persistence.codec import Makers
@@ -91,6 +96,22 @@ class Model(ABC):
     def describe_winner(self) -> tuple[str, str]:
         """A heading such as "Ensemble", and one line on what the search chose."""
 
+    @abstractmethod
+    def graph_inputs(self) -> dict[str, str]:
+        """The name and the kind of each input of its ONNX graph."""
+
+    @abstractmethod
+    def graph(self, graph: Graph, names: Mapping[str, str]) -> Value:
+        """Declare those inputs, each under its entry in `names`, and give `outputs` of them."""
+
+    @abstractmethod
+    def probe_rows(self) -> tuple[Any, dict[str, np.ndarray]]:
+        """Made-up data for `outputs`, and the same as the graph's inputs."""
+
+    def probe_outputs(self, X: Any) -> np.ndarray:
+        """What the graph should give for those."""
+        return self.outputs(X)
+
     def private(self) -> Self:
         """The form for files and reports: it predicts alike, and quotes no row's values."""
         return self
@@ -126,6 +147,25 @@ class TabularModel(Model):
 
     def describe_inputs(self) -> list[tuple[str, str, str]]:
         return self.schema.describe()
+
+    def predict_graph(self, table: GraphTable) -> Value:
+        """`predict` as ONNX operators, in float64."""
+        raise ValueError(f"A {self.family} model has no ONNX form.")
+
+    @property
+    def number_spreads(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The centre and the scale of each of a table's numbers, if the model knows them."""
+        return None
+
+    def graph_inputs(self) -> dict[str, str]:
+        kinds = {c.name: c.kind for c in self.schema.columns if c.kind != "ignored"}
+        return kinds if self.schema.columns else {SPARSE_INPUT: "vector"}
+
+    def graph(self, graph: Graph, names: Mapping[str, str]) -> Value:
+        return from_columns(graph, self.schema, names, self.predict_graph)
+
+    def probe_rows(self) -> tuple[Any, dict[str, np.ndarray]]:
+        return probe_rows(self.schema, self.number_spreads)
 
     def private(self) -> Self:
         classes = [] if self.target.classes is None else self.target.classes.tolist()
