@@ -9,11 +9,15 @@ from .space import Int as Int
 from .space import Space as Space
 from .study import AsyncHalving as AsyncHalving
 from .study import Hyperband as Hyperband
+from .study import Pruned as Pruned
 from .study import Study as Study
 from .study import SuccessiveHalving as SuccessiveHalving
 from .study import Trial as Trial
 from .study import TrialsFailed as TrialsFailed
 from .study import fmin as fmin
+from .study import load_study as load_study
+from .study.callbacks import lightgbm_callback as lightgbm_callback
+from .study.callbacks import xgboost_callback as xgboost_callback
 from .study.search_cv import SearchCV as SearchCV
 from .tabular.ready import AutoClassifier as AutoClassifier
 from .tabular.ready import AutoRegressor as AutoRegressor

@@ -101,9 +101,13 @@ def test_a_mended_objective_gets_the_configs_that_all_failed(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"space": {"n": fs.Int(1, 13)}}, "high of 'n' was 12 and is now 13"),
+        ({"space": {"n": fs.Int(2, 12)}}, "no longer fits, as 'n' must be from 2 to 12"),
         ({"space": {"n": fs.Float(1, 12)}}, "type of 'n' was"),
         ({"space": {"m": fs.Int(1, 12)}}, "'n' is gone; the parameter 'm' is new"),
+        ({"space": {"n": 2}}, "type of 'n' was"),
+        ({"space": {"n": fs.Int(2, 2)}}, "'n' = 1, which no longer fits"),
+        ({"objectives": {"a": "minimize"}}, r"objectives was \[\]"),
+        ({"constraints": {"ms": (0, 1)}}, r"constraints was \[\]"),
         ({"maximize": True}, "maximize was false"),
         ({"fidelity": fs.Hyperband(1, 9)}, "fidelity was null"),
     ],
@@ -118,7 +122,7 @@ def test_a_changed_study_is_refused_by_name(path, change, message):
 
 @pytest.mark.parametrize(
     ("sql", "message"),
-    [("PRAGMA application_id = 0", "another program's"), ("PRAGMA user_version = 2", "upgrade")],
+    [("PRAGMA application_id = 0", "another program's"), ("PRAGMA user_version = 3", "upgrade")],
 )
 def test_another_database_is_refused_untouched(path, sql, message):
     fs.Study(SPACE, storage=path)

@@ -28,6 +28,7 @@ def report(
     precision: rule.Precision = None,
     recall: rule.Recall = None,
     costs: rule.Costs = None,
+    name: Annotated[str | None, Option(help="Which of a file's studies to report on.")] = None,
     quiet: shared.Quiet = False,
     **reading: Any,
 ) -> None:
@@ -41,11 +42,11 @@ def report(
         shared.refuse_to_replace(output, file, *([data] if data else []))
     output, of_data = destination(output), {"target": target, "weight": weight, **reading}
     goal = rule.goal_of(threshold, precision, recall, costs)
+    if kind == MODEL:
+        shared.refuse_options("a model", name=name)
     if kind == STUDY:
-        from fitsmith.study.analysis.page import page_of_file
-
         shared.refuse_options("a study", data=data, **of_data, **goal)
-        page_of_file(file).write(output)
+        fs.load_study(file, name, optimizer="random").report(output)
     else:
         if data is None:
             shared.refuse_options("a report without --data", **of_data)

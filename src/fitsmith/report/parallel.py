@@ -27,10 +27,15 @@ def parallel_coordinates(trials: Trials, branch: str | None) -> Parallel:
     if not tried:
         raise NoPlot("Parallel coordinates need a parameter that varies, and this space has none.")
     drawn = tried[:_MAX_AXES]
-    ranked = np.append(trials.ranking, np.flatnonzero(~trials.complete))
+    ranked = np.append(trials.ranking, np.flatnonzero(trials.failed))
     rows = thinned(ranked, min(MAX_POINTS, _MAX_CELLS // len(drawn)))
     scale = Scale.of_results(trials.loss[trials.complete], trials.maximize)
     axes = [_axis(trials.measure, trials.loss[rows], scale, scale.text) | {"absent": "failed"}]
+    for name in trials.objectives | trials.constraints:
+        if name != trials.measure:
+            values = trials.output(name)
+            scale = Scale.of_results(values[trials.complete], trials.objectives.get(name, False))
+            axes.append(_axis(name, values[rows], scale, scale.text) | {"absent": "failed"})
     if len(trials.budgets) > 1:
         axes.append(_categorical_axis("budget", trials.budget[rows], number))
     first_parameter = len(axes)
@@ -45,6 +50,7 @@ def parallel_coordinates(trials: Trials, branch: str | None) -> Parallel:
         if index in drawn
     ]
     caption = "A line for each trial: the darker, the better. Drag along an axis to filter."
+    caption += " Pruned trials are left out." * bool(trials.pruned.any())
     if len(rows) < len(ranked):
         caption += f" These are {len(rows):,} of the {len(ranked):,} trials, the best among them."
     if len(drawn) < len(tried):

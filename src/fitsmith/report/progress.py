@@ -34,16 +34,23 @@ def convergence(trials: Trials, by: str) -> Chart:
     shown = thinned(trials.ranking, MAX_POINTS)
     traces = [
         dots(x[rows], trials.loss[rows], colour, name or "trials", describe(trials, rows))
-        for rows, colour, name in _by_budget(trials, shown)
+        for rows, colour, name in _by_budget(trials, shown[trials.feasible[shown]])
     ]
-    top = trials.complete & (trials.budget == trials.budgets[-1])
-    traces.append(charts.best_so_far(x[top], trials.loss[top], trials.maximize, x.max()))
+    if len(rows := shown[~trials.feasible[shown]]):
+        notes, ring = describe(trials, rows), "circle-open"
+        traces.append(
+            dots(x[rows], trials.loss[rows], charts.GREY, "infeasible", notes, symbol=ring)
+        )
+    if (top := trials.feasible & (trials.budget == trials.budgets[-1])).any():
+        traces.append(charts.best_so_far(x[top], trials.loss[top], trials.maximize, x.max()))
     results = trials.loss[trials.complete]
     scale = Scale.of_results(results, trials.maximize)
     layout: dict[str, Any] = {}
-    if len(failed := thinned(np.flatnonzero(~trials.complete), MAX_POINTS)):
-        notes = describe(trials, failed)
-        marks = dots(x[failed], 0 * failed, charts.RED, "failed", notes, symbol="x")
+    for rows, colour, name in _without_result(
+        trials, thinned(np.flatnonzero(~trials.complete), MAX_POINTS)
+    ):
+        symbol = "x" if name == "failed" else "triangle-down"
+        marks = dots(x[rows], 0 * rows, colour, name, describe(trials, rows), symbol=symbol)
         traces.append(marks | {"yaxis": "y2"})
         layout["yaxis2"] = axis("", visible=False, domain=[0.95, 1], fixedrange=True)
     y_axis = axis(trials.measure, scale, domain=[0, 0.94 if layout else 1])
@@ -65,8 +72,7 @@ def timeline(trials: Trials) -> Chart:
     lane, names = _lanes(trials, ran)
     shown = ran[-MAX_POINTS:]
     groups = _by_budget(trials, shown[trials.complete[shown]])
-    if len(failed := shown[~trials.complete[shown]]):
-        groups.append((failed, charts.RED, "failed"))
+    groups += _without_result(trials, shown)
     # An outline separates long trials, and keeps short ones from vanishing.
     traces, roomy = [], np.quantile((end - start)[shown], 0.1) > np.ptp(end[shown]) / 200
     for rows, colour, name in groups:
@@ -130,13 +136,22 @@ def describe(trials: Trials, rows: np.ndarray) -> list[str]:
     """Hover texts. A large study's configs are left to the parallel coordinates."""
     notes = []
     for row in rows:
-        error, budget = trials.rows[row]["error"], trials.budget[row]
-        result = without_paths(error) if error else f"{trials.measure} {number(trials.loss[row])}"
+        error, budget, values = (trials.rows[row][key] for key in ("error", "budget", "values"))
+        if trials.complete[row]:
+            outputs = {trials.measure: trials.loss[row]} | (values or {})
+            result = ", ".join(f"{name} {number(value)}" for name, value in outputs.items())
+        else:
+            result = without_paths(error) if error else "pruned"
         heading = f"Trial {trials.number[row]}" + (f", budget {number(budget)}" if budget else "")
         detailed = len(trials) <= _DETAILED_TRIALS
         settings = trials.space.settings(trials.points[row]) if detailed else []
         notes.append(hover(heading, result, *settings[:_DETAILED_SETTINGS]))
     return notes
+
+
+def _without_result(trials: Trials, rows: np.ndarray) -> list[tuple[np.ndarray, str, str]]:
+    kinds = (trials.pruned, charts.GREY, "pruned"), (trials.failed, charts.RED, "failed")
+    return [(rows[are[rows]], colour, name) for are, colour, name in kinds if are[rows].any()]
 
 
 def _by_budget(trials: Trials, rows: np.ndarray) -> list[tuple[np.ndarray, str, str]]:

@@ -1,12 +1,17 @@
 """A study's report, and its summary in a notebook."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from fitsmith.report import parallel, progress
 from fitsmith.report.figures import Figure, NoPlot, Page, TableFigure, Tile, Tree, card
 from fitsmith.report.importance import Importance, importance_bars
+from fitsmith.report.learning_curves import learning_curves
+from fitsmith.report.pareto import pareto_chart
 from fitsmith.report.slices import Slice, slice_chart
 from fitsmith.report.text import duration, first_of, number, shortened, without_paths
 from fitsmith.report.trees import config_tree, space_tree
@@ -34,6 +39,9 @@ def study_page(
 
     result = drawn(progress.convergence, "trial") + drawn(progress.convergence, "time")
     result += drawn(best_config) if result else []
+    if len(trials.objectives) > 1 or trials.constraints:
+        result = drawn(pareto_chart, None, None) + result
+    result += drawn(learning_curves) if trials.reporting else []
     parameters: list[Figure] = drawn(parallel.parallel_coordinates, None)
     result += [importance_bars(trials, importance)] if importance else []
     parameters += [slice_chart(trials, each) for each in slices]
@@ -43,7 +51,7 @@ def study_page(
     sections = {
         "Result": result,
         "Parameters": [*parameters, space_tree(trials.space)],
-        "Run": run if trials.complete.all() else [*run, _failures(trials)],
+        "Run": [*run, _failures(trials)] if trials.failed.any() else run,
         "Trials": [_best_trials(trials, _BEST_TRIALS)] if trials.complete.any() else [],
     }
     footnotes = list(dict.fromkeys(left_out))
@@ -58,25 +66,48 @@ def study_card(trials: Trials) -> str:
 
 def best_config(trials: Trials) -> Tree:
     trials.require_results("A plot of the best config")
-    best = trials.ranking[0]
-    caption = f"Trial {trials.number[best]}, with {trials.measure} {number(trials.loss[best])}."
-    return config_tree(trials.space, trials.points[best], "Best config", caption)
+    if (best := trials.best) is None:
+        raise NoPlot("There is no best config, as none meets the constraints.")
+    value = number(trials.estimates[0].values[0])
+    caption = f"Trial {trials.number[best]}, with {trials.measure} {value}."
+    title = f"Best config for {trials.measure}" if len(trials.objectives) > 1 else "Best config"
+    return config_tree(trials.space, trials.points[best], title, caption)
 
 
 def _subtitle(trials: Trials) -> str:
-    aim = "highest value" if trials.maximize else "lowest loss"
-    return f"A search of {counted(len(trials.space.varying), 'parameter')} for the {aim}."
+    objectives = trials.objectives or {trials.measure: trials.maximize}
+    aims = [f"the {'highest' if up else 'lowest'} {name}" for name, up in objectives.items()]
+    bounds = [
+        f"{name} {words} {number(bound)}"
+        for name, pair in trials.constraints.items()
+        for words, bound in zip(("at least", "at most"), pair, strict=True)
+        if bound is not None
+    ]
+    within = f", with {' and '.join(bounds)}" if bounds else ""
+    searched = counted(len(trials.space.varying), "parameter")
+    return f"A search of {searched} for {' and '.join(aims)}{within}."
+
+
+def _result_tiles(trials: Trials) -> list[Tile]:
+    if (best := trials.best) is None:
+        return [Tile("Feasible trials", "0", "none meets the constraints")] * len(
+            trials.ranking[:1]
+        )
+    if len(trials.objectives) > 1:
+        return [Tile("Pareto front", f"{len(trials.front):,}", "trials that no other beats")]
+    _, (value,), error = trials.estimates[0]
+    note = f"trial {trials.number[best]}"
+    note += f", on budget {number(trials.budget[best])}" if trials.budget[best] else ""
+    note += "" if math.isnan(error) else f", a mean with standard error {number(error, 2)}"
+    label = "Highest" if trials.maximize else "Best"
+    return [Tile(f"{label} {trials.measure}", number(value), note)]
 
 
 def _tiles(trials: Trials) -> list[Tile]:
-    tiles, failed = [], len(trials) - len(trials.ranking)
-    if len(trials.ranking):
-        best = trials.ranking[0]
-        budget = f", on budget {number(trials.budget[best])}" if trials.budget[best] else ""
-        label = "Highest value" if trials.maximize else "Best loss"
-        tiles.append(Tile(label, number(trials.loss[best]), f"trial {trials.number[best]}{budget}"))
+    tiles, failed = _result_tiles(trials), int(trials.failed.sum())
+    pruned = f"{trials.pruned.sum():,} pruned, " if trials.pruned.any() else ""
     unfinished = f", {trials.n_unfinished:,} more unfinished" if trials.n_unfinished else ""
-    tiles.append(Tile("Trials", f"{len(trials):,}", f"{failed:,} failed{unfinished}"))
+    tiles.append(Tile("Trials", f"{len(trials):,}", f"{pruned}{failed:,} failed{unfinished}"))
     if len(trials):
         start, end, _ = trials.clock
         tiles.append(
@@ -86,10 +117,10 @@ def _tiles(trials: Trials) -> list[Tile]:
 
 
 def _best_trials(trials: Trials, most: int) -> TableFigure:
-    rows = trials.ranking[:most]
+    others = trials.ranking[~np.isin(trials.ranking, trials.front)]
+    rows = np.append(trials.front, others)[:most]
+    outputs = [trials.measure, *trials.objectives, *trials.constraints]
     columns = {
-        "trial": trials.number[rows].tolist(),
-        trials.measure: trials.loss[rows].tolist(),
         "budget": trials.budget[rows].tolist(),
         "seconds": (trials.end - trials.start)[rows].round(3).tolist(),
         "config": [
@@ -97,13 +128,20 @@ def _best_trials(trials: Trials, most: int) -> TableFigure:
             for p in trials.points[rows]
         ],
     }
-    caption = "The best is first." + first_of(len(rows), len(trials.ranking))
+    leaders = f"The first {len(trials.front):,} are the Pareto front."
+    caption = leaders if len(trials.objectives) > 1 else "The best is first."
+    caption += first_of(len(rows), len(trials.ranking))
+    if trials.constraints:
+        caption += " Infeasible trials come last."
     if trials.budget.any():
         caption += " Trials on larger budgets come before the rest."
     else:
         del columns["budget"]
-    cells = list(zip(*columns.values(), strict=True))
-    return TableFigure("Best trials", caption, list(columns), cells, wide=True)
+    results = {name: trials.output(name)[rows].tolist() for name in outputs}
+    cells = list(
+        zip(trials.number[rows].tolist(), *results.values(), *columns.values(), strict=True)
+    )
+    return TableFigure("Best trials", caption, ["trial", *results, *columns], cells, wide=True)
 
 
 def _failures(trials: Trials) -> TableFigure:

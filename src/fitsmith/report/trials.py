@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,30 +14,55 @@ _ENOUGH_RESULTS = 20  # for a model of one budget's trials
 _SHORTEST_PAUSE = 60.0  # seconds
 
 
-class Trials:
-    """The finished trials, in arrays. A failed one's loss is NaN, and no budget is 0.
+class Best(NamedTuple):
+    """A trial of the Pareto front, or the one best trial. With noise, `values` are means."""
 
-    `rows` has for each trial, finished or not, its number, point, state, loss, budget, error,
-    start, end, worker and owner.
+    number: int
+    values: list[float]
+    standard_error: float
+
+
+class Trials:
+    """The finished trials, in arrays. A pruned or failed one's loss is NaN, and no budget is 0.
+
+    `rows` has the attributes of each `Trial`, finished or not. `objectives` says of each name
+    whether it is maximised, and `loss` is the one called `shown`, or else the first.
     """
 
     def __init__(
-        self, space: Parameters, rows: Sequence[Mapping[str, Any]], maximize: bool
+        self,
+        space: Parameters,
+        rows: Sequence[Mapping[str, Any]],
+        maximize: bool,
+        objectives: dict[str, bool],
+        constraints: Mapping[str, tuple[float | None, float | None]],
+        front: list[Best],
+        shown: str | None = None,
     ) -> None:
-        self.space, self.maximize = space, maximize
-        self.measure = "value" if maximize else "loss"
-        self.rows = [row for row in rows if row["state"] in ("complete", "failed")]
+        if shown is not None and shown not in objectives:
+            raise ValueError(f"objective must be one of {[None, *objectives]}; got {shown!r}.")
+        self.space, self.objectives, self.constraints = space, objectives, dict(constraints)
+        self.measure = shown or next(iter(objectives), "value" if maximize else "loss")
+        self.maximize = maximize = objectives.get(self.measure, maximize)
+        self.rows = [row for row in rows if row["state"] in ("complete", "pruned", "failed")]
+        self.reporting = [row for row in rows if row["curve"]]
         self.n_unfinished = len(rows) - len(self.rows)
-        self.number, self.loss = self._field("number").astype(int), self._field("loss")
+        self.number, self.loss = self._field("number").astype(int), self.output(self.measure)
         self.start, self.end = self._field("start"), self._field("end")
         self.budget = np.nan_to_num(self._field("budget"))
         self.points = self._field("point").reshape(len(self.rows), len(space.names))
         self.complete = ~np.isnan(self.loss)
+        self.failed = np.array([row["state"] == "failed" for row in self.rows], dtype=bool)
+        self.pruned = ~self.complete & ~self.failed
+        self.feasible = self._field("feasible") > 0
         self.to_minimise = -self.loss if maximize else self.loss
         self.budgets: list[float] = np.unique(self.budget[self.complete]).tolist()
-        order = np.lexsort((self.to_minimise, -self.budget))
+        order = np.lexsort((self.to_minimise, ~self.feasible, -self.budget))
         self.ranking = order[self.complete[order]]
-        """The complete trials: the largest budget first, and the best first within it."""
+        """The complete trials: the largest budget first, and within it the best feasible one."""
+        self.estimates = front
+        self.front = np.searchsorted(self.number, [each.number for each in front]).astype(int)
+        self.best = int(self.front[0]) if front else None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -45,9 +70,16 @@ class Trials:
     def _field(self, name: str) -> np.ndarray:
         return np.array([row[name] for row in self.rows], dtype=float)
 
+    def output(self, name: str) -> np.ndarray:
+        """The values of an objective or a constraint."""
+        if name not in self.objectives and name not in self.constraints:
+            return self._field("loss")
+        return np.array([(row["values"] or {}).get(name) for row in self.rows], dtype=float)
+
     def require_results(self, plot: str) -> None:
         if not self.complete.any():
-            why = f"all {len(self):,} failed" if len(self) else "none has finished"
+            fate = "were pruned or failed" if self.pruned.any() else "failed"
+            why = f"all {len(self):,} {fate}" if len(self) else "none has finished"
             raise NoPlot(f"{plot} needs a trial with a result, and {why}.")
 
     def comparable(self, budget: float | None, needed: int | None = None) -> tuple[np.ndarray, str]:

@@ -47,10 +47,15 @@ class Space:
         if not isinstance(spec, Mapping) or not spec or "_type" in spec:
             raise ValueError(f"A space must be a dict of named parameters, got {spec!r}")
         parsed = Parser(spec)
-        self.columns, self._root = parsed.columns, parsed.root
-        self.names = [column.name for column in self.columns]
-        self.rules = Rules(self.columns, parsed.forbidden)
-        self.cube = Cube(self.columns, self.rules)
+        self._assemble(parsed.columns, parsed.root, parsed.forbidden)
+
+    def _assemble(
+        self, columns: list[SpaceColumn], root: Namespace, forbidden: list[list[Clause]]
+    ) -> None:
+        self.columns, self._root = columns, root
+        self.names = [column.name for column in columns]
+        self.rules = Rules(columns, forbidden)
+        self.cube = Cube(columns, self.rules)
         if next(self.cube.walk(np.random.default_rng(0)), None) is None:
             raise ValueError("Bad space: the __forbidden rules leave nothing to try")
 

@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
+from fitsmith.optimizers.pareto import ranking
 from fitsmith.runtime.signatures import shares_entries
 from fitsmith.study.trial import Trial
 
@@ -112,12 +115,27 @@ FIDELITIES = {kind.name: kind for kind in (SuccessiveHalving, Hyperband, AsyncHa
 
 
 class _Rung:
-    """The trials of one bracket at one budget. Results are sorted pairs of loss and number."""
+    """The trials of one bracket at one budget.
+
+    Results are sorted triples: how infeasible a trial is, its loss or its rank, and its number.
+    """
 
     def __init__(self) -> None:
         self.started = self.finished = 0
-        self.results: list[tuple[float, int]] = []
-        self.unpromoted: list[tuple[float, int]] = []
+        self.results: list[tuple[float, float, int]] = []
+        self.unpromoted: list[tuple[float, float, int]] = []
+        self._losses: dict[int, np.ndarray] = {}
+
+    def add(self, number: int, losses: np.ndarray, shortfall: float) -> None:
+        insort(self.results, (shortfall, float(losses[0]), number))
+        insort(self.unpromoted, (shortfall, float(losses[0]), number))
+        if len(losses) > 1:  # a new result can change every trial's Pareto rank
+            self._losses[number] = losses
+            numbers = sorted(self._losses)
+            order = ranking(np.array([self._losses[each] for each in numbers]))
+            ranks = {numbers[row]: float(rank) for rank, row in enumerate(order)}
+            for results in self.results, self.unpromoted:
+                results[:] = sorted((short, ranks[each], each) for short, _, each in results)
 
 
 class Bracket:
@@ -185,7 +203,7 @@ class Brackets:
         """With `no_more_configs`, brackets that are not full promote what they have."""
         for number, bracket in list(self._active.items()):
             if (index := bracket.due(no_more_configs)) is not None:
-                _, parent = bracket.rungs[index].unpromoted[0]
+                *_, parent = bracket.rungs[index].unpromoted[0]
                 return Slot(bracket.budgets[index + 1], number, parent)
             if bracket.full and not bracket.waiting:
                 del self._active[number]
@@ -201,14 +219,13 @@ class Brackets:
         bracket.rungs[index].started += 1
         if trial.parent is not None:
             below = bracket.rungs[index - 1].unpromoted
-            del below[next(i for i, (_, number) in enumerate(below) if number == trial.parent)]
+            del below[next(i for i, result in enumerate(below) if result[-1] == trial.parent)]
 
-    def finished(self, trial: Trial, loss: float) -> None:
+    def finished(self, trial: Trial, losses: np.ndarray, shortfall: float) -> None:
         if trial.bracket is None or trial.budget is None:
             return
         bracket = self._brackets[trial.bracket]
         rung = bracket.rungs[bracket.budgets.index(trial.budget)]
         rung.finished += 1
-        if not math.isnan(loss):
-            insort(rung.results, (loss, trial.number))
-            insort(rung.unpromoted, (loss, trial.number))
+        if trial.state == "complete":
+            rung.add(trial.number, losses, shortfall)

@@ -4,21 +4,16 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fitsmith.runtime.signatures import FilePath, shares_entries
-from fitsmith.space import Space
+from fitsmith.study.readings import Readings
 from fitsmith.study.trial import Trial
-from fitsmith.study.trial_store import TrialStore
 
 if TYPE_CHECKING:
     from fitsmith.report.figures import Chart, Page, Parallel, Tree
     from fitsmith.report.trials import Trials
 
 
-class Figures:
+class Figures(Readings):
     """Each plot shows itself in a notebook, and has `show()` and `save("name.html")`."""
-
-    space: Space
-    maximize: bool
-    _store: TrialStore
 
     def report(self, path: FilePath | None = None) -> "Page":
         """Write an HTML report with every plot that applies.
@@ -39,13 +34,15 @@ class Figures:
         path = destination(path)
         return page_of(self._plot_data()).write(path)
 
-    def plot_convergence(self, by: str = "trial") -> "Chart":
+    def plot_convergence(self, by: str = "trial", objective: str | None = None) -> "Chart":
         """Plot the progress of the search.
 
         Parameters
         ----------
         by : {"trial", "time"}, default="trial"
             What the horizontal axis shows.
+        objective : str or None, default=None
+            The name of one of several objectives. None is the first.
 
         Returns
         -------
@@ -54,7 +51,41 @@ class Figures:
         """
         from fitsmith.report.progress import convergence
 
-        return convergence(self._plot_data(), by)
+        return convergence(self._plot_data(objective), by)
+
+    def plot_pareto_front(self, x: str | None = None, y: str | None = None) -> "Chart":
+        """Plot the trade-off between two objectives, or an objective and a constraint.
+
+        Parameters
+        ----------
+        x, y : str or None, default=None
+            The names of the values on the two axes. None takes them in their order.
+
+        Returns
+        -------
+        Chart
+            Every result, with the Pareto front and the infeasible trials set apart.
+        """
+        from fitsmith.report.pareto import pareto_chart
+
+        return pareto_chart(self._plot_data(), x, y)
+
+    @shares_entries(plot_convergence.__doc__)
+    def plot_curves(self, objective: str | None = None) -> "Chart":
+        """Plot the learning curves that the trials reported.
+
+        Parameters
+        ----------
+        objective
+
+        Returns
+        -------
+        Chart
+            A line for each trial, which ends where it was pruned.
+        """
+        from fitsmith.report.learning_curves import learning_curves
+
+        return learning_curves(self._plot_data(objective))
 
     def plot_parallel(self, branch: str | None = None) -> "Parallel":
         """Plot the trials in parallel coordinates.
@@ -73,7 +104,10 @@ class Figures:
 
         return parallel_coordinates(self._plot_data(), branch)
 
-    def importance(self, budget: float | None = None) -> dict[str, float]:
+    @shares_entries(plot_convergence.__doc__)
+    def importance(
+        self, budget: float | None = None, objective: str | None = None
+    ) -> dict[str, float]:
         """Estimate how much each parameter affects the result.
 
         Parameters
@@ -81,6 +115,7 @@ class Figures:
         budget : float or None, default=None
             With a fidelity, the budget whose trials to use. None is the largest with enough
             results.
+        objective
 
         Returns
         -------
@@ -89,16 +124,16 @@ class Figures:
         """
         from fitsmith.study.analysis.importance import measure_importance
 
-        shares = measure_importance(self._plot_data(), budget).shares
+        shares = measure_importance(self._plot_data(objective), budget).shares
         return {self.space.names[index]: share for index, share in shares.items()}
 
     @shares_entries(importance.__doc__)
-    def plot_importance(self, budget: float | None = None) -> "Chart":
+    def plot_importance(self, budget: float | None = None, objective: str | None = None) -> "Chart":
         """Plot `importance`.
 
         Parameters
         ----------
-        budget
+        budget, objective
 
         Returns
         -------
@@ -108,7 +143,7 @@ class Figures:
         from fitsmith.report.importance import importance_bars
         from fitsmith.study.analysis.importance import measure_importance
 
-        trials = self._plot_data()
+        trials = self._plot_data(objective)
         return importance_bars(trials, measure_importance(trials, budget))
 
     def plot_timeline(self) -> "Chart":
@@ -201,11 +236,14 @@ class Figures:
 
         return study_card(self._plot_data())
 
-    def _plot_data(self) -> "Trials":
-        from fitsmith.report.trials import Trials
-        from fitsmith.study.analysis.stored_space import plain_space
+    def _plot_data(self, objective: str | None = None) -> "Trials":
+        from fitsmith.report.trials import Best, Trials
+        from fitsmith.study.stored_space import plain_space
 
         self._store.refresh()
         names = Trial.__slots__
         rows = [{name: getattr(trial, name) for name in names} for trial in self._store.trials]
-        return Trials(plain_space(self.space.describe()), rows, self.maximize)
+        space, goals = plain_space(self.space.describe()), self._store.goals
+        objectives = {name: way == "maximize" for name, way in goals.objectives.items()}
+        front = [Best(e.trial.number, e.values, e.standard_error) for e in self._results.front()]
+        return Trials(space, rows, goals.maximize, objectives, goals.constraints, front, objective)

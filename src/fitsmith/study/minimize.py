@@ -7,7 +7,9 @@ from typing import Any
 from fitsmith.runtime.signatures import FilePath, SchedulerSpec, shares_entries
 from fitsmith.space import SpaceSpec
 from fitsmith.study.fidelity import Fidelity
-from fitsmith.study.running import TrialTimeout
+from fitsmith.study.goals import Constraints, Objectives
+from fitsmith.study.pruner import PrunerSpec
+from fitsmith.study.running import FailureLimit, TrialTimeout
 from fitsmith.study.study import Callback, Config, OptimizerSpec, Study
 
 
@@ -29,11 +31,17 @@ def fmin(
     initial_configs: Iterable[Config] | None = None,
     warm_start: Study | FilePath | None = None,
     optimizer_options: Mapping[str, Any] | None = None,
+    objectives: Objectives | None = None,
+    constraints: Constraints | None = None,
+    pruner: PrunerSpec = "auto",
+    name: str | None = None,
     trial_timeout: TrialTimeout = None,
     isolate: bool = False,
     scheduler: SchedulerSpec | None = None,
     callbacks: Callback | Iterable[Callback] | None = None,
     max_initial_failures: int | None = 10,
+    max_repeated_failures: FailureLimit = "auto",
+    retries: int = 0,
 ) -> Study:
     """Search a space for the config that minimises an objective.
 
@@ -42,8 +50,9 @@ def fmin(
     Parameters
     ----------
     objective, space, optimizer, n_trials, timeout, n_jobs, seed, storage, verbose, maximize
-    noisy, fidelity, initial_configs, warm_start, optimizer_options, trial_timeout, isolate
-    scheduler, callbacks, max_initial_failures
+    noisy, fidelity, initial_configs, warm_start, optimizer_options, objectives, constraints
+    pruner, name, trial_timeout, isolate, scheduler, callbacks, max_initial_failures
+    max_repeated_failures, retries
 
     Returns
     -------
@@ -61,6 +70,10 @@ def fmin(
         initial_configs=initial_configs,
         warm_start=warm_start,
         optimizer_options=optimizer_options,
+        objectives=objectives,
+        constraints=constraints,
+        pruner=pruner,
+        name=name,
     )
     study.run(
         objective,
@@ -73,6 +86,8 @@ def fmin(
         scheduler=scheduler,
         callbacks=callbacks,
         max_initial_failures=max_initial_failures,
+        max_repeated_failures=max_repeated_failures,
+        retries=retries,
     )
     if verbose:
         print(study, file=sys.stderr)

@@ -1,63 +1,38 @@
 """A study on the loop: its trials as jobs, and its limits."""
 
-import inspect
 import math
 import operator
+import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
-
-import numpy as np
+from typing import Any, Literal, NamedTuple
 
 from fitsmith.runtime import Outcome, Workers, clock
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.loop import Job, Loop, Proposer, StopReason
 from fitsmith.runtime.progress import Progress
-from fitsmith.space import Space
-from fitsmith.study.trial import Trial, read_result
+from fitsmith.study import views
+from fitsmith.study.failures import Streak, TrialsFailed
+from fitsmith.study.trial import Trial
 from fitsmith.study.trial_store import TrialStore
 
 Brief = Callable[[Trial], Mapping[str, Any]]
 TrialTimeout = float | Callable[[Trial], float | None] | None
+FailureLimit = int | Literal["auto"] | None
 
 
-class TrialsFailed(RuntimeError):
-    """No trial of the study has worked."""
+class Limits(NamedTuple):
+    """The arguments of `Study.run` of the same names."""
 
-    @classmethod
-    def of(cls, failed: list[Trial], advice: str = "") -> "TrialsFailed":
-        shown = next((trial for trial in failed if trial.traceback), failed[0])
-        count = "The only trial" if len(failed) == 1 else f"All {len(failed)} trials"
-        lines = [f"{count} failed. Trial {shown.number} ended with: {shown.error}"]
-        lines += [f"Its config was {shown.config}", (shown.traceback or "").rstrip(), advice]
-        return cls("\n".join(filter(None, lines)))
-
-
-class UserObjective:
-    """The user's function as a worker calls it: from a point to the loss and any extra values.
-
-    The space is pickled with the function, so that an option that both refer to stays one object.
-    """
-
-    def __init__(self, function: Callable[..., Any], space: Space) -> None:
-        if not callable(function):
-            raise TypeError(f"the objective must be a function of a config, got {function!r}")
-        self._function, self._space = function, space
-        self._budget_by_name = False
-        with suppress(ValueError):  # compiled functions may have no signature
-            self._budget_by_name = "budget" in inspect.signature(function).parameters
-
-    def __call__(
-        self, point: np.ndarray, budget: float | None, keywords: Mapping[str, Any]
-    ) -> tuple[float, dict | None]:
-        config = self._space.decode(point)
-        if budget is None:
-            return read_result(self._function(config, **keywords))
-        if self._budget_by_name:
-            return read_result(self._function(config, budget=budget, **keywords))
-        return read_result(self._function(config, budget, **keywords))
+    n_trials: int | None
+    timeout: float | None
+    trial_timeout: TrialTimeout
+    max_initial_failures: int | None
+    max_repeated_failures: FailureLimit
+    retries: int
 
 
 def limit(name: str, value: Any, whole: bool = False) -> float:
@@ -77,21 +52,23 @@ class StudyRun(Proposer):
     def __init__(
         self,
         store: TrialStore,
-        n_trials: int | None,
-        timeout: float | None,
-        trial_timeout: TrialTimeout,
-        max_initial_failures: int | None,
+        limits: Limits,
         brief: Brief | None,
         notify: Callable[[Trial], None],
         verbose: bool,
+        passes_trial: bool,
     ) -> None:
-        self._max_configs = limit("n_trials", n_trials, whole=True)
-        budget = Budget(limit("timeout", timeout), n_trials)
-        if not callable(trial_timeout):
-            limit("trial_timeout", trial_timeout)
-        self._patience = limit("max_initial_failures", max_initial_failures, whole=True)
-        self._store, self._trial_timeout = store, trial_timeout
-        self._brief, self._notify = brief, notify
+        self._max_configs = limit("n_trials", limits.n_trials, whole=True)
+        budget = Budget(limit("timeout", limits.timeout), limits.n_trials)
+        if not callable(limits.trial_timeout):
+            limit("trial_timeout", limits.trial_timeout)
+        if not (isinstance(limits.retries, Integral) and limits.retries >= 0):
+            raise ValueError(f"retries must be an integer from 0 up, got {limits.retries!r}")
+        self._patience = limit("max_initial_failures", limits.max_initial_failures, whole=True)
+        self._store, self._limits = store, limits
+        self._brief, self._notify, self._passes_trial = brief, notify, passes_trial
+        self._streak = self._streak_so_far()
+        self._retried: Counter[int] = Counter()
         self._progress = Progress(budget, verbose, "trial", lasting=True)
         self.loop, self.deadline = Loop(budget, self._progress), budget.started + budget.seconds
         self._running: set[int] = set()
@@ -103,6 +80,10 @@ class StudyRun(Proposer):
         def may_end_early(reason: StopReason) -> bool:
             return reason == "interrupted" and store.best is not None
 
+        if self._is_outage():  # which ended the last run, and was no fault of those configs
+            for trial in self._streak.trials:
+                store.requeue(trial.number, "failed")
+            self._streak = self._streak_so_far()
         with self._progress:
             try:
                 loop.supervise(partial(loop.run, self), open_workers, may_end_early, self._status)
@@ -113,18 +94,23 @@ class StudyRun(Proposer):
                 self._progress.show(self._status, at_once=True)
         if self._all_failed(ended=True):
             self._give_up()
+        if loop.stop_reason == "failed":
+            warnings.warn(self._streak.warning(), stacklevel=3)
         return loop.stop_reason
 
     def ask(self) -> Job | None:
         if (trial := self._store.start(self._max_configs)) is None:
             return None
         self._running.add(trial.number)
-        keywords, allowed = self._brief(trial) if self._brief else {}, self._trial_timeout
+        keywords, allowed = self._brief(trial) if self._brief else {}, self._limits.trial_timeout
+        # The objective's own copy, whose config the worker decodes.
+        copy = replace(trial, config={}, curve={}, _reporter=None) if self._passes_trial else None
         return Job(
             operator.call,
-            (trial.point, trial.budget, keywords),
+            (trial.point, trial.budget, keywords, copy),
             partial(self._finish, trial.number),
             allowed(trial) if callable(allowed) else allowed,
+            partial(self._store.receive, trial.number) if copy else None,
         )
 
     def seconds_left(self) -> float:
@@ -137,21 +123,42 @@ class StudyRun(Proposer):
         """Callbacks come once all results are stored, so one that raises loses none of them."""
         while self._to_notify:
             self._notify(self._to_notify.pop(0))
-        if self._all_failed(ended=False):
+        if self._all_failed(ended=False) or self._is_outage():
             self.loop.stop("failed")
 
     def _finish(self, number: int, outcome: Outcome) -> None:
-        self._to_notify.append(self._store.finish(number, outcome, ran_here=True))
+        if outcome.error and self._retried[number] < self._limits.retries:
+            self._retried[number] += 1
+            self._store.requeue(number, "running")
+        else:
+            self._to_notify.append(trial := self._store.finish(number, outcome, ran_here=True))
+            self._streak.add(trial)
         self._running.remove(number)
 
     def _status(self) -> tuple[int, str]:
         store = self._store
         done = store.configs - sum(trial.parent is None for trial in store.unfinished.values())
-        if (best := store.best) is None:
-            return done, ""
-        return done, f"best {best.loss:.6g}" + (
-            f" at budget {best.budget:g}" if best.budget else ""
+        return done, views.status(store.best, store.goals, store.noisy)
+
+    def _streak_so_far(self) -> Streak:
+        self._store.refresh()
+        if (longest := self._limits.max_repeated_failures) == "auto":
+            streak = Streak(self._patience, adapts=True)
+        else:
+            streak = Streak(limit("max_repeated_failures", longest, whole=True), adapts=False)
+        finished = (trial for trial in self._store.trials if trial.finished)
+        for trial in sorted(finished, key=lambda trial: trial.end or 0):
+            streak.add(trial)
+        return streak
+
+    def _is_outage(self) -> bool:
+        if not self._streak.is_outage:
+            return False
+        # The optimiser leaves for last the configs of a small space that it expects to fail.
+        is_nearly_exhausted = (
+            math.prod(self._store.space.cube.sizes.tolist()) < 2 * self._store.configs
         )
+        return self._limits.max_repeated_failures != "auto" or not is_nearly_exhausted
 
     def _all_failed(self, ended: bool) -> bool:
         store = self._store

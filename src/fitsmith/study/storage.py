@@ -1,25 +1,35 @@
-"""A study in a SQLite file. docs/reference/file-formats.md describes the format."""
+"""One study in a SQLite file. docs/reference/file-formats.md describes the format."""
 
 import json
 import math
 import os
-import re
 import sqlite3
-import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fitsmith.persistence.study_schema import APPLICATION_ID, CREATE, TRIAL_COLUMNS, VERSION
+import numpy as np
+
+from fitsmith.persistence.study_schema import DEFAULT_NAME, TRIAL_COLUMNS
+from fitsmith.runtime.signatures import FilePath
 from fitsmith.space import Space
+from fitsmith.study.changes import SpaceChange, differences, refusal
 from fitsmith.study.codec import ConfigCodec
+from fitsmith.study.database import commit, resolved, transaction
+from fitsmith.study.goals import Reported
 from fitsmith.study.owners import Owners
+from fitsmith.study.stored_space import details_of
 from fitsmith.study.trial import Trial
 
-_LOCK_TIMEOUT = 600.0  # seconds to wait for a file that another process has locked
-_SAVE = f"""INSERT OR REPLACE INTO trials (revision, config, info, {", ".join(TRIAL_COLUMNS)})
-    VALUES (?, ?, ?{", ?" * len(TRIAL_COLUMNS)})"""
+_COLUMNS = ("study", "revision", "config", "info", "outputs", "curve", *TRIAL_COLUMNS)
+_SAVE = (
+    f"INSERT OR REPLACE INTO trials ({', '.join(_COLUMNS)}) VALUES (?{', ?' * len(_COLUMNS[1:])})"
+)
+
+
+class SpaceReplaced(ValueError):
+    """Another `Study` has since changed the space in the file."""
 
 
 class Storage:
@@ -28,148 +38,179 @@ class Storage:
     Every write gets the next revision number, by which other processes find what is new to them.
     """
 
-    def __init__(self, path: str | os.PathLike[str], space: Space, **settings: Any) -> None:
-        self.path = _resolved(path)
+    def __init__(
+        self, path: FilePath, name: str, space: Space, settings: dict[str, Any] | None
+    ) -> None:
+        """Without `settings`, it opens a stored study as it is."""
+        self.path, self.name = resolved(path), name
         self.owners = Owners(self.path)
         self._space, self._codec = space, ConfigCodec(space)
         self._revision = self._latest = 0
-        self._writing: sqlite3.Connection | None = None
-        settings = {"space": space.describe(), **settings}
-        if self.path.is_file() and self.path.stat().st_size == 1:  # which SQLite takes for empty
-            raise ValueError(f"{self.path} is not a study file")
-        with _transaction(self.path, "rwc") as database:
-            stored = _settings(database, self.path)
-        if stored is None:
-            with _transaction(self.path, "rw", write=True) as database:
-                stored = _settings(database, self.path) or _create(database, settings)
-        if differences := _differences(stored, settings):
-            raise ValueError(
-                f"{self.path} holds a different study: {'; '.join(differences)}. "
-                "Use a new file; warm_start carries the old results over"
-            )
+        self._database: sqlite3.Connection | None = None
+        with transaction(self.path, "rwc" if settings else "rw") as database:
+            stored = _settings(database, name)
+        if settings is None:
+            settings = stored
+        else:
+            settings = {"space": space.describe(), "space_details": details_of(space), **settings}
+        if not stored or differences(stored, settings) or _space_differs(stored, settings):
+            with transaction(self.path, "rw", write=True) as database:
+                stored = self._adopt(database, settings)
+        self._space_revision = json.dumps(stored["space_revision"])
+        self.folder = self.path.with_name(f"{self.path.name}-trials") / stored["key"]
+        """For the trials' files. Its random name keeps a new study from a deleted one's files."""
+        # These wait for the first write, so that a `Study` that only reads changes nothing.
+        self._unsaved = {key: value for key, value in settings.items() if value != stored[key]}
 
     @contextmanager
     def transaction(self, write: bool) -> Iterator[list[Trial]]:
         """Gives the trials that changed since the last one. A writer may `save` once."""
-        with _transaction(self.path, "rw", write) as database:
-            query = "SELECT * FROM trials WHERE revision > ?"
-            rows = database.execute(query, [self._revision]).fetchall()
-            self._writing = database
+        with transaction(self.path, "rw", write) as database:
+            query = "SELECT value FROM settings WHERE study = ? AND name = 'space_revision'"
+            if [row[0] for row in database.execute(query, [self.name])] != [self._space_revision]:
+                raise SpaceReplaced(
+                    f"the study in {self.path} was changed after it was opened here: open it again"
+                )
+            query = "SELECT * FROM trials WHERE study = ? AND revision > ?"
+            rows = database.execute(query, [self.name, self._revision]).fetchall()
+            self._database = database
             try:
                 rows.sort(key=lambda row: row["number"])
                 self._latest = max((row["revision"] for row in rows), default=self._revision)
                 yield [self._trial(row) for row in rows]
                 self._revision = self._latest
             finally:
-                self._writing = None
+                self._database = None
 
     def save(self, trial: Trial) -> None:
         """Write a trial and commit."""
-        assert self._writing is not None
-        config = json.dumps(self._codec.dump(trial.point))
-        info = json.dumps(_jsonable(trial.info)) if trial.info else None
+        extras = _jsonable(trial.info), trial.values, _jsonable(list(trial.curve.items()))
         plain = (_storable(getattr(trial, name)) for name in TRIAL_COLUMNS)
-        self._writing.execute(_SAVE, [self._latest + 1, config, info, *plain])
-        _execute_when_free(self._writing, "COMMIT")
-        self._latest += 1
+        texts = (json.dumps(extra) if extra else None for extra in extras)
+        row = [self.name, self._latest + 1, self._dump(trial.point), *texts, *plain]
+        self._open.execute(_SAVE, row)
+        self._write_settings(self._open, self._unsaved)
+        commit(self._open)
+        self._latest, self._unsaved = self._latest + 1, {}
+
+    def queued(self) -> Iterator[np.ndarray]:
+        query = "SELECT config FROM queue WHERE study = ? ORDER BY position"
+        rows = self._open.execute(query, [self.name]).fetchall()
+        return (self._codec.load(json.loads(row["config"])) for row in rows)
+
+    def enqueue(self, point: np.ndarray) -> None:
+        """Add a config to the queue and commit."""
+        self._open.execute("INSERT INTO queue VALUES (NULL, ?, ?)", [self.name, self._dump(point)])
+        commit(self._open)
+
+    def dequeue(self, count: int) -> None:
+        """Drop the first configs of the queue. The next `save` commits that."""
+        first = "SELECT position FROM queue WHERE study = ? ORDER BY position LIMIT ?"
+        self._open.execute(f"DELETE FROM queue WHERE position IN ({first})", [self.name, count])
+
+    def delete(self) -> None:
+        """Remove the study, and the file if it holds no other."""
+        with transaction(self.path, "rw", write=True) as database:
+            for table in "settings", "trials", "queue":
+                database.execute(f"DELETE FROM {table} WHERE study = ?", [self.name])
+            others = _names(database)
+            commit(database)
+        if not others:
+            self.path.unlink()
+
+    @property
+    def _open(self) -> sqlite3.Connection:
+        assert self._database is not None
+        return self._database
+
+    def _adopt(self, database: sqlite3.Connection, settings: dict[str, Any]) -> dict[str, Any]:
+        """Create the study, or move it to a changed space. Gives its settings."""
+        if not (stored := _settings(database, self.name)):
+            changes = settings | {"space_revision": 0, "key": os.urandom(4).hex()}
+        elif found := differences(stored, settings):
+            raise refusal(self.path, found)
+        elif _space_differs(stored, settings):
+            self._move_configs(database, SpaceChange(self._space, self.path))
+            changes = {key: settings[key] for key in ("space", "space_details")}
+            changes["space_revision"] = stored["space_revision"] + 1
+        else:
+            return stored  # another process got here first
+        self._write_settings(database, changes)
+        commit(database)
+        return stored | changes
+
+    def _move_configs(self, database: sqlite3.Connection, change: SpaceChange) -> None:
+        query = "SELECT DISTINCT owner FROM trials WHERE study = ? AND state = 'running'"
+        owners = {row["owner"] for row in database.execute(query, [self.name])}
+        if any(map(self.owners.alive, owners - {self.owners.name})):
+            raise ValueError(
+                f"the space of the study in {self.path} cannot change while another process "
+                "runs its trials: stop that first"
+            )
+        for table in "trials", "queue":
+            query = f"SELECT rowid, config FROM {table} WHERE study = ?"
+            rows = database.execute(query, [self.name]).fetchall()
+            moved = [(json.dumps(change.moved(json.loads(text))), row) for row, text in rows]
+            database.executemany(f"UPDATE {table} SET config = ? WHERE rowid = ?", moved)
+        change.warn_of_assumptions()
+
+    def _write_settings(self, database: sqlite3.Connection, settings: dict[str, Any]) -> None:
+        rows = [(self.name, name, json.dumps(value)) for name, value in settings.items()]
+        database.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?, ?)", rows)
+
+    def _dump(self, point: np.ndarray) -> str:
+        return json.dumps(self._codec.dump(point))
 
     def _trial(self, row: sqlite3.Row) -> Trial:
         point = self._codec.load(json.loads(row["config"]))
         plain = {name: row[name] for name in TRIAL_COLUMNS if row[name] is not None}
-        info = json.loads(row["info"] or "null")
-        return Trial(config=self._space.decode(point), point=point, info=info, **plain)
+        trial = Trial(config=self._space.decode(point), point=point, **plain)
+        trial.info, trial.values = (json.loads(row[name] or "null") for name in ("info", "outputs"))
+        trial.curve = {step: _reported(value) for step, value in json.loads(row["curve"] or "[]")}
+        return trial
 
 
-def read_study(path: str | os.PathLike[str]) -> tuple[dict[str, Any], list[dict[str, Any]]] | None:
-    """The settings and the rows of a study file, with each config as stored. None if empty."""
-    path = _resolved(path)
-    with _transaction(path, "rw") as database:
-        if (settings := _settings(database, path)) is None:
-            return None
-        rows = database.execute("SELECT * FROM trials ORDER BY number").fetchall()
-    return settings, [dict(row) | {"config": json.loads(row["config"])} for row in rows]
+def checked_name(name: str | None) -> str:
+    if name is not None and not (isinstance(name, str) and name and name.isprintable()):
+        raise ValueError(f"name must be a line of text or None, got {name!r}")
+    return name or DEFAULT_NAME
 
 
-def read_results(path: str | os.PathLike[str]) -> list[tuple[dict[str, Any], float, float | None]]:
-    """The stored config, loss to minimise and budget of each complete trial in a study file."""
-    settings, rows = read_study(path) or ({}, [])
-    sign = -1 if settings.get("maximize") else 1
-    return [(r["config"], sign * r["loss"], r["budget"]) for r in rows if r["state"] == "complete"]
+def study_names(path: FilePath) -> list[str]:
+    with transaction(resolved(path), "rw") as database:
+        return _names(database)
 
 
-def _resolved(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike) or "://" in str(path) or path == ":memory:":
-        raise ValueError(f"a study file is given by its path, such as 'study.db'; got {path!r}")
-    return Path(path).expanduser().resolve()
+def read_settings(path: FilePath, name: str | None) -> tuple[str, dict[str, Any]]:
+    """The name and the settings of a stored study. None is the unnamed study, or the only one."""
+    with transaction(resolved(path), "rw") as database:
+        if not (names := _names(database)):
+            raise ValueError(f"{Path(path)} holds no study yet.")
+        chosen = names[0] if name is None and len(names) == 1 else checked_name(name)
+        if chosen not in names:
+            listed = ", ".join(map(repr, names))
+            raise ValueError(f"name must be one of the studies in {path}: {listed}; got {name!r}")
+        return chosen, _settings(database, chosen)
 
 
-@contextmanager
-def _transaction(path: Path, mode: str, write: bool = False) -> Iterator[sqlite3.Connection]:
-    """What is not committed inside is rolled back."""
-    # SQLite takes no host in a URI, so that of a Windows share goes into the path.
-    uri = re.sub("^file://(?=[^/])", "file:////", path.as_uri()) + f"?mode={mode}"
-    try:
-        with closing(sqlite3.connect(uri, uri=True, isolation_level=None, timeout=0.1)) as database:
-            database.row_factory = sqlite3.Row
-            _execute_when_free(database, "BEGIN IMMEDIATE" if write else "BEGIN")
-            _execute_when_free(database, "PRAGMA schema_version")  # takes the read lock
-            yield database
-    except sqlite3.OperationalError as error:
-        cause = error if path.exists() or mode == "rwc" else "no such file"
-        cause = cause if path.parent.is_dir() else "its folder does not exist"
-        raise OSError(f"cannot use the study file {path}: {cause}") from None
-    except sqlite3.DatabaseError as error:
-        raise ValueError(f"{path} is not a study file, or is damaged: {error}") from None
+def _names(database: sqlite3.Connection) -> list[str]:
+    return [row[0] for row in database.execute("SELECT DISTINCT study FROM settings ORDER BY 1")]
 
 
-def _execute_when_free(database: sqlite3.Connection, statement: str) -> None:
-    """Retries while the file is locked. Each wait is short, so that Ctrl-C works."""
-    deadline = time.perf_counter() + _LOCK_TIMEOUT
-    while True:
-        try:
-            database.execute(statement).fetchall()
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.perf_counter() > deadline:
-                raise
+def _settings(database: sqlite3.Connection, study: str) -> dict[str, Any]:
+    rows = database.execute("SELECT name, value FROM settings WHERE study = ?", [study])
+    return {name: json.loads(value) for name, value in rows}
 
 
-def _settings(database: sqlite3.Connection, path: Path) -> dict[str, Any] | None:
-    """None if the file is empty."""
-    if not database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
-        return None
-    if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-        raise ValueError(f"{path} is not a study file: it is another program's database")
-    if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-        raise ValueError(
-            f"{path} has format {version}, and this fitsmith reads up to {VERSION}: "
-            "upgrade fitsmith"
-        )
-    return {name: json.loads(value) for name, value in database.execute("SELECT * FROM settings")}
+def _space_differs(stored: dict[str, Any], given: dict[str, Any]) -> bool:
+    was, now = (json.dumps(settings["space"], sort_keys=True) for settings in (stored, given))
+    return was != now  # as text, since 1 is not True
 
 
-def _create(database: sqlite3.Connection, settings: dict[str, Any]) -> dict[str, Any]:
-    for statement in CREATE:
-        database.execute(statement)
-    rows = [(name, json.dumps(value)) for name, value in settings.items()]
-    database.executemany("INSERT INTO settings VALUES (?, ?)", rows)
-    _execute_when_free(database, "COMMIT")
-    return settings
-
-
-def _differences(stored: dict[str, Any], given: dict[str, Any]) -> list[str]:
-    old, new = stored["space"], given["space"]
-    found = [f"the parameter {name!r} is gone" for name in old if name not in new]
-    found += [f"the parameter {name!r} is new" for name in new if name not in old]
-    pairs = [(name, stored[name], given[name]) for name in given if name != "space"]
-    for name in filter(old.__contains__, new):
-        keys = old[name] | new[name] if old[name]["type"] == new[name]["type"] else ["type"]
-        pairs += [(f"{key} of {name!r}", old[name].get(key), new[name].get(key)) for key in keys]
-    for what, *values in pairs:
-        was, now = (json.dumps(value, sort_keys=True) for value in values)  # 1 is not True
-        if was != now:
-            found.append(f"{what} was {was} and is now {now}")
-    return found
+def _reported(value: Any) -> Reported:
+    if isinstance(value, dict):
+        return {name: math.nan if each is None else each for name, each in value.items()}
+    return math.nan if value is None else value
 
 
 def _storable(value: Any) -> Any:

@@ -1,10 +1,11 @@
 """A search, as its user sees it."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -12,22 +13,28 @@ from fitsmith.optimizers import Optimizer, make_optimizer
 from fitsmith.runtime import ClusterError, Outcome, clock, open_workers
 from fitsmith.runtime.signatures import FilePath
 from fitsmith.space import Space, SpaceSpec
-from fitsmith.study import views
-from fitsmith.study.codec import ConfigCodec
 from fitsmith.study.fidelity import Fidelity
 from fitsmith.study.figures import Figures
-from fitsmith.study.running import Brief, StudyRun, TrialsFailed, TrialTimeout, UserObjective
-from fitsmith.study.sampler import ConfigSampler, select_prior
-from fitsmith.study.storage import Storage, read_results
-from fitsmith.study.trial import Trial, read_result
+from fitsmith.study.goals import Constraints, Goals, Objectives, Result
+from fitsmith.study.lists import read_space
+from fitsmith.study.objective import UserObjective
+from fitsmith.study.pruner import PrunerSpec, make_pruner
+from fitsmith.study.reporter import Update
+from fitsmith.study.running import Brief, FailureLimit, Limits, StudyRun, TrialTimeout
+from fitsmith.study.sampler import ConfigSampler
+from fitsmith.study.storage import Storage, checked_name
+from fitsmith.study.stored_space import options_lost
+from fitsmith.study.trial import Trial
 from fitsmith.study.trial_store import TrialStore
-
-if TYPE_CHECKING:
-    import pandas as pd
+from fitsmith.study.warm_start import read_prior
 
 Config: TypeAlias = Mapping[str, Any]
 OptimizerSpec: TypeAlias = str | Callable[[Space, int | None], Optimizer]
 Callback: TypeAlias = Callable[["Study", Trial], object]
+_BOTH_KEYS = (
+    "The objective returns both 'loss' and 'score', and 'loss' is the one that is maximised. "
+    "For the other, pass objectives={'score': 'maximize'}."
+)
 
 
 class Study(Figures):
@@ -49,7 +56,8 @@ class Study(Figures):
     maximize : bool, default=False
         Whether a higher result is better.
     noisy : bool, default=False
-        Whether one config can give different results. If so, configs may be repeated.
+        Whether one config can give different results. If so, promising configs are repeated,
+        and the best is the one with the best estimated mean.
     fidelity : SuccessiveHalving, Hyperband, AsyncHalving or None, default=None
         A multi-fidelity schedule. Each trial then has a `budget`.
     initial_configs : list of dict or None, default=None
@@ -59,11 +67,23 @@ class Study(Figures):
         the optimiser, but its losses are never reported as this study's.
     optimizer_options : dict or None, default=None
         Settings of the optimiser that `optimizer` names.
+    objectives : dict or None, default=None
+        For each value to optimise, its key in the objective's result and "minimize" or "maximize".
+    constraints : dict or None, default=None
+        For each value to keep within bounds, its key in the objective's result and `(low, high)`.
+        A bound may be None.
+    pruner : "auto", callable or None, default="auto"
+        What answers `Trial.should_prune`. A function gets the running trial and the list of
+        complete ones. None never prunes.
+    name : str or None, default=None
+        Tells the study apart from others in the same `storage`.
 
     Attributes
     ----------
     space : Space
         The search space.
+    name : str
+        Its name in its file.
     stop_reason : str or None
         Why the last `run` ended, such as "timeout", "exhausted" or "interrupted".
     """
@@ -81,9 +101,12 @@ class Study(Figures):
         initial_configs: Iterable[Config] | None = None,
         warm_start: "Study | FilePath | None" = None,
         optimizer_options: Mapping[str, Any] | None = None,
+        objectives: Objectives | None = None,
+        constraints: Constraints | None = None,
+        pruner: PrunerSpec = "auto",
+        name: str | None = None,
     ) -> None:
-        if maximize not in (True, False):
-            raise ValueError(f"maximize must be True or False, got {maximize!r}")
+        goals, self.name = Goals(maximize, objectives, constraints), checked_name(name)
         if fidelity is not None and not isinstance(fidelity, Fidelity):
             raise ValueError(
                 "fidelity must be a SuccessiveHalving, Hyperband or AsyncHalving, such as "
@@ -91,32 +114,29 @@ class Study(Figures):
             )
         if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
             raise ValueError(f"seed must be None or an integer from 0 up, got {seed!r}")
-        self.space = space if isinstance(space, Space) else Space(space)
-        self.maximize, self.fidelity = bool(maximize), fidelity
+        self.space = read_space(space)
+        self.maximize, self.fidelity = goals.maximize, fidelity
         self.stop_reason: str | None = None
         self._run: StudyRun | None = None
         if isinstance(initial_configs, Mapping):
             initial_configs = [initial_configs]
-        self._starts = [self.space.encode(config) for config in initial_configs or ()]
+        starts = [self.space.encode(config) for config in initial_configs or ()]
         options = dict(optimizer_options or {})
         if not callable(optimizer):
             optimizer = partial(make_optimizer, optimizer, noisy=noisy, **options)
         elif options or noisy:
             raise ValueError("noisy and optimizer_options need an optimiser given by name")
-        prior = (
-            []
-            if warm_start is None
-            else select_prior(_results(warm_start), ConfigCodec(self.space))
-        )
+        source = warm_start._store if isinstance(warm_start, Study) else warm_start
+        prior = None if source is None else read_prior(source, self.space, goals)
         make_sampler = partial(
-            ConfigSampler, partial(optimizer, self.space, seed), fidelity, self._starts, prior
+            ConfigSampler, partial(optimizer, self.space, seed), goals, fidelity, starts, prior
         )
-        self._store = TrialStore(self.space, self.maximize, make_sampler)
+        noisy = bool(noisy)
+        prunes = make_pruner(pruner, self.space, goals, noisy)
+        self._store = TrialStore(self.space, goals, noisy, make_sampler, prunes)
         if storage is not None:  # last, so that bad arguments leave no file behind
-            described = fidelity and fidelity.describe()
-            self._store.attach(
-                Storage(storage, self.space, maximize=self.maximize, fidelity=described)
-            )
+            settings = {"fidelity": fidelity and fidelity.describe(), "noisy": noisy}
+            self._store.attach(Storage(storage, self.name, self.space, goals.describe() | settings))
 
     def ask(self) -> Trial | None:
         """Start the next trial.
@@ -126,9 +146,17 @@ class Study(Figures):
         Trial or None
             None if the space is exhausted and no promotion to a larger budget is due.
         """
+        self._require_options()
         return self._store.start()
 
-    def tell(self, trial: Trial | int, loss: Any = math.nan, *, error: str | None = None) -> Trial:
+    def tell(
+        self,
+        trial: Trial | int,
+        loss: Any = math.nan,
+        *,
+        error: str | None = None,
+        pruned: bool = False,
+    ) -> Trial:
         """Record the result of a trial.
 
         Parameters
@@ -136,9 +164,11 @@ class Study(Figures):
         trial : Trial or int
             A trial from `ask`, or its number.
         loss : float or dict, default=nan
-            The result, or a dict that has it under "loss". NaN marks the trial as failed.
+            The result, as an objective returns it. NaN marks the trial as failed.
         error : str or None, default=None
             Why the trial failed, if it did.
+        pruned : bool, default=False
+            Whether the trial was stopped early, and so has no result.
 
         Returns
         -------
@@ -153,22 +183,49 @@ class Study(Figures):
             self._store.refresh()
         if not 0 <= number < len(trials) or not _same(trial, trials[number]):
             raise ValueError(f"trial {number} was not asked of this study")
-        outcome = Outcome(value=read_result(loss), error=None if error is None else str(error))
+        result = Result(pruned=True) if pruned else self._store.goals.read(loss)
+        if isinstance(trial, Trial) and trial is not trials[number]:
+            self._store.receive(number, Update(trial.curve, trial.info or {}, False, False))
+        outcome = Outcome(value=result, error=None if error is None else str(error))
         finished = self._store.finish(number, outcome, ran_here=False)
         self._store.release()
         return finished
 
-    def enqueue(self, config: Config) -> None:
-        """Try a config before the optimiser's own proposals, unless it has been tried.
+    def enqueue(self, config: Config) -> bool:
+        """Try a config before the optimiser's own proposals, in any process that shares the study.
+
+        A config that failed is tried again. One that has a result, or was pruned, is not, unless
+        the study is noisy.
 
         Parameters
         ----------
         config : dict
             Nested or flat values. Parameters that it leaves out take their defaults.
+
+        Returns
+        -------
+        bool
+            Whether it is still to be tried.
         """
-        point = self.space.encode(config)
-        self._store.sampler.starts.append(point)
-        self._starts.append(point)
+        return self._store.enqueue(self.space.encode(config))
+
+    def retry_failed(self, error: str = "") -> list[Trial]:
+        """Have failed trials run again, before any new one. Each keeps its number.
+
+        Parameters
+        ----------
+        error : str, default=""
+            Only trials whose error contains this text are retried.
+
+        Returns
+        -------
+        list of Trial
+            The trials that now wait to be run.
+        """
+        failed = [t for t in self.history if t.state == "failed" and error in (t.error or "")]
+        for trial in failed:
+            self._store.requeue(trial.number, "failed")
+        return failed
 
     def add(self, config: Config, loss: Any, budget: float | None = None) -> Trial:
         """Record a result that was measured elsewhere.
@@ -193,7 +250,8 @@ class Study(Figures):
             raise ValueError(f"budget must be None in a study without a fidelity, got {budget!r}")
         if budget is not None and not (isinstance(budget, Real) and 0 < budget < math.inf):
             raise ValueError(f"budget must be a positive number or None, got {budget!r}")
-        point, outcome = self.space.encode(config, fill=False), Outcome(value=read_result(loss))
+        point = self.space.encode(config, fill=False)
+        outcome = Outcome(value=self._store.goals.read(loss))
         return self._store.add(point, budget and float(budget), outcome)
 
     def run(
@@ -209,6 +267,8 @@ class Study(Figures):
         scheduler: Any = None,
         callbacks: Callback | Iterable[Callback] | None = None,
         max_initial_failures: int | None = 10,
+        max_repeated_failures: FailureLimit = "auto",
+        retries: int = 0,
         brief: Brief | None = None,
     ) -> Self:
         """Run trials of an objective.
@@ -217,7 +277,9 @@ class Study(Figures):
         ----------
         objective : callable
             Called as `objective(config)`, or as `objective(config, budget)` with a fidelity. It
-            returns the loss, or a dict that has it under "loss".
+            also gets the `Trial` if it has a parameter called `trial`. It returns the loss, or a
+            dict that has it under "loss", or under "score" if that is maximised. With `objectives`
+            or `constraints`, the dict has their names too.
         n_trials : int or None, default=100
             How many configs the study should hold in all, earlier runs' included. None is no limit.
         timeout : float or None, default=None
@@ -237,6 +299,11 @@ class Study(Figures):
             Each is called as `callback(study, trial)` after a trial, and may call `stop`.
         max_initial_failures : int or None, default=10
             Raise `TrialsFailed` if this many trials fail before any has succeeded.
+        max_repeated_failures : int, "auto" or None, default="auto"
+            Stop with a warning once this many trials in a row have failed with the same error.
+            "auto" is `max_initial_failures`, or more if earlier trials often failed.
+        retries : int, default=0
+            How often a trial that raises an error, crashes or times out is run again at once.
         brief : callable or None, default=None
             Gives further keyword arguments for the objective, for a trial as it starts.
 
@@ -250,12 +317,18 @@ class Study(Figures):
             raise TypeError(f"callbacks must be functions of (study, trial), got {callbacks!r}")
 
         def notify(trial: Trial) -> None:
+            if self.maximize and not self._store.goals.objectives and "score" in (trial.info or ()):
+                warnings.warn(_BOTH_KEYS, stacklevel=1)
             for callback in callbacks:
                 callback(self, trial)
 
-        limits = n_trials, timeout, trial_timeout, max_initial_failures
-        run = StudyRun(self._store, *limits, brief, notify, verbose)
-        shared, inline = UserObjective(objective, self.space), trial_timeout is None and not isolate
+        self._require_options()
+        shared = UserObjective(objective, self.space, self._store.goals)
+        limits = Limits(
+            n_trials, timeout, trial_timeout, max_initial_failures, max_repeated_failures, retries
+        )
+        run = StudyRun(self._store, limits, brief, notify, verbose, shared.takes_trial)
+        inline = trial_timeout is None and not isolate
         self._run, self.stop_reason = run, None
         try:
             self.stop_reason = run.run(
@@ -286,47 +359,12 @@ class Study(Figures):
         else:
             self._run.deadline = clock.now() + after
 
-    @property
-    def best_trial(self) -> Trial:
-        """The best complete trial on the largest budget that has one."""
-        self._store.refresh()
-        if self._store.best:
-            return self._store.best
-        if failed := self.history:
-            raise TrialsFailed.of(failed)
-        raise ValueError("the study has no best trial: none has finished")
-
-    @property
-    def best_config(self) -> dict[str, Any]:
-        """The config of `best_trial`."""
-        return self.space.decode(self.best_trial.point)
-
-    @property
-    def best_loss(self) -> float:
-        """The result of `best_trial`, which is the highest if the study maximises."""
-        return self.best_trial.loss
-
-    @property
-    def history(self) -> list[Trial]:
-        """The finished trials, by number."""
-        self._store.refresh()
-        return [trial for trial in self._store.trials if trial.finished]
-
-    @property
-    def pending(self) -> list[Trial]:
-        """The trials that are running, here or elsewhere, or that wait to be run again."""
-        self._store.refresh()
-        return list(self._store.unfinished.values())
-
-    @property
-    def trials(self) -> "pd.DataFrame":
-        """A row for each finished trial, with NaN for the loss of a failed one."""
-        return views.table(self.history, self.space)
-
-    def __repr__(self) -> str:
-        store = self._store
-        store.refresh()
-        return views.summary(store.trials, store.best, self.space, self.maximize, self.stop_reason)
+    def _require_options(self) -> None:
+        if lost := options_lost(self.space):
+            raise ValueError(
+                f"the file has only the text of the options of {lost[0]!r}. To run more trials, "
+                "open it with Study(space, storage=...)"
+            )
 
 
 def _same(given: Trial | int, ours: Trial) -> bool:
@@ -334,11 +372,3 @@ def _same(given: Trial | int, ours: Trial) -> bool:
     if given is ours or not isinstance(given, Trial):
         return True
     return np.array_equal(given.point, ours.point, equal_nan=True)
-
-
-def _results(source: Study | FilePath) -> list[tuple[dict[str, Any], float, float | None]]:
-    if not isinstance(source, Study):
-        return read_results(source)
-    codec, sign = ConfigCodec(source.space), -1 if source.maximize else 1
-    complete = [trial for trial in source.history if trial.state == "complete"]
-    return [(codec.dump(trial.point), sign * trial.loss, trial.budget) for trial in complete]

@@ -1,14 +1,21 @@
 """One evaluation of one config."""
 
 import math
-import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-State = Literal["running", "interrupted", "complete", "failed"]
+from fitsmith.study.goals import Reported
+from fitsmith.study.reporter import Reporter
+
+State = Literal["running", "interrupted", "complete", "pruned", "failed"]
+
+
+class Pruned(Exception):
+    """Raise it in an objective to end the trial early, as `Trial.should_prune` advises."""
 
 
 @dataclass(slots=True, eq=False)
@@ -25,14 +32,25 @@ class Trial:
         The same config, as `Space.encode` gives it.
     budget : float or None
         With a fidelity, the budget to evaluate it on.
-    state : {"running", "interrupted", "complete", "failed"}
+    state : {"running", "interrupted", "complete", "pruned", "failed"}
         How far it has got.
     loss : float
         The objective's own value, maximised or not. It is NaN unless the trial is complete.
+        With several objectives, it is the value of the first.
+    values : dict or None
+        The value of each named objective and constraint, once the trial is complete.
+    feasible : bool
+        Whether it is complete and meets every constraint.
+    curve : dict
+        The values that it reported, by step.
+    id : int
+        Its number or, after a promotion, the number of the first trial of its config.
+    previous_budget : float
+        After a promotion, the budget that its config has already had. Otherwise 0.
     error, traceback : str or None
         Why it failed, and where.
     info : dict or None
-        Whatever the objective returned beside "loss".
+        Whatever else the objective returned, or gave to `set_info`.
     start, end : float
         When it ran, as Unix times.
     worker : int or None
@@ -61,28 +79,63 @@ class Trial:
     parent: int | None = field(default=None, repr=False)
     owner: str | None = field(default=None, repr=False)
     crashes: int = field(default=0, repr=False)
+    values: dict[str, float] | None = field(default=None, repr=False)
+    curve: dict[float, Reported] = field(default_factory=dict, repr=False)
+    feasible: bool = field(default=False, repr=False)
+    id: int = field(default=0, repr=False)
+    previous_budget: float = field(default=0, repr=False)
+    _study_folder: Path = field(default=Path(), repr=False)
+    _reporter: Reporter | None = field(default=None, repr=False)
 
     @property
     def finished(self) -> bool:
         """Whether it has ended, with a result or without."""
-        return self.state in ("complete", "failed")
+        return self.state in ("complete", "pruned", "failed")
 
+    @property
+    def folder(self) -> Path:
+        """A folder for its checkpoints and other files, which its promotions share."""
+        (folder := self._study_folder / str(self.id)).mkdir(parents=True, exist_ok=True)
+        return folder
 
-def read_result(result: Any) -> tuple[float, dict[str, Any] | None]:
-    """The loss, and whatever else was returned beside it in a dict."""
-    if isinstance(result, float):
-        return float(result), None
-    loss, info = result, None
-    if isinstance(result, Mapping) and "loss" in result:
-        info = dict(result)
-        loss = info.pop("loss")
-    if isinstance(loss, np.ndarray) and loss.size == 1:
-        loss = loss.item()
-    if not isinstance(loss, str | bytes | np.complexfloating):
-        try:
-            return float(loss), info or None
-        except (TypeError, ValueError):
-            pass
-    raise TypeError(
-        f"the loss must be a number, or a dict with one under 'loss'; got {reprlib.repr(result)}"
-    )
+    def report(self, value: float | Mapping[str, float], step: float | None = None) -> None:
+        """Add a point to the trial's learning curve.
+
+        Parameters
+        ----------
+        value : float or dict
+            The objective's value so far. With several objectives, a number is the first
+            objective's, and a dict may have any of them.
+        step : float or None, default=None
+            How far training has got, such as the epoch. None counts the reports, from 1. A step
+            that was already reported keeps its first value.
+        """
+        self._running().report(self.curve, value, step)
+
+    def should_prune(self) -> bool:
+        """Ask the study's pruner about the curve so far.
+
+        Returns
+        -------
+        bool
+            Whether the objective should stop, and raise `Pruned`.
+        """
+        return self._running().should_prune(len(self.curve))
+
+    def set_info(self, name: str, value: Any) -> None:
+        """Store an extra value in `info`. It is kept even if the trial is pruned or fails.
+
+        Parameters
+        ----------
+        name : str
+            Its key in `info`. In the study's table, its column is "info:" and this name.
+        value : object
+            The value.
+        """
+        self._running().set_info(name, value)
+        self.info = (self.info or {}) | {name: value}
+
+    def _running(self) -> Reporter:
+        if self._reporter is None:
+            raise ValueError(f"trial {self.number} has ended, or was not asked of this study")
+        return self._reporter

@@ -3,41 +3,58 @@
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fitsmith.persistence.study_schema import TRIAL_COLUMNS
 from fitsmith.runtime import Outcome
 from fitsmith.space import Space
-from fitsmith.study.sampler import ConfigSampler
-from fitsmith.study.storage import Storage
+from fitsmith.study.folders import temporary_folder
+from fitsmith.study.goals import Goals, Result
+from fitsmith.study.pruner import Pruner
+from fitsmith.study.reporter import Reporter, Update
+from fitsmith.study.sampler import ConfigSampler, point_key
+from fitsmith.study.storage import SpaceReplaced, Storage
 from fitsmith.study.trial import Trial
 
 MAX_CRASHES = 5  # a trial that takes its whole process down must not block the study for ever
+_STORED = (*TRIAL_COLUMNS, "info", "values", "curve")
 
 
 class TrialStore:
     """Every change is written to the file first, and only then applied in memory."""
 
     def __init__(
-        self, space: Space, maximize: bool, make_sampler: Callable[[], ConfigSampler]
+        self,
+        space: Space,
+        goals: Goals,
+        noisy: bool,
+        make_sampler: Callable[[], ConfigSampler],
+        pruner: Pruner | None,
     ) -> None:
         self.trials: list[Trial] = []
         self.unfinished: dict[int, Trial] = {}
+        self.complete: list[Trial] = []
         self.best: Trial | None = None
+        """The best single result, or the nearest to feasible if none is."""
         self.configs = 0  # trials that are not promotions
-        self._sign = -1.0 if maximize else 1.0
-        self._space = space
-        self._storage: Storage | None = None
-        self._make_sampler = make_sampler
+        self.space, self.goals, self.noisy = space, goals, noisy
+        self.storage: Storage | None = None
+        self.folder = temporary_folder()
+        self._make_sampler, self._pruner = make_sampler, pruner
         self._sampler: ConfigSampler | None = make_sampler()
+        self._queue: deque[np.ndarray] = deque()
+        self._latest: dict[bytes, Trial] = {}  # of each config
         self._lock = threading.RLock()
 
     def attach(self, storage: Storage) -> None:
-        self._storage = storage
+        self.storage, self.folder = storage, storage.folder
         self.refresh()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -53,34 +70,46 @@ class TrialStore:
             for trial in self.trials:
                 sampler.started(trial)
                 if trial.finished:
-                    sampler.finished(trial, self._sign * trial.loss)
+                    sampler.finished(trial)
             self._sampler = sampler
         return self._sampler
 
     def refresh(self) -> None:
-        """Read what other processes have written. If the file was deleted, keep what is known."""
-        if self._storage and self._storage.path.exists():
-            with self._locked(write=False):
+        """Read what other processes have written. Keep what is known if the study is gone."""
+        if self.storage and self.storage.path.exists():
+            with suppress(SpaceReplaced), self._locked(write=False):
                 pass
 
     def start(self, max_configs: float = math.inf) -> Trial | None:
         """Begin a trial that was left unfinished, or else a new one."""
         while True:
             with self._locked():
-                owner = self._storage.owners.claim() if self._storage else None
+                owner = self.storage.owners.claim() if self.storage else None
                 if (trial := self._abandoned(owner)) is None:
                     return self._start_new(owner, self.configs < max_configs)
                 crashes = trial.crashes + (trial.state == "running")
                 if crashes < MAX_CRASHES:
-                    now = time.time()
-                    return self._change(
-                        trial, state="running", owner=owner, start=now, crashes=crashes
-                    )
+                    afresh = {"start": time.time(), "curve": {}, "info": None}
+                    self._change(trial, state="running", owner=owner, crashes=crashes, **afresh)
+                    return self._with_reporter(trial)
                 error = f"the study's process died {crashes} times during this trial"
                 self._change(trial, state="failed", error=error, end=time.time(), crashes=crashes)
 
+    def receive(self, number: int, update: Update) -> bool:
+        """Record what a running trial has reported, and say whether to prune it."""
+        with self._locked() if update.saves else self._lock:
+            trial = self.trials[number]
+            if trial.finished:
+                return update.asks  # another process has told its result
+            trial.curve.update(update.curve)
+            if update.info:
+                trial.info = (trial.info or {}) | update.info
+            if update.saves and self.storage:
+                self.storage.save(trial)
+            return update.asks and self._pruner is not None and self._pruner(trial, self.complete)
+
     def finish(self, number: int, outcome: Outcome, ran_here: bool) -> Trial:
-        """Record a trial's outcome, whose value is a loss and its extras."""
+        """Record a trial's outcome, whose value is a `Result`."""
         with self._locked():
             trial = self.trials[number]
             if trial.finished:
@@ -89,34 +118,52 @@ class TrialStore:
                 raise ValueError(f"trial {number} already has a result")
             end = time.time()
             timing = {"start": end - outcome.seconds, "worker": outcome.worker} if ran_here else {}
-            return self._change(trial, end=end, **timing, **_result(outcome))
+            return self._change(trial, end=end, **timing, **_result(outcome, trial.info))
 
     def add(self, point: np.ndarray, budget: float | None, outcome: Outcome) -> Trial:
         with self._locked():
-            now, config = time.time(), self._space.decode(point)
+            now, config = time.time(), self.space.decode(point)
             trial = Trial(
                 len(self.trials), config, point, budget, start=now, end=now, **_result(outcome)
             )
             return self._save_new(trial)
 
+    def enqueue(self, point: np.ndarray) -> bool:
+        """Whether the config will be tried. One that failed runs again as the same trial."""
+        with self._locked():
+            key = point_key(point)
+            if (trial := self._latest.get(key)) and trial.state == "failed":
+                self._reopen(trial)
+            elif not self.noisy and (trial or key in map(point_key, self._queued())):
+                return not (trial and trial.finished)
+            elif self.storage:
+                self.storage.enqueue(point)
+            else:
+                self._queue.append(point)
+            return True
+
+    def queue(self) -> list[np.ndarray]:
+        with self._locked(write=False):
+            return list(filter(self._is_wanted, self._queued()))
+
     def requeue(self, number: int, state: str) -> None:
         """Leave a trial to be run again, if it is still in `state`."""
         with self._locked():
             if (trial := self.trials[number]).state == state:
-                self._change(trial, state="interrupted", error=None, traceback=None, end=None)
+                self._reopen(trial)
 
     def release(self) -> None:
         """Release this process's owner lock, unless one of its trials is still running."""
-        if self._storage is None:
+        if self.storage is None:
             return
-        owners = self._storage.owners
+        owners = self.storage.owners
 
         def is_busy() -> bool:
             running = (trial for trial in self.unfinished.values() if trial.state == "running")
             return any(trial.owner == owners.name for trial in running)
 
         with self._lock:
-            if not self._storage.path.exists():
+            if not self.storage.path.exists():
                 owners.release()
             elif not is_busy():
                 with self._locked():  # another `Study` in this process may have asked for one
@@ -125,7 +172,7 @@ class TrialStore:
 
     def _locked(self, write: bool = True) -> AbstractContextManager[Any]:
         """Holds the thread lock and, with a file, a transaction that has read others' changes."""
-        return self._transaction(self._storage, write) if self._storage else self._lock
+        return self._transaction(self.storage, write) if self.storage else self._lock
 
     @contextmanager
     def _transaction(self, storage: Storage, write: bool) -> Iterator[None]:
@@ -134,47 +181,78 @@ class TrialStore:
                 self._apply(trial)
             yield
 
+    def _reopen(self, trial: Trial) -> None:
+        crashes = 0 if trial.finished else trial.crashes
+        self._change(
+            trial, state="interrupted", error=None, traceback=None, end=None, crashes=crashes
+        )
+
+    def _with_reporter(self, trial: Trial) -> Trial:
+        trial._reporter = Reporter(self.goals, partial(self.receive, trial.number))
+        return trial
+
+    def _queued(self) -> Iterator[np.ndarray]:
+        return self.storage.queued() if self.storage else iter(self._queue)
+
+    def _is_wanted(self, queued: np.ndarray) -> bool:
+        return self.noisy or point_key(queued) not in self._latest
+
+    def _dequeue(self) -> np.ndarray | None:
+        while not self.storage and self._queue:
+            if self._is_wanted(point := self._queue.popleft()):
+                return point
+        for count, point in enumerate(self._queued(), 1):
+            if self.storage and self._is_wanted(point):
+                self.storage.dequeue(count)
+                return point
+        return None
+
     def _abandoned(self, owner: str | None) -> Trial | None:
         alive = {owner}
         for trial in self.unfinished.values():
             if trial.state == "interrupted":
                 return trial
-            if self._storage and trial.owner not in alive:
-                if not self._storage.owners.alive(trial.owner):
+            if self.storage and trial.owner not in alive:
+                if not self.storage.owners.alive(trial.owner):
                     return trial
                 alive.add(trial.owner)
         return None
 
     def _start_new(self, owner: str | None, new_allowed: bool) -> Trial | None:
         try:
-            if (proposal := self.sampler.propose(new_allowed)) is None:
+            if (proposal := self.sampler.propose(new_allowed, self._dequeue)) is None:
                 return None
             point, (budget, bracket, parent) = proposal
-            trial = Trial(len(self.trials), self._space.decode(point), point, budget)
+            trial = Trial(len(self.trials), self.space.decode(point), point, budget)
             trial.bracket, trial.parent, trial.owner = bracket, parent, owner
             trial.start = time.time()
-            return self._save_new(trial)
+            return self._with_reporter(self._save_new(trial))
         except BaseException:
             self._sampler = None  # it may hold a point that no trial has
             raise
 
     def _change(self, trial: Trial, **changes: Any) -> Trial:
-        if self._storage:
-            self._storage.save(replace(trial, **changes))
+        if self.storage:
+            self.storage.save(replace(trial, **changes))
         return self._update(trial, changes)
 
     def _save_new(self, trial: Trial) -> Trial:
-        if self._storage:
-            self._storage.save(trial)
+        if self.storage:
+            self.storage.save(trial)
         self._apply(trial)
         return trial
 
     def _apply(self, trial: Trial) -> None:
         if trial.number < len(self.trials):
-            names = [name for name in Trial.__slots__ if name not in ("config", "point")]
-            self._update(self.trials[trial.number], {name: getattr(trial, name) for name in names})
+            changes = {name: getattr(trial, name) for name in _STORED}
+            self._update(self.trials[trial.number], changes)
             return
+        trial.id, trial._study_folder = trial.number, self.folder
+        if trial.parent is not None:
+            parent = self.trials[trial.parent]
+            trial.id, trial.previous_budget = parent.id, parent.budget or 0
         self.trials.append(trial)
+        self._latest[point_key(trial.point)] = trial
         self.configs += trial.parent is None
         if self._sampler:
             self._sampler.started(trial)
@@ -194,24 +272,32 @@ class TrialStore:
         if not trial.finished:
             self.unfinished[trial.number] = trial
             return
-        if trial.state == "complete" and (
-            not self.best or self._rank(trial) < self._rank(self.best)
-        ):
-            self.best = trial
+        trial._reporter = None
+        if trial.state == "complete":
+            trial.feasible = not self.goals.shortfall(trial.values)
+            self.complete.append(trial)
+            if not self.best or self._rank(trial) < self._rank(self.best):
+                self.best = trial
         self.unfinished.pop(trial.number, None)
         if self._sampler:
-            self._sampler.finished(trial, self._sign * trial.loss)
+            self._sampler.finished(trial)
 
-    def _rank(self, trial: Trial) -> tuple[float, float, int]:
+    def _rank(self, trial: Trial) -> tuple[float, ...]:
         """Losses on different budgets do not compare, so the largest budget comes first."""
-        return -(trial.budget or 0), self._sign * trial.loss, trial.number
+        losses = self.goals.losses(trial.loss, trial.values).tolist()
+        return -(trial.budget or 0), self.goals.shortfall(trial.values), *losses, trial.number
 
 
-def _result(outcome: Outcome) -> dict[str, Any]:
-    loss, info = outcome.value or (math.nan, None)
-    if outcome.dask_worker:
-        info = {**(info or {}), "dask_worker": outcome.dask_worker}
-    if outcome.error is None and math.isfinite(loss):
-        return {"loss": loss, "info": info, "state": "complete"}
-    error = outcome.error or f"the loss was {loss}"
+def _result(outcome: Outcome, info: dict[str, Any] | None = None) -> dict[str, Any]:
+    result: Result = outcome.value or Result()
+    host = {"dask_worker": outcome.dask_worker} if outcome.dask_worker else {}
+    info = (info or {}) | (result.info or {}) | host or None
+    if result.pruned and outcome.error is None:
+        return {"info": info, "state": "pruned"}
+    numbers = result.values or {}
+    unusable = [f"{name!r} was {x}" for name, x in numbers.items() if not math.isfinite(x)]
+    unusable += [] if math.isfinite(result.loss) else [f"the loss was {result.loss}"]
+    if outcome.error is None and not unusable:
+        return {"loss": result.loss, "values": result.values, "info": info, "state": "complete"}
+    error = outcome.error or [*unusable, "no reason was given"][0]
     return {"error": error, "traceback": outcome.traceback, "info": info, "state": "failed"}

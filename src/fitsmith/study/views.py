@@ -3,8 +3,12 @@
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from fitsmith.runtime.printing import printable
+import numpy as np
+
+from fitsmith.runtime.printing import counted, printable
 from fitsmith.space import Choice, Space
+from fitsmith.study.goals import Goals
+from fitsmith.study.results import Results
 from fitsmith.study.trial import Trial
 
 if TYPE_CHECKING:
@@ -15,17 +19,25 @@ _ENDINGS = {
     "exhausted": "The search had nothing left to try.",
     "stopped": "Stopped on request.",
     "interrupted": "Interrupted.",
+    "failed": "Stopped by a run of failures.",
 }
+_FRONT_SHOWN = 10
 
 
-def table(trials: list[Trial], space: Space) -> "pd.DataFrame":
+def table(trials: list[Trial], space: Space, goals: Goals) -> "pd.DataFrame":
     import pandas as pd
 
     def field(name: str, dtype: Any) -> pd.Series:
         return pd.Series([getattr(trial, name) for trial in trials], dtype=dtype)
 
     start, end = field("start", float), field("end", float)
-    head = {"number": field("number", int), "loss": field("loss", float)}
+    head = {"number": field("number", int)}
+    if not goals.objectives:
+        head["loss"] = field("loss", float)
+    for name in goals.names:
+        head[name] = pd.Series([(trial.values or {}).get(name) for trial in trials], dtype=float)
+    if goals.constraints:
+        head["feasible"] = field("feasible", bool)
     tail = {
         "budget": field("budget", float),
         "state": field("state", object),
@@ -35,6 +47,10 @@ def table(trials: list[Trial], space: Space) -> "pd.DataFrame":
         "seconds": end - start,
         "worker": field("worker", "Int64"),
     }
+    if any(trial.curve for trial in trials):
+        tail["last_step"] = pd.Series([max(trial.curve, default=None) for trial in trials])
+    # An objective may well be called "error" or "seconds", and keeps its name.
+    tail = {f"trial:{name}" if name in head else name: column for name, column in tail.items()}
     for name in dict.fromkeys(name for trial in trials for name in trial.info or ()):
         tail[f"info:{name}"] = pd.Series([(trial.info or {}).get(name) for trial in trials])
     flats = [space.flatten(trial.point) for trial in trials]
@@ -52,25 +68,76 @@ def table(trials: list[Trial], space: Space) -> "pd.DataFrame":
     return pd.DataFrame(head | parameters | tail)
 
 
+def front_table(results: Results, space: Space, goals: Goals) -> "pd.DataFrame":
+    front = results.front()
+    frame = table([estimate.trial for estimate in front], space, goals)
+    for index, name in enumerate(goals.objectives or ["loss"]):
+        frame[name] = [estimate.values[index] for estimate in front]
+    run = ("state", "error", "start", "end", "seconds", "worker", "last_step", "feasible")
+    unwanted = [f"trial:{name}" if name in goals.names else name for name in run]
+    unwanted += ["budget"] if "budget" not in goals.names and frame["budget"].isna().all() else []
+    return frame.drop(columns=unwanted, errors="ignore")
+
+
+def status(best: Trial | None, goals: Goals, noisy: bool) -> str:
+    """A few words for the progress bar."""
+    if best is None or not best.feasible:
+        return "none feasible" if best else ""
+    words = ["best", "single" * noisy, *list(goals.objectives)[:1], f"{best.loss:.6g}"]
+    return " ".join(filter(None, words)) + (f" at budget {best.budget:g}" if best.budget else "")
+
+
 def summary(
-    trials: list[Trial], best: Trial | None, space: Space, maximize: bool, stop_reason: str | None
+    trials: list[Trial], results: Results, space: Space, goals: Goals, stop_reason: str | None
 ) -> str:
     finished = [trial for trial in trials if trial.finished]
     errors = Counter(trial.error for trial in finished if trial.error)
-    counts = [f"{len(finished)} {'trial' if len(finished) == 1 else 'trials'}"]
-    if errors:
-        counts.append(f"{errors.total()} failed")
-    if unfinished := len(trials) - len(finished):
-        counts.append(f"{unfinished} unfinished")
+    others = {
+        "pruned": sum(trial.state == "pruned" for trial in finished),
+        "infeasible": sum(trial.state == "complete" and not trial.feasible for trial in finished),
+        "failed": errors.total(),
+        "unfinished": len(trials) - len(finished),
+    }
+    counts = [counted(len(finished), "trial"), *(f"{n} {how}" for how, n in others.items() if n)]
     lines = [f"Study of {', '.join(counts)}. {_ENDINGS.get(stop_reason or '', '')}".rstrip()]
-    if best:
-        budget = f", budget {best.budget:g}" if best.budget else ""
-        what = "Highest value" if maximize else "Best loss"
-        lines.append(f"{what} {best.loss:.6g} (trial {best.number}{budget}):")
-        flat = space.flatten(best.point)
-        width = max(map(len, flat), default=0)
-        for name, value in flat.items():
-            text = f"{value:.6g}" if isinstance(value, float) else repr(value)
-            lines.append(f"  {name:{width}}  {' '.join(text.split())}")
+    front = results.front()
+    if front and goals.is_multi:
+        lines += _front_lines(results, goals)
+    elif front:
+        lines += _best_lines(results, space, goals)
+    elif reason := results.infeasibility():
+        lines.append(f"{reason[0].upper()}{reason[1:]}.")
     lines += [f"{count} failed with: {error}" for error, count in errors.most_common(3)]
     return printable("\n".join(lines))
+
+
+def _best_lines(results: Results, space: Space, goals: Goals) -> list[str]:
+    best, (value,), error, repeats = results.front()[0]
+    what = "Highest value" if goals.maximize else "Best loss"
+    if goals.objectives:
+        what = f"Best {next(iter(goals.objectives))}"
+    notes = [f"trial {best.number}"] + ([f"budget {best.budget:g}"] if best.budget else [])
+    notes += [f"{name} {(best.values or {})[name]:.6g}" for name in goals.constraints]
+    if results.noisy:
+        notes.append(f"estimated mean, {counted(repeats, 'run')}, standard error {error:.2g}")
+    lines = [f"{what} {value:.6g} ({', '.join(notes)}):"]
+    flat = space.flatten(best.point)
+    width = max(map(len, flat), default=0)
+    for name, setting in flat.items():
+        text = f"{setting:.6g}" if isinstance(setting, float) else repr(setting)
+        lines.append(f"  {name:{width}}  {' '.join(text.split())}")
+    return lines
+
+
+def _front_lines(results: Results, goals: Goals) -> list[str]:
+    front = results.front()
+    shown = [
+        front[row]
+        for row in np.unique(np.linspace(0, len(front) - 1, _FRONT_SHOWN).round()).astype(int)
+    ]
+    rows = [["trial", *goals.objectives]]
+    rows += [[str(each.trial.number), *(f"{x:.6g}" for x in each.values)] for each in shown]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    some = f", of which {len(shown)} are shown" if len(shown) < len(front) else ""
+    lines = ["  " + "  ".join(map(str.rjust, row, widths)) for row in rows]
+    return [f"Pareto front of {counted(len(front), 'trial')}{some}:", *lines]

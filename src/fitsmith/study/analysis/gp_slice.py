@@ -20,7 +20,7 @@ from fitsmith.report.trials import Trials
 from fitsmith.runtime.threads import one_thread
 from fitsmith.space import Cube
 from fitsmith.space.hdl import SELECTOR
-from fitsmith.study.analysis.stored_space import cube_of
+from fitsmith.study.stored_space import cube_of
 
 _MIN_TRIALS = 3  # two points show no curvature
 _STEPS = 200  # points along the line, which then looks smooth

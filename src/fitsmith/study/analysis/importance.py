@@ -12,7 +12,7 @@ from fitsmith.report.importance import Importance
 from fitsmith.report.scales import capped
 from fitsmith.report.trials import Trials
 from fitsmith.runtime.thinning import thinned
-from fitsmith.study.analysis.stored_space import cube_of
+from fitsmith.study.stored_space import cube_of
 
 _MIN_TRIALS = 5
 # These keep a report to about a second: cells are trials, or random points, times parameters.
