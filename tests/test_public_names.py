@@ -16,7 +16,15 @@ from fitsmith import meta
 
 PUBLIC = {name: getattr(package, name) for package in (fs, meta) for name in package.__all__}
 # Users are handed these, and never call their constructors.
-RESULTS = {"Trial", "Factorisation", "Posterior", "Experience", "TrialsFailed", "ClusterError"}
+RESULTS = {
+    "Trial",
+    "Factorisation",
+    "Posterior",
+    "Experience",
+    "TrialsFailed",
+    "ClusterError",
+    "Pruned",
+}
 # These have no underscore because other packages of fitsmith call them.
 INTERNAL = re.compile(
     r"(Float|Int|Choice|Candidate|TrialsFailed)\..*|.*\.(describe|bracket|default_point|mask)"
