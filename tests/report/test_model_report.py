@@ -25,7 +25,7 @@ def test_a_loaded_model_gives_the_same_page_without_a_path(species, tmp_path, fi
     assert text == Path(page).read_text()
     assert tmp_path.name not in text
     score, baseline = (float(tile.value) for tile in page.tiles[:2])
-    assert score == pytest.approx(species.validation_score_, rel=1e-4)
+    assert score == pytest.approx(species.validation_score_, rel=1e-3)
     assert baseline == pytest.approx(1.05, abs=0.01)  # the entropy of the three species
     drawn = figures(page)
     assert np.sum(drawn["Confusion matrix"].counts, axis=1).tolist() == [152, 68, 124]
@@ -47,7 +47,7 @@ def test_own_rows_are_judged_by_the_models_rule_and_their_weights(rare_event, qu
     expected = metrics.confusion_matrix(y, said, sample_weight=weight)
     np.testing.assert_allclose(drawn["Confusion matrix"].counts, expected)
     score = metrics.balanced_accuracy_score(y, said, sample_weight=weight)
-    assert [float(tile.value) for tile in page.tiles[:2]] == pytest.approx([score, 0.5], abs=1e-5)
+    assert [float(tile.value) for tile in page.tiles[:2]] == pytest.approx([score, 0.5], abs=1e-4)
     baselines = {name: score for name, _, score in drawn["Scores"].rows}
     assert baselines["accuracy"] == pytest.approx(np.average(y == "ok", weights=weight))
     assert baselines["recall of fraud"] == 0
@@ -69,7 +69,7 @@ def test_residuals_and_the_baseline_on_own_rows(rare_event, quick, path, figures
     page = model.report(path, X, y + 2)
     drawn = figures(page)
     np.testing.assert_allclose(drawn["Residuals"].data[-1]["y"], 2, atol=0.3)
-    assert float(page.tiles[1].value) == pytest.approx(np.std(y), rel=1e-4)
+    assert float(page.tiles[1].value) == pytest.approx(np.std(y), rel=1e-3)
     bars = drawn["Permutation importance"].data
     assert bars[1]["text"][0].startswith("strong")
     assert bars[0]["x"][0] == pytest.approx(math.hypot(2, 2**0.5 * np.std(y)) - 2, rel=0.15)

@@ -1,5 +1,6 @@
 """An estimator's report and notebook display."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,7 +63,11 @@ class Reporting:
             raise ValueError("To evaluate the model on your own rows, report needs both X and y.")
         path = destination(path)
         found = _on_out_of_fold(self) if X is None else _on_rows(self, X, y, sample_weight)
-        return model_page(_described(self), found).write(path)
+        return model_page(replace(_described(self), code=self._script()), found).write(path)
+
+    def _script(self) -> str | None:
+        """Code that fits the model without fitsmith, if there is such."""
+        return None
 
     def _repr_html_(self: Any) -> str | None:
         if get_config()["display"] != "diagram":
@@ -83,6 +88,7 @@ def _described(estimator: Any) -> "ModelSummary":
     from fitsmith.report.findings import ModelSummary
 
     model, classes = estimator.model_.private(), estimator.target_.classes
+    metric = own_metric(model, estimator.metric)
     return ModelSummary(
         type(estimator).__name__,
         model.family,
@@ -92,19 +98,13 @@ def _described(estimator: Any) -> "ModelSummary":
         model.describe_inputs(),
         model.describe_winner(),
         ONE_SIDED,
-        _quantile(estimator),
+        metric.loss.level if metric and isinstance(metric.loss, Pinball) else None,
         model.positive,
         model.threshold,
         "" if classes is None else describe_origin(model),
         model.decision.costs if model.decision else None,
+        bool(model.decision and metric and metric.takes == "labels"),
     )
-
-
-def _quantile(estimator: Any) -> float | None:
-    if estimator.target_.task.is_classification:
-        return None
-    metric = own_metric(estimator.model_, estimator.metric)
-    return metric.loss.level if metric and isinstance(metric.loss, Pinball) else None
 
 
 def _on_out_of_fold(estimator: Any) -> "Predictions":

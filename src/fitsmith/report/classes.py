@@ -23,7 +23,8 @@ def class_figures(model: ModelSummary, found: Predictions) -> list[Figure]:
     figures: list[Figure] = [_confusion(counts, names, found), _by_class(counts, names, found)]
     if len(names) >= _PAIRS_FROM_CLASSES and (true != predicted).any():
         figures.append(_confused_pairs(counts, names, found.unit))
-    return figures + probability_figures(model, found, counts)
+    curves = probability_figures(model, found, counts)
+    return figures + curves if model.positive is None else curves + figures
 
 
 def _worst_pairs(counts: np.ndarray) -> np.ndarray:

@@ -136,6 +136,11 @@ class TableFigure(Figure):
     """Text, numbers and None."""
     shares: Sequence[str] = ()
     """The columns that hold numbers from 0 to 1, to be shown as percentages."""
+    digits: int = 5
+    most_shown: int | None = None
+    """The rest appear when a filter or another order brings them to the top."""
+    of_trials: bool = False
+    """Whether the first column is a trial's number, so that the parallel plot filters the rows."""
 
     def numbers_as_text(self) -> list[dict[Any, str]]:
         """For each column, how each of its numbers is written."""
@@ -143,7 +148,11 @@ class TableFigure(Figure):
         for place, name in enumerate(self.columns):
             cells = {row[place] for row in self.rows}
             values = [v for v in cells if not isinstance(v, str | None) and not math.isnan(v)]
-            texts = [f"{v:.1%}" for v in values] if name in self.shares else aligned(values)
+            texts = (
+                [f"{v:.1%}" for v in values]
+                if name in self.shares
+                else aligned(values, self.digits)
+            )
             written.append(dict(zip(values, texts, strict=True)))
         return written
 
@@ -156,6 +165,21 @@ class Confusion(Figure):
     """By true class, then by predicted class."""
     pooled: bool
     """Whether the last label stands for several classes."""
+
+
+@dataclass(repr=False)
+class ThresholdSlider(Figure):
+    kind = "threshold"
+    positive: str
+    negative: str
+    data: dict[str, Any]
+    """What threshold.js shows."""
+
+
+@dataclass(repr=False)
+class Code(Figure):
+    kind = "code"
+    text: str
 
 
 @dataclass
@@ -181,6 +205,8 @@ class Page(Document):
     notices: list[str]
     sections: dict[str, list[Figure]]
     footnotes: list[str] = field(default_factory=list)
+    lead: str = ""
+    """The main finding, which stands under the title."""
     path: Path = field(default=DEFAULT_PATH, init=False)
     _frame_height = 800
 

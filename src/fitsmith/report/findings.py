@@ -1,10 +1,11 @@
 """A model as plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from fitsmith.report.figures import Figure
 from fitsmith.report.text import shortened
 
 
@@ -29,6 +30,10 @@ class ModelSummary:
     """How the threshold or the class weights came about, as a phrase."""
     costs: np.ndarray | None
     """The user's, for each predicted class (across) and true class (down)."""
+    rule_changes_score: bool
+    """Whether the user set the rule for labels, and the fit's metric is one of labels."""
+    code: str | None = None
+    """A pipeline's script."""
 
     def name_of(self, metric: str) -> str:
         if self.classes and self.positive is not None and metric in self.one_sided:
@@ -55,6 +60,8 @@ class Predictions:
     """Whether these are the user's rows, and not out-of-fold predictions."""
     remark: str = ""
     """Why `confusion` is not exactly that of the model's rule, if it is not."""
+    effects: list[Figure] = field(default_factory=list)
+    """The partial dependence on each leading column."""
 
     @property
     def unit(self) -> str:

@@ -1,68 +1,108 @@
 """A model's report, and an estimator's summary in a notebook."""
 
+from itertools import chain
 from typing import Any
 
 from fitsmith.report import charts
+from fitsmith.report.errors import BASELINE, scores_table, segments_table
 from fitsmith.report.figures import Figure, Page, TableFigure, Tile, card
 from fitsmith.report.findings import ModelSummary, Predictions
+from fitsmith.report.pipeline import pipeline_figures
 from fitsmith.report.search import leaderboard, search_figures
-from fitsmith.report.text import direction, duration, first_of, number, shortened, without_paths
+from fitsmith.report.text import (
+    SCORE_DIGITS,
+    direction,
+    duration,
+    first_of,
+    number,
+    score,
+    shortened,
+    without_paths,
+)
 from fitsmith.runtime.printing import counted
 
 _MAX_COLUMNS = 2000
-_BASELINE = "the best constant prediction"
+_LEADING_COLUMNS = 3
+_SUMMARY_DIGITS = 5  # in a notebook, as in the text of summary()
 
 
 def model_page(model: ModelSummary, found: Predictions) -> Page:
     from fitsmith.report.classes import class_figures
     from fitsmith.report.residuals import residual_figures
 
-    record = model.record
     if model.classes is None:
         quality = residual_figures(found, model.quantile)
     else:
         quality = class_figures(model, found)
-    noun = "image" if model.family == "image" else "row"
-    tiles, rows = (
-        _tiles(model),
-        counted(found.aggregates["rows"], "weighted " * found.aggregates["weighted"] + noun),
-    )
-    if found.given:
-        metric, score = next(iter(found.scores.items()))
-        tiles[0] = tiles[0]._replace(note=f"on {record['validation']}, at fitting")
-        tiles[:2] = [
-            Tile(
-                f"{model.name_of(metric)} on your {rows}", number(score), _direction(metric, record)
-            ),
-            Tile("Baseline", number(found.baselines[metric]), _BASELINE),
-            tiles[0],
-        ]
-        source = f"The plots below show predictions for the {rows} that you gave."
-    else:
-        kind = "validation" if model.family == "image" else "out-of-fold"
-        source = f"The plots below show {kind} predictions for {rows}."
-    quality.insert(3 if model.classes is None else 1, _scores(model, found))
     sections = {
-        "Predictions": quality,
-        "Search": search_figures(record),
-        "Images" if model.family == "image" else "Columns": [*_importance(found), _inputs(model)],
+        "Predictions": [*quality, *segments_table(found), scores_table(model, found)],
+        "Effects": [*_importance(found), *found.effects],
+        "Pipeline": pipeline_figures(model),
+        "Search": search_figures(model.record),
+        "Images" if model.family == "image" else "Columns": [_inputs(model)],
     }
-    footnotes = []
+    for figure in chain(*sections.values()):
+        if isinstance(figure, TableFigure):
+            figure.digits = SCORE_DIGITS
+    noun = "image" if model.family == "image" else "row"
+    rows = counted(found.aggregates["rows"], "weighted " * found.aggregates["weighted"] + noun)
+    task = "Regression" if model.classes is None else f"Classifying {noun}s"
+    title = task if model.target is None else f"Predicting {model.target}"
+    subtitle = f"{model.estimator}{_classes(model)}. {_winner(model)} {_source(model, found, rows)}"
+    tiles, footnotes = _page_tiles(model, found, rows), _footnotes(model, found)
+    return Page(title, subtitle, tiles, _notices(model), sections, footnotes, _leaders(found))
+
+
+def _source(model: ModelSummary, found: Predictions, rows: str) -> str:
+    if found.given:
+        return f"The plots below show predictions for the {rows} that you gave."
+    kind = "validation" if model.family == "image" else "out-of-fold"
+    kept = ", which this older file kept" if found.aggregates["is_sample"] else ""
+    return (
+        f"The plots below show {kind} predictions for {rows}{kept}: "
+        "each was predicted by models that had not been trained on it."
+    )
+
+
+def _leaders(found: Predictions) -> str:
+    """The columns whose importance is more than noise."""
+    columns = found.importance["columns"][:_LEADING_COLUMNS] if found.importance else []
+    names = [shortened(each["column"], 40) for each in columns if each["rise"] > 2 * each["error"]]
+    if not names:
+        return ""
+    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return f"The model relies most on {listed}."
+
+
+def _page_tiles(model: ModelSummary, found: Predictions, rows: str) -> list[Tile]:
+    record, tiles = model.record, _tiles(model, SCORE_DIGITS)
+    if found.given:
+        metric, value = next(iter(found.scores.items()))
+        note = _direction(metric, record)
+        tiles[:2] = [
+            Tile(f"{model.name_of(metric)} on your {rows}", score(value), note),
+            Tile("Baseline", score(found.baselines[metric]), BASELINE),
+            tiles[0]._replace(note=f"on {record['validation']}, at fitting"),
+        ]
+    return tiles
+
+
+def _footnotes(model: ModelSummary, found: Predictions) -> list[str]:
+    notes = []
+    if not (found.aggregates["classes"] or found.aggregates["values"]):
+        notes.append("The rows are too few to plot without showing single ones.")
     if found.importance is None and not found.given and model.family != "image":
-        footnotes.append(
+        notes.append(
             "This model holds no importances. To measure them, give the report some labelled "
             "rows: model.report(path, X, y), or fitsmith report --data FILE."
         )
-    task = "Regression" if model.classes is None else f"Classifying {noun}s"
-    title = task if model.target is None else f"Predicting {model.target}"
-    subtitle = f"{model.estimator}{_classes(model)}. {_winner(model)} {source}"
-    return Page(title, subtitle, tiles, _notices(model), sections, footnotes)
+    return notes
 
 
 def model_card(model: ModelSummary) -> str:
     subtitle = f"Predicting {model.target or 'the target'}{_classes(model)}. {_winner(model)}"
     best = leaderboard(model.record, 5, ["model", "score", "weight", "seconds"])
-    return card(model.estimator, subtitle, _tiles(model), _notices(model), best)
+    return card(model.estimator, subtitle, _tiles(model, _SUMMARY_DIGITS), _notices(model), best)
 
 
 def unfitted_card(estimator: str, settings: dict[str, Any]) -> str:
@@ -89,25 +129,21 @@ def _direction(metric: str, record: dict[str, Any]) -> str:
     return direction(metric == record["metric"] and record["greater_is_better"])
 
 
-def _tiles(model: ModelSummary) -> list[Tile]:
+def _tiles(model: ModelSummary, digits: int) -> list[Tile]:
     record, metric = model.record, model.record["metric"]
     tried = sum(row["origin"] != "baseline" for row in record["leaderboard"])
     scored = f"on {record['validation']}; {_direction(metric, record)}"
+    scored += "; with the labels as fitted" * model.rule_changes_score
     searched = f"in {duration(record['seconds'])}; {without_paths(record['ending'])}"
-    return [
-        Tile(f"Validation {model.name_of(metric)}", number(record["score"]), scored),
-        Tile("Baseline", number(record["baseline"]), _BASELINE),
+    tiles = [
+        Tile(f"Validation {model.name_of(metric)}", number(record["score"], digits), scored),
+        Tile("Baseline", number(record["baseline"], digits), BASELINE),
         Tile("Models tried", f"{tried:,}", searched),
     ]
-
-
-def _scores(model: ModelSummary, found: Predictions) -> TableFigure:
-    caption = f"The baseline is {_BASELINE} for each metric."
-    # The headline score is corrected for selection bias, so a second figure for it would confuse.
-    names = [name for name in found.scores if found.given or name != model.record["metric"]]
-    rows = [(model.name_of(name), found.scores[name], found.baselines[name]) for name in names]
-    title = "Scores" if found.given else "Other scores"
-    return TableFigure(title, caption, ["metric", "model", "baseline"], rows)
+    if model.classes and model.positive is not None:
+        note = f"for {shortened(model.classes[model.positive], 40)}; {model.rule_origin}"
+        tiles.insert(2, Tile("Threshold", score(model.threshold), note))
+    return tiles
 
 
 def _importance(found: Predictions) -> list[Figure]:
@@ -115,7 +151,7 @@ def _importance(found: Predictions) -> list[Figure]:
         return []
     measure, first = found.importance["measure"], columns[: charts.MAX_BARS]
     caption = (
-        f"How far {measure} rises from {number(found.importance['base'], 3)} when a column is "
+        f"How far {measure} rises from {score(found.importance['base'])} when a column is "
         f"shuffled among {counted(found.importance['rows'], 'row')}, with its standard error. "
         "Correlated columns can hide each other's importance."
     )

@@ -7,7 +7,7 @@ import numpy as np
 from fitsmith.report import charts
 from fitsmith.report.charts import PALETTE, Trace, axis, chart, guide, hover, line
 from fitsmith.report.curves import ThresholdCurve
-from fitsmith.report.figures import Chart, Figure
+from fitsmith.report.figures import Chart, Figure, ThresholdSlider
 from fitsmith.report.findings import ModelSummary, Predictions
 from fitsmith.report.text import count, score, shortened
 
@@ -53,11 +53,13 @@ def _of_positive_class(model: ModelSummary, found: Predictions, counts: np.ndarr
         at = [getattr(curve, x)[own]], [getattr(curve, y)[own]]
         note = _note(curve, own, "The model's threshold")
         dot = charts.dots(*at, charts.ORANGE, "the model's threshold", [note], size=10, opacity=1)
-        traces = [*guides, _line(curve, x, y, charts.BLUE, name, name), dot]
+        ring = charts.dots(*at, charts.INK, "slider", symbol="circle-open", size=15, opacity=1)
+        traces = [*guides, _line(curve, x, y, charts.BLUE, name, ""), dot, ring]
         return chart(title, caption, traces, _AXES[x], _AXES[y], meta={"x": x, "y": y})
 
     tenth = np.interp(0.1, *(np.append(v, 0)[::-1] for v in (curve.predicted_share, curve.recall)))
     return [
+        _slider(model, curve, own, found),
         drawn(
             "Precision-recall curve",
             f"Each threshold's precision and recall for {name}. The dashed line is the precision "
@@ -83,6 +85,20 @@ def _of_positive_class(model: ModelSummary, found: Predictions, counts: np.ndarr
             guide([0, 1], [0, 1]),
         ),
     ]
+
+
+def _slider(model: ModelSummary, curve: ThresholdCurve, own: int, found: Predictions) -> Figure:
+    assert model.classes and model.positive is not None
+    positive, negative = (
+        shortened(model.classes[c], 40) for c in (model.positive, 1 - model.positive)
+    )
+    caption = (
+        f"The model predicts {positive} when its probability is at least {score(model.threshold)} "
+        f"({model.rule_origin}). Precision is the share of those predictions that are right. "
+        f"Recall is the share of the true {positive} that it finds. {found.remark}"
+    )
+    data = {name: values.tolist() for name, values in vars(curve).items()} | {"own": own}
+    return ThresholdSlider("Threshold", caption.strip(), positive, negative, data, wide=True)
 
 
 def _one_against_rest(classes: dict[str, Any], names: list[str]) -> list[Figure]:

@@ -11,14 +11,24 @@ from fitsmith.report import charts
 from fitsmith.report.charts import BLUE, ORANGE, PALE_BLUE, axis, chart, dots, hover
 from fitsmith.report.figures import Chart, Figure, TableFigure, Tree, TreeItem
 from fitsmith.report.glossary import glossary
+from fitsmith.report.pipeline import differing_settings
 from fitsmith.report.scales import Scale
-from fitsmith.report.text import direction, first_of, number, shortened, time_unit, without_paths
+from fitsmith.report.text import (
+    direction,
+    first_of,
+    score,
+    settings_text,
+    shortened,
+    time_unit,
+    without_paths,
+)
 from fitsmith.runtime.printing import counted
 
 Row = dict[str, Any]
 
 _MAX_ROWS = 500
 _LEADING = "model", "score", "weight", "status", "seconds"
+_TRAILING = "params", "reason", "error"
 _DEEPEST = 40  # levels of a tree, past which its indents leave no room
 
 
@@ -34,7 +44,11 @@ def search_figures(record: dict[str, Any]) -> list[Figure]:
         figures.append(_pareto(record, sized))
     if any(_has_parent(row) for row in board):
         figures.append(_lineage(record))
+    if is_pipeline := "pipeline" in board[0]:
+        record = record | {"leaderboard": differing_settings(board)}
     table = leaderboard(record, _MAX_ROWS)
+    if is_pipeline and "params" in table.columns:
+        table.caption += " Among rows with the same pipeline, params has the settings that differ."
     return [*figures, table, glossary(table)]
 
 
@@ -49,7 +63,7 @@ def leaderboard(record: dict[str, Any], most: int, columns: list[str] | None = N
     else:
         rows = [r for i, r in enumerate(ranked) if i < most or r["weight"] or r.get("on_front")]
         others = (name for row in rows for name in row if name != record["metric"])
-        columns = list(dict.fromkeys([*_LEADING, *others]))
+        columns = sorted(dict.fromkeys([*_LEADING, *others]), key=_TRAILING.__contains__)
     cells = {name: [_cell(name, row.get(name)) for row in rows] for name in columns}
     cells = {name: values for name, values in cells.items() if any(v is not None for v in values)}
     names = [record["metric"] if name == "score" else name for name in cells]
@@ -68,8 +82,7 @@ def _cell(column: str, value: Any) -> Any:
             return None
         return round(float(value), 2) if column in ("seconds", "ended") else value
     if isinstance(value, dict):
-        pairs = ((k, number(v, 4) if isinstance(v, float) else v) for k, v in value.items())
-        value = ", ".join(f"{name}={setting}" for name, setting in pairs)
+        value = settings_text(value)
     return None if value in (None, "") else shortened(without_paths(str(value)), 1000)
 
 
@@ -85,7 +98,7 @@ def _over_time(record: dict[str, Any], rows: list[Row]) -> Chart:
     ]
     scale = Scale.of_results(scores, higher)
     if _known(final := record["score"]):
-        note = hover("The final model", f"{record['metric']} {number(final)}")
+        note = hover("The final model", f"{record['metric']} {score(final)}")
         traces.append(dots([end], [final], ORANGE, "final", [note], symbol="star", size=13))
         scale = Scale(min(scale.low, final), max(scale.high, final), scale.log and final > 0)
     caption = (
@@ -138,10 +151,10 @@ def _lineage(record: dict[str, Any]) -> Tree:
     def nodes(parent: str | None, depth: int) -> list[TreeItem]:
         found = []
         for row in children[parent]:
-            score = f"{record['metric']} {number(row['score'])}"
+            result = f"{record['metric']} {score(row['score'])}"
             parts = (
                 _cell("change", row.get("change")),
-                score if _known(row["score"]) else row["status"],
+                result if _known(row["score"]) else row["status"],
             )
             node = TreeItem(_cell("model", row["model"]), " → ".join(filter(None, parts)))
             node.marked, below = row["weight"] > 0, nodes(row["model"], depth + 1)
@@ -167,7 +180,7 @@ def _candidates(
     notes = [
         hover(
             *filter(None, (_cell(key, row.get(key)) for key in ("model", "pipeline", "change"))),
-            f"{record['metric']} {number(row['score'])}",
+            f"{record['metric']} {score(row['score'])}",
         )
         for row in some
     ]

@@ -59,6 +59,11 @@ def aligned(values: Sequence[Any], digits: int = 5) -> list[str]:
     return [f"{value:,.{decimals}f}" for value in values]
 
 
+def settings_text(settings: dict[str, Any]) -> str:
+    pairs = ((k, score(v) if isinstance(v, float) else v) for k, v in settings.items())
+    return ", ".join(f"{name}={setting}" for name, setting in pairs)
+
+
 def time_unit(seconds: float) -> tuple[str, float]:
     """The unit that suits a span of time, and its length in seconds."""
     units = ("days", 86400.0), ("hours", 3600.0), ("minutes", 60.0), ("seconds", 1.0)

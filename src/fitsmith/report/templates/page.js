@@ -2,31 +2,11 @@
 
 const dataOf = (figure) => JSON.parse(figure.querySelector("script").textContent);
 
-function sortRows(heading) {
-  const body = heading.closest("table").tBodies[0];
-  const direction = heading.ariaSort === "ascending" ? -1 : 1;
-  for (const other of heading.parentElement.cells) other.ariaSort = null;
-  heading.ariaSort = direction > 0 ? "ascending" : "descending";
-  const compare = (a, b) => {
-    if (!a.textContent || !b.textContent) return !a.textContent - !b.textContent; // missing values go last
-    const byValue = a.dataset.value - b.dataset.value;
-    return direction * (byValue || a.textContent.localeCompare(b.textContent, "en", { numeric: true }));
-  };
-  const at = heading.cellIndex;
-  body.append(...[...body.rows].sort((a, b) => compare(a.cells[at], b.cells[at])));
-}
+const figures = (kind) => [...document.querySelectorAll(`figure.${kind}`)];
 
-for (const figure of document.querySelectorAll("figure.table")) {
-  for (const button of figure.querySelectorAll("th button")) {
-    button.addEventListener("click", () => sortRows(button.parentElement));
-  }
-  figure.querySelector("input")?.addEventListener("input", ({ target }) => {
-    const wanted = target.value.toLowerCase();
-    for (const row of figure.querySelector("tbody").rows) {
-      row.hidden = ![...row.cells].some((cell) => cell.textContent.toLowerCase().includes(wanted));
-    }
-  });
-}
+for (const figure of figures("table:has(table)")) sortableTable(figure);
+for (const figure of figures("threshold")) thresholdSlider(figure, dataOf(figure));
+const redraws = figures("parallel").map((figure) => parallelCoordinates(figure, dataOf(figure)));
 
 // Inside a notebook's frame, a plain link would load the notebook there.
 for (const link of document.querySelectorAll("nav a")) {
@@ -36,16 +16,30 @@ for (const link of document.querySelectorAll("nav a")) {
   });
 }
 
-for (const figure of document.querySelectorAll("figure.parallel")) {
-  parallelCoordinates(figure, dataOf(figure));
-}
-
-for (const figure of document.querySelectorAll("figure.chart")) {
+for (const figure of figures("chart")) {
   const { data, layout } = dataOf(figure);
   if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false; // a finger scrolls the page
   const config = JSON.parse(document.getElementById("plotly-config").textContent);
   Plotly.newPlot(figure.querySelector(".plot"), data, layout, config);
 }
+
+// Paper cannot scroll. The page is laid out at its width beforehand, as plots must be drawn again.
+function layOutFor(paper) {
+  if (document.body.classList.contains("paper") === paper) return;
+  document.body.classList.toggle("paper", paper);
+  for (const table of document.querySelectorAll(".scroll > table")) {
+    table.style.zoom = "";
+    const room = table.parentElement.clientWidth / table.offsetWidth;
+    if (paper && room < 1) table.style.zoom = 0.95 * room; // text does not shrink exactly in step
+  }
+  for (const plot of document.querySelectorAll(".plot")) Plotly.relayout(plot, { autosize: true, width: null });
+  for (const redraw of redraws) redraw();
+}
+const printing = matchMedia("print");
+printing.addEventListener("change", () => layOutFor(printing.matches));
+window.addEventListener("beforeprint", () => layOutFor(true));
+window.addEventListener("afterprint", () => layOutFor(printing.matches));
+layOutFor(printing.matches);
 
 if (document.body.classList.contains("single") && window.frameElement) {
   const fit = () => (window.frameElement.style.height = `${document.body.offsetHeight + 2}px`);

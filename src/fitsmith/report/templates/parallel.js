@@ -2,15 +2,18 @@
 
 // Lines go on a canvas, and axes in an SVG above it. Rows come best first, and the first axis is
 // the result. An axis has each row's place (`at`, from 0 to 1, or null) and its value as `text`.
+// It returns the function that lays it out again.
 function parallelCoordinates(figure, { numbers, axes, branches }) {
   const [TOP, BOTTOM, ABSENT, HEIGHT, LEFT, RIGHT] = [46, 330, 362, 378, 66, 8];
   const [NARROWEST, WIDEST, LETTER] = [72, 176, 7.6]; // pixels
   const LIVE_LINES = 1000; // with more, a drag redraws only when it ends
+  const LEAST_ZOOM = 0.65; // on paper, past which the axes go on to another strip
   const [stage, canvas, svg, select, clear, output, readout] =
     [".stage", "canvas", "svg", "select", "button", "output", ".readout"].map((s) => figure.querySelector(s));
   const brushes = new Map(); // by axis: the top and bottom, in pixels
   let rows, shown, kept, xs, chosen;
 
+  const onPaper = () => document.body.classList.contains("paper");
   const height = (at) => (at === null ? ABSENT : BOTTOM - at * (BOTTOM - TOP));
   const yOf = (axis, row) => height(axis.at[row]);
   const cut = (text) => {
@@ -27,6 +30,8 @@ function parallelCoordinates(figure, { numbers, axes, branches }) {
   }
 
   function layOut() {
+    stage.hidden = false;
+    for (const strip of figure.querySelectorAll(".strip")) strip.remove();
     const branch = branches[select?.value];
     rows = [...numbers.keys()].filter((row) => !branch || axes[branch.axis].text[row] === branch.value);
     shown = axes.filter((axis, index) =>
@@ -47,6 +52,26 @@ function parallelCoordinates(figure, { numbers, axes, branches }) {
     chosen = add(svg, "polyline", { class: "chosen" });
     shown.forEach(drawAxis);
     drawLines();
+    if (onPaper() && width > stage.parentElement.clientWidth) cutIntoStrips(width);
+  }
+
+  // Pictures of the plot that fit the paper. Each begins with the axis at which the last one ended.
+  function cutIntoStrips(width) {
+    const [room, lines] = [stage.parentElement.clientWidth, canvas.toDataURL()];
+    const span = Math.min(width, room / LEAST_ZOOM);
+    for (let left = 0, right = 0; right < width; ) {
+      const last = xs.findLastIndex((x) => x + WIDEST / 2 <= left + span);
+      right = left + span >= width ? width : xs[last] + 12;
+      const strip = add(stage.parentElement, "svg", { class: "strip", viewBox: `${left} 0 ${span} ${HEIGHT}` });
+      const box = { x: left, width: right - left, height: HEIGHT, viewBox: `${left} 0 ${right - left} ${HEIGHT}` };
+      const lineLayer = add(strip, "svg", box);
+      add(lineLayer, "image", { href: lines, width, height: HEIGHT });
+      lineLayer.append(svg.firstChild.cloneNode());
+      const axesOf = svg.querySelectorAll(".axis");
+      xs.forEach((x, place) => left + LEFT <= x + 1 && x < right && strip.append(axesOf[place].cloneNode(true)));
+      left = xs[last] - LEFT;
+    }
+    stage.hidden = true;
   }
 
   function drawAxis(axis, place) {
@@ -83,6 +108,8 @@ function parallelCoordinates(figure, { numbers, axes, branches }) {
       from = pointer(event)[1];
       grip.setPointerCapture(event.pointerId);
     });
+    // Browsers do not all heed touch-action inside an SVG.
+    grip.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
     grip.addEventListener("pointermove", (event) => follow(event, false));
     grip.addEventListener("pointerup", (event) => follow(event, true));
     grip.addEventListener("pointercancel", () => (from = null));
@@ -110,7 +137,10 @@ function parallelCoordinates(figure, { numbers, axes, branches }) {
       stroke(kept[rank], axes[0].at[kept[rank]] === null ? "#e58a8a" : colour, opacity);
     }
     output.textContent = `${kept.length.toLocaleString("en")} of ${numbers.length.toLocaleString("en")} trials`;
-    if (stage.offsetWidth > stage.parentElement.clientWidth) output.textContent += "; more axes to the right";
+    const isFiltered = brushes.size || rows.length < numbers.length;
+    const detail = isFiltered ? new Set(kept.map((row) => numbers[row])) : null;
+    document.dispatchEvent(new CustomEvent("trialsfiltered", { detail }));
+    if (!onPaper() && stage.offsetWidth > stage.parentElement.clientWidth) output.textContent += "; more axes to the right";
     clear.disabled = !brushes.size;
     point(kept[0]);
   }
@@ -150,6 +180,7 @@ function parallelCoordinates(figure, { numbers, axes, branches }) {
   };
   select?.addEventListener("change", startAfresh);
   clear.addEventListener("click", startAfresh);
-  window.addEventListener("resize", layOut);
+  window.addEventListener("resize", () => onPaper() || layOut());
   layOut();
+  return layOut;
 }
