@@ -30,6 +30,8 @@ _MOST_LEAVES = 15_000
 """On a large table the leaves grow in size, so that a tree has at most about this many."""
 _SMOOTHING = 0.001
 """Spread over all classes, since a class that no tree voted for is still possible."""
+_SPLIT_SECONDS, _DEEP_TREE_SECONDS = 6e-11, 4e-8
+"""For one row of a batch: to pass a split of a small tree, and to go down a large one."""
 
 
 class Forest(Learner):
@@ -95,6 +97,10 @@ class Forest(Learner):
 
     def least_seconds(self, rows: int, n_classes: int) -> float:
         return math.inf if rows * n_classes > _MAX_VALUES else 0.0
+
+    def row_seconds(self, state: State) -> float:
+        trees = len(state["roots"])
+        return min(_SPLIT_SECONDS * len(state["feature"]), _DEEP_TREE_SECONDS * trees)
 
     def load(self, states: list[State]) -> Predictor:
         sums = tree_sums(states, states[0]["values"].shape[1])

@@ -5,6 +5,7 @@ changes most: the recursive feature machine of Radhakrishnan et al. (2024). The 
 is then fitted on centres that are not rows, as a subset of regressors (Wahba, 1990).
 """
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -30,6 +31,7 @@ from fitsmith.learners.centres import draw_centres
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.graphs import activated_graph, squared_distances_graph
 from fitsmith.learners.objectives import MEAN
+from fitsmith.learners.trees import WALKING
 from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
 
@@ -70,17 +72,18 @@ _MOST_ROTATED_COLUMNS = 300
 """A full metric takes an eigendecomposition, and has too many entries for a wide table."""
 _IMPROVED_BELOW = 0.998
 """Of the lowest error so far. A weaker ridge must be clearly better."""
-_SIMILARITY_SECONDS = 2e-9
+_SHAPES = ["laplace", "matern", "gauss"]
+_SIMILARITY_SECONDS = 1e-9
 """To turn one distance into a similarity."""
 
 
 class KernelRidge(Learner):
-    most_rows = 8000
+    libraries, most_rows = ("fitsmith.learners.similarity",), 8000
 
     def __init__(self) -> None:
         self.space = {
             "features": Choice(["clipped", "ranks"], default="clipped"),
-            "shape": Choice(["laplace", "matern", "gauss"], default="laplace"),
+            "shape": Choice(_SHAPES, default="laplace"),
             "bandwidth": Float(0.5, 5.0, log=True, default=2.0),
             "rounds": Int(0, 4, default=2),
             "rotate": Choice([False, True], default=False),
@@ -250,6 +253,11 @@ def _kernel(a: np.ndarray, b: np.ndarray, shape: str) -> np.ndarray:
 
 def _similarity(values: np.ndarray, shape: str) -> np.ndarray:
     """From squared distances, which it overwrites."""
+    if values.dtype == np.float64 and WALKING in sys.modules:  # not worth loading Numba for
+        from fitsmith.learners.similarity import overwrite
+
+        overwrite(flat := values.ravel(), _SHAPES.index(shape), _JITTER)
+        return flat.reshape(values.shape)
     if shape == "gauss":
         return np.exp(np.subtract(_JITTER, values, out=values), out=values)
     np.sqrt(values, out=values)

@@ -12,17 +12,25 @@ _PAIRS = 2**15
 
 
 def add_leaves(
-    x: Array, splits: Array, bounds: Array, bits: Array, trees: Array, values: Array, sums: Array
+    x: Array,
+    sources: Array,
+    splits: Array,
+    bounds: Array,
+    bits: Array,
+    trees: Array,
+    values: Array,
+    sums: Array,
 ) -> None:
     line, test = splits[0::4].astype(np.intp), splits[1::4].copy()
     children, threshold = splits.reshape(-1, 4)[:, 2:].astype(np.intp).ravel(), test.view("f4")
-    lines = np.stack([np.where(np.isnan(x), end, x) for end in (-np.inf, np.inf)], axis=2).ravel()
+    lines = x[:, sources >> 1]
+    lines = np.where(np.isnan(lines), np.where(sources & 1, np.inf, -np.inf), lines).ravel()
     column, words = np.maximum(line, ~line), np.append(bits, np.uint32(0))
     step = 1 + _PAIRS // max(len(x), 1)
     for first in range(0, len(trees), step):
         roots, _, into = trees[first : first + step].T.astype(np.intp)
         at, rows = np.repeat(roots, len(x)), np.tile(np.arange(len(x)), len(roots))
-        starts, moving = rows * 2 * x.shape[1], np.flatnonzero(at >= 0)
+        starts, moving = rows * len(sources), np.flatnonzero(at >= 0)
         while len(moving):
             node = at[moving]
             cells = lines[starts[moving] + column[node]]
@@ -44,9 +52,15 @@ def _in_sets(categories: Array, sets: Array, bounds: Array, words: Array) -> Arr
 
 
 def add_symmetric_leaves(
-    x: Array, depths: Array, feature: Array, threshold: Array, values: Array, sums: Array
+    x: Array,
+    columns: Array,
+    depths: Array,
+    feature: Array,
+    threshold: Array,
+    values: Array,
+    sums: Array,
 ) -> None:
-    columns, sizes = np.ascontiguousarray(x.T), 1 << depths.astype(np.intp)
+    lines, sizes = x.T[columns], 1 << depths.astype(np.intp)
     first_split, first_leaf = np.cumsum(depths) - depths, np.cumsum(sizes) - sizes
     step = 1 + _PAIRS // max(len(x), 1)
     for first in range(0, len(depths), step):
@@ -55,6 +69,6 @@ def add_symmetric_leaves(
         for level in range(depths[some].max()):
             deep = np.flatnonzero(depths[some] > level)
             split = first_split[some][deep] + level
-            leaf[deep] |= (columns[feature[split]] > threshold[split, None]) * np.uint16(1 << level)
+            leaf[deep] |= (lines[feature[split]] > threshold[split, None]) * np.uint16(1 << level)
         added = values.take(first_leaf[some, None] + leaf, axis=0)
         sums[:] = np.cumsum(np.concatenate([sums.T[None], added]), axis=0)[-1].T

@@ -59,11 +59,14 @@ def symmetric_sums(models: list[State], outputs: int) -> Predictor:
         )
         if not is_sound:
             raise ValueError(DAMAGED)
-    n_trees = sum(len(depths) for depths, *_ in arrays)
+    n_trees, packed = sum(len(depths) for depths, *_ in arrays), []
+    for depths, feature, threshold, values in arrays:
+        columns, places = np.unique(feature, return_inverse=True)
+        packed.append((columns, depths, places.astype(np.uint32), threshold, values))
 
     def add(rows: np.ndarray, sums: np.ndarray) -> None:
         loops = loops_for(len(rows) * n_trees // _QUICKER)
-        for own, into in zip(arrays, sums, strict=True):
+        for own, into in zip(packed, sums, strict=True):
             loops.add_symmetric_leaves(rows, *own, into)
 
     return summing(add, [feature for _, feature, _, _ in arrays], outputs)

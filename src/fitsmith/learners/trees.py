@@ -17,6 +17,7 @@ from importlib import import_module
 from types import ModuleType
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import issparse
 
 from fitsmith.data.features import Matrix, State
@@ -64,7 +65,7 @@ def first_trees(trees: State, count: int) -> State:
 
 def tree_sums(models: list[State], outputs: int) -> Predictor:
     """Gives models x rows x outputs. Trees with a single value take the outputs in turn."""
-    packed, headers = [], []
+    packed, headers, by_sets = [], [], []
     n_splits = n_leaves = n_sets = 0
     for number, stored in enumerate(models):
         # In a narrower type, an index could overflow after its check.
@@ -77,15 +78,21 @@ def tree_sums(models: list[State], outputs: int) -> Predictor:
         by_set = rule == BY_SET
         line = 2 * trees["feature"] + (rule == MISSING_RIGHT)
         test = trees["threshold"].astype(np.float32).view(np.int32)
-        line[by_set], test[by_set] = ~line[by_set], n_sets + np.arange(by_set.sum())
+        test[by_set] = n_sets + np.arange(by_set.sum())
+        by_sets.append(by_set)
         packed.append(np.column_stack([line, test, children.reshape(-1, 2)]))
         turns = np.arange(len(root)) % outputs if trees["values"].shape[1] == 1 else 0 * root
         headers.append(np.column_stack([root, np.diff(starts), number * outputs + turns]))
         n_splits, n_leaves = n_splits + starts[-1], n_leaves + len(trees["values"])
         n_sets += by_set.sum()
     bounds = np.cumsum([0, *(size for trees in models for size in trees.get("set_sizes", []))])
+    splits = np.concatenate(packed, dtype=np.int32)
+    line, sources = pd.factorize(splits[:, 0])  # so that only the columns in use are copied
+    splits[:, 0] = np.where(np.concatenate(by_sets), ~line, line)
+    n_trees = sum(map(len, headers))
     arrays = (
-        np.concatenate(packed, dtype=np.int32).ravel(),
+        sources.astype(np.int32),
+        splits.ravel(),
         bounds.astype(np.int32),
         np.concatenate([trees.get("bits", np.zeros(0, "u4")) for trees in models], dtype=np.uint32),
         np.concatenate(headers, dtype=np.int32),
@@ -94,7 +101,7 @@ def tree_sums(models: list[State], outputs: int) -> Predictor:
 
     def add(rows: np.ndarray, sums: np.ndarray) -> None:
         lines = sums.reshape(len(models) * outputs, len(rows))
-        loops_for(len(rows) * len(arrays[3])).add_leaves(rows, *arrays, lines)
+        loops_for(len(rows) * n_trees).add_leaves(rows, *arrays, lines)
 
     return summing(add, [trees["feature"] for trees in models], outputs)
 

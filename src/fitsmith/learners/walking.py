@@ -106,25 +106,35 @@ def _walk(
             count += below >= 0
 
 
-@compiled("void(f4[:,::1], i4[::1], i4[::1], u4[::1], i4[:,::1], f4[:,::1], f8[:,::1])")
+@compiled("void(f4[:,::1], i4[::1], i4[::1], i4[::1], u4[::1], i4[:,::1], f4[:,::1], f8[:,::1])")
 def add_leaves(
-    x: Array, splits: Array, bounds: Array, bits: Array, trees: Array, values: Array, sums: Array
+    x: Array,
+    sources: Array,
+    splits: Array,
+    bounds: Array,
+    bits: Array,
+    trees: Array,
+    values: Array,
+    sums: Array,
 ) -> None:
     """Add each tree's leaf values to its lines of `sums`, in the same order for any batch.
 
     A tree is (root, count of splits, first line of `sums`), and a split is (line, threshold, left,
-    right). Line 2c holds column c with NaN lowest, and 2c + 1 with NaN highest. A split by a set
-    of categories has `~line`, and for a threshold the set's place in `bounds`.
+    right). A line whose source is 2c holds column c with NaN lowest, and 2c + 1 with NaN highest.
+    A split by a set of categories has `~line`, and for a threshold the set's place in `bounds`.
     """
-    lines = _aligned(2 * x.shape[1] * _BLOCK).view(np.float32)
+    lines = _aligned(len(sources) * _BLOCK).view(np.float32)
     at, pairs = _aligned(_BLOCK), np.empty(_BLOCK, np.int32)
     for start in range(0, len(x), _BLOCK):
         rows = min(_BLOCK, len(x) - start)
-        for column in range(x.shape[1]):
+        for line in range(len(sources)):
+            column, end = (
+                uint64(sources[line] >> 1),
+                np.float32(np.inf if sources[line] & 1 else -np.inf),
+            )
             for row in range(rows):
-                value, cell = x[uint64(start + row), column], 2 * column * _BLOCK + row
-                lines[uint64(cell)] = value if value == value else -np.inf
-                lines[uint64(cell + _BLOCK)] = value if value == value else np.inf
+                value = x[uint64(start + row), column]
+                lines[uint64(line * _BLOCK + row)] = value if value == value else end
         together = _BLOCK // rows if rows < _SWEPT_ROWS else 1
         for first in range(0, len(trees), together):
             taken, count = min(together, len(trees) - first), 0
@@ -145,17 +155,26 @@ def add_leaves(
                         sums[into, uint64(start + row)] += values[leaf, output]
 
 
-@compiled("void(f4[:,::1], i4[::1], u4[::1], f4[::1], f4[:,::1], f8[:,::1])")
+@compiled("void(f4[:,::1], u4[::1], i4[::1], u4[::1], f4[::1], f4[:,::1], f8[:,::1])")
 def add_symmetric_leaves(
-    x: Array, depths: Array, feature: Array, threshold: Array, values: Array, sums: Array
+    x: Array,
+    columns: Array,
+    depths: Array,
+    feature: Array,
+    threshold: Array,
+    values: Array,
+    sums: Array,
 ) -> None:
-    """The same for one model's trees, of which each level has one split and gives one bit."""
-    lines, at = _aligned(x.shape[1] * _BLOCK).view(np.float32), _aligned(_BLOCK)
+    """The same for one model's trees, of which each level has one split and gives one bit.
+
+    `feature` holds places in `columns`.
+    """
+    lines, at = _aligned(len(columns) * _BLOCK).view(np.float32), _aligned(_BLOCK)
     for start in range(0, len(x), _BLOCK):
         rows, split, first_leaf = min(_BLOCK, len(x) - start), 0, 0
-        for column in range(x.shape[1]):
+        for line, column in enumerate(columns):
             for row in range(rows):
-                lines[uint64(column * _BLOCK + row)] = x[uint64(start + row), column]
+                lines[uint64(line * _BLOCK + row)] = x[uint64(start + row), column]
         for depth in depths:
             if rows < 16:
                 for row in range(rows):

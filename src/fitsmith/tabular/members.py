@@ -25,7 +25,7 @@ Candidates = dict[TableEntry, Scored]
 
 _WEIGHT_OF_A_MODEL, _WEIGHT_OF_A_SLOW_MODEL = 0.05, 0.25
 """A fold's model with less takes as long to predict with, and adds next to nothing."""
-_QUICK_SECONDS = 2e-6
+_QUICK_SECONDS = 5e-7
 """For each row of a batch. A slower model needs more weight, in proportion."""
 _OTHER_SECONDS = 5e-6
 """About what reading a row and making its features take. No quicker model is worth leaving out."""
