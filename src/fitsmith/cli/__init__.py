@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from fitsmith import __version__
+from fitsmith.cli.explain import explain
 from fitsmith.cli.export import export
 from fitsmith.cli.fit import fit
 from fitsmith.cli.learn import learn
@@ -23,6 +24,7 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions
 app.command()(fit)
 app.command()(predict)
 app.command()(evaluate)
+app.command()(explain)
 app.command()(report)
 app.command()(export)
 app.command()(serve)

@@ -33,6 +33,13 @@ def predict(
     probabilities: Annotated[
         bool, Option("--probabilities", "--proba", help="Add a column for each class.")
     ] = False,
+    coverage: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE",
+            help="Add an interval, or a classifier's plausible labels, with this coverage: 0.9.",
+        ),
+    ] = None,
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")
     ] = None,
@@ -47,8 +54,11 @@ def predict(
     from fitsmith.data.io import check_output, is_delimited, write_csv, write_table
     from fitsmith.estimators.loading import load_model
     from fitsmith.estimators.model import TabularModel
+    from fitsmith.estimators.uncertainty import checked_coverage
 
     shared.silence_notes(quiet)
+    if coverage is not None:
+        checked_coverage(coverage)
     if str(output) == "-":
         output = None
     if output:
@@ -66,7 +76,7 @@ def predict(
         inputs = _images(data)
     if output and holds_anything(output):
         _refuse_to_lose_data(output, fitted, keep or [])
-    results = (_with_predictions(kept, fitted, X, probabilities) for kept, X in inputs)
+    results = (_with_predictions(kept, fitted, X, probabilities, coverage) for kept, X in inputs)
     if output:
         write_table(results, output)
     else:
@@ -78,7 +88,7 @@ def _refuse_to_lose_data(output: Path, model: Any, keep: list[str]) -> None:
     from fitsmith.data.words import loosely
     from fitsmith.estimators.model import TabularModel
 
-    columns = set(map(loosely, _column_names(output)))
+    columns = set(map(loosely, column_names(output)))
     has_target = loosely(model.target.name or "prediction") in columns
     # Without a table's suffix, only its header shows that a file holds earlier predictions.
     if not (has_target and kind_of(output) == UNKNOWN):
@@ -93,7 +103,7 @@ def _refuse_to_lose_data(output: Path, model: Any, keep: list[str]) -> None:
             )
 
 
-def _column_names(path: Path) -> list[str]:
+def column_names(path: Path) -> list[str]:
     from fitsmith.data.io import read_parts
     from fitsmith.runtime.threads import silence_warnings
 
@@ -122,12 +132,16 @@ def _images(data: Path) -> Iterator[tuple["pd.DataFrame", Any]]:
 
 
 def _with_predictions(
-    kept: "pd.DataFrame", model: Any, X: Any, probabilities: bool
+    kept: "pd.DataFrame", model: Any, X: Any, probabilities: bool, coverage: float | None
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    outputs = model.outputs(X)
-    columns = {model.target.name or "prediction": model.labels_or_values(outputs)}
+    from fitsmith.estimators.uncertainty import with_uncertainty
+
+    outputs, added = with_uncertainty(model, X, coverage) if coverage else (model.outputs(X), {})
+    name = model.target.name or "prediction"
+    columns = {name: model.labels_or_values(outputs)}
+    columns |= {f"{name}_{suffix}": values for suffix, values in added.items()}
     if probabilities:
         names = (f"probability_{label}" for label in model.target.classes)
         columns |= zip(names, outputs.T, strict=True)

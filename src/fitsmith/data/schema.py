@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import compress, islice
 from numbers import Integral
 from typing import Any
@@ -263,25 +262,6 @@ class Schema:
             tuple(compress(table.cardinalities, categories)),
             table.texts[:, texts],
         )
-
-    def shuffled(
-        self, table: Table, columns: list[str], rows: np.ndarray, donors: np.ndarray
-    ) -> Table:
-        """Some rows of a table that this schema read, with the named columns from other rows."""
-        result = table.take(rows)
-        for block, positions in self._positions_in_blocks.items():
-            moved = np.array([at for name in columns for at in positions.get(name, [])], int)
-            getattr(result, block)[:, moved] = getattr(table, block)[donors[:, None], moved]
-        return result
-
-    @cached_property
-    def _positions_in_blocks(self) -> dict[str, dict[str, list[int]]]:
-        sources = {"numbers": self.number_sources, "categories": self.category_sources}
-        positions: dict[str, dict[str, list[int]]] = {}
-        for block, names in (sources | {"texts": self.text_sources}).items():
-            for position, name in enumerate(names):
-                positions.setdefault(block, {}).setdefault(name, []).append(position)
-        return positions
 
     def private(self) -> "Schema":
         """A schema that reads all data as this one does, and holds no rare value in the clear."""

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from fitsmith.data import check_lengths
+from fitsmith.data import Table, check_lengths
 from fitsmith.estimators.display import summarise
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.exporting import export_onnx
@@ -24,6 +24,7 @@ from fitsmith.estimators.model import Model
 from fitsmith.estimators.reporting import Reporting
 from fitsmith.estimators.scoring import Scoring
 from fitsmith.estimators.thresholds import set_decision
+from fitsmith.estimators.uncertainty import intervals_of, label_sets_of
 from fitsmith.estimators.weights import row_weights
 from fitsmith.runtime import clock, count_slots
 from fitsmith.runtime.budget import Budget
@@ -147,6 +148,10 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
     def _outputs(self, X: Any) -> np.ndarray:
         """Class probabilities, or values. Raises `NotFittedError` before a fit."""
 
+    def _outputs_and_table(self, X: Any) -> tuple[np.ndarray, Table | None]:
+        """With the columns that were read, if X has any."""
+        return self._outputs(X), None
+
     def _budget(self) -> Budget:
         """Checks the limits, and starts the clock."""
         started = clock.now()  # reaching a cluster counts too
@@ -232,6 +237,24 @@ class Classifier(ClassifierMixin, Estimator):
             The labels.
         """
         return self.labels_of(self._outputs(X))
+
+    @documented
+    def predict_set(self, X: Any, coverage: float = 0.9) -> list[list[Any]]:
+        """Predict the plausible labels of each row, as calibrated on out-of-fold predictions.
+
+        Parameters
+        ----------
+        X
+        coverage : float, default=0.9
+            The least share of new rows whose set should hold their true label.
+
+        Returns
+        -------
+        list of lists
+            For each row, one or more labels. The most probable is first.
+        """
+        probabilities = self._outputs(X)
+        return label_sets_of(self.model_, probabilities, coverage)
 
     @property
     def positive_class_(self) -> Any:
@@ -321,6 +344,24 @@ class Regressor(RegressorMixin, Estimator):
             The predicted values.
         """
         return self._outputs(X)
+
+    @documented
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Predict a range for each row's target, as calibrated on out-of-fold predictions.
+
+        Parameters
+        ----------
+        X
+        coverage : float, default=0.9
+            The share of new rows whose interval should hold their true value.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and the upper ends. The prediction lies between them.
+        """
+        predictions, table = self._outputs_and_table(X)
+        return intervals_of(self.model_, predictions, table, coverage)
 
     @documented
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:

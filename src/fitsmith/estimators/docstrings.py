@@ -72,6 +72,8 @@ n_features_in_ : int
     The number of columns seen during `fit`.
 feature_names_in_ : ndarray of shape (n_features_in_,)
     The names of those columns, if they had names.
+feature_importances_ : ndarray of shape (n_features_in_,)
+    Each column's share of the out-of-fold permutation importance. See `importance`.
 best_pipeline_ : sklearn.pipeline.Pipeline
     The fitted pipeline in use. It takes the raw columns, and runs without fitsmith.
 """

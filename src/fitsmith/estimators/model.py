@@ -20,6 +20,9 @@ from fitsmith.data.privacy import without_values
 from fitsmith.data.table import GraphTable
 from fitsmith.evaluation.blend import choose_labels
 from fitsmith.evaluation.decision import Decision, threshold_of
+from fitsmith.evaluation.intervals import Intervals
+from fitsmith.evaluation.label_sets import LabelSets
+from fitsmith.evaluation.spread import Spread, Term
 from fitsmith.graph import Graph, Value
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.archive import write_archive
@@ -30,6 +33,11 @@ if TYPE_CHECKING:
 
 SHARED_MAKERS: Makers = {
     stored.DECISION: Decision,
+    stored.INTERVALS: Intervals,
+    stored.SPREAD: Spread,
+    stored.SPREAD_TERM: Term,
+    stored.LABEL_SETS: LabelSets,
+    stored.TABLE: Table,
     stored.TARGET: Target,
     stored.SCHEMA: Schema,
     stored.CONVENTIONS: Conventions,
@@ -50,6 +58,8 @@ class Model(ABC):
     """How the search went, from `search_record`."""
     aggregates: dict[str, Any]
     """Counts, histograms and curves of all the out-of-fold rows, from `OutOfFold.aggregates`."""
+    uncertainty: Intervals | LabelSets
+    """From `calibrate_uncertainty`."""
     decision: Decision | None = None
     """The user's rule for labels, in place of the one that the fit chose."""
     out_of_fold: "OutOfFold | None" = None
@@ -137,6 +147,8 @@ class Model(ABC):
 @dataclass(kw_only=True)
 class TabularModel(Model):
     schema: Schema
+    background: Table | None
+    """Synthetic rows that explanations compare with. A sparse matrix or an older file has none."""
 
     @abstractmethod
     def predict(self, table: Table, n_jobs: int | None) -> np.ndarray:

@@ -8,14 +8,13 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
-from fitsmith.data.table import UNSEEN, Table
 from fitsmith.estimators.docstrings import documented
+from fitsmith.estimators.explaining import importance_on_rows, known_rows
 from fitsmith.estimators.scoring import Scoring, own_metric
 from fitsmith.estimators.segments import Segments
 from fitsmith.estimators.thresholds import describe_origin, validation_confusion
 from fitsmith.evaluation.aggregates import aggregate
-from fitsmith.evaluation.importance import permutation_importance
-from fitsmith.evaluation.losses import LOG, SQUARED, Loss, Pinball
+from fitsmith.evaluation.losses import Pinball
 from fitsmith.evaluation.metrics import ONE_SIDED, built_in_metrics
 from fitsmith.runtime.signatures import FilePath
 
@@ -128,26 +127,19 @@ def _on_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Predictions
     X, y, sample_weight = estimator._rows_to_score(X, y, sample_weight)
     outputs = estimator._outputs(X)
     scoring = estimator._scoring(outputs, y, sample_weight)
-    found, truth = _predictions(estimator, outputs, scoring), _truth(estimator, scoring)
-    is_regression = estimator.target_.task.is_regression
-    rows = np.flatnonzero((scoring.weight > 0) & (is_regression | (truth >= 0)))
+    found, rows = _predictions(estimator, outputs, scoring), known_rows(estimator, scoring)
     if hasattr(estimator, "schema_") and len(rows) > 1:
-        own, table = scoring.own, estimator.schema_.read(X).take(rows)
-        loss: Loss = LOG
-        if is_regression:
-            loss = own.loss if own and own.loss.suits(truth) else SQUARED
-        truth, weight = truth[rows], scoring.weight[rows]
-        found.importance = _importance(estimator, table, truth, weight, loss)
+        table, truth, weight = (
+            estimator.schema_.read(X).take(rows),
+            scoring.y[rows],
+            scoring.weight[rows],
+        )
+        found.importance = importance_on_rows(estimator, table, scoring, _IMPORTANCE_SECONDS)
         segments = Segments.of(
             estimator.schema_, table.take, np.arange(len(rows)), found.importance
         )
         found.aggregates["segments"] = segments.worst(truth, outputs[rows], weight)
     return found
-
-
-def _truth(estimator: Any, scoring: Scoring) -> np.ndarray:
-    task, y = estimator.target_.task, scoring.y
-    return np.where(y < task.n_classes, y, UNSEEN) if task.is_classification else y
 
 
 def _predictions(estimator: Any, outputs: np.ndarray, scoring: Scoring) -> "Predictions":
@@ -169,17 +161,3 @@ def _predictions(estimator: Any, outputs: np.ndarray, scoring: Scoring) -> "Pred
     confusion = aggregates["classes"] and aggregates["classes"]["confusion"]
     scores, baselines = scoring.scores(outputs), scoring.baselines()
     return Predictions(aggregates, confusion, scores, baselines, None, True)
-
-
-def _importance(
-    estimator: Any, table: Table, truth: np.ndarray, weight: np.ndarray, loss: Loss
-) -> dict[str, Any] | None:
-    model, schema = estimator.model_, estimator.schema_
-
-    def predict(columns: list[str], some: np.ndarray, donors: np.ndarray) -> np.ndarray:
-        return model.predict(schema.shuffled(table, columns, some, donors), estimator.n_jobs)
-
-    # If the time runs out, the columns that mattered at fitting have been measured.
-    at_fit = model.record["importance"] or {"columns": []}
-    columns = list(dict.fromkeys([c["column"] for c in at_fit["columns"]] + schema.used_names))
-    return permutation_importance(predict, columns, truth, weight, loss, _IMPORTANCE_SECONDS)

@@ -9,15 +9,17 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fitsmith.data import Table
 from fitsmith.data.inputs import Input
 from fitsmith.data.totals import without_summaries
 from fitsmith.estimators.base import Estimator
+from fitsmith.estimators.explaining import Explaining
 from fitsmith.estimators.rows import TrainingRows, read_rows
 from fitsmith.estimators.validation import GivenRows
 from fitsmith.runtime.budget import Budget
 
 
-class TabularEstimator(Estimator):
+class TabularEstimator(Explaining, Estimator):
     """Its model is a `TabularModel`."""
 
     cv: Any
@@ -59,8 +61,12 @@ class TabularEstimator(Estimator):
         return X, rows
 
     def _outputs(self, X: Any) -> np.ndarray:
+        return self._outputs_and_table(X)[0]
+
+    def _outputs_and_table(self, X: Any) -> tuple[np.ndarray, Table]:
         check_is_fitted(self)
-        return self.model_.predict(self.schema_.read(X, type(self).__name__), self.n_jobs)
+        table = self.schema_.read(X, type(self).__name__)
+        return self.model_.predict(table, self.n_jobs), table
 
     def _adopt(self, model: Any) -> None:
         super()._adopt(model)

@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from fitsmith.estimators.uncertainty import calibrate_uncertainty
 from fitsmith.evaluation.aggregates import Aggregates, aggregate, built_in_scores, whole_counts
+from fitsmith.persistence.model_schema import UNCERTAINTY
 from fitsmith.persistence.values import CLASSES
 from fitsmith.task import REGRESSION, Task
 
@@ -58,6 +60,11 @@ class OutOfFold:
             return (totals.T / times).T[self.given.places]
 
     @property
+    def mean(self) -> np.ndarray:
+        """Of the predictions."""
+        return np.average(self.predictions, axis=0, weights=self.weight)
+
+    @property
     def n_given(self) -> int:
         """How many of the given rows were validated."""
         return int(np.count_nonzero(self._times_validated()[self.given.places]))
@@ -84,7 +91,7 @@ class OutOfFold:
 
 def aggregate_stored_sample(
     model: dict[str, Any], sample: dict[str, np.ndarray], class_weights: np.ndarray | None
-) -> Aggregates:
+) -> dict[str, Any]:
     """For a file of format 1 to 3, which holds some of the rows and may lack a positive class."""
     y, record, classes = sample["y"], model["record"], model["target"]["classes"]
     task = Task.classification(len(classes["labels"])) if classes else REGRESSION
@@ -99,4 +106,6 @@ def aggregate_stored_sample(
         rows if counts is None else np.repeat(rows, counts.astype(int)), counts is None
     )
     found = OutOfFold(y, sample["predictions"], weight, rows, given)
-    return found.aggregates(task, class_weights, record["positive"]) | {"is_sample": True}
+    aggregates = found.aggregates(task, class_weights, record["positive"]) | {"is_sample": True}
+    uncertainty = UNCERTAINTY.encode(calibrate_uncertainty(found))
+    return {"aggregates": aggregates, "uncertainty": uncertainty}

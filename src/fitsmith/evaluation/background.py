@@ -23,6 +23,8 @@ _MOST_ROWS, _MOST_CELLS = 4000, 200_000
 """Of the sample that is summarised. Its means are then within about 2% of a standard deviation."""
 _POINTS = 15
 """Quantiles that are averaged for one slice."""
+_LARGEST_WHOLE = 2100
+"""Up to years. A larger whole number is an amount, and rounding could hit one row's."""
 _DRAFTS = 12
 """Ways of dealing the values, of which the one that the model finds most typical is kept."""
 
@@ -76,7 +78,7 @@ def draft_backgrounds(
 
 
 def _slice_means(numbers: np.ndarray, weight: np.ndarray, size: int) -> np.ndarray:
-    """Where a slice's median is a value that many rows have, such as a flag's, it is kept."""
+    """Flags, grades and small counts stay whole numbers."""
     if not numbers.size:
         return np.empty((size, 0))
     each = _POINTS if len(numbers) > _POINTS * size else 3
@@ -84,8 +86,10 @@ def _slice_means(numbers: np.ndarray, weight: np.ndarray, size: int) -> np.ndarr
     points = points.reshape(size, each, -1)
     medians = points[:, each // 2]
     means = (np.where(np.isnan(points), medians[:, None], points) / each).sum(axis=1)
-    is_common = (points == medians[:, None]).mean(axis=1) > 1 / 2
-    return np.where(is_common, medians, means)
+    means = np.where(points[:, 0] == points[:, -1], medians, means)
+    known = np.nan_to_num(numbers, posinf=0, neginf=0)
+    are_whole = ((known == known.round()) & (np.abs(known) <= _LARGEST_WHOLE)).all(axis=0)
+    return np.where(are_whole, means.round(), means)
 
 
 def _category_slices(

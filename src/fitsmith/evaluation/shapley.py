@@ -87,7 +87,9 @@ class Shapley:
         inner = inner.reshape(*shape, len(subsets) - 2).mean(axis=1)
         values = np.column_stack([rows.starts.mean(axis=1), inner, rows.predictions])
         others = subsets.sum(axis=1, keepdims=True) - subsets
-        return values @ (np.where(subsets, 1, -1) / (width * comb(width - 1, others)))
+        found = values @ (np.where(subsets, 1, -1) / (width * comb(width - 1, others)))
+        # A cell that is the same in all the background gets zero, not a rounding error.
+        return np.where(self.mixer.differences(rows.table, self.background).any(axis=1), found, 0)
 
     def _values(
         self,

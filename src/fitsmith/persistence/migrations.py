@@ -15,7 +15,7 @@ Content = dict[str, Any]
 Flatten = Callable[[str, bytes, int], Content]
 """From a learner's name, its library's own bytes and its count of outputs, `trees` and `start`."""
 Aggregate = Callable[[Content, Content, np.ndarray | None], Content]
-"""From a model, a sample of its out-of-fold rows and its class weights, the `aggregates`."""
+"""From a model, a sample of its out-of-fold rows and its class weights, what replaces them."""
 
 
 def upgrade(
@@ -50,6 +50,7 @@ def _from_3_to_4(family: str, model: Content) -> None:
         _fill(model["network"], shifted=False)
         return
     del model["schema"]["version"]
+    _fill(model, background=None)
     _fill(model["schema"], optional=[], profiles={})
     for column in model["schema"]["columns"]:
         _rename(column, levels="categories", strays="has_invalid")
@@ -62,12 +63,13 @@ def _aggregate_samples(model: Content, aggregate: Aggregate) -> None:
     for choice in model.get("choices", {}).values():
         threshold = choice["threshold"]
         rule = None if threshold is None else np.array([threshold, 1 - threshold])
-        choice["aggregates"] = aggregate(model, choice.pop("validation"), rule)
+        choice |= aggregate(model, choice.pop("validation"), rule)
     if "choices" in model and model["chosen"] in model["choices"]:
-        model["aggregates"] = model["choices"][model["chosen"]]["aggregates"]
+        chosen = model["choices"][model["chosen"]]
+        model |= {key: chosen[key] for key in ("aggregates", "uncertainty")}
     else:
         rule = model.get("blend", model).get("class_weights")
-        model["aggregates"] = aggregate(model, sample, rule)
+        model |= aggregate(model, sample, rule)
 
 
 def _baseline_to_4(model: Content) -> None:

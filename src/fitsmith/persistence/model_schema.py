@@ -102,6 +102,11 @@ DECISION = Record(
     class_weights=Array,
     confusion=Array | None,
 )
+SPREAD_TERM = Record(block=str, column=int, knots=Array)
+SPREAD = Record(terms=ListOf(SPREAD_TERM), coefficients=Array)
+INTERVALS = Record(spread=SPREAD, centres=Array, quantiles=Array, lowest=Number, highest=Number)
+LABEL_SETS = Record(thresholds=Array, coverages=Array)
+UNCERTAINTY = OneOf("kind", {"intervals": INTERVALS, "label_sets": LABEL_SETS})
 _IN_MEMORY = ("out_of_fold",)
 _IMPORTANCE = Record(
     measure=str,
@@ -131,8 +136,12 @@ _MODEL: dict[str, Any] = {
     "settings": dict,
     "record": _SEARCH_RECORD,
     "aggregates": _AGGREGATES,
+    "uncertainty": UNCERTAINTY,
     "decision": OrNone(DECISION),
 }
+TABLE = Record(
+    numbers=Array, categories=Array, cardinalities=INTEGERS, texts=TEXTS, sparse=OrNone(SPARSE)
+)
 
 # An ensemble for a table.
 SCALING = Record(
@@ -163,6 +172,7 @@ TABLE_MODEL = Record(
     _IN_MEMORY,
     **_MODEL,
     schema=SCHEMA,
+    background=OrNone(TABLE),
     features=FEATURES,
     bags=ListOf(BAG),
     blend=BLEND,
@@ -171,9 +181,6 @@ TABLE_MODEL = Record(
 )
 
 # Pipelines. Only files of format 3 or older have rows, and pipelines that are not fitted.
-TABLE = Record(
-    numbers=Array, categories=Array, cardinalities=INTEGERS, texts=TEXTS, sparse=OrNone(SPARSE)
-)
 _TRAINING = Record(table=TABLE, y=Array, weight=Array | None, rank=Array)
 _REFERENCE = Record(outputs=Array, scikit_learn=str)
 RECIPE = Record(forms=_WORDS, n_rows=int, seed=int, weighted=bool, repeated=bool)
@@ -188,12 +195,14 @@ _CHOICE = Record(
     score=Number,
     threshold=Number | None,
     aggregates=_AGGREGATES,
+    uncertainty=UNCERTAINTY,
     importance=OrNone(_IMPORTANCE),
 )
 PIPELINE_MODEL = Record(
     _IN_MEMORY,
     **_MODEL,
     schema=SCHEMA,
+    background=OrNone(TABLE),
     recipe=RECIPE,
     graphs=Key(ListOf(bytes), source="stored_graphs"),
     choices=Key(DictOf(_CHOICE), source="stored_choices"),

@@ -1,10 +1,10 @@
 """From a finished search to the model, with its Pareto front and bias-corrected scores."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fitsmith.data import Target
 from fitsmith.estimators.record import (
     FOUND_NOTHING,
     all_failed,
@@ -13,8 +13,11 @@ from fitsmith.estimators.record import (
     few_rows_notices,
     search_record,
 )
+from fitsmith.estimators.rows import TrainingRows
 from fitsmith.estimators.segments import Segments
-from fitsmith.estimators.validation import GivenRows, OutOfFold
+from fitsmith.estimators.uncertainty import calibrate_uncertainty
+from fitsmith.estimators.validation import OutOfFold
+from fitsmith.evaluation.background import draft_backgrounds
 from fitsmith.evaluation.losses import SIGNIFICANT
 from fitsmith.pipelines.catalogue import BASELINE, describe, is_vote, members, shares
 from fitsmith.pipelines.final_fit import Fitted, expression_of
@@ -32,11 +35,10 @@ def refuse_if_all_failed(search: PipelineSearch) -> None:
 def conclude(
     search: PipelineSearch,
     fitted: Fitted,
-    target: Target,
     settings: dict[str, Any],
-    notices: list[str],
-    given: GivenRows,
+    read: TrainingRows,
 ) -> PipelineModel:
+    target, notices, given = read.target, read.notices, read.given
     scorer, training = search.scorer, search.evaluator.training
     scored = sorted(search.scored(), key=lambda entry: entry.number)
     winners, optimism = scorer.cross_fitted_winners([entry.validation for entry in scored])
@@ -56,6 +58,13 @@ def conclude(
             entry.validation.threshold,
             out_of_fold.aggregates(target.task, rule, scorer.metric.positive)
             | segments.of_fit(out_of_fold),
+            # Modelling the error from the columns takes too long to do for each of the others.
+            calibrate_uncertainty(
+                out_of_fold,
+                read.table.take if is_fitted else None,
+                read.crossfit_folds,
+                read.timeline is not None,
+            ),
             fitted.importance if is_fitted else None,
             out_of_fold,
             fitted.graphs.get(entry),
@@ -88,9 +97,15 @@ def conclude(
         settings=settings,
         record=record,
         aggregates=chosen.aggregates,
+        uncertainty=chosen.uncertainty,
+        background=None,
         out_of_fold=chosen.out_of_fold,
     )
     model.fitted = fitted.pipeline
+    drafts = draft_backgrounds(model.schema, read.table, read.y, read.weight, training.seed)
+    if drafts and chosen.out_of_fold:
+        predict = partial(model.predict, n_jobs=1)
+        model.background = drafts.most_typical(predict, chosen.out_of_fold.mean)
     return model
 
 

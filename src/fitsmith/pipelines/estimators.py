@@ -111,9 +111,7 @@ class _PipelineEstimator(TabularEstimator):
             refuse_if_all_failed(search)
             fitted = FinalFit(search).run()
         settings = self._plain_settings()
-        return self._finish(
-            partial(conclude, search, fitted, rows.target, settings, rows.notices, rows.given)
-        )
+        return self._finish(partial(conclude, search, fitted, settings, rows))
 
     @property
     def best_pipeline_(self) -> Pipeline:
@@ -196,7 +194,7 @@ class PipelineClassifier(Classifier, _PipelineEstimator):
     Attributes
     ----------
     best_pipeline_, classes_, metric_, validation_score_, notices_, model_, target_
-    schema_, n_features_in_, feature_names_in_
+    schema_, n_features_in_, feature_names_in_, feature_importances_
 
     See Also
     --------
@@ -218,7 +216,7 @@ class PipelineRegressor(Regressor, _PipelineEstimator):
     Attributes
     ----------
     best_pipeline_, metric_, validation_score_, notices_, model_, target_
-    schema_, n_features_in_, feature_names_in_
+    schema_, n_features_in_, feature_names_in_, feature_importances_
 
     See Also
     --------

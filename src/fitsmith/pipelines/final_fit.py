@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from fitsmith.evaluation.importance import most_relevant_first, permutation_importance
+from fitsmith.data import Table
+from fitsmith.evaluation.importance import permutation_importance
 from fitsmith.evaluation.losses import Loss
 from fitsmith.evaluation.splits import Split
 from fitsmith.pipelines.catalogue import BASELINE, as_line
@@ -239,11 +240,12 @@ def _measure_importance(
     pipeline, schema = training.fit(expression, train), training.tidier.schema
     table, y, weight = training.table.take(valid), training.y[valid], training.weights(valid)
 
-    def predict(names: list[str], rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
-        return training.predict(pipeline, schema.shuffled(table, names, rows, donors))
+    def predict(shuffled: Table, _: np.ndarray) -> np.ndarray:
+        return training.predict(pipeline, shuffled)
 
     with silence_warnings():
-        names = most_relevant_first(schema, table, y[:, None] / (np.ptp(y) or 1), weight)
         seconds = min(shuffling, in_all - (clock.now() - started))
-        found = permutation_importance(predict, names, y, weight, loss, seconds, training.seed)
+        found = permutation_importance(
+            predict, schema, table, y, weight, loss, seconds, training.seed
+        )
     return found if found["columns"] else None

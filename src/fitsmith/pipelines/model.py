@@ -17,6 +17,8 @@ from fitsmith.data import Table
 from fitsmith.estimators.model import SHARED_MAKERS, TabularModel
 from fitsmith.estimators.thresholds import set_decision
 from fitsmith.estimators.validation import OutOfFold
+from fitsmith.evaluation.intervals import Intervals
+from fitsmith.evaluation.label_sets import LabelSets
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.codec import Makers
 from fitsmith.pipelines.expressions import Call, from_json, to_json
@@ -50,6 +52,7 @@ class ParetoPipeline:
     score: float
     threshold: float | None
     aggregates: dict[str, Any]
+    uncertainty: Intervals | LabelSets
     importance: dict[str, Any] | None
     out_of_fold: OutOfFold | None = None
     graphs: PipelineGraphs | None = None
@@ -162,6 +165,7 @@ class PipelineModel(TabularModel):
             reference=None,
             record=record,
             aggregates=choice.aggregates,
+            uncertainty=choice.uncertainty,
             out_of_fold=choice.out_of_fold,
         )
         if self.decision:
@@ -252,5 +256,4 @@ MAKERS: Makers = {
     **SHARED_MAKERS,
     stored.PIPELINE_MODEL: _restored,
     stored.RECIPE: Recipe,
-    stored.TABLE: Table,
 }

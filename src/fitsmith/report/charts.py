@@ -155,14 +155,17 @@ def bars(
         drawn["error_x"] = whiskers(errors, errors) | {"color": INK}
     reach = np.array(errors) if len(errors) else 0
     left, right = min(0, (lengths - reach).min()), max(0, (lengths + reach).max())
-    labels = trace("scatter", np.full(len(places), left), places - 0.42, mode="text")
-    labels |= {"textposition": "middle right", "textfont": {"color": INK}, "cliponaxis": False}
-    labels["text"] = [
-        f"{literal(name, 42)}  <b>{amount}</b>"
-        for (name, _), amount in zip(values, amounts, strict=True)
-    ]
+    labels = captions_of_bars(left, [name for name, _ in values], amounts)
     span = (right - left) or 1
     x = axis(measure, range=plain([left - 0.01 * span, left + 1.04 * span]), fixedrange=True)
     x |= {"tickformat": ".0%"} if shares else {}
     y = axis("", visible=False, range=[len(values) - 0.6, -0.75], fixedrange=True)
     return chart(title, caption, [drawn, labels], x, y, height=80 + 38 * len(values))
+
+
+def captions_of_bars(left: float, names: Sequence[str], amounts: Sequence[str]) -> Trace:
+    """For horizontal bars at 0, 1, 2 and so on."""
+    labels = trace("scatter", np.full(len(names), left), np.arange(len(names)) - 0.42, mode="text")
+    labels |= {"textposition": "middle right", "textfont": {"color": INK}, "cliponaxis": False}
+    pairs = zip(names, amounts, strict=True)
+    return labels | {"text": [f"{literal(name, 47)}  <b>{amount}</b>" for name, amount in pairs]}

@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitsmith.data import Table
+from fitsmith.estimators.explainer import Explainer
+from fitsmith.estimators.uncertainty import intervals_of, label_sets_of
+
 Json = dict[str, Any]
 NUMBER = {"type": "number"}
+_MOST_EXPLAINED_ROWS = 1000
+"""Of one request. They take some tens of seconds, for which other large requests wait."""
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number"}
 
 
@@ -44,6 +50,8 @@ class Predicted:
     outputs: np.ndarray
     """Probabilities, or values."""
     options: dict[str, Any]
+    table: Table | None
+    """The rows, as the schema read them."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,31 @@ def _prediction_schema(estimator: Any) -> Json:
     return {"type": sorted({_JSON_TYPES.get(type(x), "string") for x in labels}), "enum": labels}
 
 
+def _explanations(found: Predicted) -> list[Json]:
+    if len(found.outputs) > _MOST_EXPLAINED_ROWS:
+        raise ValueError(
+            f"One request can explain {_MOST_EXPLAINED_ROWS:,} rows; got {len(found.outputs):,}."
+        )
+    explainer = Explainer(found.estimator.model_, found.estimator.n_jobs)
+    explained = explainer.explain(found.X)
+    names = list(map(str, explained.contributions.columns[:-1]))
+    answers = [
+        {"baseline": baseline, "contributions": dict(zip(names, values, strict=True))}
+        for *values, baseline in explained.contributions.to_numpy().tolist()
+    ]
+    if explained.labels is None:
+        return answers
+    return [{"label": x} | each for x, each in zip(as_list(explained.labels), answers, strict=True)]
+
+
+def _explanation_schema(estimator: Any) -> Json:
+    label = {"label": _prediction_schema(estimator)} if _is_classifier(estimator) else {}
+    contributions = {"type": "object", "additionalProperties": NUMBER}
+    properties = label | {"baseline": NUMBER, "contributions": contributions}
+    return {"type": "object", "properties": properties}
+
+
+_COVERAGE = Option("coverage", float, "Add intervals or sets of labels with this coverage: 0.9.")
 _PROBABILITIES = Option("probabilities", bool, "Whether to give probabilities.", default=True)
 FIELDS = [
     Field(
@@ -109,5 +142,35 @@ FIELDS = [
         lambda found: found.estimator.classes_,
         _is_classifier,
         _PROBABILITIES,
+    ),
+    Field(
+        "intervals",
+        "For each row, the lower and the upper end of its prediction interval.",
+        lambda _: list_of(NUMBER),
+        lambda found: intervals_of(
+            found.estimator.model_, found.outputs, found.table, found.options["coverage"]
+        ),
+        lambda estimator: not _is_classifier(estimator),
+        _COVERAGE,
+    ),
+    Field(
+        "sets",
+        "For each row or image, its plausible labels. The most probable is first.",
+        lambda estimator: list_of(_prediction_schema(estimator)),
+        lambda found: label_sets_of(
+            found.estimator.model_, found.outputs, found.options["coverage"]
+        ),
+        _is_classifier,
+        _COVERAGE,
+    ),
+    Field(
+        "explanations",
+        "For each row, a baseline and each column's contribution. They sum to the predicted "
+        "value, or to the probability of `label`.",
+        _explanation_schema,
+        _explanations,
+        lambda estimator: hasattr(estimator, "explain"),
+        Option("explain", bool, "Whether to explain each prediction.", default=False),
+        is_slow=True,
     ),
 ]

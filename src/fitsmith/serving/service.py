@@ -41,12 +41,14 @@ class Service:
         request, options = bodies.limited(request, self.max_body_bytes), self._options_of(request)
         with collected_warnings() as warnings:
             if self.schema is None:
-                X = await bodies.read_images(request)
+                X, table = await bodies.read_images(request), None
                 is_small, outputs = False, await self._aside(self.estimator.model_.outputs, X)
             else:
-                X, outputs, is_small = await self._predict_rows(request, self.schema, options)
+                X, table, outputs, is_small = await self._predict_rows(
+                    request, self.schema, options
+                )
             wanted = [field for field in self.fields if field.is_wanted(options)]
-            found = Predicted(self.estimator, X, outputs, options)
+            found = Predicted(self.estimator, X, outputs, options, table)
 
             def write() -> str:
                 content = {field.name: as_list(field.values(found)) for field in wanted}
@@ -57,8 +59,8 @@ class Service:
 
     async def _predict_rows(
         self, request: Request, schema: Schema, options: dict[str, Any]
-    ) -> tuple[Any, np.ndarray, bool]:
-        """The rows, their outputs, and whether they are few."""
+    ) -> tuple[Any, Table, np.ndarray, bool]:
+        """The rows as given and as read, their outputs, and whether they are few."""
         kind, body = bodies.media_type(request, [bodies.JSON, bodies.CSV]), await request.body()
 
         def read() -> tuple[Any, Table]:
@@ -67,8 +69,8 @@ class Service:
 
         X, table = read() if len(body) <= _SMALL_BYTES else await self._aside(read)
         if len(table) <= _SMALL_ROWS:
-            return X, await self._batcher.predict(table), True
-        return X, await self._aside(self._predict, table), False
+            return X, table, await self._batcher.predict(table), True
+        return X, table, await self._aside(self._predict, table), False
 
     def _predict(self, table: Table) -> np.ndarray:
         return self.estimator.model_.predict(table, self.estimator.n_jobs)

@@ -10,7 +10,9 @@ from fitsmith.estimators.record import (
     search_record,
 )
 from fitsmith.estimators.segments import Segments
+from fitsmith.estimators.uncertainty import calibrate_uncertainty
 from fitsmith.estimators.validation import GivenRows, OutOfFold
+from fitsmith.evaluation.background import BackgroundDrafts
 from fitsmith.evaluation.problem import ALL_ROWS
 from fitsmith.runtime import TIMED_OUT
 from fitsmith.tabular.importance import ensemble_importance
@@ -28,6 +30,7 @@ def conclude(
     settings: dict[str, Any],
     notices: list[str],
     given: GivenRows,
+    drafts: BackgroundDrafts | None,
 ) -> TableModel:
     problem, leaderboard = search.problem, search.leaderboard
     failures = [entry for entry in search.entries if entry.error and entry.error != TIMED_OUT]
@@ -72,6 +75,10 @@ def conclude(
         settings=settings,
         record=record,
         aggregates=aggregates,
+        uncertainty=calibrate_uncertainty(
+            out_of_fold, problem.as_read, problem.crossfit_folds, problem.forward
+        ),
+        background=drafts.most_typical(chosen.ensemble, out_of_fold.mean) if drafts else None,
         out_of_fold=out_of_fold,
     )
     model.ensemble = chosen.ensemble

@@ -7,6 +7,7 @@ from typing import Any, Self
 from fitsmith.estimators.base import Classifier, Regressor
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.tabular import TabularEstimator
+from fitsmith.evaluation.background import draft_backgrounds
 from fitsmith.learners import walking  # noqa: F401 (now, so that no prediction waits for it)
 from fitsmith.meta.experience import Experience
 from fitsmith.runtime.progress import Progress
@@ -84,6 +85,7 @@ class _AutoEstimator(TabularEstimator):
             problem = prepare(rows, budget, seed)
             schema, target, notices = rows.schema, rows.target, rows.notices
             given = rows.given.moved(problem.places)
+            drafts = draft_backgrounds(schema, rows.table, rows.y, rows.weight, seed)
             del rows  # the problem has its own copy, in another order
             budget = share_memory(problem, budget)
             checkpoint = limit = None
@@ -100,7 +102,9 @@ class _AutoEstimator(TabularEstimator):
         with one_thread():
             notices += checkpoint.notices if checkpoint else []
             settings = self._plain_settings()
-            return self._finish(partial(conclude, search, schema, target, settings, notices, given))
+            return self._finish(
+                partial(conclude, search, schema, target, settings, notices, given, drafts)
+            )
 
 
 @documented
@@ -117,7 +121,7 @@ class AutoClassifier(Classifier, _AutoEstimator):
     Attributes
     ----------
     classes_, metric_, validation_score_, notices_, model_, target_
-    schema_, n_features_in_, feature_names_in_
+    schema_, n_features_in_, feature_names_in_, feature_importances_
 
     See Also
     --------
@@ -139,7 +143,7 @@ class AutoRegressor(Regressor, _AutoEstimator):
     Attributes
     ----------
     metric_, validation_score_, notices_, model_, target_
-    schema_, n_features_in_, feature_names_in_
+    schema_, n_features_in_, feature_names_in_, feature_importances_
 
     See Also
     --------

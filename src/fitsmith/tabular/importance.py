@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.data import Schema
+from fitsmith.data import Schema, Table
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.blend import Blend
-from fitsmith.evaluation.importance import MOST_ROWS, most_relevant_first, permutation_importance
+from fitsmith.evaluation.importance import MOST_ROWS, permutation_importance
 from fitsmith.evaluation.problem import Problem
 from fitsmith.runtime import clock
 from fitsmith.tabular.model import Ensemble
 
-_ENOUGH_ROWS = 300
+_ENOUGH_ROWS = 1000
 """Further folds are used until they hold this many rows. Each one adds calls to its models."""
-_BAG_SECONDS = 0.0004
-"""About twice what it takes to predict a few rows with one model."""
+_BAG_SECONDS = 0.008
+"""Time that a fold must have for each of its models, or loading and calling them takes most."""
 
 
 def ensemble_importance(
@@ -27,7 +27,7 @@ def ensemble_importance(
     folds = sorted(set.intersection(*({state["fold"] for state in bag.states} for bag in bags)))
     if not names or not folds or seconds <= 0:
         return None
-    for_each_fold = _BAG_SECONDS * (4 + len(bags)) * len(names)
+    for_each_fold = _BAG_SECONDS * (4 + len(bags)) + 3 * problem.features.export_seconds
     wanted = min(_ENOUGH_ROWS / len(problem.splits[-1][1]), seconds / for_each_fold)
     folds = folds[-max(1, round(wanted)) :]
     valid = [problem.splits[fold][1][:MOST_ROWS] for fold in folds]
@@ -43,23 +43,16 @@ def ensemble_importance(
         for fold in folds
     }
 
-    def predict(columns: list[str], some: np.ndarray, donors: np.ndarray) -> np.ndarray:
+    def predict(shuffled: Table, some: np.ndarray) -> np.ndarray:
         predictions = np.empty((len(some), *problem.task.prediction_shape))
         for fold, ensemble in ensembles.items():
             if (own := owner[some] == fold).any():
-                predictions[own] = ensemble(schema.shuffled(table, columns, some[own], donors[own]))
+                predictions[own] = ensemble(shuffled.take(own))
         return predictions
 
+    y, weight, loss = problem.y[rows], problem.weight[rows], problem.metric.loss
     return permutation_importance(
-        predict,
-        most_relevant_first(
-            schema, table, problem.features.target.outputs(rows), problem.weight[rows]
-        ),
-        problem.y[rows],
-        problem.weight[rows],
-        problem.metric.loss,
-        deadline - clock.now(),
-        problem.seed,
+        predict, schema, table, y, weight, loss, deadline - clock.now(), problem.seed
     )
 
 

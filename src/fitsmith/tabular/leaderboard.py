@@ -25,7 +25,7 @@ _PERFECT_LOG_LOSS, _PERFECT_SQUARED_ERROR = 1e-3, 1e-7
 """Of the baseline's. No user could tell a better blend from this one."""
 _FEWEST_IN_A_PERFECT_BLEND = 3
 """One lucky candidate must not end the search."""
-_RECORD_SECONDS, _CLOSING_BLENDS, _CELL_SECONDS = 0.09, 5, 1e-8
+_RECORD_SECONDS, _CLOSING_BLENDS, _CELL_SECONDS = 0.12, 5, 1e-8
 """What the closing steps take: a fixed time, the cross-fitted blends, and each prediction."""
 
 

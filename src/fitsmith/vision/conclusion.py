@@ -6,6 +6,7 @@ import numpy as np
 
 from fitsmith.data import Target, class_priors
 from fitsmith.estimators.record import search_record
+from fitsmith.estimators.uncertainty import calibrate_uncertainty
 from fitsmith.estimators.validation import OutOfFold
 from fitsmith.evaluation.blend import apply_temperature, choose_labels
 from fitsmith.evaluation.calibration import calibrate
@@ -67,6 +68,7 @@ def conclude(
         settings=settings,
         record=record,
         aggregates=out_of_fold.aggregates(target.task, class_weights, metric.positive),
+        uncertainty=calibrate_uncertainty(out_of_fold),
         out_of_fold=out_of_fold,
     )
 
