@@ -10,6 +10,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -19,6 +21,7 @@ from fitsmith import __version__
 from fitsmith.persistence.atomic import atomic_write, check_writable
 from fitsmith.persistence.file_kinds import PAGE, holds_anything, kind_by_content
 from fitsmith.report.text import aligned, literal, number
+from fitsmith.runtime.extras import needs_extra
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -104,7 +107,8 @@ class Chart(Figure):
 
     def to_plotly(self) -> "go.Figure":
         """A Plotly figure, to restyle or to export."""
-        import plotly.graph_objects as go
+        with needs_extra("plotly", "to_plotly"):
+            import plotly.graph_objects as go
 
         lines = textwrap.wrap(self.caption, _CAPTION_WIDTH)
         caption = {"text": "<br>".join(literal(line, _CAPTION_WIDTH) for line in lines)}
@@ -116,7 +120,7 @@ class Chart(Figure):
 
     def _ipython_display_(self) -> None:
         """Plotly's own route where there is one, as a frame carries a copy of plotly.js."""
-        bundle = self.to_plotly()._repr_mimebundle_(config=_PLOTLY_CONFIG)
+        bundle = find_spec("plotly") and self.to_plotly()._repr_mimebundle_(config=_PLOTLY_CONFIG)
         bundle = (bundle or {"text/html": self._repr_html_()}) | {"text/plain": repr(self)}
         sys.modules["IPython.display"].display(bundle, raw=True)
 
@@ -253,12 +257,17 @@ def render(template: str, **values: Any) -> str:
 
 
 def _page_html(template: str, figures: list[Figure], **values: Any) -> str:
-    kinds, plotly = {figure.kind for figure in figures}, ""
-    if "chart" in kinds:
-        from plotly.offline import get_plotlyjs
+    kinds = {figure.kind for figure in figures}
+    return render(template, kinds=kinds, plotly=_plotly_js() if "chart" in kinds else "", **values)
 
-        plotly = get_plotlyjs()
-    return render(template, kinds=kinds, plotly=plotly, **values)
+
+def _plotly_js() -> str:
+    """The copy that the build added. A source tree that was never built uses Plotly's own."""
+    if (bundled := files("fitsmith.report") / "plotly.min.js").is_file():
+        return bundled.read_text(encoding="utf-8")
+    with needs_extra("plotly", "A chart"):
+        from plotly.offline import get_plotlyjs
+    return get_plotlyjs()
 
 
 @cache
