@@ -4,6 +4,7 @@ A fitted estimator becomes an ONNX graph. One that has none keeps its encoded tr
 loading fits it again with the same seed.
 """
 
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from fitsmith.data.features import State
 from fitsmith.data.words import nearest_hint
-from fitsmith.graph import Graph, Session
+from fitsmith.graph import Graph, Session, Value
 from fitsmith.learners.activation import to_probabilities
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, in_chunks, stacked
 from fitsmith.learners.early_stopping import EarlyStopping
@@ -19,7 +20,7 @@ from fitsmith.learners.scikit_graphs import (
     CHECKED_ROWS,
     NotConvertible,
     agree,
-    breaks_ties,
+    differ_by_chance,
     disclosures_of,
     predicted,
     probabilities,
@@ -67,7 +68,7 @@ class ScikitEstimator(Learner):
             "task": fold.task,
             "seed": fold.seed,
         }
-        state = _converted(state | {"fitted": _fit(state)}, may_break_ties=True)
+        state = _converted(state | {"fitted": _fit(state)}, is_new=True)
         stopping.record(lambda: _predictor(state)(fold.x_valid))
         return state
 
@@ -82,23 +83,25 @@ class ScikitEstimator(Learner):
             return state["converted"]
         return state
 
-    def disclosures(self, state: State) -> list[str]:
-        return self.stored(state)["disclosures"]
+    def graph(self, state: State, x: Any) -> Value:
+        if "graph" not in (state := self.stored(state)):
+            raise ValueError(f"{state['estimator']} has no ONNX form. Leave it out of `space`.")
+        return x.graph.inline(state["graph"], {"features": x.astype(float)})["output"]
 
 
-def _converted(state: State, may_break_ties: bool = False) -> State:
-    """With a graph in place of the rows, if one predicts as the fitted estimator does."""
+def _converted(state: State, is_new: bool = False) -> State:
+    """With a graph in place of the rows, if one predicts as the fitted estimator does.
+
+    A new fit is validated by its graph, which is therefore free to break ties in its own way.
+    """
     model, some = state["fitted"], state["x"][:: 1 + len(state["x"]) // CHECKED_ROWS]
     light = {key: value for key, value in state.items() if key not in _FOR_REFITTING}
-    try:
+    with suppress(NotConvertible, AttributeError):  # a later scikit-learn may have other attributes
         light |= {"graph": _graph(model, state["task"]), "disclosures": disclosures_of(model)}
-        with silence_warnings():
-            is_right = agree(_predictor(light)(some), _predictor(state)(some))
-    except (NotConvertible, AttributeError):  # a later scikit-learn may have other attributes
-        is_right = may_break_ties = False
-    if is_right or (may_break_ties and breaks_ties(model)):
-        return light
-    rows = f"the encoded training rows and targets, as {state['estimator']} has no ONNX graph"
+        got, wanted = _predictor(light)(some), _predictor(state)(some)
+        if agree(got, wanted) or (is_new and differ_by_chance(model, got, wanted)):
+            return light
+    rows = f"the encoded training rows and targets, as {state['estimator']} has no ONNX form"
     return state | {"disclosures": [rows]}
 
 

@@ -15,7 +15,7 @@ from fitsmith.data.words import listing, nearest_hint
 from fitsmith.evaluation.blend import Adjustment
 from fitsmith.evaluation.losses import LEAST_SQUARES
 from fitsmith.learners.objectives import Quantile
-from fitsmith.pipelines.expressions import Call, Function, Variable, call, chain
+from fitsmith.pipelines.expressions import ROUNDED, Call, Function, Variable, call, chain
 from fitsmith.pipelines.facts import Facts
 from fitsmith.pipelines.operators import KEEP_ROWS, aimed, models, transformers
 from fitsmith.space import Int
@@ -37,6 +37,8 @@ _LOGARITHMS = {
     "log": (Function("np.log"), Function("np.exp")),
     "log1p": (Function("np.log1p"), Function("np.expm1")),
 }
+_NODE_SECONDS = 1.6e-6
+"""To convert one node of a decision tree."""
 _REACH = 1000
 """How many times the target's range an adjustment's line covers on either side."""
 
@@ -143,6 +145,11 @@ class Catalogue:
         """A rough cost of one fit. Infinite if a matrix on the way would be too large."""
         return self._cost(tree, rows, self.facts.width)[0]
 
+    def conversion_seconds(self, tree: Node, rows: float) -> float:
+        """To make and check its ONNX graph. For a forest that may take as long as the fit."""
+        used = ((self.operators.get(node.name), dict(node.values)) for _, node in tree.walk())
+        return _NODE_SECONDS * sum(each.nodes(rows, 0, values) for each, values in used if each)
+
     def _cost(self, node: Node, rows: float, width: float) -> tuple[float, float]:
         if not node.children:
             return 0.0, width
@@ -170,7 +177,7 @@ class Catalogue:
     ) -> Call:
         """The whole of it. `line` adjusts its values; `decision` has a threshold's arguments."""
         steps = [] if tree == BASELINE else list(preprocessor)
-        for name, step in self._steps(features_of(tree)):
+        for name, step in self._steps_before(tree):
             steps.append((name + "_" + str(len(steps)) if name in dict(steps) else name, step))
         model = self.model(tree)
         if line:
@@ -234,7 +241,11 @@ class Catalogue:
         return {}
 
     def _branch(self, tree: Node) -> Any:
-        return chain([*(step for _, step in self._steps(features_of(tree))), self.model(tree)])
+        return chain([*(step for _, step in self._steps_before(tree)), self.model(tree)])
+
+    def _steps_before(self, model: Node) -> list[tuple[str, Any]]:
+        steps = self._steps(features_of(model))
+        return [*steps, ("rounded", ROUNDED)] if steps and model.name == "boosting" else steps
 
     def _steps(self, node: Node) -> list[tuple[str, Any]]:
         if node == INPUT:

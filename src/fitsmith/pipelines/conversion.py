@@ -8,12 +8,12 @@ from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 
-from fitsmith.graph import Graph
+from fitsmith.graph import Graph, Session
 from fitsmith.learners.scikit_graphs import (
     CHECKED_ROWS,
     NotConvertible,
     agree,
-    breaks_ties,
+    differ_by_chance,
     disclosures_of,
     predicted,
     transformed,
@@ -49,7 +49,7 @@ def convert(pipeline: Pipeline, training: Training, n_rows: int) -> PipelineGrap
         graphs = PipelineGraphs(parts, preprocessor.analyzers, disclosures)
         some = training.table.take(rows[:: 1 + len(rows) // CHECKED_ROWS])
         got, wanted = graphs.predict(schema, some), training.predict(pipeline, some)
-    if not (agree(got, wanted) or breaks_ties(pipeline)):
+    if not (agree(got, wanted) or differ_by_chance(pipeline, got, wanted)):
         raise NotConvertible("its ONNX graph does not predict as it does")
     return graphs
 
@@ -76,3 +76,7 @@ def _combiner(model: Any, weights: list[int], line: Any, labels: np.ndarray | No
     else:
         graph.output("output", widened(mean, model.classes_, labels), ["rows", len(labels)])
     return graph.to_bytes()
+
+
+# Loads onnxruntime now, so that no budget pays for it and forked workers inherit it.
+Session(_combiner(None, [1], None, None))

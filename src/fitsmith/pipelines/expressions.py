@@ -38,7 +38,7 @@ _CALLED = {
 _PASSED = {
     "builtins": "float object str str.casefold str.strip",
     "numpy": """np.clip np.column_stack np.exp np.expm1 np.interp np.log np.log1p np.prod np.ravel
-        np.vstack""",
+        np.round np.vstack""",
     "pandas": """pd.DataFrame pd.DatetimeIndex pd.Timedelta.total_seconds pd.to_datetime
         pd.to_numeric pd.to_timedelta""",
     "pyarrow": "pa.table",
@@ -48,7 +48,8 @@ _PASSED = {
 }
 # Such as `memory` and `input` would let a file name other files to read.
 _KEYWORDS = """C a_max a_min activation add_indicator alpha analyzer axis batch_size categories
-    class_weight columns cv dayfirst degree dtype early_stopping ensemble ensure_all_finite epsilon
+    class_weight columns cv dayfirst decimals degree dtype early_stopping ensemble
+    ensure_all_finite epsilon
     errors expand fill_value final_estimator format gamma handle_unknown hidden_layer_sizes
     include_bias
     interaction_only k keep_empty_features kernel l2_regularization learning_rate learning_rate_init
@@ -156,3 +157,7 @@ def from_json(record: Any) -> Any:
     if tag in ("tuple", "dict"):
         return (tuple if tag == "tuple" else dict)(from_json(parts))
     return {"call": Call, "function": Function, "labelled": Variable}[tag](*from_json(parts))
+
+
+ROUNDED = Variable("rounded", call("step", Function("np.round"), decimals=8))
+"""Histogram boosting would split on rounding errors, which differ between machines and batches."""

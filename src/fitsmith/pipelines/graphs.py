@@ -1,17 +1,28 @@
 """A fitted pipeline as ONNX graphs. They make every prediction, and need no scikit-learn."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fitsmith.data import Schema, Table
-from fitsmith.graph import Session
-from fitsmith.pipelines.terms import find_terms, texts_of
+from fitsmith.data.table import GraphTable
+from fitsmith.graph import Session, SparseValue, Value
+from fitsmith.pipelines.terms import (
+    count_terms,
+    input_names,
+    terms_in_graph,
+    texts_in_graph,
+    texts_of,
+)
 from fitsmith.runtime import count_slots
 
+T = TypeVar("T")
+_LOADING_SECONDS = 2.5e-8
+"""For each byte of a graph."""
 _CHUNK_ROWS = 256
 """Rows that are predicted at once, so that a wide step stays within the processor's cache."""
 
@@ -35,16 +46,19 @@ class PipelineGraphs:
     def _sessions(self) -> list[Session]:
         return list(map(Session, self.parts))
 
+    def load_within(self, seconds: float) -> None:
+        """Spares the first prediction that wait, if there is time."""
+        if _LOADING_SECONDS * sum(map(len, self.parts)) < seconds:
+            self._sessions  # noqa: B018
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_sessions"}
 
     def predict(self, schema: Schema, table: Table, n_jobs: int | None = 1) -> np.ndarray:
-        preprocessor, *members, combiner = self._sessions
+        parts = [session.run for session in self._sessions]
 
         def run(chunk: Table) -> np.ndarray:
-            features = {"features": preprocessor.run(self._inputs(schema, chunk))["output"]}
-            own = {f"member_{at}": each.run(features)["output"] for at, each in enumerate(members)}
-            return combiner.run(own)["output"]
+            return _through(parts, self._inputs(schema, chunk))
 
         if len(table) <= _CHUNK_ROWS:
             return run(table)
@@ -52,6 +66,20 @@ class PipelineGraphs:
         with ThreadPoolExecutor(count_slots(n_jobs)) as pool:
             chunks = (table.take(slice(at, at + _CHUNK_ROWS)) for at in starts)
             return np.concatenate(list(pool.map(run, chunks)))
+
+    def inlined(self, schema: Schema, table: GraphTable) -> Value:
+        """`predict`, within a larger graph."""
+        inputs = {"numbers": table.numbers, "categories": table.categories}
+        if table.sparse is not None:
+            cells = SparseValue.of(table.sparse)
+            inputs |= {"rows": cells.rows, "columns": cells.columns, "values": cells.values}
+        codes = {name: table.categories[:, at] for at, name in enumerate(schema.category_sources)}
+        with_text = (column for column in schema.columns if column.has_text)
+        for column, texts in zip(with_text, table.texts, strict=True):
+            if analyzer := self.analyzers.get(name := column.name):
+                found = terms_in_graph(texts_in_graph(column, texts, codes.get(name)), analyzer)
+                inputs |= zip(input_names(name), found, strict=True)
+        return _through([partial(table.numbers.graph.inline, part) for part in self.parts], inputs)
 
     def _inputs(self, schema: Schema, table: Table) -> dict[str, np.ndarray]:
         inputs = {"numbers": table.numbers, "categories": table.categories.astype(np.int64)}
@@ -61,6 +89,14 @@ class PipelineGraphs:
             inputs["values"] = cells.data
         for column, values in schema.values_by_column(table) if self.analyzers else ():
             if analyzer := self.analyzers.get(column.name):
-                found = find_terms(texts_of(column, values), analyzer)
-                inputs[f"rows of {column.name}"], inputs[f"terms of {column.name}"] = found
+                found = count_terms(texts_of(column, values), analyzer)
+                inputs |= zip(input_names(column.name), found, strict=True)
         return inputs
+
+
+def _through(parts: list[Callable[[dict[str, T]], dict[str, T]]], inputs: dict[str, T]) -> T:
+    preprocessor, *members, combiner = parts
+    features = {"features": preprocessor(inputs)["output"]}
+    return combiner({f"member_{at}": run(features)["output"] for at, run in enumerate(members)})[
+        "output"
+    ]

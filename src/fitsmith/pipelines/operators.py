@@ -36,6 +36,8 @@ class Operator:
     fixed: dict[str, Any] = field(default_factory=dict)
     arguments: tuple[Any, ...] = ()
     width: Estimate = lambda n, d, v: d
+    nodes: Estimate = lambda n, d, v: 0
+    """In all its trees."""
     effort: str | None = None
     """The parameter that the cost is in proportion to."""
     scales_target: bool = False
@@ -183,6 +185,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
     # Fully grown forests of many rows take gigabytes.
     least = math.ceil(facts.rows * max(1, facts.task.n_classes / 10) / _NODES_IN_A_TREE)
     share = max(0.35, 1 / math.sqrt(facts.width)) if facts.width < 50 else 2.5 / facts.width**0.5
+    impure = 0.6 if facts.task.is_classification else 1  # a pure node is not split
 
     def forest(name: str, seconds: float, leaf: int, columns: float) -> Operator:
         return Operator(
@@ -198,6 +201,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
                 **_balance(facts),
             },
             seeded,
+            nodes=lambda n, d, v: v["n_estimators"] * impure * n / v["min_samples_leaf"],
             effort="n_estimators",
         )
 
@@ -234,6 +238,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
                 **_balance(facts),
             },
             {"early_stopping": False, **seeded},
+            nodes=lambda n, d, v: v["max_iter"] * k * min(2 * v["max_leaf_nodes"], n / 10),
             effort="max_iter",
         ),
         "exact_boosting": Operator(
@@ -252,6 +257,7 @@ def _tree_models(facts: Facts) -> dict[str, Operator]:
                 "subsample": Float(0.4, 1, default=0.7),
             },
             seeded,
+            nodes=lambda n, d, v: v["n_estimators"] * k * min(2 ** (v["max_depth"] + 1), n / 10),
             effort="n_estimators",
         ),
     }

@@ -23,8 +23,8 @@ _OVERRUN = 2.5
 """Costs are known only to about this factor, so a fold may take this multiple of its share."""
 _CAUTION = 1.2
 """On a final fit's time, as a late one loses the winner."""
-_START_UP = 0.08
-"""Seconds to start a worker and to send its result back."""
+_START_UP = 0.1
+"""Seconds to start a worker, to convert a small pipeline, and to send it back."""
 _TIMER_NOISE = 0.03
 """Seconds. Shorter times say more about the machine's load than about the pipeline."""
 _PREPROCESSOR_SECONDS = 0.02
@@ -125,7 +125,7 @@ class Pace:
             )
             # Fixed costs may be less than was thought, and caches help less with more rows.
             total += self._measured[member] * max(growth, math.sqrt(growth * rows / self._rows))
-        return _START_UP + _CAUTION * total
+        return _START_UP + _CAUTION * (total + self._catalogue.conversion_seconds(tree, rows))
 
     def refit_rows(self, tree: Node, seconds: float, fewest: int | None = None) -> int:
         """The most rows that a fit of these seconds can take."""

@@ -18,7 +18,15 @@ from fitsmith.data.privacy import COMMON_ROWS
 from fitsmith.data.table import ColumnValues
 from fitsmith.data.words import fold, listing
 from fitsmith.pipelines.building import build
-from fitsmith.pipelines.expressions import DATE_FIELDS, Call, Function, Variable, call, chain
+from fitsmith.pipelines.expressions import (
+    DATE_FIELDS,
+    ROUNDED,
+    Call,
+    Function,
+    Variable,
+    call,
+    chain,
+)
 from fitsmith.pipelines.readers import TO_NUMERIC, open_frame, reading_steps
 from fitsmith.pipelines.redaction import common_categories, common_cells, quotes_cells
 from fitsmith.pipelines.tidy import Form, Tidier, form_of, tidy_values
@@ -317,7 +325,7 @@ class _Designer:
         test = Function("f_classif" if self._task.is_classification else "f_regression")
         best = chain([call("SelectKBest", test, k=n_best), call("method", "toarray")])
         main = call("TruncatedSVD", n_components=n_components, random_state=self._seed)
-        return chain([call("make_union", main, best), call("MaxAbsScaler")])
+        return chain([call("make_union", main, best), call("MaxAbsScaler"), ROUNDED])
 
     def _join(self, name: str, reading: list[Any], steps: list[Any], label: Any) -> _Group:
         key = repr((name, reading, steps))

@@ -4,29 +4,31 @@ The graph knows categories by their codes and terms by their hashes, so it holds
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import takewhile
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from fitsmith.data.cells import Distinct
 from fitsmith.data.columns import Category, Date
+from fitsmith.data.graphs.categories import find
+from fitsmith.data.graphs.dates import moment_parts
 from fitsmith.data.numerals import to_numbers
-from fitsmith.data.privacy import COMMON_ROWS, HASHED, hashed, salt_of
-from fitsmith.graph import Graph, Value, concatenate, where
+from fitsmith.data.privacy import COMMON_ROWS, hashed, salt_of
+from fitsmith.graph import Graph, SparseValue, Value, concatenate, where
+from fitsmith.graph.sparse import sum_by
 from fitsmith.learners.scikit_graphs import steps_of, transformed
+from fitsmith.pipelines.terms import encodable, input_names
 from fitsmith.pipelines.tidy import UNSEEN_CATEGORY
 from fitsmith.pipelines.training import Training
 
 _JULIAN_DATE_OF_1970 = 2_440_587.5
-_HASH_SHIFT = 2**30
-"""Joins two hashes of 32 bits into one that fits a signed 64-bit integer."""
 
 
 class PreprocessorGraph:
@@ -48,21 +50,22 @@ class PreprocessorGraph:
 
     def of(self, fitted: Any) -> bytes:
         """`fitted` is None for the baseline, which has no preprocessor."""
-        is_sparse = self._training.table.sparse is not None
-        cells = self._cells() if is_sparse else ()
+        width = self._training.tidier.schema.n_columns
+        sparse = None if self._training.table.sparse is None else self._sparse_input(width)
         if fitted is None:
             features = self._numbers.for_each_row([0])
-        elif isinstance(fitted, ColumnTransformer):
+        elif sparse is None:
             branches = (each[1:] for each in fitted.transformers_ if each[0] != "remainder")
             features = concatenate([self._branch(*branch) for branch in branches])
         else:
-            features = self._sparse(steps_of(fitted), *cells)
+            features = _of_sparse(steps_of(fitted), sparse, width)
         self._graph.output("output", features, ["rows", "features"])
         return self._graph.to_bytes()
 
-    def _cells(self) -> tuple[Value, ...]:
-        kinds = {"rows": np.int64, "columns": np.int64, "values": float}
-        return tuple(self._graph.input(name, kind, ["cells"]) for name, kind in kinds.items())
+    def _sparse_input(self, width: int) -> SparseValue:
+        rows, columns = (self._graph.input(n, np.int64, ["cells"]) for n in ("rows", "columns"))
+        values = self._graph.input("values", float, ["cells"])
+        return SparseValue(rows, columns, values, self._numbers.length(), rows.like([width]))
 
     def _branch(self, fitted: Any, labels: Any) -> Value:
         steps, labels = steps_of(fitted), labels if isinstance(labels, list) else [labels]
@@ -70,7 +73,7 @@ class PreprocessorGraph:
         functions = list(takewhile(lambda step: isinstance(step, FunctionTransformer), steps))
         first, *rest = steps[len(functions) :]
         if isinstance(first, TfidfVectorizer):
-            return self._reduced(rest, *self._tf_idf(first, columns[0].name))
+            return _reduced(rest, self._tf_idf(first, columns[0].name))
         if isinstance(first, OneHotEncoder):
             return self._one_hot(first, _applied(functions, self._every_category(labels)), columns)
         if isinstance(first, OrdinalEncoder | TargetEncoder):
@@ -132,52 +135,34 @@ class PreprocessorGraph:
             if counts[pool].sum() < COMMON_ROWS:
                 means[pool] = means[0]
 
-    def _tf_idf(self, vectorizer: Any, name: str) -> tuple[Value, Value, Value]:
-        """The row, column and value of each cell that is not zero."""
+    def _tf_idf(self, vectorizer: Any, name: str) -> SparseValue:
         self.analyzers[name] = vectorizer.analyzer
-        rows = self._graph.input(f"rows of {name}", np.int64, [f"occurrences in {name}"])
-        terms = self._graph.input(f"terms of {name}", object, [f"occurrences in {name}"])
-        known = [t.encode(errors="replace").decode() for t in vectorizer.get_feature_names_out()]
-        salt, width = salt_of(known), len(known)
-        high, low = (
-            terms.op("com.microsoft.MurmurHash3", seed=seed, dtype=np.uint32).astype(np.int64)
-            for seed in (salt, salt + 1)
-        )
-        pairs = (divmod(int(hashed(term, salt).removeprefix(HASHED), 16), 2**32) for term in known)
-        columns = (high * _HASH_SHIFT + low).index_in([a * _HASH_SHIFT + b for a, b in pairs])
-        occurrences = (rows * width + columns).op("Compress", columns >= 0, axis=0)
-        cells, _, _, counts = self._graph.ops("Unique", occurrences, dtypes=[np.int64] * 4)
-        rows, columns = cells / width, cells.op("Mod", np.int64(width))
-        weights = (counts.astype(float).op("Log") + 1) * self._numbers.like(vectorizer.idf_)[
-            columns
-        ]
-        squares = self._scattered(1, rows, weights * weights)[:, 0]
-        return rows, columns, weights / squares.op("Sqrt")[rows]
+        first, *others = input_names(name)
+        terms = self._graph.input(first, object, [f"terms in {name}"])
+        cells = [self._graph.input(each, np.int64, [f"cells in {name}"]) for each in others]
+        known = list(map(encodable, vectorizer.get_feature_names_out()))
+        salt, width, height = salt_of(known), len(known), self._numbers.length()
+        hashes = {hashed(term, salt): at for at, term in enumerate(known)}
+        cells[1] = find(terms, hashes, salt, -1)[cells[1]]
+        rows, columns, counts = (each.op("Compress", cells[1] >= 0) for each in cells)
+        rarity = self._graph.constant(vectorizer.idf_)[columns]
+        weights = (counts.astype(float).op("Log") + 1) * rarity
+        lengths = sum_by(rows, (weights * weights)[:, None], height)[:, 0].op("Sqrt")
+        return SparseValue(rows, columns, weights / lengths[rows], height, rows.like([width]))
 
-    def _sparse(self, steps: list[Any], rows: Value, columns: Value, values: Value) -> Value:
-        if isinstance(steps[-2], FeatureUnion):
-            return self._reduced(steps[-2:], rows, columns, values.fillna(0))
-        width = self._training.tidier.schema.n_columns
-        return _after(steps, self._scattered(width, rows * width + columns, values))
 
-    def _reduced(self, steps: list[Any], rows: Value, columns: Value, values: Value) -> Value:
-        """A sparse matrix's main directions and best columns, and then the other steps."""
-        (_, main), (_, best) = steps[0].transformer_list
-        count, is_kept = len(main.components_), best[0].get_support()
-        terms = values.like(main.components_.T)[columns] * values[:, None]
-        places = (rows * count)[:, None] + np.arange(count)
-        directions = self._scattered(count, places.reshape(-1), terms.reshape(-1))
-        kept = int(is_kept.sum())  # the others go to one more column, which is dropped
-        places = (
-            rows * (kept + 1) + rows.like(np.where(is_kept, is_kept.cumsum() - 1, kept))[columns]
-        )
-        selected = self._scattered(kept + 1, places, values)[:, :kept]
-        return _after(steps[1:], concatenate([directions, selected]))
+def _of_sparse(steps: list[Any], matrix: SparseValue, width: int) -> Value:
+    for at, step in enumerate(steps):
+        if isinstance(step, FeatureUnion):
+            return _reduced(steps[at:], replace(matrix, values=matrix.values.fillna(0)))
+    return _after(steps, matrix[:, range(width)])
 
-    def _scattered(self, width: int, places: Value, values: Value) -> Value:
-        """A matrix of this width, with the values summed at their places in its flat form."""
-        zeros = self._numbers.for_each_row(np.zeros(width)).reshape(-1)
-        return zeros.op("ScatterElements", places, values, reduction="add").reshape(-1, width)
+
+def _reduced(steps: list[Any], matrix: SparseValue) -> Value:
+    """A sparse matrix's main directions and best columns, and then the other steps."""
+    (_, main), (_, best) = steps[0].transformer_list
+    parts = [matrix @ main.components_.T, matrix[:, best[0].get_support(indices=True)]]
+    return _after(steps[1:], concatenate(parts))
 
 
 def _applied(steps: list[Any], data: Any) -> Any:
@@ -204,31 +189,8 @@ def _factors_to_pandas(column: Category) -> np.ndarray:
 
 def _date_fields(days: Value, fields: Iterable[str]) -> Value:
     """Those that pandas has, from days since 1970."""
-
-    def floor(x: Value) -> Value:
-        return x.op("Floor")
-
-    seconds = floor((days * 86_400e6).op("Round") / 1e6)
-    day = floor(seconds / 86_400)
-    clock = seconds - 86_400 * day
-    count = day + 719_468  # since March of the year 0
-    century = floor((4 * count + 3) / 146_097)
-    in_century = count - floor(146_097 * century / 4)
-    years = floor((4 * in_century + 3) / 1461)
-    since_march = in_century - floor(1461 * years / 4)
-    month = floor((5 * since_march + 2) / 153)
-    year = 100 * century + years
-    leaps = where(years.equals(0), century, years) / 4
-    parts = {
-        "year": year + (month >= 10),
-        "month": where(month >= 10, month - 9, month + 3),
-        "day": since_march - floor((153 * month + 2) / 5) + 1,
-        "day_of_week": day + 3 - 7 * floor((day + 3) / 7),
-        "day_of_year": where(
-            month >= 10, since_march - 305, since_march + 60 + leaps.equals(floor(leaps))
-        ),
-        "hour": floor(clock / 3600),
-        "minute": floor(clock / 60) - 60 * floor(clock / 3600),
-        "second": clock - 60 * floor(clock / 60),
-    }
-    return concatenate([parts[field] for field in fields])
+    moment = (days.fillna(0) * (86_400 * 10**6)).op("Round").astype(np.int64)
+    seconds, parts = moment % (86_400 * 10**6) / 10**6, moment_parts(moment)
+    parts |= {"hour": seconds / 3600, "minute": seconds / 60 % 60, "second": seconds % 60}
+    parts["day_of_week"] = parts["weekday"]
+    return where(days.isnan(), np.nan, concatenate([parts[each] for each in fields]).astype(float))

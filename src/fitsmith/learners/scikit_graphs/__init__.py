@@ -9,10 +9,11 @@ from fitsmith.learners.scikit_graphs.conversion import (
     CHECKED_ROWS,
     NotConvertible,
     agree,
+    differ_by_chance,
     probabilities,
     steps_of,
 )
-from fitsmith.learners.scikit_graphs.disclosures import breaks_ties, disclosures_of
+from fitsmith.learners.scikit_graphs.disclosures import disclosures_of
 from fitsmith.learners.scikit_graphs.models import predicted, scores
 from fitsmith.learners.scikit_graphs.transformers import transformed
 
@@ -20,7 +21,7 @@ __all__ = [
     "CHECKED_ROWS",
     "NotConvertible",
     "agree",
-    "breaks_ties",
+    "differ_by_chance",
     "disclosures_of",
     "predicted",
     "probabilities",

@@ -27,6 +27,9 @@ def restored(step: Any, y: Value) -> Value:
 
 def _function(step: Any, x: Value) -> Value:
     """A preprocessor's other functions change only the container of its numbers."""
+    if step.func is np.round:
+        scale = 10.0 ** step.kw_args["decimals"]
+        return (x * scale).op("Round") / scale
     return x.clip(step.kw_args["a_min"], step.kw_args["a_max"]) if step.func is np.clip else x
 
 

@@ -9,9 +9,6 @@ from fitsmith.graph import Value, sum_of_trees
 from fitsmith.learners.scikit_graphs.conversion import name_of, normalised, probabilities
 from fitsmith.learners.trees import renumbered, rounded_down
 
-_ROUNDING = 1e-11
-"""Added to thresholds that may equal a row's value, which earlier steps round in their own way."""
-
 
 class _Nodes(NamedTuple):
     """One tree's, with the root first."""
@@ -65,9 +62,9 @@ def _nodes(tree: Any) -> _Nodes:
 
 
 def _binned_nodes(nodes: np.ndarray) -> _Nodes:
-    threshold = nodes["num_threshold"] + _ROUNDING * (1 + np.abs(nodes["num_threshold"]))
-    links = (nodes[name].astype(int) for name in ("left", "right", "feature_idx"))
-    return _Nodes(nodes["is_leaf"] == 0, *links, threshold, nodes["value"][:, None])  # type: ignore[call-arg]
+    left, right, feature = (nodes[name].astype(int) for name in ("left", "right", "feature_idx"))
+    is_split, values = nodes["is_leaf"] == 0, nodes["value"][:, None]
+    return _Nodes(is_split, left, right, feature, nodes["num_threshold"], values)
 
 
 def _summed(x: Value, trees: Sequence[_Nodes], outputs: int) -> Value:
