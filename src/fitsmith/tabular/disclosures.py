@@ -41,6 +41,18 @@ def ensemble_disclosures(features: State, bags: list[Bag], is_older: bool) -> li
     return held
 
 
+def refuse_older_rows(bags: list[Bag]) -> None:
+    """Nobody chose to store these: the default search did, before it was private."""
+    learners = {state["learner"] for bag in bags for state in bag.states}
+    if holding := sorted(
+        name for name in learners if name == "kernel" or LEARNERS[name].holds_rows
+    ):
+        raise ValueError(
+            f"An earlier release fitted this model, and its ONNX graph would hold the training "
+            f"rows of these learners: {', '.join(holding)}. Fit it again, and export that model."
+        )
+
+
 def _has_content(name: str, state: State) -> bool:
     """A recipe keeps its blocks even where the table has no column for them."""
     contents = {"ranks": "knots", "steps": "middle", "tokens": "columns"}

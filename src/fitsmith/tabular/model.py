@@ -25,7 +25,7 @@ from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.codec import Makers
 from fitsmith.runtime import count_slots
 from fitsmith.runtime.threads import one_thread, thread_pools_limited
-from fitsmith.tabular.disclosures import ensemble_disclosures
+from fitsmith.tabular.disclosures import ensemble_disclosures, refuse_older_rows
 
 _CHUNK_ROWS, _CHUNK_CELLS = 4096, 4_000_000
 """Rows are predicted in chunks of at most this size, which bounds the memory."""
@@ -91,6 +91,8 @@ class TableModel(TabularModel):
         return outputs if len(rows) == len(table) else outputs[places]
 
     def predict_graph(self, table: GraphTable) -> Value:
+        if self.is_older:
+            refuse_older_rows(self.bags)
         seen = numbers_for_learners(self.trend, table.numbers, len(self.schema.number_sources))
         matrices = recipe_matrices(self.features, replace(table, numbers=seen))
         predictions = []

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from fitsmith.graph import Value
 from fitsmith.graph.builder import OPSET
+from fitsmith.vision.hardware import in_float32
 from fitsmith.vision.layout import Layout
 from fitsmith.vision.network import Network
 
@@ -31,7 +32,8 @@ def network_graph(network: Network, pixels: Value, layout: Layout) -> Value:
 
 def _traced(network: Network, images: Value, shape: tuple[int, int, int]) -> Value:
     file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():  # that tracing fixes the sizes
+    # PyTorch would warn that tracing fixes the sizes, as it should here.
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), in_float32():
         torch.onnx.export(
             _Logits(network).eval(),
             (torch.zeros(2, *shape),),

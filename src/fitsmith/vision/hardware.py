@@ -5,6 +5,7 @@ import platform
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 import torch
@@ -17,6 +18,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # from glibc's malloc.
 _PROBES = {"cpu": (32, 64, 16, 1.0), "cuda": (128, 1024, 8, 0.5)}
 """A convolution that fills the device: its batch, width and side. Then the share of its speed that
 a whole network reaches, since on a GPU pooling and normalisation take about as long again."""
+_WANTS_FLOAT32 = ContextVar("wants_float32", default=False)
 
 
 def device_named(name: str | None) -> torch.device:
@@ -49,9 +51,19 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def fast_precision(device: torch.device) -> AbstractContextManager[object]:
-    if has_bfloat16(device):
+    if has_bfloat16(device) and not (device.type == "cpu" and _WANTS_FLOAT32.get()):
         return torch.autocast(device.type, torch.bfloat16)
     return torch.autocast(device.type, enabled=False)
+
+
+@contextmanager
+def in_float32() -> Iterator[None]:
+    """Without `fast_precision` on a processor, so that all processors and ONNX give one answer."""
+    token = _WANTS_FLOAT32.set(True)
+    try:
+        yield
+    finally:
+        _WANTS_FLOAT32.reset(token)
 
 
 @contextmanager

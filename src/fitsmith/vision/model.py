@@ -47,11 +47,11 @@ class ImageModel(Model):
         with needs_extra("vision", "An image model"):
             import torch
 
-            from fitsmith.vision.hardware import borrowed, device_named, working_on
+            from fitsmith.vision.hardware import borrowed, device_named, in_float32, working_on
             from fitsmith.vision.images import Images
 
         images, threads = Images(given), count_slots(n_jobs)
-        with borrowed(threads):
+        with borrowed(threads), in_float32():
             # A GPU with no room for even one image leaves the work to the processor.
             with suppress(torch.OutOfMemoryError), working_on(self.network, device_named(device)):
                 return self._probabilities(images, threads)
