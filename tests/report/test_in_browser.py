@@ -74,7 +74,7 @@ def test_a_studys_page_draws_on_a_phone_and_its_controls_work(visit, branching, 
     assert points.count() == len(study.trials)
     best = panel(page, "Best trials")
     best.get_by_role("searchbox").fill("TREE")
-    trees = study.trials.query("`model:__choice__` == 'tree' and state == 'complete'")
+    trees = study.trials.query("`model:__choice__` == 'tree'")
     assert sorted(map(int, column(best, 1))) == list(trees["number"])
     tree = panel(page, "Search space")
     tree.get_by_text("svm", exact=True).click()

@@ -193,4 +193,6 @@ def test_the_command_line(rare_event, tmp_path, monkeypatch, capsys):
         is_positive, probability = predicted(options)
         np.testing.assert_array_equal(is_positive, probability >= threshold)
     assert json.loads(run("evaluate model rows.csv --json --threshold 0"))["recall"] == 1
+    assert "0.3 on the probability of 'fraud'" in run("threshold model --threshold 0.3 -o other")
+    assert fs.load("other").threshold_ == 0.3 != fs.load("model").threshold_
     assert "a file that exists" in run("predict model rows.csv --costs absent.csv", 1)

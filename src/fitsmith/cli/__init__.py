@@ -16,6 +16,7 @@ from fitsmith.cli.learn import learn
 from fitsmith.cli.predict import evaluate, predict
 from fitsmith.cli.report import report
 from fitsmith.cli.serve import serve
+from fitsmith.cli.threshold import choose_threshold
 from fitsmith.cli.tune import tune
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -25,6 +26,7 @@ app.command()(fit)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(explain)
+app.command("threshold")(choose_threshold)
 app.command()(report)
 app.command()(export)
 app.command()(serve)

@@ -34,7 +34,7 @@ Costs = Annotated[
 ]
 
 
-def threshold(
+def choose_threshold(
     model: shared.Model,
     threshold: Threshold = None,
     precision: Precision = None,

@@ -9,6 +9,8 @@ from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
 from fitsmith.estimators.docstrings import documented
+from fitsmith.estimators.effects import leading_effects
+from fitsmith.estimators.explainer import Explainer
 from fitsmith.estimators.explaining import importance_on_rows, known_rows
 from fitsmith.estimators.scoring import Scoring, own_metric
 from fitsmith.estimators.segments import Segments
@@ -19,7 +21,7 @@ from fitsmith.evaluation.metrics import ONE_SIDED, built_in_metrics
 from fitsmith.runtime.signatures import FilePath
 
 if TYPE_CHECKING:
-    from fitsmith.report.figures import Page
+    from fitsmith.report.figures import Figure, Page
     from fitsmith.report.findings import ModelSummary, Predictions
 
 _IMPORTANCE_SECONDS = 15
@@ -62,6 +64,7 @@ class Reporting:
             raise ValueError("To evaluate the model on your own rows, report needs both X and y.")
         path = destination(path)
         found = _on_out_of_fold(self) if X is None else _on_rows(self, X, y, sample_weight)
+        found.effects = _effects(self)
         return model_page(replace(_described(self), code=self._script()), found).write(path)
 
     def _script(self) -> str | None:
@@ -104,6 +107,15 @@ def _described(estimator: Any) -> "ModelSummary":
         model.decision.costs if model.decision else None,
         bool(model.decision and metric and metric.takes == "labels"),
     )
+
+
+def _effects(estimator: Any) -> "list[Figure]":
+    from fitsmith.report.explanations import dependence_chart
+
+    if not hasattr(estimator, "schema_"):
+        return []
+    effects = leading_effects(Explainer(estimator.model_.private(), estimator.n_jobs))
+    return [dependence_chart(effect) for effect in effects]
 
 
 def _on_out_of_fold(estimator: Any) -> "Predictions":

@@ -158,6 +158,9 @@ class _PipelineEstimator(TabularEstimator):
         self._adopt(self.model_.choosing(model))
         return self
 
+    def _script(self) -> str:
+        return write_script(self.model_.private())
+
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write a script that builds, fits and applies the pipeline in use, without fitsmith.
 

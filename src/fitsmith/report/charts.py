@@ -12,7 +12,7 @@ import numpy as np
 
 from fitsmith.report.figures import Chart
 from fitsmith.report.scales import Scale
-from fitsmith.report.text import literal, number
+from fitsmith.report.text import literal, number, score
 
 BLUE, ORANGE, RED, GREY, INK = "#2461d9", "#e07b16", "#d03a3a", "#98a2b3", "#1d2939"
 PALE_BLUE = "#9dbcf2"
@@ -58,7 +58,7 @@ def axis(title: str, scale: Scale | None = None, **settings: Any) -> dict[str, A
         "ticks": "",
         "ticklabelstandoff": 4,
         "exponentformat": "e",
-        "minexponent": 5,
+        "minexponent": 7,
     }
     if scale:
         found["range"] = scale.padded()
@@ -147,7 +147,7 @@ def bars(
 ) -> Chart:
     """Each name stands above its bar, which leaves the bars their width on a narrow screen."""
     places, lengths = np.arange(len(values)), np.array([length for _, length in values])
-    amounts = [f"{length:.1%}" if shares else number(length, 3) for length in lengths]
+    amounts = [f"{length:.1%}" if shares else score(length) for length in lengths]
     notes = [hover(name, amount) for (name, _), amount in zip(values, amounts, strict=True)]
     drawn = trace("bar", lengths, places, notes=notes, orientation="h", width=0.32)
     drawn["marker"] = {"color": BLUE}

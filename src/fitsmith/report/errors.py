@@ -34,7 +34,7 @@ def scores_table(model: ModelSummary, found: Predictions) -> TableFigure:
         caption += " A macro average is the plain mean over the classes, whatever their sizes."
     own = model.record["metric"]
     if is_shown_above and (meaning := METRICS.get(own.partition(":")[0])):
-        caption += f" The headline score is {own}. {meaning}"
+        caption += f" The score at the top of the page, {own}: {meaning[0].lower()}{meaning[1:]}"
     title = "Other scores" if is_shown_above else "Scores"
     columns = ["metric", "model", "baseline", "meaning"]
     return TableFigure(title, f"{caption} {found.remark}".strip(), columns, rows, wide=True)

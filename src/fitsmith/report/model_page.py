@@ -1,5 +1,6 @@
 """A model's report, and an estimator's summary in a notebook."""
 
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -23,6 +24,7 @@ from fitsmith.runtime.printing import counted
 
 _MAX_COLUMNS = 2000
 _LEADING_COLUMNS = 3
+_BARS_BESIDE_A_CHART = 8  # more would leave the chart beside them half empty
 _SUMMARY_DIGITS = 5  # in a notebook, as in the text of summary()
 
 
@@ -147,19 +149,22 @@ def _tiles(model: ModelSummary, digits: int) -> list[Tile]:
 
 
 def _importance(found: Predictions) -> list[Figure]:
+    from fitsmith.report.explanations import describe_settled
+
     if not found.importance or not (columns := found.importance["columns"]):
         return []
     measure, first = found.importance["measure"], columns[: charts.MAX_BARS]
     caption = (
         f"How far {measure} rises from {score(found.importance['base'])} when a column is "
-        f"shuffled among {counted(found.importance['rows'], 'row')}, with its standard error. "
-        "Correlated columns can hide each other's importance."
+        f"shuffled among up to {counted(found.importance['rows'], 'row')}, with its standard "
+        "error. Correlated columns can hide each other's importance."
     )
-    caption += first_of(len(first), len(columns))
+    caption += describe_settled(columns) + first_of(len(first), len(columns))
     if unmeasured := found.importance["unmeasured"]:
         caption += f" Not measured: {counted(unmeasured, 'column')}."
     values, errors = [(c["column"], c["rise"]) for c in first], [c["error"] for c in first]
-    return [charts.bars("Permutation importance", caption, f"rise in {measure}", values, errors)]
+    bars = charts.bars("Permutation importance", caption, f"rise in {measure}", values, errors)
+    return [replace(bars, wide=len(first) > _BARS_BESIDE_A_CHART)]
 
 
 def _inputs(model: ModelSummary) -> TableFigure:

@@ -95,7 +95,7 @@ def _slider(model: ModelSummary, curve: ThresholdCurve, own: int, found: Predict
     caption = (
         f"The model predicts {positive} when its probability is at least {score(model.threshold)} "
         f"({model.rule_origin}). Precision is the share of those predictions that are right. "
-        f"Recall is the share of the true {positive} that it finds. {found.remark}"
+        f"Recall is the share of all {positive} rows that it finds. {found.remark}"
     )
     data = {name: values.tolist() for name, values in vars(curve).items()} | {"own": own}
     return ThresholdSlider("Threshold", caption.strip(), positive, negative, data, wide=True)

@@ -23,8 +23,9 @@ def residual_figures(found: Predictions, quantile: float | None) -> list[Figure]
     return [
         _against(values, quantile, found.unit),
         _residuals(values, found.unit),
-        _bands(values["bands"], found.unit),
         _histogram(values),
+        _band_chart(values["bands"]),
+        _band_table(values["bands"], found.unit),
     ]
 
 
@@ -90,7 +91,13 @@ def _residuals(values: dict[str, Any], unit: str) -> Figure:
     return chart("Residuals", caption, traces, x_axis, axis("residual"))
 
 
-def _bands(bands: dict[str, np.ndarray], unit: str) -> TableFigure:
+def _band_chart(bands: dict[str, np.ndarray]) -> Figure:
+    errors = list(zip(_spans(bands["cuts"]), bands["error"].tolist(), strict=True))
+    caption = "How far the predictions are from the true value, for each band of true values."
+    return charts.bars("Error against the target", caption, "mean absolute error", errors)
+
+
+def _band_table(bands: dict[str, np.ndarray], unit: str) -> TableFigure:
     columns = {
         unit: bands["weight"],
         "mean true": bands["true"],
@@ -105,7 +112,12 @@ def _bands(bands: dict[str, np.ndarray], unit: str) -> TableFigure:
     )
     rows = list(zip(_spans(bands["cuts"]), *(c.tolist() for c in columns.values()), strict=True))
     return TableFigure(
-        "Error by band of the target", caption, ["true value", *columns], rows, ["relative error"]
+        "Error by band of the target",
+        caption,
+        ["true value", *columns],
+        rows,
+        ["relative error"],
+        wide=True,
     )
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from fitsmith.report.trials import Trials
 from fitsmith.runtime.printing import counted
 
 _BEST_TRIALS = 100
+_LISTED_TRIALS = 2000  # for the filters to choose from
 _MAX_ERRORS = 50
 _CARD_TRIALS = 5
 _LONGEST_CELL = 600
@@ -42,24 +44,25 @@ def study_page(
     if len(trials.objectives) > 1 or trials.constraints:
         result = drawn(pareto_chart, None, None) + result
     result += drawn(learning_curves) if trials.reporting else []
-    parameters: list[Figure] = drawn(parallel.parallel_coordinates, None)
+    listed: list[Figure] = drawn(parallel.parallel_coordinates, None)
+    listed += [_all_trials(trials)] if len(trials) else []
     result += [importance_bars(trials, importance)] if importance else []
-    parameters += [slice_chart(trials, each) for each in slices]
+    parameters = [slice_chart(trials, each) for each in slices]
     run = drawn(progress.timeline)
     if trials.budget.any():
         run += drawn(progress.budget_correlation)
     sections = {
         "Result": result,
+        "Trials": listed,
         "Parameters": [*parameters, space_tree(trials.space)],
         "Run": [*run, _failures(trials)] if trials.failed.any() else run,
-        "Trials": [_best_trials(trials, _BEST_TRIALS)] if trials.complete.any() else [],
     }
     footnotes = list(dict.fromkeys(left_out))
     return Page("Study", _subtitle(trials), _tiles(trials), [], sections, footnotes)
 
 
 def study_card(trials: Trials) -> str:
-    notes = [f"{n:,} failed with: {error}" for n, _, error in _failures(trials).rows[:3]]
+    notes = [f"{n:,} failed with: {error}" for n, _, error, _ in _failures(trials).rows[:3]]
     tables = [_best_trials(trials, _CARD_TRIALS)] if trials.complete.any() else []
     return card("Study", _subtitle(trials), _tiles(trials), notes, *tables)
 
@@ -116,23 +119,29 @@ def _tiles(trials: Trials) -> list[Tile]:
     return tiles
 
 
+def _all_trials(trials: Trials) -> TableFigure:
+    table = _best_trials(trials, _LISTED_TRIALS)
+    table.caption += " The filters of the parallel plot narrow this table too."
+    return replace(table, most_shown=_BEST_TRIALS, of_trials=True)
+
+
 def _best_trials(trials: Trials, most: int) -> TableFigure:
     others = trials.ranking[~np.isin(trials.ranking, trials.front)]
-    rows = np.append(trials.front, others)[:most]
+    rows = np.concatenate([trials.front, others, np.flatnonzero(~trials.complete)])[:most]
     outputs = [trials.measure, *trials.objectives, *trials.constraints]
     columns = {
         "budget": trials.budget[rows].tolist(),
         "seconds": (trials.end - trials.start)[rows].round(3).tolist(),
-        "config": [
-            shortened(", ".join(trials.space.settings(p)), _LONGEST_CELL)
-            for p in trials.points[rows]
-        ],
+        "state": [trials.rows[row]["state"] for row in rows],
+        "config": [_config(trials, row) for row in rows],
     }
+    if trials.complete[rows].all():
+        del columns["state"]
     leaders = f"The first {len(trials.front):,} are the Pareto front."
     caption = leaders if len(trials.objectives) > 1 else "The best is first."
-    caption += first_of(len(rows), len(trials.ranking))
+    caption += first_of(len(rows), len(trials))
     if trials.constraints:
-        caption += " Infeasible trials come last."
+        caption += " Infeasible trials come after the feasible ones."
     if trials.budget.any():
         caption += " Trials on larger budgets come before the rest."
     else:
@@ -144,14 +153,22 @@ def _best_trials(trials: Trials, most: int) -> TableFigure:
     return TableFigure("Best trials", caption, ["trial", *results, *columns], cells, wide=True)
 
 
+def _config(trials: Trials, row: int) -> str:
+    return shortened(", ".join(trials.space.settings(trials.points[row])), _LONGEST_CELL)
+
+
 def _failures(trials: Trials) -> TableFigure:
     by_error = defaultdict(list)
-    for row in trials.rows:
-        if row["state"] == "failed":
-            by_error[shortened(without_paths(row["error"] or ""), _LONGEST_CELL)].append(
-                row["number"]
-            )
+    for row in np.flatnonzero(trials.failed).tolist():
+        by_error[shortened(without_paths(trials.rows[row]["error"] or ""), _LONGEST_CELL)].append(
+            row
+        )
     commonest = sorted(by_error.items(), key=lambda pair: -len(pair[1]))[:_MAX_ERRORS]
-    rows = [(len(numbers), numbers[0], error) for error, numbers in commonest]
+    rows = [
+        (len(failed), int(trials.number[failed[0]]), error, _config(trials, failed[0]))
+        for error, failed in commonest
+    ]
     caption = "The most common error is first." + first_of(len(rows), len(by_error))
-    return TableFigure("Failures", caption, ["trials", "first trial", "error"], rows)
+    caption += " For more configs, filter the table of trials by the word failed."
+    columns = ["trials", "first trial", "error", "config of the first"]
+    return TableFigure("Failures", caption, columns, rows, wide=True)

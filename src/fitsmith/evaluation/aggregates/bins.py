@@ -1,6 +1,8 @@
 """Bins whose edges are round numbers, and whose means are those of several rows."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -17,19 +19,16 @@ def effective_size(total: np.ndarray, squares: np.ndarray) -> np.ndarray:
     return np.round(np.square(total) / np.maximum(squares, np.finfo(float).tiny), 6)
 
 
-def roundest(low: float, high: float) -> float:
-    """The number with the fewest digits that is above `low` and at most `high`."""
+def _round_numbers(low: float, high: float) -> Iterator[float]:
+    """Some numbers above `low` and at most `high`, those with the fewest digits first."""
     if low < 0 <= high:
-        return 0.0
+        yield 0.0
     top = math.floor(math.log10(max(abs(low), abs(high))))
     for power in range(top, max(top - 15, -300), -1):
-        for multiple in 10, 5, 1:
-            step = multiple * 10.0**power
-            middle = float(f"{round((low / 2 + high / 2) / step) * step:.15g}")
-            for value in middle, float(f"{middle + step:.15g}"):
-                if low < value <= high:
-                    return value
-    return high
+        for step in 5 * 10.0**power, 10.0**power:
+            middle = round((low / 2 + high / 2) / step)
+            near = (float(f"{(middle + away) * step:.15g}") for away in (0, 1, -1))
+            yield from (value for value in near if low < value <= high)
 
 
 def rounded(values: np.ndarray, digits: int) -> np.ndarray:
@@ -39,7 +38,7 @@ def rounded(values: np.ndarray, digits: int) -> np.ndarray:
 
 def quantile_cuts(values: np.ndarray, n_bins: int) -> np.ndarray:
     """Round numbers that split the values about evenly. A value on a cut is in the bin above."""
-    ordered, cuts = np.sort(values), set()
+    ordered, cuts = np.sort(values), set[float]()
     size = len(ordered) / max(n_bins, 1)
     for middle in np.arange(1, n_bins) * size:
         low, high = ordered[[int(middle - _SLACK * size) - 1, int(middle + _SLACK * size)]]
@@ -48,17 +47,17 @@ def quantile_cuts(values: np.ndarray, n_bins: int) -> np.ndarray:
             spans = [ordered[at - 1 : at + 1] for at in (start, end) if 0 < at < len(ordered)]
         else:
             spans = [np.array([low, high])]
-        cuts |= {_clear_of(ordered, roundest(*span.tolist())) for span in spans}
+        for span in spans:
+            clear = (cut for cut in _round_numbers(*span.tolist()) if not _is_rare(ordered, cut))
+            cuts.update(islice(clear, 1))
     return np.array(sorted(cuts))
 
 
-def _clear_of(ordered: np.ndarray, cut: float) -> float:
-    """A cut on a value that few rows have moves to just below it."""
-    start, end = ordered.searchsorted(cut), ordered.searchsorted(cut, "right")
-    if not 0 < end - start < FEWEST_ROWS:
-        return cut
-    below, gap = float(ordered[start - 1]), float(cut - ordered[start - 1])
-    return roundest(below, cut - gap / 4) if cut - gap / 4 > below else cut
+def _is_rare(ordered: np.ndarray, value: float) -> bool:
+    """Whether some rows have this very value, but too few."""
+    return bool(
+        0 < ordered.searchsorted(value, "right") - ordered.searchsorted(value) < FEWEST_ROWS
+    )
 
 
 def merged(
