@@ -37,8 +37,8 @@ _LOGARITHMS = {
     "log": (Function("np.log"), Function("np.exp")),
     "log1p": (Function("np.log1p"), Function("np.expm1")),
 }
-_NODE_SECONDS = 1.6e-6
-"""To convert one node of a decision tree."""
+_NODE_SECONDS = 2e-6
+"""To convert one node of a decision tree, and to load it."""
 _REACH = 1000
 """How many times the target's range an adjustment's line covers on either side."""
 

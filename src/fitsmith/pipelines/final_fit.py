@@ -139,7 +139,9 @@ class FinalFit(Proposer):
     def seconds_left(self) -> float:
         left = self._deadline - clock.now()
         has_more = self._front or self._loop.running.intersection(self._front_jobs)
-        return max(left, self._budget.left) if has_more else left
+        winner = self._graphs.get(self._winner)
+        spare = self._budget.left - (winner.loading_seconds if winner else 0)
+        return max(left, spare) if has_more else left
 
     def _plan(self) -> None:
         winner, pace, budget = self._winner, self._pace, self._budget

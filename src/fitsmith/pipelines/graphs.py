@@ -46,10 +46,10 @@ class PipelineGraphs:
     def _sessions(self) -> list[Session]:
         return list(map(Session, self.parts))
 
-    def load_within(self, seconds: float) -> None:
-        """Spares the first prediction that wait, if there is time."""
-        if _LOADING_SECONDS * sum(map(len, self.parts)) < seconds:
-            self._sessions  # noqa: B018
+    @property
+    def loading_seconds(self) -> float:
+        """Roughly, what the first prediction takes beyond the others."""
+        return _LOADING_SECONDS * sum(map(len, self.parts))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_sessions"}

@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from fitsmith.data import Table
+from fitsmith.data.table import GraphTable
 from fitsmith.estimators.model import SHARED_MAKERS, TabularModel
 from fitsmith.estimators.thresholds import set_decision
 from fitsmith.estimators.validation import OutOfFold
 from fitsmith.evaluation.intervals import Intervals
 from fitsmith.evaluation.label_sets import LabelSets
+from fitsmith.graph import Value
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.codec import Makers
 from fitsmith.pipelines.expressions import Call, from_json, to_json
@@ -148,6 +150,13 @@ class PipelineModel(TabularModel):
             return self.graphs_of(self.choice).predict(self.schema, table, n_jobs)
         with one_thread():  # OpenMP's threads would hang a forked child
             return self._rows.predict(self.fitted, table)
+
+    def predict_graph(self, table: GraphTable) -> Value:
+        return self.graphs_of(self.choice).inlined(self.schema, table)
+
+    def probe_outputs(self, X: Any) -> np.ndarray:
+        """By the graphs, even for an older file, as made-up rows often lie on a threshold."""
+        return self.graphs_of(self.choice).predict(self.schema, self.schema.read(X))
 
     def choosing(self, name: str) -> "PipelineModel":
         """This model with another of its choices in use, fitted."""
