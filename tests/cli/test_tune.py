@@ -7,6 +7,7 @@ import time
 import psutil
 import pytest
 
+import fitsmith as fs
 from fitsmith.cli import main
 
 THREE = {"n": {"_type": "int_uniform", "_value": [1, 3]}}
@@ -225,3 +226,58 @@ def test_the_command_does_not_outlive_a_killed_tune(tmp_path):
             while child.status() != psutil.STATUS_ZOMBIE:
                 assert time.perf_counter() < deadline
                 time.sleep(0.01)
+
+
+TRAINING = """
+import os, time
+for epoch in range(1, 21):
+    print(f"epoch {epoch}/20 loss: 0.1 val_loss: {{n} + 0.5 ** epoch}")
+    time.sleep(600 * ({n} == 3 and epoch == 10))
+print("done")
+"""
+
+
+def test_a_command_is_pruned_from_the_lines_that_it_prints(tune, tmp_path):
+    starts = '--initial-config {"n":1} --initial-config [{"n":2}]'
+    options = f"--metric val_loss --prune --storage s.db --trial-timeout 60 {starts}"
+    code, out, _ = tune(THREE, *python(TRAINING), options=options)
+    first, _, last = fs.load_study(tmp_path / "s.db").history
+    assert code == 0 and "1 pruned" in out
+    assert first.curve == {epoch: 1 + 0.5**epoch for epoch in range(1, 21)}
+    assert last.state == "pruned" and len(last.curve) < 10
+    (log,) = tmp_path.glob("s.db-trials/*/logs/0.stdout.log")
+    assert log.read_text().endswith("done\n")
+
+
+def test_pruning_a_command_that_prints_no_curve_is_pointed_out(tune):
+    assert "Nothing could be pruned" in tune(THREE, "echo", "{n}", options="--prune")[2]
+
+
+def test_several_objectives_and_a_constraint(tune):
+    command = printing("accuracy: 0.N", "size: N", "took Nms, latency: N")
+    options = "--objective accuracy --objective size:minimize --constraint latency<=2 --json"
+    front = json.loads(tune(THREE, *command, options=options)[1])["pareto_front"]
+    assert [each["values"] for each in front] == [
+        {"accuracy": n / 10, "size": n, "latency": n} for n in (2, 1)
+    ]
+    code, _, err = tune(THREE, *command, options="--metric size --constraint latency>=9")
+    assert code == 1 and "no config meets the constraints" in err
+    assert "NAME<=NUMBER" in tune(THREE, *command, options="--constraint latency")[2]
+    assert "NAME:minimize" in tune(THREE, *command, options="--objective yield")[2]
+
+
+def test_json_has_the_extras_and_each_trial_has_its_id_folder_and_log(tune, tmp_path):
+    script = 'echo $1 >> "$2/budgets"; echo oh >&2; echo {\\"score\\": {n}, \\"id\\": $0}'
+    command = "sh", "-c", script, "{trial}", "{budget}", "{folder}"
+    options = "--maximize --json --fidelity halving:1:3 --logs logs --storage s.db --name run"
+    best = json.loads(tune(THREE, *command, options=options)[1])
+    trial = fs.load_study(tmp_path / "s.db", "run").best_trial
+    assert (best["loss"], best["trial"], best["info"]) == (3, 3, {"id": trial.parent})
+    assert (trial.folder / "budgets").read_text() == "1\n3\n"
+    assert (tmp_path / "logs/3.stderr.log").read_text() == "oh\n"
+
+
+def test_failed_trials_can_be_retried(tune):
+    tune(THREE, "sh", "-c", "test {n} != 1 && echo {n}", options="--storage s.db")
+    out = tune(THREE, "echo", "{n}", options="--storage s.db --retry-failed --json")[1]
+    assert json.loads(out)["loss"] == 1

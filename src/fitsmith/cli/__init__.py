@@ -16,6 +16,7 @@ from fitsmith.cli.learn import learn
 from fitsmith.cli.predict import evaluate, predict
 from fitsmith.cli.report import report
 from fitsmith.cli.serve import serve
+from fitsmith.cli.status import status
 from fitsmith.cli.threshold import choose_threshold
 from fitsmith.cli.tune import tune
 
@@ -32,6 +33,7 @@ app.command()(export)
 app.command()(serve)
 app.command()(learn)
 app.command()(tune)
+app.command()(status)
 
 
 @app.callback(invoke_without_command=True)
@@ -59,18 +61,18 @@ def main(arguments: list[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = _show_as_note
         try:
-            status = app(arguments, prog_name="fitsmith", standalone_mode=False)
+            code = app(arguments, prog_name="fitsmith", standalone_mode=False)
             sys.stdout.flush()
         except BrokenPipeError:  # as in `fitsmith predict ... | head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            status = 1
+            code = 1
         except typer.TyperException as error:
             _say("Error", error.format_message())
-            status = error.exit_code
+            code = error.exit_code
         except (ValueError, OSError, ImportError, MemoryError) as error:
             _say("Error", _explain(error))
-            status = 1
-    sys.exit(status or 0)
+            code = 1
+    sys.exit(code or 0)
 
 
 def _explain(error: Exception) -> str:

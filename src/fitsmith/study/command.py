@@ -2,29 +2,26 @@
 
 import difflib
 import json
-import os
 import re
 import shutil
-import subprocess
-import tempfile
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fitsmith.runtime.interface import describe_exit
 from fitsmith.space import Space
 from fitsmith.space.hdl import SELECTOR
-from fitsmith.study.command_output import check_last_line, last_name, read_last_line, read_metric
-from fitsmith.study.trial import Trial
+from fitsmith.study import command_output as reading
+from fitsmith.study.command_process import CommandProcess
+from fitsmith.study.trial import Pruned, Trial
 
-_TAIL_BYTES = 65_536  # of the output, in which the last line is looked for
 _ERROR_LINES = 20
-_METRIC = "--metric"  # the key of `Trial.info` for its name; no command would print this key
+METRIC = "--metric"  # the key of `Trial.info` for its name; no command would print this key
 _BRACES = re.compile(r"\{\{([\w:.-]+)\}\}|\{([^{}]+)\}")
 # An argument that is a value and no more: `{lr}`, `--lr={lr}` or `lr={lr}`.
 _VALUE_ARGUMENT = re.compile(r"([\w.+-]+=)?\{([\w:.-]+)\}")
-_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
 class CommandFailed(Exception):
@@ -36,7 +33,9 @@ class Command:
 
     Unless it is `local`, the program need only exist where the workers are. The result is the
     number named `metric`, or else the last line. `maximize` is None if the user gave no direction.
-    An ambiguous last line is refused, unless `last_line` says that it is the result.
+    An ambiguous last line is refused, unless `last_line` says that it is the result. The
+    `objectives` and `constraints` are read by name too. If it `prunes`, the objectives' values are
+    reported as they are printed. `logs` is the folder that keeps the output.
     """
 
     def __init__(
@@ -48,13 +47,20 @@ class Command:
         metric: str | None = None,
         maximize: bool | None = None,
         last_line: bool = False,
+        *,
+        objectives: Sequence[str] = (),
+        constraints: Sequence[str] = (),
+        prunes: bool = False,
+        logs: Path | None = None,
     ) -> None:
+        self._objectives, self._constraints = list(objectives), list(constraints)
+        self._prunes, self.logs = prunes, logs
         self._arguments, self._space = arguments, space
         self._metric, self._maximize, self._last_line = metric, maximize, last_line
         self._names_checked: set[str | None] = set()
         self._keys = {name: name for name in space.names}
         self._keys |= {name.removesuffix(f":{SELECTOR}"): name for name in space.names}
-        self._known = {*self._keys, "config", *["budget"] * has_budget}
+        self._known = {*self._keys, "config", "trial", "folder", *["budget"] * has_budget}
         used = {name for argument in arguments for _, name in _BRACES.findall(argument)}
         reached = (
             set(space.names)
@@ -85,19 +91,15 @@ class Command:
                 "arguments as separate words after --"
             )
 
-    def __call__(self, config: dict[str, Any], budget: float | None = None) -> Any:
-        # Files, not pipes: any amount of output fits, and a child left running cannot block us.
-        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-            arguments = self._filled(config, budget)
-            code = subprocess.call(arguments, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
-            output, errors = _last_lines(out), _last_lines(err)
-            if code == 0 and self._metric:
-                value = read_metric(self._metric, [_lines(out), _lines(err)])
-                return {"loss": value, _METRIC: self._metric}
-        if code == 0 and not self._last_line:
-            self._check_once(output, errors)
-        if code == 0 and (loss := read_last_line(output)) is not None:
-            return loss
+    def __call__(self, config: dict[str, Any], trial: Trial) -> Any:
+        arguments = self._filled(config, trial)
+        log = self.logs / str(trial.number) if self.logs else None
+        with CommandProcess(arguments, log, unbuffered=self._prunes) as process:
+            if self._prunes:
+                self._follow(process, trial)
+            code, (output, errors) = process.wait(), process.last_lines()
+            if code == 0 and (result := self._read(process, output, errors)) is not None:
+                return result
         if code:
             cause = describe_exit(code)
             cause += "".join(f": {line[:200]}" for line in (errors or output)[-1:])
@@ -112,22 +114,53 @@ class Command:
     def check_continues(self, history: list[Trial]) -> None:
         """Values of two metrics must not be compared in one study."""
         for trial in history:
-            stored = (trial.info or {}).get(_METRIC)
+            stored = (trial.info or {}).get(METRIC)
             if stored and stored.casefold() != (self._metric or "").casefold():
                 raise ValueError(
                     f"The file is a study of {stored!r}. Pass that as --metric, or give "
                     "--storage a new file."
                 )
 
+    def _follow(self, process: CommandProcess, trial: Trial) -> None:
+        """Report the values in each line as it is printed. A line with no step has the next."""
+        names, step = self._objectives or [self._metric or "loss"], 0.0
+        for line in process.new_lines():
+            printed_step, values = reading.read_progress(line, names)
+            if values:
+                step = step + 1 if printed_step is None else printed_step
+                trial.report(values if self._objectives else values[names[0]], step)
+                if trial.should_prune() and process.is_running():
+                    raise Pruned
+
+    def _read(self, process: CommandProcess, output: list[str], errors: list[str]) -> Any:
+        """The result of a command that succeeded, or None if it printed none."""
+        names = [*self._objectives, *self._constraints]
+        named = {name: reading.read_metric(name, process.streams()) for name in names}
+        result = reading.read_record(output) | named
+        if self._objectives:
+            return result
+        if self._metric:
+            value = reading.read_metric(self._metric, process.streams())
+            result.pop("score", None)  # a study would take it for a second candidate
+            return result | {"loss": value, METRIC: self._metric}
+        if "loss" in result or ("score" in result and self._maximize):
+            return result
+        if not self._last_line:
+            self._check_once(output, errors)
+        loss = reading.read_last_line(output)
+        return None if loss is None else result | {"loss": loss}
+
     def _check_once(self, output: list[str], errors: list[str]) -> None:
         """Checks each name once, so that a later trial's values cannot fail a good script."""
-        if (name := last_name(output)) is None or name not in self._names_checked:
-            check_last_line(output, errors, self._maximize)
+        if (name := reading.last_name(output)) is None or name not in self._names_checked:
+            reading.check_last_line(output, errors, self._maximize)
             self._names_checked.add(name)
 
-    def _filled(self, config: dict[str, Any], budget: float | None) -> list[str]:
+    def _filled(self, config: dict[str, Any], trial: Trial) -> list[str]:
         flat = self._space.flatten(self._space.encode(config))
-        values = {"config": config, "budget": budget}
+        values = {"config": config, "budget": trial.budget, "trial": trial.id}
+        if "folder" not in self._keys and any("{folder}" in each for each in self._arguments):
+            values["folder"] = trial.folder
         values |= {name: flat.get(key, ...) for name, key in self._keys.items()}
 
         def fill(match: re.Match[str]) -> str:
@@ -153,14 +186,3 @@ def _text(value: Any) -> str:
     if isinstance(value, float) and value < 0:  # argparse takes -1e-05 for an option
         return np.format_float_positional(value, trim="0")
     return str(value)
-
-
-def _lines(file: IO[bytes], start: int = 0) -> Iterator[str]:
-    """Those that are not blank. A progress bar's carriage return ends a line too."""
-    file.seek(start)
-    for raw in file:
-        yield from filter(str.strip, _COLOUR.sub("", raw.decode(errors="replace")).splitlines())
-
-
-def _last_lines(file: IO[bytes]) -> list[str]:
-    return list(_lines(file, max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES)))

@@ -39,6 +39,8 @@ _NAMED_NUMBER = re.compile(
 _RESULT_LINE = re.compile(r"(?:([^:=,]*?)[:=]|(\D*loss)\s)\s*(\S+)", re.IGNORECASE)
 # A line such as `Validation accuracy:`, which names the number on the next.
 _HEADING = re.compile(r"([^:=,]{1,80})[:=]")
+# `epoch 3/10`, `"step": 3` or `[3]`. Not a batch or a fold, whose count starts again.
+_STEP = re.compile(r"\b(?:epoch|step|iter|iteration|round)\W{0,4}(\d{1,12})|^\[(\d{1,12})\]", re.I)
 _UNNAMED = "a number with no name"
 _NAMES_SHOWN = 8
 _LOG_REPEATS = 3  # a name that is printed so often follows the training, and is no summary
@@ -64,23 +66,32 @@ def higher_is_better(name: str) -> bool | None:
 
 def read_metric(metric: str, streams: Iterable[Iterable[str]]) -> float:
     """The last value printed under this name, in the first of the streams that has one."""
-    wanted, seen = _words(metric), list[str]()
+    seen: list[str] = []
     for lines in streams:
         numbers = _named_numbers(lines)
         seen += numbers
-        names = [name for name in numbers if _words(name) == wanted]
-        # Words before it, as in `Final loss`, are prose unless they tell two numbers apart.
-        longer = [name for name in numbers if wanted in map(_words, _endings(name))]
-        if names or len(longer) == 1:
-            return numbers[(names or longer)[-1]]
+        if (value := _value_of(metric, numbers)) is not None:
+            return value
     printed = f"Pass --metric with one of {_listed(seen)}" if seen else "Print `NAME: NUMBER`"
     raise AmbiguousResult(f"the command printed no single number named {metric!r}. {printed}.")
 
 
-def read_last_line(output: list[str]) -> Any:
-    """The number or JSON object that is the last line of `output`, or None if it is neither."""
-    record = _json_object(output[-1].strip()) if output else {}
-    return record if "loss" in record else _last_result(output)[1]
+def read_progress(line: str, names: list[str]) -> tuple[float | None, dict[str, float]]:
+    """The step that a line of a training log counts, if any, and its values of these names."""
+    numbers = _named_numbers([line])
+    values = {name: value for name in names if (value := _value_of(name, numbers)) is not None}
+    counter = _STEP.search(line) if values else None
+    return (int(counter[1] or counter[2]) if counter else None), values
+
+
+def read_record(output: list[str]) -> dict[str, Any]:
+    """The JSON object that is the last line of `output`. Empty if there is none."""
+    return _json_object(output[-1].strip()) if output else {}
+
+
+def read_last_line(output: list[str]) -> float | None:
+    """The one number on the last line of `output`."""
+    return _last_result(output)[1]
 
 
 def check_last_line(output: list[str], errors: list[str], maximize: bool | None) -> None:
@@ -88,7 +99,7 @@ def check_last_line(output: list[str], errors: list[str], maximize: bool | None)
 
     `maximize` is None if the user gave no direction.
     """
-    if not output or "loss" in _json_object(output[-1].strip()):
+    if not output:
         return
     name, value = _last_result(output)
     printed = list(_named_numbers([*errors, *output]))
@@ -129,6 +140,14 @@ def last_name(output: list[str]) -> str | None:
     """What the last line calls its number: empty for a bare one, and None if it has none."""
     name, value = _last_result(output)
     return None if value is None else name
+
+
+def _value_of(metric: str, numbers: dict[str, float]) -> float | None:
+    wanted = _words(metric)
+    names = [name for name in numbers if _words(name) == wanted]
+    # Words before it, as in `Final loss`, are prose unless they tell two numbers apart.
+    longer = [name for name in numbers if wanted in map(_words, _endings(name))]
+    return numbers[(names or longer)[-1]] if names or len(longer) == 1 else None
 
 
 def _last_result(output: list[str]) -> tuple[str, float | None]:

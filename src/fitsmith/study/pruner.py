@@ -4,6 +4,7 @@ import math
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cached_property
 from itertools import islice
 from typing import Literal, TypeAlias
 
@@ -19,13 +20,15 @@ PrunerSpec: TypeAlias = Literal["auto"] | Pruner | None
 
 
 _MIN_REFERENCES = 2  # complete curves: one does not show whether trials differ in length
-_MIN_REPORTS = 4
-_GRACE = 0.05
-_NEARLY_DONE = 0.8  # of its steps, after which a trial's result is worth more than the saving
-_NOISE = 1.0
-_LEAD = 1
-_MOST_STRETCH = 8.0
-_NEIGHBOURS = 4
+_MIN_REPORTS = 4  # the fewest that show a trend, its bend and its noise
+_GRACE = 0.1  # of the steps: earlier forecasts cost more good trials than they save
+_NEARLY_DONE = 0.8  # of the steps, after which a result is worth more than the saving
+_OPTIMISM = 0.3  # the share by which a trial may gain more than its forecast
+_BEHIND = 2.0  # standard deviations, since a trial is looked at many times
+_STRETCH = 8.0  # times the longest trial's steps, which one may need if their lengths vary
+_NEIGHBOURS = 4  # trials from which an objective that is not reported is estimated
+_RECENT = 64  # complete trials are compared, which bounds the cost
+# The last three quarters of a curve, as shares of its length.
 _WINDOWS = np.linspace(0.25, 1, 25)[1:].reshape(3, -1)
 
 
@@ -58,6 +61,7 @@ class _Curve:
     def at(self, step: float) -> float:
         return float(np.interp(step, self.steps, self.losses))
 
+    @cached_property
     def noise(self) -> float:
         """The standard deviation of a recent report around the trend."""
         recent = self.losses[min(len(self.losses) // 2, len(self.losses) - _MIN_REPORTS) :]
@@ -93,23 +97,29 @@ class _Reference:
                 self.keeps_best |= keeps_best
 
 
-class _Field:
+class _References:
     """The complete trials of one budget that have curves."""
 
     def __init__(self) -> None:
-        self.references: list[_Reference] = []
+        self.all: list[_Reference] = []
         self.front: list[_Reference] = []
         self.lengths: list[float] = []
-        self.keeps_best, self.agrees = False, True
+        self.keeps_best = False
+        """Whether a result is the best point of its curve, and not the last."""
+        self.agrees = True
+        """Whether the curves tend to rank the trials as their results do."""
 
     def add(self, new: _Reference) -> None:
-        self.references.append(new)
+        self.all.append(new)
         self.keeps_best |= new.keeps_best
         insort(self.lengths, max(curve.length for curve in new.curves if curve))
         if new.trial.feasible and not any((old.results <= new.results).all() for old in self.front):
             self.front = [old for old in self.front if (old.results < new.results).any()] + [new]
-        recent = self.references[-_RECENT:]
-        finals, results = (np.array([[r.finals, r.results] for r in recent])).transpose(1, 0, 2)
+        recent = self.all[-_RECENT:]
+        finals, results = (
+            np.array([r.finals for r in recent]),
+            np.array([r.results for r in recent]),
+        )
         concordance = np.sign(finals[:, None] - finals) * np.sign(results[:, None] - results)
         self.agrees = bool((concordance.sum(axis=(0, 1)) >= 0).all())
 
@@ -118,7 +128,7 @@ class _Field:
         shortest, longest = self.lengths[0], self.lengths[-1]
         if shortest == longest and step <= longest:
             return longest
-        return max(longest, step) * min(max(2.0, longest / shortest), _MOST_STRETCH)
+        return max(longest, step) * _STRETCH
 
 
 class ForecastPruner:
@@ -126,14 +136,14 @@ class ForecastPruner:
 
     def __init__(self, space: Space, goals: Goals, noisy: bool) -> None:
         self._cube, self._goals, self._noisy = space.cube, goals, noisy
-        self._fields: dict[float | None, _Field] = defaultdict(_Field)
+        self._by_budget: dict[float | None, _References] = defaultdict(_References)
         self._completed: set[tuple[bytes, float | None]] = set()
         self._seen = 0
 
     def __call__(self, trial: Trial, complete: list[Trial]) -> bool:
         self._learn(complete)
-        field = self._fields[trial.budget]
-        if len(field.references) < _MIN_REFERENCES or len(trial.curve) < _MIN_REPORTS:
+        references = self._by_budget[trial.budget]
+        if len(references.all) < _MIN_REFERENCES or len(trial.curve) < _MIN_REPORTS:
             return False
         # Pruning a repeat's unlucky runs would flatter its mean.
         if self._noisy and (point_key(trial.point), trial.budget) in self._completed:
@@ -141,56 +151,62 @@ class ForecastPruner:
         if self._has_diverged(trial):
             return True
         curves = _Curve.of_each_objective(trial, self._goals)
-        if not (any(curves) and field.agrees):
+        if not (any(curves) and references.agrees):
             return False
         step = max(curve.length for curve in curves if curve)
-        horizon = field.horizon(step)
-        if not _GRACE * field.lengths[-1] <= step <= _NEARLY_DONE * horizon:
+        horizon = references.horizon(step)
+        if not _GRACE * references.lengths[-1] <= step <= _NEARLY_DONE * horizon:
             return False
-        hopes = None if all(curves) else self._hopes(trial, field)
-        return any(self._beats(rival, curves, hopes, horizon, field) for rival in field.front)
+        hopes = np.empty(0) if all(curves) else self._hopes(trial, references)
+        return any(
+            all(
+                rival.results[column] <= hopes[column]
+                if own is None
+                else _is_beaten(
+                    own, rival.curves[column], rival.finals[column], horizon, references
+                )
+                for column, own in enumerate(curves)
+            )
+            for rival in references.front
+        )
 
     def _learn(self, complete: list[Trial]) -> None:
         for trial in complete[self._seen :]:
             self._completed.add((point_key(trial.point), trial.budget))
             if any((reference := _Reference(trial, self._goals)).curves):
-                self._fields[trial.budget].add(reference)
+                self._by_budget[trial.budget].add(reference)
         self._seen = len(complete)
 
     def _has_diverged(self, trial: Trial) -> bool:
         latest = {step: trial.curve[step] for step in islice(reversed(trial.curve), _MIN_REPORTS)}
         return not (self._goals.curve(latest)[1] < math.inf).any()
 
-    def _hopes(self, trial: Trial, field: _Field) -> np.ndarray:
+    def _hopes(self, trial: Trial, references: _References) -> np.ndarray:
         """For objectives that are not reported: a little better than the most similar trials'."""
-        recent = field.references[-_RECENT * 4 :]
+        recent = references.all[-_RECENT:]
         if len(recent) < 2 * _NEIGHBOURS:
             return np.full(len(self._goals.signs), -np.inf)
         points = np.array([trial.point, *(reference.trial.point for reference in recent)])
         own, *others = np.nan_to_num(self._cube.units(points), nan=-1)
         nearest = np.argsort(((np.array(others) - own) ** 2).sum(axis=1))[:_NEIGHBOURS]
         results = np.array([recent[row].results for row in nearest])
-        return results.min(axis=0) - results.std(axis=0)
-
-    def _beats(self, rival, curves, hopes, horizon, field) -> bool:
-        for column, (own, theirs) in enumerate(zip(curves, rival.curves, strict=True)):
-            final = rival.finals[column]
-            if own is None:
-                if rival.results[column] > hopes[column]:
-                    return False
-                continue
-            if theirs is None or (field.keeps_best and own.losses.min() <= final):
-                return False
-            step, noise = own.length, _NOISE * own.noise()
-            if _LEAD and own.losses[-1] - noise <= theirs.at(step):
-                return False
-            doubt = noise * math.sqrt(8 / len(own.steps))
-            hope = own.forecast(step, horizon, doubt) - noise
-            surprise = theirs.forecast(step, horizon) - final
-            if hope - (max(surprise, 0) if _SURPRISE == 1 else surprise * _SURPRISE / 2) <= final:
-                return False
-        return True
+        return results.min(axis=0) - np.ptp(results, axis=0)
 
 
-_RECENT = 32
-_SURPRISE = 1
+def _is_beaten(
+    own: _Curve, theirs: _Curve | None, final: float, horizon: float, references: _References
+) -> bool:
+    """Whether a curve is behind a complete trial's, and will not reach its `final` loss."""
+    if theirs is None or (references.keeps_best and own.losses.min() <= final):
+        return False
+    step, latest = own.length, own.losses[-1]
+    noise = max(own.noise, theirs.noise)  # a short curve says little of its own
+    if latest - _BEHIND * noise <= theirs.at(step):
+        return False
+    # The difference of two windows' means, each of a quarter of the reports, has this error.
+    hope = own.forecast(step, horizon, noise * math.sqrt(8 / len(own.steps))) - noise
+    hope -= _OPTIMISM * max(latest - hope, 0)
+    # What the forecast missed for the rival, such as a drop in the learning rate, may recur. A
+    # late rise counts for half, as a slower trial overfits less.
+    missed = theirs.forecast(step, horizon) - final
+    return bool(hope - max(missed, missed / 2) > final)

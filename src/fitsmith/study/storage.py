@@ -3,9 +3,10 @@
 import json
 import math
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -109,14 +110,17 @@ class Storage:
         self._open.execute(f"DELETE FROM queue WHERE position IN ({first})", [self.name, count])
 
     def delete(self) -> None:
-        """Remove the study, and the file if it holds no other."""
+        """Remove the study and its folder, and the file if it holds no other."""
         with transaction(self.path, "rw", write=True) as database:
             for table in "settings", "trials", "queue":
                 database.execute(f"DELETE FROM {table} WHERE study = ?", [self.name])
             others = _names(database)
             commit(database)
+        shutil.rmtree(self.folder, ignore_errors=True)
         if not others:
             self.path.unlink()
+            with suppress(OSError):  # it has the files of an earlier study, or was never made
+                self.folder.parent.rmdir()
 
     @property
     def _open(self) -> sqlite3.Connection:

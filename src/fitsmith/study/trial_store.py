@@ -74,11 +74,12 @@ class TrialStore:
             self._sampler = sampler
         return self._sampler
 
-    def refresh(self) -> None:
-        """Read what other processes have written. Keep what is known if the study is gone."""
+    def refresh(self) -> bool:
+        """Read what other processes have written. If the study is gone, keep what is known."""
         if self.storage and self.storage.path.exists():
             with suppress(SpaceReplaced), self._locked(write=False):
-                pass
+                return True
+        return False
 
     def start(self, max_configs: float = math.inf) -> Trial | None:
         """Begin a trial that was left unfinished, or else a new one."""

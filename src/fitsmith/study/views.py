@@ -1,5 +1,6 @@
 """A study's results as a table and as text."""
 
+import time
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from fitsmith.space import Choice, Space
 from fitsmith.study.goals import Goals
 from fitsmith.study.results import Results
 from fitsmith.study.trial import Trial
+from fitsmith.study.trial_store import TrialStore
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +23,7 @@ _ENDINGS = {
     "interrupted": "Interrupted.",
     "failed": "Stopped by a run of failures.",
 }
-_FRONT_SHOWN = 10
+_TRIALS_SHOWN = 10
 
 
 def table(trials: list[Trial], space: Space, goals: Goals) -> "pd.DataFrame":
@@ -87,6 +89,31 @@ def status(best: Trial | None, goals: Goals, noisy: bool) -> str:
     return " ".join(filter(None, words)) + (f" at budget {best.budget:g}" if best.budget else "")
 
 
+def activity(store: TrialStore) -> list[str]:
+    """A line for each unfinished trial, and one for the queue."""
+    lines = []
+    for trial in list(store.unfinished.values())[:_TRIALS_SHOWN]:
+        if trial.state != "running" or (
+            store.storage and not store.storage.owners.alive(trial.owner)
+        ):
+            lines.append(f"Trial {trial.number} waits to be run again.")
+            continue
+        started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(trial.start))
+        line = f"Trial {trial.number} has run since {started}"
+        if trial.curve:
+            step = max(trial.curve)
+            value = trial.curve[step]
+            values = value if isinstance(value, dict) else {"": value}
+            shown = ", ".join(f"{name} {each:.6g}".strip() for name, each in values.items())
+            line += f", and reports {shown} at step {step:g}"
+        lines.append(printable(f"{line}."))
+    if (more := len(store.unfinished) - len(lines)) > 0:
+        lines.append(f"{more} more are unfinished.")
+    if queued := len(store.queue()):
+        lines.append(f"The queue has {counted(queued, 'config')}.")
+    return lines
+
+
 def summary(
     trials: list[Trial], results: Results, space: Space, goals: Goals, stop_reason: str | None
 ) -> str:
@@ -133,7 +160,7 @@ def _front_lines(results: Results, goals: Goals) -> list[str]:
     front = results.front()
     shown = [
         front[row]
-        for row in np.unique(np.linspace(0, len(front) - 1, _FRONT_SHOWN).round()).astype(int)
+        for row in np.unique(np.linspace(0, len(front) - 1, _TRIALS_SHOWN).round()).astype(int)
     ]
     rows = [["trial", *goals.objectives]]
     rows += [[str(each.trial.number), *(f"{x:.6g}" for x in each.values)] for each in shown]
