@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import numpy as np
@@ -22,7 +25,6 @@ class Session:
     def __init__(self, model: bytes, threads: int = 1) -> None:
         # Unless this is set before it loads, onnxruntime sends usage events to its maker.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnx
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
@@ -31,7 +33,7 @@ class Session:
         options.add_session_config_entry("session.load_model_format", "ONNX")
         self._arguments = (model, threads)
         try:
-            _check_self_contained(onnx.load_model_from_string(model))
+            _check_self_contained(_onnx_messages().ModelProto.FromString(model))
             self._session = onnxruntime.InferenceSession(
                 model, options, ["CPUExecutionProvider"], read_config_from_model=False
             )
@@ -44,6 +46,15 @@ class Session:
 
     def __reduce__(self) -> tuple[type, tuple[bytes, int]]:
         return Session, self._arguments
+
+
+@cache
+def _onnx_messages() -> Any:
+    """The protobuf classes alone. The rest of the onnx package takes half a second to import."""
+    package: Any = find_spec("onnx")
+    spec: Any = PathFinder.find_spec("onnx_ml_pb2", package.submodule_search_locations)
+    spec.loader.exec_module(module := module_from_spec(spec))
+    return module
 
 
 def _check_self_contained(message: Any) -> None:

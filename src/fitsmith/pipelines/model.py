@@ -16,7 +16,6 @@ import numpy as np
 from fitsmith.data import Table
 from fitsmith.data.table import GraphTable
 from fitsmith.estimators.model import SHARED_MAKERS, TabularModel
-from fitsmith.estimators.thresholds import set_decision
 from fitsmith.estimators.validation import OutOfFold
 from fitsmith.evaluation.intervals import Intervals
 from fitsmith.evaluation.label_sets import LabelSets
@@ -178,6 +177,8 @@ class PipelineModel(TabularModel):
             out_of_fold=choice.out_of_fold,
         )
         if self.decision:
+            from fitsmith.estimators.thresholds import set_decision  # slow, and not for predicting
+
             set_decision(model, **{self.decision.goal: self.decision.wanted})
         model.graphs_of(choice)  # if the fit fails, the present model stays in use
         return model
