@@ -155,3 +155,12 @@ def test_blocks_of_a_sparse_matrix():
     assert "token_means" in both
     for found, expected in both.values():
         np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "Europe/Lisbon", "America/Toronto"])
+def test_offsets_that_change_with_the_season_are_found_from_utc(zone, onnx_inputs):
+    moments = pd.Series(pd.date_range("2023-01-01", periods=900, freq="29h", tz=zone))
+    written = pd.DataFrame({"when": [moment.isoformat() for moment in moments]})
+    schema, _ = Schema.infer_and_read(written[:300])
+    found = assert_reads_alike(schema, written, onnx_inputs(moments.to_frame("when")))
+    assert found[:, -1].tolist() == moments.dt.hour.tolist()

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -210,3 +211,13 @@ def test_a_graph_that_differs_from_its_model_is_not_written(numbers, monkeypatch
     with pytest.raises(ValueError, match="differs from the model"):
         model.export_onnx(tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_older_model_exports_unless_it_holds_its_rows(tmp_path):
+    files = Path(__file__).parents[1] / "persistence" / "files"
+    model = fs.load(files / "model_3" / "classification.fitsmith")
+    model.export_onnx(tmp_path / "m.onnx")
+    content = (tmp_path / "m.onnx").read_bytes()
+    assert b"MurmurHash3" in content  # it cannot tell which categories are rare
+    with pytest.raises(ValueError, match="training rows of these learners: kernel, neighbours"):
+        fs.load(files / "model_1" / "regression.fitsmith").export_onnx(tmp_path / "m.onnx")

@@ -257,8 +257,13 @@ class Date(Column):
     first_year: int = USUAL_FIRST_YEAR
     """Of the hundred years that two digits can stand for."""
     offset: float | None = None
-    """In hours from UTC, of training dates that had an offset but no named zone."""
+    """In hours from UTC, of training dates that had an offset but no named zone. Beside it, `zone`
+    is one whose clocks change as theirs did, and serves for new dates from other zones."""
     kind = "date"
+
+    @property
+    def named_zone(self) -> str | None:
+        return self.zone if self.offset is None else None
 
     @property
     def n_numbers(self) -> int:
@@ -337,7 +342,7 @@ class Date(Column):
             self.order or ""
         )
         parts = ", ".join(part.replace("_", " ") for part in self.parts)
-        return "; ".join(filter(None, [parts, order or self.order, self.zone]))
+        return "; ".join(filter(None, [parts, order or self.order, self.named_zone]))
 
 
 @dataclass(frozen=True)

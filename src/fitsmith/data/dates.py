@@ -49,6 +49,14 @@ _DECISIVE_LEAD = 200
 SERIAL_ORIGIN = dt.datetime(1899, 12, 30)
 """The day from which spreadsheets count."""
 _HOUR = dt.timedelta(hours=1)
+_SEASONAL_ZONES = (
+    *("Europe/Paris", "Europe/London", "Europe/Athens", "Africa/Cairo", "Asia/Jerusalem"),
+    *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles"),
+    *("America/Halifax", "America/St_Johns", "America/Anchorage", "America/Santiago"),
+    *("Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
+    *("America/Mexico_City", "America/Sao_Paulo", "Europe/Moscow", "Europe/Istanbul"),
+)
+"""One for each widely used rule of daylight saving time. The last few have given it up."""
 USUAL_FIRST_YEAR = 1969
 """Of two-digit years, as in POSIX."""
 # Other ways in which programs write a moment, and the same in a way that `_STAMP` takes.
@@ -107,11 +115,24 @@ def shared_offset(moments: Iterable[dt.datetime | None]) -> float | None:
     return hours[0] if hours and max(hours) - min(hours) <= 1 and all(hours) else None
 
 
+def seasonal_zone(moments: list[dt.datetime | None]) -> str | None:
+    """For moments with a summer and a winter offset, a zone whose clocks change as theirs do."""
+    some = [moment for moment in moments[:: 1 + len(moments) // _MANY_STAMPS] if moment]
+    if len({moment.utcoffset() for moment in some}) != 2 or not all(each.tzinfo for each in some):
+        return None
+    for name in _SEASONAL_ZONES:
+        if all(each.astimezone(_zone(name)).utcoffset() == each.utcoffset() for each in some):
+            return name
+    return None
+
+
 def at_offset(moment: dt.datetime | None, hours: float) -> dt.datetime | None:
     """A moment from another zone, at this offset. One that may be in summer time stays."""
     own = moment.utcoffset() if moment else None
-    if not moment or own is None or (own and abs(own / _HOUR - hours) <= 1):
+    if not moment or own is None:
         return moment
+    if own and abs(own / _HOUR - hours) <= 1:
+        return moment.replace(tzinfo=None)
     return moment.astimezone(dt.timezone(hours * _HOUR))
 
 

@@ -29,6 +29,7 @@ from fitsmith.data.dates import (
     local_clock,
     read_if_iso,
     read_moment,
+    seasonal_zone,
     shared_offset,
     to_moment,
     zone_name,
@@ -293,7 +294,7 @@ class Inference:
         if isinstance(cells, pd.DatetimeIndex):
             zone = zone_name(cells.dropna()[:1])
             clock = local_clock(cells, zone)
-            offset = shared_offset(cells.dropna()[:1])
+            offset, seasonal = shared_offset(cells.dropna()[:1]), None
         else:
             cells = distinct(cells)
             order = order or self._date_order(name, cells)
@@ -306,6 +307,7 @@ class Inference:
             column = replace(column, has_invalid=self._has_invalid(name, "date", cells, moments))
             zone, offset = zone_name(moments), shared_offset(moments)
             clock = local_clock(moments, zone)
+            seasonal = None if zone else seasonal_zone(moments)
         filled = clock[~np.isnat(clock)]
         if len(filled) == 0:
             return Ignored(name, "empty")
@@ -320,6 +322,8 @@ class Inference:
                 column, first_year=min(max((first + last) // 2 - 47, 1901), USUAL_FIRST_YEAR)
             )
         years, offset = [first, last + 5], None if zone else offset
+        if seasonal:
+            zone, offset = seasonal, offset or 0.0
         return replace(column, parts=parts or ["time"], zone=zone, years=years, offset=offset)
 
     def _date_order(self, name: str, cells: Distinct) -> str | None:

@@ -160,14 +160,9 @@ class TabularModel(Model):
     def describe_inputs(self) -> list[tuple[str, str, str]]:
         return self.schema.describe()
 
+    @abstractmethod
     def predict_graph(self, table: GraphTable) -> Value:
         """`predict` as ONNX operators, in float64."""
-        raise ValueError(f"A {self.family} model has no ONNX form.")
-
-    @property
-    def number_spreads(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The centre and the scale of each of a table's numbers, if the model knows them."""
-        return None
 
     def graph_inputs(self) -> dict[str, str]:
         kinds = {c.name: c.kind for c in self.schema.columns if c.kind != "ignored"}
@@ -177,7 +172,7 @@ class TabularModel(Model):
         return from_columns(graph, self.schema, names, self.predict_graph)
 
     def probe_rows(self) -> tuple[Any, dict[str, np.ndarray]]:
-        return probe_rows(self.schema, self.number_spreads)
+        return probe_rows(self.schema, self.background)
 
     def private(self) -> Self:
         classes = [] if self.target.classes is None else self.target.classes.tolist()

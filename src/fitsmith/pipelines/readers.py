@@ -190,13 +190,17 @@ def _for_vectors(column: Vector) -> list[Any]:
 
 def _for_dates(column: Date, raw: pd.Series) -> Iterator[list[Any]]:
     texts = [value for value in raw.iloc[:20].tolist() if isinstance(value, str)]
-    start = [*_AS_TEXT, _NO_POINT_ZERO, _swapped(r"^\D*$" + f"|{_OFFSET}" * (not column.zone))]
+    start = [
+        *_AS_TEXT,
+        _NO_POINT_ZERO,
+        _swapped(r"^\D*$" + f"|{_OFFSET}" * (not column.named_zone)),
+    ]
     start += [_swapped(*pair) for pair in column.rewrites()]
     end = [call("step", Function("pd.DatetimeIndex"))]
-    end += [call("method", "tz_convert", column.zone)] if column.zone else []
+    end += [call("method", "tz_convert", column.named_zone)] if column.named_zone else []
     # Unless training had invalid text, a date in another format is an error, and is not lost.
     options: dict[str, Any] = {"errors": "coerce"} if column.has_invalid else {}
-    options |= {"utc": True} if column.zone else {}
+    options |= {"utc": True} if column.named_zone else {}
     day_first = column.order == "dmy"
     with silence_warnings():  # that a value overrules `dayfirst`
         guesses = [guess_datetime_format(text, dayfirst=day_first) for text in texts]

@@ -46,7 +46,7 @@ def tidy_values(column: Column, values: ColumnValues, form: Form) -> Any:
         return numbers
     clock = pd.DatetimeIndex(np.rint(numbers * 86_400e6).astype("M8[us]"))
     either = np.ones(len(clock), dtype=bool)  # of an hour that came twice: the clock is the same
-    return clock.tz_localize(column.zone, ambiguous=either, nonexistent="shift_forward")
+    return clock.tz_localize(column.named_zone, ambiguous=either, nonexistent="shift_forward")
 
 
 def _categories(column: Category, values: ColumnValues, form: Form) -> np.ndarray:

@@ -101,11 +101,6 @@ class TableModel(TabularModel):
             predictions.append(with_trend(self.trend, own, table.numbers) if bag.detrended else own)
         return blend_graph(self.blend, predictions, self.target.task.is_regression)
 
-    @property
-    def number_spreads(self) -> tuple[np.ndarray, np.ndarray]:
-        numbers = self.features["blocks"]["numbers"]
-        return numbers["centre"], numbers["scale"]
-
     def disclosures(self) -> list[str]:
         return ensemble_disclosures(self.features, self.bags, self.is_older)
 

@@ -10,10 +10,13 @@ from fitsmith.data.drift import STEPS, Profile
 from fitsmith.data.graphs.columns import SPARSE_INPUT
 from fitsmith.data.privacy import HASHED
 from fitsmith.data.schema import Schema
+from fitsmith.data.table import Table
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 1000, 8, 500_000
 _ODD_SHARE = 0.08
 """Of a column's cells, which are missing, unseen or extreme."""
+_REACH = 0.4
+"""How far a number strays from a typical one, as a share of the distance to another."""
 _ODD_NUMBERS = [np.nan, np.nan, np.nan, 0.0, -1.0, 1e12, -1e12]
 _ODD_STRINGS = ["", "", "N/A", "never seen", "007", "-1.50", "Größe 大"]
 _WORDS = "The and of a to in is I it for not with on this very good, No! Mr. 1 2 10 é 中文 de"
@@ -21,12 +24,10 @@ _USUAL_YEARS = [1990, 2030]
 _YEAR_SECONDS = 365.25 * 86_400
 
 
-def probe_rows(
-    schema: Schema, spreads: tuple[np.ndarray, np.ndarray] | None
-) -> tuple[Any, dict[str, np.ndarray]]:
+def probe_rows(schema: Schema, background: Table | None) -> tuple[Any, dict[str, np.ndarray]]:
     """The same rows for the model and for its graph. The first has no value at all.
 
-    `spreads` has the centre and the scale of each column of `Table.numbers`, if they are known.
+    Numbers are drawn near those of the `background`, or else are of the size that training saw.
     """
     rng = np.random.default_rng(0)
     width = max(schema.n_columns, len(schema.number_sources))
@@ -47,8 +48,8 @@ def probe_rows(
         elif isinstance(column, Date):
             cells[column.name], inputs[column.name] = _dates(column, rows, rng)
         else:
-            spread = spreads and (spreads[0][own], spreads[1][own])
-            numbers = _numbers(column, schema.profiles.get(column.name), spread, rows, rng)
+            typical = None if background is None else background.numbers[:, own]
+            numbers = _numbers(column, schema.profiles.get(column.name), typical, rows, rng)
             inputs[column.name] = numbers if isinstance(column, Vector) else numbers[:, 0]
             cells[column.name] = list(numbers) if isinstance(column, Vector) else numbers[:, 0]
     return pd.DataFrame(cells), inputs
@@ -64,15 +65,16 @@ def _with_odd(values: np.ndarray, odd: list[Any], rng: np.random.Generator) -> n
 def _numbers(
     column: Column,
     profile: Profile | None,
-    spread: tuple[np.ndarray, np.ndarray] | None,
+    typical: np.ndarray | None,
     rows: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
     shape = rows, column.n_numbers
     if isinstance(column, Boolean):
         return _with_odd(rng.integers(2, size=shape).astype(float), [np.nan], rng)
-    if spread:
-        values = rng.normal(*spread, shape)
+    if typical is not None:
+        first, second = typical[rng.integers(len(typical), size=(2, rows))]
+        values = first + rng.normal(0, _REACH, shape) * np.nan_to_num(second - first)
     elif profile and profile.magnitudes:
         values = 2 ** rng.normal(rng.choice(profile.magnitudes, shape) / STEPS, 1 / STEPS)
     else:
