@@ -74,12 +74,22 @@ def test_weights_decide_which_rows_are_covered():
 def test_only_evident_bounds_are_kept(target, forward, bounds):
     signal, noise = np.random.default_rng(0).normal(size=(2, 1000))
     intervals = fit_intervals(
-        target(signal + noise), target(signal), np.ones(1000), forward=forward
+        target(signal + noise), target(signal), np.ones(1000), time=[] if forward else None
     )
     assert (intervals.lowest, intervals.highest) == bounds
     ends = intervals(target(signal), None, 0.9999)
     assert np.isfinite(ends).all()
     assert bounds[0] <= ends.min() < ends.max() <= bounds[1]
+
+
+def test_errors_that_grow_with_time_go_on_growing():
+    rng, days, shares = np.random.default_rng(0), np.arange(1000.0), []
+    table, old, new = Schema.infer_and_read(days[:, None])[1], slice(600), slice(600, None)
+    for _ in range(10):
+        y = rng.normal(size=1000) * np.exp(days / 700)
+        intervals = fit_intervals(y[old], np.zeros(600), np.ones(600), table.take(old), time=[0])
+        shares.append(covered(y[new], intervals(np.zeros(400), table.take(new), 0.9)).mean())
+    assert 0.88 < np.mean(shares) < 0.95
 
 
 @pytest.mark.parametrize("unit", [0, 1e-30, 1e30])

@@ -15,6 +15,7 @@ from fitsmith.evaluation.intervals import Intervals, fit_intervals
 from fitsmith.evaluation.label_sets import LabelSets, fit_label_sets
 
 if TYPE_CHECKING:
+    from fitsmith.estimators.rows import TrainingRows
     from fitsmith.estimators.validation import OutOfFold
 
 _MOST_ROWS = 12_000
@@ -27,9 +28,12 @@ def calibrate_uncertainty(
     found: "OutOfFold",
     read: Callable[[np.ndarray], Table] | None = None,
     folds: np.ndarray | None = None,
-    forward: bool = False,
+    time: list[int] | None = None,
 ) -> Intervals | LabelSets:
-    """`read` gives some of the training rows, and `folds` has each one's cross-fitting fold."""
+    """`read` gives some of the training rows, and `folds` has each one's cross-fitting fold.
+
+    `time` is from `time_parts`.
+    """
     if found.predictions.ndim == 2:
         return fit_label_sets(found.y, found.predictions, found.weight)
     some = np.flatnonzero(found.weight)
@@ -40,7 +44,14 @@ def calibrate_uncertainty(
     rows = found.rows[some]
     table = read(rows) if read and most * width <= 10 * _MOST_CELLS else None
     given = found.y[some], found.predictions[some], found.weight[some]
-    return fit_intervals(*given, table, rows if folds is None else folds[rows], forward)
+    return fit_intervals(*given, table, rows if folds is None else folds[rows], time)
+
+
+def time_parts(rows: "TrainingRows") -> list[int] | None:
+    """If validation goes forward in time, where the time column is among a table's numbers."""
+    if rows.timeline is None:
+        return None
+    return [at for at, name in enumerate(rows.schema.number_sources) if name == rows.timeline.name]
 
 
 def with_uncertainty(model: Model, X: Any, coverage: float) -> tuple[np.ndarray, dict[str, Any]]:

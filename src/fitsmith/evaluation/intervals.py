@@ -13,6 +13,7 @@ from scipy.special import expit, logit
 
 from fitsmith.data import Table
 from fitsmith.data.privacy import COMMON_ROWS
+from fitsmith.evaluation.later_spread import fit_later_spread
 from fitsmith.evaluation.pooled_quantiles import pooled_quantiles
 from fitsmith.evaluation.spread import Spread, fit_spread
 
@@ -25,7 +26,7 @@ _TAIL = 2.0
 _PILE = 0.003
 """An extreme value that this share of the rows have is a limit of the target."""
 _USUAL_CEILINGS, _NEAR_CEILING = (1.0, 100.0), 0.97
-"""Shares and percentages. The target must come this near, and never pass."""
+"""Shares and percentages. Several targets must come this near, and none pass."""
 _ROWS_FOR_BOUNDS = 30
 
 
@@ -57,16 +58,19 @@ def fit_intervals(
     weight: np.ndarray,
     table: Table | None = None,
     folds: np.ndarray | None = None,
-    forward: bool = False,
+    time: list[int] | None = None,
 ) -> Intervals:
     """From out-of-fold predictions. Rows whose errors are related must share one of the `folds`.
 
-    `forward` says that new rows come later in time, so that they may pass the earlier extremes.
+    `time` is set if validation went forward in time, as for `fit_later_spread`.
     """
     predictions = predictions.astype(float)
     errors, folds = y - predictions, np.arange(len(y)) if folds is None else folds
-    spread, held_out = fit_spread(np.abs(errors), predictions, table, weight, folds)
-    count = int(np.clip(_effective_rows(weight) // _ROWS_FOR_A_BAND, 1, _MOST_BANDS))
+    given, forward = (np.abs(errors), predictions, table, weight, folds), time is not None
+    spread, held_out = fit_spread(*given) if time is None else fit_later_spread(*given, time)
+    # Under a trend, a band of predictions would be one period with its own bias.
+    most = 1 if forward else _MOST_BANDS
+    count = int(np.clip(_effective_rows(weight) // _ROWS_FOR_A_BAND, 1, most))
     middles = pooled_quantiles(predictions, weight, np.linspace(0.05, 0.95, count))
     centres = np.unique(np.nan_to_num(middles))
     shares = (np.interp(predictions, centres, own) for own in np.eye(len(centres)))
@@ -100,15 +104,18 @@ def _quantiles(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def _evident_bounds(y: np.ndarray, weight: np.ndarray, forward: bool) -> tuple[float, float]:
-    """Zero, a usual ceiling, or a value at which rows pile up. None is one row's target."""
+    """Zero, a usual ceiling, or a value at which rows pile up. None is one row's target.
+
+    Later rows may well pass the extremes of earlier ones.
+    """
     lowest, highest, least, most = -math.inf, math.inf, float(y.min()), float(y.max())
     if len(y) < _ROWS_FOR_BOUNDS:
         return lowest, highest
     if least >= 0:
         lowest = 0.0
-        highest = next(
-            (top for top in _USUAL_CEILINGS if _NEAR_CEILING <= most / top <= 1), highest
-        )
+        for ceiling in _USUAL_CEILINGS:
+            near = np.count_nonzero(y >= ceiling * (1 if forward else _NEAR_CEILING))
+            highest = ceiling if most <= ceiling and near >= COMMON_ROWS else highest
     elif most <= 0:
         highest = 0.0
 

@@ -15,7 +15,7 @@ from fitsmith.estimators.record import (
 )
 from fitsmith.estimators.rows import TrainingRows
 from fitsmith.estimators.segments import Segments
-from fitsmith.estimators.uncertainty import calibrate_uncertainty
+from fitsmith.estimators.uncertainty import calibrate_uncertainty, time_parts
 from fitsmith.estimators.validation import OutOfFold
 from fitsmith.evaluation.background import draft_backgrounds
 from fitsmith.evaluation.losses import SIGNIFICANT
@@ -63,7 +63,7 @@ def conclude(
                 out_of_fold,
                 read.table.take if is_fitted else None,
                 read.crossfit_folds,
-                read.timeline is not None,
+                time_parts(read),
             ),
             fitted.importance if is_fitted else None,
             out_of_fold,

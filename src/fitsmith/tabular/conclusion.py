@@ -31,6 +31,7 @@ def conclude(
     notices: list[str],
     given: GivenRows,
     drafts: BackgroundDrafts | None,
+    time: list[int] | None,
 ) -> TableModel:
     problem, leaderboard = search.problem, search.leaderboard
     failures = [entry for entry in search.entries if entry.error and entry.error != TIMED_OUT]
@@ -76,7 +77,7 @@ def conclude(
         record=record,
         aggregates=aggregates,
         uncertainty=calibrate_uncertainty(
-            out_of_fold, problem.as_read, problem.crossfit_folds, problem.forward
+            out_of_fold, problem.as_read, problem.crossfit_folds, time
         ),
         background=drafts.most_typical(chosen.ensemble, out_of_fold.mean) if drafts else None,
         out_of_fold=out_of_fold,

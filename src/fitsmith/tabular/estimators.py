@@ -7,6 +7,7 @@ from typing import Any, Self
 from fitsmith.estimators.base import Classifier, Regressor
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.tabular import TabularEstimator
+from fitsmith.estimators.uncertainty import time_parts
 from fitsmith.evaluation.background import draft_backgrounds
 from fitsmith.learners import walking  # noqa: F401 (now, so that no prediction waits for it)
 from fitsmith.meta.experience import Experience
@@ -86,6 +87,7 @@ class _AutoEstimator(TabularEstimator):
             schema, target, notices = rows.schema, rows.target, rows.notices
             given = rows.given.moved(problem.places)
             drafts = draft_backgrounds(schema, rows.table, rows.y, rows.weight, seed)
+            time = time_parts(rows)
             del rows  # the problem has its own copy, in another order
             budget = share_memory(problem, budget)
             checkpoint = limit = None
@@ -103,7 +105,7 @@ class _AutoEstimator(TabularEstimator):
             notices += checkpoint.notices if checkpoint else []
             settings = self._plain_settings()
             return self._finish(
-                partial(conclude, search, schema, target, settings, notices, given, drafts)
+                partial(conclude, search, schema, target, settings, notices, given, drafts, time)
             )
 
 
