@@ -146,11 +146,14 @@ def test_a_study_of_only_pruned_trials_has_no_best():
         _ = study.best_config
 
 
-@pytest.mark.parametrize("reports_size", [True, False])
+@pytest.mark.parametrize("reports_size", ["always", "once", "never"])
 def test_with_two_objectives_pruning_keeps_the_front(reports_size):
     def trade_off(config, trial):
         size, curve = config["size"], falling(0.5 * (1 - config["size"]) + config["floor"])
-        train(trial, [{"error": e, "size": size} for e in curve] if reports_size else curve)
+        if reports_size == "once":
+            trial.report({"size": size})
+        both = [{"error": error, "size": size} for error in curve]
+        train(trial, both if reports_size == "always" else curve)
         return {"error": curve[-1], "size": size}
 
     space, objectives = (
@@ -160,7 +163,7 @@ def test_with_two_objectives_pruning_keeps_the_front(reports_size):
     study, whole = (
         fmin(trade_off, space, 60, objectives=objectives, pruner=p) for p in ("auto", None)
     )
-    assert (study.trials["state"] == "pruned").sum() >= 15
+    assert (study.trials["state"] == "pruned").sum() >= (15 if reports_size == "never" else 30)
     assert study.pareto_front()["number"].tolist() == whole.pareto_front()["number"].tolist()
 
 

@@ -151,16 +151,19 @@ class ForecastPruner:
         if self._has_diverged(trial):
             return True
         curves = _Curve.of_each_objective(trial, self._goals)
+        known = self._fixed_values(trial)
+        curves = [curve if math.isnan(x) else None for curve, x in zip(curves, known, strict=True)]
         if not (any(curves) and references.agrees):
             return False
         step = max(curve.length for curve in curves if curve)
         horizon = references.horizon(step)
         if not _GRACE * references.lengths[-1] <= step <= _NEARLY_DONE * horizon:
             return False
-        hopes = np.empty(0) if all(curves) else self._hopes(trial, references)
+        if sum(map(bool, curves)) < np.isnan(known).sum():
+            known = np.where(np.isnan(known), self._hopes(trial, references), known)
         return any(
             all(
-                rival.results[column] <= hopes[column]
+                rival.results[column] <= known[column]
                 if own is None
                 else _is_beaten(
                     own, rival.curves[column], rival.finals[column], horizon, references
@@ -180,6 +183,17 @@ class ForecastPruner:
     def _has_diverged(self, trial: Trial) -> bool:
         latest = {step: trial.curve[step] for step in islice(reversed(trial.curve), _MIN_REPORTS)}
         return not (self._goals.curve(latest)[1] < math.inf).any()
+
+    def _fixed_values(self, trial: Trial) -> np.ndarray:
+        """Of objectives, such as size, whose reports never change. NaN for the rest."""
+        fixed = np.full(len(self._goals.signs), np.nan)
+        if self._goals.is_multi:
+            losses = self._goals.curve(trial.curve)[1]
+            lowest, highest = np.fmin.reduce(losses), np.fmax.reduce(losses)
+            # If nothing moves, the first objective is a flat curve.
+            fixed = np.where(lowest == highest, lowest, np.nan)
+            fixed[0] = fixed[0] if (lowest < highest).any() else np.nan
+        return fixed
 
     def _hopes(self, trial: Trial, references: _References) -> np.ndarray:
         """For objectives that are not reported: a little better than the most similar trials'."""

@@ -47,6 +47,10 @@ class Reporter:
         value = value if type(value) is float else self.goals.read_report(value)
         if step not in curve:
             curve[step] = self._curve[step] = value
+        elif self.goals.is_multi:  # each objective may have a call of its own
+            first = next(iter(self.goals.objectives))
+            new, old = (v if isinstance(v, dict) else {first: v} for v in (value, curve[step]))
+            curve[step] = self._curve[step] = new | old
         self._save_if_due()
 
     def set_info(self, name: str, value: Any) -> None:
