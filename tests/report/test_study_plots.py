@@ -252,3 +252,38 @@ def test_printing_and_displaying_a_study_import_no_plotting_library():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout.split() == ["False", "set()"]
+
+
+def test_curves_end_where_their_trials_did_and_a_pruned_trial_is_no_failure(tmp_path):
+    study = fs.Study(UNIT, "random")
+    for curve, pruned in ([3, 2, 1], False), ([4, math.nan, 3], False), ([5, 4], True):
+        trial = study.ask()
+        for value in curve:
+            trial.report(value)
+        study.tell(trial, curve[-1], pruned=pruned)
+    drawn = traces(study.plot_curves())
+    assert [list(drawn[kind].y) for kind in ("best", "complete", "pruned")] == [
+        [3, 2, 1, None],
+        [4, 3, None],
+        [5, 4, None],
+    ]
+    assert list(traces(study.plot_convergence())["pruned"].x) == [2]
+    study.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "1 pruned, 0 failed" in page and "Learning curves" in page
+
+
+def test_the_pareto_plot_sets_apart_the_front_and_the_infeasible(tmp_path):
+    objectives = {"error": "minimize", "speed": "maximize"}
+    study = fs.Study(UNIT, objectives=objectives, constraints={"ms": (None, 9)})
+    results = [(0, 9, 10), (1, 1, 0), (2, 5, 0), (3, 4, 0)]
+    for config, result in zip(study.space.sample(4, 0), results, strict=True):
+        study.add(config, dict(zip(["error", "speed", "ms"], result, strict=True)))
+        study.report(tmp_path / "report.html")  # at first, none is feasible
+    drawn = traces(study.plot_pareto_front())
+    shown = [list(drawn[name].y) for name in ("Pareto front", "other trials", "infeasible")]
+    assert shown == [[1, 5], [4], [9]]
+    assert study.plot_pareto_front(y="ms").to_plotly().layout.shapes[0].y0 == 9
+    assert list(traces(study.plot_convergence(objective="speed"))["best so far"].y) == [1, 5, 5]
+    with pytest.raises(ValueError, match="must be among"):
+        study.plot_pareto_front("size")

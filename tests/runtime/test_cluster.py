@@ -209,6 +209,19 @@ def test_short_jobs_queue_at_a_large_worker(cluster):
     assert max(outcome.worker for outcome in outcomes) < 10
 
 
+def test_trials_are_pruned_there_and_keep_their_curves(cluster):
+    def objective(config, trial):
+        for step in range(1, 11):
+            trial.report(trial.number + 0.5**step, step)
+            if trial.should_prune():
+                raise fs.Pruned
+        return trial.number
+
+    first, *_, last = fmin(objective, cluster.address, n_trials=6).history
+    assert (first.state, len(first.curve)) == ("complete", 10)
+    assert (last.state, last.curve) == ("pruned", {step: 5 + 0.5**step for step in (1, 2, 3, 4)})
+
+
 def test_the_studys_timeout_leaves_its_trials_unfinished(cluster):
     study = fmin(lambda config: time.sleep(600), cluster.address, timeout=0.5)
     assert (study.stop_reason, study.history) == ("timeout", [])

@@ -169,7 +169,9 @@ def test_format_1_is_read_as_it_is_and_migrated_whole_by_the_first_write(path):
     assert (study.best_loss, len(before), study.queue, version(path)) == (0.5, 3, [], 1)
     fs.Study(LINE, storage=path, name="second")
     assert version(path) == 2 and fs.load_study(path).trials.equals(before)
-    assert study.ask().budget == 3
+    assert study.best_config == {"x": 0.25, "model": {"net": {"layers": "(8, 8)"}}}
+    with pytest.raises(ValueError, match="only the text"):
+        study.ask()
 
 
 def test_a_format_2_file_opens(path):

@@ -9,6 +9,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
 
+from fitsmith.study.folders import made
+
 _TAIL_BYTES = 65_536  # of the output, in which the last line is looked for
 _POLL_SECONDS = 0.01
 _GRACE_SECONDS = 2.0  # for a pruned command to clean up, before it is killed
@@ -24,7 +26,7 @@ class CommandProcess:
     def __init__(self, arguments: list[str], log: Path | None, unbuffered: bool) -> None:
         with ExitStack() as stack:
             log = log or Path(stack.enter_context(tempfile.TemporaryDirectory()), "output")
-            log.parent.mkdir(parents=True, exist_ok=True)
+            made(log.parent)
             paths = [log.with_suffix(f".{stream}.log") for stream in ("stdout", "stderr")]
             # Python holds back what it prints to a file, which would be too late for pruning.
             environment = {**os.environ, "PYTHONUNBUFFERED": "1"} if unbuffered else None

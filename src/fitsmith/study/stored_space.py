@@ -37,7 +37,7 @@ def restored_space(described: Mapping[str, Any], details: Mapping[str, Any] | No
     """Format 1 has no `details`."""
     plain, root, columns = plain_space(described), Namespace(), []
     for index, (name, entry) in enumerate(described.items()):
-        detail = (details or {}).get(name, {"path": name.split(":")})
+        detail = (details or {}).get(name, {"path": name.split(":"), "is_guessed": True})
         parameter = _restored_parameter(entry, detail)
         columns.append(SpaceColumn(name, parameter, plain.conditions[index]))
         *outer, last = detail["path"]
@@ -91,13 +91,18 @@ def _restored_parameter(entry: Mapping[str, Any], detail: Mapping[str, Any]) -> 
     if isinstance(parameter, Choice):
         labels = entry["options"]
         tagged = detail.get("options") or [
-            {"text": text} if isinstance(text, str) and labels.count(text) > 1 else text
+            {"text": text} if "is_guessed" in detail and _is_printed_object(text, labels) else text
             for text in labels
         ]
         parameter = Choice(map(_untagged, tagged), entry["ordered"])
     if "default" in detail:
         parameter.default, parameter.has_default = parameter.decode(detail["default"]), True
     return parameter
+
+
+def _is_printed_object(option: Any, labels: list[Any]) -> bool:
+    """Format 1 does not tell a tuple, say, from text that looks like one."""
+    return isinstance(option, str) and (option.endswith((*")]}>",)) or labels.count(option) > 1)
 
 
 def _paths(namespace: Namespace, path: list[str]) -> Iterator[tuple[int, list[str]]]:

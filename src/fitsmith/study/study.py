@@ -116,6 +116,7 @@ class Study(Figures):
             raise ValueError(f"seed must be None or an integer from 0 up, got {seed!r}")
         self.space = read_space(space)
         self.maximize, self.fidelity = goals.maximize, fidelity
+        self._options_lost = options_lost(self.space)
         self.stop_reason: str | None = None
         self._run: StudyRun | None = None
         if isinstance(initial_configs, Mapping):
@@ -207,6 +208,7 @@ class Study(Figures):
         bool
             Whether it is still to be tried.
         """
+        self._require_options()
         return self._store.enqueue(self.space.encode(config))
 
     def retry_failed(self, error: str = "") -> list[Trial]:
@@ -360,9 +362,9 @@ class Study(Figures):
             self._run.deadline = clock.now() + after
 
     def _require_options(self) -> None:
-        if lost := options_lost(self.space):
+        if lost := self._options_lost:
             raise ValueError(
-                f"the file has only the text of the options of {lost[0]!r}. To run more trials, "
+                f"the file has only the text of the options of {lost[0]!r}. To add trials, "
                 "open it with Study(space, storage=...)"
             )
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fitsmith.study.folders import made
 from fitsmith.study.goals import Reported
 from fitsmith.study.reporter import Reporter
 
@@ -95,8 +96,7 @@ class Trial:
     @property
     def folder(self) -> Path:
         """A folder for its checkpoints and other files, which its promotions share."""
-        (folder := self._study_folder / str(self.id)).mkdir(parents=True, exist_ok=True)
-        return folder
+        return made(self._study_folder / str(self.id))
 
     def report(self, value: float | Mapping[str, float], step: float | None = None) -> None:
         """Add a point to the trial's learning curve.
