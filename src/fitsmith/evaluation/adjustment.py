@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize
 
 from fitsmith.evaluation.blend import Adjustment, adjust
 
@@ -59,6 +58,8 @@ def fit_adjustment(
     size = 2 if len(y) >= _ROWS_FOR_A_SLOPE else 1
     start = np.vstack([np.zeros(size), np.diag([0.5, -0.1][:size])])
     with np.errstate(invalid="ignore"):  # errors may be infinite
+        from scipy.optimize import minimize  # slow, and predicting does not need it
+
         found = minimize(
             lambda point: error(y, adjust(predictions, line(point)), weight),
             start[0],
