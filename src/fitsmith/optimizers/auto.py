@@ -1,51 +1,68 @@
 """The default: Gaussian processes that take turns on the whole space and on a trust region."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from fitsmith.optimizers.basins import (
+    BASIN_RADIUS,
+    NEAR_REPEAT,
+    Basins,
+    find_basins,
+    looks_like_noise,
+)
 from fitsmith.optimizers.gp import GPSearch, ScaledProcess
 from fitsmith.optimizers.models.gaussian_process import GaussianProcess
-from fitsmith.optimizers.models.inputs import (
-    active_dims,
-    model_inputs,
-    nominal_axes,
-    representative_rows,
-)
-from fitsmith.optimizers.models.maximise import shortlist, unit_box
-from fitsmith.optimizers.surrogate import ELITE, MAX_ROWS
-from fitsmith.optimizers.variation import recombine
+from fitsmith.optimizers.models.hint import Hint
+from fitsmith.optimizers.models.inputs import active_dims, distances_between, nominal_axes
+from fitsmith.optimizers.models.maximise import rank_candidates, shortlist
+from fitsmith.optimizers.output_models import OutputModels, feasible_front
+from fitsmith.optimizers.surrogate import MAX_ROWS
+from fitsmith.optimizers.trust_region import Region, TrustRegion, rare_branch, whole_space
+from fitsmith.optimizers.variation import mutate, recombine
+from fitsmith.runtime.thinning import thinned
 from fitsmith.runtime.threads import thread_pools_limited
 
 _DESIGN_WIDTH = 0.7  # the share of each axis that startup trials cover
-_NEGLIGIBLE_GAIN = 1e-7  # as a share of the spread of the losses
-_SMALLEST_RADIUS = 1e-9  # keeps the trust region from collapsing to a point
 _BATCH_MODE_FROM = 16  # pending trials
-_CYCLE = 4  # turns: one on the whole space, and the rest on the trust region
 _LARGEST_BATCH = 32  # so that results are used soon after they arrive
+_CYCLE = 4  # turns: one on the whole space, and the rest on the trust region
+_ONCE_STALLED = ("space", "polish", "around", "next", "gap", "next", "around", "next")
+_AROUND = 0.15  # the radius of a search around a stalled basin
+_PROBE_EVERY = 3  # trials, on a landscape that looks like noise
+_PROBE_STEP = 5e-4  # of an axis
+_GAP_DRAWS = 64  # random candidates, of which the most isolated is tried
+_MAX_ROWS_EACH = 100  # for each process, when there are several
+_PENDING_EACH = 64
 
 
 class Auto(GPSearch):
     """Each process warps the losses and has a quadratic trend.
 
-    Of every four trials, one searches the whole space, and three a box around the best point
-    that shrinks as trials fill it (after TuRBO; Eriksson et al., 2019). Two of those three use a
-    second process, fitted only to nearby trials, which sees detail that the first cannot.
+    Of every four trials, one searches the whole space, and three a trust region around the best
+    point. Once that basin has stalled, most trials go to the next best basin and to new ground.
 
     With many pending trials, a process conditioned on them all would expect no improvement near
     the best point. So each turn then ignores them, and proposes a batch: the minima of functions
     drawn from the process (Thompson sampling; Kandasamy et al., 2018).
     """
 
-    _budget: float | None = None
-    _phase_start = 0  # the row at which the search last restarted or took all results back
-    _restarted = False  # whether it ignores the rows before that
     _batches = 0
 
     @cached_property
     def _batch(self) -> list[tuple[np.ndarray, bool]]:
         """Rankings of candidates for the next trials, and whether each may go near pending ones."""
         return []
+
+    @cached_property
+    def _processes(self) -> dict[tuple[int, bool], GaussianProcess]:
+        """By output, and by whether they are local. Each fit starts from the last."""
+        return {}
+
+    @cached_property
+    def _hint(self) -> Hint | None:
+        return self._earlier and Hint(self.cube, *self._earlier)
 
     @property
     def _n_parallel(self) -> int:
@@ -56,13 +73,6 @@ class Auto(GPSearch):
     def _dims(self) -> float:
         return active_dims(self.cube)
 
-    @cached_property
-    def _local_process(self) -> GaussianProcess:
-        return self._new_process()
-
-    def _new_process(self) -> GaussianProcess:
-        return GaussianProcess(nominal_axes(self.cube), self._dims, trend=True, warp=True)
-
     def _default_startup(self) -> int:
         options = self.cube.sizes[self.cube.categorical].max(initial=0)
         return int(np.clip(max(2 + self.cube.dims // 2, options), 4, 16))
@@ -70,109 +80,191 @@ class Auto(GPSearch):
     def _design_draws(self, n: int) -> np.ndarray:
         """The centre first, then points clear of the edges, where optima rarely lie."""
         draws = super()._design_draws(n)
-        first_batch = self._n_parallel and not self.history.told and self.trials % 4
-        if self.trials >= self.n_startup and not first_batch:
+        designed = self._designed
+        first_batch = self._n_parallel and not self.history.told and designed % 4
+        if designed >= self.n_startup and not first_batch:
             return draws
-        width = _DESIGN_WIDTH if self.trials else 0
+        width = _DESIGN_WIDTH if designed else 0
         return np.where(self.cube.categorical, draws, 0.5 + (draws - 0.5) * width)
 
     def _suggest(self, units: np.ndarray, losses: np.ndarray) -> np.ndarray:
-        first = self._first_row_in_use(losses)
-        in_use = units[first:], losses[first:]
-        if not self._n_parallel:
-            self._batch.clear()
         with thread_pools_limited():
-            if first and len(units) - first < self.n_startup:
-                candidates = self._design(np.vstack([units[first:], self.pending]))
+            if not self.history.table.is_scalar:
+                candidates = self._for_several_outputs(units, losses)
             elif self._n_parallel:
                 if not self._batch:
-                    self._draw_batch(*in_use)
+                    self._draw_batch(units, losses)
                 candidates, may_go_near = self._batch.pop()
                 if may_go_near:
                     return candidates
             else:
-                model, elite, box = self._fit_for_turn(self.trials, *in_use, self.pending)
-                candidates = self._ranked(model.predict, elite, box, self.pending)
-        return self._far_from_pending_first(candidates, units, losses)
+                self._batch.clear()
+                candidates = self._for_one_loss(units, losses)
+            return self._far_from_pending_first(candidates, units, losses)
+
+    def _for_one_loss(self, units: np.ndarray, losses: np.ndarray) -> np.ndarray:
+        may_probe = self.trials % _PROBE_EVERY == 0 and not self.noisy
+        if may_probe and looks_like_noise(self.cube, units, losses, self._dims):
+            # A function that is too rugged to model may still be smooth at a tiny scale.
+            return mutate(self.cube, self.rng, units[[losses.argmin()] * 4], _PROBE_STEP, 1.0)
+        region, stalled = self._region(self.trials, units, losses)
+        if region is None:
+            return self._in_gaps(units)
+        model = self._model(region)
+        model.fit(units[region.rows], losses[region.rows], self.pending)
+        ranked = self._ranked(model.predict, units[region.elite], region.box, self.pending)
+        return self._new_ground_first(ranked, units, stalled)
 
     def _draw_batch(self, units: np.ndarray, losses: np.ndarray) -> None:
-        model, elite, box = self._fit_for_turn(self._batches, units, losses, pending=units[:0])
+        region, stalled = self._region(self._batches, units, losses)
+        if region is None:
+            self._batch.append((self._in_gaps(units), False))
+            self._batches += 1
+            return
+        model, elite, box = self._model(region), units[region.elite], region.box
+        model.fit(units[region.rows], losses[region.rows], pending=units[:0])
         ranked = self._ranked(model.predict, elite, box, pending=units[:0])
         candidates = np.vstack([shortlist(self.cube, self.rng, ranked, elite[0], box), elite[0]])
         # Small batches use fresher results, which matters most in the first few rounds of trials.
         size = self._n_parallel // (16 if len(units) < 6 * self._n_parallel else 8)
+        refining = region.local and region.elite[0] == losses.argmin()
         for drawn in model.draw(candidates, self.rng, min(size, _LARGEST_BATCH)):
-            self._batch.append(
-                (candidates[np.argsort(drawn)], model.process is self._local_process)
-            )
+            by_draw = self._new_ground_first(candidates[np.argsort(drawn)], units, stalled)
+            self._batch.append((by_draw, refining))
         if self._batches % _CYCLE == 0:  # the best trials' mean smooths over a rugged function
             best = units[np.argsort(losses)[: max(2, min(self._n_parallel, len(units)) // 6)]]
             self._batch.append((np.vstack([recombine(self.cube, best), ranked]), True))
         self._batches += 1
 
-    def _fit_for_turn(
-        self, turn: int, units: np.ndarray, losses: np.ndarray, pending: np.ndarray
-    ) -> tuple[ScaledProcess, np.ndarray, np.ndarray]:
-        """The fitted process whose turn it is, the trials to search around, and the box."""
-        model, rows = ScaledProcess(self._process, self.cube), representative_rows(losses, MAX_ROWS)
-        elite, box = units[rows[:ELITE]], unit_box(self.cube)
-        if turn % _CYCLE and len(units) > 2 * self._dims + 2:
-            best = units[losses.argmin()]
-            box, nearest, extent = self._trust_region(units, best)
-            if turn % 2:
-                origin = model_inputs(self.cube, best) * ~nominal_axes(self.cube)
-                zoom = np.where(self.cube.categorical, 1, 1 / min(1, 3 * extent))
-                model = ScaledProcess(self._local_process, self.cube, origin, zoom)
-                rows, elite = nearest, best[None]
-        elif turn % (2 * _CYCLE) == 0 and self.cube.branching.any():
-            box = self._rare_branch(units)
-        model.fit(units[rows], losses[rows], pending)
-        return model, elite, box
+    def _for_several_outputs(self, units: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        table, turn = self.history.table, self.trials
+        known = ~np.isnan(table.losses).all(axis=1)
+        losses, violations = table.losses[known], table.violations[known]
+        objectives, front = losses.shape[1], feasible_front(losses, violations)
+        stalled: list[int] = []
+        if objectives > 1 and len(front):
+            region: Region | None = self._region_on_front(turn, units, ranks, front)
+        else:
+            region, stalled = self._region(turn, units, ranks)
+            if region and len(front) and (violations[region.elite[0]] <= 0).all():
+                front = region.elite[:1]
+        outputs = np.hstack([losses, violations])
+        if region is None or (~np.isnan(outputs[region.rows])).sum(axis=0).min() < 2:
+            return self._in_gaps(units)
+        models = OutputModels([self._model(region, i) for i in range(outputs.shape[1])], objectives)
+        rows, pending = region.rows, self.pending[-_PENDING_EACH:]
+        reached = np.vstack([outputs[front], models.fit(units[rows], outputs[rows], pending, turn)])
+        reached = reached[feasible_front(reached[:, :objectives], reached[:, objectives:])]
+        centre = losses[region.elite[0]]
+        models.aim_beyond(reached[:, :objectives], centre, losses, wide=turn % _CYCLE == 0)
+        elite = units[region.elite]
+        ranked = rank_candidates(self.cube, self.rng, models.score, elite, region.box, smooth=True)
+        return self._new_ground_first(ranked, units, stalled)
 
-    def _trust_region(
-        self, units: np.ndarray, best: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, float]:
-        """The box, the rows of the trials near it, and the distance to the furthest of those."""
-        # Longer along the axes that matter less, but only by the root, as length scales are noisy.
-        shape = np.sqrt(self._process.length_scales)
-        shape /= np.exp(np.log(shape).mean())
-        distances = self._distances(units, best, shape)
-        count = max(int(4 * self._dims) + 10, int(1.5 * self._n_parallel))
-        nearest = np.argsort(distances)[: min(count, MAX_ROWS)]
-        radius = distances[nearest[min(int(2 * self._dims), len(nearest) - 1)]]
-        radius *= 2 if self._n_parallel else 1  # parallel trials fill the box faster than it moves
-        return self._box_around(best, radius * shape), nearest, distances[nearest[-1]]
+    def _region(
+        self, turn: int, units: np.ndarray, losses: np.ndarray
+    ) -> tuple[Region | None, list[int]]:
+        """The region whose turn it is, or None for a gap, and the basins to keep out of."""
+        whole, best = whole_space(self.cube, losses), int(losses.argmin())
+        if self.noisy:
+            return self._region_under_noise(turn, units, losses, whole), []
+        basins = find_basins(self.cube, units, losses, self.pending, self._dims)
+        if basins.stalled:
+            return self._region_once_stalled(turn, units, whole, basins)
+        if turn % _CYCLE == 0:
+            return self._with_rare_branch(turn, units, whole), []
+        trust = self._trust_region(units, best)
+        box = trust.box(trust.radius)
+        if self._n_parallel:  # parallel trials fill the box faster than it moves
+            box = trust.box(2 * trust.radius, largest=1)
+        if turn % 2 and len(units) > 2 * self._dims + 2:
+            return trust.zoomed(box, int(1.5 * self._n_parallel)), []
+        return replace(whole, box=box), []
 
-    def _distances(self, units: np.ndarray, centre: np.ndarray, shape: np.ndarray) -> np.ndarray:
-        offsets = model_inputs(self.cube, units) - model_inputs(self.cube, centre)
-        offsets = np.where(nominal_axes(self.cube), offsets != 0, offsets)
-        return np.sqrt(offsets**2 @ shape**-2 / self._dims) + _SMALLEST_RADIUS
+    def _region_once_stalled(
+        self, turn: int, units: np.ndarray, whole: Region, basins: Basins
+    ) -> tuple[Region | None, list[int]]:
+        move = _ONCE_STALLED[turn % len(_ONCE_STALLED)]
+        if move == "space":
+            return self._with_rare_branch(turn, units, whole), basins.stalled
+        to_pending = distances_between(
+            self.cube, units[basins.stalled[:1]], self.pending, self._dims
+        )
+        if move == "polish" and not (to_pending < NEAR_REPEAT).any():
+            trust = self._trust_region(units, basins.stalled[0])
+            return trust.zoomed(trust.box(trust.radius)), []
+        if move in ("polish", "around"):
+            box = self._trust_region(units, basins.stalled[0]).box(_AROUND)
+            return replace(whole, box=box), basins.stalled
+        if move == "gap" or basins.open is None:
+            return None, []
+        trust = self._trust_region(units, basins.open.row)
+        return trust.zoomed(trust.box(min(trust.radius, basins.open.reach))), []
 
-    def _box_around(self, centre: np.ndarray, reach: np.ndarray) -> np.ndarray:
-        """It holds the neighbouring steps, and all of any category or inactive parameter."""
-        reach = np.maximum(reach, 1.01 / self.cube.sizes)
-        box = np.clip([centre - reach, centre + reach], 0, 1)
-        return np.where(self.cube.categorical | np.isnan(centre), unit_box(self.cube), box)
+    def _region_under_noise(
+        self, turn: int, units: np.ndarray, losses: np.ndarray, whole: Region
+    ) -> Region:
+        """The lowest loss may be luck, so the search centres on the lowest predicted mean."""
+        model = self._model(whole)
+        model.fit(units[whole.rows], losses[whole.rows], units[:0], tune=False)
+        order = whole.rows[np.argsort(model.predict(units[whole.rows])[0])]
+        whole = replace(whole, elite=order[: len(whole.elite)])
+        if turn % _CYCLE == 0:
+            return self._with_rare_branch(turn, units, whole)
+        trust = self._trust_region(units, order[0])
+        return replace(whole, box=trust.box(max(trust.radius, _AROUND)))
 
-    def _rare_branch(self, units: np.ndarray) -> np.ndarray:
-        """A box fixed to a rarely tried branch: one bad first trial should not rule it out."""
-        axis = self.rng.choice(np.flatnonzero(self.cube.branching))
-        size = int(self.cube.sizes[axis])
-        options = units[:, axis][np.isfinite(units[:, axis])] * size
-        weights = (np.bincount(options.astype(int), minlength=size) + 1.0) ** -2
-        box = unit_box(self.cube)
-        box[:, axis] = (self.rng.choice(size, p=weights / weights.sum()) + 0.5) / size
-        return box
+    def _region_on_front(
+        self, turn: int, units: np.ndarray, ranks: np.ndarray, front: np.ndarray
+    ) -> Region:
+        front, ranks = self.rng.permutation(front), ranks.copy()
+        ranks[front] -= np.ptp(ranks)
+        whole = replace(whole_space(self.cube, ranks, _MAX_ROWS_EACH), elite=front)
+        if turn % 2 == 0 or len(units) <= 2 * self._dims + 2:
+            return self._with_rare_branch(turn, units, whole)
+        trust = self._trust_region(units, front[0])
+        if len(units) <= _MAX_ROWS_EACH:
+            return replace(whole, box=trust.box(trust.radius))
+        return trust.zoomed(trust.box(trust.radius))
 
-    def _first_row_in_use(self, losses: np.ndarray) -> int:
-        """A stalled search restarts without its results. If it stalls again, it uses them all."""
-        if self._budget != self.history.budget:
-            self._budget, self._phase_start, self._restarted = self.history.budget, 0, False
-        patience = int(40 + 10 * self._dims) + 3 * self._n_parallel
-        if len(losses) - self._phase_start > patience and not self.noisy:
-            in_use = losses[self._phase_start * self._restarted :]
-            gain = in_use[:-patience].min() - in_use.min()
-            if gain <= _NEGLIGIBLE_GAIN * (np.quantile(in_use, 0.9) - in_use.min()):
-                self._phase_start = len(losses) + len(self.pending)
-                self._restarted = not self._restarted
-        return self._phase_start * self._restarted
+    def _with_rare_branch(self, turn: int, units: np.ndarray, whole: Region) -> Region:
+        if turn % (2 * _CYCLE) or not self.cube.branching.any():
+            return whole
+        return replace(whole, box=rare_branch(self.cube, self.rng, units))
+
+    def _trust_region(self, units: np.ndarray, row: int) -> TrustRegion:
+        length_scales = self._process_of(0, local=False).length_scales
+        return TrustRegion(self.cube, units, row, length_scales, self._dims)
+
+    def _model(self, region: Region, output: int = 0) -> ScaledProcess:
+        process, hint = self._process_of(output, region.local), None if region.local else self._hint
+        return ScaledProcess(process, self.cube, region.origin, region.zoom, hint)
+
+    def _process_of(self, output: int, local: bool) -> GaussianProcess:
+        if (output, local) not in self._processes:
+            hints = 0 if local or not self._hint else self._hint.width
+            nominal = np.append(nominal_axes(self.cube), np.zeros(hints, dtype=bool))
+            process = GaussianProcess(nominal, self._dims, trend=True, warp=True)
+            self._processes[output, local] = process
+        return self._processes[output, local]
+
+    def _in_gaps(self, units: np.ndarray) -> np.ndarray:
+        """Random candidates, the furthest from any trial first."""
+        draws = self._snap(self.rng.random((_GAP_DRAWS, self.cube.dims)))
+        taken = np.vstack([thinned(units[::-1], 4 * MAX_ROWS), self.pending])
+        room = distances_between(self.cube, draws, taken, self._dims).min(axis=1)
+        # An edge counts as a mirror, or the corners would always look emptiest.
+        numbers = np.where(self.cube.categorical, np.nan, draws)
+        to_edge = np.fmin.reduce(np.minimum(numbers, 1 - numbers), axis=1, initial=1)
+        return draws[np.argsort(-np.minimum(room, 4 * to_edge))]
+
+    def _new_ground_first(
+        self, ranked: np.ndarray, units: np.ndarray, stalled: list[int]
+    ) -> np.ndarray:
+        """Candidates in a stalled basin go last, as do near repeats of any trial."""
+        if not stalled:
+            return ranked
+        to_trials = distances_between(self.cube, ranked, units[-MAX_ROWS:], self._dims)
+        to_stalled = distances_between(self.cube, ranked, units[stalled], self._dims)
+        old = (to_trials.min(axis=1) < NEAR_REPEAT) | (to_stalled.min(axis=1) < BASIN_RADIUS / 2)
+        return ranked[np.argsort(old, kind="stable")]

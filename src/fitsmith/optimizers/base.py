@@ -38,6 +38,7 @@ class Optimizer:
         self._replayed = False
         self._rest: Iterator[np.ndarray] = iter(())
         self._starts: deque[np.ndarray] = deque()
+        self._n_starts = 0
         self._earlier: tuple[np.ndarray, np.ndarray] | None = None
 
     def warm_start(self, points: np.ndarray, losses: ArrayLike) -> None:
@@ -57,6 +58,7 @@ class Optimizer:
         losses = np.asarray(losses, dtype=float).reshape(len(points), -1).clip(-1e300, 1e300)
         self._earlier = self.cube.units(points), losses
         self._starts = deque(points[starting_rows(self.cube, *self._earlier)])
+        self._n_starts = len(self._starts)
 
     def ask(self) -> np.ndarray | None:
         """The next point to try, which is then pending; None when the space is exhausted."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fitsmith.optimizers.models.gaussian_process import GaussianProcess
+from fitsmith.optimizers.models.hint import Hint
 from fitsmith.optimizers.models.inputs import active_dims, model_inputs, nominal_axes
 from fitsmith.optimizers.surrogate import Predict, SurrogateOptimizer
 from fitsmith.space import Cube
@@ -21,9 +22,12 @@ class ScaledProcess:
     cube: Cube
     origin: np.ndarray | float = 0
     zoom: np.ndarray | float = 1
+    hint: Hint | None = None
 
-    def fit(self, units: np.ndarray, losses: np.ndarray, pending: np.ndarray) -> None:
-        self.process.fit(self._inputs(units), losses, _FIT_STEPS)
+    def fit(
+        self, units: np.ndarray, losses: np.ndarray, pending: np.ndarray, tune: bool = True
+    ) -> None:
+        self.process.fit(self._inputs(units), losses, _FIT_STEPS * tune)
         self.process.believe(self._inputs(pending))
 
     def predict(self, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,7 +37,8 @@ class ScaledProcess:
         return self.process.draw(self._inputs(units), rng, n)
 
     def _inputs(self, units: np.ndarray) -> np.ndarray:
-        return (model_inputs(self.cube, units) - self.origin) * self.zoom
+        inputs = (model_inputs(self.cube, units) - self.origin) * self.zoom
+        return self.hint.appended(inputs) if self.hint else inputs
 
 
 class GPSearch(SurrogateOptimizer):
@@ -43,9 +48,6 @@ class GPSearch(SurrogateOptimizer):
 
     @cached_property
     def _process(self) -> GaussianProcess:
-        return self._new_process()
-
-    def _new_process(self) -> GaussianProcess:
         return GaussianProcess(nominal_axes(self.cube), active_dims(self.cube))
 
     def _fit(self, units: np.ndarray, losses: np.ndarray) -> Predict:

@@ -11,15 +11,20 @@ def scalarised(losses: np.ndarray, violations: np.ndarray) -> np.ndarray:
     Objectives are joined by a Chebyshev norm, whose weights differ with each number of rows so
     that trials spread over the Pareto front (ParEGO; Knowles, 2006).
     """
-    weights = np.random.default_rng(len(losses)).dirichlet(np.ones(losses.shape[1]))
-    weighted = _quantiles(losses) * weights
-    joined = weighted.max(axis=1) + _SUM_WEIGHT * weighted.sum(axis=1)
-    excess = total_violation(violations)
-    joined = np.where(excess > 0, 1 + _SUM_WEIGHT + _quantiles(excess[:, None])[:, 0], joined)
-    return np.where(np.isnan(losses).all(axis=1), np.nan, joined)
+    joined = losses[:, 0]
+    if losses.shape[1] > 1:
+        weights = np.random.default_rng(len(losses)).dirichlet(np.ones(losses.shape[1]))
+        weighted = _quantiles(losses) * weights
+        joined = weighted.max(axis=1) + _SUM_WEIGHT * weighted.sum(axis=1)
+        joined[np.isnan(losses).all(axis=1)] = np.nan
+    known, excess = joined[~np.isnan(joined)], _total_violation(violations)
+    if not len(known):
+        return joined
+    penalised = known.max() + (np.ptp(known) or abs(known[0]) or 1) * excess
+    return np.where((excess > 0) & ~np.isnan(joined), penalised, joined)
 
 
-def total_violation(violations: np.ndarray) -> np.ndarray:
+def _total_violation(violations: np.ndarray) -> np.ndarray:
     """0 for a row that breaks no constraint. Constraints count alike, whatever their units."""
     return np.where(violations > 0, _quantiles(violations), 0).sum(axis=1)
 

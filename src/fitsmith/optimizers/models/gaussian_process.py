@@ -9,6 +9,7 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
+from scipy.special import boxcox
 
 _TRENDS = 4  # terms of the trend: see `_trend_terms`
 _MEAN_VARIANCE = 10.0  # a wide prior on the constant mean; the Matérn part's variance is 1
@@ -49,7 +50,7 @@ class GaussianProcess:
         typical = np.median(excess[excess > 0]) if excess.any() else 1.0
         with np.errstate(over="ignore"):
             self._excess = np.minimum(excess / typical, 1e12 if self._warp else 1e3)
-        self._inputs = inputs
+        self._inputs, self._lowest, self._typical = inputs, losses.min(), typical
         if steps and excess.any():
             terms = self._trend_terms(inputs, inputs).reshape(-1, len(inputs) ** 2)
             self._theta = minimize(
@@ -68,8 +69,27 @@ class GaussianProcess:
     def believe(self, inputs: np.ndarray) -> None:
         """Treats its own predictions as results until the next fit (the kriging believer)."""
         if len(inputs):
-            targets = np.append(self.targets, self.predict(inputs)[0])
+            targets = np.append(self.targets, self.mean(inputs))
             self._condition(np.vstack([self._inputs, inputs]), targets)
+
+    def warped(self, losses: np.ndarray) -> np.ndarray:
+        """Losses on the scale of `targets`. Below the lowest one fitted, it is a line."""
+        with np.errstate(over="ignore"):
+            excess = np.clip((losses - self._lowest) / self._typical, -1e12, 1e12)
+        if not self._warp:
+            return excess + self.targets.min()
+        power, log_offset = self._theta[-2:]
+        at, zero = (boxcox(x + math.exp(log_offset), power) for x in (excess.clip(0), 0))
+        below = excess.clip(max=0) * math.exp((power - 1) * log_offset)
+        return self.targets.min() + at - zero + below
+
+    def unwarped(self, targets: np.ndarray) -> np.ndarray:
+        """The losses of these targets, by interpolation among those that were fitted."""
+        losses = self._lowest + self._typical * np.append(-1, np.sort(self._excess))
+        return np.interp(targets, self.warped(losses), losses)
+
+    def mean(self, inputs: np.ndarray) -> np.ndarray:
+        return self._covariance(inputs, self._inputs) @ self._weights
 
     def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the deviation of the function, without the noise."""

@@ -17,6 +17,23 @@ def model_inputs(cube: Cube, units: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(inputs), nominal_axes(cube), inputs)
 
 
+def distances_between(
+    cube: Cube, a: np.ndarray, b: np.ndarray, dims: float, scales: np.ndarray | float = 1
+) -> np.ndarray:
+    """The root mean square over `dims` axes, for each pair. Two categories are 1 apart."""
+    from scipy.spatial.distance import cdist  # TPE uses this module, and needs no SciPy
+
+    nominal, weights = nominal_axes(cube), np.ones(cube.dims) / np.square(scales) / dims
+    a, b = model_inputs(cube, a), model_inputs(cube, b)
+    squared = np.zeros((len(a), len(b)))
+    if not nominal.all():
+        u, v = (x[:, ~nominal] * np.sqrt(weights[~nominal]) for x in (a, b))
+        squared = cdist(u, v, "sqeuclidean")
+    for axis in np.flatnonzero(nominal):
+        squared += weights[axis] * (a[:, axis, None] != b[:, axis])
+    return np.sqrt(squared)
+
+
 def active_dims(cube: Cube) -> float:
     """How many axes a typical point has."""
     return max(1.0, np.isfinite(cube.sample(np.random.default_rng(0), 32)).sum() / 32)
