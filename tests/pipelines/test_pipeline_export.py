@@ -165,7 +165,7 @@ def test_features_keep_their_names(customers):
     X, y = customers(100)
     model = fs.PipelineRegressor(n_models=1, cv=2, verbose=False).fit(X[["size", "shop"]], y)
     names = set(model.best_pipeline_[:-1].get_feature_names_out())
-    assert {"numbers__size", "categories__shop_s3"} <= names
+    assert {"numbers__size", f"categories__shop_{X.shop.mode()[0]}"} <= names
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

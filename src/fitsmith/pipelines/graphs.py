@@ -1,5 +1,6 @@
 """A fitted pipeline as ONNX graphs. They make every prediction, and need no scikit-learn."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -23,8 +24,8 @@ from fitsmith.runtime import count_slots
 T = TypeVar("T")
 _LOADING_SECONDS = 2.5e-8
 """For each byte of a graph."""
-_CHUNK_ROWS = 256
-"""Rows that are predicted at once, so that a wide step stays within the processor's cache."""
+_FEW_ROWS, _MANY_ROWS = 256, 1024
+"""Predicted at once. Forests are quicker with many, but a sparse row may take much memory."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,12 @@ class PipelineGraphs:
         def run(chunk: Table) -> np.ndarray:
             return _through(parts, self._inputs(schema, chunk))
 
-        if len(table) <= _CHUNK_ROWS:
+        if len(table) <= _FEW_ROWS:
             return run(table)
-        starts = range(0, len(table), _CHUNK_ROWS)
-        with ThreadPoolExecutor(count_slots(n_jobs)) as pool:
-            chunks = (table.take(slice(at, at + _CHUNK_ROWS)) for at in starts)
+        slots, most = count_slots(n_jobs), _MANY_ROWS if table.sparse is None else _FEW_ROWS
+        step = min(math.ceil(len(table) / slots), most)
+        with ThreadPoolExecutor(slots) as pool:
+            chunks = (table.take(slice(at, at + step)) for at in range(0, len(table), step))
             return np.concatenate(list(pool.map(run, chunks)))
 
     def inlined(self, schema: Schema, table: GraphTable) -> Value:

@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from fitsmith.data import Schema, Table
 from fitsmith.data.columns import Category, Column, Date, Text, Vector
-from fitsmith.data.privacy import COMMON_ROWS
+from fitsmith.data.privacy import COMMON_ROWS, FEWEST_AVERAGED
 from fitsmith.data.table import ColumnValues
 from fitsmith.data.words import fold, listing
 from fitsmith.pipelines.building import build
@@ -240,9 +240,13 @@ class _Designer:
     def _add_category(
         self, label: Any, reading: list[Any], column: Category, values: ColumnValues, most: int
     ) -> None:
+        # The coefficient of one row's own column would tell its target, so such rows share one.
+        is_alone = np.count_nonzero(np.bincount(np.asarray(values.codes)) == 1) == 1
+        merged = max(len(column.categories) - 1, 1)
         one_hot = call(
             "OneHotEncoder",
-            max_categories=most,
+            max_categories=min(most, merged) if is_alone else most,
+            min_frequency=FEWEST_AVERAGED,
             handle_unknown="ignore",
             sparse_output=False,
         )

@@ -45,7 +45,7 @@ def seeds(catalogue: Catalogue) -> list[Node]:
         make("exact_boosting"),
         make("linear", make("splines"), C=1, alpha=0.3),
         make("random_forest"),
-        smooth(unit_range, 6 * narrow, 0.03),
+        smooth(unit_range, 6 * narrow, 0.005 if facts.task.is_classification else 0.03),
         make("linear", C=0.03, alpha=100),
         make("lasso"),
         make("boosting", max_iter=rounds, learning_rate=0.06, max_leaf_nodes=4),

@@ -9,6 +9,9 @@ from fitsmith.graph import Value, sum_of_trees
 from fitsmith.learners.scikit_graphs.conversion import name_of, normalised, probabilities
 from fitsmith.learners.trees import renumbered, rounded_down
 
+_CACHED_NODES, _NODES_FOR_A_COLUMN = 20_000, 1000
+"""A forest runs twice as fast in groups that fit the cache, but each copies the columns."""
+
 
 class _Nodes(NamedTuple):
     """One tree's, with the root first."""
@@ -24,12 +27,19 @@ class _Nodes(NamedTuple):
 def forest(model: Any, x: Value) -> Value:
     """A single tree too."""
     trees = [_nodes(each.tree_) for each in getattr(model, "estimators_", [model])]
-    width = trees[0].values.shape[1]
+    size = max(_CACHED_NODES, _NODES_FOR_A_COLUMN * model.n_features_in_) // len(trees[0].left) + 1
+    x = x.astype(np.float32).astype(float)
+
+    def summed(trees: list[_Nodes]) -> Value:
+        groups = (trees[at : at + size] for at in range(0, len(trees), size))
+        first, *rest = (_summed(x, group, trees[0].values.shape[1]) for group in groups)
+        return sum(rest, first)
+
     if hasattr(model, "classes_"):
-        return normalised(_summed(x.astype(np.float32), trees, width))
+        return normalised(summed(trees))
     middle = trees[0].values[0]  # taken out, so that float32 holds the differences from it
     centred = [tree._replace(values=(tree.values - middle) / len(trees)) for tree in trees]
-    return _summed(x.astype(np.float32), centred, width) + middle
+    return summed(centred) + middle
 
 
 def boosting_scores(model: Any, x: Value) -> Value:
