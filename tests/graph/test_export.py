@@ -221,3 +221,13 @@ def test_an_older_model_exports_unless_it_holds_its_rows(tmp_path):
     assert b"MurmurHash3" in content  # it cannot tell which categories are rare
     with pytest.raises(ValueError, match="training rows of these learners: kernel, neighbours"):
         fs.load(files / "model_1" / "regression.fitsmith").export_onnx(tmp_path / "m.onnx")
+
+
+def test_a_large_forest_takes_less_room(numbers, onnx_inputs, monkeypatch, tmp_path):
+    X, y = numbers
+    X.loc[::9, "a"] = np.nan
+    model = fs.AutoClassifier(**QUICK | {"learners": "extra_trees"}).fit(X, y.round().clip(-1, 1))
+    model.export_onnx(tmp_path / "usual.onnx")
+    monkeypatch.setattr("fitsmith.learners.forest._LEAVES_IN_AN_OPERATOR", 0)
+    predict_alike(model, X, tmp_path / "walked.onnx", onnx_inputs(X))
+    assert 2 * (tmp_path / "walked.onnx").stat().st_size < (tmp_path / "usual.onnx").stat().st_size

@@ -17,6 +17,8 @@ OPSET = 20
 """The first with regular expressions. onnxruntime has run it since 1.17."""
 _OPSETS = {"": OPSET, "ai.onnx.ml": 4, "com.microsoft": 1}
 _IR_VERSION = 9
+_MOST_BYTES = 2 * 10**9
+"""A little under the limit of Protocol Buffers."""
 RESERVED_PREFIX = "fitsmith::"
 """Starts every internal name, so that none is also the name of an input."""
 _RESULT_TYPES: dict[str, DTypeLike] = {
@@ -182,6 +184,8 @@ class Graph:
             producer_name="fitsmith",
         )
         helper.set_model_props(model, dict(metadata or {}))
+        if sum(part.ByteSize() for part in [*nodes, *graph.initializer]) > _MOST_BYTES:
+            raise ValueError("The model is too large for an ONNX file, which holds at most 2 GB.")
         return model.SerializeToString()
 
     def _new_name(self) -> str:

@@ -42,12 +42,12 @@ def running_count(flags: Value, reverse: bool = False) -> Value:
     return flags.astype(np.int64).op("CumSum", np.int64(1), reverse=int(reverse))
 
 
-def previous(matrix: Value, fill: object) -> Value:
+def previous(matrix: Value, fill: str | bool) -> Value:
     """Each cell's neighbour on the left."""
     return concatenate([matrix.for_each_row([fill], matrix.dtype), matrix[:, :-1]])
 
 
-def following(matrix: Value, fill: object) -> Value:
+def following(matrix: Value, fill: str | bool) -> Value:
     return concatenate([matrix[:, 1:], matrix.for_each_row([fill], matrix.dtype)])
 
 

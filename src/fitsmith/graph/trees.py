@@ -1,11 +1,11 @@
-"""Decision trees as one operator."""
+"""Decision trees in a graph."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from fitsmith.graph.sparse import GraphMatrix
-from fitsmith.graph.value import Value, concatenate
+from fitsmith.graph.value import Value, concatenate, where
 
 MISSING_RIGHT, BY_SET = 1, 2
 """Values of a split's `rule`."""
@@ -79,6 +79,35 @@ def sum_of_trees(x: GraphMatrix, trees: Mapping[str, np.ndarray], outputs: int) 
     ).astype(np.float64)
 
 
+def walk_trees(x: Value, trees: Mapping[str, np.ndarray]) -> Value:
+    """The same for trees with no `rule` and a value for each output, from their arrays as they are.
+
+    It is slower, but takes a sixth of the room.
+    """
+    graph, links = x.graph, np.asarray(trees["children"]).reshape(-1, 2)
+    feature, children = (
+        graph.constant(each, np.int32) for each in (trees["feature"], links.ravel())
+    )
+    threshold = x.like(trees["threshold"])
+
+    def step(at: Value) -> Value:
+        split = at.maximum(0).astype(np.int64)
+        goes_right = x.op("GatherElements", feature[split], axis=1) > threshold[split]
+        return where(at < 0, at, children[2 * split + goes_right])
+
+    depth = sum(1 for _ in _levels(trees["roots"], links))
+    leaves = graph.repeat(step, x.for_each_row(trees["roots"], np.int32), graph.constant(depth))
+    return graph.constant(trees["values"])[-1 - leaves].astype(np.float64).sum(1)
+
+
+def _levels(roots: np.ndarray, children: np.ndarray) -> Iterator[np.ndarray]:
+    """The splits at each depth. A leaf has a negative number, or one after all the splits."""
+    level = roots
+    while len(level := level[(level >= 0) & (level < len(children))]):
+        yield level
+        level = children[level].ravel()
+
+
 def _members(trees: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Each set's count of categories, and all their codes. An empty set gets one that is none."""
     words = np.asarray(trees.get("set_sizes", []), np.int64)
@@ -93,8 +122,7 @@ def _members(trees: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 def _owners(roots: np.ndarray, children: np.ndarray, n_nodes: int) -> np.ndarray:
     """The tree that each node is in."""
     owner = np.zeros(n_nodes, np.int64)
-    owner[roots], level = np.arange(len(roots)), roots
-    while len(level := level[level < len(children)]):
+    owner[roots] = np.arange(len(roots))
+    for level in _levels(roots, children):
         owner[children[level]] = owner[level, None]
-        level = children[level].ravel()
     return owner

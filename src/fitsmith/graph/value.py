@@ -171,9 +171,10 @@ def element_type(dtype: DTypeLike) -> int:
 
 def where(condition: Value, yes: Value | ArrayLike, no: Value | ArrayLike) -> Value:
     """The result has the type of the first branch that is a value, or else of `yes`."""
-    typed = next((each for each in (yes, no) if isinstance(each, Value)), None)
-    if typed is None:
-        typed = yes = condition.graph.constant(yes)
+    if isinstance(yes, Value):
+        typed = yes
+    else:
+        typed = no if isinstance(no, Value) else condition.graph.constant(yes)
     return condition.op("Where", typed.like(yes), typed.like(no), dtype=typed.dtype)
 
 

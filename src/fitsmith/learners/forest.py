@@ -11,6 +11,7 @@ import numpy as np
 from fitsmith.data.features import State
 from fitsmith.data.privacy import FEWEST_AVERAGED
 from fitsmith.graph import Value, sum_of_trees
+from fitsmith.graph.trees import walk_trees
 from fitsmith.learners.base import SLOWDOWN, Fold, Learner, Params, Predictor
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import Quantile, Tweedie
@@ -28,6 +29,8 @@ _FEWEST_TRIED, _MOST_TRIED = 2, 100
 """Columns tried at each split: enough for a choice, and few enough to stay quick."""
 _MOST_LEAVES = 15_000
 """On a large table the leaves grow in size, so that a tree has at most about this many."""
+_LEAVES_IN_AN_OPERATOR = 100_000
+"""ONNX's own tree operator takes over 100 bytes a leaf, and far more memory to load."""
 _SMOOTHING = 0.001
 """Spread over all classes, since a class that no tree voted for is still possible."""
 _SPLIT_SECONDS, _DEEP_TREE_SECONDS = 6e-11, 4e-8
@@ -108,7 +111,9 @@ class Forest(Learner):
         return lambda x: _predictions(sums(_fill(x)) / counts, states[0]["task"])
 
     def graph(self, state: State, x: Value) -> Value:
-        sums = sum_of_trees(x.fillna(_MISSING_FILL), state, state["values"].shape[1])
+        x, values = x.fillna(_MISSING_FILL), state["values"]
+        is_large = len(values) > _LEAVES_IN_AN_OPERATOR
+        sums = walk_trees(x, state) if is_large else sum_of_trees(x, state, values.shape[1])
         return _predictions(sums / len(state["roots"]), state["task"])
 
 

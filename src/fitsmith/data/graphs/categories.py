@@ -79,7 +79,7 @@ def category_number(column: Category, texts: Spellings, codes: Value) -> Value:
         rank = find(texts.folded, ranks, column.salt)
         return where(rank < 0, np.nan, rank.astype(np.float64))
     known = [to_number(category, column.decimal) for category in column.categories]
-    numbers = codes.graph.constant([*known, None], np.float64)[codes]
+    numbers = codes.graph.constant(np.array([*known, None], float))[codes]
     return numbers.fillna(_parsed(texts.exact, column.decimal))
 
 
