@@ -29,14 +29,15 @@ def chromium():
 @pytest.fixture
 def visit(chromium, tmp_path):
     """Opens a figure or a file. The test fails on any console message, dialog or request."""
-    context, trouble = chromium.new_context(), []
+    contexts, trouble = [], []
 
-    def visit(document, width=1200):
+    def visit(document, width=1200, touch=False):
         path = document if isinstance(document, os.PathLike) else tmp_path / "figure.html"
         if path is not document:
             document.save(path)
         address = Path(path).resolve().as_uri()
-        page = context.new_page()
+        contexts.append(chromium.new_context(has_touch=touch, is_mobile=touch))
+        page = contexts[-1].new_page()
         page.set_viewport_size({"width": width, "height": 900})
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", trouble.append)
@@ -49,7 +50,8 @@ def visit(chromium, tmp_path):
         return page
 
     yield visit
-    context.close()
+    for context in contexts:
+        context.close()
     assert trouble == []
 
 

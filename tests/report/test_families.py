@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -9,7 +10,7 @@ from fitsmith.cli import main
 def test_a_pipelines_page_has_its_pareto_front(penguins, tmp_path, figures, visit):
     X, y = penguins
     settings = {"operators": ["linear", "tree", "splines"], "cv": 2, "n_jobs": 1, "verbose": False}
-    model = fs.PipelineClassifier(n_models=4, **settings).fit(X[::2], y[::2])
+    model = fs.PipelineClassifier(n_models=8, **settings).fit(X[::2], y[::2])
     model.save(tmp_path / "model")
     page = fs.load(tmp_path / "model").report(tmp_path / "report.html", X[1::2], y[1::2])
     drawn = figures(page)
@@ -19,6 +20,17 @@ def test_a_pipelines_page_has_its_pareto_front(penguins, tmp_path, figures, visi
     assert len(chosen["x"]) == 1
     assert drawn["Permutation importance"].data[1]["text"][0].startswith("bill_length_mm")
     assert {"pipeline", "size", "on_front"} <= set(drawn["Leaderboard"].columns)
+    board = model.leaderboard().set_index("model")
+    winner = board.query("weight > 0").iloc[0]
+    assert [step.label for step in drawn["Steps and settings"].nodes] == list(winner["params"])
+    model.export(tmp_path / "script.py")
+    assert drawn["Code"].script == (tmp_path / "script.py").read_text()
+    assert "pipeline = Pipeline(" in drawn["Code"].excerpt and "import" not in drawn["Code"].excerpt
+    listed = pd.DataFrame(drawn["Leaderboard"].rows, columns=drawn["Leaderboard"].columns)
+    assert listed["pipeline"].duplicated().any()
+    assert not listed.duplicated(["pipeline", "params"]).any()
+    reasons = listed.query("status == 'pruned'")["reason"]
+    assert len(reasons) and reasons.str.contains(r"times that of \w+_\d").all()
     assert visit(page).get_by_text("Pareto front", exact=True).is_visible()
 
 
@@ -40,6 +52,11 @@ def test_an_image_models_page_has_its_lineage(tmp_path, figures, visit):
         figures(page)["Lineage"].nodes
     )
     assert not page.footnotes
+    validated = ~np.isnan(model.oof_predictions_[:, 0])
+    found = model.classes_[model.oof_predictions_[validated].argmax(axis=1)]
+    counts = figures(page)["Confusion matrix"].counts
+    assert np.trace(counts) == (found == names[validated]).sum() > 0
+    assert np.sum(counts) == validated.sum() < len(names)
     lineage = visit(page).get_by_role("figure", name="Lineage")
     assert lineage.get_by_text(grown["change"].iloc[0]).first.is_visible()
 

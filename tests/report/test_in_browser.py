@@ -1,6 +1,10 @@
+import re
+import string
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import metrics
 
 import fitsmith as fs
 
@@ -104,6 +108,130 @@ def test_parallel_coordinates_narrow_to_a_branch_and_a_range(visit, branching):
     assert shown()[1] == len(rbf)
     with pytest.raises(ValueError, match=r"one of \['model:svm', 'model:tree'"):
         study.plot_parallel("forest")
+
+
+def test_the_slider_gives_a_thresholds_precision_and_moves_the_curves_ring(
+    visit, quick, rare_event, tmp_path
+):
+    X, y = rare_event(600, 0)
+    model = quick(fs.AutoClassifier, X, y).set_threshold(0.3137)
+    page = visit(model.report(tmp_path / "report.html"))
+    slider = panel(page, "Threshold")
+
+    def check(threshold):
+        said = model.oof_predictions_[:, 0] >= threshold
+        names = "threshold", "precision", "recall", "tn", "fp", "fn", "tp"
+        shown = [float(slider.locator(f"output[name={name}]").text_content()) for name in names]
+        scores = metrics.precision_recall_fscore_support(y == "fraud", said, average="binary")[:2]
+        counts = metrics.confusion_matrix(y == "fraud", said).ravel()
+        assert shown == pytest.approx([threshold, *scores, *counts], abs=1e-4)
+        ring = panel(page, "Precision-recall curve").locator(".plot").evaluate("p => p.data.at(-1)")
+        assert ring["y"] + ring["x"] == pytest.approx(scores)
+
+    check(0.3137)
+    slider.get_by_role("spinbutton").fill("0.1")
+    check(0.1)
+    slider.get_by_role("slider").press("ArrowRight")
+    moved = float(re.search(r"set_threshold\((.+)\)", slider.inner_text())[1])
+    assert moved > 0.1
+    check(moved)
+    slider.get_by_role("button", name="Reset").click()
+    check(0.3137)
+
+
+@pytest.fixture(scope="module")
+def wide_study(tmp_path_factory):
+    def objective(config):
+        if config["parameter_0"] > 0.9:
+            raise MemoryError("too big")
+        return sum(config.values())
+
+    space = {f"parameter_{at}": fs.Float(0, 1) for at in range(14)}
+    study = fs.fmin(objective, space, "random", n_trials=130, verbose=False)
+    return study, study.report(tmp_path_factory.mktemp("wide") / "report.html")
+
+
+@pytest.fixture(scope="module")
+def letters(quick, tmp_path_factory):
+    rng = np.random.default_rng(0)
+    codes = np.arange(520) % 26
+    X = rng.normal(size=(26, 2))[codes] + rng.normal(0, 0.2, (len(codes), 2))
+    model = quick(fs.AutoClassifier, X, np.array(list(string.ascii_uppercase))[codes])
+    model.model_.record["leaderboard"][1]["params"] = {f"setting_{at}": at for at in range(20)}
+    return model.report(tmp_path_factory.mktemp("letters") / "report.html")
+
+
+def test_a_finger_filters_an_axis_and_the_table_without_scrolling(visit, wide_study):
+    study, report = wide_study
+    page = visit(report, width=375, touch=True)
+    page.locator(".stage").scroll_into_view_if_needed()
+    box = (
+        page.locator(".axis")
+        .nth(1)
+        .locator("line")
+        .first.evaluate("l => l.getBoundingClientRect()")
+    )
+    before, screen = page.evaluate("scrollY"), page.context.new_cdp_session(page)
+    for kind, share in ("Start", 0.3), ("Move", 0.2), ("Move", 0.1), ("Move", -0.02), ("End", None):
+        points = [] if share is None else [{"x": box["x"], "y": box["y"] + share * box["height"]}]
+        screen.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+    table = panel(page, "Best trials")
+    table.get_by_text("Filtered by the parallel plot").wait_for(state="attached")
+    assert page.evaluate("scrollY") == before
+    listed, value = set(map(int, column(table, 1))), study.trials.set_index("number")["parameter_0"]
+    assert set(value.index[value > 0.71]) <= listed <= set(value.index[value > 0.69])
+    first = study.trials.query("state == 'failed'").iloc[0]
+    assert f"parameter_0 = {first['parameter_0']:.5g}" in column(panel(page, "Failures"), 4)[0]
+
+
+def test_on_a_phone_row_labels_stay_and_no_toolbar_covers_a_legend(visit, letters):
+    page = visit(letters, width=375, touch=True)
+    assert fits_its_window(page)
+    matrix = panel(page, "Confusion matrix")
+    labels = matrix.locator("tbody th")
+    assert "".join(labels.all_text_contents()) == string.ascii_uppercase
+    assert matrix.locator(".scroll").evaluate("s => (s.scrollLeft = 9999, s.scrollLeft)") > 100
+    assert labels.first.bounding_box()["x"] > 0
+    gaps = page.locator(".plot:has(.legend)").evaluate_all(
+        """plots => plots.map(plot => plot.querySelector('.legend').getBoundingClientRect().top
+            - plot.querySelector('.modebar').getBoundingClientRect().bottom)"""
+    )
+    assert len(gaps) > 2 and min(gaps) >= 0
+
+
+def cut_off_on_paper(page):
+    return page.evaluate(
+        """[...document.querySelectorAll('th, td, .main-svg, .name')].filter(each => {
+            const frame = each.closest('.strip') ?? each.closest('figure');
+            return each.getBoundingClientRect().right > frame.getBoundingClientRect().right + 1;
+        }).map(each => each.textContent)"""
+    )
+
+
+def test_on_paper_no_column_is_cut_off(visit, letters):
+    page = visit(letters, width=720)
+    assert cut_off_on_paper(page)
+    page.emulate_media(media="print")
+    page.locator("body.paper").wait_for()
+    assert cut_off_on_paper(page) == [] and fits_its_window(page)
+
+
+def test_on_paper_every_axis_shows_and_a_filtered_table_says_so(visit, wide_study):
+    study, report = wide_study
+    page = visit(report)
+    table = panel(page, "Best trials")
+    assert "The first 100 are shown" in table.inner_text()
+    table.get_by_role("searchbox").fill("failed")
+    sheets = len(re.findall(rb"/Type /Page\b", page.pdf(format="A4")))
+    assert page.locator(".stage").is_visible()
+    page.emulate_media(media="print")
+    page.locator("body.paper").wait_for()
+    assert sheets >= page.locator("main").bounding_box()["height"] / 1032  # A4, less its margins
+    assert cut_off_on_paper(page) == []
+    names = set(page.locator(".strip .name title").all_text_contents())
+    assert names == {"loss", *study.trials.filter(like="parameter_")}
+    failed = (study.trials["state"] == "failed").sum()
+    assert f"Filtered by “failed”: {failed} of 130 rows." in table.inner_text()
 
 
 def test_markup_in_a_study_stays_text(visit, tmp_path):

@@ -48,8 +48,8 @@ def test_own_rows_are_judged_by_the_models_rule_and_their_weights(rare_event, qu
     np.testing.assert_allclose(drawn["Confusion matrix"].counts, expected)
     score = metrics.balanced_accuracy_score(y, said, sample_weight=weight)
     assert [float(tile.value) for tile in page.tiles[:2]] == pytest.approx([score, 0.5], abs=1e-4)
-    baselines = {name: score for name, _, score in drawn["Scores"].rows}
-    assert baselines["accuracy"] == pytest.approx(np.average(y == "ok", weights=weight))
+    baselines = {name: score for name, _, score, _ in drawn["Scores"].rows}
+    assert baselines["accuracy"] == pytest.approx(np.average(y == "ok", weights=weight), abs=1e-4)
     assert baselines["recall of fraud"] == 0
     _, curve, rule = drawn["ROC curve"].data
     area = metrics.roc_auc_score(y == "fraud", probabilities[:, 0], sample_weight=weight)

@@ -3,7 +3,7 @@
 from fitsmith.report.figures import Figure, TableFigure
 from fitsmith.report.findings import ModelSummary, Predictions
 from fitsmith.report.glossary import METRICS
-from fitsmith.report.text import score, shortened
+from fitsmith.report.text import SCORE_DIGITS, score, shortened
 
 BASELINE = "the best constant prediction"
 
@@ -23,6 +23,11 @@ def scores_table(model: ModelSummary, found: Predictions) -> TableFigure:
         )
         for name in names
     ]
+    if model.classes:  # or one small score would give the whole column more decimals
+        rows = [
+            (name, round(a, SCORE_DIGITS), round(b, SCORE_DIGITS), text)
+            for name, a, b, text in rows
+        ]
     if model.costs is not None and found.confusion is not None and not found.remark:
         known = found.confusion[found.confusion[:, 0] < len(model.costs)]
         (true, predicted), shares = known[:, :2].T.astype(int), known[:, 2] / known[:, 2].sum()
@@ -48,10 +53,10 @@ def segments_table(found: Predictions) -> list[Figure]:
         (
             shortened(each["column"]),
             shortened(each["values"]),
-            each["weight"],
-            each["weight"] / segments["weight"],
             each["error"],
             round(each["error"] / overall, 2),
+            each["weight"],
+            each["weight"] / segments["weight"],
         )
         for each in segments["worst"]
     ]
@@ -66,6 +71,6 @@ def segments_table(found: Predictions) -> list[Figure]:
         and segments["weight"] < 0.99 * found.aggregates["rows"]
     ):
         caption += " They were found in a sample of the rows."
-    columns = ["column", "values", found.unit, "share of rows", measure, "times overall"]
+    columns = ["column", "values", measure, "times overall", found.unit, "share of rows"]
     title = "Where the model does worst"
     return [TableFigure(title, caption, columns, rows, ["share of rows"], wide=True)]

@@ -183,7 +183,8 @@ class ThresholdSlider(Figure):
 @dataclass(repr=False)
 class Code(Figure):
     kind = "code"
-    text: str
+    excerpt: str
+    script: str
 
 
 @dataclass

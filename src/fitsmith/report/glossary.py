@@ -95,6 +95,7 @@ _VALUES = {
         "shape": "Chosen for the shape of this table, such as a wide or sparse one.",
         "seed": "One of the standard pipelines that the search starts from.",
         "vote": "A weighted mean of pipelines that were already scored.",
+        "random": "Drawn at random.",
         "mutation": "An earlier pipeline with one change.",
         "crossover": "Made from parts of two earlier pipelines.",
         "convnet": "A convolutional network that was trained from scratch.",

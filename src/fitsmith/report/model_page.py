@@ -24,6 +24,7 @@ from fitsmith.runtime.printing import counted
 
 _MAX_COLUMNS = 2000
 _LEADING_COLUMNS = 3
+_ABOVE_NOISE = 1.5  # standard errors, for a column to be named at the top
 _BARS_BESIDE_A_CHART = 8  # more would leave the chart beside them half empty
 _SUMMARY_DIGITS = 5  # in a notebook, as in the text of summary()
 
@@ -69,7 +70,7 @@ def _source(model: ModelSummary, found: Predictions, rows: str) -> str:
 def _leaders(found: Predictions) -> str:
     """The columns whose importance is more than noise."""
     columns = found.importance["columns"][:_LEADING_COLUMNS] if found.importance else []
-    names = [shortened(each["column"], 40) for each in columns if each["rise"] > 2 * each["error"]]
+    names = [shortened(c["column"], 40) for c in columns if c["rise"] > _ABOVE_NOISE * c["error"]]
     if not names:
         return ""
     listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,5 +1,6 @@
 """The pipeline in use: its steps, their settings and its code."""
 
+import ast
 from typing import Any
 
 from fitsmith.report.figures import Code, Figure, Tree, TreeItem
@@ -15,12 +16,26 @@ def pipeline_figures(model: ModelSummary) -> list[Figure]:
         return []
     rows = {row["model"]: row for row in model.record["leaderboard"]}
     chosen = next(row for row in rows.values() if row["weight"])
-    caption = "A script that fits it with scikit-learn alone. model.export(path) writes the same."
-    figures: list[Figure] = [Code("Code", caption, model.code, wide=True)] if model.code else []
+    figures: list[Figure] = []
     if steps := _steps(chosen, rows):
         caption = f"{chosen['model']} reads and encodes the columns, then runs these in order."
-        figures.insert(0, Tree("Steps and settings", caption, steps, wide=True))
+        figures.append(Tree("Steps and settings", caption, steps, wide=True))
+    if model.code:
+        caption = "The pipeline in scikit-learn. model.export(path) writes the whole script."
+        figures.append(Code("Code", caption, _after_encoding(model.code), model.code, wide=True))
     return figures
+
+
+def _after_encoding(script: str) -> str:
+    """The statements that build the pipeline, from the one after the columns' transformer."""
+    lines, shown = script.split("\n"), list[str]()
+    for statement in ast.parse(script).body:
+        text = "\n".join(lines[statement.lineno - 1 : statement.end_lineno])
+        is_of_model = isinstance(statement, ast.Assign) and "ColumnTransformer(" not in text
+        if text.startswith("pipeline = "):
+            return "\n".join([*shown, text])
+        shown = [*shown, text] if is_of_model else []
+    return script
 
 
 def _steps(row: Row, rows: dict[str, Row]) -> list[TreeItem]:

@@ -99,11 +99,11 @@ def _band_chart(bands: dict[str, np.ndarray]) -> Figure:
 
 def _band_table(bands: dict[str, np.ndarray], unit: str) -> TableFigure:
     columns = {
+        "absolute error": bands["error"],
+        "relative error": ratio(bands["error"], bands["size"]),
         unit: bands["weight"],
         "mean true": bands["true"],
         "mean predicted": bands["predicted"],
-        "absolute error": bands["error"],
-        "relative error": ratio(bands["error"], bands["size"]),
     }
     caption = (
         "The absolute error is the mean distance from the true value. The relative error divides "

@@ -28,7 +28,8 @@ Row = dict[str, Any]
 
 _MAX_ROWS = 500
 _LEADING = "model", "score", "weight", "status", "seconds"
-_TRAILING = "params", "reason", "error"
+_TRAILING = "params", "error"
+_OF_PIPELINES = "model", "score", "weight", "status", "pipeline", "params", "reason"
 _DEEPEST = 40  # levels of a tree, past which its indents leave no room
 
 
@@ -64,6 +65,10 @@ def leaderboard(record: dict[str, Any], most: int, columns: list[str] | None = N
         rows = [r for i, r in enumerate(ranked) if i < most or r["weight"] or r.get("on_front")]
         others = (name for row in rows for name in row if name != record["metric"])
         columns = sorted(dict.fromkeys([*_LEADING, *others]), key=_TRAILING.__contains__)
+        if "pipeline" in columns:
+            columns = [
+                name for name in dict.fromkeys([*_OF_PIPELINES, *columns]) if name != "learner"
+            ]
     cells = {name: [_cell(name, row.get(name)) for row in rows] for name in columns}
     cells = {name: values for name, values in cells.items() if any(v is not None for v in values)}
     names = [record["metric"] if name == "score" else name for name in cells]

@@ -35,11 +35,16 @@ function layOutFor(paper) {
   for (const plot of document.querySelectorAll(".plot")) Plotly.relayout(plot, { autosize: true, width: null });
   for (const redraw of redraws) redraw();
 }
+// Chromium switches the medium back and forth during one print, so the two events have the last word.
 const printing = matchMedia("print");
-printing.addEventListener("change", () => layOutFor(printing.matches));
-window.addEventListener("beforeprint", () => layOutFor(true));
-window.addEventListener("afterprint", () => layOutFor(printing.matches));
-layOutFor(printing.matches);
+let isPrinting = false;
+const follow = (event) => {
+  if (event?.type.endsWith("print")) isPrinting = event.type === "beforeprint";
+  layOutFor(isPrinting || printing.matches);
+};
+printing.addEventListener("change", follow);
+for (const type of ["beforeprint", "afterprint"]) window.addEventListener(type, follow);
+follow();
 
 if (document.body.classList.contains("single") && window.frameElement) {
   const fit = () => (window.frameElement.style.height = `${document.body.offsetHeight + 2}px`);
