@@ -49,6 +49,8 @@ def test_evolution_improves_on_its_seeds(evolved, agree):
     assert len(board) == 73
     assert set(board.origin) >= {"baseline", "seed", "mutation", "crossover", "vote"}
     assert set(board.status) == {"scored", "pruned"}
+    rivals = board.reason.str.extract(r"times that of (\w+)")[0]
+    assert rivals.isin(board.model[board.status == "scored"]).eq(board.status == "pruned").all()
     assert board.score.min() < board.score[board.origin == "seed"].min()
     assert evolved.score(*curved(seed=1)) > 0.75  # a straight line reaches 0.3
     agree(evolved, *curved(), curved(seed=1)[0])

@@ -29,8 +29,6 @@ def test_a_pipelines_page_has_its_pareto_front(penguins, tmp_path, figures, visi
     listed = pd.DataFrame(drawn["Leaderboard"].rows, columns=drawn["Leaderboard"].columns)
     assert listed["pipeline"].duplicated().any()
     assert not listed.duplicated(["pipeline", "params"]).any()
-    reasons = listed.query("status == 'pruned'")["reason"]
-    assert len(reasons) and reasons.str.contains(r"times that of \w+_\d").all()
     assert visit(page).get_by_text("Pareto front", exact=True).is_visible()
 
 

@@ -51,7 +51,7 @@ def test_own_rows_are_judged_by_the_models_rule_and_their_weights(rare_event, qu
     baselines = {name: score for name, _, score, _ in drawn["Scores"].rows}
     assert baselines["accuracy"] == pytest.approx(np.average(y == "ok", weights=weight), abs=1e-4)
     assert baselines["recall of fraud"] == 0
-    _, curve, rule = drawn["ROC curve"].data
+    _, curve, rule, _ = drawn["ROC curve"].data
     area = metrics.roc_auc_score(y == "fraud", probabilities[:, 0], sample_weight=weight)
     assert f"(AUC) is {area:.4g}" in drawn["ROC curve"].caption
     assert -np.trapezoid(curve["y"], curve["x"]) == pytest.approx(area, abs=0.002)

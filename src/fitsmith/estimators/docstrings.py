@@ -56,6 +56,13 @@ groups : array-like of shape (n_samples,) or None
 _ATTRIBUTES = """
 classes_ : ndarray of shape (n_classes,)
     The class labels, in the order of the columns of `predict_proba`.
+positive_class_ : label
+    Of two classes, the one that `threshold_`, precision and recall are about.
+threshold_ : float
+    Of two classes, the probability from which `predict` gives `positive_class_`.
+oof_predictions_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
+    The out-of-fold values or probabilities of the rows given to `fit`, with NaN for a row that
+    was never validated. They are not saved.
 metric_ : str
     The name of the metric that was optimised.
 validation_score_ : float

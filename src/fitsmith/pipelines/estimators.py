@@ -159,7 +159,10 @@ class _PipelineEstimator(TabularEstimator):
         return self
 
     def _script(self) -> str:
-        return write_script(self.model_.private())
+        model = self.model_.private()
+        if model.positive is None:  # a script has no costs for many classes, as the page says
+            model = replace(model, decision=None)
+        return write_script(model)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write a script that builds, fits and applies the pipeline in use, without fitsmith.
@@ -197,6 +200,7 @@ class PipelineClassifier(Classifier, _PipelineEstimator):
     Attributes
     ----------
     best_pipeline_, classes_, metric_, validation_score_, notices_, model_, target_
+    positive_class_, threshold_, oof_predictions_
     schema_, n_features_in_, feature_names_in_, feature_importances_
 
     See Also
@@ -218,7 +222,7 @@ class PipelineRegressor(Regressor, _PipelineEstimator):
 
     Attributes
     ----------
-    best_pipeline_, metric_, validation_score_, notices_, model_, target_
+    best_pipeline_, metric_, validation_score_, notices_, model_, target_, oof_predictions_
     schema_, n_features_in_, feature_names_in_, feature_importances_
 
     See Also

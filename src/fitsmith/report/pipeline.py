@@ -22,6 +22,8 @@ def pipeline_figures(model: ModelSummary) -> list[Figure]:
         figures.append(Tree("Steps and settings", caption, steps, wide=True))
     if model.code:
         caption = "The pipeline in scikit-learn. model.export(path) writes the whole script."
+        if model.costs is not None and model.positive is None:
+            caption += " It predicts the most probable class, whatever the costs."
         figures.append(Code("Code", caption, _after_encoding(model.code), model.code, wide=True))
     return figures
 

@@ -123,6 +123,7 @@ class AutoClassifier(Classifier, _AutoEstimator):
     Attributes
     ----------
     classes_, metric_, validation_score_, notices_, model_, target_
+    positive_class_, threshold_, oof_predictions_
     schema_, n_features_in_, feature_names_in_, feature_importances_
 
     See Also
@@ -144,7 +145,7 @@ class AutoRegressor(Regressor, _AutoEstimator):
 
     Attributes
     ----------
-    metric_, validation_score_, notices_, model_, target_
+    metric_, validation_score_, notices_, model_, target_, oof_predictions_
     schema_, n_features_in_, feature_names_in_, feature_importances_
 
     See Also

@@ -63,6 +63,7 @@ class ImageClassifier(Classifier):
     Attributes
     ----------
     classes_, metric_, validation_score_, notices_, model_, target_
+    positive_class_, threshold_, oof_predictions_
     """
 
     def __init__(
