@@ -23,7 +23,7 @@ _MIN_REFERENCES = 2  # complete curves: one does not show whether trials differ 
 _MIN_REPORTS = 4  # the fewest that show a trend, its bend and its noise
 _GRACE = 0.1  # of the steps: earlier forecasts cost more good trials than they save
 _NEARLY_DONE = 0.8  # of the steps, after which a result is worth more than the saving
-_OPTIMISM = 0.3  # the share by which a trial may gain more than its forecast
+_TAIL = 0.5  # of a logarithmic tail: with less, real curves that would win are often pruned
 _BEHIND = 2.0  # standard deviations, since a trial is looked at many times
 _STRETCH = 8.0  # times the longest trial's steps, which one may need if their lengths vary
 _NEIGHBOURS = 4  # trials from which an objective that is not reported is estimated
@@ -78,6 +78,13 @@ class _Curve:
             return third
         windows, rate = (horizon - step) / (step / 4) + 0.5, later / max(earlier, later)
         return third - later * (windows if rate == 1 else rate * (1 - rate**windows) / (1 - rate))
+
+    def long_tail(self, horizon: float) -> float:
+        """The loss at `horizon`, if each doubling of the steps keeps a share of the latest gain."""
+        steps = _WINDOWS[1:] * self.length
+        before, now = np.interp(steps, self.steps, self.losses).mean(axis=1)
+        then, latest = steps.mean(axis=1)
+        return now - _TAIL * (before - now) * math.log(horizon / latest) / math.log(latest / then)
 
 
 class _Reference:
@@ -218,9 +225,9 @@ def _is_beaten(
     if latest - _BEHIND * noise <= theirs.at(step):
         return False
     # The difference of two windows' means, each of a quarter of the reports, has this error.
-    hope = own.forecast(step, horizon, noise * math.sqrt(8 / len(own.steps))) - noise
-    hope -= _OPTIMISM * max(latest - hope, 0)
+    hope = own.forecast(step, horizon, noise * math.sqrt(8 / len(own.steps)))
     # What the forecast missed for the rival, such as a drop in the learning rate, may recur. A
     # late rise counts for half, as a slower trial overfits less.
     missed = theirs.forecast(step, horizon) - final
-    return bool(hope - max(missed, missed / 2) > final)
+    hope = min(hope - max(missed, missed / 2), own.long_tail(horizon))
+    return bool(hope - noise > final)
