@@ -5,6 +5,8 @@
 FOLDER is as for run.py. Both explain the same ensemble against the same background, and shap is
 handed the columns already read, so that it pays for no parsing. The error is the root mean square
 distance from Shapley values that take 40 times the work, as a share of their own size.
+shap's time at our error is read off a line through its runs, so use tables of 12 columns or more:
+with fewer, its largest run is exact.
 """
 
 import argparse

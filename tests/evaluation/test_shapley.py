@@ -27,10 +27,10 @@ def by_definition(function, row, background):
     return values
 
 
-def explained(function, rows, background, permutations=None):
+def explained(function, rows, background, *options):
     schema, table = Schema.infer_and_read(np.vstack([rows, background]))
     own, rest = table.take(slice(len(rows))), table.take(slice(len(rows), None))
-    shapley = Shapley(lambda t: function(t.numbers)[:, None], Mixer.of(schema), rest, permutations)
+    shapley = Shapley(lambda t: function(t.numbers)[:, None], Mixer.of(schema), rest, *options)
     return shapley(own, function(rows), np.zeros(len(rows), int))
 
 
@@ -63,6 +63,18 @@ def test_values_agree_with_the_definition(function, width, permutations, error):
     np.testing.assert_allclose(baselines, function(background).mean())
     np.testing.assert_allclose(values.sum(axis=1) + baselines, function(rows), atol=1e-12)
     np.testing.assert_allclose(values[:, -1], 0, atol=1e-12)
+
+
+def test_the_logistic_surrogate_halves_the_error_for_probabilities():
+    def probability(x):
+        return 1 / (1 + np.exp(-x.sum(axis=1)))
+
+    cells = np.random.default_rng(0).normal(size=(36, 9))
+    rows, background = cells[:4], cells[4:]
+    exact = np.array([by_definition(probability, row, background) for row in rows])
+    plain, corrected = (explained(probability, rows, background, 1, on)[0] for on in (False, True))
+    assert np.linalg.norm(corrected - exact) < 0.5 * np.linalg.norm(plain - exact)
+    np.testing.assert_allclose(corrected.sum(axis=1), exact.sum(axis=1), atol=1e-12)
 
 
 def background_of(X, weight=None):

@@ -58,6 +58,8 @@ def explain(
 ) -> None:
     """Split each prediction among the columns, or show how the model uses them."""
     from fitsmith.data.io import check_output, write_csv, write_table
+    from fitsmith.estimators.loading import load_model
+    from fitsmith.estimators.model import TabularModel
     from fitsmith.report.figures import destination
 
     shared.silence_notes(quiet)
@@ -66,29 +68,30 @@ def explain(
     if output:
         shared.refuse_to_replace(output, model, data, background)
         (destination if is_plot else check_output)(output)
-    fitted = fs.load(model)
-    if not hasattr(fitted, "explain"):
+    fitted = load_model(model)
+    if not isinstance(fitted, TabularModel):
         raise ValueError(f"explain needs a model of a table, and {model} is a model of images.")
     if output and not is_plot and holds_anything(output):
-        _refuse_to_lose_data(output, fitted.schema_.used_names)
+        _refuse_to_lose_data(output, fitted.schema.used_names)
     of_rows = {"label": label, "background": background, "keep": keep, "row": row}
     of_truth = {"target": target, "weight": weight}
     if data is None:
         shared.refuse_options("a model without a table", **of_rows, **of_truth, **reading)
     if dependence is not None:
         shared.refuse_options("--dependence", importance=importance or None, **of_rows, **of_truth)
-        X = data and fs.read_table(data, like=fitted, **reading)
+        X = data and fs.read_table(data, like=fitted.schema, **reading)
         result = _dependence(fitted, dependence, X, is_plot)
     elif importance or data is None:
         shared.refuse_options("--importance", **of_rows)
         if is_plot:
             raise ValueError("Importance is written as a table. fitsmith report draws it.")
-        rows = shared.labelled_data(fitted, data, target, weight, reading) if data else ()
-        result = fitted.importance(*rows).reset_index()
+        estimator = fs.load(model)
+        rows = shared.labelled_data(estimator, data, target, weight, reading) if data else ()
+        result = estimator.importance(*rows).reset_index()
     else:
         shared.refuse_options("contributions without --importance", **of_truth)
         result = _contributions(fitted, data, is_plot, reading, **of_rows)
-    if is_plot:
+    if output and is_plot:
         result.save(output)
     elif output:
         write_table([result], output)
@@ -112,11 +115,15 @@ def _refuse_to_lose_data(output: Path, used: list[str]) -> None:
 
 
 def _dependence(fitted: Any, column: str, X: Any, is_plot: bool) -> "pd.DataFrame | Chart":
+    from fitsmith.estimators.effects import effect_of
+    from fitsmith.estimators.explainer import Explainer
+    from fitsmith.report.explanations import dependence_chart
+
+    effect = effect_of(Explainer(fitted, fitted.settings.get("n_jobs")), column, X)
     if is_plot:
-        return fitted.plot_partial_dependence(column, X)
-    table = fitted.partial_dependence(column, X)
-    prefix = "probability_" if hasattr(fitted, "classes_") else "predicted_"
-    return table.add_prefix(prefix).reset_index()
+        return dependence_chart(effect)
+    prefix = "probability_" if effect.of_probabilities else "predicted_"
+    return effect.table.add_prefix(prefix).reset_index()
 
 
 def _contributions(
@@ -132,13 +139,13 @@ def _contributions(
     from fitsmith.data.words import listing, require_column, tell
     from fitsmith.estimators.explainer import Explainer
 
-    X = fs.read_table(data, like=fitted, as_text=keep or [], **reading)
+    X = fs.read_table(data, like=fitted.schema, as_text=keep or [], **reading)
     kept = [require_column(name, list(map(str, X.columns)), "--keep") for name in keep or []]
     if (row or 1) > len(X) > 0:
         raise ValueError(f"--row is {row:,}, and {data} ends at row {len(X):,}.")
-    explainer = Explainer(fitted.model_, fitted.n_jobs)
+    explainer = Explainer(fitted, fitted.settings.get("n_jobs"))
     typical = explainer.read_background(
-        background and fs.read_table(background, like=fitted, **reading)
+        background and fs.read_table(background, like=fitted.schema, **reading)
     )
     if is_plot:
         shared.refuse_options("a plot", keep=keep)
@@ -148,10 +155,10 @@ def _contributions(
     rows = slice(row - 1, row) if row else slice(None)
     found = explainer.explain(X, label, typical, rows=rows)
     if found.labels is not None:
-        is_one = label is not None or fitted.target_.task.is_binary
+        is_one = label is not None or fitted.target.task.is_binary
         which = listing(found.labels[:1].tolist()) if is_one else "its predicted class"
         tell(f"Each row sums to the probability of {which}.")
-    used = X.columns[[at for _, at in fitted.schema_.locate(list(map(str, X.columns))) if at >= 0]]
+    used = X.columns[[at for _, at in fitted.schema.locate(list(map(str, X.columns))) if at >= 0]]
     return _as_table(found, X.iloc[rows, list(dict.fromkeys(kept))], list(used))
 
 

@@ -1,6 +1,8 @@
 """A table model's predictions, explained in the user's own columns. It needs no scikit-learn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -78,7 +80,7 @@ class Explainer:
             frame = pd.DataFrame(values, columns=self.names)
         else:
             background = background or self.model.background or _own_background(whole)
-            shapley = Shapley(self.predict, Mixer.of(self.schema), background, permutations)
+            shapley = self._shapley(self.predict, Mixer.of(self.schema), background, permutations)
             values, baselines = shapley(table, predictions, codes)
             frame = self._as_given(Input(self.schema.as_rows(X)), rows, values)
         name = BASELINE
@@ -122,6 +124,10 @@ class Explainer:
         """Of the columns that the model was fitted on."""
         schema = self.schema
         return [c.name for c in schema.columns] or [f"x{at}" for at in range(schema.n_columns)]
+
+    @property
+    def _shapley(self) -> Callable[..., Shapley]:
+        return partial(Shapley, of_probabilities=self.model.target.task.is_classification)
 
     def _codes(self, outputs: np.ndarray, label: Any) -> np.ndarray:
         """Which output is explained for each row."""
@@ -181,7 +187,7 @@ class Explainer:
             names = list(map(str, columns))
             row = replace(table.take(one), numbers=matrix.data[None, stored], sparse=None)
             zeros = replace(row, numbers=np.zeros_like(row.numbers))
-            shapley = Shapley(predict, Mixer(names, names, [], []), zeros, permutations)
+            shapley = self._shapley(predict, Mixer(names, names, [], []), zeros, permutations)
             values[one, columns], baselines[one] = shapley(row, predictions[one], codes[one])
         return values, baselines
 

@@ -48,9 +48,10 @@ def partial_dependence(
         np.asarray(values.codes)[:] = points
         if values.texts is not None:
             values.texts[:] = read.texts[0]
+    elif isinstance(column, Date):
+        values.numbers[:] = date_numbers(column, points)
     else:
-        is_date = isinstance(column, Date)
-        values.numbers[:] = date_numbers(column, points) if is_date else points[:, None]
+        values.numbers[:, 0] = points
     return predict(table).reshape(len(grid), len(rows), -1).mean(axis=1)
 
 

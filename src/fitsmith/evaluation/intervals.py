@@ -120,7 +120,7 @@ def _evident_bounds(y: np.ndarray, weight: np.ndarray, forward: bool) -> tuple[f
         highest = 0.0
 
     def piles_up(value: float) -> bool:
-        share = np.average(y == value, weights=weight)
-        return not forward and share >= _PILE and np.count_nonzero(y == value) >= COMMON_ROWS
+        share, count = float(np.average(y == value, weights=weight)), int(np.sum(y == value))
+        return not forward and share >= _PILE and count >= COMMON_ROWS
 
     return least if piles_up(least) else lowest, most if piles_up(most) else highest

@@ -8,13 +8,17 @@ Every order of the columns is also walked in reverse, which makes the result exa
 interactions of two columns (Mitchell et al., 2022). Each background row has orders of its own, so
 the errors from larger interactions average out. KernelSHAP, in contrast, spends a prediction for
 every background row on each subset of columns.
+
+Probabilities level off near 0 and 1, which makes all columns interact. A logistic surrogate of each
+walk is therefore a control variate: it is cheap to walk in many orders, which shows how far the
+few real orders are off.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import comb
+from scipy.special import comb, expit, logit
 
 from fitsmith.data import Table
 from fitsmith.evaluation.mixing import Mixer
@@ -24,6 +28,9 @@ Predict = Callable[[Table], np.ndarray]
 
 _PREDICTIONS_PER_ROW = 1300
 """Further orders are walked while they stay within this, which bounds the time."""
+_SURROGATE_ORDERS = 8
+"""For each order that the model is walked in. They add about a tenth to the time."""
+_LEAST_PROBABILITY = 1e-6
 _ALWAYS_EXACT = 6
 """Columns. All their subsets cost little more than the walks would."""
 
@@ -35,6 +42,7 @@ class Shapley:
     background: Table
     permutations: int | None = None
     """Orders for each background row, each of which is walked both ways."""
+    of_probabilities: bool = False
 
     def __call__(
         self, table: Table, predictions: np.ndarray, outputs: np.ndarray
@@ -75,9 +83,18 @@ class Shapley:
             lambda i: places[start[at[i]], walk[at[i]]] <= step[at[i], None],
         )
         before = np.where(is_first, rows.starts[row, start], np.roll(after, 1))
-        cells = row * width + orders[start, walk, step]
-        sums = np.bincount(cells, after - before, len(differ) * width)
-        return sums.reshape(-1, width) / places[..., 0].size
+        shape = *differ.shape[:2], width
+        cells = np.ravel_multi_index((row, start, orders[start, walk, step]), shape)
+
+        def credits(changes: np.ndarray) -> np.ndarray:
+            return np.bincount(cells, changes, np.prod(shape)).reshape(shape) / places.shape[1]
+
+        found = credits(after - before).mean(axis=1)
+        if self.of_probabilities:
+            logistic = _log_odds(rows.starts), credits(_log_odds(after) - _log_odds(before))
+            many = _places(len(places), _SURROGATE_ORDERS * places.shape[1] // 2, width)
+            found += _logistic_values(*logistic, many) - _logistic_values(*logistic, places)
+        return found
 
     def _exact(self, rows: "_Rows") -> np.ndarray:
         width, shape = len(self.mixer.names), rows.starts.shape
@@ -116,6 +133,20 @@ class _Rows:
     starts: np.ndarray
     """Rows x background rows: the background's predictions of each row's output."""
     predictions: np.ndarray
+
+
+def _log_odds(probabilities: np.ndarray) -> np.ndarray:
+    return logit(np.clip(probabilities, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
+
+
+def _logistic_values(starts: np.ndarray, effects: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """What these walks give for a model whose `effects` add to each background row's log odds."""
+    total = np.zeros(effects.shape)
+    for walk in places.transpose(1, 0, 2):
+        steps = np.take_along_axis(effects, np.argsort(walk, axis=1)[None], axis=2)
+        path = expit(np.cumsum(np.concatenate([starts[..., None], steps], axis=2), axis=2))
+        total += np.take_along_axis(np.diff(path), walk[None], axis=2)
+    return total.mean(axis=1) / places.shape[1]
 
 
 def _places(size: int, count: int, width: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from fitsmith.tabular.model import Ensemble
 
 _ENOUGH_ROWS = 1000
 """Further folds are used until they hold this many rows. Each one adds calls to its models."""
-_BAG_SECONDS = 0.008
+_BAG_SECONDS = 0.005
 """Time that a fold must have for each of its models, or loading and calling them takes most."""
 
 
