@@ -1,5 +1,6 @@
 """Living with a study: failures, loading, changed spaces, names and the queue."""
 
+import math
 import shutil
 import sqlite3
 import tempfile
@@ -62,6 +63,13 @@ def test_an_outage_stops_the_study_and_the_next_run_makes_up_for_it(path):
     with pytest.warns(UserWarning, match="last 2 trials"):
         fmin(objective, n_trials=60, max_repeated_failures=2)
     assert len(fmin(objective, n_trials=30, max_repeated_failures=None).history) == 30
+
+
+def test_failures_that_were_added_are_not_run():
+    study = fs.Study(LINE, "random")
+    for n in range(20):
+        study.add({"x": n / 20}, 1 if n < 5 else math.nan)
+    assert study.run(lambda c: 0, 21, verbose=False).trials["loss"].count() == 6
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -146,7 +146,9 @@ class StudyRun(Proposer):
             streak = Streak(self._patience, adapts=True)
         else:
             streak = Streak(limit("max_repeated_failures", longest, whole=True), adapts=False)
-        finished = (trial for trial in self._store.trials if trial.finished)
+        # A failure that the user added or told is known, and is no sign of an outage.
+        known = {t for t in self._store.trials if t.state == "failed" and t.worker is None}
+        finished = (t for t in self._store.trials if t.finished and t not in known)
         for trial in sorted(finished, key=lambda trial: trial.end or 0):
             streak.add(trial)
         return streak

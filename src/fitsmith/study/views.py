@@ -1,5 +1,6 @@
 """A study's results as a table and as text."""
 
+import math
 import time
 from collections import Counter
 from typing import TYPE_CHECKING, Any
@@ -145,7 +146,7 @@ def _best_lines(results: Results, space: Space, goals: Goals) -> list[str]:
         what = f"Best {next(iter(goals.objectives))}"
     notes = [f"trial {best.number}"] + ([f"budget {best.budget:g}"] if best.budget else [])
     notes += [f"{name} {(best.values or {})[name]:.6g}" for name in goals.constraints]
-    if results.noisy:
+    if not math.isnan(error):
         notes.append(f"estimated mean, {counted(repeats, 'run')}, standard error {error:.2g}")
     lines = [f"{what} {value:.6g} ({', '.join(notes)}):"]
     flat = space.flatten(best.point)
