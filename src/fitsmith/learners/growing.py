@@ -5,10 +5,8 @@ from numba import njit, uint64
 
 from fitsmith.learners.walking import Array, compiled
 
-_QUICK = {"fastmath": True, "error_model": "numpy"}
 
-
-@njit(**_QUICK)
+@njit(fastmath=True, error_model="numpy")
 def _fill_histogram(
     bins: Array, stats: Array, leaf: Array, n_leaves: int, size: int, histogram: Array
 ) -> None:
@@ -29,7 +27,7 @@ def _fill_histogram(
             histogram[cell + uint64(stat)] += stats[row, stat]
 
 
-@njit(**_QUICK)
+@njit(fastmath=True, error_model="numpy")
 def _score_borders(
     histogram: Array, n_leaves: int, width: int, l2: float, work: Array, scores: Array
 ) -> None:
@@ -104,9 +102,9 @@ def choose_splits(
             if place == 0 or scores[best] + noise[level, place] > highest:
                 highest = scores[best] + noise[level, place]
                 splits[level, 0], splits[level, 1] = column, best
-        column, border = splits[level, 0], np.uint8(splits[level, 1])
+        column, last_left = splits[level, 0], np.uint8(splits[level, 1])
         for row in range(len(leaf)):
-            leaf[row] |= np.uint16(n_leaves if bins[column, row] > border else 0)
+            leaf[row] |= np.uint16(n_leaves if bins[column, row] > last_left else 0)
 
 
 @compiled("void(u2[::1], f4[:,::1], f4[:,::1], f8[:,:,::1])")

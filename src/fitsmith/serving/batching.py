@@ -6,6 +6,7 @@ Each has been read on its own, so its warnings, errors and cells owe nothing to 
 import asyncio
 from collections.abc import Callable
 from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -52,4 +53,5 @@ class Batcher:
 def _joined(tables: list[Table]) -> Table:
     blocks = {field.name: [getattr(t, field.name) for t in tables] for field in fields(Table)}
     arrays = {name: parts for name, parts in blocks.items() if isinstance(parts[0], np.ndarray)}
-    return replace(tables[0], **{name: np.concatenate(parts) for name, parts in arrays.items()})
+    joined: dict[str, Any] = {name: np.concatenate(parts) for name, parts in arrays.items()}
+    return replace(tables[0], **joined)

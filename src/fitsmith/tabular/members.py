@@ -125,7 +125,7 @@ def _worth_their_time(kept: Candidates, ensembler: Ensembler) -> Candidates:
         """The weights, the loss and the time for a row."""
         weights = np.zeros(len(kept), np.float32)
         weights[allowed] = ensembler.quick_weights(reduced[allowed])
-        counts = np.clip(list(map(_count_models, weights, seconds)), 1, _USUAL_FOLDS)
+        counts = np.clip(list(map(_count_models, weights.tolist(), seconds)), 1, _USUAL_FOLDS)
         time = _OTHER_SECONDS + (counts * seconds)[weights > 0].sum()
         return weights, ensembler.loss(weights @ reduced), time
 
