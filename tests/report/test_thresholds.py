@@ -146,6 +146,7 @@ def test_costs_with_many_classes(species, penguins, tmp_path, figures):
         ({"costs": [1, 5]}, r"2 by 2; got the shape \(2,\)"),
         ({"costs": {"fp": 1}}, "the keys 'false_positive'"),
         ({"costs": np.eye(2)}, "Write gains as negative costs"),
+        ({"costs": pd.DataFrame({"no": [0, pd.NA], "yes": [1, 0]}, ["no", "yes"])}, "none missing"),
         ({"costs": np.zeros((2, 2))}, "some error cost more"),
         ({"costs": pd.DataFrame(1 - np.eye(2))}, "rows of costs must be named after the classes"),
     ],
@@ -183,7 +184,7 @@ def test_the_command_line(rare_event, tmp_path, monkeypatch, capsys):
     assert "from 0 to 1" in run(f"{fit} --threshold 2", 1) and not Path("model").exists()
     assert "model was saved with" in run(f"{fit} --ignore strong --ignore weak --precision 1", 1)
     assert "chosen for a recall of 0.9" in run(f"{fit} --recall 0.9")
-    Path("costs.csv").write_text(",ok,fraud\nfraud,3,0\nok,0,1\n")
+    Path("costs.csv").write_text(",OK,Fraud\nfraud,3,0\nok,0,1\n")
     for options, threshold in {
         "": fs.load("model").threshold_,
         "--threshold 0.6": 0.6,

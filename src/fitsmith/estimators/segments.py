@@ -142,7 +142,7 @@ def _ranges(column: Column, values: np.ndarray) -> _Partition:
     elif len(distinct) <= 2 * _RANGES and (counts >= COMMON_ROWS).all():
         cuts, names = distinct[1:], [exact(value) for value in distinct.tolist()]
         if isinstance(column, Boolean):
-            names = ["true" if value > 0.5 else "false" for value in distinct]
+            names = [str(value > 0.5) for value in distinct]
     else:
         cuts = quantile_cuts(known, min(_RANGES, len(known) // _SEGMENT_ROWS))
         names = [interval(*pair) for pair in pairwise([None, *map(exact, cuts.tolist()), None])]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitsmith.data.words import listing, spell
+from fitsmith.data.words import fold, listing, spell
 from fitsmith.estimators.model import Model
 from fitsmith.evaluation.aggregates.classes import confusion_cells
 from fitsmith.evaluation.blend import choose_labels
@@ -66,14 +66,19 @@ def _cost_matrix(costs: Any, classes: np.ndarray, positive: int | None) -> np.nd
         costs = [[0, false_positive], [false_negative, 0]]
         costs = costs if positive else [row[::-1] for row in costs[::-1]]
     elif isinstance(costs, pd.DataFrame):
-        costs = costs.rename(index=spell, columns=spell)
+        known = {fold(name): name for name in names} | {name: name for name in names}
+
+        def named(label: Any) -> str:
+            return known.get(text := spell(label)) or known.get(fold(text), text)
+
+        costs = costs.rename(index=named, columns=named)
         for side, found in ("rows", costs.index), ("columns", costs.columns):
             if sorted(found) != sorted(names):
                 raise ValueError(
                     f"The {side} of costs must be named after the classes, {listing(names)}; "
                     f"got {listing(list(found))}."
                 )
-        costs = costs.loc[names, names]
+        costs = costs.loc[names, names].to_numpy(object, na_value=np.nan)
     try:
         matrix = np.array(costs, dtype=float)
     except (TypeError, ValueError) as error:

@@ -38,8 +38,8 @@ def scores_table(model: ModelSummary, found: Predictions) -> TableFigure:
     if model.classes:
         caption += " A macro average is the plain mean over the classes, whatever their sizes."
     own = model.record["metric"]
-    if is_shown_above and (meaning := METRICS.get(own.partition(":")[0])):
-        caption += f" The score at the top of the page, {own}: {meaning[0].lower()}{meaning[1:]}"
+    if is_shown_above and (defined := METRICS.get(own.partition(":")[0])):
+        caption += f" The score at the top of the page, {own}: {defined[0].lower()}{defined[1:]}"
     title = "Other scores" if is_shown_above else "Scores"
     columns = ["metric", "model", "baseline", "meaning"]
     return TableFigure(title, f"{caption} {found.remark}".strip(), columns, rows, wide=True)

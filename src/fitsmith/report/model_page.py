@@ -37,7 +37,7 @@ def model_page(model: ModelSummary, found: Predictions) -> Page:
         quality = residual_figures(found, model.quantile)
     else:
         quality = class_figures(model, found)
-    sections = {
+    sections: dict[str, list[Figure]] = {
         "Predictions": [*quality, *segments_table(found), scores_table(model, found)],
         "Effects": [*_importance(found), *found.effects],
         "Pipeline": pipeline_figures(model),

@@ -57,7 +57,8 @@ def _of_positive_class(model: ModelSummary, found: Predictions, counts: np.ndarr
         traces = [*guides, _line(curve, x, y, charts.BLUE, name, ""), dot, ring]
         return chart(title, caption, traces, _AXES[x], _AXES[y], meta={"x": x, "y": y})
 
-    tenth = np.interp(0.1, *(np.append(v, 0)[::-1] for v in (curve.predicted_share, curve.recall)))
+    shares, recalls = (np.append(v, 0)[::-1] for v in (curve.predicted_share, curve.recall))
+    tenth = np.interp(0.1, shares, recalls)
     return [
         _slider(model, curve, own, found),
         drawn(
