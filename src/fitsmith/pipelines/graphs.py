@@ -1,7 +1,7 @@
 """A fitted pipeline as ONNX graphs. They make every prediction, and need no scikit-learn."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -96,7 +96,7 @@ class PipelineGraphs:
         return inputs
 
 
-def _through(parts: list[Callable[[dict[str, T]], dict[str, T]]], inputs: dict[str, T]) -> T:
+def _through(parts: Sequence[Callable[[dict[str, T]], dict[str, T]]], inputs: dict[str, T]) -> T:
     preprocessor, *members, combiner = parts
     features = {"features": preprocessor(inputs)["output"]}
     return combiner({f"member_{at}": run(features)["output"] for at, run in enumerate(members)})[

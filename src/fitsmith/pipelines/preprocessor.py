@@ -345,7 +345,7 @@ class _Designer:
 def _pooling_rare(column: Category, values: ColumnValues) -> Call:
     """A step after which no category is so small that its mean would be a few rows' targets."""
     options: dict[str, Any] = {"handle_unknown": "use_encoded_value", "unknown_value": -1}
-    if 0 < np.count_nonzero(np.greater_equal(values.codes, column.n_common)) < COMMON_ROWS:
+    if 0 < np.count_nonzero(np.asarray(values.codes) >= column.n_common) < COMMON_ROWS:
         options["max_categories"] = column.n_common  # the smallest common one joins the pool
     return call("OrdinalEncoder", min_frequency=COMMON_ROWS, **options)
 

@@ -98,7 +98,7 @@ def _normal_quantile_series() -> np.polynomial.Polynomial:
     """ONNX lacks the function. In log(-log(p)) it is so smooth that a polynomial gives it."""
     from scipy.special import ndtri
 
-    u = np.linspace(*np.log(-np.log([0.5, _LEAST_QUANTILE])), 200)
+    u = np.log(np.geomspace(math.log(2), -math.log(_LEAST_QUANTILE), 200))
     return np.polynomial.Polynomial.fit(u, ndtri(np.exp(-np.exp(u))), 12)
 
 
