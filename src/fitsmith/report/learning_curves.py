@@ -37,13 +37,17 @@ def learning_curves(trials: Trials) -> Chart:
         if not (group := [(row, xy) for row, xy in shown if _kind(row, best) == kind]):
             continue
         joined = np.vstack([np.vstack([xy, [np.nan, np.nan]]) for _, xy in group])
-        traces.append(charts.line(*joined.T, colour, kind, width=2.5 if kind == "best" else 1))
+        traces.append(
+            charts.line(
+                joined[:, 0], joined[:, 1], colour, kind, width=2.5 if kind == "best" else 1
+            )
+        )
         ends = np.array([xy[-1] for _, xy in group])
         notes = [
             hover(f"Trial {row['number']}, {kind}", f"{number(y)} at step {number(x)}")
             for (row, _), (x, y) in zip(group, ends, strict=True)
         ]
-        traces.append(charts.dots(*ends.T, colour, notes=notes, size=5))
+        traces.append(charts.dots(ends[:, 0], ends[:, 1], colour, notes=notes, size=5))
     values = np.concatenate([xy[:, 1] for _, xy in shown])
     scale = Scale.of_results(values, trials.maximize)
     caption = f"A dot marks each trial's last report; {direction(trials.maximize)}."

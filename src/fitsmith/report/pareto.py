@@ -26,11 +26,11 @@ def pareto_chart(trials: Trials, x: str | None, y: str | None) -> Chart:
     rest, front = thinned(rows[~np.isin(rows, trials.front)], MAX_POINTS), trials.front
     xs, ys = trials.output(x), trials.output(y)
     traces = [
-        dots(xs[group], ys[group], colour, name, describe(trials, group), **marker)
-        for group, colour, name, marker in [
-            (rest[~trials.feasible[rest]], charts.GREY, "infeasible", {"symbol": "circle-open"}),
-            (rest[trials.feasible[rest]], charts.PALE_BLUE, "other trials", {}),
-            (front, charts.BLUE, "Pareto front" if len(directions) > 1 else "best", {"size": 9}),
+        dots(xs[group], ys[group], colour, name, describe(trials, group), symbol=symbol)
+        for group, colour, name, symbol in [
+            (rest[~trials.feasible[rest]], charts.GREY, "infeasible", "circle-open"),
+            (rest[trials.feasible[rest]], charts.PALE_BLUE, "other trials", "circle"),
+            (front, charts.BLUE, "Pareto front" if len(directions) > 1 else "best", "diamond"),
         ]
         if len(group)
     ]

@@ -158,7 +158,7 @@ class Command:
 
     def _filled(self, config: dict[str, Any], trial: Trial) -> list[str]:
         flat = self._space.flatten(self._space.encode(config))
-        values = {"config": config, "budget": trial.budget, "trial": trial.id}
+        values: dict[str, Any] = {"config": config, "budget": trial.budget, "trial": trial.id}
         if "folder" not in self._keys and any("{folder}" in each for each in self._arguments):
             values["folder"] = trial.folder
         values |= {name: flat.get(key, ...) for name, key in self._keys.items()}

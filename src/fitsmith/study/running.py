@@ -62,7 +62,7 @@ class StudyRun(Proposer):
         budget = Budget(limit("timeout", limits.timeout), limits.n_trials)
         if not callable(limits.trial_timeout):
             limit("trial_timeout", limits.trial_timeout)
-        if not (isinstance(limits.retries, Integral) and limits.retries >= 0):
+        if not (isinstance(limits.retries, int | Integral) and limits.retries >= 0):
             raise ValueError(f"retries must be an integer from 0 up, got {limits.retries!r}")
         self._patience = limit("max_initial_failures", limits.max_initial_failures, whole=True)
         self._store, self._limits = store, limits
