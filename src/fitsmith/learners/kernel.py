@@ -46,6 +46,9 @@ _FREE_CENTRES, _ROWS_PER_CENTRE = 250, 3
 to fit as a centre on each row does."""
 _CENTRES_RIDGE = 0.6
 """Of the ridge that suits a centre on each row. Fewer centres smooth the fit by themselves."""
+_UNEXPLAINED_RIDGE, _UNEXPLAINED_ROWS = 0.12, 100
+"""What the centres miss of a row acts as noise (Snelson and Ghahramani, 2006), so this share of
+it joins the ridge. It is estimated on so many rows."""
 _LINK_ROWS = 1000
 """Enough to fit the two weights of a classifier's link."""
 _CHUNK = 256
@@ -116,7 +119,7 @@ class KernelRidge(Learner):
                 )
             residuals = targets[: len(fitted)] - fitted
             fit = _CentredFit(fold, metric, params["shape"], np.linalg.norm(residuals, axis=1))
-            checkpoint = fit.state(targets[: len(fitted)], mean, _CENTRES_RIDGE * ridge)
+            checkpoint = fit.state(targets[: len(fitted)], mean, ridge)
             predict = partial(_predictor(shared | checkpoint, np.float32), fold.x_valid)
             if not stopping.record(predict, params["rounds"] + 1, **checkpoint):
                 break
@@ -173,7 +176,7 @@ class _CentredFit:
 
     def state(self, targets: np.ndarray, mean: np.ndarray, ridge: float) -> State:
         fold, link = self._fold, np.ones(1)
-        dual, factor = self._solve(targets, ridge)
+        dual, factor = self._solve(targets, _CENTRES_RIDGE * ridge + _UNEXPLAINED_RIDGE * self._unexplained())
         if fold.task.is_classification:
             link = _fit_link(self._left_out(targets[:_LINK_ROWS], dual, factor) + mean, fold)
         elif fold.objective != MEAN:  # one Newton step towards the fold's own objective
@@ -191,6 +194,17 @@ class _CentredFit:
             "mean": mean,
             "link": link,
         }
+
+    def _unexplained(self) -> float:
+        """The share of a row's prior variance that no sum of the centres' kernels can give."""
+        penalty = self._penalty.T.copy(order="F")
+        np.fill_diagonal(penalty, 1 + _DIAGONAL_JITTERS[0])
+        factor, failed = lapack.spotrf(penalty, lower=True, overwrite_a=True, clean=False)
+        if failed:  # the kernel is so smooth that next to nothing is missed
+            return 0.0
+        some = self._features[:_UNEXPLAINED_ROWS]
+        whitened = solve_triangular(factor, some.T, lower=True, check_finite=False)
+        return max(1 - float(np.square(whitened).sum()) / len(some), 0)
 
     def _chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
         for first in range(0, len(self._features), _CHUNK):
