@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 import fitsmith as fs
 from fitsmith.data.features import Encoder
 from fitsmith.learners import DEFAULT_LEARNERS
+from fitsmith.learners.centres import draw_centres
 from fitsmith.meta import Candidate, Experience
 from fitsmith.persistence.archive import read_archive
 from fitsmith.persistence.model_schema import KIND, VERSION
@@ -126,7 +127,14 @@ def test_no_centre_of_the_kernel_model_names_a_row(kind, tmp_path):
     matrices = Encoder(model.model_.features)(model.schema_.read(np.unique(X, axis=0)))
     for bag, state in members(content, "kernel"):
         nearest, second = np.sort(cdist(state["x"], matrices[bag["recipe"]]), axis=1).T[:2]
-        assert (nearest / second).min() > 0.3 and np.median(nearest / second) > 0.8
+        assert (nearest / second).min() > 0.49
+
+
+def test_no_centre_lands_on_a_row_by_chance_in_two_dimensions():
+    x = np.random.default_rng(0).normal(size=(300, 2)).astype(np.float32)
+    centres = draw_centres(x, x, np.ones(300), 300)
+    nearest, second = np.sort(cdist(centres, x), axis=1).T[:2]
+    assert len(centres) > 150 and (nearest / second).min() > 0.49
 
 
 def exported(staff, recipe):

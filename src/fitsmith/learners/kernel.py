@@ -176,7 +176,9 @@ class _CentredFit:
 
     def state(self, targets: np.ndarray, mean: np.ndarray, ridge: float) -> State:
         fold, link = self._fold, np.ones(1)
-        dual, factor = self._solve(targets, _CENTRES_RIDGE * ridge + _UNEXPLAINED_RIDGE * self._unexplained())
+        dual, factor = self._solve(
+            targets, _CENTRES_RIDGE * ridge + _UNEXPLAINED_RIDGE * self._unexplained()
+        )
         if fold.task.is_classification:
             link = _fit_link(self._left_out(targets[:_LINK_ROWS], dual, factor) + mean, fold)
         elif fold.objective != MEAN:  # one Newton step towards the fold's own objective
