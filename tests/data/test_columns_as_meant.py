@@ -277,3 +277,14 @@ def test_distinct_sorted_dates_are_no_id(layout):
         moments.dt.to_period("Q").astype(str) if "%" not in layout else moments.dt.strftime(layout)
     )
     assert_array_equal(fitted(column(texts))[1], fitted(pd.DataFrame({"a": moments}))[1])
+
+
+@pytest.mark.parametrize(
+    "saved", ["code;size\n98.033;1,5\n98.003;2,5\n", 'code,size\n"98,033",1.5\n"98,003",2.5\n']
+)
+def test_codes_that_a_spreadsheet_grouped_in_thousands_keep_their_categories(tmp_path, saved):
+    X = pd.DataFrame({"code": pd.Categorical(["98033", "98003"] * 10), "size": [1.5, 2.5] * 10})
+    schema = fitted(X)[0]
+    (tmp_path / "new.csv").write_text(saved)
+    new = schema.read(fs.read_table(tmp_path / "new.csv", like=schema))
+    assert_array_equal(new.categories, schema.read(X[:2]).categories)

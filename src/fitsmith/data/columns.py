@@ -376,7 +376,8 @@ class Category(Column):
     def read(self, cells: Cells, out: Blocks, stated: Conventions) -> None:
         cells = distinct(cells)
         texts = [spell(value) for value in cells.values]
-        out.categories.append(cells.spread([self.code(text) for text in texts], np.int32))
+        codes = [self.code(text, stated.decimal) for text in texts]
+        out.categories.append(cells.spread(codes, np.int32))
         if self.also == "text":
             out.texts.append(_texts(cells))
         elif self.also == "number":
@@ -386,13 +387,14 @@ class Category(Column):
             ranks = [self._find(self._ranks, fold(text)) for text in texts]
             out.numbers.append(cells.spread(ranks, np.float64))
 
-    def code(self, text: str) -> int:
+    def code(self, text: str, decimal: str | None = None) -> int:
+        """`decimal` is the mark of the file that the text came from, if that is known."""
         code = self.exact_code(text)
         if code is None:
             word = fold(text)
             code = None if word == text else self.exact_code(word)
         if code is None:
-            code = self._find(self.aliases, self._alias(word))
+            code = self._find(self.aliases, self._alias(word, decimal))
         return UNSEEN if code is None else code
 
     def exact_code(self, category: str) -> int | None:
@@ -445,7 +447,7 @@ class Category(Column):
             aliases[""] = self._codes[""]
         return aliases | (self.hashed_aliases or {})
 
-    def _alias(self, word: str) -> str:
+    def _alias(self, word: str, decimal: str | None = None) -> str:
         if word in NO_VALUE:
             return ""
         if word in ("false", "true"):  # which Python takes to equal 0 and 1 among mixed values
@@ -453,7 +455,7 @@ class Category(Column):
         if word.isdecimal():
             return word.lstrip("0") or "0"  # as text, since long codes overflow a float
         may_be_number = word[-1].isdigit() and not word[:4].isalpha()  # a currency is shorter
-        number = to_number(word, self.decimal) if may_be_number else None
+        number = to_number(word, decimal or self.decimal) if may_be_number else None
         return word if number is None or math.isnan(number) else spell(number)
 
     @cached_property
