@@ -229,3 +229,12 @@ def test_units_do_not_matter(offset, scale):
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         fs.PipelineRegressor(verbose=False, **settings).fit(*curved())
+
+
+@pytest.mark.usefixtures("in_process")
+def test_calibration_holds_for_numeric_labels_that_do_not_start_at_zero(agree):
+    y = 1 + np.arange(120) % 3
+    X = 4 * np.eye(4)[y] + np.random.default_rng(0).normal(size=(120, 4))
+    model = fs.PipelineClassifier(operators="ridge", **CHECKED).fit(X, y)
+    assert model.predict_proba(X).max(axis=1).mean() > 0.9
+    agree(model, X, y, X)

@@ -180,6 +180,9 @@ class Catalogue:
         for name, step in self._steps_before(tree):
             steps.append((name + "_" + str(len(steps)) if name in dict(steps) else name, step))
         model = self.model(tree)
+        if model.options.get("method") == "temperature":
+            # This calibration takes numeric labels for positions. A vote of one numbers them.
+            model = call("VotingClassifier", [(tree.name, model)], weights=[1], voting="soft")
         if line:
             model = call("TransformedTargetRegressor", model, transformer=line, check_inverse=False)
         if decision:
