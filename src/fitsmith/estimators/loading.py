@@ -11,11 +11,12 @@ from fitsmith.persistence.migrations import upgrade
 from fitsmith.persistence.model_schema import FAMILIES, KIND, VERSION
 
 _FAMILIES = {
-    "table": ("tabular", "estimators", "Auto"),
-    "pipeline": ("pipelines", "estimators", "Pipeline"),
-    "image": ("vision", "estimator", "Image"),
+    "table": ("tabular", "tabular.estimators", "Auto"),
+    "targets": ("tabular.several", "tabular.estimators", "Auto"),
+    "pipeline": ("pipelines", "pipelines.estimators", "Pipeline"),
+    "image": ("vision", "vision.estimator", "Image"),
 }
-"""The package, the module of its estimators, and how their names begin."""
+"""The model's package, the module of its estimators, and how their names begin."""
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -59,8 +60,8 @@ def _aggregate(*sample: Any) -> dict[str, Any]:
 
 
 def _estimator_of(model: Model) -> Any:
-    package, module, start = _FAMILIES[model.family]
+    _, module, start = _FAMILIES[model.family]
     name = start + model.target.task.estimator_suffix
-    estimator = getattr(import_module(f"fitsmith.{package}.{module}"), name)(**model.settings)
+    estimator = getattr(import_module(f"fitsmith.{module}"), name)(**model.settings)
     estimator._adopt(model)
     return estimator

@@ -50,7 +50,7 @@ SHARED_MAKERS: Makers = {
 @dataclass(kw_only=True)
 class Model(ABC):
     family: ClassVar[str]
-    """The key of its content in a model file: table, pipeline or image."""
+    """The key of its content in a model file: table, targets, pipeline or image."""
     target: Target
     settings: dict[str, Any]
     """The estimator's parameters, those that are plain data."""
@@ -87,6 +87,15 @@ class Model(ABC):
         if self.decision:
             return self.decision.threshold
         return None if self.positive is None else threshold_of(self.class_weights, self.positive)
+
+    @property
+    def per_target(self) -> "list[Model]":
+        """A model of one target for each that it predicts."""
+        return [self]
+
+    def split(self, outputs: np.ndarray) -> list[np.ndarray]:
+        """Its outputs, as those of each model in `per_target`."""
+        return [outputs]
 
     @abstractmethod
     def outputs(self, X: Any) -> np.ndarray:
@@ -175,10 +184,11 @@ class TabularModel(Model):
         return probe_rows(self.schema, self.background)
 
     def private(self) -> Self:
-        classes = [] if self.target.classes is None else self.target.classes.tolist()
+        targets = [each.target for each in self.per_target]
+        classes = [label for t in targets if t.classes is not None for label in t.classes.tolist()]
         names = [
             *(c.name for c in self.schema.columns),
-            self.target.name or "y",
+            *(target.name or "y" for target in targets),
             *map(str, classes),
         ]
         rows = self.record["leaderboard"]

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse import issparse
 
-from fitsmith.data.features import State
+from fitsmith.data.features import Matrix, State
 from fitsmith.data.features.screening import most_relevant
 from fitsmith.data.privacy import coarse_each
 from fitsmith.evaluation.bag import widen
@@ -132,7 +132,7 @@ def fit_fold(
     started = clock.now()
     params = candidate.settings()
     train, valid = problem.split(fold)
-    used, weight, columns = _affordable(problem, candidate, fold, train)
+    used, weight, columns = affordable(problem, candidate, fold, train)
     y, y_valid = (candidate.targets(problem, rows, fold) for rows in (used, valid))
     scaling = candidate.scaling(problem)
     training = candidate.training_loss(problem)
@@ -159,7 +159,7 @@ def fit_fold(
         task=problem.task if scaling else Task.classification(len(present)),
         n_categories=n_categories if columns is None else int((columns < n_categories).sum()),
         objective=training.objective,
-        seed=(problem.seed + 7919 * (fold + 1)) % 2**31,
+        seed=problem.seed_of(fold),
     )
     left = seconds - (clock.now() - started)
     if candidate.rows and candidate.origin != "grown":
@@ -188,8 +188,8 @@ def fit_fold(
     return FoldFit(shared, stopping.checkpoints, params, clock.now() - started)
 
 
-def _affordable(
-    problem: Problem, candidate: Candidate, fold: int, train: np.ndarray
+def affordable(
+    problem: Problem, candidate: Candidate, fold: int, train: np.ndarray, targets: int = 1
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The training rows to use, their weights, and the columns if not all of them."""
     learner, recipe = LEARNERS[candidate.learner], candidate.settings()["features"]
@@ -203,7 +203,7 @@ def _affordable(
         columns = most_relevant(scores, limit, learner.needs_few_columns)
         some = some[:, columns]
     row_bytes = (12 if issparse(some) else 4) * some.size / some.shape[0] * learner.copies
-    row_bytes += _BYTES_PER_ROW + learner.bytes_per_output * problem.task.n_outputs
+    row_bytes += _BYTES_PER_ROW + learner.bytes_per_output * problem.task.n_outputs * targets
     count = min(candidate.rows or math.inf, learner.most_rows, problem.job_bytes / row_bytes)
     if count >= len(train):
         return train, problem.weight[train], columns
@@ -219,9 +219,13 @@ def _validation_loss(fold: Fold, predictions: np.ndarray) -> float:
 
 
 def _has_something_to_learn(fold: Fold) -> bool:
-    if fold.x.shape[1] == 0 or np.ptp(fold.y) == 0:
+    return bool(np.ptp(fold.y)) and has_varied_rows(fold.x)
+
+
+def has_varied_rows(x: Matrix) -> bool:
+    if x.shape[1] == 0:
         return False
-    if not isinstance(fold.x, np.ndarray):
+    if not isinstance(x, np.ndarray):
         return True
-    some = np.nan_to_num(fold.x[:5000], nan=np.inf)
+    some = np.nan_to_num(x[:5000], nan=np.inf)
     return bool((some != some[0]).any())

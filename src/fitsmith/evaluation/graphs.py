@@ -20,7 +20,7 @@ def bag_graph(bag: Bag, x: GraphMatrix) -> Value:
     def predict(state: State) -> Value:
         columns = state["columns"]
         own = LEARNERS[state["learner"]].graph(state, x if columns is None else x[:, columns])
-        return _unscaled(own, bag.scaling) if bag.scaling else _widened(own, state, bag)
+        return unscaled(own, bag.scaling) if bag.scaling else _widened(own, state, bag)
 
     return _mix(bag.shares, map(predict, bag.states))
 
@@ -30,7 +30,7 @@ def _mix(weights: Iterable[float], predictions: Iterable[Value]) -> Value:
     return reduce(add, (each * weight for weight, each in pairs if weight))
 
 
-def _unscaled(standard: Value, scaling: Scaling) -> Value:
+def unscaled(standard: Value, scaling: Scaling) -> Value:
     values = standard * scaling.spread + scaling.centre
     if scaling.shift is not None:
         values = scaling.factor * values.minimum(scaling.highest).exp() - scaling.shift

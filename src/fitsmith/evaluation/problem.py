@@ -75,8 +75,7 @@ class Problem:
         self.scaling = (
             None if task.is_classification else Scaling.plain(self.detrended_y, self.weight)
         )
-        standard = self.scaling.apply(self.detrended_y) if self.scaling else self.y
-        target = Supervision(standard, task, self.weight, self.crossfit_folds)
+        target = self._supervision(rows, usable)
         self.features = Features(
             self.trends[ALL_ROWS].hiding(table), rows, target, seed, max_characters
         )
@@ -84,6 +83,14 @@ class Problem:
         digest.update(f"{task} {metric.name} {seed} {self.features.text_limits}".encode())
         digest.update(repr((self.trends[ALL_ROWS], metric.loss, metric.spec)).encode())
         self.fingerprint = digest.hexdigest()[:20]
+
+    def _supervision(self, rows: np.ndarray, folds: list[int]) -> Supervision:
+        """What target encoding averages. The arguments say which given rows and splits are kept."""
+        standard = self.scaling.apply(self.detrended_y) if self.scaling else self.y
+        return Supervision(standard, self.task, self.weight, self.crossfit_folds)
+
+    def seed_of(self, fold: int) -> int:
+        return (self.seed + 7919 * (fold + 1)) % 2**31
 
     @property
     def table(self) -> Table:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fitsmith.data.features import Matrix, State
 from fitsmith.graph import Value
-from fitsmith.learners.activation import bounded_exp, to_probabilities
+from fitsmith.learners.activation import bounded_exp, sigmoid, to_probabilities
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import MEAN, Objective
 from fitsmith.runtime.extras import needs_extra
@@ -34,7 +34,10 @@ class Fold:
 
     x: Matrix
     y: np.ndarray
-    """Standardised values (of mean one, under a log link), or class codes of which each occurs."""
+    """Standardised values (of mean one, under a log link), or class codes of which each occurs.
+
+    Several targets are its columns. Only a network is given missing ones, as NaN.
+    """
     weight: np.ndarray
     x_valid: Matrix
     y_valid: np.ndarray
@@ -57,6 +60,8 @@ class Fold:
 
     def targets(self, rows: np.ndarray | slice) -> np.ndarray:
         """Rows x columns to regress on: the value, or a flag for each class."""
+        if self.task.has_several_targets:
+            return self.y[rows]
         values = self.y[rows, None]
         if self.task.is_classification:
             values = values == np.arange(self.task.n_classes)
@@ -145,9 +150,11 @@ class Learner(ABC):
 
 def activated(raw: np.ndarray, state: State) -> np.ndarray:
     """Probabilities or values, from raw scores whose last axis is the outputs."""
-    if state["task"].is_classification:
-        return to_probabilities(raw)
-    return bounded_exp(raw[..., 0]) if state["log_link"] else raw[..., 0]
+    task = state["task"]
+    if task.is_classification:
+        return sigmoid(raw) if task.has_several_targets else to_probabilities(raw)
+    raw = raw if task.has_several_targets else raw[..., 0]
+    return bounded_exp(raw) if state["log_link"] else raw
 
 
 def squared_distances(known: np.ndarray, added: float | np.ndarray) -> Predictor:

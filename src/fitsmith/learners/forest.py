@@ -55,13 +55,15 @@ class Forest(Learner):
         rng = np.random.default_rng(fold.seed)
         x, x_valid = np.asfortranarray(_fill(fold.x)), _fill(fold.x_valid)
         rows = len(fold.y)
-        if fold.task.is_classification:
+        # Several labels are regressed on, which splits as the Gini index does.
+        has_classes = fold.task.is_classification and not fold.task.has_several_targets
+        if has_classes:
             kind = tree.ExtraTreeClassifier if self.extra else tree.DecisionTreeClassifier
         else:
             kind = tree.ExtraTreeRegressor if self.extra else tree.DecisionTreeRegressor
         settings = {
             "min_weight_fraction_leaf": 0.1 / rows,  # rows of next to no weight make no leaf
-            "criterion": "entropy" if fold.task.is_classification else "squared_error",
+            "criterion": "entropy" if has_classes else "squared_error",
             "max_features": min(
                 max(params["max_features"], _FEWEST_TRIED / x.shape[1]),
                 _MOST_TRIED / x.shape[1],
@@ -87,7 +89,7 @@ class Forest(Learner):
                 quantiles = fold.objective.of_groups(fold.y, fold.weight, leaves)
                 model.tree_.value[np.unique(leaves), 0, 0] = quantiles
             if len(x_valid):
-                total = total + model.tree_.value[model.apply(x_valid, check_input=False), 0]
+                total = total + _values(model.tree_)[model.apply(x_valid, check_input=False)]
             grown.append(_arrays(model.tree_, grown[-1] if grown else None))
             size += grown[-1]["values"].size
         params["trees"] = len(grown)
@@ -143,9 +145,14 @@ def _arrays(grown: Any, previous: State | None) -> State:
         ].ravel(),
         "feature": grown.feature[inner].astype(np.int32),
         "threshold": rounded_down(grown.threshold[inner]),
-        "values": grown.value[~inner, 0].astype(np.float32),
+        "values": _values(grown)[~inner].astype(np.float32),
         "next": (first_split + int(inner.sum()), first_leaf + int((~inner).sum())),
     }
+
+
+def _values(grown: Any) -> np.ndarray:
+    """Nodes x classes or targets."""
+    return grown.value.reshape(grown.node_count, -1)
 
 
 def _fill(x: np.ndarray) -> np.ndarray:
@@ -153,6 +160,8 @@ def _fill(x: np.ndarray) -> np.ndarray:
 
 
 def _predictions(means: Any, task: Task) -> Any:
+    if task.is_regression and task.has_several_targets:
+        return means
     if task.is_regression:
         return means[:, 0] if isinstance(means, Value) else means[..., 0]
     return (1 - _SMOOTHING) * means + _SMOOTHING / task.n_classes

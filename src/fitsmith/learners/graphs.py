@@ -9,9 +9,13 @@ from fitsmith.learners.activation import LARGEST_LOG
 
 def activated_graph(raw: Value, state: State) -> Value:
     """`activated`, of rows x outputs."""
-    if state["task"].is_regression:
-        return raw[:, 0].clip(-LARGEST_LOG, LARGEST_LOG).exp() if state["log_link"] else raw[:, 0]
-    return of_log_odds(raw) if state["task"].is_binary else raw.op("Softmax")
+    task = state["task"]
+    if task.is_regression:
+        raw = raw if task.has_several_targets else raw[:, 0]
+        return raw.clip(-LARGEST_LOG, LARGEST_LOG).exp() if state["log_link"] else raw
+    if task.has_several_targets:
+        return 1 / (1 + (-raw).exp())
+    return of_log_odds(raw) if task.is_binary else raw.op("Softmax")
 
 
 def of_log_odds(raw: Value) -> Value:

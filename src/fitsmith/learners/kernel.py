@@ -148,10 +148,13 @@ class KernelRidge(Learner):
         fitted = similarities @ state["dual"] + state["mean"]
         if state["task"].is_regression:
             return activated_graph(fitted, state)
+        if state["task"].has_several_targets:
+            ratio = _softened(fitted) / _softened(1 - fitted)
+            slope, power = state["link"]
+            return activated_graph((2 * fitted - 1) * slope + ratio.log() * power, state)
         if state["task"].is_binary:
             fitted = concatenate([1 - fitted, fitted])
-        softened = (fitted + (fitted * fitted + _SOFTENING).op("Sqrt")) / 2
-        logs = (softened + _LEAST_FLAG).log()
+        logs = _softened(fitted).log()
         return (fitted * state["link"][0] + logs * state["link"][1]).op("Softmax")
 
 
@@ -175,12 +178,13 @@ class _CentredFit:
             blas.dsyrk(1.0, features.T, 1.0, self._gram, lower=True, overwrite_c=True)
 
     def state(self, targets: np.ndarray, mean: np.ndarray, ridge: float) -> State:
-        fold, link = self._fold, np.ones(1)
+        fold = self._fold
+        link = np.ones((1, fold.outputs) if fold.task.has_several_targets else 1)
         dual, factor = self._solve(
             targets, _CENTRES_RIDGE * ridge + _UNEXPLAINED_RIDGE * self._unexplained()
         )
         if fold.task.is_classification:
-            link = _fit_link(self._left_out(targets[:_LINK_ROWS], dual, factor) + mean, fold)
+            link = _fit_links(self._left_out(targets[:_LINK_ROWS], dual, factor) + mean, fold)
         elif fold.objective != MEAN:  # one Newton step towards the fold's own objective
             fitted = self._left_out(targets, dual, factor)[:, 0] + mean
             shift, residuals = fold.objective.newton_step(
@@ -252,7 +256,12 @@ def _predictor(state: State, dtype: type) -> Predictor:
 
     def predict(x: np.ndarray) -> np.ndarray:
         fitted = fit(_project(x, metric)) + state["mean"]
-        if state["task"].is_classification:
+        if state["task"].is_classification and state["task"].has_several_targets:
+            slope, power = state["link"]
+            fitted = (2 * fitted - 1) * slope + np.log(
+                _softened(fitted) / _softened(1 - fitted)
+            ) * power
+        elif state["task"].is_classification:
             fitted = _link_terms(fitted) @ state["link"]
         return activated(fitted, state)
 
@@ -346,13 +355,26 @@ def _link_terms(fitted: np.ndarray) -> np.ndarray:
     """Rows x classes x terms. Fitted flags near zero or one need a curve, not only a slope."""
     if fitted.shape[1] == 1:
         fitted = np.hstack([1 - fitted, fitted])
-    softened = (fitted + np.sqrt(np.square(fitted) + _SOFTENING)) / 2
-    return np.stack([fitted, np.log(softened + _LEAST_FLAG)], axis=2)
+    return np.stack([fitted, np.log(_softened(fitted))], axis=2)
 
 
-def _fit_link(fitted: np.ndarray, fold: Fold) -> np.ndarray:
+def _softened(fitted: Any) -> Any:
+    squares = fitted * fitted + _SOFTENING
+    root = squares.op("Sqrt") if isinstance(squares, Value) else np.sqrt(squares)
+    return (fitted + root) / 2 + _LEAST_FLAG
+
+
+def _fit_links(fitted: np.ndarray, fold: Fold) -> np.ndarray:
+    """Each of several labels has a link of its own, which is a column."""
+    y, weight = fold.y[: len(fitted)].astype(np.intp), fold.weight[: len(fitted)]
+    if not fold.task.has_several_targets:
+        return _fit_link(fitted, y, weight)
+    return np.column_stack([_fit_link(fitted[:, [at]], own, weight) for at, own in enumerate(y.T)])
+
+
+def _fit_link(fitted: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """The weights of the link's terms, by damped Newton steps on the log loss."""
-    terms, y, weight = _link_terms(fitted), fold.y[: len(fitted)], fold.weight[: len(fitted)]
+    terms = _link_terms(fitted)
     prior, precision = np.array([1.0, 1.0]), 0.3
     link = prior.copy()
     for _ in range(8):

@@ -11,7 +11,7 @@ from fitsmith.graph import GraphMatrix, Value
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, activated
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.graphs import activated_graph
-from fitsmith.learners.objectives import MEAN
+from fitsmith.learners.objectives import LOG_ODDS, MEAN
 from fitsmith.space import Choice
 
 _PENALTIES = np.geomspace(300, 0.003, 11)
@@ -39,7 +39,8 @@ class Linear(Learner):
         if issparse(x):  # the slope of a flag that one row has would be that row's residual
             x.data *= (np.bincount(x.indices, x.data != 0) >= FEWEST_AVERAGED)[x.indices]
         penalties = _PENALTIES * max(x.size / x.shape[0] / _USUAL_WIDTH, 1)
-        path = _ridge_or_logistic if fold.objective == MEAN else _by_descent
+        has_labels = fold.task.is_classification and fold.task.has_several_targets
+        path = _ridge_or_logistic if fold.objective == MEAN and not has_labels else _by_descent
         for slopes, intercept in path(x, fold, penalties):
             state = fold.output | {
                 "slopes": np.atleast_2d(slopes).T.astype(np.float32),
@@ -89,15 +90,19 @@ def _by_descent(x: Matrix, fold: Fold, penalties: np.ndarray) -> Path:
     """For any objective, each fit starting from the last. The intercept is the last coefficient."""
     from scipy.optimize import minimize
 
-    def loss_and_gradient(point: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
-        slopes = point[:-1]
-        losses, derivatives = fold.objective.smooth(fold.y, x @ slopes + point[-1])
-        weighted = fold.weight * derivatives
-        gradient = np.append(weighted @ x + penalty * slopes, weighted.sum())
-        return fold.weight @ losses + penalty * (slopes @ slopes) / 2, gradient
+    objective = LOG_ODDS if fold.task.is_classification else fold.objective
+    starts = np.array([objective.start(y, fold.weight) for y in np.atleast_2d(fold.y.T)])
+    shape = -1, *fold.y.shape[1:]
 
-    point = np.append(np.zeros(x.shape[1]), fold.objective.start(fold.y, fold.weight))
+    def loss_and_gradient(point: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
+        slopes, intercept = point.reshape(shape)[:-1], point.reshape(shape)[-1]
+        losses, derivatives = objective.smooth(fold.y, x @ slopes + intercept)
+        weighted = fold.weight * derivatives.T
+        gradient = np.append((weighted @ x).T + penalty * slopes, weighted.sum(axis=-1))
+        return np.sum(fold.weight @ losses) + penalty * np.vdot(slopes, slopes) / 2, gradient
+
+    point = np.append(np.zeros(x.shape[1] * len(starts)), starts)
     for penalty in penalties:
         limits = {"maxiter": 50, "ftol": 1e-7}
         point = minimize(loss_and_gradient, point, (penalty,), "L-BFGS-B", True, options=limits).x
-        yield point[:-1], point[-1:]
+        yield point.reshape(shape)[:-1].T, point[-len(starts) :]

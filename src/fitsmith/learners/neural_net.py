@@ -27,6 +27,7 @@ from fitsmith.learners.base import (
 )
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.graphs import activated_graph
+from fitsmith.learners.objectives import LOG_ODDS, Objective
 from fitsmith.runtime import clock
 from fitsmith.space import Choice, Float, Int
 
@@ -173,10 +174,17 @@ def _predictor(states: list[State], dtype: type) -> Predictor:
 
 def _residuals(outputs: np.ndarray, targets: np.ndarray, fold: Fold) -> np.ndarray:
     """The loss's gradient with respect to the outputs."""
+    if fold.task.has_several_targets:
+        return np.nan_to_num(_objective(fold).smooth(targets, outputs)[1], copy=False)
     if fold.task.is_classification:
         # Tiny gradients turn into denormal numbers, which are many times slower.
         return to_probabilities(np.clip(outputs, -20, 20))[:, -fold.outputs :] - targets
     return fold.objective.smooth(targets, outputs)[1]
+
+
+def _objective(fold: Fold) -> Objective:
+    """Of each of several targets."""
+    return LOG_ODDS if fold.task.is_classification else fold.objective
 
 
 def _orthogonalised(step: np.ndarray) -> np.ndarray:
@@ -212,7 +220,11 @@ class _Network:
             rng.normal(0, params["frequency"], n_periodic),
             rng.uniform(-np.pi, np.pi, n_periodic),
         ]
-        if fold.task.is_classification:
+        if fold.task.has_several_targets:
+            known = zip(fold.y.T, ~np.isnan(fold.y.T), strict=True)
+            biases = [_objective(fold).start(y[own], fold.weight[own]) for y, own in known]
+            start[2 * len(layers) - 1] += biases
+        elif fold.task.is_classification:
             shares = np.log(np.bincount(fold.y, fold.weight) + 1e-3)
             start[2 * len(layers) - 1] += (
                 np.diff(shares) if fold.outputs == 1 else shares - shares.max()

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import xlogy
 
-from fitsmith.learners.activation import bounded_exp
+from fitsmith.learners.activation import LARGEST_LOG, bounded_exp, sigmoid
 
 _SMALLEST_MEAN = 1e-30
 """Keeps the deviance of a prediction of zero finite."""
@@ -45,6 +45,21 @@ class Objective:
 
 
 MEAN = Objective()
+
+
+@dataclass(frozen=True)
+class LogOdds(Objective):
+    """The log loss of a label that is 0 or 1, for a learner that fits several at once."""
+
+    def start(self, y: np.ndarray, weight: np.ndarray) -> float:
+        return float(np.log((weight @ y + 1e-3) / (weight @ (1 - y) + 1e-3)))
+
+    def smooth(self, y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        raw = np.clip(raw, -LARGEST_LOG, LARGEST_LOG)
+        return np.log1p(np.exp(raw)) - y * raw, sigmoid(raw) - y
+
+
+LOG_ODDS = LogOdds()
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ renamed in the program, give its new name in a `Key`, and files stay as they are
 from typing import Any
 
 from fitsmith.persistence.codec import DictOf, Key, ListOf, OneOf, OrNone, Record, Row
+from fitsmith.persistence.sharing import SharingArrays
 from fitsmith.persistence.state_schema import FEATURES, STATE, TASK
 from fitsmith.persistence.values import CLASSES, INTEGERS, SPARSE, TEXTS, Array, Number
 
@@ -180,6 +181,16 @@ TABLE_MODEL = Record(
     is_older=_FALSE,
 )
 
+# An ensemble for each of several targets.
+OF_ALL_TARGETS = ("settings", "schema", "background", "features")
+TARGETS_MODEL = Record(
+    (*_IN_MEMORY, "target", "aggregates", "uncertainty", "decision"),
+    **{name: TABLE_MODEL.keys[name] for name in (*OF_ALL_TARGETS, "record")},
+    parts=SharingArrays(
+        ListOf(Record(**{k: v for k, v in TABLE_MODEL.keys.items() if k not in OF_ALL_TARGETS}))
+    ),
+)
+
 # Pipelines. Only files of format 3 or older have rows, and pipelines that are not fitted.
 _TRAINING = Record(table=TABLE, y=Array, weight=Array | None, rank=Array)
 _REFERENCE = Record(outputs=Array, scikit_learn=str)
@@ -231,5 +242,10 @@ IMAGE_MODEL = Record(
     n_images=int,
 )
 
-FAMILIES = {"table": TABLE_MODEL, "pipeline": PIPELINE_MODEL, "image": IMAGE_MODEL}
+FAMILIES = {
+    "table": TABLE_MODEL,
+    "targets": TARGETS_MODEL,
+    "pipeline": PIPELINE_MODEL,
+    "image": IMAGE_MODEL,
+}
 """A model file's content has one of these keys."""

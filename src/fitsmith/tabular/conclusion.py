@@ -15,6 +15,7 @@ from fitsmith.estimators.validation import GivenRows, OutOfFold
 from fitsmith.evaluation.background import BackgroundDrafts
 from fitsmith.evaluation.problem import ALL_ROWS
 from fitsmith.runtime import TIMED_OUT
+from fitsmith.runtime.budget import Budget
 from fitsmith.tabular.importance import ensemble_importance
 from fitsmith.tabular.leaderboard import TableEntry
 from fitsmith.tabular.members import select_members
@@ -41,9 +42,7 @@ def conclude(
     blend, held_out, bags, weights = chosen.blend, chosen.held_out, chosen.bags, chosen.weights
     baseline, *_ = (entry.scored.predictions for entry in leaderboard.kept if entry.scored)
     of_folds = [entry.scored.bag for entry in weights if entry.scored]
-    # A search that ended early has time over, and one that ran late has a little grace.
-    budget, spare = search.budget, search.budget.spare_seconds
-    seconds = spare if budget.n_models else min(max(budget.left - 0.03, 0.4 * spare), 3 * spare)
+    budget, seconds = search.budget, importance_seconds(search.budget)
     importance = ensemble_importance(problem, schema, of_folds, blend, seconds)
     notices = [*notices, *chosen.notices, *text_notices(problem, schema)]
     if problem.forward and bags[-1].detrended and bags[-1].states[-1]["fold"] != ALL_ROWS:
@@ -57,7 +56,7 @@ def conclude(
         baseline=search.entries[0].score,
         validation=describe_folds(len(search.folds)),
         stop_reason=search.loop.stop_reason,
-        leaderboard=[_row(entry, weights.get(entry, 0.0)) for entry in search.entries],
+        leaderboard=[leaderboard_row(entry, weights.get(entry, 0.0)) for entry in search.entries],
         notices=notices + search_notices(search, held_out, baseline),
         seconds=budget.elapsed,
         importance=importance,
@@ -86,7 +85,13 @@ def conclude(
     return model
 
 
-def _row(entry: TableEntry, weight: float) -> dict[str, Any]:
+def importance_seconds(budget: Budget) -> float:
+    """A search that ended early has time over, and one that ran late has a little grace."""
+    spare = budget.spare_seconds
+    return spare if budget.n_models else min(max(budget.left - 0.03, 0.4 * spare), 3 * spare)
+
+
+def leaderboard_row(entry: TableEntry, weight: float) -> dict[str, Any]:
     settings = entry.candidate.settings()
     return {
         "model": f"{settings.get('estimator', entry.candidate.learner)}_{entry.number}",

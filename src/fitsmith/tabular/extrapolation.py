@@ -40,10 +40,11 @@ class Extrapolation:
         )
         self._final = self._fitted(rows.shuffled)
 
-    def trends(self) -> Trends:
+    def trends(self, probing: bool = True) -> Trends:
+        """With `probing`, quick models find the parts of dates that mislead."""
         # The year and the day within it would repeat the trend, and restart it each January.
         hidden = self._parts_of([line.column for line in self._final.lines], "year")
-        if self._rows.timeline and self._time is not None:
+        if probing and self._rows.timeline and self._time is not None:
             hidden += self._misleading(self._rows.timeline, self._time, hidden)
         return _hiding(self._by_fold(self._rows.splits), hidden)
 

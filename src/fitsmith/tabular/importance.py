@@ -36,7 +36,7 @@ def ensemble_importance(
     ensembles = {
         fold: Ensemble(
             problem.features.export(recipes, problem.splits[fold][0]),
-            [_of_fold(bag, fold) for bag in bags],
+            [of_fold(bag, fold) for bag in bags],
             blend,
             problem.trends[fold],
         )
@@ -56,5 +56,5 @@ def ensemble_importance(
     )
 
 
-def _of_fold(bag: Bag, fold: int) -> Bag:
+def of_fold(bag: Bag, fold: int) -> Bag:
     return replace(bag, states=[s for s in bag.states if s["fold"] == fold], shares=[1.0])

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,6 +27,7 @@ from fitsmith.persistence.codec import Makers
 from fitsmith.runtime import count_slots
 from fitsmith.runtime.threads import one_thread, thread_pools_limited
 from fitsmith.tabular.disclosures import ensemble_disclosures, refuse_older_rows
+from fitsmith.task import Task
 
 _CHUNK_ROWS, _CHUNK_CELLS = 4096, 4_000_000
 """Rows are predicted in chunks of at most this size, which bounds the memory."""
@@ -73,22 +75,7 @@ class TableModel(TabularModel):
         return {name: value for name, value in vars(self).items() if name != "ensemble"}
 
     def predict(self, table: Table, n_jobs: int | None) -> np.ndarray:
-        if len(table) < _THREADS_FROM_ROWS:
-            with thread_pools_limited():  # on a busy machine, BLAS waits long for its own
-                return self.ensemble(table)
-        rows, places = distinct_rows(table)
-        slots, task, ensemble = count_slots(n_jobs), self.target.task, self.ensemble
-        width = table.numbers.shape[1] + table.categories.shape[1] + 10 * task.n_classes
-        most = max(min(_CHUNK_ROWS, _CHUNK_CELLS // (width + 1)), 64)
-        step = math.ceil(len(rows) / slots / math.ceil(len(rows) / slots / most))
-        outputs = np.empty((len(rows), *task.prediction_shape))
-
-        def fill(start: int) -> None:
-            outputs[start : start + step] = ensemble(table.take(rows[start : start + step]))
-
-        with one_thread(), ThreadPoolExecutor(slots) as pool:
-            list(pool.map(fill, range(0, len(rows), step)))
-        return outputs if len(rows) == len(table) else outputs[places]
+        return predict_in_chunks(self.ensemble, table, self.target.task, n_jobs)
 
     def predict_graph(self, table: GraphTable) -> Value:
         if self.is_older:
@@ -105,11 +92,38 @@ class TableModel(TabularModel):
         return ensemble_disclosures(self.features, self.bags, self.is_older)
 
     def describe_winner(self) -> tuple[str, str]:
-        by_learner: Counter[str] = Counter()
-        for row in self.record["leaderboard"]:
-            by_learner[row["params"].get("estimator", row["learner"])] += row["weight"]
-        shares = (f"{name} {share:.0%}" for name, share in by_learner.most_common() if share)
-        return "Ensemble", ", ".join(shares)
+        return describe_ensemble(self.record)
+
+
+def predict_in_chunks(
+    ensemble: Callable[[Table], np.ndarray], table: Table, task: Task, n_jobs: int | None
+) -> np.ndarray:
+    if len(table) < _THREADS_FROM_ROWS:
+        with thread_pools_limited():  # on a busy machine, BLAS waits long for its own
+            return ensemble(table)
+    rows, places = distinct_rows(table)
+    slots = count_slots(n_jobs)
+    width = (
+        table.numbers.shape[1] + table.categories.shape[1] + 10 * task.n_classes * task.n_targets
+    )
+    most = max(min(_CHUNK_ROWS, _CHUNK_CELLS // (width + 1)), 64)
+    step = math.ceil(len(rows) / slots / math.ceil(len(rows) / slots / most))
+    outputs = np.empty((len(rows), *task.prediction_shape))
+
+    def fill(start: int) -> None:
+        outputs[start : start + step] = ensemble(table.take(rows[start : start + step]))
+
+    with one_thread(), ThreadPoolExecutor(slots) as pool:
+        list(pool.map(fill, range(0, len(rows), step)))
+    return outputs if len(rows) == len(table) else outputs[places]
+
+
+def describe_ensemble(record: dict[str, Any]) -> tuple[str, str]:
+    by_learner: Counter[str] = Counter()
+    for row in record["leaderboard"]:
+        by_learner[row["params"].get("estimator", row["learner"])] += row["weight"]
+    shares = (f"{name} {share:.0%}" for name, share in by_learner.most_common() if share)
+    return "Ensemble", ", ".join(shares)
 
 
 MAKERS: Makers = {

@@ -1,12 +1,13 @@
 """From what the user passed to `fit` to a problem that is ready to search."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from fitsmith.estimators.rows import TrainingRows
 from fitsmith.evaluation.problem import Problem
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.memory import in_use
-from fitsmith.tabular.extrapolation import Extrapolation, without_outlying_dates
+from fitsmith.tabular.extrapolation import Extrapolation, Trends, without_outlying_dates
 
 _CHARACTERS_PER_SECOND, _BYTES_PER_CHARACTER = 2_000_000, 30
 """Of the budget and of the memory. Finding the words in that much text takes a sixth of each."""
@@ -21,8 +22,19 @@ _USABLE_SHARE = 0.8
 
 
 def prepare(rows: TrainingRows, budget: Budget, seed: int) -> Problem:
-    rows, timed = without_outlying_dates(rows), budget.n_models is None
-    return Problem(
+    rows = without_outlying_dates(rows)
+    return problem_of(rows, budget, seed, Extrapolation(rows, budget, seed).trends())
+
+
+def problem_of(
+    rows: TrainingRows,
+    budget: Budget,
+    seed: int,
+    trends: Trends,
+    kind: Callable[..., Problem] = Problem,
+) -> Problem:
+    timed = budget.n_models is None
+    return kind(
         rows.table,
         rows.y,
         rows.task,
@@ -37,7 +49,7 @@ def prepare(rows: TrainingRows, budget: Budget, seed: int) -> Problem:
         if timed
         else _UNTIMED_COLUMNS,
         forward=rows.timeline is not None,
-        trends=Extrapolation(rows, budget, seed).trends(),
+        trends=trends,
     )
 
 

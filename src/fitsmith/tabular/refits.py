@@ -1,8 +1,10 @@
 """Fitting the blend's members once more, on all rows."""
 
 from functools import partial
+from typing import cast
 
-from fitsmith.evaluation.fitting import fit_fold
+from fitsmith.evaluation.fitting import Candidate, fit_fold
+from fitsmith.evaluation.out_of_fold import Scored
 from fitsmith.evaluation.problem import ALL_ROWS, Problem
 from fitsmith.learners import LEARNERS
 from fitsmith.runtime import Outcome
@@ -55,13 +57,20 @@ class Refits(Proposer):
     def ask(self) -> Job | None:
         while self._queue:
             entry, left = self._queue.pop(0), self.seconds_left()
-            if entry.scored and _LEAST_TIME * self._cost(entry) < left:
-                learner = LEARNERS[entry.candidate.learner]
-                checkpoint = learner.checkpoint_for_all_rows(entry.scored.last_checkpoint)
-                args = entry.scored.refit, ALL_ROWS, _USABLE_SHARE * left, checkpoint
+            if _LEAST_TIME * self._cost(entry) < left:
                 hung = _HUNG_SECONDS + _HUNG_MULTIPLE * self._cost(entry)
-                return Job(fit_fold, args, partial(self._adopt, entry), hung)
+                return self._job(entry, _USABLE_SHARE * left, hung)
         return None
+
+    def _job(self, entry: TableEntry, seconds: float, hung: float) -> Job:
+        candidate, checkpoint = self._settings(entry)
+        args = candidate, ALL_ROWS, seconds, checkpoint
+        return Job(fit_fold, args, partial(self._adopt, entry), hung)
+
+    def _settings(self, entry: TableEntry) -> tuple[Candidate, int]:
+        """Of a member's refit, with the checkpoint at which it stops."""
+        scored, learner = cast(Scored, entry.scored), LEARNERS[entry.candidate.learner]
+        return scored.refit, learner.checkpoint_for_all_rows(scored.last_checkpoint)
 
     def seconds_left(self) -> float:
         return self._budget.left - self._closing_seconds

@@ -42,6 +42,11 @@ _UNTIMED_SECONDS, _UNTIMED_ROW_SECONDS, _UNTIMED_MULTIPLE = 600, 0.05, 50
 
 
 class EnsembleSearch(Proposer):
+    # The search for several targets replaces these.
+    fit, assemble = staticmethod(fit_fold), staticmethod(assemble)
+    refits: type[Refits] = Refits
+    sampling: type[ProgressiveSampling] | None = ProgressiveSampling
+
     def __init__(
         self,
         problem: Problem,
@@ -53,7 +58,8 @@ class EnsembleSearch(Proposer):
     ) -> None:
         self.problem, self.budget, self.loop = problem, budget, Loop(budget, progress)
         self.folds = list(range(len(problem.splits)))
-        self.leaderboard = Leaderboard(problem, self.folds, budget.spare_seconds, limit)
+        self._limit = limit
+        self.leaderboard = self._new_leaderboard()
         self.entries: list[TableEntry] = []
         self._sampler, self._checkpoint = sampler, checkpoint
         self._job_seconds: list[float] = []
@@ -63,10 +69,12 @@ class EnsembleSearch(Proposer):
         self._racing = (
             self._timed and len(self.folds) > 2 and len(problem.splits[0][1]) >= _RACING_ROWS
         )
-        self._refits = Refits(problem, budget)
+        self._refits = self.refits(problem, budget)
         is_whole = len(self.folds) == 1 and (problem.forward or not self._refits.needed)
         grows = is_whole and is_heavy(problem.table, problem.task, budget)
-        self._sampling = ProgressiveSampling(problem, budget, sampler) if grows else None
+        self._sampling = (
+            self.sampling(problem, budget, sampler) if grows and self.sampling else None
+        )
 
     def run(self) -> None:
         """Search until the budget ends. Ctrl-C ends it too, and keeps what has finished."""
@@ -86,7 +94,7 @@ class EnsembleSearch(Proposer):
         fold = entry.waiting.pop(0)
         entry.racing = fold == 0 and self._racing and entry.number > 1
         return Job(
-            _race_fold if entry.racing else fit_fold,
+            self._race_fold if entry.racing else self.fit,
             (entry.candidate, fold, seconds),
             partial(self._receive, entry, fold),
             self._time_limit(seconds),
@@ -100,6 +108,9 @@ class EnsembleSearch(Proposer):
     def why_done(self) -> StopReason:
         return self._reason
 
+    def _new_leaderboard(self) -> Leaderboard:
+        return Leaderboard(self.problem, self.folds, self.budget.spare_seconds, self._limit)
+
     def _search(self) -> StopReason:
         for scored in self._checkpoint.load() if self._checkpoint else ():
             self._finish(self._enter(scored.candidate), scored)
@@ -110,8 +121,8 @@ class EnsembleSearch(Proposer):
         return reason
 
     def _add_baseline(self, entry: TableEntry) -> None:
-        fits = {fold: fit_fold(self.problem, entry.candidate, fold) for fold in self.folds}
-        self._finish(entry, assemble(self.problem, entry.candidate, fits))
+        fits = {fold: self.fit(self.problem, entry.candidate, fold) for fold in self.folds}
+        self._finish(entry, self.assemble(self.problem, entry.candidate, fits))
 
     def _news(self) -> tuple[int, str]:
         best = min(self.leaderboard.kept, key=lambda entry: entry.loss)
@@ -199,7 +210,7 @@ class EnsembleSearch(Proposer):
             return
         entry.fits[fold] = outcome.value
         if len(entry.fits) == len(self.folds):
-            scored = assemble(self.problem, entry.candidate, entry.fits)
+            scored = self.assemble(self.problem, entry.candidate, entry.fits)
             self._finish(entry, scored)
             if self._checkpoint:
                 self._checkpoint.save(scored)
@@ -220,19 +231,17 @@ class EnsembleSearch(Proposer):
         furthest = max(unfinished, key=lambda entry: len(entry.fits), default=None)
         if furthest and furthest.fits and not self.leaderboard.has_model:
             self.folds = sorted(furthest.fits)
-            self.leaderboard = Leaderboard(
-                self.problem, self.folds, self.budget.spare_seconds, self.leaderboard.limit
-            )
+            self.leaderboard = self._new_leaderboard()
             self._add_baseline(self.entries[0])
-            self._finish(furthest, assemble(self.problem, furthest.candidate, furthest.fits))
+            self._finish(furthest, self.assemble(self.problem, furthest.candidate, furthest.fits))
         for entry in unfinished:
             entry.fits = {}
 
-
-def _race_fold(
-    problem: Problem, candidate: Candidate, fold: int, seconds: float, should_stop: Pruner
-) -> FoldFit | None:
-    """A candidate's first fold. Its models are sent back only if it goes on to the others."""
-    fit = fit_fold(problem, candidate, fold, seconds)
-    predictions = assemble(problem, candidate, {fold: fit}).predictions
-    return None if should_stop((predictions, fit.seconds)) else fit
+    @classmethod
+    def _race_fold(
+        cls, problem: Problem, candidate: Candidate, fold: int, seconds: float, should_stop: Pruner
+    ) -> FoldFit | None:
+        """A candidate's first fold. Its models are sent back only if it goes on to the others."""
+        fit = cls.fit(problem, candidate, fold, seconds)
+        predictions = cls.assemble(problem, candidate, {fold: fit}).predictions
+        return None if should_stop((predictions, fit.seconds)) else fit

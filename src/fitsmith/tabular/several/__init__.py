@@ -1,0 +1,1 @@
+"""Several targets: one search, one set of features and one file, with a blend for each target."""

@@ -1,0 +1,125 @@
+"""From `fit`'s arguments, with several columns in `y`, to a problem that is ready to search."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from fitsmith.data.missing_codes import missing_code_notices
+from fitsmith.data.targets import Targets, about
+from fitsmith.estimators.leaks import leak_notices
+from fitsmith.estimators.rows import TrainingRows
+from fitsmith.evaluation.custom_metrics import resolve_metric
+from fitsmith.evaluation.duplicates import hash_columns
+from fitsmith.evaluation.metrics import Metric
+from fitsmith.evaluation.problem import ALL_ROWS
+from fitsmith.evaluation.scaling import Scaling
+from fitsmith.evaluation.trend import Trend
+from fitsmith.runtime.budget import Budget
+from fitsmith.tabular.extrapolation import Extrapolation, Trends, without_outlying_dates
+from fitsmith.tabular.preparation import problem_of
+from fitsmith.tabular.several.problem import GivenTarget, JointProblem, with_common_inputs
+
+_LEAKS_SHARE, _TRENDS_SHARE = 0.1, 0.25
+"""Of the budget. Once it has passed, the remaining targets do without."""
+_MEANS_OVER_LABELS = {"f1_macro": "f1", "precision_macro": "precision", "recall_macro": "recall"}
+"""With several labels, scikit-learn's macro average is over the labels, not each one's classes."""
+
+
+def metrics_of(metric: Any, targets: Targets, y: np.ndarray) -> list[Metric]:
+    if isinstance(metric, str):
+        if metric.endswith(("_micro", "_samples", "_weighted")):
+            raise ValueError(
+                "With several targets, the metric is applied to each and then averaged, which "
+                f"{metric!r} cannot be. Use {metric.rpartition('_')[0]!r}."
+            )
+        metric = _MEANS_OVER_LABELS.get(metric, metric)
+    metrics = []
+    for target, column in zip(targets.each, y.T, strict=True):
+        known = column[~np.isnan(column)].astype(float if target.classes is None else np.intp)
+        with about(target.name):
+            metrics.append(resolve_metric(metric, target.classes, known, target.order))
+    return metrics
+
+
+def strata(targets: Targets, y: np.ndarray) -> np.ndarray:
+    """One number for each row, by which the folds are stratified.
+
+    For labels, it ranks the row's rarest one (Sechidis, Tsoumakas and Vlahavas, 2011). For values,
+    it is their first principal component.
+    """
+    if targets.task.is_classification:
+        ones, zeros = (y == 1).sum(axis=0), (y == 0).sum(axis=0)
+        ranks = 1 + np.argsort(np.argsort(-np.minimum(ones, zeros), kind="stable"))
+        return ((y == (ones <= zeros)) * ranks).max(axis=1).astype(float)
+    standard = np.zeros(y.shape)
+    for column, out in zip(y.T, standard.T, strict=True):
+        values = column[known := ~np.isnan(column)]
+        out[known] = Scaling.plain(values, np.ones(len(values))).apply(values)
+    direction = np.linalg.eigh(standard.T @ standard)[1][:, -1]
+    return (standard * direction).sum(axis=1)  # a product may round equal rows differently
+
+
+def for_one_target(budget: Budget, n_targets: int) -> Budget:
+    """The budget in which one target would afford what these do, if most learners share fits."""
+    return replace(budget, seconds=budget.seconds / math.sqrt(n_targets))
+
+
+def prepare_targets(
+    rows: TrainingRows,
+    targets: Targets,
+    y: np.ndarray,
+    metrics: list[Metric],
+    budget: Budget,
+    seed: int,
+) -> tuple[JointProblem, list[list[str]]]:
+    """The problem, and each target's notices. The target of `rows` is the `strata`."""
+    rows = without_outlying_dates(rows)
+    rows = replace(rows, weight=rows.weight * ~np.isnan(y).all(axis=1))
+    own = [_own_rows(rows, *each) for each in zip(targets.each, y.T, metrics, strict=True)]
+    notices = [_notices(each, budget) for each in own]
+    found = [_trends(each, budget, seed, at == 0) for at, each in enumerate(own)]
+    by_fold = {fold: with_common_inputs([each[fold] for each in found]) for fold in found[0]}
+    given = [
+        GivenTarget(
+            name, each.task, each.metric, y[:, at], {f: t[1][at] for f, t in by_fold.items()}
+        )
+        for at, (name, each) in enumerate(zip(targets.names, own, strict=True))
+    ]
+    rows = replace(rows, hashes=hash_columns([rows.hashes, *y.T]), metric=metrics[0])
+    common = {fold: trends[0] for fold, trends in by_fold.items()}
+    problem = problem_of(rows, budget, seed, common, partial(JointProblem, given))
+    return cast(JointProblem, problem), notices
+
+
+def _own_rows(rows: TrainingRows, target: Any, y: np.ndarray, metric: Metric) -> TrainingRows:
+    """As one target sees them: without weight where it is missing."""
+    known = ~np.isnan(y)
+    if not (weight := rows.weight * known).any():
+        raise ValueError(f"Target {target.name!r} has no value in the rows that have weight.")
+    filled = np.where(known, y, y[known][0]).astype(float if target.classes is None else np.intp)
+    shuffled = rows.shuffled[known[rows.shuffled]]
+    return replace(rows, target=target, y=filled, metric=metric, weight=weight, shuffled=shuffled)
+
+
+def _notices(rows: TrainingRows, budget: Budget) -> list[str]:
+    known = rows.y[rows.weight > 0]
+    if not np.ptp(known):
+        return ["It has the same value in every row, which is then all that can be predicted."]
+    notices = []
+    if rows.task.is_regression:
+        notices += missing_code_notices({str(rows.target.name): known}, "target")
+    if budget.elapsed < _LEAKS_SHARE * budget.seconds:
+        time = rows.timeline.name if rows.timeline else None
+        notices += leak_notices(rows.schema, rows.table, rows.y, rows.shuffled, rows.task, time)
+    return notices
+
+
+def _trends(rows: TrainingRows, budget: Budget, seed: int, is_first: bool) -> Trends:
+    """Finding which parts of dates mislead takes several fits, so one target does it for all."""
+    has_rows = len(rows.shuffled) and all(rows.weight[train].any() for train, _ in rows.splits)
+    if has_rows and (is_first or budget.elapsed < _TRENDS_SHARE * budget.seconds):
+        return Extrapolation(rows, budget, seed).trends(probing=is_first)
+    return dict.fromkeys([*range(len(rows.splits)), ALL_ROWS], Trend())
