@@ -25,9 +25,9 @@ RESULTS = {
     "ClusterError",
     "Pruned",
 }
-# These have no underscore because other packages of fitsmith call them.
+# These have no underscore because other packages of fitsmith, or Optuna, call them.
 INTERNAL = re.compile(
-    r"(Float|Int|Choice|Candidate|TrialsFailed)\..*|.*\.(describe|bracket|default_point|mask)"
+    r"(Float|Int|Choice|Candidate|TrialsFailed|OptunaSampler)\..*|.*\.(describe|bracket|default_point|mask)"
 )
 
 

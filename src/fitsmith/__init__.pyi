@@ -18,6 +18,7 @@ from .study import fmin as fmin
 from .study import load_study as load_study
 from .study.callbacks import lightgbm_callback as lightgbm_callback
 from .study.callbacks import xgboost_callback as xgboost_callback
+from .study.optuna_sampler import OptunaSampler as OptunaSampler
 from .study.search_cv import SearchCV as SearchCV
 from .tabular.ready import AutoClassifier as AutoClassifier
 from .tabular.ready import AutoRegressor as AutoRegressor

@@ -231,3 +231,34 @@ def test_a_boosting_callback_reports_the_validation_score_and_prunes(boost):
     assert (first.curve[20], slow.state) == (first.loss, "pruned")
     best = fmin(lambda c, trial: 1 - boost(trial, 0.3, X, y, "auc"), n_trials=1).best_trial
     assert best.curve[20] == pytest.approx(best.loss - 1)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_median_pruner_decides_as_optunas_does(sign):
+    import optuna
+
+    curves = np.random.default_rng(0).normal(size=(25, 6)).cumsum(axis=1)
+    curves[12] = np.nan
+
+    def train(trial, pruned):
+        for step, value in enumerate(curves[trial.number]):
+            trial.report(sign * value, step)
+            if trial.should_prune():
+                raise pruned
+        return sign * value
+
+    theirs = optuna.create_study(direction="minimize" if sign > 0 else "maximize")
+    theirs.optimize(lambda trial: train(trial, optuna.TrialPruned), n_trials=25)
+    ours = fs.fmin(
+        lambda config, trial: train(trial, fs.Pruned),
+        {"x": fs.Float(0, 1)},
+        "random",
+        n_trials=25,
+        maximize=sign < 0,
+        pruner="median",
+        verbose=False,
+    )
+    assert [len(t.curve) for t in ours.history] == [
+        len(t.intermediate_values) for t in theirs.trials
+    ]
+    assert 5 < sum(trial.state == "pruned" for trial in ours.history) < 20

@@ -84,6 +84,16 @@ class Optimizer:
         self._replayed |= key_of(unit) not in self._seen
         self._mark_pending(unit)
 
+    def withdraw(self, point: np.ndarray) -> None:
+        """Stops waiting for a pending point's result.
+
+        Parameters
+        ----------
+        point : ndarray of shape (n_parameters,)
+            The point, which is not proposed again.
+        """
+        self._pending.pop(key_of(self._unit(point)), None)
+
     def tell(
         self,
         point: np.ndarray,

@@ -32,6 +32,9 @@ class ConfigCodec:
             if not math.isnan(code)
         }
 
+    def shares_a_parameter(self, stored: dict[str, Any]) -> bool:
+        return not self._varying.isdisjoint(stored)
+
     def load(self, stored: dict[str, Any]) -> np.ndarray:
         """The point of a stored config, which may come from a different space.
 

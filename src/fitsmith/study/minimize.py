@@ -10,7 +10,7 @@ from fitsmith.study.fidelity import Fidelity
 from fitsmith.study.goals import Constraints, Objectives
 from fitsmith.study.pruner import PrunerSpec
 from fitsmith.study.running import FailureLimit, TrialTimeout
-from fitsmith.study.study import Callback, Config, OptimizerSpec, Study
+from fitsmith.study.study import Callback, Config, OptimizerSpec, Study, WarmStart
 
 
 @shares_entries(Study.__doc__, Study.run.__doc__)
@@ -29,7 +29,7 @@ def fmin(
     noisy: bool = False,
     fidelity: Fidelity | None = None,
     initial_configs: Iterable[Config] | None = None,
-    warm_start: Study | FilePath | None = None,
+    warm_start: WarmStart = None,
     optimizer_options: Mapping[str, Any] | None = None,
     objectives: Objectives | None = None,
     constraints: Constraints | None = None,

@@ -12,11 +12,12 @@ import numpy as np
 
 from fitsmith.space import Space
 from fitsmith.study.goals import Goals
+from fitsmith.study.median_pruner import MedianPruner
 from fitsmith.study.sampler import point_key
 from fitsmith.study.trial import Trial
 
 Pruner: TypeAlias = Callable[[Trial, list[Trial]], bool]
-PrunerSpec: TypeAlias = Literal["auto"] | Pruner | None
+PrunerSpec: TypeAlias = Literal["auto", "median"] | Pruner | None
 
 
 _MIN_REFERENCES = 2  # complete curves: one does not show whether trials differ in length
@@ -35,10 +36,12 @@ _WINDOWS = np.linspace(0.25, 1, 25)[1:].reshape(3, -1)
 def make_pruner(pruner: PrunerSpec, space: Space, goals: Goals, noisy: bool) -> Pruner | None:
     if pruner is None or callable(pruner):
         return pruner
+    if pruner == "median":
+        return MedianPruner(goals)
     if pruner != "auto":
         raise ValueError(
-            "pruner must be 'auto', None or a function of the running trial and the complete "
-            f"ones; got {pruner!r}"
+            "pruner must be 'auto', 'median', None or a function of the running trial and the "
+            f"complete ones; got {pruner!r}"
         )
     return ForecastPruner(space, goals, noisy)
 

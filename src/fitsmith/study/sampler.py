@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,11 @@ class ConfigSampler:
             return queued
         self._asked = self.optimizer.ask()
         return self._asked
+
+
+def check_seed(seed: object) -> None:
+    if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
+        raise ValueError(f"seed must be None or an integer from 0 up, got {seed!r}")
 
 
 def point_key(point: np.ndarray) -> bytes:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
@@ -21,16 +21,20 @@ from fitsmith.study.objective import UserObjective
 from fitsmith.study.pruner import PrunerSpec, make_pruner
 from fitsmith.study.reporter import Update
 from fitsmith.study.running import Brief, FailureLimit, Limits, StudyRun, TrialTimeout
-from fitsmith.study.sampler import ConfigSampler
+from fitsmith.study.sampler import ConfigSampler, check_seed
 from fitsmith.study.storage import Storage, checked_name
 from fitsmith.study.stored_space import options_lost
 from fitsmith.study.trial import Trial
 from fitsmith.study.trial_store import TrialStore
 from fitsmith.study.warm_start import read_prior
 
+if TYPE_CHECKING:
+    import optuna
+
 Config: TypeAlias = Mapping[str, Any]
 OptimizerSpec: TypeAlias = str | Callable[[Space, int | None], Optimizer]
 Callback: TypeAlias = Callable[["Study", Trial], object]
+WarmStart: TypeAlias = "Study | optuna.Study | FilePath | None"
 _BOTH_KEYS = (
     "The objective returns both 'loss' and 'score', and 'loss' is the one that is maximised. "
     "For the other, pass objectives={'score': 'maximize'}."
@@ -62,7 +66,7 @@ class Study(Figures):
         A multi-fidelity schedule. Each trial then has a `budget`.
     initial_configs : list of dict or None, default=None
         Configs to try first. Parameters that they leave out take their defaults.
-    warm_start : Study, path-like or None, default=None
+    warm_start : Study, optuna.Study, path-like or None, default=None
         An earlier study or its file. Its best configs are scored again and its other results guide
         the optimiser, but its losses are never reported as this study's.
     optimizer_options : dict or None, default=None
@@ -72,7 +76,7 @@ class Study(Figures):
     constraints : dict or None, default=None
         For each value to keep within bounds, its key in the objective's result and `(low, high)`.
         A bound may be None.
-    pruner : "auto", callable or None, default="auto"
+    pruner : "auto", "median", callable or None, default="auto"
         What answers `Trial.should_prune`. A function gets the running trial and the list of
         complete ones. None never prunes.
     name : str or None, default=None
@@ -99,7 +103,7 @@ class Study(Figures):
         noisy: bool = False,
         fidelity: Fidelity | None = None,
         initial_configs: Iterable[Config] | None = None,
-        warm_start: "Study | FilePath | None" = None,
+        warm_start: WarmStart = None,
         optimizer_options: Mapping[str, Any] | None = None,
         objectives: Objectives | None = None,
         constraints: Constraints | None = None,
@@ -112,8 +116,7 @@ class Study(Figures):
                 "fidelity must be a SuccessiveHalving, Hyperband or AsyncHalving, such as "
                 f"Hyperband(1, 27); got {fidelity!r}"
             )
-        if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
-            raise ValueError(f"seed must be None or an integer from 0 up, got {seed!r}")
+        check_seed(seed)
         self.space = read_space(space)
         self.maximize, self.fidelity = goals.maximize, fidelity
         self._options_lost = options_lost(self.space)

@@ -1,9 +1,13 @@
 """An earlier study's results, as hints for a new one."""
 
+import os
+import sys
+from typing import Any
+
 import numpy as np
 
-from fitsmith.runtime.signatures import FilePath
 from fitsmith.space import Space
+from fitsmith.space.hdl import SELECTOR
 from fitsmith.study.codec import ConfigCodec
 from fitsmith.study.goals import Goals
 from fitsmith.study.sampler import Prior, point_key
@@ -13,7 +17,12 @@ EarlierResult = tuple[dict, list[float], float | None]
 """A config as `ConfigCodec` stores it, its losses to minimise, and its budget."""
 
 
-def read_prior(source: TrialStore | FilePath, space: Space, goals: Goals) -> Prior:
+def read_prior(source: Any, space: Space, goals: Goals) -> Prior:
+    """`source` is a `TrialStore`, its file, or an Optuna study."""
+    if "optuna" in sys.modules and isinstance(source, sys.modules["optuna"].Study):
+        return select_prior(_optuna_results(source, space, goals), ConfigCodec(space))
+    if not isinstance(source, TrialStore | str | os.PathLike):
+        raise TypeError(f"warm_start must be a study, its file or an Optuna study; got {source!r}")
     if not isinstance(source, TrialStore):
         from fitsmith.study.loading import load_study
 
@@ -25,6 +34,8 @@ def select_prior(results: list[EarlierResult], codec: ConfigCodec) -> Prior:
     """The points that fit this space, best first, on the largest budget that they saw."""
     by_budget: dict[float, dict[bytes, tuple[np.ndarray, list[float]]]] = {}
     for stored, losses, budget in sorted(results, key=lambda result: result[1]):
+        if not codec.shares_a_parameter(stored):
+            continue
         try:
             point = codec.load(stored)
         except ValueError:
@@ -39,13 +50,53 @@ def select_prior(results: list[EarlierResult], codec: ConfigCodec) -> Prior:
 
 
 def _results(source: TrialStore, goals: Goals) -> list[EarlierResult]:
-    """The feasible ones, if there are any. Objectives are matched by name where they can be."""
+    """The feasible ones, if there are any."""
     source.refresh()
-    names, codec = list(source.goals.objectives), ConfigCodec(source.space)
-    shared = [names.index(name) for name in goals.objectives if name in names]
-    columns = shared or list(range(len(source.goals.signs)))[: len(goals.signs)]
+    codec = ConfigCodec(source.space)
+    columns = _columns(list(source.goals.objectives) or [""], goals)
     trials = [trial for trial in source.complete if trial.feasible] or source.complete
     return [
         (codec.dump(t.point), source.goals.losses(t.loss, t.values)[columns].tolist(), t.budget)
         for t in sorted(trials, key=lambda trial: trial.number)
     ]
+
+
+def _columns(names: list[str], goals: Goals) -> list[int]:
+    """Earlier objectives are matched by name where they can be, and otherwise by position."""
+    shared = [names.index(name) for name in goals.objectives if name in names]
+    return shared or list(range(len(names)))[: len(goals.signs)]
+
+
+def _optuna_results(study: Any, space: Space, goals: Goals) -> list[EarlierResult]:
+    from fitsmith.study.optuna_sampler.results import signs_of, violations_of
+
+    signs, codec = signs_of(study), ConfigCodec(space)
+    columns = _columns(study.metric_names or [""] * len(signs), goals)
+    trials = [t for t in study.get_trials(deepcopy=False) if t.state.name == "COMPLETE"]
+    trials = [trial for trial in trials if np.isfinite(trial.values).all()]
+    trials = [t for t in trials if max(violations_of(t).values(), default=0) <= 0] or trials
+    results: list[EarlierResult] = []
+    for trial in trials:
+        point = _optuna_point(trial.params, space)
+        config = {} if point is None else codec.dump(point)
+        results.append((config, (signs * trial.values)[columns].tolist(), None))
+    return results
+
+
+def _optuna_point(params: dict[str, Any], space: Space) -> np.ndarray | None:
+    """Optuna's names are flat: "model:svc:C" may be called "svc_C", "svc.C" or "C" there."""
+    point, found, misfits = np.empty(len(space.names)), [], []
+    for index, column in enumerate(space.columns):
+        path = column.name.removesuffix(f":{SELECTOR}").split(":")
+        spellings = [joint.join(path[i:]) for i in range(len(path)) for joint in (":", "_", ".")]
+        point[index] = column.parameter.encode(column.parameter.default)
+        name = next(filter(params.__contains__, [column.name, *spellings]), None)
+        if name is not None and column.parameter.size > 1:
+            try:
+                point[index] = column.parameter.encode(params[name])
+                found.append(index)
+            except ValueError:
+                misfits.append(index)
+    space.rules.deactivate(point[None])
+    fits = np.isnan(point[misfits]).all() and not np.isnan(point[found]).all()
+    return point if fits else None
