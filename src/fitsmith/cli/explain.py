@@ -14,7 +14,6 @@ from fitsmith.persistence.file_kinds import TABLE, check_kind, holds_anything
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fitsmith.estimators.explainer import Explanation
     from fitsmith.report.figures import Chart
 
 
@@ -75,6 +74,9 @@ def explain(
         _refuse_to_lose_data(output, fitted.schema.used_names)
     of_rows = {"label": label, "background": background, "keep": keep, "row": row}
     of_truth = {"target": target, "weight": weight}
+    if (chosen := shared.narrowed(fitted, target)) is not fitted:
+        fitted = chosen
+        del of_truth["target"]
     if data is None:
         shared.refuse_options("a model without a table", **of_rows, **of_truth, **reading)
     if dependence is not None:
@@ -85,7 +87,7 @@ def explain(
         shared.refuse_options("--importance", **of_rows)
         if is_plot:
             raise ValueError("Importance is written as a table. fitsmith report draws it.")
-        estimator = fs.load(model)
+        estimator = shared.load_estimator(model, target)
         rows = shared.labelled_data(estimator, data, target, weight, reading) if data else ()
         result = estimator.importance(*rows).reset_index()
     else:
@@ -119,8 +121,10 @@ def _dependence(fitted: Any, column: str, X: Any, is_plot: bool) -> "pd.DataFram
     from fitsmith.estimators.explainer import Explainer
     from fitsmith.report.explanations import dependence_chart
 
-    effect = effect_of(Explainer(fitted, fitted.settings.get("n_jobs")), column, X)
+    explainer = Explainer(fitted, fitted.settings.get("n_jobs"))
+    effect = effect_of(explainer, column, X)
     if is_plot:
+        explainer.require_one_target("A plot of partial dependence")
         return dependence_chart(effect)
     prefix = "probability_" if effect.of_probabilities else "predicted_"
     return effect.table.add_prefix(prefix).reset_index()
@@ -136,6 +140,8 @@ def _contributions(
     keep: Any,
     row: Any,
 ) -> "pd.DataFrame | Chart":
+    import pandas as pd
+
     from fitsmith.data.words import listing, require_column, tell
     from fitsmith.estimators.explainer import Explainer
 
@@ -159,14 +165,18 @@ def _contributions(
         which = listing(found.labels[:1].tolist()) if is_one else "its predicted class"
         tell(f"Each row sums to the probability of {which}.")
     used = X.columns[[at for _, at in fitted.schema.locate(list(map(str, X.columns))) if at >= 0]]
-    return _as_table(found, X.iloc[rows, list(dict.fromkeys(kept))], list(used))
+    copied, values = X.iloc[rows, list(dict.fromkeys(kept))], found.contributions
+    if not fitted.target.task.has_several_targets:
+        return _as_table(values, copied, list(used))
+    tables = {name: _as_table(values[name], copied, list(used)) for name in fitted.target.names}
+    by_row = pd.concat(tables, names=["target", None]).sort_index(level=1, sort_remaining=False)
+    return by_row.reset_index(0, allow_duplicates=True)
 
 
-def _as_table(found: "Explanation", kept: "pd.DataFrame", used: list[Any]) -> "pd.DataFrame":
+def _as_table(values: "pd.DataFrame", kept: "pd.DataFrame", used: list[Any]) -> "pd.DataFrame":
     """A kept column takes the place of its contribution, which moves if the model uses it."""
     import pandas as pd
 
-    values = found.contributions
     values = values.drop(columns=[name for name in kept if name not in used])
     values = values.rename(columns={name: f"contribution_of_{name}" for name in kept})
     table = pd.concat([kept, values], axis=1)

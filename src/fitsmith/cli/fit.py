@@ -61,7 +61,8 @@ class TaskName(StrEnum):
 def fit(
     data: shared.Data,
     target: Annotated[
-        str | None, Option("--target", "-t", metavar="COLUMN", help="What to predict in a table.")
+        list[str] | None,
+        Option("--target", "-t", metavar="COLUMN", help="What to predict in a table. Repeatable."),
     ] = None,
     time: Annotated[
         float | None, Option(metavar="SECONDS", help="The time budget.  [default: 60; images: 600]")
@@ -165,7 +166,7 @@ def fit(
     output = _model_path(output, data, checkpoint)
     if export:
         _check_script_path(export, data, output)
-    if target is not None:
+    if target:
         name, arguments, settings = _table_job(options)
     else:
         from fitsmith.vision.folders import class_folders
@@ -211,10 +212,12 @@ def _time_column(name: str, X: Any) -> Any:
 def _refuse_inapplicable_options(options: dict[str, Any]) -> None:
     if (data := options["data"]).is_dir():
         job, others = "a folder of images", [*_OF_TABLES, *_OF_ENSEMBLES]
-    elif options["target"] is None:
+    elif not options["target"]:
         problem = f"{data} is not a folder of images, so name the column to predict."
         raise BadParameter(problem, param_hint="--target")
     elif options["mode"] == Mode.pipeline:
+        if len(options["target"]) > 1:
+            raise ValueError("--mode pipeline takes one --target. An ensemble takes several.")
         job, others = "--mode pipeline", [*_OF_IMAGES, *_OF_ENSEMBLES]
     else:
         job, others = "an ensemble for a table", [*_OF_IMAGES, "export"]
@@ -245,6 +248,7 @@ def _fit_and_save(
             model.export(export)
     saved = f"{output} and {export}" if export else output
     task = model.target_.task.name
+    task += f" of {model.target_.name}" * model.target_.task.has_several_targets
     print(f"Saved {saved}: {task}, validation {model.metric_} {model.validation_score_:.6g}")
     if goal:
         rule.show(model.model_)
@@ -259,14 +263,15 @@ def _read_table(
     target, weight, group = options["target"], options["weight"], options["group"]
     reading = {name: options[name] for name in shared.READING}
     as_text = [name for name, kind in types.items() if kind != "number"]
-    frame = fs.read_table(options["data"], target=target, as_text=as_text, **reading)
-    roles = {loosely(name) for name in (target, weight, group) if name}
+    frame = fs.read_table(options["data"], target=target[0], as_text=as_text, **reading)
+    roles = {loosely(name) for name in (*target, weight, group) if name}
     of_features = {name: kind for name, kind in types.items() if loosely(name) not in roles}
     return shared.labelled_rows(frame, target, weight, group), of_features
 
 
 def _choose_task(task: TaskName | None, metric: str | None, y: Any) -> tuple[str, str]:
     from fitsmith.data import infer_task
+    from fitsmith.data.targets import infer_joint_task
     from fitsmith.evaluation.metrics import metric_names
 
     if task:
@@ -274,7 +279,7 @@ def _choose_task(task: TaskName | None, metric: str | None, y: Any) -> tuple[str
     for implied in REGRESSION, BINARY:
         if str(metric).partition(":")[0] in metric_names(implied):
             return implied.name, f"the metric is {metric}"
-    return infer_task(y)
+    return infer_task(y) if y.ndim == 1 else infer_joint_task(y)
 
 
 @contextmanager

@@ -25,8 +25,13 @@ Data = Annotated[
 ]
 Model = Annotated[Path, Argument(help="A model file written by fit.")]
 Truth = Annotated[
-    str | None,
-    Option("--target", "-t", metavar="COLUMN", help="The true values.  [default: as in fit]"),
+    list[str] | None,
+    Option(
+        "--target",
+        "-t",
+        metavar="COLUMN",
+        help="The true values, or one of a model's several targets.  [default: as in fit]",
+    ),
 ]
 Weight = Annotated[str | None, Option(metavar="COLUMN", help="The column of row weights.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only results and errors.")]
@@ -61,8 +66,21 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
+def narrowed(model: Any, target: list[str] | None) -> Any:
+    """Of a model of several targets, the model of the one that `--target` names alone."""
+    if model.target.task.has_several_targets and target and len(target) == 1:
+        return model.per_target[model.target.position(target[0])]
+    return model
+
+
+def load_estimator(path: Path, target: list[str] | None) -> Any:
+    estimator = fs.load(path)
+    estimator._adopt(narrowed(estimator.model_, target))
+    return estimator
+
+
 def labelled_data(
-    model: Any, data: Path, target: str | None, weight: str | None, reading: dict[str, Any]
+    model: Any, data: Path, target: list[str] | None, weight: str | None, reading: dict[str, Any]
 ) -> tuple[Any, Any, Any]:
     """The rows or images on which to score a fitted model, their truth and their weights."""
     if model.model_.family == "image":
@@ -70,10 +88,10 @@ def labelled_data(
 
         refuse_options("images", target=target, weight=weight, **reading)
         return *class_folders(data), None
-    target = target or model.target_.name
-    if target is None:
+    target = target or [each.target.name for each in model.model_.per_target]
+    if target[0] is None:
         raise ValueError("The model's target had no name. Name its column with --target.")
-    frame = fs.read_table(data, like=model, target=target, **reading)
+    frame = fs.read_table(data, like=model, target=target[0], **reading)
     rows = labelled_rows(frame, target, weight)
     return rows.X, rows.y, rows.weights
 
@@ -85,7 +103,7 @@ def refuse_options(job: str, **given: Any) -> None:
 
 
 def labelled_rows(
-    frame: "pd.DataFrame", target: str, weight: str | None, group: str | None = None
+    frame: "pd.DataFrame", target: list[str], weight: str | None, group: str | None = None
 ) -> "Labelled":
     from fitsmith.data.labelled import split_target
     from fitsmith.runtime.printing import counted
@@ -93,7 +111,8 @@ def labelled_rows(
     rows = split_target(frame, target, weight, group)
     if rows.n_unlabelled:
         left_out = counted(rows.n_unlabelled, "row")
-        warnings.warn(f"Left out {left_out} with no value for {rows.y.name!r}.", stacklevel=1)
+        named = "any target" if rows.y.ndim == 2 else repr(rows.y.name)
+        warnings.warn(f"Left out {left_out} with no value for {named}.", stacklevel=1)
     return rows
 
 

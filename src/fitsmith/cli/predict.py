@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-import fitsmith as fs
 from fitsmith.cli import options as shared
 from fitsmith.cli import threshold as rule
 from fitsmith.persistence.file_kinds import TABLE, UNKNOWN, check_kind, holds_anything, kind_of
@@ -31,7 +30,7 @@ def predict(
         Option("--output", "-o", help="A table file.  [default: CSV on standard output]"),
     ] = None,
     probabilities: Annotated[
-        bool, Option("--probabilities", "--proba", help="Add a column for each class.")
+        bool, Option("--probabilities", "--proba", help="Add a column for each class or label.")
     ] = False,
     coverage: Annotated[
         float | None,
@@ -89,13 +88,14 @@ def _refuse_to_lose_data(output: Path, model: Any, keep: list[str]) -> None:
     from fitsmith.estimators.model import TabularModel
 
     columns = set(map(loosely, column_names(output)))
-    has_target = loosely(model.target.name or "prediction") in columns
+    target = model.per_target[0].target
+    has_target = loosely(target.name or "prediction") in columns
     # Without a table's suffix, only its header shows that a file holds earlier predictions.
     if not (has_target and kind_of(output) == UNKNOWN):
         check_kind(output, TABLE)
     if has_target and isinstance(model, TabularModel):
         features = set(map(loosely, model.schema.used_names))
-        is_labelled = loosely(f"predicted_{model.target.name}") not in columns
+        is_labelled = loosely(f"predicted_{target.name}") not in columns
         if is_labelled and features <= columns and features - set(map(loosely, keep)):
             raise ValueError(
                 f"{output} holds the model's input columns and its target, not predictions, so it "
@@ -138,16 +138,18 @@ def _with_predictions(
 
     from fitsmith.estimators.uncertainty import with_uncertainty
 
-    outputs, added = with_uncertainty(model, X, coverage) if coverage else (model.outputs(X), {})
-    name = model.target.name or "prediction"
-    columns = {name: model.labels_or_values(outputs)}
-    columns |= {f"{name}_{suffix}": values for suffix, values in added.items()}
+    outputs, added = with_uncertainty(model, X, coverage) if coverage else (model.outputs(X), [])
+    names = [part.target.name or "prediction" for part in model.per_target]
+    predictions = model.per_target, model.split(outputs)
+    columns = [(n, p.labels_or_values(own)) for n, p, own in zip(names, *predictions, strict=True)]
+    for name, own in zip(names, added, strict=False):
+        columns += [(f"{name}_{suffix}", values) for suffix, values in own.items()]
     if probabilities:
-        names = (f"probability_{label}" for label in model.target.classes)
-        columns |= zip(names, outputs.T, strict=True)
-    named = {}
-    for name, values in columns.items():
-        while name in kept:
+        labels = names if model.target.task.has_several_targets else model.target.classes
+        columns += zip((f"probability_{label}" for label in labels), outputs.T, strict=True)
+    named: dict[str, Any] = {}
+    for name, values in columns:
+        while name in kept or name in named:
             name = f"predicted_{name}"
         named[name] = values
     result = pd.concat([kept, pd.DataFrame(named)], axis=1)
@@ -171,7 +173,7 @@ def evaluate(
 ) -> None:
     """Score a model on a table that holds the true values, or on a folder of images."""
     shared.silence_notes(quiet)
-    fitted = fs.load(model)
+    fitted = shared.load_estimator(model, target)
     rule.apply(fitted.model_, rule.goal_of(threshold, precision, recall, costs))
     scores = fitted.evaluate(*shared.labelled_data(fitted, data, target, weight, reading))
     if as_json:

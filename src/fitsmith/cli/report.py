@@ -48,9 +48,12 @@ def report(
         shared.refuse_options("a study", data=data, **of_data, **goal)
         fs.load_study(file, name, optimizer="random").report(output)
     else:
+        model = fs.load(file)
+        if (chosen := shared.narrowed(model.model_, target)) is not model.model_:
+            model._adopt(chosen)
+            del of_data["target"]
         if data is None:
             shared.refuse_options("a report without --data", **of_data)
-        model = fs.load(file)
         rule.apply(model.model_, goal)
         rows = () if data is None else shared.labelled_data(model, data, target, weight, reading)
         model.report(output, *rows)

@@ -40,6 +40,10 @@ def choose_threshold(
     precision: Precision = None,
     recall: Recall = None,
     costs: Costs = None,
+    target: Annotated[
+        str | None,
+        Option("--target", "-t", metavar="COLUMN", help="Only this one of several labels."),
+    ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Save the model with this rule, as a new file.")
     ] = None,
@@ -53,8 +57,11 @@ def choose_threshold(
     fitted = load_model(model)
     if fitted.target.classes is None:
         raise ValueError(f"A threshold needs a classifier, and {model} is a regression model.")
-    apply(fitted, goal_of(threshold, precision, recall, costs))
-    show(fitted)
+    if not fitted.target.task.has_several_targets:
+        shared.refuse_options("a model of one target", target=target)
+    chosen = shared.narrowed(fitted, [target] if target else None)
+    apply(chosen, goal_of(threshold, precision, recall, costs))
+    show(chosen)
     if output:
         fitted.save(output)
         print(f"Saved {output}")
@@ -79,14 +86,19 @@ def apply(model: "Model", goal: dict[str, Any]) -> None:
 def show(model: "Model") -> None:
     from fitsmith.estimators.thresholds import describe_rule
 
-    print(printable(" ".join(describe_rule(model))))
+    for part in model.per_target:
+        name = f"{part.target.name}: " * model.target.task.has_several_targets
+        print(printable(name + " ".join(describe_rule(part))))
 
 
 def check_before_fitting(goal: dict[str, Any], y: Any, is_classifier: bool) -> None:
     if goal:
+        import numpy as np
+
         from fitsmith.data import Target
         from fitsmith.estimators.thresholds import checked_goal
 
+        y = y if np.ndim(y) < 2 else np.array([0, 1])  # each of several labels has two classes
         classes = Target.infer(y, "classification").classes if is_classifier else None
         checked_goal(goal, classes, 1 if classes is not None and len(classes) == 2 else None)
 

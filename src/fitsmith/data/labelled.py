@@ -1,6 +1,7 @@
 """Part a table that holds its own target into features, target, weights and groups."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,8 @@ from fitsmith.data.words import category_keys, listing, require_column, spell
 @dataclass(frozen=True)
 class Labelled:
     X: pd.DataFrame
-    y: pd.Series
+    y: pd.Series | pd.DataFrame
+    """A frame if there are several targets."""
     weights: np.ndarray | None
     groups: np.ndarray | None
     n_unlabelled: int
@@ -23,27 +25,35 @@ class Labelled:
 
 
 def split_target(
-    frame: pd.DataFrame, target: str, weight: str | None = None, group: str | None = None
+    frame: pd.DataFrame,
+    target: str | Sequence[str],
+    weight: str | None = None,
+    group: str | None = None,
 ) -> Labelled:
+    """A row is left out only if it has no value for any target."""
     names = [name_of(label) for label in frame.columns]
-    roles = {"the target": target, "the weights": weight, "the groups": group}
+    wanted = [target] if isinstance(target, str) else target
+    targets = [require_column(name, names, "the target") for name in wanted]
+    roles = {"the weights": weight, "the groups": group}
     at = {
         role: require_column(name, names, role) for role, name in roles.items() if name is not None
     }
-    if len(set(at.values())) < len(at):
+    if len(taken := {*targets, *at.values()}) < len(targets) + len(at):
         raise ValueError("The target, the weights and the groups must be different columns.")
-    y = _one_spelling(frame.iloc[:, at["the target"]])
-    labelled = y.notna().to_numpy()
+    y = pd.concat([_one_spelling(frame.iloc[:, place]) for place in targets], axis=1)
+    labelled, named = y.notna().to_numpy().any(axis=1), listing(y.columns.tolist())
     if not labelled.any():
-        raise ValueError(f"The target column {y.name!r} is empty.")
+        raise ValueError(f"The target column {named} is empty.")
     if not labelled.all():
         frame, y = frame[labelled], y[labelled].infer_objects()
-    X = frame.iloc[:, [position for position in range(len(names)) if position not in at.values()]]
+    X = frame.iloc[:, [position for position in range(len(names)) if position not in taken]]
     if X.shape[1] == 0:
-        raise ValueError(f"The table has no columns to predict {y.name!r} from.")
+        raise ValueError(f"The table has no columns to predict {named} from.")
     weights = None if weight is None else _weights(frame.iloc[:, at["the weights"]])
     groups = None if group is None else _groups(frame.iloc[:, at["the groups"]])
-    return Labelled(X, y, weights, groups, int((~labelled).sum()))
+    return Labelled(
+        X, y.iloc[:, 0] if len(targets) == 1 else y, weights, groups, int((~labelled).sum())
+    )
 
 
 def _one_spelling(column: pd.Series) -> pd.Series:

@@ -155,7 +155,8 @@ def _single_column(y: Any, warn: bool = False) -> tuple[str | None, Any]:
         if len(shape) != 2 or shape[1] != 1:
             raise ValueError(
                 f"y should be a 1d array, but its shape is {shape}. "
-                "Pass the values of one target column; for several targets, fit a model to each."
+                "Several target columns need a model that AutoClassifier or AutoRegressor "
+                "fitted to several."
             )
         if warn:
             from sklearn.exceptions import DataConversionWarning  # slow to import

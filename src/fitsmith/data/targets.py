@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from fitsmith.data.inputs import is_arrow, is_polars, name_of
-from fitsmith.data.target import Target
+from fitsmith.data.target import Target, infer_task
 from fitsmith.data.words import listing, require_column
 from fitsmith.runtime.printing import counted
 from fitsmith.task import Task
@@ -94,6 +94,15 @@ def has_several_columns(y: Any) -> bool:
     return len(shape) == 2 and shape[1] > 1
 
 
+def infer_joint_task(y: Any) -> tuple[str, str]:
+    """The task that several targets suggest, and the reason in a few words."""
+    columns = [column.dropna().infer_objects() for column in _columns(y)]
+    for column in (column for column in columns if column.nunique() > 2):
+        if column.dtype.kind in "iuf" or infer_task(column)[0] == "regression":
+            return "regression", f"{column.name!r} has {column.nunique():,} different numbers"
+    return "classification", "the targets are labels"
+
+
 def side_by_side(columns: list[np.ndarray]) -> np.ndarray:
     """Rows x targets. Labels of different types each keep their own."""
     alike = len({column.dtype.kind for column in columns}) == 1
@@ -109,7 +118,7 @@ def about(name: Any) -> Iterator[None]:
         raise ValueError(f"Target {name!r}: {error}") from None
 
 
-def _columns(y: Any) -> list[pd.Series]:
+def as_frame(y: Any) -> pd.DataFrame:
     if is_arrow(y) or is_polars(y):
         y = y.to_pandas()
     elif isinstance(y, list | tuple):
@@ -120,7 +129,11 @@ def _columns(y: Any) -> list[pd.Series]:
             )
     elif not isinstance(y, pd.DataFrame | pd.Series):
         y = y.toarray() if sparse.issparse(y) else np.asarray(y)
-    frame = pd.DataFrame(y)
+    return pd.DataFrame(y)
+
+
+def _columns(y: Any) -> list[pd.Series]:
+    frame = as_frame(y)
     is_named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
     return [
         column.rename(name_of(label) if is_named else f"y{label}").reset_index(drop=True)

@@ -23,6 +23,7 @@ from fitsmith.estimators.exporting import export_onnx
 from fitsmith.estimators.model import Model
 from fitsmith.estimators.reporting import Reporting
 from fitsmith.estimators.scoring import Scoring
+from fitsmith.estimators.several import LabelledRows, aligned_out_of_fold
 from fitsmith.estimators.thresholds import set_decision
 from fitsmith.estimators.uncertainty import intervals_of, label_sets_of
 from fitsmith.estimators.weights import row_weights
@@ -61,11 +62,18 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
         -------
         dict of str to float
             The score by metric: the fitted one first, then every built-in one that suits the
-            target.
+            target. With several targets, each is the mean over them.
         """
         X, y, sample_weight = self._rows_to_score(X, y, sample_weight)
         outputs = self._outputs(X)
+        if self._has_several_targets:
+            return LabelledRows.of(self, outputs, y, sample_weight).scores()
         return self._scoring(outputs, y, sample_weight).scores(outputs)
+
+    @property
+    def _has_several_targets(self) -> bool:
+        check_is_fitted(self)
+        return bool(self.target_.task.has_several_targets)
 
     def _rows_to_score(self, X: Any, y: Any, sample_weight: Any) -> list[Any]:
         return [X, y, sample_weight]
@@ -99,11 +107,13 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
         A row that was never validated has NaN. They are kept in memory only.
         """
         check_is_fitted(self)
-        if self.model_.out_of_fold is None:
+        if self.model_.per_target[0].out_of_fold is None:
             raise AttributeError(
                 "oof_predictions_ exists only on the estimator that was fitted. A saved or pickled "
                 "model holds no row's prediction, so store them yourself before saving."
             )
+        if self._has_several_targets:
+            return aligned_out_of_fold(self.model_)
         return self.model_.out_of_fold.aligned()
 
     def summary(self) -> str:
@@ -218,8 +228,9 @@ class Classifier(ClassifierMixin, Estimator):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of `classes_`.
+        ndarray of shape (n_samples, n_classes) or (n_samples, n_labels)
+            The probabilities, in the order of `classes_`. With several labels, that of each
+            one's second class, such as 1.
         """
         return self._outputs(X)
 
@@ -233,10 +244,27 @@ class Classifier(ClassifierMixin, Estimator):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
             The labels.
         """
         return self.labels_of(self._outputs(X))
+
+    @documented
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Measure the accuracy.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        float
+            The share of rows whose label is right, or all of whose labels are.
+        """
+        if self._has_several_targets:
+            return self.evaluate(X, y, sample_weight)["subset_accuracy"]
+        return super().score(X, y, sample_weight)
 
     @documented
     def predict_set(self, X: Any, coverage: float = 0.9) -> list[list[Any]]:
@@ -251,7 +279,8 @@ class Classifier(ClassifierMixin, Estimator):
         Returns
         -------
         list of lists
-            For each row, one or more labels. The most probable is first.
+            For each row, one or more labels. The most probable is first. With several targets,
+            each row has such a list for each of them.
         """
         probabilities = self._outputs(X)
         return label_sets_of(self.model_, probabilities, coverage)
@@ -259,19 +288,21 @@ class Classifier(ClassifierMixin, Estimator):
     @property
     def positive_class_(self) -> Any:
         """Of two classes, the one that `threshold_`, precision and recall are about."""
-        return self.classes_[self._positive("positive_class_")]
+        classes = [each.target.classes[each.positive] for each in self._binary("positive_class_")]
+        return classes if self._has_several_targets else classes[0]
 
     @property
-    def threshold_(self) -> float:
+    def threshold_(self) -> Any:
         """The probability of `positive_class_` from which `predict` gives that class."""
-        self._positive("threshold_")
-        return float(self.model_.threshold)
+        thresholds = [float(each.threshold) for each in self._binary("threshold_")]
+        return np.array(thresholds) if self._has_several_targets else thresholds[0]
 
-    def _positive(self, attribute: str) -> int:
+    def _binary(self, attribute: str) -> list[Any]:
+        """The model of each target."""
         check_is_fitted(self)
-        if self.model_.positive is None:
+        if self.model_.per_target[0].positive is None:
             raise AttributeError(f"{attribute} needs two classes; there are {len(self.classes_)}.")
-        return int(self.model_.positive)
+        return list(self.model_.per_target)
 
     def set_threshold(
         self,
@@ -284,7 +315,8 @@ class Classifier(ClassifierMixin, Estimator):
         """Change how probabilities become labels, with no new fit.
 
         Give one argument, or none to go back to the rule that `fit` chose. The rule is used by
-        `predict`, `evaluate` and `report`, and is saved and exported with the model.
+        `predict`, `evaluate` and `report`, and is saved and exported with the model. With several
+        labels, each gets its own rule, and a number may also be a list with one for each label.
 
         Parameters
         ----------
@@ -340,7 +372,7 @@ class Regressor(RegressorMixin, Estimator):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
             The predicted values.
         """
         return self._outputs(X)
@@ -357,7 +389,7 @@ class Regressor(RegressorMixin, Estimator):
 
         Returns
         -------
-        ndarray of shape (n_samples, 2)
+        ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
             The lower and the upper ends. The prediction lies between them.
         """
         predictions, table = self._outputs_and_table(X)
@@ -374,7 +406,9 @@ class Regressor(RegressorMixin, Estimator):
         Returns
         -------
         float
-            1 for perfect predictions, and 0 for those as good as the mean.
+            1 for perfect predictions, and 0 for those as good as the mean. With several targets,
+            it is the mean over them.
         """
-        check_is_fitted(self)
+        if self._has_several_targets:
+            return self.evaluate(X, y, sample_weight)["r2"]
         return super().score(X, self.target_.encode(y), sample_weight)

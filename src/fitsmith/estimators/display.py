@@ -15,9 +15,10 @@ def summarise(model: Model) -> str:
     record, (heading, winner) = model.record, model.describe_winner()
     tried = counted(sum(row["origin"] != "baseline" for row in record["leaderboard"]), "model")
     direction = "higher" if record["greater_is_better"] else "lower"
-    metric = record["metric"]
+    metric, is_several = record["metric"], model.target.task.has_several_targets
     if metric in ONE_SIDED and record["positive"] is not None:
         metric += f" of {listing(model.target.decode(np.array([record['positive']])).tolist())}"
+    metric = f"mean {metric}" if is_several else metric
     lines = [
         "Images" if model.family == "image" else "Columns",
         *_column_lines(model.describe_inputs()),
@@ -25,10 +26,22 @@ def summarise(model: Model) -> str:
         f"{heading:<11} {winner}",
         f"Validation  {metric} {record['score']:.5g} on {record['validation']} "
         f"({direction} is better; the baseline scores {record['baseline']:.5g})",
-        *_rule_lines(model),
+        *(_target_lines(model) if is_several else _rule_lines(model)),
         *(f"Notice      {notice}" for notice in record["notices"]),
     ]
     return printable("\n".join(lines))
+
+
+def _target_lines(model: Model) -> list[str]:
+    parts = model.per_target[:_LISTED_COLUMNS]
+    width = min(max(len(str(part.target.name)) for part in parts), 40)
+    lines = ["Targets"]
+    for part in parts:
+        scores = f"{part.record['score']:<10.5g}  baseline {part.record['baseline']:<10.5g}"
+        rule = f"  threshold {part.threshold:.4g}" if _rule_lines(part) else ""
+        lines.append(f"  {part.target.name:<{width}}  {scores}{rule}".rstrip())
+    more = len(model.per_target) - len(parts)
+    return lines + [f"  and {more:,} more"] * bool(more)
 
 
 def _rule_lines(model: Model) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -68,6 +68,8 @@ class Explainer:
             isinstance(permutations, Integral) and permutations > 0
         ):
             raise ValueError(f"permutations must be a whole number above 0; got {permutations!r}.")
+        if self.model.target.task.has_several_targets:
+            return self._of_each_target(X, label, background, permutations, rows)
         whole = self.schema.read(X)
         table = whole.take(rows)
         outputs = self.predict(table)
@@ -91,9 +93,28 @@ class Explainer:
         labels = None if target.task.is_regression else target.decode(codes)
         return Explanation(frame, predictions, labels)
 
+    def for_each_target(self) -> list["Explainer"]:
+        return [replace(self, model=cast(TabularModel, part)) for part in self.model.per_target]
+
+    def require_one_target(self, job: str) -> None:
+        if self.model.target.task.has_several_targets:
+            raise ValueError(
+                f"{job} is of one target, and the model has {self.model.target.name}. Choose one "
+                "with model.for_target(NAME), or with --target NAME."
+            )
+
+    def _of_each_target(self, *arguments: Any) -> Explanation:
+        """Side by side, under the targets' names."""
+        found = [each.explain(*arguments) for each in self.for_each_target()]
+        names = [part.target.name for part in self.model.per_target]
+        frame = pd.concat([each.contributions for each in found], axis=1, keys=names)
+        predictions = np.column_stack([each.predictions for each in found])
+        return Explanation(frame.rename_axis(columns=["target", "column"]), predictions, None)
+
     def waterfall(self, X: Any, row: int, label: Any, background: Table | None) -> "Chart":
         from fitsmith.report.explanations import waterfall
 
+        self.require_one_target("A waterfall plot")
         source = Input(self.schema.as_rows(X))
         count = source.n_rows
         if not isinstance(row, Integral) or not -count <= row < count:

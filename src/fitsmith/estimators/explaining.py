@@ -12,6 +12,7 @@ from fitsmith.data import Table
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.explainer import Explainer
 from fitsmith.estimators.scoring import Scoring
+from fitsmith.estimators.several import LabelledRows
 from fitsmith.evaluation.importance import permutation_importance
 from fitsmith.evaluation.losses import LOG, SQUARED, Loss
 
@@ -51,7 +52,8 @@ class Explaining:
         pandas.DataFrame
             X's index and columns, and lastly "baseline", the mean prediction for the background.
             Each row sums to its predicted value or probability. If X has a column named
-            "baseline", the last one is "baseline_".
+            "baseline", the last one is "baseline_". With several targets the columns have two
+            levels, and `explain(X)[name]` is that of one target.
         """
         explainer = _explainer(self)
         rows = explainer.read_background(background)
@@ -119,6 +121,7 @@ class Explaining:
         from fitsmith.estimators.effects import effect_of
         from fitsmith.report.explanations import dependence_chart
 
+        _explainer(self).require_one_target("A plot of partial dependence")
         return dependence_chart(effect_of(_explainer(self), column, X))
 
     @property
@@ -158,7 +161,11 @@ class Explaining:
         if (X is None) != (y is None) or (X is None and sample_weight is not None):
             raise ValueError("To measure importance on your own rows, give both X and y.")
         found = self.model_.record["importance"]
-        if X is not None and self.schema_.columns:
+        if X is not None and self._has_several_targets:
+            X, y, sample_weight = self._rows_to_score(X, y, sample_weight)
+            outputs, read = self._outputs_and_table(X)
+            found = LabelledRows.of(self, outputs, y, sample_weight).importance(read, self.n_jobs)
+        elif X is not None and self.schema_.columns:
             X, y, sample_weight = self._rows_to_score(X, y, sample_weight)
             outputs, read = self._outputs_and_table(X)
             scoring = self._scoring(outputs, y, sample_weight)

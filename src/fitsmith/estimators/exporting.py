@@ -16,7 +16,7 @@ from fitsmith import __version__
 from fitsmith.data.words import listing, nearest_hint
 from fitsmith.evaluation.blend import choose_labels
 from fitsmith.evaluation.graphs import label_codes
-from fitsmith.graph import Graph, Session
+from fitsmith.graph import Graph, Session, Value, concatenate
 from fitsmith.graph.builder import RESERVED_PREFIX
 from fitsmith.persistence.atomic import atomic_write, check_writable
 from fitsmith.persistence.file_kinds import ONNX
@@ -47,7 +47,9 @@ def onnx_graph(model: "Model", names: Mapping[str, str]) -> bytes:
     outputs = model.graph(graph, names)
     kinds = {names[name]: kind for name, kind in model.graph_inputs().items()}
     metadata = {"columns": json.dumps(kinds, ensure_ascii=False)}
-    if classes is None:
+    if model.target.task.has_several_targets:
+        metadata |= _add_targets(graph, model, outputs)
+    elif classes is None:
         graph.output(PREDICTION, outputs, ["rows"])
     else:
         labels = onnx_labels(classes)
@@ -56,6 +58,30 @@ def onnx_graph(model: "Model", names: Mapping[str, str]) -> bytes:
         graph.output(PROBABILITIES, outputs, ["rows", len(classes)])
         metadata["classes"] = json.dumps(labels.tolist(), ensure_ascii=False)
     return graph.to_bytes(metadata | {"fitsmith": __version__})
+
+
+def _add_targets(graph: Graph, model: "Model", outputs: Value) -> dict[str, str]:
+    """Outputs of rows x targets. Gives their metadata."""
+    parts, shape = model.per_target, ["rows", len(model.per_target)]
+    metadata = {"targets": json.dumps([part.target.name for part in parts], ensure_ascii=False)}
+    if model.target.task.is_regression:
+        graph.output(PREDICTION, outputs, shape)
+        return metadata
+    labels, codes = _labels_by_target(model), []
+    for at, part in enumerate(parts):
+        own = concatenate([1 - outputs[:, at : at + 1], outputs[:, at : at + 1]])
+        codes.append((label_codes(own, part.class_weights) + 2 * at).reshape(-1, 1))
+    graph.output(PREDICTION, graph.constant(labels.ravel())[concatenate(codes)], shape)
+    graph.output(PROBABILITIES, outputs, shape)
+    return metadata | {"classes": json.dumps(labels.tolist(), ensure_ascii=False)}
+
+
+def _labels_by_target(model: "Model") -> np.ndarray:
+    """Targets x classes, all of one type."""
+    labels = [
+        label for part in model.per_target for label in pd.Index(part.target.classes).tolist()
+    ]
+    return onnx_labels(np.array(labels, object)).reshape(len(model.per_target), -1)
 
 
 def onnx_labels(classes: np.ndarray) -> np.ndarray:
@@ -97,12 +123,15 @@ def _check(model: "Model", session: Session, names: Mapping[str, str]) -> None:
         expected = model.probe_outputs(X)
     found = session.run({names[name]: values for name, values in inputs.items()})
     if model.target.classes is None:
-        differs = differing_rows(found[PREDICTION], expected)
+        pairs = zip(model.split(found[PREDICTION]), model.split(expected), strict=True)
+        differs = np.any([differing_rows(*pair) for pair in pairs], axis=0)
     else:
         differs = differing_rows(found[PROBABILITIES], expected)
         # Of the graph's own probabilities, as rounding may decide between two equal ones.
-        codes = choose_labels(found[PROBABILITIES], model.class_weights)
-        differs |= found[PREDICTION] != onnx_labels(model.target.classes)[codes]
+        own = model.per_target, model.split(found[PROBABILITIES]), _labels_by_target(model)
+        predicted = found[PREDICTION].reshape(len(expected), -1).T
+        for part, probabilities, labels, given in zip(*own, predicted, strict=True):
+            differs |= given != labels[choose_labels(probabilities, part.class_weights)]
     if differs.mean() > _MOST_DIFFERING:
         raise ValueError(
             f"The ONNX graph differs from the model on {differs.sum():,} of {len(differs):,} test "

@@ -14,6 +14,7 @@ from fitsmith.estimators.explainer import Explainer
 from fitsmith.estimators.explaining import importance_on_rows, known_rows
 from fitsmith.estimators.scoring import Scoring, own_metric
 from fitsmith.estimators.segments import Segments
+from fitsmith.estimators.several import LabelledRows, mean_score
 from fitsmith.estimators.thresholds import describe_origin, validation_confusion
 from fitsmith.evaluation.aggregates import aggregate
 from fitsmith.evaluation.losses import Pinball
@@ -63,6 +64,8 @@ class Reporting:
         if (X is None) != (y is None) or (X is None and sample_weight is not None):
             raise ValueError("To evaluate the model on your own rows, report needs both X and y.")
         path = destination(path)
+        if self._has_several_targets:
+            return _targets_page(self, X, y, sample_weight).write(path)
         found = _on_out_of_fold(self) if X is None else _on_rows(self, X, y, sample_weight)
         found.effects = _effects(self)
         return model_page(replace(_described(self), code=self._script()), found).write(path)
@@ -86,11 +89,37 @@ class Reporting:
         return {"text/plain": repr(self)} | ({"text/html": html} if html else {})
 
 
+def _targets_page(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Page":
+    from fitsmith.report.findings import Predictions
+    from fitsmith.report.targets import targets_page
+
+    model, parts = estimator.model_, []
+    singles = {id(p): estimator.for_target(at) for at, p in enumerate(model.per_target)}
+    importance, scores, baselines = model.record["importance"], {}, {}
+    if X is None:
+        parts = [(_described(each), _on_out_of_fold(each)) for each in singles.values()]
+    else:
+        X, y, sample_weight = estimator._rows_to_score(X, y, sample_weight)
+        outputs, table = estimator._outputs_and_table(X)
+        rows = LabelledRows.of(estimator, outputs, y, sample_weight)
+        for part, own, scoring in rows.by_target():
+            single = singles[id(part)]
+            parts.append((_described(single), _predictions(single, own, scoring)))
+        importance = rows.importance(table, estimator.n_jobs, _IMPORTANCE_SECONDS)
+        scores = rows.scores()
+        metric = next(iter(scores))
+        baselines = {metric: mean_score([found.baselines[metric] for _, found in parts])}
+    counts = max((found.aggregates for _, found in parts), key=lambda each: each["rows"])
+    overall = Predictions(counts, None, scores, baselines, importance, X is not None)
+    return targets_page(_described(estimator), overall, parts)
+
+
 def _described(estimator: Any) -> "ModelSummary":
     from fitsmith.report.findings import ModelSummary
 
-    model, classes = estimator.model_.private(), estimator.target_.classes
-    metric = own_metric(model, estimator.metric)
+    model, is_several = estimator.model_.private(), estimator._has_several_targets
+    classes = None if is_several else estimator.target_.classes
+    metric = None if is_several else own_metric(model, estimator.metric)
     return ModelSummary(
         type(estimator).__name__,
         model.family,

@@ -1,4 +1,4 @@
-"""Scores, importance and thresholds of a model of several targets, from those of each target."""
+"""Scores and importance of a model of several targets, from those of each target."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from fitsmith.data import Schema, Table, check_lengths
-from fitsmith.data.targets import about
 from fitsmith.estimators.model import Model
 from fitsmith.estimators.scoring import Scoring
 from fitsmith.estimators.weights import row_weights
@@ -150,24 +149,3 @@ def aligned_out_of_fold(model: Model) -> np.ndarray:
     """Rows x targets, as `predict` or `predict_proba` gives them."""
     own = [part.out_of_fold.aligned() for part in model.per_target if part.out_of_fold]
     return np.column_stack([each if each.ndim == 1 else each[:, 1] for each in own])
-
-
-def set_decisions(model: Model, set_one: Any, goals: dict[str, Any]) -> None:
-    """A threshold, precision or recall may be one number, or one for each label."""
-    parts = model.per_target
-    lists = {goal: v for goal, v in goals.items() if goal != "costs" and np.ndim(v) == 1}
-    for goal, values in lists.items():
-        if len(values) != len(parts):
-            raise ValueError(
-                f"{goal} must be one number, or one for each of the {len(parts):,} labels; got "
-                f"{len(values):,}."
-            )
-    before = [part.decision for part in parts]
-    try:
-        for at, part in enumerate(parts):
-            with about(part.target.name):
-                set_one(part, **goals | {goal: list(v)[at] for goal, v in lists.items()})
-    except ValueError:
-        for part, decision in zip(parts, before, strict=True):
-            part.decision = decision
-        raise

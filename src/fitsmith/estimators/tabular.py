@@ -37,12 +37,34 @@ class TabularEstimator(Explaining, Estimator):
         self, X: Any, y: Any, sample_weight: Any, groups: Any, budget: Budget, cv: Any, seed: int
     ) -> tuple[Any, TrainingRows]:
         """`X` and its rows, without any of totals, unless `cv` names rows by their positions."""
+        given, kept, left_out = self._without_summaries(X, y, sample_weight, groups)
+        rows = self._read_kept_rows(*given, kept=kept, budget=budget, cv=cv, seed=seed)
+        rows.notices += left_out
+        return given[0], rows
+
+    def _without_summaries(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[tuple[Any, Any, Any, Any], GivenRows, list[str]]:
+        """The arguments, which of their rows were kept, and a notice of any that were not."""
         kept = every = np.arange(Input(X).n_rows)
         left_out: list[str] = []
         if not (isinstance(self.cv, Iterable) or hasattr(self.cv, "test_fold")):
             (X, y, sample_weight, groups, kept), left_out = without_summaries(
                 X, y, sample_weight, groups, every
             )
+        return (X, y, sample_weight, groups), GivenRows.keeping(kept, len(every)), left_out
+
+    def _read_kept_rows(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        kept: GivenRows,
+        budget: Budget,
+        cv: Any,
+        seed: int,
+    ) -> TrainingRows:
         rows = read_rows(
             X,
             y,
@@ -56,9 +78,8 @@ class TabularEstimator(Explaining, Estimator):
             column_types=self.column_types,
             seed=seed,
         )
-        rows.notices += left_out
-        rows.given = replace(rows.given, places=GivenRows.keeping(kept, len(every)).places)
-        return X, rows
+        rows.given = replace(rows.given, places=kept.places)
+        return rows
 
     def _outputs(self, X: Any) -> np.ndarray:
         return self._outputs_and_table(X)[0]

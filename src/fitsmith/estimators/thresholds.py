@@ -1,5 +1,6 @@
 """A classifier's `threshold_` and `set_threshold`. Nothing here imports scikit-learn."""
 
+import copy
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitsmith.data.targets import about
 from fitsmith.data.words import fold, listing, spell
 from fitsmith.estimators.model import Model
 from fitsmith.evaluation.aggregates.classes import confusion_cells
@@ -19,6 +21,9 @@ _ERRORS = ("false_positive", "false_negative")
 
 def set_decision(model: Model, **goals: Any) -> None:
     """Give one of threshold, precision, recall and costs, or none for the rule that `fit` chose."""
+    if model.target.task.has_several_targets:
+        _set_each(model.per_target, goals)
+        return
     asked = {goal: wanted for goal, wanted in goals.items() if wanted is not None}
     if not asked:
         model.decision = None
@@ -29,6 +34,23 @@ def set_decision(model: Model, **goals: Any) -> None:
         labels = choose_labels(rows.predictions, decision.class_weights)
         decision.confusion = confusion_cells(rows.y, labels, rows.counts)
     model.decision = decision
+
+
+def _set_each(labels: list[Model], goals: dict[str, Any]) -> None:
+    """A threshold, precision or recall may be one number, or one for each label."""
+    lists = {goal: list(v) for goal, v in goals.items() if goal != "costs" and np.ndim(v) == 1}
+    for goal, values in lists.items():
+        if len(values) != len(labels):
+            raise ValueError(
+                f"{goal} must be one number, or one for each of the {len(labels):,} labels; got "
+                f"{len(values):,}."
+            )
+    trials = list(map(copy.copy, labels))  # so that an error changes no label
+    for at, trial in enumerate(trials):
+        with about(trial.target.name):
+            set_decision(trial, **goals | {goal: values[at] for goal, values in lists.items()})
+    for label, trial in zip(labels, trials, strict=True):
+        label.decision = trial.decision
 
 
 def checked_goal(

@@ -54,23 +54,36 @@ def time_parts(rows: "TrainingRows") -> list[int] | None:
     return [at for at, name in enumerate(rows.schema.number_sources) if name == rows.timeline.name]
 
 
-def with_uncertainty(model: Model, X: Any, coverage: float) -> tuple[np.ndarray, dict[str, Any]]:
-    """The outputs, and columns for a file: the intervals' ends, or each set as a JSON list."""
+def with_uncertainty(
+    model: Model, X: Any, coverage: float
+) -> tuple[np.ndarray, list[dict[str, Any]]]:
+    """The outputs, and each target's columns for a file."""
     if isinstance(model, TabularModel):
         table = model.schema.read(X)
         outputs = model.predict(table, model.settings.get("n_jobs"))
     else:
         table, outputs = None, model.outputs(X)
+    own = zip(model.per_target, model.split(outputs), strict=True)
+    return outputs, [_as_columns(*each, table, coverage) for each in own]
+
+
+def _as_columns(
+    model: Model, outputs: np.ndarray, table: Table | None, coverage: float
+) -> dict[str, Any]:
+    """The intervals' ends, or each set as a JSON list."""
     if model.target.task.is_regression:
         lower, upper = intervals_of(model, outputs, table, coverage).T
-        return outputs, {"lower": lower, "upper": upper}
+        return {"lower": lower, "upper": upper}
     to_json = json.JSONEncoder(ensure_ascii=False, default=spell).encode
-    return outputs, {"set": list(map(to_json, label_sets_of(model, outputs, coverage)))}
+    return {"set": list(map(to_json, label_sets_of(model, outputs, coverage)))}
 
 
 def intervals_of(
     model: Model, predictions: np.ndarray, table: Table | None, coverage: float
 ) -> np.ndarray:
+    if model.target.task.has_several_targets:
+        own = zip(model.per_target, model.split(predictions), strict=True)
+        return np.stack([intervals_of(*each, table, coverage) for each in own], axis=1)
     if not isinstance(model.uncertainty, Intervals):
         raise ValueError("Prediction intervals need a regression model.")
     return model.uncertainty(predictions, table, checked_coverage(coverage))
@@ -78,6 +91,9 @@ def intervals_of(
 
 def label_sets_of(model: Model, probabilities: np.ndarray, coverage: float) -> list[list[Any]]:
     """Each row's plausible labels, the most probable first."""
+    if model.target.task.has_several_targets:
+        own = zip(model.per_target, model.split(probabilities), strict=True)
+        return list(map(list, zip(*(label_sets_of(*each, coverage) for each in own), strict=True)))
     if not isinstance(model.uncertainty, LabelSets):
         raise ValueError("Sets of labels need a classifier.")
     sizes = model.uncertainty(probabilities, checked_coverage(coverage)).sum(axis=1)

@@ -30,15 +30,26 @@ _SUMMARY_DIGITS = 5  # in a notebook, as in the text of summary()
 
 
 def model_page(model: ModelSummary, found: Predictions) -> Page:
+    figures = [*quality_figures(model, found), *segments_table(found), scores_table(model, found)]
+    page = framed(model, found, {"Predictions": figures})
+    if not (found.aggregates["classes"] or found.aggregates["values"]):
+        page.footnotes.insert(0, "The rows are too few to plot without showing single ones.")
+    return page
+
+
+def quality_figures(model: ModelSummary, found: Predictions) -> list[Figure]:
     from fitsmith.report.classes import class_figures
     from fitsmith.report.residuals import residual_figures
 
     if model.classes is None:
-        quality = residual_figures(found, model.quantile)
-    else:
-        quality = class_figures(model, found)
+        return residual_figures(found, model.quantile)
+    return class_figures(model, found)
+
+
+def framed(model: ModelSummary, found: Predictions, first: dict[str, list[Figure]]) -> Page:
+    """A page with these sections, and then those that every model has."""
     sections: dict[str, list[Figure]] = {
-        "Predictions": [*quality, *segments_table(found), scores_table(model, found)],
+        **first,
         "Effects": [*_importance(found), *found.effects],
         "Pipeline": pipeline_figures(model),
         "Search": search_figures(model.record),
@@ -92,8 +103,6 @@ def _page_tiles(model: ModelSummary, found: Predictions, rows: str) -> list[Tile
 
 def _footnotes(model: ModelSummary, found: Predictions) -> list[str]:
     notes = []
-    if not (found.aggregates["classes"] or found.aggregates["values"]):
-        notes.append("The rows are too few to plot without showing single ones.")
     if found.importance is None and not found.given and model.family != "image":
         notes.append(
             "This model holds no importances. To measure them, give the report some labelled "

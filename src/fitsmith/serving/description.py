@@ -27,12 +27,12 @@ _REFUSALS = {
 
 def metadata(service: Service) -> Json:
     estimator, score = service.estimator, service.estimator.validation_score_
-    classes = estimator.target_.classes
+    target, classes = estimator.target_, estimator.target_.classes
     return {
         "fitsmith": __version__,
         "estimator": type(estimator).__name__,
         "task": estimator.target_.task.kind,
-        "target": estimator.target_.name,
+        "target": target.names if target.task.has_several_targets else target.name,
         "classes": None if classes is None else as_list(classes),
         "columns": service.schema and _columns(service.schema),
         "metric": estimator.metric_,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fitsmith.data import Table
-from fitsmith.estimators.explainer import Explainer
+from fitsmith.estimators.explainer import Explainer, Explanation
 from fitsmith.estimators.uncertainty import intervals_of, label_sets_of
 
 Json = dict[str, Any]
@@ -75,12 +75,24 @@ class Field:
 def as_list(values: Any) -> list[Any]:
     """NumPy would turn a date into a count of nanoseconds."""
     if not isinstance(values, np.ndarray):
-        return values
+        is_nested = isinstance(values, list) and values and isinstance(values[0], np.ndarray)
+        return list(map(as_list, values)) if is_nested else values
+    if values.ndim > 1 and values.dtype.kind in "mM":
+        return list(map(as_list, values))
     return (pd.Index(values) if values.dtype.kind in "mM" else values).tolist()
 
 
 def list_of(items: Json) -> Json:
     return {"type": "array", "items": items}
+
+
+def _for_each_target(items: Callable[[Any], Json]) -> Callable[[Any], Json]:
+    """With several targets, an item becomes a list with one for each."""
+    return lambda model: list_of(items(model)) if _has_several_targets(model) else items(model)
+
+
+def _has_several_targets(estimator: Any) -> bool:
+    return bool(estimator.target_.task.has_several_targets)
 
 
 def _is_classifier(estimator: Any) -> bool:
@@ -90,17 +102,21 @@ def _is_classifier(estimator: Any) -> bool:
 def _prediction_schema(estimator: Any) -> Json:
     if not _is_classifier(estimator):
         return NUMBER
-    labels = as_list(estimator.classes_)
+    own = (as_list(part.target.classes) for part in estimator.model_.per_target)
+    labels = list({(type(x), x): x for each in own for x in each}.values())
     return {"type": sorted({_JSON_TYPES.get(type(x), "string") for x in labels}), "enum": labels}
 
 
-def _explanations(found: Predicted) -> list[Json]:
-    if len(found.outputs) > _MOST_EXPLAINED_ROWS:
-        raise ValueError(
-            f"One request can explain {_MOST_EXPLAINED_ROWS:,} rows; got {len(found.outputs):,}."
-        )
-    explainer = Explainer(found.estimator.model_, found.estimator.n_jobs)
-    explained = explainer.explain(found.X)
+def _explanations(found: Predicted) -> list[Any]:
+    most = max(_MOST_EXPLAINED_ROWS // found.estimator.target_.task.n_targets, 1)
+    if len(found.outputs) > most:
+        raise ValueError(f"One request can explain {most:,} rows; got {len(found.outputs):,}.")
+    explainers = Explainer(found.estimator.model_, found.estimator.n_jobs).for_each_target()
+    own = [_explained(each.explain(found.X)) for each in explainers]
+    return own[0] if len(own) == 1 else list(zip(*own, strict=True))
+
+
+def _explained(explained: Explanation) -> list[Json]:
     names = list(map(str, explained.contributions.columns[:-1]))
     answers = [
         {"baseline": baseline, "contributions": dict(zip(names, values, strict=True))}
@@ -124,12 +140,20 @@ FIELDS = [
     Field(
         "predictions",
         "A prediction for each row or image, in order.",
-        _prediction_schema,
+        _for_each_target(_prediction_schema),
         lambda found: found.estimator.model_.labels_or_values(found.outputs),
     ),
     Field(
+        "targets",
+        "The targets' names. Each item of the other lists has an entry for each, in this order.",
+        lambda _: {"type": "string"},
+        lambda found: found.estimator.target_.names,
+        _has_several_targets,
+    ),
+    Field(
         "probabilities",
-        "For each row or image, a probability for each of `classes`.",
+        "For each row or image, a probability for each of `classes`, or for the second class of "
+        "each of `targets`.",
         lambda _: list_of(NUMBER),
         lambda found: found.outputs,
         _is_classifier,
@@ -138,7 +162,7 @@ FIELDS = [
     Field(
         "classes",
         "The labels, in the order of the probabilities.",
-        _prediction_schema,
+        _for_each_target(_prediction_schema),
         lambda found: found.estimator.classes_,
         _is_classifier,
         _PROBABILITIES,
@@ -146,7 +170,7 @@ FIELDS = [
     Field(
         "intervals",
         "For each row, the lower and the upper end of its prediction interval.",
-        lambda _: list_of(NUMBER),
+        _for_each_target(lambda _: list_of(NUMBER)),
         lambda found: intervals_of(
             found.estimator.model_, found.outputs, found.table, found.options["coverage"]
         ),
@@ -156,7 +180,7 @@ FIELDS = [
     Field(
         "sets",
         "For each row or image, its plausible labels. The most probable is first.",
-        lambda estimator: list_of(_prediction_schema(estimator)),
+        _for_each_target(lambda estimator: list_of(_prediction_schema(estimator))),
         lambda found: label_sets_of(
             found.estimator.model_, found.outputs, found.options["coverage"]
         ),
@@ -167,7 +191,7 @@ FIELDS = [
         "explanations",
         "For each row, a baseline and each column's contribution. They sum to the predicted "
         "value, or to the probability of `label`.",
-        _explanation_schema,
+        _for_each_target(_explanation_schema),
         _explanations,
         lambda estimator: hasattr(estimator, "explain"),
         Option("explain", bool, "Whether to explain each prediction.", default=False),

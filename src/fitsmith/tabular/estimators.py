@@ -1,9 +1,13 @@
 """`AutoClassifier` and `AutoRegressor`: scikit-learn estimators over the search."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
+from sklearn.utils import Tags
+
+from fitsmith.data.targets import has_several_columns
 from fitsmith.estimators.base import Classifier, Regressor
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.tabular import TabularEstimator
@@ -21,6 +25,7 @@ from fitsmith.tabular.latency import LatencyLimit, check_latency
 from fitsmith.tabular.preparation import prepare, share_memory
 from fitsmith.tabular.proposals import CandidateSampler, SearchOptions
 from fitsmith.tabular.search import EnsembleSearch
+from fitsmith.tabular.several.run import search_targets
 
 
 class _AutoEstimator(TabularEstimator):
@@ -81,6 +86,10 @@ class _AutoEstimator(TabularEstimator):
         options = SearchOptions.of(
             self.learners, self.space, self.experience, self._task == "classification"
         )
+        if has_several_columns(y):
+            finish = search_targets(self, X, y, sample_weight, groups, options, budget, seed)
+            with one_thread():
+                return self._finish(finish)
         with Progress(budget, self.verbose) as progress, one_thread():
             X, rows = self._read_rows(X, y, sample_weight, groups, budget, self.cv, seed)
             problem = prepare(rows, budget, seed)
@@ -107,6 +116,32 @@ class _AutoEstimator(TabularEstimator):
             return self._finish(
                 partial(conclude, search, schema, target, settings, notices, given, drafts, time)
             )
+
+    def for_target(self, target: str | int) -> Self:
+        """Take one of several targets, to inspect, adjust, save or export it alone.
+
+        Parameters
+        ----------
+        target : str or int
+            The name or position of a column of `y`.
+
+        Returns
+        -------
+        estimator
+            A fitted estimator for that target. A threshold that is set on it holds here too.
+        """
+        if not self._has_several_targets:
+            raise ValueError("for_target needs a model that was fitted to several target columns.")
+        single = copy.copy(self)
+        single._adopt(self.model_.per_target[self.target_.position(target)])
+        return single
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = True
+        return tags
 
 
 @documented

@@ -84,7 +84,8 @@ def _of_target(search: JointSearch, at: int) -> Any:
 
 def _record(search: JointSearch, parts: list[TableModel], notices: list[str]) -> dict[str, Any]:
     records = [part.record for part in parts]
-    weights = np.mean([[row["weight"] for row in each["leaderboard"]] for each in records], axis=0)
+    varied = [records[at]["leaderboard"] for at in search.leaderboard.counted]
+    weights = np.mean([[row["weight"] for row in rows] for rows in varied], axis=0)
     return records[0] | {
         "score": mean_score([each["score"] for each in records]),
         "baseline": mean_score([each["baseline"] for each in records]),

@@ -29,7 +29,8 @@ class Leaderboards(Leaderboard):
         self.own_entries: dict[TableEntry, dict[int, TableEntry]] = {}
         """Each finished candidate's entry on each target's leaderboard."""
         varied = [at for at, target in enumerate(problem.targets) if target.varies]
-        self._counted = varied or [0]
+        self.counted = varied or [0]
+        """The targets that steer the search. A constant one has nothing to gain."""
 
     def add(self, entry: TableEntry, scored: Any) -> None:
         own = {at: replace(entry, fits={}) for at in scored.scored}
@@ -41,9 +42,9 @@ class Leaderboards(Leaderboard):
             entry.score = mean_score([each.score for each in own.values()])
         entry.sample = next((each.sample for each in own.values()), None)
         weights: defaultdict[int, float] = defaultdict(float)
-        for board in (self.boards[at] for at in self._counted):
+        for board in (self.boards[at] for at in self.counted):
             for member, weight in board.members():
-                weights[member.number] += weight / len(self._counted)
+                weights[member.number] += weight / len(self.counted)
         kept = (e for e, own in self.own_entries.items() if any(x.scored for x in own.values()))
         self.kept = sorted(kept, key=lambda each: each.number)
         self.weights = np.array([weights[each.number] for each in self.kept])
@@ -53,13 +54,13 @@ class Leaderboards(Leaderboard):
         """A target that is left out counts as its baseline."""
         return fmean(
             losses[at] / max(self.boards[at].losses[0], 1e-30) if at in losses else 1.0
-            for at in self._counted
+            for at in self.counted
         )
 
     def forecast(self, first_fold: Any) -> tuple[float, float]:
         """A candidate may go on for a small gain to many targets, or for a clear gain to one."""
         found = {
-            at: self.boards[at].forecast(first_fold[at]) for at in self._counted if at in first_fold
+            at: self.boards[at].forecast(first_fold[at]) for at in self.counted if at in first_fold
         }
         gains = [gain for gain, _ in found.values()] or [-math.inf]
         by_chance = math.sqrt(2 * math.log(len(gains)))  # about the largest of so many

@@ -7,7 +7,7 @@ from typing import Any
 
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import ALL_ROWS
-from fitsmith.learners import LEARNERS
+from fitsmith.learners import DEFAULT_LEARNERS, LEARNERS
 from fitsmith.runtime import Outcome
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.loop import Job
@@ -34,9 +34,15 @@ class JointSampler(CandidateSampler):
         super().__init__(options, problem.lead, budget)
         self._count = len(problem.targets)
         self._can_share = any(is_joint(Candidate(name)) for name in options.learners)
-        delay = math.sqrt(self._count)
-        turns = [(at * (1 if is_joint(c) else delay), c) for at, c in enumerate(self._queue, 1)]
-        turns += [((at + 1) * self._count, _separate(c)) for at, c in turns if is_joint(c)]
+        delay, named = (
+            math.sqrt(self._count),
+            0 if set(options.learners) == set(DEFAULT_LEARNERS) else len(options.learners),
+        )
+        turns = [
+            (at * (1 if is_joint(candidate) or at <= named else delay), candidate)
+            for at, candidate in enumerate(self._queue, 1)
+        ]
+        turns += [(named + (at + 1) * self._count, _separate(c)) for at, c in turns if is_joint(c)]
         self._queue = [candidate for _, candidate in sorted(turns, key=lambda turn: turn[0])]
 
     def ask(
