@@ -1,31 +1,36 @@
 """How many trials an optimiser needs to reach the loss that Optuna has after 100.
 
-Needs `pip install optuna torch greenlet ioh`. Prints Markdown tables.
+Needs `pip install optuna torch greenlet ioh HEBO`. Prints Markdown tables.
 """
 
 import argparse
-import json
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from problems import TUNING, Problem, all_problems
-from runners import PEERS, make_runner
-from threadpoolctl import threadpool_limits
+from runners import cached_runs
 
 TRIALS = 100
+# The slow peers run on some problems alone: each has its trials, its seeds and those problems.
+SLOW_PEERS = {
+    "GPSampler": (
+        TRIALS,
+        3,
+        {"bbob_f2_5d", "bbob_f3_4d", "bbob_f8_4d", "bbob_f13_5d", "bbob_f17_6d", "bbob_f21_5d"}
+        | {"fcnet_protein", "lightgbm_cancer", "tabrepo_10090", "tabrepo_146818"},
+    ),
+    "HEBO": (40, 1, {"bbob_f13_5d", "fcnet_protein", "tabrepo_146818"}),
+}
 
 
-def median_curve(method: str, make: Callable[[], Problem], seeds: int, file: Path) -> np.ndarray:
+def median_curve(
+    method: str, make: Callable[[], Problem], seeds: int, file: Path, trials: int = TRIALS
+) -> np.ndarray:
     """The median over seeds of the best loss after each trial. Runs kept in `file` are reused."""
-    runs = json.loads(file.read_text()) if file.exists() else []
-    for seed in range(len(runs), seeds):
-        runner = make_runner(method, *make(), seed)
-        with threadpool_limits(1):
-            runs.append([runner.step() for _ in range(TRIALS)])
-        file.write_text(json.dumps(runs))
-    return np.median(np.minimum.accumulate(runs[:seeds], axis=1), axis=0)
+    runs = cached_runs(method, make, seeds, trials, file)
+    return np.median(np.minimum.accumulate(runs, axis=1), axis=0)
 
 
 def trials_to_reach(curve: np.ndarray, target: float) -> float:
@@ -35,37 +40,47 @@ def trials_to_reach(curve: np.ndarray, target: float) -> float:
 
 def row(*cells: object) -> None:
     texts = [
-        f"{c:.4g}".replace("inf", f">{TRIALS}") if not isinstance(c, str) else str(c) for c in cells
+        f"{c:.4g}".replace("inf", f">{TRIALS}").replace("nan", "")
+        if not isinstance(c, str)
+        else str(c)
+        for c in cells
     ]
     print("|", " | ".join(texts), "|", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("matrices", type=Path, help="the folder that holds fcnet.parquet")
+    parser.add_argument("matrices", type=Path, help="the folder that holds the look-up tables")
     parser.add_argument("--cache", type=Path, required=True, help="a folder for finished runs")
     parser.add_argument("--optimizers", nargs="+", default=["auto"])
-    parser.add_argument("--seeds", type=int, default=7)
+    parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
     args.cache.mkdir(parents=True, exist_ok=True)
     problems = {name: cache(make) for name, make in all_problems(args.matrices).items()}
 
+    peers = {"TPESampler": (TRIALS, args.seeds, set(problems))} | SLOW_PEERS
+
+    def curve(method: str, name: str, seeds: int, trials: int) -> np.ndarray:
+        file = args.cache / f"{method}.{name}.json"
+        return median_curve(method, problems[name], seeds, file, trials)
+
     for optimizer in args.optimizers:
         print()
-        row("problem", *PEERS, optimizer, *(f"trials to match {peer}" for peer in PEERS))
-        print("|---" * 6 + "|")
+        row("problem", *peers, optimizer, *(f"trials to match {peer}" for peer in peers))
+        print("|---" * (2 * len(peers) + 2) + "|")
         needed = {}
-        for name, make in problems.items():
-            *peers, ours = (
-                median_curve(method, make, args.seeds, args.cache / f"{method}.{name}.json")
-                for method in (*PEERS, optimizer)
-            )
-            needed[name] = [trials_to_reach(ours, peer[-1]) for peer in peers]
-            finals = [curve[-1] for curve in (*peers, ours)]
-            row(name + " *" * (name in TUNING), *finals, *needed[name])
+        for name in problems:
+            ours = curve(optimizer, name, args.seeds, TRIALS)
+            finals = [
+                curve(peer, name, seeds, trials)[-1] if name in names else np.nan
+                for peer, (trials, seeds, names) in peers.items()
+            ]
+            needed[name] = [x if np.isnan(x) else trials_to_reach(ours, x) for x in finals]
+            row(name + " *" * (name in TUNING), *finals, ours[-1], *needed[name])
         subsets = {"tuning (*)": TUNING, "held out": set(needed) - TUNING, "all": set(needed)}
         for title, names in subsets.items():
-            row(f"**median, {title}**", "", "", "", *np.median([needed[n] for n in names], axis=0))
+            medians = np.nanmedian([needed[name] for name in names], axis=0)
+            row(f"**median, {title}**", *[""] * (len(peers) + 1), *medians)
 
 
 if __name__ == "__main__":

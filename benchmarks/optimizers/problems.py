@@ -1,5 +1,6 @@
 """The benchmark's problems. Those outside `TUNING` played no part in tuning the optimisers."""
 
+import json
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -12,13 +13,14 @@ from fitsmith import Choice, Float, Int, Space
 
 Config = dict[str, Any]
 Problem = tuple[Space, Callable[[Config], float]]
+TABREPO_TASKS = (10090, 146818, 146820, 167120, 167210, 168350)  # the first six
 
 
-def bbob(function: int, dims: int) -> Problem:
+def bbob(function: int, dims: int, instance: int = 1) -> Problem:
     """A noiseless BBOB function (Hansen et al., 2009), as the distance above its optimum."""
     import ioh
 
-    f = ioh.get_problem(function, instance=1, dimension=dims)
+    f = ioh.get_problem(function, instance=instance, dimension=dims)
     space = Space({f"x{i}": Float(-5, 5) for i in range(dims)})
     return space, lambda config: f(list(config.values())) - f.optimum.y
 
@@ -35,6 +37,36 @@ def fcnet(matrices: Path, dataset: str) -> Problem:
         for name in names
     }
     return Space(space), lambda config: float(losses[tuple(config.values())])
+
+
+def tabrepo(matrices: Path, task: int, column: str = "metric_error") -> Problem:
+    """A forest that stands in for LightGBM on one task of TabRepo (Salinas and Erickson, 2024)."""
+    import pandas as pd
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    file = matrices / "tabrepo_lightgbm.parquet"
+    table = pd.read_parquet(file, filters=[("openml_task_id", "==", task)])
+    space = {
+        "learning_rate": Float(0.005, 0.2, log=True),
+        "num_leaves": Int(16, 255),
+        "min_data_in_leaf": Int(2, 60),
+        "feature_fraction": Float(0.75, 1),
+        "extra_trees": Choice([False, True]),
+    }
+
+    def features(configs: pd.DataFrame | Config) -> np.ndarray:
+        rate, *others = (configs[name] for name in space)
+        return np.column_stack([np.log(rate), *others]).astype(np.float32)
+
+    configs = pd.DataFrame(map(json.loads, table["params"]))[list(space)].dropna()
+    forest = ExtraTreesRegressor(30, random_state=0)
+    forest.fit(features(configs), table[column].iloc[configs.index])
+
+    def loss(config: Config) -> float:
+        row = features(config)
+        return np.mean([tree.tree_.predict(row) for tree in forest.estimators_])
+
+    return Space(space), loss
 
 
 def lightgbm(dataset: str) -> Problem:
@@ -128,6 +160,7 @@ def all_problems(matrices: Path) -> dict[str, Callable[[], Problem]]:
         "fcnet_naval": partial(fcnet, matrices, "naval_propulsion"),
         "lightgbm_diabetes": partial(lightgbm, "diabetes"),
         "lightgbm_cancer": partial(lightgbm, "breast_cancer"),
+        **{f"tabrepo_{task}": partial(tabrepo, matrices, task) for task in TABREPO_TASKS},
         "conditional_3_bowls": partial(branches, 0, count=3, own=3, shared=2),
         "conditional_5_bowls": partial(branches, 1, count=5, own=2, shared=1),
         "conditional_regressors": regressors,
@@ -137,5 +170,5 @@ def all_problems(matrices: Path) -> dict[str, Callable[[], Problem]]:
 TUNING = {
     *("bbob_f1_8d", "bbob_f2_5d", "bbob_f6_6d", "bbob_f8_4d", "bbob_f12_10d", "bbob_f15_10d"),
     *("bbob_f17_6d", "bbob_f21_5d", "fcnet_protein", "lightgbm_diabetes", "conditional_3_bowls"),
-    "conditional_regressors",
+    *("conditional_regressors", "tabrepo_10090", "tabrepo_146820", "tabrepo_167210"),
 }

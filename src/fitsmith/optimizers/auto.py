@@ -32,6 +32,8 @@ _ONCE_STALLED = ("space", "polish", "around", "next", "gap", "next", "around", "
 _AROUND = 0.15  # the radius of a search around a stalled basin
 _PROBE_EVERY = 3  # trials, on a landscape that looks like noise
 _PROBE_STEP = 5e-4  # of an axis
+_NOISY_RADIUS = 0.08  # the least, as trials that are closer differ mostly by noise
+_CAUTIOUS = 0.3  # scales uncertainty on every other turn, which else draws trials off the front
 _GAP_DRAWS = 64  # random candidates, of which the most isolated is tried
 _MAX_ROWS_EACH = 100  # for each process, when there are several
 _PENDING_EACH = 64
@@ -151,9 +153,12 @@ class Auto(GPSearch):
         outputs = np.hstack([losses, violations])
         if region is None or (~np.isnan(outputs[region.rows])).sum(axis=0).min() < 2:
             return self._in_gaps(units)
-        models = OutputModels([self._model(region, i) for i in range(outputs.shape[1])], objectives)
+        each = [self._model(region, output) for output in range(outputs.shape[1])]
+        models = OutputModels(each, objectives, daring=_CAUTIOUS if turn % 2 else 1)
         rows, pending = region.rows, self.pending[-_PENDING_EACH:]
-        reached = np.vstack([outputs[front], models.fit(units[rows], outputs[rows], pending, turn)])
+        reached = np.vstack(
+            [outputs[front], models.fit(units[rows], outputs[rows], pending, self.rng)]
+        )
         reached = reached[feasible_front(reached[:, :objectives], reached[:, objectives:])]
         centre = losses[region.elite[0]]
         models.aim_beyond(reached[:, :objectives], centre, losses, wide=turn % _CYCLE == 0)
@@ -165,7 +170,8 @@ class Auto(GPSearch):
         self, turn: int, units: np.ndarray, losses: np.ndarray
     ) -> tuple[Region | None, list[int]]:
         """The region whose turn it is, or None for a gap, and the basins to keep out of."""
-        whole, best = whole_space(self.cube, losses), int(losses.argmin())
+        limit = MAX_ROWS if self.history.table.is_scalar else _MAX_ROWS_EACH
+        whole, best = whole_space(self.cube, losses, limit), int(losses.argmin())
         if self.noisy:
             return self._region_under_noise(turn, units, losses, whole), []
         basins = find_basins(self.cube, units, losses, self.pending, self._dims)
@@ -212,7 +218,10 @@ class Auto(GPSearch):
         if turn % _CYCLE == 0:
             return self._with_rare_branch(turn, units, whole)
         trust = self._trust_region(units, order[0])
-        return replace(whole, box=trust.box(max(trust.radius, _AROUND)))
+        box = trust.box(max(trust.radius, _NOISY_RADIUS))
+        if turn % 2 and len(units) > 2 * self._dims + 2:
+            return trust.zoomed(box, at_least=len(units) // 2)
+        return replace(whole, box=box)
 
     def _region_on_front(
         self, turn: int, units: np.ndarray, ranks: np.ndarray, front: np.ndarray
@@ -220,7 +229,7 @@ class Auto(GPSearch):
         front, ranks = self.rng.permutation(front), ranks.copy()
         ranks[front] -= np.ptp(ranks)
         whole = replace(whole_space(self.cube, ranks, _MAX_ROWS_EACH), elite=front)
-        if turn % 2 == 0 or len(units) <= 2 * self._dims + 2:
+        if turn % _CYCLE == 0 or len(units) <= 2 * self._dims + 2:
             return self._with_rare_branch(turn, units, whole)
         trust = self._trust_region(units, front[0])
         if len(units) <= _MAX_ROWS_EACH:

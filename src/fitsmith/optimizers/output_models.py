@@ -12,7 +12,8 @@ from fitsmith.optimizers.pareto import non_dominated
 
 _MARGIN = 0.1  # between the front and the reference point, as a share of the losses' range
 _MAX_FRONT = 80  # points, which bounds the cost; a larger front is improved a part at a time
-_FULL_FITS = 3  # processes whose hyperparameters are fitted for one trial; the rest take turns
+_TUNED = 3  # at most, processes whose hyperparameters are fitted for one trial
+_ALL_TUNED_BELOW = 50  # trials
 
 
 def feasible_front(losses: np.ndarray, violations: np.ndarray) -> np.ndarray:
@@ -28,20 +29,22 @@ class OutputModels:
     `outputs` has a column for each objective, and then one for each constraint.
     """
 
-    def __init__(self, models: Sequence[ScaledProcess], objectives: int) -> None:
-        self._models, self._objectives = models, objectives
+    def __init__(self, models: Sequence[ScaledProcess], objectives: int, daring: float) -> None:
+        """`daring` scales the uncertainty that the hypervolume gain allows for."""
+        self._models, self._objectives, self._daring = models, objectives, daring
         self._gain: HypervolumeGain | float | None = None
 
     def fit(
-        self, units: np.ndarray, outputs: np.ndarray, pending: np.ndarray, turn: int
+        self, units: np.ndarray, outputs: np.ndarray, pending: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Returns the outputs that it expects of pending trials, and of pruned ones with gaps."""
         gaps = np.isnan(outputs).any(axis=1)
+        tuned = rng.permutation(len(self._models)) < min(self._objectives, _TUNED)
         unknown = np.vstack([units[gaps], pending])
         expected = np.vstack([outputs[gaps], np.full((len(pending), outputs.shape[1]), np.nan)])
         for index, (model, values) in enumerate(zip(self._models, outputs.T, strict=True)):
             known, missing = ~np.isnan(values), np.isnan(expected[:, index])
-            tune = len(units) < 50 or (index + turn * _FULL_FITS) % len(self._models) < _FULL_FITS
+            tune = len(units) < _ALL_TUNED_BELOW or tuned[index]
             model.fit(units[known], values[known], unknown[missing], tune)
             if missing.any():
                 mean = model.predict(unknown[missing])[0]
@@ -82,5 +85,5 @@ class OutputModels:
             return scores
         predictions = [model.predict(units) for model in self._models[: self._objectives]]
         if isinstance(self._gain, HypervolumeGain):
-            return scores + self._gain.log_expected(predictions)
+            return scores + self._gain.log_expected([(m, d * self._daring) for m, d in predictions])
         return scores + log_expected_improvement(*predictions[0], self._gain)

@@ -44,6 +44,11 @@ class GaussianProcess:
     def length_scales(self) -> np.ndarray:
         return np.exp(self._theta[: self._dims])
 
+    @property
+    def noise(self) -> float:
+        """The standard deviation of the noise in `targets`."""
+        return math.sqrt(self._variance * math.exp(self._theta[self._dims]))
+
     def fit(self, inputs: np.ndarray, losses: np.ndarray, steps: int) -> None:
         """Takes up to `steps` steps on the hyperparameters, then conditions on the data."""
         excess = losses - losses.min()
