@@ -215,7 +215,47 @@ def test_auto_leaves_a_basin_that_it_has_exhausted():
     def objective(config):
         return min(bowl(config), 30 * ((config["x"] - 0.9) ** 2 + (config["y"] - 0.1) ** 2) - 0.2)
 
-    assert run(make_optimizer("auto", PLANE, 0), objective, 250)[1].min() < -0.199
+    configs, losses = run(make_optimizer("auto", PLANE, 0), objective, 100)
+    assert losses.min() < -0.199
+    points = [list(config.values()) for config in configs]
+    assert np.tril(cdist(points, points, "chebyshev") < 1e-3, k=-1).any(axis=1).sum() <= 25
+
+
+def test_auto_descends_a_landscape_that_is_smooth_only_at_a_tiny_scale():
+    def objective(config):
+        return sum(abs(math.sin(400 * x + i)) for i, x in enumerate(config.values()))
+
+    space = {f"x{i}": Float(0, 1) for i in range(6)}
+    ours, random = (
+        np.mean([run(make_optimizer(name, space, seed), objective, 90)[1].min() for seed in (0, 1)])
+        for name in ("auto", "random")
+    )
+    assert ours < 0.8 * random
+
+
+def test_a_warm_start_helps_if_the_optimum_has_moved_and_is_overruled_if_it_misleads():
+    def funnel(centre):
+        return lambda config: math.log1p(50 * math.dist(config.values(), centre) ** 2)
+
+    def best_after(n, earlier):
+        optimizer = make_optimizer("auto", space, 1)
+        if earlier:
+            configs, losses = run(make_optimizer("auto", space, 0), funnel(earlier), 30)
+            optimizer.warm_start([optimizer.space.encode(config) for config in configs], losses)
+        return run(optimizer, funnel([0.7, 0.25, 0.6]), n)[1].min()
+
+    space = {name: Float(0, 1) for name in "abc"}
+    assert best_after(10, [0.67, 0.28, 0.63]) < best_after(10, None)
+    assert best_after(30, [0.67, 0.28, 0.63]) < 1e-3
+    assert best_after(30, [0.1, 0.9, 0.1]) < 1e-2
+
+
+@every
+def test_a_warm_start_is_tried_first_even_if_it_has_one_trial(name):
+    optimizer = make_optimizer(name, PLANE, 0)
+    optimizer.warm_start([[0.25, 0.75]], [3.0])
+    configs, _ = run(optimizer, bowl, 7)
+    assert configs[0] == {"x": 0.25, "y": 0.75} and distinct(configs) == 7
 
 
 @pytest.mark.parametrize("name", ["auto", "gp", "forest", "tpe"])

@@ -17,7 +17,7 @@ from fitsmith.optimizers.models.gaussian_process import GaussianProcess
 from fitsmith.optimizers.models.hint import Hint
 from fitsmith.optimizers.models.inputs import active_dims, distances_between, nominal_axes
 from fitsmith.optimizers.models.maximise import rank_candidates, shortlist
-from fitsmith.optimizers.output_models import OutputModels, feasible_front
+from fitsmith.optimizers.output_models import OutputModels, feasible_front, isolated_first
 from fitsmith.optimizers.surrogate import MAX_ROWS
 from fitsmith.optimizers.trust_region import Region, TrustRegion, rare_branch, whole_space
 from fitsmith.optimizers.variation import mutate, recombine
@@ -145,6 +145,7 @@ class Auto(GPSearch):
         objectives, front = losses.shape[1], feasible_front(losses, violations)
         stalled: list[int] = []
         if objectives > 1 and len(front):
+            front = front[isolated_first(self.rng, losses[front])]
             region: Region | None = self._region_on_front(turn, units, ranks, front)
         else:
             region, stalled = self._region(turn, units, ranks)
@@ -226,7 +227,7 @@ class Auto(GPSearch):
     def _region_on_front(
         self, turn: int, units: np.ndarray, ranks: np.ndarray, front: np.ndarray
     ) -> Region:
-        front, ranks = self.rng.permutation(front), ranks.copy()
+        ranks = ranks.copy()
         ranks[front] -= np.ptp(ranks)
         whole = replace(whole_space(self.cube, ranks, _MAX_ROWS_EACH), elite=front)
         if turn % _CYCLE == 0 or len(units) <= 2 * self._dims + 2:

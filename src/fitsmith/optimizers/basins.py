@@ -62,7 +62,7 @@ def find_basins(
         return False
 
     stalled: list[int] = []
-    for head in np.flatnonzero(to_better > BASIN_RADIUS):
+    for head in np.flatnonzero(to_better > BASIN_RADIUS).tolist():
         if not has_stalled(head):
             return Basins(stalled, Basin(int(rows[head]), to_better[head] / 2))
         stalled.append(int(rows[head]))
@@ -80,4 +80,4 @@ def looks_like_noise(cube: Cube, units: np.ndarray, losses: np.ndarray, dims: fl
     nearest = np.where(distances > NEAR_REPEAT, distances, np.inf).argmin(axis=1)
     columns = np.array([losses[apart], losses[apart][nearest], to_best[apart]])
     ranks = columns.argsort(axis=1).argsort(axis=1)
-    return bool(np.corrcoef(ranks)[0, 1:].max() < _UNRELATED)
+    return bool(np.asarray(np.corrcoef(ranks))[0, 1:].max() < _UNRELATED)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import log_ndtr
 
 from fitsmith.optimizers.gp import ScaledProcess
@@ -12,6 +13,7 @@ from fitsmith.optimizers.pareto import non_dominated
 
 _MARGIN = 0.1  # between the front and the reference point, as a share of the losses' range
 _MAX_FRONT = 80  # points, which bounds the cost; a larger front is improved a part at a time
+_TOURNAMENT = 4  # points of the front; with more, a gap that cannot be filled takes every trial
 _TUNED = 3  # at most, processes whose hyperparameters are fitted for one trial
 _ALL_TUNED_BELOW = 50  # trials
 
@@ -20,6 +22,15 @@ def feasible_front(losses: np.ndarray, violations: np.ndarray) -> np.ndarray:
     """The rows that are known to be feasible, and that no other such row dominates."""
     rows = np.flatnonzero((violations <= 0).all(axis=1) & ~np.isnan(losses).any(axis=1))
     return rows[non_dominated(losses[rows])]
+
+
+def isolated_first(rng: np.random.Generator, front: np.ndarray) -> np.ndarray:
+    """A random order, led by the least crowded of a few points, so that gaps get filled."""
+    order = rng.permutation(len(front))
+    scaled = front / np.where(np.ptp(front, axis=0), np.ptp(front, axis=0), 1)
+    few = order[:_TOURNAMENT]
+    room = np.sort(cdist(scaled[few], scaled), axis=1)[:, :3].sum(axis=1)
+    return np.append(few[np.argsort(-room)], order[_TOURNAMENT:])
 
 
 class OutputModels:

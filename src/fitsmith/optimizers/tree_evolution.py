@@ -44,7 +44,7 @@ class TreeEvolution(Optimizer):
         """Every tree proposed, in order."""
         self.population: list[Node] = []
         """The fittest first."""
-        self._starts, self._generation = deque(starts), generation
+        self._first_trees, self._generation = deque(starts), generation
         self._objectives: dict[Node, tuple[float, int]] = {}
         self._batch: dict[Node, float | None] = {}
 
@@ -59,7 +59,9 @@ class TreeEvolution(Optimizer):
     def reserve(self, point: np.ndarray) -> None:
         self._enrol(self.grammar.decode(point)["tree"], "given")
 
-    def tell(self, point: np.ndarray, loss: float, budget: float | None = None) -> None:
+    def tell(
+        self, point: np.ndarray, loss: Any, budget: float | None = None, **details: Any
+    ) -> None:
         tree = self.grammar.decode(point)["tree"]
         self.origins.setdefault(tree, "given")
         self._batch[tree] = loss
@@ -71,8 +73,8 @@ class TreeEvolution(Optimizer):
         return tree
 
     def _proposals(self) -> Iterator[Proposal]:
-        while self._starts:
-            yield self._starts.popleft(), "seed"
+        while self._first_trees:
+            yield self._first_trees.popleft(), "seed"
         for _ in range(_ATTEMPTS):
             yield (
                 self._offspring() if self.population else (self._grown(self.grammar.root), "random")

@@ -16,7 +16,8 @@ def starting_rows(cube: Cube, units: np.ndarray, losses: np.ndarray) -> list[int
         order = np.argsort(losses[:, 0], kind="stable")
     else:
         order = ranking(losses[-_CONSIDERED:]) + max(0, len(losses) - _CONSIDERED)
-    order, chosen = order[: len(order) // 2 + 1], []
+    order = order[: len(order) // 2 + 1]
+    chosen: list[int] = []
     known = np.nan_to_num(units, nan=-1)
     apart = np.where(cube.categorical, 0, _APART)
     while len(order) and len(chosen) < _STARTS * losses.shape[1]:

@@ -9,7 +9,9 @@ from scipy.special import erfcx, log_ndtr
 Acquisition = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
 
-def log_expected_improvement(mean: np.ndarray, deviation: np.ndarray, best: float) -> np.ndarray:
+def log_expected_improvement(
+    mean: np.ndarray, deviation: np.ndarray, best: float | np.ndarray
+) -> np.ndarray:
     """Log EI, which keeps its slope where EI rounds to 0 (Ament et al., 2023)."""
     z = (best - mean) / deviation
     near = np.clip(z, -1e4, 8)

@@ -39,7 +39,7 @@ class HypervolumeGain:
             self._objectives.append((warped[1:], slopes, edges))
 
     def log_expected(self, predictions: Sequence[Prediction]) -> np.ndarray:
-        """For each candidate, given each objective's predicted means and deviations."""
+        """For each candidate, as a share of the box from below the front to the reference point."""
         gains = np.ones(1)
         for (mean, deviation), (levels, slopes, (lows, highs)) in zip(
             predictions, self._objectives, strict=True
