@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse import issparse
 
-from fitsmith.data.features import Matrix, State
+from fitsmith.data.features import TERM_RECIPES, Matrix, State
 from fitsmith.data.features.screening import most_relevant
 from fitsmith.data.privacy import coarse_each
 from fitsmith.evaluation.bag import widen
@@ -35,6 +35,8 @@ _BYTES_PER_ROW = 70
 """The memory for a row's target, weight and position."""
 _WIDE, _SPARSE_LEEWAY = 1.3, 5
 """Multiples of the column limit: from which screening pays, and what a sparse matrix may have."""
+_MOST_COEFFICIENTS, _COUNTED_ROWS = 6_000_000, 10_000
+"""Of a linear model. For more, it keeps the columns that are commonest among this many rows."""
 _REGRESSION_TOLERANCE, _CLASSIFICATION_TOLERANCE = 1e-6, 1e-4
 """For early stopping: in squared error on a standardised target, and in log loss."""
 
@@ -197,8 +199,12 @@ def affordable(
         return train, problem.weight[train], _NO_ROWS
     some, columns = problem.features.matrix(recipe, fold, train, train[:32], False), None
     limit = problem.max_columns * (_SPARSE_LEEWAY if issparse(some) else 1)
-    takes_all = recipe == "sparse" or candidate.learner == "scikit"
-    if not takes_all and some.shape[1] > _WIDE * limit:
+    is_linear = recipe == "sparse" or recipe in TERM_RECIPES
+    most = _MOST_COEFFICIENTS // (problem.task.n_outputs * targets)
+    if is_linear and issparse(some) and some.shape[1] > most:
+        used = problem.features.matrix(recipe, fold, train, train[:_COUNTED_ROWS], False).indices
+        columns = most_relevant(np.bincount(used, minlength=some.shape[1]), most, False)
+    elif not is_linear and candidate.learner != "scikit" and some.shape[1] > _WIDE * limit:
         scores = problem.features.relevance(recipe, fold, train)
         columns = most_relevant(scores, limit, learner.needs_few_columns)
         some = some[:, columns]

@@ -1,33 +1,37 @@
 """Linear models along a path of penalties, from strong to weak."""
 
-from collections.abc import Iterator
-
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
-from fitsmith.data.features import Matrix, State
+from fitsmith.data.features import TERM_RECIPES, Matrix, State
 from fitsmith.data.privacy import FEWEST_AVERAGED
 from fitsmith.graph import GraphMatrix, Value
 from fitsmith.learners.base import Fold, Learner, Params, Predictor, activated
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.graphs import activated_graph
-from fitsmith.learners.objectives import LOG_ODDS, MEAN
+from fitsmith.learners.linear_paths import Path, dual_path, primal_path
+from fitsmith.learners.objectives import MEAN
 from fitsmith.space import Choice
 
 _PENALTIES = np.geomspace(300, 0.003, 11)
 """From strong to weak, so that each fit starts warm and early stopping skips the slow end."""
-Path = Iterator[tuple[np.ndarray, np.ndarray]]
-"""The slopes and the intercept under each penalty."""
 _USUAL_WIDTH = 400
 """Wider rows can fit anything, so their path of penalties starts higher in proportion."""
-_MOST_CHOLESKY_COLUMNS = 500
-"""The exact solver's time grows with the cube of the columns."""
+_TERM_PENALTIES, _USUAL_SQUARE = np.geomspace(30, 0.001, 10), 4
+"""For rows of TF-IDF, which are short. It starts higher if their squared length is above this."""
+_DENSE_SQUARE = 0.02
+"""A column's mean square. Those of words and of embeddings are below it."""
+_ROUNDING = 0.1
+"""Of the words' typical slope. Rounded to this they predict as well, and compress to a third."""
+_MANY_COEFFICIENTS = 100_000
+"""With more, L-BFGS spends longer on its own history than on the rows."""
 _ROW_SECONDS = 8e-7
 """The rough cost of the shortest useful fit, for each row and class."""
 
 
 class Linear(Learner):
-    libraries, copies, bytes_per_output = ("sklearn.linear_model",), 4.0, 32
+    libraries = ("scipy.optimize", "fitsmith.learners.dual_ascent")
+    copies, bytes_per_output = 4.0, 32
 
     def __init__(self) -> None:
         self.space = {
@@ -35,21 +39,21 @@ class Linear(Learner):
         }
 
     def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
-        x = fold.x.astype(float)
-        if issparse(x):  # the slope of a flag that one row has would be that row's residual
-            x.data *= (np.bincount(x.indices, x.data != 0) >= FEWEST_AVERAGED)[x.indices]
-        penalties = _PENALTIES * max(x.size / x.shape[0] / _USUAL_WIDTH, 1)
-        has_labels = fold.task.is_classification and fold.task.has_several_targets
-        path = _ridge_or_logistic if fold.objective == MEAN and not has_labels else _by_descent
-        for slopes, intercept in path(x, fold, penalties):
+        recipe, coefficients = params["features"], fold.x.shape[1] * fold.outputs
+        is_wide = recipe == "sparse" and coefficients > _MANY_COEFFICIENTS
+        of_terms = issparse(fold.x) and (recipe in TERM_RECIPES or is_wide)
+        for slopes, intercept in (_path_of_terms if of_terms else _usual_path)(fold, stopping):
             state = fold.output | {
-                "slopes": np.atleast_2d(slopes).T.astype(np.float32),
-                "intercept": np.atleast_1d(intercept).copy(),
+                "slopes": slopes.astype(np.float32),
+                "intercept": intercept.astype(float),
             }
-            predict = self.load([state])
-            if not stopping.record(lambda: predict(fold.x_valid)[0], 1, **state):  # noqa: B023
+            predict, patience = self.load([state]), 2 if of_terms else 1
+            if not stopping.record(lambda: predict(fold.x_valid)[0], patience, **state):  # noqa: B023
                 break
         return {}
+
+    def row_seconds(self, state: State) -> float:
+        return super().row_seconds(state) * max(state["slopes"].size / _MANY_COEFFICIENTS / 2, 1)
 
     def least_seconds(self, rows: int, n_classes: int) -> float:
         return _ROW_SECONDS * rows * n_classes
@@ -68,41 +72,36 @@ class Linear(Learner):
         return activated_graph(x.astype(np.float64) @ state["slopes"] + state["intercept"], state)
 
 
-def _ridge_or_logistic(x: Matrix, fold: Fold, penalties: np.ndarray) -> Path:
-    from sklearn.linear_model import LogisticRegression, Ridge
-
-    if fold.task.is_classification:
-        model = LogisticRegression(max_iter=40, tol=1e-4, warm_start=True)
-    else:
-        model = Ridge(
-            solver="sparse_cg" if issparse(x) or x.shape[1] > _MOST_CHOLESKY_COLUMNS else "cholesky"
-        )
-        model.set_params(max_iter=100, tol=1e-3)
-    for penalty in penalties:
-        model.set_params(
-            **{"C": 1 / penalty} if fold.task.is_classification else {"alpha": penalty}
-        )
-        model.fit(x, fold.y, fold.weight)
-        yield model.coef_, model.intercept_
+def _shared_columns(x: Matrix, dtype: type) -> Matrix:
+    """A copy without the columns that one row alone has, whose slopes would be its residual."""
+    if not issparse(x):
+        return x.astype(dtype)
+    is_shared = np.bincount(x.indices, x.data != 0) >= FEWEST_AVERAGED
+    return csr_array((x.data.astype(dtype) * is_shared[x.indices], x.indices, x.indptr), x.shape)
 
 
-def _by_descent(x: Matrix, fold: Fold, penalties: np.ndarray) -> Path:
-    """For any objective, each fit starting from the last. The intercept is the last coefficient."""
-    from scipy.optimize import minimize
+def _usual_path(fold: Fold, stopping: EarlyStopping) -> Path:
+    x = _shared_columns(fold.x, float)
+    return primal_path(x, fold, _PENALTIES * max(x.size / x.shape[0] / _USUAL_WIDTH, 1), stopping)
 
-    objective = LOG_ODDS if fold.task.is_classification else fold.objective
-    starts = np.array([objective.start(y, fold.weight) for y in np.atleast_2d(fold.y.T)])
-    shape = -1, *fold.y.shape[1:]
 
-    def loss_and_gradient(point: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
-        slopes, intercept = point.reshape(shape)[:-1], point.reshape(shape)[-1]
-        losses, derivatives = objective.smooth(fold.y, x @ slopes + intercept)
-        weighted = fold.weight * derivatives.T
-        gradient = np.append((weighted @ x).T + penalty * slopes, weighted.sum(axis=-1))
-        return np.sum(fold.weight @ losses) + penalty * np.vdot(slopes, slopes) / 2, gradient
+def _path_of_terms(fold: Fold, stopping: EarlyStopping) -> Path:
+    """For many sparse columns, beside which there may be some dense ones."""
+    x = _shared_columns(fold.x, np.float32)
+    squares = np.bincount(x.indices, np.square(x.data), x.shape[1]) / x.shape[0]
+    # Dense columns are scaled to weigh as one text, or the solver would crawl. They have rows
+    # enough to outweigh the stronger penalty that this puts on them.
+    is_dense = squares > _DENSE_SQUARE
+    scales = np.where(is_dense, _power_of_two(max(squares[is_dense].sum(), 1) ** -0.5), 1)
+    x.data *= scales.astype(np.float32)[x.indices]
+    penalties = _TERM_PENALTIES * max(squares @ np.square(scales) / _USUAL_SQUARE, 1)
+    solve = dual_path if fold.objective == MEAN else primal_path
+    for slopes, intercept in solve(x, fold, penalties, stopping):
+        step = _power_of_two(_ROUNDING * np.sqrt(np.vdot(slopes, slopes) / slopes.size) + 1e-20)
+        rounded = np.rint(slopes / step) * step
+        rounded[is_dense] = slopes[is_dense] * scales[is_dense, None]
+        yield rounded, intercept
 
-    point = np.append(np.zeros(x.shape[1] * len(starts)), starts)
-    for penalty in penalties:
-        limits = {"maxiter": 50, "ftol": 1e-7}
-        point = minimize(loss_and_gradient, point, (penalty,), "L-BFGS-B", True, options=limits).x
-        yield point.reshape(shape)[:-1].T, point[-len(starts) :]
+
+def _power_of_two(value: float) -> float:
+    return float(2 ** np.rint(np.log2(value)))

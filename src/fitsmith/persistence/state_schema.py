@@ -97,6 +97,7 @@ _BLOCKS = Record(
     indicators=_block("offsets"),
     group_means=_block("group", "quantity", "offsets", "means"),
     tokens=_block("bounds", columns=ListOf(_VOCABULARY), sparse_scale=Key(Array, default=ABSENT)),
+    ngrams=_block(columns=ListOf(Record(reach=int, salt=int, **_arrays("tokens", "rarity")))),
     topics=_block("directions"),
     category_means=_block(*_TARGET_MEANS),
     rare_category_means=_block(*_TARGET_MEANS),

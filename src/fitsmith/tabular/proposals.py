@@ -17,6 +17,7 @@ from fitsmith.meta.experience import Advice, Experience, describe_problem
 from fitsmith.runtime.budget import Budget
 from fitsmith.space import Space
 from fitsmith.tabular.leaderboard import Leaderboard
+from fitsmith.tabular.text_start import text_candidates
 from fitsmith.tabular.tuners import EstimatorTuner, LearnerTuner, Tuner, estimator_space
 
 _FACTORISATION_PICKS = 16
@@ -94,6 +95,7 @@ class CandidateSampler:
         self._problem = problem
         self._too_slow: set[str] = set()
         self._queue = self._suited(self._queue, options.learners)
+        self._queue[:0] = [c for c in text_candidates(problem) if c.learner in options.learners]
         is_named = set(options.learners) != set(DEFAULT_LEARNERS)
         if is_named or not self._queue:
             # Each learner that the user named gets a turn before any gets a second.

@@ -19,6 +19,7 @@ SAMPLE_ROWS = 5000
 """Enough to estimate scales and quantiles."""
 _SAMPLE_CELLS = 1_000_000
 """A wide table gets fewer rows, so that sorting the sample stays quick."""
+_SLOW_BLOCKS = {"tokens", "ngrams"}
 
 
 class Block(Protocol):
@@ -56,8 +57,8 @@ class Rows:
         return self._cache[name]
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
-        """Some of the rows, with their share of the two blocks that are slow to compute."""
-        known = {name: self[name][rows] for name in {"numbers"} | {"tokens"} & self._cache.keys()}
+        """Some of the rows, with their share of the blocks that are slow to compute."""
+        known = {name: self[name][rows] for name in {"numbers"} | _SLOW_BLOCKS & self._cache.keys()}
         table = replace(self.table, numbers=self.table.numbers[:, :0]).take(rows)
         return Rows(table, self._blocks, self.states, known)
 

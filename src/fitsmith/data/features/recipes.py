@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
-from fitsmith.data.features import categorical, numeric, target_means, text
+from fitsmith.data.features import categorical, ngrams, numeric, target_means, text
 from fitsmith.data.features.blocks import Block, Matrix, Rows, State
 from fitsmith.data.features.target_means import TargetMeans
 from fitsmith.data.table import Table
@@ -23,6 +23,7 @@ BLOCKS: dict[str, Block] = {
     "indicators": categorical.Indicators(),
     "group_means": categorical.GroupMeans(),
     "tokens": text.Tokens(),
+    "ngrams": ngrams.Ngrams(),
     "topics": text.Topics(),
 }
 TARGET_BLOCKS: dict[str, TargetMeans] = {
@@ -34,6 +35,7 @@ TARGET_BLOCKS: dict[str, TargetMeans] = {
 
 _TEXT = ("topics", "token_means")
 _DENSE = ("missing", "one_hot", "rare_category_means", *_TEXT)
+_TERMS = ("clipped", "steps", "missing", "indicators", "tokens", "ngrams")
 RECIPES = {
     "codes": ("codes", "numbers", *_TEXT),
     "means": ("codes", "numbers", "category_means", *_TEXT),
@@ -45,7 +47,10 @@ RECIPES = {
     "tokens": ("tokens", *_TEXT),
     "sparse": ("clipped", "missing", "indicators", "tokens"),
     "sparse_steps": ("clipped", "steps", "missing", "indicators", "tokens"),
+    "terms": _TERMS,
 }
+TERM_RECIPES = {"terms"}
+"""For a linear model of every word and n-gram, however many there are."""
 _TOKEN_READERS = {"topics", "token_means"}
 
 
@@ -83,6 +88,8 @@ def join(blocks: Iterable[Matrix]) -> Matrix:
     dense = [part for part in parts if isinstance(part, np.ndarray)]
     if sum(part.shape[1] for part in dense) == sum(part.shape[1] for part in parts):
         return np.concatenate(dense, axis=1)
-    joined = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+    joined = sparse.hstack(
+        [sparse.csr_array(part) for part in parts if part.shape[1]], format="csr"
+    )
     joined.indices, joined.indptr = sparse.safely_cast_index_arrays(joined)
     return joined

@@ -23,22 +23,22 @@ DROPPED_BITS = np.uint64(24)
 _SALTING_TEXTS = 100
 _CHUNK_CHARACTERS = 250_000
 """Characters that are hashed at once, which bounds the temporaries."""
-_LONGEST, _SHORTEST = 5000, 40
+_LONGEST, SHORTEST = 5000, 40
 """Characters read from each text: the most, and the fewest however short the budget is."""
 _COST_OF_LETTERS, _SPARE_FOR_LETTERS = 4, 16
 """Multiples of the cost of words: what character n-grams take, and the room needed for them."""
 _LONGEST_WORD = 20
 """Text with more characters than this for each space has unspaced words, as Chinese does."""
-_SHORT_TEXT = 80
+_SHORT_TEXT = 30
 """Characters. Shorter texts, such as names, have too few words to do without n-grams."""
 _VOCABULARY_CHARACTERS = 1e6
 """The vocabulary is learned from this much text, which holds all the common tokens."""
+_MOST_TOKENS = 60_000
+"""For each column. Rarer ones would add more to a model's file than to its accuracy."""
 
 
 class Tokens:
     """TF-IDF of words, word pairs and, in short texts, character n-grams; then any sparse input."""
-
-    max_vocabulary = 60_000
 
     def __init__(self, max_characters: float = np.inf) -> None:
         self.max_characters = max_characters
@@ -61,14 +61,12 @@ class Tokens:
         lengths = np.array([len(text) for text in distinct])
         spaces = sum(text.count(" ") for text in distinct[:200])
         unspaced = lengths[:200].sum() > _LONGEST_WORD * spaces
-        reach, cost = _LONGEST, _COST_OF_LETTERS if unspaced else 1
-        while reach > _SHORTEST and cost * np.minimum(lengths, reach).sum() > allowed:
-            reach = int(reach * 0.8)
+        reach = affordable_reach(lengths, allowed / (_COST_OF_LETTERS if unspaced else 1))
         read = np.minimum(lengths, reach).sum()
         has_room = _SPARE_FOR_LETTERS * lengths[codes].sum() < allowed
         state: State = {
             "reach": reach,
-            "salt": (2 * salt_of(distinct[:_SALTING_TEXTS]) + 1) * BASE % 2**63,
+            "salt": salt_for(distinct),
             "letters": bool(unspaced or (lengths.mean() < _SHORT_TEXT and has_room)),
             "share_read": float((read + 1) / (lengths.sum() + 1)),
         }
@@ -81,8 +79,7 @@ class Tokens:
             for _, text, hashes in _hash_tokens(some, state)
         ]
         tokens, counts = np.unique(np.concatenate(once), return_counts=True)
-        frequent = np.argsort(-counts, kind="stable")[: self.max_vocabulary]
-        kept = np.sort(frequent[counts[frequent] > 1])
+        kept = common_tokens(counts)
         rarity = 1 + np.log1p(len(some) / counts[kept])
         return state | {"tokens": tokens[kept], "rarity": rarity.astype(np.float32)}
 
@@ -130,6 +127,41 @@ class Topics:
         return np.hstack(parts, dtype=np.float32)
 
 
+def affordable_reach(lengths: np.ndarray, allowed: float) -> int:
+    """How many characters to read from each text, for no more than `allowed` in all."""
+    reach = _LONGEST
+    while reach > SHORTEST and np.minimum(lengths, reach).sum() > allowed:
+        reach = int(reach * 0.8)
+    return reach
+
+
+def common_tokens(texts: np.ndarray) -> np.ndarray:
+    """The positions of the tokens to keep, given how many different texts have each."""
+    frequent = np.argsort(-texts, kind="stable")[:_MOST_TOKENS]
+    return np.sort(frequent[texts[frequent] > 1])
+
+
+def salt_for(distinct: np.ndarray) -> int:
+    return (2 * salt_of(distinct[:_SALTING_TEXTS]) + 1) * BASE % 2**63
+
+
+def salted(hashes: np.ndarray, state: State) -> np.ndarray:
+    return hashes * np.uint64(state["salt"]) >> DROPPED_BITS if "salt" in state else hashes
+
+
+def code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype="<u4")
+
+
+def span_hashes(characters: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """Polynomial hashes from prefix sums, so that no token is ever a Python string."""
+    size = len(characters)
+    sums = np.zeros(size + 1, dtype=np.uint64)
+    np.cumsum(characters * np.cumprod(np.full(size, BASE, dtype=np.uint64)), out=sums[1:])
+    shift_back = np.cumprod(np.full(size, INVERSE, dtype=np.uint64))
+    return (sums[last + 1] - sums[first]) * shift_back[first]
+
+
 def _finite(matrix: csr_array) -> csr_array:
     values = np.nan_to_num(matrix.data.astype(float), posinf=0, neginf=0)
     return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
@@ -160,14 +192,11 @@ def _hash_tokens(texts: np.ndarray, state: State) -> Iterator[tuple[int, np.ndar
     for first in range(0, len(cleaned), step):
         some = cleaned[first : first + step]
         text, hashes = _hash_spans(some, state["letters"])
-        if "salt" in state:
-            hashes = hashes * np.uint64(state["salt"]) >> DROPPED_BITS
-        yield len(some), text, hashes
+        yield len(some), text, salted(hashes, state)
 
 
 def _hash_spans(texts: list[str], letters: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Polynomial hashes from prefix sums, so that no token is ever a Python string."""
-    characters = np.frombuffer("".join(texts).encode("utf-32-le"), dtype="<u4")
+    characters = code_points("".join(texts))
     size = len(characters)
     owner = np.repeat(np.arange(len(texts), dtype=np.int32), [len(text) for text in texts])
     spaces = np.flatnonzero(characters == ord(" "))
@@ -177,7 +206,4 @@ def _hash_spans(texts: list[str], letters: bool) -> tuple[np.ndarray, np.ndarray
     first, last = (np.concatenate(ends) for ends in zip(*spans, strict=True))
     whole = owner[first] == owner[last]
     first, last = first[whole], last[whole]
-    sums = np.zeros(size + 1, dtype=np.uint64)
-    np.cumsum(characters * np.cumprod(np.full(size, BASE, dtype=np.uint64)), out=sums[1:])
-    shift_back = np.cumprod(np.full(size, INVERSE, dtype=np.uint64))
-    return owner[first], (sums[last + 1] - sums[first]) * shift_back[first]
+    return owner[first], span_hashes(characters, first, last)

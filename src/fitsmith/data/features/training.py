@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from fitsmith.data.features import text
+from fitsmith.data.features import ngrams, text
 from fitsmith.data.features.blocks import SAMPLE_ROWS, Matrix, Rows, State
 from fitsmith.data.features.numeric import Numbers
 from fitsmith.data.features.recipes import BLOCKS, RECIPES, TARGET_BLOCKS, join, needed_blocks
@@ -47,7 +47,8 @@ class Features:
         self._rows = self._with_numbers(table, order, rng)
         self._width = 30 + self._rows["numbers"].shape[1] + len(table.cardinalities)
         self._is_small = len(order) * self._width <= _CACHED_CELLS
-        for name, block in (BLOCKS | {"tokens": text.Tokens(max_characters)}).items():
+        of_text = {"tokens": text.Tokens(max_characters), "ngrams": ngrams.Ngrams(max_characters)}
+        for name, block in (BLOCKS | of_text).items():
             if name != "numbers":
                 self._states[name] = block.fit(self._rows, rng)
         outputs = target.outputs(slice(1)).shape[1]
@@ -212,7 +213,7 @@ class Features:
 
     def _blocks_of(self, recipe: str) -> list[str]:
         names = [n for n in RECIPES[recipe] if n in BLOCKS or not is_empty(self._states[n])]
-        if recipe == "sparse" and self.has_wide_sparse:
+        if recipe in ("sparse", "terms") and self.has_wide_sparse:
             return ["tokens"]
         if len(self.distinct_numbers) > _RANKED_COLUMNS:
             return ["clipped" if name == "ranks" else name for name in names]

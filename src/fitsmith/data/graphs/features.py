@@ -12,7 +12,7 @@ import numpy as np
 from fitsmith.data.features import State
 from fitsmith.data.features.numeric import LARGEST, bounded, unit_ratios
 from fitsmith.data.features.target_means import MIXERS
-from fitsmith.data.graphs.tokens import text_lengths, token_weights
+from fitsmith.data.graphs.tokens import ngram_weights, text_lengths, token_weights
 from fitsmith.data.table import GraphTable
 from fitsmith.graph import GraphMatrix, SparseValue, Value, concatenate, where
 from fitsmith.graph.functions import arctan2, float32_bits, sqrt
@@ -130,6 +130,11 @@ def _tokens(state: State, rows: GraphRows) -> GraphMatrix:
     return side_by_side([*token_weights(texts, state["columns"])]) if texts else rows.no_columns
 
 
+def _ngrams(state: State, rows: GraphRows) -> GraphMatrix:
+    texts = rows.table.texts
+    return side_by_side([*ngram_weights(texts, state["columns"])]) if texts else rows.no_columns
+
+
 def _topics(state: State, rows: GraphRows) -> Value:
     parts = [(text_lengths(texts)[:, None] + 1).log() / 2 for texts in rows.table.texts]
     if (directions := state["directions"]).shape[1]:
@@ -175,6 +180,7 @@ BLOCK_GRAPHS: dict[str, Callable[[State, GraphRows], GraphMatrix]] = {
     "indicators": _indicators,
     "group_means": _group_means,
     "tokens": _tokens,
+    "ngrams": _ngrams,
     "topics": _topics,
     "category_means": _category_means,
     "rare_category_means": _category_means,

@@ -1,11 +1,14 @@
-"""From texts to the weights of their tokens, as `features/text.py` computes them."""
+"""From texts to the weights of their tokens, as `text.py` and `ngrams.py` compute them."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
+from unicodedata import category
 
 import numpy as np
 
 from fitsmith.data.features import State
+from fitsmith.data.features.ngrams import FIRST_SYMBOL, FOLDED, NGRAM_SPANS
 from fitsmith.data.features.text import (
     BASE,
     DROPPED_BITS,
@@ -37,24 +40,51 @@ def text_lengths(texts: Value) -> Value:
 
 
 def token_weights(columns: list[Value], states: list[State]) -> list[SparseValue]:
-    """Of all columns at once, so that the graph holds Unicode's table only once."""
+    weights = []
+    for (letters, codes), state in zip(
+        _lowered(columns, states, _word_characters()), states, strict=True
+    ):
+        is_cased = matches(letters, r"[\p{Lu}\p{Ll}\p{Lt}]")
+        is_final = letters.equals(_SIGMA) & previous(is_cased, False) & ~following(is_cased, False)
+        codes = where(is_final, ord("\N{GREEK SMALL LETTER FINAL SIGMA}"), codes)
+        words = _words(codes, letters.equals(_DOTTED_I))  # its dot comes loose when it is lowered
+        spaces = words.values.equals(_SPACE).op("NonZero")[0]
+        spans = [(spaces, span) for span in WORD_SPANS]
+        spans += [(_everywhere(words), span) for span in LETTER_SPANS if state["letters"]]
+        weights.append(_weigh(words, *_ends(spans), state))
+    return weights
+
+
+def ngram_weights(columns: list[Value], states: list[State]) -> list[SparseValue]:
+    weights = []
+    for (_, codes), state in zip(
+        _lowered(columns, states, _solid_characters()), states, strict=True
+    ):
+        words = _words(codes, codes < 0)
+        first, last = _ends([(_everywhere(words), span) for span in NGRAM_SPANS])
+        word = words.values.equals(_SPACE).astype(np.int64).op("CumSum", np.int64(0))
+        is_whole = (last > first) & word[last - 1].equals(word[first])
+        is_whole = is_whole | (last.equals(first) & (words.values[first] >= FIRST_SYMBOL))
+        weights.append(_weigh(words, *(e.op("Compress", is_whole) for e in (first, last)), state))
+    return weights
+
+
+def _lowered(
+    columns: list[Value], states: list[State], table: tuple[list[str], list[int]]
+) -> Iterator[tuple[Value, Value]]:
+    """Each column's characters and their codes. The graph holds Unicode's table only once."""
     height, reach = columns[0].length(), max(state["reach"] for state in states)
     letters = characters(concatenate(columns, axis=0))[:, :reach]
-    keys, codes = _word_characters()
-    lowered = letters.op(
+    codes = letters.op(
         "ai.onnx.ml.LabelEncoder",
         dtype=np.int64,
-        keys_strings=keys,
-        values_int64s=codes,
+        keys_strings=table[0],
+        values_int64s=table[1],
         default_int64=_SPACE,
     )
-    weights = []
     for number, state in enumerate(states):
         own = slice(height * number, height * (number + 1)), slice(state["reach"])
-        weights.append(
-            _weigh(*_hash_tokens(_words(letters[own], lowered[own]), state), state, height)
-        )
-    return weights
+        yield letters[own], codes[own]
 
 
 @cache
@@ -64,14 +94,18 @@ def _word_characters() -> tuple[list[str], list[int]]:
     return found, [ord(character.lower()[0]) for character in found]
 
 
-def _words(letters: Value, codes: Value) -> SparseValue:
+@cache
+def _solid_characters() -> tuple[list[str], list[int]]:
+    """The same for n-grams: every character that Unicode has assigned, but for white space."""
+    found = [c for c in all_characters() if category(c) not in ("Cn", "Co") and not c.isspace()]
+    return found, [ord(FOLDED.get(character, character).lower()) for character in found]
+
+
+def _words(codes: Value, also_ends: Value) -> SparseValue:
     """Each text's codes, with one space around every word. Columns are places in that text."""
-    is_cased = matches(letters, r"[\p{Lu}\p{Ll}\p{Lt}]")
-    is_final = letters.equals(_SIGMA) & previous(is_cased, False) & ~following(is_cased, False)
-    codes = where(is_final, ord("\N{GREEK SMALL LETTER FINAL SIGMA}"), codes)
-    # Each character takes two cells, since the dot of a lowered İ comes loose and ends a word.
+    # Each character takes two cells: its own, and a space if it ends a word.
     is_space = codes.equals(_SPACE)
-    ends_word = ~is_space & (following(is_space, True) | letters.equals(_DOTTED_I))
+    ends_word = ~is_space & (following(is_space, True) | also_ends)
     cells = [where(is_space, 0, codes), where(ends_word, _SPACE, 0)]
     cells = [concatenate([cell[:, :, None] for cell in cells], axis=2).reshape(0, -1)]
     has_words = has_before(~is_space)[:, -1:]
@@ -84,7 +118,19 @@ def _words(letters: Value, codes: Value) -> SparseValue:
     return SparseValue(kept.rows, places, kept.values, kept.height, kept.width)
 
 
-def _hash_tokens(words: SparseValue, state: State) -> tuple[Value, Value]:
+def _everywhere(words: SparseValue) -> Value:
+    return (words.values > 0).op("NonZero")[0]
+
+
+def _ends(spans: list[tuple[Value, int]]) -> tuple[Value, Value]:
+    """The first and last cells of tokens, each of which spans so many of some places."""
+    first = concatenate([places[:-span] if span else places for places, span in spans], axis=0)
+    return first, concatenate([places[span:] for places, span in spans], axis=0)
+
+
+def _hash_tokens(
+    words: SparseValue, first: Value, last: Value, state: State
+) -> tuple[Value, Value]:
     """Every token's text and hash. Arithmetic in int64 wraps round as it does in uint64."""
     owner, codes = words.rows, words.values
     powers, inverses = (
@@ -93,11 +139,6 @@ def _hash_tokens(words: SparseValue, state: State) -> tuple[Value, Value]:
     )
     terms = codes * powers[words.columns]
     sums = terms.op("CumSum", np.int64(0))
-    spaces, everywhere = (flags.op("NonZero")[0] for flags in (codes.equals(_SPACE), codes > 0))
-    spans = [(spaces, span) for span in WORD_SPANS]
-    spans += [(everywhere, span) for span in LETTER_SPANS if state["letters"]]
-    first = concatenate([places[:-span] for places, span in spans], axis=0)
-    last = concatenate([places[span:] for places, span in spans], axis=0)
     is_whole = owner[first].equals(owner[last])
     first, last = (places.op("Compress", is_whole) for places in (first, last))
     hashes = (sums[last] - (sums - terms)[first]) * inverses[words.columns[first]]
@@ -111,7 +152,8 @@ def _most_codes(state: State) -> int:
     return int(2 * state["reach"] + 2)
 
 
-def _weigh(text: Value, hashes: Value, state: State, height: Value) -> SparseValue:
+def _weigh(words: SparseValue, first: Value, last: Value, state: State) -> SparseValue:
+    (text, hashes), height = _hash_tokens(words, first, last, state), words.height
     width = len(state["tokens"])
     token = hashes.index_in(state["tokens"].view(np.int64))
     cells = (text * width + token).op("Compress", token >= 0)

@@ -1,0 +1,1 @@
+"""Pretrained models that turn a cell into a vector."""
