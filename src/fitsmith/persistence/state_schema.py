@@ -85,6 +85,7 @@ _VOCABULARY = Record(
     tokens=Array,
     rarity=Array,
 )
+_SENTENCE_ENCODER = Record(name=str, graph=bytes, tokenizer=bytes, max_tokens=int)
 _BLOCKS = Record(
     numbers=_block("sparse", "centre", "scale", "distinct"),
     missing=_block("columns"),
@@ -98,6 +99,7 @@ _BLOCKS = Record(
     group_means=_block("group", "quantity", "offsets", "means"),
     tokens=_block("bounds", columns=ListOf(_VOCABULARY), sparse_scale=Key(Array, default=ABSENT)),
     ngrams=_block(columns=ListOf(Record(reach=int, salt=int, **_arrays("tokens", "rarity")))),
+    embeddings=_block("columns", "centres", "scales", encoder=_SENTENCE_ENCODER),
     topics=_block("directions"),
     category_means=_block(*_TARGET_MEANS),
     rare_category_means=_block(*_TARGET_MEANS),
