@@ -17,7 +17,7 @@ TRIALS = 100
 SLOW_PEERS = {
     "GPSampler": (
         TRIALS,
-        3,
+        2,
         {"bbob_f2_5d", "bbob_f3_4d", "bbob_f8_4d", "bbob_f13_5d", "bbob_f17_6d", "bbob_f21_5d"}
         | {"fcnet_protein", "lightgbm_cancer", "tabrepo_10090", "tabrepo_146818"},
     ),

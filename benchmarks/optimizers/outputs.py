@@ -18,6 +18,7 @@ HALF = TRIALS // 2
 # GPSampler is slow, so it runs on these alone.
 WITH_GP = {"zdt1_6d", "dtlz2_3_6d", "bbob_f1_f8_5d", "bbob_f14_f21_4d", "fcnet_error_size"}
 WITH_GP |= {"gramacy", "pressure_vessel", "fcnet_error_size_limit"}
+GP_SEEDS = {HALF: 2, TRIALS: 1}  # by the number of trials
 Runs = Callable[[str, int], list]
 
 
@@ -62,13 +63,12 @@ def main() -> None:
     parser.add_argument("matrices", type=Path, help="the folder that holds the look-up tables")
     parser.add_argument("--cache", type=Path, required=True, help="a folder for finished runs")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--gp-seeds", type=int, default=2)
     args = parser.parse_args()
     args.cache.mkdir(parents=True, exist_ok=True)
 
     def runs_of(name: str, make: Callable) -> Runs:
         def runs(method: str, trials: int) -> list:
-            seeds = args.gp_seeds if method == "GPSampler" else args.seeds
+            seeds = GP_SEEDS[trials] if method == "GPSampler" else args.seeds
             return cached_runs(method, make, seeds, trials, args.cache / f"{method}.{name}.json")
 
         return runs

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from fitsmith.optimizers.basins import (
-    BASIN_RADIUS,
     NEAR_REPEAT,
     Basins,
+    emptiest_first,
     find_basins,
     looks_like_noise,
+    new_ground_first,
 )
 from fitsmith.optimizers.gp import GPSearch, ScaledProcess
 from fitsmith.optimizers.models.gaussian_process import GaussianProcess
@@ -28,6 +29,7 @@ _DESIGN_WIDTH = 0.7  # the share of each axis that startup trials cover
 _BATCH_MODE_FROM = 16  # pending trials
 _LARGEST_BATCH = 32  # so that results are used soon after they arrive
 _CYCLE = 4  # turns: one on the whole space, and the rest on the trust region
+# The turns once the best basin has stalled: see `_region_once_stalled`.
 _ONCE_STALLED = ("space", "polish", "around", "next", "gap", "next", "around", "next")
 _AROUND = 0.15  # the radius of a search around a stalled basin
 _PROBE_EVERY = 3  # trials, on a landscape that looks like noise
@@ -36,7 +38,7 @@ _NOISY_RADIUS = 0.08  # the least, as trials that are closer differ mostly by no
 _CAUTIOUS = 0.3  # scales uncertainty on every other turn, which else draws trials off the front
 _GAP_DRAWS = 64  # random candidates, of which the most isolated is tried
 _MAX_ROWS_EACH = 100  # for each process, when there are several
-_PENDING_EACH = 64
+_PENDING_EACH = 64  # likewise
 
 
 class Auto(GPSearch):
@@ -115,7 +117,7 @@ class Auto(GPSearch):
         model = self._model(region)
         model.fit(units[region.rows], losses[region.rows], self.pending)
         ranked = self._ranked(model.predict, units[region.elite], region.box, self.pending)
-        return self._new_ground_first(ranked, units, stalled)
+        return new_ground_first(self.cube, ranked, units, stalled, self._dims)
 
     def _draw_batch(self, units: np.ndarray, losses: np.ndarray) -> None:
         region, stalled = self._region(self._batches, units, losses)
@@ -131,7 +133,8 @@ class Auto(GPSearch):
         size = self._n_parallel // (16 if len(units) < 6 * self._n_parallel else 8)
         refining = region.local and region.elite[0] == losses.argmin()
         for drawn in model.draw(candidates, self.rng, min(size, _LARGEST_BATCH)):
-            by_draw = self._new_ground_first(candidates[np.argsort(drawn)], units, stalled)
+            by_draw = candidates[np.argsort(drawn)]
+            by_draw = new_ground_first(self.cube, by_draw, units, stalled, self._dims)
             self._batch.append((by_draw, refining))
         if self._batches % _CYCLE == 0:  # the best trials' mean smooths over a rugged function
             best = units[np.argsort(losses)[: max(2, min(self._n_parallel, len(units)) // 6)]]
@@ -165,7 +168,7 @@ class Auto(GPSearch):
         models.aim_beyond(reached[:, :objectives], centre, losses, wide=turn % _CYCLE == 0)
         elite = units[region.elite]
         ranked = rank_candidates(self.cube, self.rng, models.score, elite, region.box, smooth=True)
-        return self._new_ground_first(ranked, units, stalled)
+        return new_ground_first(self.cube, ranked, units, stalled, self._dims)
 
     def _region(
         self, turn: int, units: np.ndarray, losses: np.ndarray
@@ -191,6 +194,7 @@ class Auto(GPSearch):
     def _region_once_stalled(
         self, turn: int, units: np.ndarray, whole: Region, basins: Basins
     ) -> tuple[Region | None, list[int]]:
+        """Searches the whole space, the best point, its surroundings, the next basin or a gap."""
         move = _ONCE_STALLED[turn % len(_ONCE_STALLED)]
         if move == "space":
             return self._with_rare_branch(turn, units, whole), basins.stalled
@@ -259,22 +263,6 @@ class Auto(GPSearch):
         return self._processes[output, local]
 
     def _in_gaps(self, units: np.ndarray) -> np.ndarray:
-        """Random candidates, the furthest from any trial first."""
         draws = self._snap(self.rng.random((_GAP_DRAWS, self.cube.dims)))
         taken = np.vstack([thinned(units[::-1], 4 * MAX_ROWS), self.pending])
-        room = distances_between(self.cube, draws, taken, self._dims).min(axis=1)
-        # An edge counts as a mirror, or the corners would always look emptiest.
-        numbers = np.where(self.cube.categorical, np.nan, draws)
-        to_edge = np.fmin.reduce(np.minimum(numbers, 1 - numbers), axis=1, initial=1)
-        return draws[np.argsort(-np.minimum(room, 4 * to_edge))]
-
-    def _new_ground_first(
-        self, ranked: np.ndarray, units: np.ndarray, stalled: list[int]
-    ) -> np.ndarray:
-        """Candidates in a stalled basin go last, as do near repeats of any trial."""
-        if not stalled:
-            return ranked
-        to_trials = distances_between(self.cube, ranked, units[-MAX_ROWS:], self._dims)
-        to_stalled = distances_between(self.cube, ranked, units[stalled], self._dims)
-        old = (to_trials.min(axis=1) < NEAR_REPEAT) | (to_stalled.min(axis=1) < BASIN_RADIUS / 2)
-        return ranked[np.argsort(old, kind="stable")]
+        return emptiest_first(self.cube, draws, taken, self._dims)

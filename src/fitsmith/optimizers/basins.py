@@ -1,10 +1,11 @@
-"""Finds the basins among the trials, and whether refining each still pays."""
+"""Finds the basins among the trials, whether refining each still pays, and new ground."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from fitsmith.optimizers.models.inputs import distances_between
+from fitsmith.optimizers.surrogate import MAX_ROWS
 from fitsmith.space import Cube
 
 # Distances are root mean squares over the active axes, in shares of an axis.
@@ -81,3 +82,24 @@ def looks_like_noise(cube: Cube, units: np.ndarray, losses: np.ndarray, dims: fl
     columns = np.array([losses[apart], losses[apart][nearest], to_best[apart]])
     ranks = columns.argsort(axis=1).argsort(axis=1)
     return bool(np.asarray(np.corrcoef(ranks))[0, 1:].max() < _UNRELATED)
+
+
+def new_ground_first(
+    cube: Cube, ranked: np.ndarray, units: np.ndarray, stalled: list[int], dims: float
+) -> np.ndarray:
+    """Once a basin has stalled, candidates deep in it go last, as do near repeats of any trial."""
+    if not stalled:
+        return ranked
+    to_trials = distances_between(cube, ranked, units[-MAX_ROWS:], dims).min(axis=1)
+    to_stalled = distances_between(cube, ranked, units[stalled], dims).min(axis=1)
+    old = (to_trials < NEAR_REPEAT) | (to_stalled < BASIN_RADIUS / 2)
+    return ranked[np.argsort(old, kind="stable")]
+
+
+def emptiest_first(cube: Cube, draws: np.ndarray, taken: np.ndarray, dims: float) -> np.ndarray:
+    """`draws`, the furthest from any trial first."""
+    room = distances_between(cube, draws, taken, dims).min(axis=1)
+    # Edges count too, or the corners would always look emptiest.
+    numbers = np.where(cube.categorical, np.nan, draws)
+    to_edge = np.fmin.reduce(np.minimum(numbers, 1 - numbers), axis=1, initial=1)
+    return draws[np.argsort(-np.minimum(room, 4 * to_edge))]
