@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.features import State
+from fitsmith.data.privacy import FEWEST_AVERAGED
 from fitsmith.learners.base import Fold, Params, activated
 from fitsmith.learners.boosting import TIMED_ROUNDS, affordable_rate, checkpoint_rounds
 from fitsmith.learners.early_stopping import EarlyStopping
 from fitsmith.learners.objectives import MEAN, Quantile, Tweedie
-from fitsmith.learners.symmetric import some_trees
+from fitsmith.learners.symmetric import leaf_sizes, some_trees
 from fitsmith.learners.symmetric_boosting import RATE_FACTOR, SymmetricBoosting, count_borders
 from fitsmith.learners.trees import WALKING
 from fitsmith.runtime import clock
@@ -54,6 +55,7 @@ class CatBoost(SymmetricBoosting):
         with TemporaryDirectory() as folder:  # its JSON would add a tenth or more to a fit
             model.save_model(str(path := Path(folder) / "model"))
             flat = self.flatten(path.read_bytes(), fold.outputs)
+        flat["trees"]["values"][leaf_sizes(flat["trees"], fold.x) < FEWEST_AVERAGED] = 0
         raw, scored = flat["start"], 0
 
         def predict() -> np.ndarray:

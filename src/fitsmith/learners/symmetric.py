@@ -6,6 +6,8 @@
 | values | leaf | a line of outputs |
 """
 
+from itertools import islice
+
 import numpy as np
 
 from fitsmith.data.features import State
@@ -27,6 +29,18 @@ def some_trees(trees: State, first: int, end: int) -> State:
     levels, leaves = span(trees["depths"]), span(1 << trees["depths"])
     spans = {"depths": slice(first, end), "values": leaves}
     return {name: array[spans.get(name, levels)] for name, array in trees.items()}
+
+
+def leaf_sizes(trees: State, x: np.ndarray) -> np.ndarray:
+    """How many of the rows reach each leaf."""
+    columns, sizes = np.ascontiguousarray(x.T), []
+    levels = zip(trees["feature"], trees["threshold"], strict=True)
+    for depth in trees["depths"].tolist():
+        leaf = np.zeros(len(x), np.uint16)
+        for level, (feature, threshold) in enumerate(islice(levels, depth)):
+            leaf |= (columns[feature] > threshold).astype(np.uint16) << level
+        sizes.append(np.bincount(leaf, minlength=1 << depth))
+    return np.concatenate(sizes)
 
 
 def symmetric_sums_graph(x: GraphMatrix, trees: State) -> Value:

@@ -22,6 +22,10 @@ from fitsmith.learners.trees import first_trees, renumbered, rounded_down, tree_
 from fitsmith.learners.ubjson import read_ubjson
 from fitsmith.space import Choice, Float, Int
 
+_HEAVIEST_ROW = 10
+"""In mean weights. Leaves that had to outweigh a heavier row would be too large."""
+_SMALL_LEAVES = "leaves of xgboost that may hold one row's target (lightgbm makes none)"
+
 
 class XGBoost(Booster):
     libraries, optional_extra, copies = ("xgboost",), "xgboost", 1.8
@@ -49,6 +53,10 @@ class XGBoost(Booster):
             "seed": fold.seed,
             "verbosity": 0,
         }
+        heaviest = _most_curvature(fold)
+        if is_private := heaviest <= _HEAVIEST_ROW * fold.weight.mean():
+            # It has no least count of rows in a leaf, only a least sum of their curvatures.
+            settings["min_child_weight"] = max(params["min_child_weight"], 1.01 * heaviest)
         # Weighted quantile sketches are slow, and bins need no weights.
         train = xgboost.QuantileDMatrix(fold.x, fold.y, max_bin=bins, nthread=1)
         train.set_weight(fold.weight)
@@ -66,7 +74,7 @@ class XGBoost(Booster):
         )
         flat = _flattened(booster, fold.outputs)
         cuts.move_thresholds(flat["trees"])
-        return flat | fold.output
+        return flat | fold.output | ({} if is_private else {"disclosures": [_SMALL_LEAVES]})
 
     def stand_in(self, params: Params) -> tuple[str, Params]:
         own = self.defaults() | params
@@ -155,6 +163,13 @@ def _flattened(booster: Any, outputs: int) -> State:
     after_one = booster.inplace_predict(row, iteration_range=(0, 1), predict_type="margin")
     start = after_one.ravel() - tree_sums([first_trees(trees, outputs)], outputs)(row).ravel()
     return {"trees": trees, "start": start}
+
+
+def _most_curvature(fold: Fold) -> float:
+    """That one row can have. Under a log link it has no bound."""
+    if fold.task.is_classification:
+        return float(fold.weight.max()) * (0.5 if fold.task.is_multiclass else 0.25)
+    return np.inf if fold.objective.log_link else float(fold.weight.max())
 
 
 def _objective(fold: Fold) -> Params:

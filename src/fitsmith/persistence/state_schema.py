@@ -29,13 +29,14 @@ _TREES = _arrays("roots", "children", "feature", "threshold", "values")
 _BOOSTER: dict[str, Any] = {**_OUTPUT, "start": Array, "rounds": int}
 _BOOSTED_TREES = Record(**_TREES, **_arrays("rule", "set_sizes", "bits"))
 _SYMMETRIC_TREES = Record(**_arrays("depths", "feature", "threshold", "values"))
+_DISCLOSURES = Key(ListOf(str), default=ABSENT)
 
 STATE = OneOf(
     "learner",
     {
         "constant": _learner(baseline=Array),
         "lightgbm": _learner(**_BOOSTER, trees=_BOOSTED_TREES),
-        "xgboost": _learner(**_BOOSTER, trees=_BOOSTED_TREES),
+        "xgboost": _learner(**_BOOSTER, trees=_BOOSTED_TREES, disclosures=_DISCLOSURES),
         "symmetric_boosting": _learner(**_BOOSTER, trees=_SYMMETRIC_TREES),
         "catboost": _learner(**_BOOSTER, trees=_SYMMETRIC_TREES),
         "random_forest": _learner(**_TREES, n_classes=TASK),
@@ -60,7 +61,7 @@ STATE = OneOf(
         "scikit": _learner(
             "fitted",
             graph=Key(bytes, default=ABSENT),
-            disclosures=Key(ListOf(str), default=ABSENT),
+            disclosures=_DISCLOSURES,
             **{name: Key(Array, default=ABSENT) for name in ("x", "y", "weight")},
             estimator=str,
             settings=dict,
