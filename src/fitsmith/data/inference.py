@@ -44,7 +44,7 @@ from fitsmith.data.evidence import (
     sample_of_rows,
 )
 from fitsmith.data.numerals import decimal_mark, has_notation, is_number
-from fitsmith.data.privacy import COMMON_ROWS
+from fitsmith.data.privacy import COMMON_ROWS, hashed
 from fitsmith.data.units import currencies_in, is_currency, main_unit, other_units, without_unit
 from fitsmith.data.vectors import are_shortened, vector_size
 from fitsmith.data.words import (
@@ -54,6 +54,7 @@ from fitsmith.data.words import (
     are_booleans,
     category_keys,
     find_invalid,
+    fold,
     is_missing,
     listing,
     spell,
@@ -102,6 +103,20 @@ class Inference:
         if isinstance(cells, Lists) and (vector := self._vector(name, cells)):
             return vector
         return self._from_values(name, distinct(cells), may_be_vector=isinstance(cells, Distinct))
+
+    def again(self, column: Column, cells: Cells) -> Column:
+        """For a refit: a column of the same kind, with the categories of these cells."""
+        if isinstance(column, Ignored) and not stays_ignored(column):
+            return self.column(column.name, cells, None, None)
+        if not isinstance(column, Category):
+            return column
+        new = self._category(column.name, distinct(cells))
+        if column.also != "rank":
+            return replace(new, also=column.also, ranking=None, decimal=column.decimal)
+        # A model file holds rare categories hashed, in their order too.
+        names = {hashed(fold(c), column.salt or 0): fold(c) for c in new.categories}
+        ranking = new.ranking or [names.get(each, each) for each in column.ranking or []]
+        return replace(new, also="rank", ranking=ranking)
 
     def _as_asked(self, name: str, cells: Cells, kind: str, option: str | None) -> Column:
         if kind == "date":
@@ -367,6 +382,11 @@ class Inference:
             f"(in {counted(n_rows, 'row')}) will count as missing."
         )
         return True
+
+
+def stays_ignored(column: Column) -> bool:
+    """Whether other rows could not change that, as they can for a column that did not vary."""
+    return isinstance(column, Ignored) and column.reason not in ("constant", "empty")
 
 
 def _are_compact_dates(array: np.ndarray) -> bool:

@@ -24,7 +24,7 @@ from fitsmith.data.columns import (
 )
 from fitsmith.data.conventions import DATE_ORDERS, Conventions
 from fitsmith.data.drift import MIN_ROWS, Profile, profile_columns, warn_of_drift
-from fitsmith.data.inference import Inference
+from fitsmith.data.inference import Inference, stays_ignored
 from fitsmith.data.inputs import Input, name_of
 from fitsmith.data.missing_codes import missing_code_notices
 from fitsmith.data.privacy import without_values
@@ -55,13 +55,20 @@ class Schema:
 
     @classmethod
     def infer_and_read(
-        cls, X: Any, column_types: Mapping[Any, str] | None = None, max_bytes: float = np.inf
+        cls,
+        X: Any,
+        column_types: Mapping[Any, str] | None = None,
+        max_bytes: float = np.inf,
+        like: "Schema | None" = None,
     ) -> tuple["Schema", Table]:
-        """Decide how to read X, and read it. `column_types` maps names or positions to types."""
+        """Decide how to read X, and read it. `column_types` maps names or positions to types.
+
+        With `like`, X has been `aligned` to it, and each column keeps its kind and its units.
+        """
         source = Input(X)
         if not source.is_one_float64_array:
             source.check_copy(max_bytes)
-        schema, cells = cls._infer(source, column_types)
+        schema, cells = like._again(source) if like else cls._infer(source, column_types)
         if not schema._reads_in_place(source):
             elements = sum(c.n_numbers for c in schema.columns if isinstance(c, Vector))
             source.check_copy(max_bytes, elements)
@@ -102,6 +109,39 @@ class Schema:
         ]
         schema = cls(columns, len(columns), named, source.conventions, inference.notices, optional)
         return schema, table
+
+    def _again(self, source: Input) -> tuple["Schema", list[Cells]]:
+        columns = source.columns() if self.columns else []
+        table: list[Cells] = []
+        for column, cells in zip(self.columns, columns, strict=True):
+            with _blaming(column.name):
+                table.append(np.empty(0) if stays_ignored(column) else to_cells(cells))
+        inference = Inference(table, source.conventions, source.currencies)
+        columns = list(map(inference.again, self.columns, table))
+        return replace(self, columns=columns, notices=inference.notices), table
+
+    def aligned(self, X: Any, owner: str) -> Any:
+        """X with the fitted columns, in their order. One that is not needed may be absent."""
+        source = Input(X := self.as_rows(X))
+        if self.named and source.names != self.names:
+            source = source.with_fields(self.used_names)
+        places = {column.name: at for column, at in self._positions(source, owner)}
+        if not self.columns:
+            return _to_sparse(source)
+        if source.names == self.names and not source.is_sparse:
+            return X if source.n_columns == Input(X).n_columns else source.data
+        given = [*source.columns(), np.full(source.n_rows, np.nan)]
+        own = source.names if self.named and source.names else [c.name for c in self.columns]
+        places = {name: at for at, name in enumerate(own)} | places
+        chosen = (given[places.get(column.name, -1)] for column in self.columns)
+        series = (
+            each.to_pandas() if hasattr(each, "to_pandas") else pd.Series(each) for each in chosen
+        )
+        frame = pd.concat(
+            [each.reset_index(drop=True) for each in series], axis=1, ignore_index=True
+        )
+        frame.attrs = getattr(source.data, "attrs", {})
+        return frame.set_axis(self.names or frame.columns, axis=1)
 
     def read(self, X: Any, owner: str = "fitsmith") -> Table:
         """Turn X into arrays. `owner` is the name under which a wrong width is reported."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from fitsmith.graph import Value
 
@@ -52,6 +52,15 @@ class Table:
             self.cardinalities,
             self.texts[rows],
             None if self.sparse is None else self.sparse[rows],
+        )
+
+    def followed_by(self, other: "Table") -> "Table":
+        return Table(
+            np.vstack([self.numbers, other.numbers]),
+            np.vstack([self.categories, other.categories]),
+            self.cardinalities,
+            np.vstack([self.texts, other.texts]),
+            None if self.sparse is None else vstack([self.sparse, other.sparse], format="csr"),
         )
 
 

@@ -69,7 +69,9 @@ def search_record(
     }
 
 
-def describe_folds(count: int) -> str:
+def describe_folds(count: int, were_given: bool = False) -> str:
+    if were_given:
+        return "the given validation rows"
     return "a holdout" if count == 1 else counted(count, "fold")
 
 

@@ -78,8 +78,8 @@ def _of_argument(
     positive = default_positive(classes, y)
     if metric is None:
         metric = metric_names(task_of(classes))[0]
-    if callable(metric):
-        scorer = Scorer.of(metric)
+    if callable(metric) or isinstance(metric, Scorer):
+        scorer = metric if isinstance(metric, Scorer) else Scorer.of(metric)
         return _of_scorer(scorer.name, scorer, classes, y, positive)
     if not isinstance(metric, str):
         raise ValueError(f"metric must be a name, a scorer or a function; got {metric!r}.")

@@ -63,6 +63,8 @@ def select(
 class Ensembler:
     """Scores and blends predictions for the rows that some folds validate."""
 
+    has_fixed_weights = False
+
     def __init__(self, problem: Problem, folds: list[int]) -> None:
         rows = problem.scored_rows(folds)
         self.metric = problem.metric
@@ -127,7 +129,7 @@ class Ensembler:
     @cached_property
     def _constant(self) -> Any:
         problem = self._problem
-        return self.metric.best_constant(problem.y, problem.weight, problem.task)
+        return self.metric.best_constant(*problem.training_targets, problem.task)
 
     def metric_seconds(self, predictions: np.ndarray) -> float:
         """About how long `finish` will spend inside the metric."""
@@ -197,7 +199,7 @@ class Ensembler:
     def _adjusted(self, held_out: np.ndarray) -> tuple[Adjustment | None, np.ndarray]:
         """A last line through the predictions, if it helps on rows that it was not fitted on."""
         problem, lines, adjusted = self._problem, [], held_out.copy()
-        floor = self.metric.loss.floor(problem.y, problem.weight)
+        floor = self.metric.loss.floor(*problem.training_targets)
         for own in self._crossfit_masks:
             rest = own if own.all() else ~own
             given = self.y[rest], held_out[rest], self.weight[rest]
@@ -233,9 +235,7 @@ class Ensembler:
         return self.metric.score(self.y, shown, self.weight)
 
     def _fit(self, predictions: list[np.ndarray], reduced: np.ndarray, rows: np.ndarray) -> Blend:
-        blend = Blend(self._regularised_weights(reduced, rows))
-        if self.by_metric:
-            blend.weights = self._metric_weights(predictions, blend.weights, rows)
+        blend = Blend(self._choose_weights(predictions, reduced, rows))
         if self._task.is_classification:
             probabilities = mix(blend.weights, predictions)[rows]
             blend.inverse_temperature, blend.class_weights = calibrate(
@@ -245,6 +245,12 @@ class Ensembler:
             values = mix(blend.weights, predictions)[rows]
             blend.stretch = fit_stretch(self.y[rows], values, self.weight[rows], self._stretched)
         return blend
+
+    def _choose_weights(
+        self, predictions: list[np.ndarray], reduced: np.ndarray, rows: np.ndarray
+    ) -> np.ndarray:
+        weights = self._regularised_weights(reduced, rows)
+        return self._metric_weights(predictions, weights, rows) if self.by_metric else weights
 
     def _regularised_weights(self, reduced: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """With few rows greedy selection overfits, so regularise it in two ways."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fitsmith.data.features import TERM_RECIPES, Matrix, State
+from fitsmith.data.features.monotone import UNUSABLE
 from fitsmith.data.features.screening import most_relevant
 from fitsmith.data.privacy import coarse_each
 from fitsmith.evaluation.bag import widen
@@ -92,7 +93,8 @@ class Candidate:
     def scaling(self, problem: Problem) -> Scaling | None:
         if (scaling := problem.scaling) is None:
             return None
-        y, weight = problem.y if self.is_baseline else problem.detrended_y, problem.weight
+        y, weight = problem.training_targets
+        y = y if self.is_baseline else problem.detrended_y
         training = self.training_loss(problem)
         if self.is_baseline:
             scaling = Scaling.plain(y, weight)
@@ -135,6 +137,7 @@ def fit_fold(
     params = candidate.settings()
     train, valid = problem.split(fold)
     used, weight, columns = affordable(problem, candidate, fold, train)
+    columns, signs = _constrained(problem, candidate, fold, columns)
     y, y_valid = (candidate.targets(problem, rows, fold) for rows in (used, valid))
     scaling = candidate.scaling(problem)
     training = candidate.training_loss(problem)
@@ -162,6 +165,7 @@ def fit_fold(
         n_categories=n_categories if columns is None else int((columns < n_categories).sum()),
         objective=training.objective,
         seed=problem.seed_of(fold),
+        monotone=signs,
     )
     left = seconds - (clock.now() - started)
     if candidate.rows and candidate.origin != "grown":
@@ -216,6 +220,19 @@ def affordable(
     # The rows are in no order, and the learners that take few of them rely on that.
     kept, factors = sample_rows(problem.y[train], problem.task, max(int(count), _FEWEST_ROWS))
     return train[kept], problem.weight[train[kept]] * factors, columns
+
+
+def _constrained(
+    problem: Problem, candidate: Candidate, fold: int, columns: np.ndarray | None
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Those of the columns that monotonic constraints allow, and their signs if any has one."""
+    recipe, train = candidate.settings()["features"], problem.split(fold)[0]
+    if candidate.is_baseline or (signs := problem.features.signs(recipe, fold, train)) is None:
+        return columns, None
+    if len(unusable := np.flatnonzero(signs == UNUSABLE)):
+        columns = np.setdiff1d(np.arange(len(signs)) if columns is None else columns, unusable)
+    signs = signs if columns is None else signs[columns]
+    return columns, signs if signs.any() else None
 
 
 def _validation_loss(fold: Fold, predictions: np.ndarray) -> float:

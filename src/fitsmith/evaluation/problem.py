@@ -27,6 +27,8 @@ class Problem:
     changes no loss, and makes a table with few distinct rows quick to fit.
     """
 
+    has_given_validation = False
+
     def __init__(
         self,
         table: Table,
@@ -42,6 +44,7 @@ class Problem:
         max_columns: int = 1000,
         forward: bool = False,
         trends: dict[int, Trend] | None = None,
+        monotone: np.ndarray | None = None,
     ) -> None:
         self.task, self.metric, self.seed = task, metric, seed
         self.forward = forward
@@ -77,11 +80,12 @@ class Problem:
         )
         target = self._supervision(rows, usable)
         self.features = Features(
-            self.trends[ALL_ROWS].hiding(table), rows, target, seed, max_characters
+            self.trends[ALL_ROWS].hiding(table), rows, target, seed, max_characters, monotone
         )
         digest = hashlib.sha256(hashes.tobytes() + self.weight.tobytes())
         digest.update(f"{task} {metric.name} {seed} {self.features.text_limits}".encode())
         digest.update(repr((self.trends[ALL_ROWS], metric.loss, metric.spec)).encode())
+        digest.update(b"" if monotone is None else monotone.tobytes())
         self.fingerprint = digest.hexdigest()[:20]
 
     def _supervision(self, rows: np.ndarray, folds: list[int]) -> Supervision:
@@ -99,6 +103,11 @@ class Problem:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def training_targets(self) -> tuple[np.ndarray, np.ndarray]:
+        """With their weights."""
+        return self.y[: len(self)], self.weight[: len(self)]
 
     def as_read(self, rows: np.ndarray) -> Table:
         """Some rows as the schema read them."""

@@ -48,6 +48,8 @@ class Fold:
     objective: Objective = MEAN
     """What a regressor minimises. Classifiers ignore it."""
     seed: int = 0
+    monotone: np.ndarray | None = None
+    """By column: 1 or -1 if the value, or the second class's probability, may only rise or fall."""
 
     @property
     def outputs(self) -> int:
@@ -79,6 +81,8 @@ class Learner(ABC):
     """The extra that installs them. Such a learner is used only when the user names it."""
     holds_rows = False
     """Whether its state is its training rows. Such a learner too is used only when named."""
+    can_be_monotone = False
+    """Whether its fit obeys `Fold.monotone`, exactly and for any input."""
     most_rows: float = math.inf
     copies = 1.0
     """The memory of a fit, as a multiple of its matrix's."""

@@ -39,6 +39,7 @@ _SPLIT_SECONDS, _DEEP_TREE_SECONDS = 6e-11, 4e-8
 
 class Forest(Learner):
     libraries, copies, needs_few_columns = ("sklearn.tree",), 3.5, False
+    can_be_monotone = True
 
     def __init__(self, extra: bool) -> None:
         self.extra = extra
@@ -63,6 +64,8 @@ class Forest(Learner):
             kind = tree.ExtraTreeRegressor if self.extra else tree.DecisionTreeRegressor
         settings = {
             "min_weight_fraction_leaf": 0.1 / rows,  # rows of next to no weight make no leaf
+            # A list, since a classifier would negate an array in place, tree after tree.
+            "monotonic_cst": None if fold.monotone is None else fold.monotone.tolist(),
             "criterion": "entropy" if has_classes else "squared_error",
             "max_features": min(
                 max(params["max_features"], _FEWEST_TRIED / x.shape[1]),
@@ -84,7 +87,8 @@ class Forest(Learner):
             draws = 1 if self.extra else np.bincount(rng.integers(rows, size=rows), minlength=rows)
             model = kind(**settings, random_state=int(rng.integers(2**31)))
             model.fit(x, fold.y, fold.weight * draws, check_input=False)
-            if isinstance(fold.objective, Quantile):
+            # The leaves' quantiles need not be in the order of their means.
+            if isinstance(fold.objective, Quantile) and fold.monotone is None:
                 leaves = model.apply(x, check_input=False)
                 quantiles = fold.objective.of_groups(fold.y, fold.weight, leaves)
                 model.tree_.value[np.unique(leaves), 0, 0] = quantiles

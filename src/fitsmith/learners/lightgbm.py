@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
@@ -34,6 +35,7 @@ _MOST_LEAVES = 511
 
 class LightGBM(Booster):
     libraries, copies = ("lightgbm",), 1.5
+    can_be_monotone = True
 
     def __init__(self) -> None:
         self.space = {
@@ -71,6 +73,12 @@ class LightGBM(Booster):
             "seed": fold.seed,
             "verbosity": -1,
         }
+        # LightGBM refuses to constrain its own quantile objective, which refits each leaf.
+        by_gradient = fold.monotone is not None and isinstance(fold.objective, Quantile)
+        start = fold.objective.start(fold.y, fold.weight) if by_gradient else 0.0
+        if fold.monotone is not None:
+            settings["monotone_constraints"] = fold.monotone.tolist()
+            settings |= {"objective": "none"} if by_gradient else {}
         if "max_depth" in params:  # as XGBoost grows its trees
             settings |= {name: params[name] for name in ("max_depth", "min_child_weight")}
             settings["feature_fraction_bynode"] = settings.pop("feature_fraction")
@@ -81,7 +89,7 @@ class LightGBM(Booster):
             x, fold.y, weight=fold.weight, categorical_feature=native, params=settings
         )
         booster = lightgbm.Booster(settings, data)
-        raw, scored = np.zeros((len(fold.y_valid), fold.outputs)), 0
+        raw, scored = np.full((len(fold.y_valid), fold.outputs), start), 0
 
         def predict(rounds: int) -> np.ndarray:
             nonlocal raw, scored
@@ -102,7 +110,7 @@ class LightGBM(Booster):
 
         def add_round(_: int) -> None:
             nonlocal halfway
-            booster.update()
+            booster.update(fobj=partial(_derivatives, fold, start) if by_gradient else None)
             trees_after.append(built := booster.current_iteration())
             if (now := clock.now()) > halfway and (sample := built // 8):
                 # Large trees take a fifth as long to export as to grow, so that time is kept free.
@@ -114,7 +122,7 @@ class LightGBM(Booster):
         for checkpoint in stopping.checkpoints:
             checkpoint.state["rounds"] = trees_after[checkpoint.state["rounds"] - 1]
         rounds = stopping.checkpoints[-1].state["rounds"] if stopping.checkpoints else None
-        return export(rounds) | fold.output
+        return export(rounds) | {"start": np.full(fold.outputs, start)} | fold.output
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
         if "max_depth" in params:
@@ -155,6 +163,14 @@ class LightGBM(Booster):
             "bits": numbers(b"cat_threshold", np.uint32),
         }
         return {"trees": trees, "start": np.zeros(outputs)}
+
+
+def _derivatives(
+    fold: Fold, start: float, raw: np.ndarray, _: object
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of a loss with no curvature of its own. Steps shrink as the residuals do."""
+    size = np.average(np.abs(fold.y - start - raw), weights=fold.weight)
+    return fold.weight * size * fold.objective.smooth(fold.y, start + raw)[1], fold.weight
 
 
 def _objective(fold: Fold) -> Params:

@@ -32,6 +32,7 @@ _ROW_SECONDS = 8e-7
 class Linear(Learner):
     libraries = ("scipy.optimize", "fitsmith.learners.dual_ascent")
     copies, bytes_per_output = 4.0, 32
+    can_be_monotone = True
 
     def __init__(self) -> None:
         self.space = {
@@ -95,7 +96,7 @@ def _path_of_terms(fold: Fold, stopping: EarlyStopping) -> Path:
     scales = np.where(is_dense, _power_of_two(max(squares[is_dense].sum(), 1) ** -0.5), 1)
     x.data *= scales.astype(np.float32)[x.indices]
     penalties = _TERM_PENALTIES * max(squares @ np.square(scales) / _USUAL_SQUARE, 1)
-    solve = dual_path if fold.objective == MEAN else primal_path
+    solve = dual_path if fold.objective == MEAN and fold.monotone is None else primal_path
     for slopes, intercept in solve(x, fold, penalties, stopping):
         step = _power_of_two(_ROUNDING * np.sqrt(np.vdot(slopes, slopes) / slopes.size) + 1e-20)
         rounded = np.rint(slopes / step) * step

@@ -22,7 +22,7 @@ _STEP_PRODUCTS = 10**8
 
 
 def primal_path(x: Matrix, fold: Fold, penalties: np.ndarray, stopping: EarlyStopping) -> Path:
-    is_ridge = not fold.task.is_classification and fold.objective == MEAN
+    is_ridge = not fold.task.is_classification and fold.objective == MEAN and fold.monotone is None
     is_exact = is_ridge and not issparse(x) and x.shape[1] <= _MOST_EXACT_COLUMNS
     return (_exact if is_exact else _by_descent)(x, fold, penalties, stopping)
 
@@ -88,7 +88,7 @@ def _exact(x: np.ndarray, fold: Fold, penalties: np.ndarray, stopping: EarlyStop
 
 def _by_descent(x: Matrix, fold: Fold, penalties: np.ndarray, stopping: EarlyStopping) -> Path:
     """L-BFGS for any objective, each fit starting from the last. The last row is the intercepts."""
-    from scipy.optimize import minimize
+    from scipy.optimize import Bounds, minimize
 
     targets, total, last_step = _targets(fold), fold.weight.sum(), clock.now()
     objective = LOG_ODDS if fold.task.is_classification else fold.objective
@@ -110,7 +110,10 @@ def _by_descent(x: Matrix, fold: Fold, penalties: np.ndarray, stopping: EarlySto
             raise StopIteration
 
     point = np.vstack([np.zeros((x.shape[1], fold.outputs)), _intercepts(fold)])
-    limits = {"maxiter": _ITERATIONS, "gtol": 1e-4}
+    limits, bounds = {"maxiter": _ITERATIONS, "gtol": 1e-4}, None
+    if fold.monotone is not None:
+        signs = np.append(fold.monotone, 0)
+        bounds = Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
     for penalty in penalties:
         point = minimize(
             loss_and_gradient,
@@ -118,6 +121,7 @@ def _by_descent(x: Matrix, fold: Fold, penalties: np.ndarray, stopping: EarlySto
             (penalty,),
             "L-BFGS-B",
             jac=True,
+            bounds=bounds,
             callback=stop_in_time,
             options=limits,
         ).x.reshape(point.shape)

@@ -53,6 +53,8 @@ _FEWEST_DISTINCT = 10
 
 
 class NeuralNet(Learner):
+    can_be_monotone = True
+
     def __init__(self) -> None:
         self.space = {
             "features": Choice(["clipped", "ranks"], default="clipped"),
@@ -199,12 +201,30 @@ def _orthogonalised(step: np.ndarray) -> np.ndarray:
     return step * math.sqrt(step.shape[1])
 
 
+def _bound_signs(
+    signs: np.ndarray, depth: int, lows: list[np.ndarray], highs: list[np.ndarray]
+) -> None:
+    """Set the bounds of a `_Network`'s parameters that make it monotonic in inputs with a sign.
+
+    A hidden unit rises with all of those, falls with all, or sees none. The first two kinds give
+    convex and concave effects (Runje and Shankaranarayana, 2023).
+    """
+    lows[2 * depth][signs != 0] = 0  # the inputs' scales
+    for layer in range(depth):
+        kinds = np.resize([1, -1, 0], lows[layer].shape[1])
+        products, is_signed = np.outer(signs, kinds), signs[:, None] != 0
+        lows[layer][is_signed & (products >= 0)] = 0
+        highs[layer][is_signed & (products <= 0)] = 0
+        signs = kinds
+
+
 class _Network:
     """All parameters are views of one vector, so that AdamW is a handful of array operations."""
 
     def __init__(self, fold: Fold, params: Params, batch: int, rng: np.random.Generator) -> None:
         self._output, self._rng = fold.output, rng
-        quantities = np.flatnonzero(count_distinct(fold.x[:1000]) > _FEWEST_DISTINCT)
+        is_free = True if fold.monotone is None else fold.monotone == 0
+        quantities = np.flatnonzero((count_distinct(fold.x[:1000]) > _FEWEST_DISTINCT) & is_free)
         self._periodic_columns = np.repeat(
             quantities, min(params["waves"], _MAX_PERIODIC // max(len(quantities), 1))
         )
@@ -251,6 +271,13 @@ class _Network:
             slice(ends[depth - 1]),
             slice(ends[2 * depth - 1], None),
         )
+        self._bounds = None
+        if fold.monotone is not None:
+            self._bounds = np.full((2, len(self._values)), [[-np.inf], [np.inf]], np.float32)
+            _bound_signs(np.pad(fold.monotone, (0, n_periodic)), depth, *map(views, self._bounds))
+            low, high = self._bounds
+            self._values[(self._values < low) | (self._values > high)] *= -1
+            self._values.clip(low, high, out=self._values)
         self._decay = params["weight_decay"]
         self._muon = list(
             zip(views(self._mean), self._d_weights, views(self._scratch), strict=False)
@@ -306,6 +333,8 @@ class _Network:
         self._scale *= 1 - 2 * rate  # weight decay, so that useless inputs fade out
         self._values[self._decayed] *= 1 - rate * self._decay
         self._values -= change
+        if self._bounds is not None:
+            self._values.clip(*self._bounds, out=self._values)
 
     def state(self) -> State:
         first, *others = self._weights

@@ -30,7 +30,7 @@ _BINNED_ROWS = 20_000
 
 class SymmetricBoosting(Booster):
     libraries: tuple[str, ...] = ("fitsmith.learners.growing",)
-    copies = 1.5
+    copies, can_be_monotone = 1.5, True
 
     def __init__(self) -> None:
         self.space = {
@@ -130,7 +130,10 @@ class _Grower:
             noise *= params["random_strength"] * fading * spread
             given = self._bins, self._n_borders, self._stats, columns, noise
             choose_splits(*given, params["l2_leaf_reg"], splits, self._leaf)
-        values = (params["learning_rate"] * self._steps(gradients, curvatures)).astype(np.float32)
+        steps, masses = self._steps(gradients, curvatures)
+        if self._fold.monotone is not None:
+            steps = _in_order(steps, masses, self._fold.monotone[self._columns[splits[:, 0]]])
+        values = (params["learning_rate"] * steps).astype(np.float32)
         self._raw += values.take(self._leaf, axis=0)
         self._splits.append(splits)
         self._values.append(values)
@@ -161,21 +164,45 @@ class _Grower:
                 return weight * (y - raw), weight
         raise NotImplementedError(f"symmetric_boosting has no objective for {self._fold.objective}")
 
-    def _steps(self, gradients: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
-        """Leaves x outputs: a Newton step, or else the quantile of the leaf's residuals."""
+    def _steps(self, gradients: np.ndarray, curvatures: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Leaves x outputs: a Newton step or the residuals' quantile, and the weight behind it."""
         from fitsmith.learners.growing import sum_by_leaf
 
         fold, leaf = self._fold, self._leaf
         sums = np.zeros((2, 1 << self._depth, fold.outputs))
         sum_by_leaf(leaf, gradients, curvatures, sums)
-        steps = sums[0] / (sums[1] + self._params["l2_leaf_reg"])
+        masses = sums[1] + self._params["l2_leaf_reg"]
+        steps = sums[0] / masses
         sizes = np.bincount(leaf, minlength=len(steps))
         if fold.task.is_regression and isinstance(fold.objective, Quantile):
             residuals = fold.y - self._raw[:, 0]
             exact = fold.objective.of_groups(residuals, fold.weight, leaf.astype(int))
             steps[sizes > 0, 0] = exact
         steps[sizes < FEWEST_AVERAGED] = 0
-        return steps.clip(-LARGEST_LOG_STEP, LARGEST_LOG_STEP) if fold.objective.log_link else steps
+        most = LARGEST_LOG_STEP if fold.objective.log_link else np.inf
+        return steps.clip(-most, most), masses
+
+
+def _in_order(steps: np.ndarray, masses: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """Nearby leaf values that go the way of each level's sign, whatever the other levels do."""
+    levels = np.flatnonzero(signs).tolist()
+
+    def sides(leaves: np.ndarray, level: int) -> np.ndarray:
+        """Views of those that must be the lower, and of those that must be the higher."""
+        return leaves.reshape(-1, 2, 1 << level).swapaxes(0, 1)[:: signs[level]]
+
+    # Pooling each pair that is out of order is an isotonic regression along one level.
+    for level in levels:
+        (low, high), (low_mass, high_mass) = sides(steps, level), sides(masses, level)
+        excess = np.maximum(low - high, 0) / (low_mass + high_mass)
+        low -= excess * high_mass
+        high += excess * low_mass
+    # That may upset an earlier level. The nearest ordered values above and below settle it.
+    above, below = steps.copy(), steps
+    for level in levels:
+        np.maximum(*sides(above, level), out=sides(above, level)[1])
+        np.minimum(*sides(below, level), out=sides(below, level)[0])
+    return (above + below) / 2
 
 
 def _start(fold: Fold) -> np.ndarray:

@@ -124,7 +124,7 @@ class FinalFit(Proposer):
             if entry is self._winner and self._budget.slots > 1:
                 self._expected_end = clock.now() + self._pace.refit_seconds(entry.tree, rows)
             args = expression_of(self._search, entry), rows
-            self._jobs[entry] = Job(_fit_and_convert, args, partial(self._receive, entry))
+            self._jobs[entry] = Job(fit_and_convert, args, partial(self._receive, entry))
             return self._jobs[entry]
         if self._wants_importance and not self._importance_jobs:
             self._importance_jobs.append(self._importance_job())
@@ -206,7 +206,7 @@ class FinalFit(Proposer):
         split, loss = (self._training.sample(rows, train), valid), search.scorer.metric.loss
         seconds = _USABLE_SHARE * window, budget.spare_seconds if budget.n_models else math.inf
         args = expression_of(search, self._winner), split, loss, *seconds
-        return Job(_measure_importance, args, self._receive_importance)
+        return Job(measure_importance, args, self._receive_importance)
 
     def _receive_importance(self, outcome: Outcome) -> None:
         self._importance = outcome.value
@@ -223,7 +223,7 @@ def _fit_sample(training: Training, expression: Call, n_rows: int) -> Pipeline:
     return training.fit(expression, training.sample(n_rows))
 
 
-def _fit_and_convert(
+def fit_and_convert(
     training: Training, expression: Call, n_rows: int
 ) -> tuple[Pipeline, PipelineGraphs]:
     pipeline = _fit_sample(training, expression, n_rows)
@@ -231,10 +231,10 @@ def _fit_and_convert(
 
 
 def _graphs_of(training: Training, expression: Call, n_rows: int) -> PipelineGraphs:
-    return _fit_and_convert(training, expression, n_rows)[1]
+    return fit_and_convert(training, expression, n_rows)[1]
 
 
-def _measure_importance(
+def measure_importance(
     training: Training, expression: Call, split: Split, loss: Loss, in_all: float, shuffling: float
 ) -> dict[str, Any] | None:
     """The final pipeline has seen every row, so a copy is fitted without the rows of one fold."""

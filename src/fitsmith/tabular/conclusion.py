@@ -54,7 +54,7 @@ def conclude(
         problem.metric,
         score=chosen.score,
         baseline=search.entries[0].score,
-        validation=describe_folds(len(search.folds)),
+        validation=describe_folds(len(search.folds), problem.has_given_validation),
         stop_reason=search.loop.stop_reason,
         leaderboard=[leaderboard_row(entry, weights.get(entry, 0.0)) for entry in search.entries],
         notices=notices + search_notices(search, held_out, baseline),

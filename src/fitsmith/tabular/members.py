@@ -117,7 +117,7 @@ def _row_seconds(scored: Scored) -> float:
 def _worth_their_time(kept: Candidates, ensembler: Ensembler) -> Candidates:
     """Without the slow candidates whose gain to the blend is negligible."""
     seconds = np.array(list(map(_row_seconds, kept.values())))
-    if seconds.max() <= _OTHER_SECONDS:
+    if seconds.max() <= _OTHER_SECONDS or ensembler.has_fixed_weights:
         return kept
     reduced = np.array([ensembler.reduce(scored.predictions) for scored in kept.values()])
 

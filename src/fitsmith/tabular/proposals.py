@@ -93,7 +93,10 @@ class CandidateSampler:
             is_large_for_budget(problem.table, problem.task, budget)
         )
         self._problem = problem
-        self._too_slow: set[str] = set()
+        self._ruled_out: set[str] = set()
+        if problem.features.monotone is not None:
+            self._ruled_out = {n for n in options.learners if not SEARCHED[n].can_be_monotone}
+            self._tuners = {n: each for n, each in self._tuners.items() if n not in self._ruled_out}
         self._queue = self._suited(self._queue, options.learners)
         self._queue[:0] = [c for c in text_candidates(problem) if c.learner in options.learners]
         is_named = set(options.learners) != set(DEFAULT_LEARNERS)
@@ -143,7 +146,7 @@ class CandidateSampler:
         if problem.task.n_classes > _MANY_CLASSES:
             self._rule_out_slow(seconds / len(problem.splits), rows)
         candidate = self._propose(seconds, leaderboard)
-        while candidate and candidate.learner in self._too_slow:
+        while candidate and candidate.learner in self._ruled_out:
             self._seen.add(self._key(candidate))
             self._advice.reserve(_as_learned(candidate))
             candidate = self._propose(seconds, leaderboard)
@@ -162,7 +165,7 @@ class CandidateSampler:
         }
         if slow < self._tuners.keys():  # the user's own choice is tried whatever it costs
             self._tuners = {name: each for name, each in self._tuners.items() if name not in slow}
-            self._too_slow |= slow
+            self._ruled_out |= slow
 
     def _propose(self, seconds: float, leaderboard: Leaderboard) -> Candidate | None:
         self._digest()

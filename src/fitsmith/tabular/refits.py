@@ -35,7 +35,7 @@ class Refits(Proposer):
         unseen = problem.unseen_share()
         self.needed = unseen > _UNSEEN_ABOVE or problem.forward
         self._problem, self._budget = problem, budget
-        self._may_help = unseen == 0
+        self._may_help = unseen == 0 and not problem.has_given_validation
         beside = _SHARE_BESIDE_FEW if len(problem.splits) <= 5 else _SHARE
         self._share = 1.0 if self.needed else beside
         self._queue: list[TableEntry] = []

@@ -21,7 +21,7 @@ from fitsmith.tabular.leaderboard import Leaderboard, TableEntry
 from fitsmith.tabular.proposals import CandidateSampler
 from fitsmith.tabular.refits import Refits
 
-_LARGEST_SHARE = 0.25
+LARGEST_SHARE = 0.25
 """Of all core-seconds, for one candidate, so that a blend has several to draw on."""
 _USABLE_SHARE = 0.85
 """Of the time left. Fits overrun a little, and one that ends after the search is lost."""
@@ -141,7 +141,7 @@ class EnsembleSearch(Proposer):
         # Running jobs are half done on average, and a quarter of a round is absorbed by the rest.
         ahead = (len(self.loop.running) - ending) / 2
         rounds = math.ceil((folds + ahead) / self.budget.slots - 0.25)
-        share = _LARGEST_SHARE * self.budget.core_seconds / len(self.folds)
+        share = LARGEST_SHARE * self.budget.core_seconds / len(self.folds)
         seconds = min(share, _USABLE_SHARE * self._search_seconds() / max(rounds, 1))
         return seconds * (_SHARE_BEFORE_REFIT if self._refits.needed else 1)
 

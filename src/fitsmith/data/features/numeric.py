@@ -134,6 +134,13 @@ class Ranks:
         return zero_filled(ranked)
 
 
+def ramps_between_quantiles(numbers: np.ndarray, columns: np.ndarray, levels: np.ndarray) -> State:
+    knots = column_quantiles(numbers[:, columns], levels)
+    step, column = np.nonzero(np.diff(knots, axis=0) > 0)
+    low, high = knots[step, column], knots[step + 1, column]
+    return {"column": columns[column], "middle": (low + high) / 2, "width": high - low}
+
+
 class Steps:
     """Ramps between each quantity's quantiles: a piecewise-linear encoding for linear models."""
 
@@ -141,10 +148,7 @@ class Steps:
 
     def fit(self, rows: Rows, rng: np.random.Generator) -> State:
         columns = np.flatnonzero(rows.states["numbers"]["distinct"] > 2)[: self.max_columns]
-        knots = column_quantiles(sample(rows["numbers"])[:, columns], np.linspace(0.01, 0.99, 7))
-        step, column = np.nonzero(np.diff(knots, axis=0) > 0)
-        low, high = knots[step, column], knots[step + 1, column]
-        return {"column": columns[column], "middle": (low + high) / 2, "width": high - low}
+        return ramps_between_quantiles(sample(rows["numbers"]), columns, np.linspace(0.01, 0.99, 7))
 
     def transform(self, state: State, rows: Rows) -> np.ndarray:
         ramps = (rows["numbers"][:, state["column"]] - state["middle"]) / state["width"]

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from fitsmith.data.features import ngrams, text
 from fitsmith.data.features.blocks import SAMPLE_ROWS, Matrix, Rows, State
+from fitsmith.data.features.monotone import feature_signs, monotone_blocks, monotone_state
 from fitsmith.data.features.numeric import Numbers
 from fitsmith.data.features.recipes import BLOCKS, RECIPES, TARGET_BLOCKS, join, needed_blocks
 from fitsmith.data.features.screening import relevance
@@ -36,8 +37,9 @@ class Features:
         target: Supervision,
         seed: int,
         max_characters: float = np.inf,
+        monotone: np.ndarray | None = None,
     ) -> None:
-        self.target = target
+        self.target, self.monotone = target, monotone
         self._states: dict[str, State] = {}
         self._located: dict[str, Matrix] = {}
         self._fold_means: dict[tuple[str, int], dict[int | None, np.ndarray]] = {}
@@ -54,6 +56,9 @@ class Features:
         outputs = target.outputs(slice(1)).shape[1]
         for name, means in TARGET_BLOCKS.items():
             self._states[name] = means.choose(self._rows, outputs, rng)
+        if monotone is not None:
+            for name, state in self._states.items():
+                self._states[name] = monotone_state(name, state, self._rows, monotone)
         self._locate("category_means")  # most recipes need it, so once for all the workers
 
     def _with_numbers(self, table: Table, order: np.ndarray, rng: np.random.Generator) -> Rows:
@@ -114,6 +119,16 @@ class Features:
                     for some, x in self._chunks([name], fold, train, rows, True)
                 )
         return np.concatenate([self._relevance[name, fold] for name in names])
+
+    def signs(self, recipe: str, fold: int, train: np.ndarray) -> np.ndarray | None:
+        """Under monotonic constraints: each feature's sign, or `UNUSABLE`."""
+        if self.monotone is None:
+            return None
+        signs = []
+        for name in self._blocks_of(recipe):
+            _, row = next(self._chunks([name], fold, train, train[:1], False))
+            signs.append(feature_signs(name, self._states[name], self.monotone, row.shape[1]))
+        return np.concatenate(signs)
 
     def export(self, recipes: Iterable[str], rows: np.ndarray | None = None) -> State:
         """What an `Encoder` needs for these recipes, with target means over `rows`, or over all."""
@@ -213,6 +228,7 @@ class Features:
 
     def _blocks_of(self, recipe: str) -> list[str]:
         names = [n for n in RECIPES[recipe] if n in BLOCKS or not is_empty(self._states[n])]
+        names = names if self.monotone is None else monotone_blocks(names)
         if recipe in ("sparse", "terms") and self.has_wide_sparse:
             return ["tokens"]
         if len(self.distinct_numbers) > _RANKED_COLUMNS:
