@@ -48,14 +48,18 @@ def row(*cells: object) -> None:
     print("|", " | ".join(texts), "|", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def make_parser(description: str | None, seeds: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("matrices", type=Path, help="the folder that holds the look-up tables")
     parser.add_argument("--cache", type=Path, required=True, help="a folder for finished runs")
+    parser.add_argument("--seeds", type=int, default=seeds)
+    return parser
+
+
+def main() -> None:
+    parser = make_parser(__doc__, seeds=5)
     parser.add_argument("--optimizers", nargs="+", default=["auto"])
-    parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
-    args.cache.mkdir(parents=True, exist_ok=True)
     problems = {name: cache(make) for name, make in all_problems(args.matrices).items()}
 
     peers = {"TPESampler": (TRIALS, args.seeds, set(problems))} | SLOW_PEERS

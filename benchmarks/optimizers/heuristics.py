@@ -3,29 +3,24 @@
 Needs `pip install ioh`. Prints a Markdown table.
 """
 
-import argparse
 from functools import cache
-from pathlib import Path
 
 import numpy as np
-from efficiency import median_curve, row, trials_to_reach
+from efficiency import make_parser, median_curve, row, trials_to_reach
 from problems import all_problems
 
 HEURISTICS = ("anneal", "tabu", "genetic", "evolutionary_programming", "ant_colony")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("matrices", type=Path, help="the folder that holds fcnet.parquet")
-    parser.add_argument("--cache", type=Path, required=True, help="a folder for finished runs")
-    parser.add_argument("--seeds", type=int, default=7)
-    args = parser.parse_args()
-    args.cache.mkdir(parents=True, exist_ok=True)
+    args = make_parser(__doc__, seeds=7).parse_args()
 
     row("problem", "random", *HEURISTICS)
     print("|---" * (2 + len(HEURISTICS)) + "|")
     wins, needed = [], []
     for name, make in all_problems(args.matrices).items():
+        if name.startswith("tabrepo"):
+            continue
         random, *curves = (
             median_curve(method, cache(make), args.seeds, args.cache / f"{method}.{name}.json")
             for method in ("random", *HEURISTICS)

@@ -33,7 +33,6 @@ if __name__ == "__main__":
     parser.add_argument("--functions", type=int, nargs="+", default=range(1, 25))
     parser.add_argument("--dimensions", type=int, nargs="+", default=DIMENSIONS)
     args = parser.parse_args()
-    args.cache.mkdir(parents=True, exist_ok=True)
     instances = range(101, 101 + args.runs)  # none was used for tuning
     row("function", *(f"{dims} dimensions" for dims in args.dimensions))
     print("|---" * (len(args.dimensions) + 1) + "|")

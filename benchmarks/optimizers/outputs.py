@@ -3,14 +3,12 @@
 Needs `pip install optuna torch greenlet ioh moocore`. Prints Markdown tables.
 """
 
-import argparse
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 
 import moocore
 import numpy as np
-from efficiency import TRIALS, row, trials_to_reach
+from efficiency import TRIALS, make_parser, row, trials_to_reach
 from output_problems import constrained, multi_objective
 from runners import cached_runs
 
@@ -59,12 +57,7 @@ def compare_feasible(name: str, runs: Runs) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("matrices", type=Path, help="the folder that holds the look-up tables")
-    parser.add_argument("--cache", type=Path, required=True, help="a folder for finished runs")
-    parser.add_argument("--seeds", type=int, default=3)
-    args = parser.parse_args()
-    args.cache.mkdir(parents=True, exist_ok=True)
+    args = make_parser(__doc__, seeds=3).parse_args()
 
     def runs_of(name: str, make: Callable) -> Runs:
         def runs(method: str, trials: int) -> list:

@@ -128,6 +128,7 @@ def cached_runs(
     method: str, make: Callable[[], tuple[Space, Objective]], seeds: int, trials: int, file: Path
 ) -> list[list[Any]]:
     """Each seed's results. Runs kept in `file` are reused."""
+    file.parent.mkdir(parents=True, exist_ok=True)
     runs = json.loads(file.read_text()) if file.exists() else []
     for seed in range(len(runs), seeds):
         runner = make_runner(method, *make(), seed)
