@@ -83,7 +83,7 @@ class Targets:
         for target, column, out in zip(self.each, columns, encoded.T, strict=True):
             if (known := column.notna().to_numpy()).any():
                 with about(target.name):
-                    out[known] = target.encode(column[known].infer_objects())
+                    out[known] = target.encode(_filled(column))[known]
         return encoded
 
 
@@ -141,12 +141,18 @@ def _columns(y: Any) -> list[pd.Series]:
     ]
 
 
+def _filled(column: pd.Series) -> pd.Series:
+    """Missing values repeat a known one, so that an error still gives the user's row number."""
+    known = column.notna().to_numpy()
+    return column.iloc[np.where(known, np.arange(len(known)), known.argmax())].infer_objects()
+
+
 def _known(column: pd.Series, task: str) -> pd.Series:
-    values = column.dropna().infer_objects()
-    if values.empty:
+    if not column.count():
         raise ValueError(f"Target {column.name!r} has no values.")
+    values = _filled(column)
     # Whole-number labels became floats only to make room for NaN.
-    were_whole = len(values) < len(column) and values.dtype.kind == "f" and not (values % 1).any()
+    were_whole = column.hasnans and values.dtype.kind == "f" and not (values % 1).any()
     return values.astype(np.int64) if were_whole and task != "regression" else values
 
 

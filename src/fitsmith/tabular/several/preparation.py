@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from fitsmith.data import Target
 from fitsmith.data.missing_codes import missing_code_notices
 from fitsmith.data.targets import Targets, about
 from fitsmith.estimators.leaks import leak_notices
@@ -38,9 +39,8 @@ def metrics_of(metric: Any, targets: Targets, y: np.ndarray) -> list[Metric]:
         metric = _MEANS_OVER_LABELS.get(metric, metric)
     metrics = []
     for target, column in zip(targets.each, y.T, strict=True):
-        known = column[~np.isnan(column)].astype(float if target.classes is None else np.intp)
         with about(target.name):
-            metrics.append(resolve_metric(metric, target.classes, known, target.order))
+            metrics.append(resolve_metric(metric, target.classes, _filled(column, target), target.order))
     return metrics
 
 
@@ -94,12 +94,18 @@ def prepare_targets(
     return cast(JointProblem, problem), notices
 
 
-def _own_rows(rows: TrainingRows, target: Any, y: np.ndarray, metric: Metric) -> TrainingRows:
+def _filled(y: np.ndarray, target: Target) -> np.ndarray:
+    """Values or class codes, with the middle one in place of those that are missing."""
+    filled = np.where(np.isnan(y), np.nanquantile(y, 0.5, method="lower"), y)
+    return filled.astype(float if target.classes is None else np.intp)
+
+
+def _own_rows(rows: TrainingRows, target: Target, y: np.ndarray, metric: Metric) -> TrainingRows:
     """As one target sees them: without weight where it is missing."""
     known = ~np.isnan(y)
     if not (weight := rows.weight * known).any():
         raise ValueError(f"Target {target.name!r} has no value in the rows that have weight.")
-    filled = np.where(known, y, y[known][0]).astype(float if target.classes is None else np.intp)
+    filled = _filled(y, target)
     shuffled = rows.shuffled[known[rows.shuffled]]
     return replace(rows, target=target, y=filled, metric=metric, weight=weight, shuffled=shuffled)
 
