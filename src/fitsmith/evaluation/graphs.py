@@ -61,7 +61,7 @@ def with_trend(trend: Trend, values: Value, numbers: Value) -> Value:
     sloped = [line for line in trend.lines if line.below or line.above]
     if not sloped:
         return values
-    change = reduce(add, (_change(line, numbers[:, line.column]) for line in sloped))
+    change = _change(sloped, numbers[:, np.array([line.column for line in sloped])])
     if trend.level is None:
         moved = values + change
     else:
@@ -69,13 +69,17 @@ def with_trend(trend: Trend, values: Value, numbers: Value) -> Value:
     return moved.clip(values.minimum(trend.floor), values.maximum(trend.ceiling))
 
 
-def _change(line: Line, values: Value) -> Value:
-    finite = values.fillna((line.low + line.high) / 2)
+def _change(lines: list[Line], values: Value) -> Value:
+    """The sum of the lines' changes. `values` has a column for each."""
+    low, high, below, above, throughout, most = np.array(
+        [(x.low, x.high, x.below, x.above, x.throughout, x.most) for x in lines], float
+    ).T
+    finite = values.fillna((low + high) / 2)
     finite = where(finite.op("IsInf"), finite.clip(-FARTHEST, FARTHEST), finite)
-    inside = finite.clip(line.low, line.high)
-    slopes = where(finite < line.low, finite.like(line.below), line.above)
-    past = (slopes * (finite - inside)).clip(-line.most, line.most)
-    return past + line.above * (inside - line.high) if line.throughout else past
+    inside = finite.clip(low, high)
+    slopes = where(finite < low, finite.like(below), above)
+    past = (slopes * (finite - inside)).clip(-most, most)
+    return (past + (inside - high) * (above * throughout)).sum(1)
 
 
 def blend_graph(blend: Blend, predictions: list[Value], is_regression: bool) -> Value:

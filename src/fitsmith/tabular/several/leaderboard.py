@@ -9,19 +9,24 @@ from typing import Any
 import numpy as np
 
 from fitsmith.estimators.several import mean_score
+from fitsmith.runtime.budget import Budget
 from fitsmith.tabular.leaderboard import Leaderboard, TableEntry
 from fitsmith.tabular.several.problem import JointProblem
 
-_TARGET_SECONDS = 0.02
-"""About what one target's record and intervals take, beside its blend."""
+_TARGET_SECONDS, _ROW_SECONDS, _MOST_ROWS = 0.012, 6e-6, 20_000
+"""About what one target's record and intervals take: a fixed time, and some for each row."""
+_LARGEST_CLOSING_SHARE = 0.6
+"""Of the budget. To overrun it is better than to leave no time for any learner."""
 
 
 class Leaderboards(Leaderboard):
     """Its losses are relative to each target's baseline, so that no scale outweighs another."""
 
-    def __init__(self, problem: JointProblem, folds: list[int], spare_seconds: float) -> None:
+    def __init__(self, problem: JointProblem, folds: list[int], budget: Budget) -> None:
         self.folds = [[f for f in target.folds if f in folds] for target in problem.targets]
-        super().__init__(problem.lead, [f for f in problem.lead.folds if f in folds], spare_seconds)
+        own_folds = [fold for fold in problem.lead.folds if fold in folds]
+        super().__init__(problem.lead, own_folds, budget.spare_seconds)
+        self._longest_closing = _LARGEST_CLOSING_SHARE * budget.seconds
         self.boards = [
             Leaderboard(target, own, 0.0)
             for target, own in zip(problem.targets, self.folds, strict=True)
@@ -70,4 +75,7 @@ class Leaderboards(Leaderboard):
     @property
     def closing_seconds(self) -> float:
         own = (board.closing_seconds - board._fixed_seconds for board in self.boards)
-        return self._fixed_seconds + sum(own) + _TARGET_SECONDS * len(self.boards)
+        record = _TARGET_SECONDS + _ROW_SECONDS * min(len(self.ensembler.y), _MOST_ROWS)
+        return min(
+            self._fixed_seconds + sum(own) + record * len(self.boards), self._longest_closing
+        )

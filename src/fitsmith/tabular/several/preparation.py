@@ -18,13 +18,15 @@ from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.problem import ALL_ROWS
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.trend import Trend
+from fitsmith.runtime import clock
 from fitsmith.runtime.budget import Budget
 from fitsmith.tabular.extrapolation import Extrapolation, Trends, without_outlying_dates
 from fitsmith.tabular.preparation import problem_of
 from fitsmith.tabular.several.problem import GivenTarget, JointProblem, with_common_inputs
 
-_LEAKS_SHARE, _TRENDS_SHARE = 0.1, 0.25
-"""Of the budget. Once it has passed, the remaining targets do without."""
+_LEAKS_SHARE, _TRENDS_SHARE, _TRENDS_IN_TIME_SHARE = 0.05, 0.1, 0.35
+"""Of the budget. Once it is spent, the remaining targets do without. Shuffled rows seldom need
+a trend, and rows in time order often do."""
 _MEANS_OVER_LABELS = {"f1_macro": "f1", "precision_macro": "precision", "recall_macro": "recall"}
 """With several labels, scikit-learn's macro average is over the labels, not each one's classes."""
 
@@ -40,7 +42,9 @@ def metrics_of(metric: Any, targets: Targets, y: np.ndarray) -> list[Metric]:
     metrics = []
     for target, column in zip(targets.each, y.T, strict=True):
         with about(target.name):
-            metrics.append(resolve_metric(metric, target.classes, _filled(column, target), target.order))
+            metrics.append(
+                resolve_metric(metric, target.classes, _filled(column, target), target.order)
+            )
     return metrics
 
 
@@ -79,8 +83,11 @@ def prepare_targets(
     rows = without_outlying_dates(rows)
     rows = replace(rows, weight=rows.weight * ~np.isnan(y).all(axis=1))
     own = [_own_rows(rows, *each) for each in zip(targets.each, y.T, metrics, strict=True)]
-    notices = [_notices(each, budget) for each in own]
-    found = [_trends(each, budget, seed, at == 0) for at, each in enumerate(own)]
+    deadline = clock.now() + _LEAKS_SHARE * budget.seconds
+    notices = [_notices(each, deadline) for each in own]
+    share = _TRENDS_IN_TIME_SHARE if rows.timeline else _TRENDS_SHARE
+    deadline = clock.now() + share * budget.seconds
+    found = [_trends(each, budget, seed, at == 0, deadline) for at, each in enumerate(own)]
     by_fold = {fold: with_common_inputs([each[fold] for each in found]) for fold in found[0]}
     given = [
         GivenTarget(
@@ -110,22 +117,24 @@ def _own_rows(rows: TrainingRows, target: Target, y: np.ndarray, metric: Metric)
     return replace(rows, target=target, y=filled, metric=metric, weight=weight, shuffled=shuffled)
 
 
-def _notices(rows: TrainingRows, budget: Budget) -> list[str]:
+def _notices(rows: TrainingRows, deadline: float) -> list[str]:
     known = rows.y[rows.weight > 0]
     if not np.ptp(known):
         return ["It has the same value in every row, which is then all that can be predicted."]
     notices = []
     if rows.task.is_regression:
         notices += missing_code_notices({str(rows.target.name): known}, "target")
-    if budget.elapsed < _LEAKS_SHARE * budget.seconds:
+    if clock.now() < deadline:
         time = rows.timeline.name if rows.timeline else None
         notices += leak_notices(rows.schema, rows.table, rows.y, rows.shuffled, rows.task, time)
     return notices
 
 
-def _trends(rows: TrainingRows, budget: Budget, seed: int, is_first: bool) -> Trends:
+def _trends(
+    rows: TrainingRows, budget: Budget, seed: int, is_first: bool, deadline: float
+) -> Trends:
     """Finding which parts of dates mislead takes several fits, so one target does it for all."""
     has_rows = len(rows.shuffled) and all(rows.weight[train].any() for train, _ in rows.splits)
-    if has_rows and (is_first or budget.elapsed < _TRENDS_SHARE * budget.seconds):
+    if has_rows and clock.now() < deadline:
         return Extrapolation(rows, budget, seed).trends(probing=is_first)
     return dict.fromkeys([*range(len(rows.splits)), ALL_ROWS], Trend())

@@ -1,6 +1,5 @@
 """The rows, folds and features that all targets share, and each target's own view of them."""
 
-import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -40,11 +39,11 @@ class _JointSupervision(Supervision):
 class JointProblem(Problem):
     """Its own `y` only stratifies the rows. Models are fitted to the `targets`."""
 
-    def __init__(self, given: list[GivenTarget], table: Table, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, given: list[GivenTarget], *args: Any, **kwargs: Any) -> None:
         self.targets: list[TargetProblem] = []
-        self._given, self._numbers = given, table.numbers
-        super().__init__(table, *args, **kwargs)
-        del self._given, self._numbers
+        self._given = given
+        super().__init__(*args, **kwargs)
+        del self._given
         if unscored := [g.name for g, t in zip(given, self.targets, strict=True) if not t.folds]:
             raise ValueError(
                 f"Target {unscored[0]!r} has too few values: no fold has some both to train on "
@@ -55,7 +54,7 @@ class JointProblem(Problem):
             target.features = cast(Features, _TargetFeatures(self, target.rows, exports))
 
     def _supervision(self, rows: np.ndarray, folds: list[int]) -> Supervision:
-        self.targets = [TargetProblem(self, g, self._numbers, rows, folds) for g in self._given]
+        self.targets = [TargetProblem(self, g, rows, folds) for g in self._given]
         standard = np.zeros((len(rows), len(self.targets)))
         for target, column in zip(self.targets, standard.T, strict=True):
             if len(y := target.detrended_y.astype(float)):
@@ -82,11 +81,10 @@ class TargetProblem(Problem):
         self,
         joint: JointProblem,
         given: GivenTarget,
-        numbers: np.ndarray,
         given_rows: np.ndarray,
         given_folds: list[int],
     ) -> None:
-        vars(self).update({k: v for k, v in vars(joint).items() if k not in _OF_THE_JOINT})
+        vars(self).update({k: v for k, v in vars(joint).items() if k not in ("targets", "_given")})
         known = ~np.isnan(given.y[given_rows])
         self.rows = np.flatnonzero(known)
         """Its rows' positions in the joint problem."""
@@ -103,17 +101,23 @@ class TargetProblem(Problem):
         """Those in which it has rows on both sides."""
         self.trends = {ALL_ROWS: given.trends[ALL_ROWS]}
         self.trends |= dict(enumerate(given.trends[fold] for fold in given_folds))
-        self._trend_inputs = {at: numbers[given_rows[known], at] for at in joint._trend_inputs}
+        self._joint, self._changes = joint, dict[int, np.ndarray | None]()
         self.detrended_y = self.detrended(slice(None), ALL_ROWS)
         has_scale = given.task.is_regression and known.any()
         self.scaling = Scaling.plain(self.detrended_y, self.weight) if has_scale else None
 
+    def as_read(self, rows: np.ndarray) -> Table:
+        return self._joint.as_read(self.rows[rows])
+
+    def _change(self, rows: np.ndarray | slice, fold: int) -> np.ndarray | None:
+        fold = fold if self.forward else ALL_ROWS  # shuffled folds share one trend
+        if fold not in self._changes:
+            self._changes[fold] = super()._change(self.rows, fold)
+        return None if (change := self._changes[fold]) is None else change[rows]
+
     def _own(self, rows: np.ndarray) -> np.ndarray:
         positions = self.positions[rows]
         return positions[positions >= 0]
-
-
-_OF_THE_JOINT = ("targets", "_given", "_numbers")
 
 
 class _TargetFeatures:
@@ -129,9 +133,6 @@ class _TargetFeatures:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._features, name)
-
-    def as_read(self, rows: np.ndarray) -> Table:
-        return self._features.as_read(self._rows[rows])
 
     def matrix(self, recipe: str, fold: int, _: np.ndarray, rows: np.ndarray, *how: Any) -> Matrix:
         return self._features.matrix(recipe, fold, self._train[fold], self._rows[rows], *how)
@@ -159,6 +160,6 @@ def with_common_inputs(trends: list[Trend]) -> tuple[Trend, list[Trend]]:
     def widened(trend: Trend) -> Trend:
         own = {line.column: line for line in trend.lines}
         lines = [replace(own.get(at, s), low=s.low, high=s.high) for at, s in spans.items()]
-        return replace(trend, lines=lines, hidden=copy.copy(common.hidden))
+        return replace(trend, lines=lines, hidden=common.hidden)
 
     return common, list(map(widened, trends))

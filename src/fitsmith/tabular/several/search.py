@@ -118,7 +118,7 @@ class JointSearch(EnsembleSearch):
     sampling: Any = None
 
     def _new_leaderboard(self) -> Leaderboards:
-        return Leaderboards(self.problem, self.folds, self.budget.spare_seconds)
+        return Leaderboards(self.problem, self.folds, self.budget)
 
     def _salvage(self) -> None:
         """Only folds in which every target can be scored are of use."""
