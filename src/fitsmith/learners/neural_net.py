@@ -40,7 +40,7 @@ _FEWEST_STEPS = 4 * _CHECKPOINTS
 """So that even the shortest schedule moves between checkpoints."""
 _WIDEST, _MOST_EPOCHS = 256, 150
 """Larger networks and longer schedules do not fit a budget of a few minutes on one core."""
-_BATCHES_PER_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH = 16, 48, 256
+_BATCHES_PER_EPOCH, _SMALLEST_BATCH = 16, 48
 """Small tables need many steps, and small batches waste time in NumPy's overhead."""
 _WARM_UP_SHARE = 0.1
 """Of the steps, over which the learning rate rises. It then falls linearly to almost zero."""
@@ -48,8 +48,8 @@ _TIMED_FROM, _TIMED_TO = 4, 16
 """The steps that are timed to fit the schedule to the deadline. The first few are slower."""
 _USABLE_SHARE = 0.85
 """Of the time left. The rest is for scoring checkpoints."""
-_FEWEST_DISTINCT = 10
-"""A column with no more values than this is a flag or a grade, and gets no embedding."""
+_MOST_FLAG_VALUES, _MOST_GRADES = 3, 10
+"""A flag gets no embedding. A grade gains from one only where the target has little noise."""
 
 
 class NeuralNet(Learner):
@@ -61,18 +61,22 @@ class NeuralNet(Learner):
             "width": Int(64, _WIDEST, step=32, default=128),
             "layers": Int(1, 4, default=3),
             "epochs": Int(12, _MOST_EPOCHS, log=True, default=40),
-            "learning_rate": Float(2e-3, 1e-2, log=True, default=5e-3),
+            "learning_rate": Float(2e-3, 4e-2, log=True, default=5e-3),
             "weight_decay": Float(0.1, 4.0, log=True, default=1.0),
             "dropout": Float(0.0, 0.3, default=0.05),
             "waves": Choice([0, 4, 8], ordered=True, default=4),
             "frequency": Float(0.5, 10.0, log=True, default=2.0),
             "muon": Choice([False, True], default=False),
+            "batch": Choice([256, 512], ordered=True, default=256),
+            "embeds_grades": Choice([False, True], default=False),
         }
 
     def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         rng = np.random.default_rng(fold.seed)
         rows = len(fold.y)
-        batch = min(rows, int(np.clip(rows // _BATCHES_PER_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH)))
+        batch = min(
+            rows, int(np.clip(rows // _BATCHES_PER_EPOCH, _SMALLEST_BATCH, params["batch"]))
+        )
         network = _Network(fold, params, batch, rng)
         weight = (fold.weight / batch).astype(np.float32)[:, None]
         per_epoch = rows // batch
@@ -224,7 +228,8 @@ class _Network:
     def __init__(self, fold: Fold, params: Params, batch: int, rng: np.random.Generator) -> None:
         self._output, self._rng = fold.output, rng
         is_free = True if fold.monotone is None else fold.monotone == 0
-        quantities = np.flatnonzero((count_distinct(fold.x[:1000]) > _FEWEST_DISTINCT) & is_free)
+        plain = _MOST_FLAG_VALUES if params["embeds_grades"] else _MOST_GRADES
+        quantities = np.flatnonzero((count_distinct(fold.x[:1000]) > plain) & is_free)
         self._periodic_columns = np.repeat(
             quantities, min(params["waves"], _MAX_PERIODIC // max(len(quantities), 1))
         )

@@ -24,6 +24,8 @@ RATE_FACTOR = 2.0
 """Symmetric trees bear a higher learning rate than others."""
 _FEWEST_COLUMNS = 4
 """For a level to choose among. With fewer, its split would be all but random."""
+_LEAST_CELL_SECONDS = 6e-7
+"""The shortest useful fit, for each row and class. One tree serves all the classes."""
 _BINNED_ROWS = 20_000
 """Enough to place 254 borders."""
 
@@ -56,6 +58,9 @@ class SymmetricBoosting(Booster):
         boost(params, stopping, grower.add_tree, lambda _: None, predict, RATE_FACTOR)
         rounds = stopping.checkpoints[-1].state["rounds"] if stopping.checkpoints else 0
         return {"trees": some_trees(grower.trees(), 0, rounds), "start": grower.start} | fold.output
+
+    def least_seconds(self, rows: int, n_classes: int) -> float:
+        return _LEAST_CELL_SECONDS * rows * n_classes
 
     def for_more_rows(self, params: Params, factor: float) -> Params:
         return params | {"depth": deeper(params["depth"], factor, 10)}

@@ -105,6 +105,7 @@ _BLOCKS = Record(
     category_means=_block(*_TARGET_MEANS),
     rare_category_means=_block(*_TARGET_MEANS),
     cross_means=_block(*_TARGET_MEANS),
+    combination_means=_block(*_TARGET_MEANS, "third"),
     token_means=_block("bounds", "means"),
 )
 FEATURES = Record(recipes=DictOf(ListOf(str)), blocks=_BLOCKS)

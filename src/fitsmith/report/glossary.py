@@ -108,6 +108,7 @@ _VALUES = {
         "ranked_means": "Numbers by rank, and target encoding for categories.",
         "arithmetic": "Target encoding, with ratios, differences, products and sums of columns.",
         "crosses": "Target encoding, for pairs of categories too.",
+        "combinations": "Target encoding and counts, for up to three categories together.",
         "clipped": "Robustly scaled numbers, and one-hot or target encoding for categories.",
         "ranks": "Numbers by rank, and one-hot or target encoding for categories.",
         "tokens": "A sparse matrix as it is, with its main components.",

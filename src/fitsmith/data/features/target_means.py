@@ -31,8 +31,8 @@ _NOISE = 0.5
 less those of its crosses could leave exactly one row's target."""
 _CHUNK_ROWS = 16_384
 """Rows that are hashed at once, which bounds the temporaries."""
-MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], dtype=np.uint64)
-"""Odd 64-bit multipliers that hash a pair of values."""
+MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], dtype=np.uint64)
+"""Odd 64-bit multipliers that hash up to three values."""
 _LEAST_VARIED = 0.1
 """The share of rows that must differ from a column's median for its crosses to say anything."""
 _MOST_CODE_VALUES, _MOST_CROSSED = 60, 100
@@ -152,6 +152,8 @@ class CategoryMeans(TargetMeans):
     """By category, for each categorical column that has many."""
 
     shrinkage = 5.0
+    sides: tuple[str, ...] = ("left", "right")
+    """The state's keys that name the columns of each encoding."""
 
     def __init__(self, min_categories: int) -> None:
         self.min_categories = min_categories
@@ -195,8 +197,9 @@ class CategoryMeans(TargetMeans):
 
     def _hashes(self, state: State, rows: Rows) -> np.ndarray:
         bits = (self._values(rows) + np.float32(0)).view(np.uint32)  # adding zero unsigns -0.0
-        hashes = bits[:, state["left"]] * MIXERS[0] + bits[:, state["right"]] * MIXERS[1]
-        hashes += np.arange(hashes.shape[1], dtype=np.uint64)
+        hashes = np.arange(len(state["left"]), dtype=np.uint64)
+        for side, mixer in zip(self.sides, MIXERS, strict=False):
+            hashes = hashes + bits[:, state[side]] * mixer
         return hashes
 
     def membership(self, state: State, located: np.ndarray) -> csr_array:

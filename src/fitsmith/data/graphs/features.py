@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.features import State
+from fitsmith.data.features.combinations import SIDES
 from fitsmith.data.features.numeric import LARGEST, bounded, unit_ratios
 from fitsmith.data.features.target_means import MIXERS
 from fitsmith.data.graphs.tokens import ngram_weights, text_lengths, token_weights
@@ -143,9 +144,10 @@ def _topics(state: State, rows: GraphRows) -> Value:
 
 
 def _means_by_key(state: State, values: Value) -> Value:
-    left, right = (float32_bits(values[:, state[side]]) for side in ("left", "right"))
-    first, second = MIXERS.view(np.int64)
-    hashes = left * first + right * second + np.arange(len(state["left"]))
+    hashes: Any = np.arange(len(state["left"]))
+    for side, mixer in zip(SIDES, MIXERS.view(np.int64), strict=True):
+        if side in state:
+            hashes = float32_bits(values[:, state[side]]) * mixer + hashes
     means = values.like(state["means"])[hashes.index_in(state["keys"].view(np.int64))]
     return means.reshape(0, -1)
 
@@ -185,5 +187,6 @@ BLOCK_GRAPHS: dict[str, Callable[[State, GraphRows], GraphMatrix]] = {
     "category_means": _category_means,
     "rare_category_means": _category_means,
     "cross_means": _cross_means,
+    "combination_means": _category_means,
     "token_means": _token_means,
 }
