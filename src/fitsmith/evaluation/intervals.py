@@ -51,6 +51,10 @@ class Intervals:
         lower = np.minimum(np.maximum(lower, self.lowest), predictions)
         return np.column_stack([lower, np.maximum(np.minimum(upper, self.highest), predictions)])
 
+    def at_levels(self, levels: np.ndarray) -> np.ndarray:
+        """`quantiles`, for these levels."""
+        return np.array([np.interp(logit(levels), _LOG_ODDS, own) for own in self.quantiles])
+
 
 def fit_intervals(
     y: np.ndarray,

@@ -10,8 +10,10 @@ import numpy as np
 
 from fitsmith.data import Table
 from fitsmith.data.features.screening import relevance, standardised
+from fitsmith.data.table import GraphTable
 from fitsmith.evaluation.mixing import BLOCKS
 from fitsmith.evaluation.pooled_quantiles import pooled_quantiles
+from fitsmith.graph import Value, concatenate, where
 
 _PREDICTION_KNOTS = np.array([0, 1, 4, 10, 20, 35, 50, 65, 80, 90, 96, 99, 100]) / 100
 _NUMBER_KNOTS = np.array([0.5, 8, 28, 50, 72, 92, 99.5]) / 100
@@ -40,7 +42,7 @@ class Term:
 
     def basis(self, predictions: np.ndarray, table: Table | None) -> np.ndarray:
         """Functions x rows. Numbers have a ramp from each knot to the next, and a missing flag."""
-        values = _signal(self.block, self.column, predictions, table)
+        values = signal(self.block, self.column, predictions, table)
         ramps = np.clip((values - self.knots[:-1, None]) / np.diff(self.knots)[:, None], 0, 1)
         if self.block == "categories":
             return -np.diff(ramps, axis=0, prepend=1, append=0)
@@ -48,6 +50,26 @@ class Term:
             return _PREDICTION_GAIN * ramps
         missing = np.isnan(values)
         return np.vstack([np.where(missing, 0.5, ramps), missing])
+
+    def basis_graph(self, predictions: Value, table: GraphTable) -> Value:
+        """Rows x functions, for any block but texts."""
+        values = self.signal_graph(predictions, table)
+        ramps = ((values - self.knots[:-1]) / np.diff(self.knots)).clip(0, 1)
+        if self.block == "categories":
+            padded = concatenate([values.for_each_row([1]), ramps, values.for_each_row([0])])
+            return padded[:, :-1] - padded[:, 1:]
+        if self.block == "prediction":
+            return _PREDICTION_GAIN * ramps
+        return concatenate([ramps.fillna(0.5), values.isnan()])
+
+    def signal_graph(self, predictions: Value, table: GraphTable) -> Value:
+        """Rows x 1."""
+        if self.block == "prediction":
+            return predictions[:, None]
+        values = getattr(table, self.block)[:, [self.column]].astype(np.float64)
+        if self.block == "categories":
+            return where(values < 0, _CATEGORY_KNOTS[-1], values)
+        return values
 
 
 @dataclass(frozen=True)
@@ -60,6 +82,12 @@ class Spread:
         chunks = (slice(at, at + _CHUNK_ROWS) for at in range(0, len(predictions), _CHUNK_ROWS))
         designs = (_design(self.terms, predictions[c], table and table.take(c)) for c in chunks)
         return np.exp(np.concatenate([self.coefficients @ design for design in designs]))
+
+    def graph(self, predictions: Value, table: GraphTable) -> Value:
+        """Rows x 1."""
+        bases = [term.basis_graph(predictions, table) for term in self.terms]
+        design = concatenate([predictions.for_each_row([1]), *bases])
+        return (design @ self.coefficients[:, None]).exp()
 
 
 def fit_spread(
@@ -116,7 +144,7 @@ def _choose_terms(
 ) -> list[Term]:
     terms = []
     for block, column in [("prediction", 0), *_telling_columns(sizes, table, weight)]:
-        values = _signal(block, column, predictions, table)
+        values = signal(block, column, predictions, table)
         if block == "categories":
             knots = _CATEGORY_KNOTS[: _CATEGORY_KNOTS.searchsorted(values.max()) + 1]
         else:
@@ -143,7 +171,7 @@ def _telling_columns(
     return [columns[at] for at in np.sort(np.argsort(-scores, kind="stable")[:_MOST_COLUMNS])]
 
 
-def _signal(block: str, column: int, predictions: np.ndarray, table: Table | None) -> np.ndarray:
+def signal(block: str, column: int, predictions: np.ndarray, table: Table | None) -> np.ndarray:
     if block == "prediction":
         return predictions
     values = getattr(table, block)[:, column]
