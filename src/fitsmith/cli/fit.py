@@ -28,7 +28,7 @@ _METRICS = (
     "tweedie:P, pinball:Q."
 )
 _OF_IMAGES = ("pretrained", "backbone", "augment", "device")
-_OF_ENSEMBLES = ("learner", "space", "experience", "checkpoint", "max_latency_ms")
+_OF_ENSEMBLES = ("learner", "space", "experience", "checkpoint", "max_latency_ms", "quantiles")
 _OF_TABLES = (
     *("target", "mode", "export", "task", "folds", "weight", "group", "ignore", "column_type"),
     *("time_column", "shuffle", *shared.READING),
@@ -87,6 +87,10 @@ def fit(
             metavar="NAME",
             help=f"What to optimise. {_METRICS}  [default: log_loss or rmse; images: accuracy]",
         ),
+    ] = None,
+    quantiles: Annotated[
+        str | None,
+        Option(metavar="LEVELS", help="Also predict these quantiles of a number: 0.1,0.5,0.9."),
     ] = None,
     threshold: rule.Threshold = None,
     precision: rule.Precision = None,
@@ -190,13 +194,22 @@ def _table_job(options: dict[str, Any]) -> tuple[str, tuple[Any, ...], dict[str,
         settings["time"] = None
     elif options["time_column"] is not None:
         settings["time"] = _time_column(options["time_column"], rows.X)
-    task, reason = _choose_task(options["task"], options["metric"], rows.y)
+    if options["quantiles"] is not None:
+        settings["quantiles"] = _levels(options["quantiles"])
+    task, reason = _choose_task(options, rows.y)
     if not options["quiet"]:
         hint = "" if options["task"] else "; --task overrides"
         print(f"Task: {task} ({reason}{hint}).", file=sys.stderr)
     name = "Pipeline" if options["mode"] == Mode.pipeline else "Auto"
     name += "Classifier" if task == TaskName.classification else "Regressor"
     return name, (rows.X, rows.y, rows.weights, rows.groups), settings
+
+
+def _levels(text: str) -> list[float]:
+    try:
+        return [float(level) for level in text.split(",")]
+    except ValueError:
+        raise ValueError(f"--quantiles takes numbers such as 0.1,0.5,0.9; got {text!r}.") from None
 
 
 def _time_column(name: str, X: Any) -> Any:
@@ -222,6 +235,8 @@ def _refuse_inapplicable_options(options: dict[str, Any]) -> None:
     else:
         job, others = "an ensemble for a table", [*_OF_IMAGES, "export"]
     shared.refuse_options(job, **{name: options[name] for name in others})
+    if options["task"] == TaskName.classification:
+        shared.refuse_options("classification", quantiles=options["quantiles"])
     if options["shuffle"]:
         shared.refuse_options("--shuffle", time_column=options["time_column"])
 
@@ -269,13 +284,16 @@ def _read_table(
     return shared.labelled_rows(frame, target, weight, group), of_features
 
 
-def _choose_task(task: TaskName | None, metric: str | None, y: Any) -> tuple[str, str]:
+def _choose_task(options: dict[str, Any], y: Any) -> tuple[str, str]:
     from fitsmith.data import infer_task
     from fitsmith.data.targets import infer_joint_task
     from fitsmith.evaluation.metrics import metric_names
 
+    task, metric = options["task"], options["metric"]
     if task:
         return task.value, "as asked"
+    if options["quantiles"] is not None:
+        return REGRESSION.name, "quantiles were asked for"
     for implied in REGRESSION, BINARY:
         if str(metric).partition(":")[0] in metric_names(implied):
             return implied.name, f"the metric is {metric}"

@@ -138,11 +138,11 @@ def _with_predictions(
 
     from fitsmith.estimators.uncertainty import with_uncertainty
 
-    outputs, added = with_uncertainty(model, X, coverage) if coverage else (model.outputs(X), [])
+    outputs, added = with_uncertainty(model, X, coverage)
     names = [part.target.name or "prediction" for part in model.per_target]
     predictions = model.per_target, model.split(outputs)
     columns = [(n, p.labels_or_values(own)) for n, p, own in zip(names, *predictions, strict=True)]
-    for name, own in zip(names, added, strict=False):
+    for name, own in zip(names, added, strict=True):
         columns += [(f"{name}_{suffix}", values) for suffix, values in own.items()]
     if probabilities:
         labels = names if model.target.task.has_several_targets else model.target.classes

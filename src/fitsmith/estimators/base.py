@@ -21,6 +21,7 @@ from fitsmith.estimators.display import summarise
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.exporting import export_onnx
 from fitsmith.estimators.model import Model
+from fitsmith.estimators.quantiles import named_scores, scores_on_rows
 from fitsmith.estimators.reporting import Reporting
 from fitsmith.estimators.scoring import Scoring
 from fitsmith.estimators.several import LabelledRows, aligned_out_of_fold
@@ -62,13 +63,16 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
         -------
         dict of str to float
             The score by metric: the fitted one first, then every built-in one that suits the
-            target. With several targets, each is the mean over them.
+            target. With several targets, each is the mean over them. With `quantiles`, the
+            pinball losses of `predict_quantiles` follow.
         """
         X, y, sample_weight = self._rows_to_score(X, y, sample_weight)
-        outputs = self._outputs(X)
+        outputs, table = self._outputs_and_table(X)
         if self._has_several_targets:
             return LabelledRows.of(self, outputs, y, sample_weight).scores()
-        return self._scoring(outputs, y, sample_weight).scores(outputs)
+        scoring = self._scoring(outputs, y, sample_weight)
+        of_quantiles = scores_on_rows(self.model_, outputs, table, scoring.y, scoring.weight)
+        return scoring.scores(outputs) | named_scores(self.model_, of_quantiles)
 
     @property
     def _has_several_targets(self) -> bool:

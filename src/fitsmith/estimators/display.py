@@ -9,6 +9,7 @@ from fitsmith.evaluation.metrics import ONE_SIDED
 from fitsmith.runtime.printing import counted, printable
 
 _LISTED_COLUMNS = 30  # about a screenful; more are grouped by kind
+_LISTED_QUANTILES = 9
 
 
 def summarise(model: Model) -> str:
@@ -27,9 +28,20 @@ def summarise(model: Model) -> str:
         f"Validation  {metric} {record['score']:.5g} on {record['validation']} "
         f"({direction} is better; the baseline scores {record['baseline']:.5g})",
         *(_target_lines(model) if is_several else _rule_lines(model)),
+        *_quantile_lines(model),
         *(f"Notice      {notice}" for notice in record["notices"]),
     ]
     return printable("\n".join(lines))
+
+
+def _quantile_lines(model: Model) -> list[str]:
+    if (quantiles := model.quantiles) is None:
+        return []
+    loss, baseline = (np.mean(quantiles.validation[key]) for key in ("pinball", "baseline"))
+    return [
+        f"Quantiles   {listing(quantiles.levels, _LISTED_QUANTILES)}: mean pinball loss {loss:.5g} "
+        f"(lower is better; the baseline scores {baseline:.5g})"
+    ]
 
 
 def _target_lines(model: Model) -> list[str]:

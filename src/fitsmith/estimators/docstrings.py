@@ -8,6 +8,9 @@ time_budget : float or None
 metric : str, callable or None
     What to optimise: a built-in name, a scikit-learn scorer or its name, or a function of the
     true and the predicted values. None is "log_loss", or "rmse" for regression.
+quantiles : list of float or None
+    The quantiles of the target to train for, such as [0.1, 0.5, 0.9]. `predict_quantiles` gives
+    them, and `predict` still gives the one value that suits `metric`.
 n_models : int or None
     How many candidates to try, in place of `time_budget`. One seed then gives one result.
 learners : str, list of str or None

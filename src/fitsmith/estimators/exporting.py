@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from fitsmith.persistence.file_kinds import ONNX
 if TYPE_CHECKING:
     from fitsmith.estimators.model import Model
 
-PREDICTION, PROBABILITIES = "prediction", "probabilities"
+PREDICTION, PROBABILITIES, QUANTILES = "prediction", "probabilities", "quantiles"
 TOLERANCE = 1e-4
 _MOST_DIFFERING = 0.005
 """Of the probe rows. Rounding can take a row to the other side of a tree's threshold."""
@@ -49,6 +49,10 @@ def onnx_graph(model: "Model", names: Mapping[str, str]) -> bytes:
     metadata = {"columns": json.dumps(kinds, ensure_ascii=False)}
     if model.target.task.has_several_targets:
         metadata |= _add_targets(graph, model, outputs)
+    elif model.quantiles:
+        graph.output(PREDICTION, outputs[:, 0], ["rows"])
+        graph.output(QUANTILES, outputs[:, 1:], ["rows", len(model.quantiles.levels)])
+        metadata["quantiles"] = json.dumps(model.quantiles.levels)
     elif classes is None:
         graph.output(PREDICTION, outputs, ["rows"])
     else:
@@ -105,6 +109,7 @@ def _input_names(model: "Model", rename: Mapping[str, str]) -> dict[str, str]:
     for name in rename.keys() - names.keys():
         raise ValueError(f"The model has no input {name!r} to rename.{nearest_hint(name, names)}")
     outputs = [PREDICTION, *[PROBABILITIES] * model.target.task.is_classification]
+    outputs += [QUANTILES] if model.quantiles else []
     for column, name in names.items():
         if not name or "\0" in name or name in outputs or name.startswith(RESERVED_PREFIX):
             reason = "an output has that name" if name in outputs else "the name is not allowed"
@@ -121,6 +126,7 @@ def _check(model: "Model", session: Session, names: Mapping[str, str]) -> None:
     X, inputs = model.probe_rows()
     with warnings.catch_warnings(action="ignore"):  # made-up rows are unlike the training rows
         expected = model.probe_outputs(X)
+        quantiles = model.quantiles and model.quantiles(expected, cast(Any, model).schema.read(X))
     found = session.run({names[name]: values for name, values in inputs.items()})
     if model.target.classes is None:
         pairs = zip(model.split(found[PREDICTION]), model.split(expected), strict=True)
@@ -132,6 +138,12 @@ def _check(model: "Model", session: Session, names: Mapping[str, str]) -> None:
         predicted = found[PREDICTION].reshape(len(expected), -1).T
         for part, probabilities, labels, given in zip(*own, predicted, strict=True):
             differs |= given != labels[choose_labels(probabilities, part.class_weights)]
+    if quantiles is not None:
+        differs |= (
+            differing_rows(found[QUANTILES].ravel(), quantiles.ravel())
+            .reshape(quantiles.shape)
+            .any(axis=1)
+        )
     if differs.mean() > _MOST_DIFFERING:
         raise ValueError(
             f"The ONNX graph differs from the model on {differs.sum():,} of {len(differs):,} test "

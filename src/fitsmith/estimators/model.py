@@ -22,8 +22,9 @@ from fitsmith.evaluation.blend import choose_labels
 from fitsmith.evaluation.decision import Decision, threshold_of
 from fitsmith.evaluation.intervals import Intervals
 from fitsmith.evaluation.label_sets import LabelSets
+from fitsmith.evaluation.quantiles import QuantileModel
 from fitsmith.evaluation.spread import Spread, Term
-from fitsmith.graph import Graph, Value
+from fitsmith.graph import Graph, Value, concatenate
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.archive import write_archive
 from fitsmith.persistence.codec import Makers
@@ -36,6 +37,7 @@ SHARED_MAKERS: Makers = {
     stored.INTERVALS: Intervals,
     stored.SPREAD: Spread,
     stored.SPREAD_TERM: Term,
+    stored.QUANTILES: QuantileModel,
     stored.LABEL_SETS: LabelSets,
     stored.TABLE: Table,
     stored.TARGET: Target,
@@ -62,6 +64,8 @@ class Model(ABC):
     """From `calibrate_uncertainty`."""
     decision: Decision | None = None
     """The user's rule for labels, in place of the one that the fit chose."""
+    quantiles: QuantileModel | None = None
+    """Only an ensemble that was fitted with `quantiles` has them."""
     out_of_fold: "OutOfFold | None" = None
     """The rows themselves. A model that was loaded has none."""
 
@@ -121,7 +125,10 @@ class Model(ABC):
 
     @abstractmethod
     def graph(self, graph: Graph, names: Mapping[str, str]) -> Value:
-        """Declare those inputs, each under its entry in `names`, and give `outputs` of them."""
+        """Declare those inputs, each under its entry in `names`, and give `outputs` of them.
+
+        Any quantiles follow, as further columns.
+        """
 
     @abstractmethod
     def probe_rows(self) -> tuple[Any, dict[str, np.ndarray]]:
@@ -178,7 +185,13 @@ class TabularModel(Model):
         return kinds if self.schema.columns else {SPARSE_INPUT: "vector"}
 
     def graph(self, graph: Graph, names: Mapping[str, str]) -> Value:
-        return from_columns(graph, self.schema, names, self.predict_graph)
+        def predict(table: GraphTable) -> Value:
+            outputs = self.predict_graph(table)
+            if self.quantiles is None:
+                return outputs
+            return concatenate([outputs[:, None], self.quantiles.graph(outputs, table)])
+
+        return from_columns(graph, self.schema, names, predict)
 
     def probe_rows(self) -> tuple[Any, dict[str, np.ndarray]]:
         return probe_rows(self.schema, self.background)

@@ -12,6 +12,7 @@ from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.effects import leading_effects
 from fitsmith.estimators.explainer import Explainer
 from fitsmith.estimators.explaining import importance_on_rows, known_rows
+from fitsmith.estimators.quantiles import scores_on_rows
 from fitsmith.estimators.scoring import Scoring, own_metric
 from fitsmith.estimators.segments import Segments
 from fitsmith.estimators.several import LabelledRows, mean_score
@@ -135,6 +136,7 @@ def _described(estimator: Any) -> "ModelSummary":
         "" if classes is None else describe_origin(model),
         model.decision.costs if model.decision else None,
         bool(model.decision and metric and metric.takes == "labels"),
+        levels=model.quantiles.levels if model.quantiles else [],
     )
 
 
@@ -161,20 +163,18 @@ def _on_out_of_fold(estimator: Any) -> "Predictions":
                 scores[name] = metric.score(y, labels, weight)
                 baselines[name] = metric.baseline(y, weight, task)
     importance = model.record["importance"]
-    return Predictions(aggregates, confusion, scores, baselines, importance, False, remark)
+    found = Predictions(aggregates, confusion, scores, baselines, importance, False, remark)
+    return replace(found, quantiles=model.quantiles and model.quantiles.validation)
 
 
 def _on_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Predictions":
     X, y, sample_weight = estimator._rows_to_score(X, y, sample_weight)
-    outputs = estimator._outputs(X)
+    outputs, table = estimator._outputs_and_table(X)
     scoring = estimator._scoring(outputs, y, sample_weight)
     found, rows = _predictions(estimator, outputs, scoring), known_rows(estimator, scoring)
-    if hasattr(estimator, "schema_") and len(rows) > 1:
-        table, truth, weight = (
-            estimator.schema_.read(X).take(rows),
-            scoring.y[rows],
-            scoring.weight[rows],
-        )
+    found.quantiles = scores_on_rows(estimator.model_, outputs, table, scoring.y, scoring.weight)
+    if table is not None and len(rows) > 1:
+        table, truth, weight = table.take(rows), scoring.y[rows], scoring.weight[rows]
         found.importance = importance_on_rows(estimator, table, scoring, _IMPORTANCE_SECONDS)
         segments = Segments.of(
             estimator.schema_, table.take, np.arange(len(rows)), found.importance

@@ -11,6 +11,7 @@ import pandas as pd
 from fitsmith.data import Table
 from fitsmith.data.words import spell
 from fitsmith.estimators.model import Model, TabularModel
+from fitsmith.estimators.quantiles import quantiles_of
 from fitsmith.evaluation.intervals import Intervals, fit_intervals
 from fitsmith.evaluation.label_sets import LabelSets, fit_label_sets
 
@@ -55,7 +56,7 @@ def time_parts(rows: "TrainingRows") -> list[int] | None:
 
 
 def with_uncertainty(
-    model: Model, X: Any, coverage: float
+    model: Model, X: Any, coverage: float | None
 ) -> tuple[np.ndarray, list[dict[str, Any]]]:
     """The outputs, and each target's columns for a file."""
     if isinstance(model, TabularModel):
@@ -68,12 +69,18 @@ def with_uncertainty(
 
 
 def _as_columns(
-    model: Model, outputs: np.ndarray, table: Table | None, coverage: float
+    model: Model, outputs: np.ndarray, table: Table | None, coverage: float | None
 ) -> dict[str, Any]:
-    """The intervals' ends, or each set as a JSON list."""
+    """Any quantiles, and for a coverage the intervals' ends or each set as a JSON list."""
+    columns = {}
+    if model.quantiles:
+        names = (f"q{level}" for level in model.quantiles.levels)
+        columns = dict(zip(names, quantiles_of(model, outputs, table).T, strict=True))
+    if coverage is None:
+        return columns
     if model.target.task.is_regression:
         lower, upper = intervals_of(model, outputs, table, coverage).T
-        return {"lower": lower, "upper": upper}
+        return columns | {"lower": lower, "upper": upper}
     to_json = json.JSONEncoder(ensure_ascii=False, default=spell).encode
     return {"set": list(map(to_json, label_sets_of(model, outputs, coverage)))}
 

@@ -99,7 +99,8 @@ def fit_spread(
 ) -> tuple[Spread, np.ndarray]:
     """The model, and each row's spread by a copy that was fitted without the row's fold."""
     weight = weight / weight.mean()
-    unit = float(np.average(errors, weights=weight)) or np.finfo(float).tiny
+    cap = _LARGEST_RATIO**2 * np.quantile(errors, 0.99) or np.inf  # so that the fit starts near
+    unit = float(np.average(np.minimum(errors, cap), weights=weight)) or np.finfo(float).tiny
     sizes = errors / unit
     terms = _choose_terms(sizes, predictions, table, weight)
     design = _design(terms, predictions, table).astype(np.float32)

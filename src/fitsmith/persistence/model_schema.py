@@ -108,6 +108,20 @@ SPREAD = Record(terms=ListOf(SPREAD_TERM), coefficients=Array)
 INTERVALS = Record(spread=SPREAD, centres=Array, quantiles=Array, lowest=Number, highest=Number)
 LABEL_SETS = Record(thresholds=Array, coverages=Array)
 UNCERTAINTY = OneOf("kind", {"intervals": INTERVALS, "label_sets": LABEL_SETS})
+QUANTILES = Record(
+    levels=ListOf(Number),
+    spread=SPREAD,
+    centres=Array,
+    offsets=Array,
+    lowest=Number,
+    highest=Number,
+    inputs=ListOf(SPREAD_TERM),
+    trees=OrNone(Record(depths=Array, feature=Array, threshold=Array, values=Array)),
+    mixing=Array,
+    common_values=Array,
+    reach=Number,
+    validation=DictOf(ListOf(Number)),
+)
 _IN_MEMORY = ("out_of_fold",)
 _IMPORTANCE = Record(
     measure=str,
@@ -139,6 +153,7 @@ _MODEL: dict[str, Any] = {
     "aggregates": _AGGREGATES,
     "uncertainty": UNCERTAINTY,
     "decision": OrNone(DECISION),
+    "quantiles": Key(QUANTILES, default=None),
 }
 TABLE = Record(
     numbers=Array, categories=Array, cardinalities=INTEGERS, texts=TEXTS, sparse=OrNone(SPARSE)
@@ -184,7 +199,7 @@ TABLE_MODEL = Record(
 # An ensemble for each of several targets.
 OF_ALL_TARGETS = ("settings", "schema", "background", "features")
 TARGETS_MODEL = Record(
-    (*_IN_MEMORY, "target", "aggregates", "uncertainty", "decision"),
+    (*_IN_MEMORY, "target", "aggregates", "uncertainty", "decision", "quantiles"),
     **{name: TABLE_MODEL.keys[name] for name in (*OF_ALL_TARGETS, "record")},
     parts=SharingArrays(
         ListOf(Record(**{k: v for k, v in TABLE_MODEL.keys.items() if k not in OF_ALL_TARGETS}))

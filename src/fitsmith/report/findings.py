@@ -34,6 +34,8 @@ class ModelSummary:
     """Whether the user set the rule for labels, and the fit's metric is one of labels."""
     code: str | None = None
     """A pipeline's script."""
+    levels: list[float] = field(default_factory=list)
+    """Of the quantiles that it gives beside its prediction."""
 
     def name_of(self, metric: str) -> str:
         if self.classes and self.positive is not None and metric in self.one_sided:
@@ -62,6 +64,8 @@ class Predictions:
     """Why `confusion` is not exactly that of the model's rule, if it is not."""
     effects: list[Figure] = field(default_factory=list)
     """The partial dependence on each leading column."""
+    quantiles: dict[str, list[float]] | None = None
+    """The scores of each of the model's `levels`."""
 
     @property
     def unit(self) -> str:

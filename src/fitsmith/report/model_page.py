@@ -9,6 +9,7 @@ from fitsmith.report.errors import BASELINE, scores_table, segments_table
 from fitsmith.report.figures import Figure, Page, TableFigure, Tile, card
 from fitsmith.report.findings import ModelSummary, Predictions
 from fitsmith.report.pipeline import pipeline_figures
+from fitsmith.report.quantiles import quantiles_table
 from fitsmith.report.search import leaderboard, search_figures
 from fitsmith.report.text import (
     SCORE_DIGITS,
@@ -42,7 +43,7 @@ def quality_figures(model: ModelSummary, found: Predictions) -> list[Figure]:
     from fitsmith.report.residuals import residual_figures
 
     if model.classes is None:
-        return residual_figures(found, model.quantile)
+        return [*quantiles_table(model, found), *residual_figures(found, model.quantile)]
     return class_figures(model, found)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fitsmith.data import Table
 from fitsmith.estimators.explainer import Explainer, Explanation
+from fitsmith.estimators.quantiles import quantiles_of
 from fitsmith.estimators.uncertainty import intervals_of, label_sets_of
 
 Json = dict[str, Any]
@@ -95,6 +96,10 @@ def _has_several_targets(estimator: Any) -> bool:
     return bool(estimator.target_.task.has_several_targets)
 
 
+def _has_quantiles(estimator: Any) -> bool:
+    return estimator.model_.quantiles is not None
+
+
 def _is_classifier(estimator: Any) -> bool:
     return hasattr(estimator, "classes_")
 
@@ -166,6 +171,20 @@ FIELDS = [
         lambda found: found.estimator.classes_,
         _is_classifier,
         _PROBABILITIES,
+    ),
+    Field(
+        "quantiles",
+        "For each row, the quantiles of its target at each of `quantile_levels`.",
+        lambda _: list_of(NUMBER),
+        lambda found: quantiles_of(found.estimator.model_, found.outputs, found.table),
+        _has_quantiles,
+    ),
+    Field(
+        "quantile_levels",
+        "The levels that the model was fitted for, such as 0.9, in the order of the quantiles.",
+        lambda _: NUMBER,
+        lambda found: found.estimator.model_.quantiles.levels,
+        _has_quantiles,
     ),
     Field(
         "intervals",

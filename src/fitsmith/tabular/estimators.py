@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn.utils import Tags
 
 from fitsmith.data.targets import has_several_columns
 from fitsmith.estimators.base import Classifier, Regressor
 from fitsmith.estimators.docstrings import documented
+from fitsmith.estimators.quantiles import checked_levels, quantiles_of
 from fitsmith.estimators.tabular import TabularEstimator
 from fitsmith.estimators.uncertainty import time_parts
 from fitsmith.evaluation.background import draft_backgrounds
@@ -24,6 +26,7 @@ from fitsmith.tabular.conclusion import conclude
 from fitsmith.tabular.latency import LatencyLimit, check_latency
 from fitsmith.tabular.preparation import prepare, share_memory
 from fitsmith.tabular.proposals import CandidateSampler, SearchOptions
+from fitsmith.tabular.quantiles import before_quantiles, resist_outliers, with_quantiles
 from fitsmith.tabular.search import EnsembleSearch
 from fitsmith.tabular.several.run import search_targets
 
@@ -83,15 +86,18 @@ class _AutoEstimator(TabularEstimator):
         """
         budget, seed = self._budget(), self._seed()
         check_latency(self.max_latency_ms)
+        levels = checked_levels(getattr(self, "quantiles", None))
         options = SearchOptions.of(
             self.learners, self.space, self.experience, self._task == "classification"
         )
         if has_several_columns(y):
-            finish = search_targets(self, X, y, sample_weight, groups, options, budget, seed)
+            several = search_targets(self, X, y, sample_weight, groups, options, budget, seed)
             with one_thread():
-                return self._finish(finish)
+                return self._finish(several)
         with Progress(budget, self.verbose) as progress, one_thread():
             X, rows = self._read_rows(X, y, sample_weight, groups, budget, self.cv, seed)
+            if levels and self.metric is None:
+                resist_outliers(rows)
             problem = prepare(rows, budget, seed)
             schema, target, notices = rows.schema, rows.target, rows.notices
             given = rows.given.moved(problem.places)
@@ -105,17 +111,21 @@ class _AutoEstimator(TabularEstimator):
             if self.checkpoint is not None:
                 identity = [problem.fingerprint, repr(schema), options.describe()]
                 checkpoint = CheckpointFolder(self.checkpoint, identity)
-            sampler = CandidateSampler(options, problem, budget)
-            search = EnsembleSearch(problem, sampler, budget, progress, checkpoint, limit)
+            share = before_quantiles(problem, budget) if levels else budget
+            sampler = CandidateSampler(options, problem, share)
+            search = EnsembleSearch(problem, sampler, share, progress, checkpoint, limit)
             search.run()
         # OpenBLAS restarts its threads here after the forks, and they spin for a tenth of a second.
         # That is better spent beside the closing steps than beside the user's first prediction.
         with one_thread():
             notices += checkpoint.notices if checkpoint else []
             settings = self._plain_settings()
-            return self._finish(
-                partial(conclude, search, schema, target, settings, notices, given, drafts, time)
+            finish = partial(
+                conclude, search, schema, target, settings, notices, given, drafts, time
             )
+            if levels:
+                finish = partial(with_quantiles, finish, levels, problem, budget, time)
+            return self._finish(finish)
 
     def for_target(self, target: str | int) -> Self:
         """Take one of several targets, to inspect, adjust, save or export it alone.
@@ -142,6 +152,9 @@ class _AutoEstimator(TabularEstimator):
         if tags.classifier_tags:
             tags.classifier_tags.multi_label = True
         return tags
+
+
+_SHARED_PARAMETERS = _AutoEstimator._get_param_names()
 
 
 @documented
@@ -175,7 +188,8 @@ class AutoRegressor(Regressor, _AutoEstimator):
 
     Parameters
     ----------
-    time_budget, metric, n_models, learners, space, experience, max_latency_ms, cv, time
+    time_budget, metric, quantiles
+    n_models, learners, space, experience, max_latency_ms, cv, time
     column_types, checkpoint, n_jobs, scheduler, memory_limit, random_state, verbose
 
     Attributes
@@ -187,3 +201,44 @@ class AutoRegressor(Regressor, _AutoEstimator):
     --------
     PipelineRegressor : Finds one plain scikit-learn pipeline.
     """
+
+    def __init__(
+        self,
+        time_budget: float | None = 60,
+        metric: MetricSpec | None = None,
+        *,
+        quantiles: Sequence[float] | None = None,
+        n_models: int | None = None,
+        learners: str | Sequence[str] | None = None,
+        space: SpaceSpec | None = None,
+        experience: Experience | FilePath | None = None,
+        max_latency_ms: float | None = None,
+        cv: CVSpec | None = None,
+        time: str | int | None = "auto",
+        column_types: Mapping[Any, str] | None = None,
+        checkpoint: FilePath | None = None,
+        n_jobs: int | None = -1,
+        scheduler: SchedulerSpec | None = None,
+        memory_limit: float | str | None = None,
+        random_state: RandomStateSpec | None = 0,
+        verbose: bool = True,
+    ) -> None:
+        shared = {name: value for name, value in locals().items() if name in _SHARED_PARAMETERS}
+        super().__init__(**shared)
+        self.quantiles = quantiles
+
+    @documented
+    def predict_quantiles(self, X: Any) -> np.ndarray:
+        """Predict the quantiles of each row's target that `quantiles` asked for.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles)
+            In the order of `quantiles`. A higher quantile is never below a lower one.
+        """
+        predictions, table = self._outputs_and_table(X)
+        return quantiles_of(self.model_, predictions, table)

@@ -1,15 +1,20 @@
-"""The last step of a fit with `quantiles=`, and its share of the budget."""
+"""What `quantiles=` changes in a fit: its last step, its budget and perhaps its metric."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from fitsmith.estimators.rows import TrainingRows
+from fitsmith.evaluation.metrics import built_in_metrics
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.quantile_fitting import ValidatedRows, fit_quantiles
 from fitsmith.runtime.budget import Budget
 from fitsmith.tabular.model import TableModel
 
+_OUTLIERS, _SHARE_OF_OUTLIERS, _ROWS_FOR_OUTLIERS = 0.005, 0.8, 30
+"""This share of the rows must have that share of the squared error. Prices and counts have less."""
 _MOST_ROWS, _MOST_CELLS = 30_000, 3_000_000
 _FIXED_SECONDS, _ROW_SECONDS = 0.05, 3e-5
 _LARGEST_SHARE = 0.08
@@ -17,6 +22,22 @@ _LARGEST_SHARE = 0.08
 _FEWEST_ROWS = 1000
 _CLOSING_SHARE = 0.25
 """Of the step's time, for the last batch of trees and for scoring."""
+
+
+def resist_outliers(rows: TrainingRows) -> None:
+    """Quantiles are built best on the mean, unless a few extreme targets would decide that."""
+    y = rows.y[rows.weight > 0]
+    distances = np.sort(np.abs(y - np.median(y)))
+    distances = distances[distances > 0]
+    if len(distances) < _ROWS_FOR_OUTLIERS:
+        return
+    squares, count = np.square(distances / distances[-1]), math.ceil(_OUTLIERS * len(distances))
+    if squares[-count:].sum() > _SHARE_OF_OUTLIERS * squares.sum():
+        rows.metric = built_in_metrics(rows.task)["mae"]
+        rows.notices.append(
+            "A few extreme targets would decide the mean and spoil the quantiles, so the metric "
+            "is mae and predict gives the median. To predict the mean, set the metric to rmse."
+        )
 
 
 def seconds_for_quantiles(problem: Problem, budget: Budget) -> float:
@@ -54,5 +75,6 @@ def with_quantiles(
     model.quantiles = fit_quantiles(
         levels, validated, time, lambda: budget.left > _CLOSING_SHARE * seconds
     )
+    model.settings["quantiles"] = levels  # an array is not plain data
     model.record["seconds"] = budget.elapsed
     return model
