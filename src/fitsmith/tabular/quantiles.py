@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fitsmith.estimators.rows import TrainingRows
-from fitsmith.evaluation.metrics import built_in_metrics
+from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.quantile_fitting import ValidatedRows, fit_quantiles
 from fitsmith.runtime.budget import Budget
@@ -33,7 +33,7 @@ def resist_outliers(rows: TrainingRows) -> None:
         return
     squares, count = np.square(distances / distances[-1]), math.ceil(_OUTLIERS * len(distances))
     if squares[-count:].sum() > _SHARE_OF_OUTLIERS * squares.sum():
-        rows.metric = built_in_metrics(rows.task)["mae"]
+        rows.metric = resolve_metric("mae", None, y, None)
         rows.notices.append(
             "A few extreme targets would decide the mean and spoil the quantiles, so the metric "
             "is mae and predict gives the median. To predict the mean, set the metric to rmse."
