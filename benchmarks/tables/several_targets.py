@@ -84,7 +84,8 @@ def main() -> None:
     results = pd.read_csv(options.results) if exists else pd.DataFrame(columns=COLUMNS)
     for table in pd.read_csv(options.folder / "index.csv").itertuples():
         if not options.tables or table.name in options.tables:
-            results.loc[len(results)] = measure(table, options, results)
+            rows = [*results.to_numpy().tolist(), measure(table, options, results)]
+            results = pd.DataFrame(rows, columns=COLUMNS)
             results.to_csv(options.results, index=False)
     print(results.sort_values("table", kind="stable").to_string(index=False))
 

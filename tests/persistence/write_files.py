@@ -47,6 +47,15 @@ def write_tables(rng):
     pipeline.save(FOLDER / "pipeline.fitsmith")
 
 
+def write_targets(rng):
+    X = pd.DataFrame(rng.normal(size=(60, 2)).round(2), columns=["a", "b"])
+    y = pd.DataFrame({"sum": X.a + X.b > 0, "product": X.a * X.b > 0})
+    model = fs.AutoClassifier(learners=["kernel", "linear"], n_models=2, cv=2, **QUIET).fit(X, y)
+    model.save(FOLDER / "targets.fitsmith")
+    rows = X[:10].join(pd.DataFrame(model.predict_proba(X[:10]), columns=y.columns))
+    rows.to_csv(FOLDER / "targets.csv", index=False)
+
+
 def write_images(rng):
     from fitsmith.vision.architecture import Architecture
     from fitsmith.vision.convnet import ConvNet
@@ -69,4 +78,5 @@ def write_images(rng):
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     write_tables(np.random.default_rng(0))
+    write_targets(np.random.default_rng(0))
     write_images(np.random.default_rng(0))
