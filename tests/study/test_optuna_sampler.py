@@ -267,6 +267,8 @@ def test_processes_with_one_seed_share_a_database(tmp_path):
     assert [worker.wait() for worker in workers] == [0, 0]
     assert len(set(configs(study))) >= 19  # both may begin in the middle
     assert study.best_value < 1e-3
+    with pytest.raises(ValueError, match="is Optuna's database"):
+        fs.load_study(tmp_path / "study.db")
 
 
 @pytest.mark.parametrize(
@@ -290,7 +292,7 @@ def test_without_optuna_the_error_names_the_extra():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "OptunaSampler\n"
-    assert "pip install 'fitsmith[optuna]'" in done.stderr
+    assert "fitsmith's optuna extra" in done.stderr
 
 
 def test_an_optuna_study_warms_a_nested_space():
@@ -318,3 +320,11 @@ def test_a_warm_start_matches_objectives_by_name():
     assert study.ask().config == {"x": 0.9}
     with pytest.raises(ValueError, match="none of them fits"):
         fs.Study({"other": fs.Float(0, 1)}, warm_start=earlier)
+
+
+def test_fmin_takes_optunas_exception_as_pruning():
+    def objective(config):
+        raise optuna.TrialPruned
+
+    study = fs.fmin(objective, {"x": fs.Float(0, 1)}, n_trials=2, verbose=False)
+    assert [trial.state for trial in study.history] == ["pruned"] * 2

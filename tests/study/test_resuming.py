@@ -190,3 +190,63 @@ def test_a_format_2_file_opens(path):
     assert study.best_trial.values == {"error": 0.5, "speed": 2, "ms": 7}
     assert study.history[2].curve == {1: 0.9, 2: {"error": 0.8, "speed": 1}}
     assert study.queue == [{"x": 1, "layers": (8,)}] and fs.load_study(path).history == []
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_an_open_study_carries_on_in_a_wider_space(path, stored):
+    def objective(config):
+        return (config["x"] - 3) ** 2 + config.get("y", 1) + (config["kind"] == "a")
+
+    narrow = {"kind": fs.Choice(["a"]), "x": fs.Float(0, 1)}
+    wide = {"y": fs.Float(0, 2, default=1), "x": fs.Float(0, 5), "kind": fs.Choice(["b", "a"])}
+    earlier = fs.fmin(objective, narrow, n_trials=5, verbose=False)
+    study = fs.Study(narrow, storage=path if stored else None, warm_start=earlier)
+    before, asked = study.run(objective, 6, verbose=False).trials, study.ask()
+    study.enqueue({"x": 0.123})
+    for refused in {"x": fs.Float(2, 5), "kind": wide["kind"]}, {"x": wide["x"]}:
+        with pytest.raises(ValueError, match="cannot carry on in this space"):
+            study.widen(refused)
+    assert study.trials.equals(before)
+
+    study.widen(wide).tell(asked, objective(asked.config))
+    study.run(objective, 30, verbose=False)
+    assert study.trials[before.columns].head(6).equals(before)
+    assert study.history[7].config == {"y": 1, "x": 0.123, "kind": "a"}
+    assert study.best_loss < 0.1
+    if stored:
+        assert fs.load_study(path).best_config == study.best_config
+
+
+def test_functions_that_format_1_has_as_names_cost_no_trial(path):
+    space = {"x": fs.Float(0, 1), "f": fs.Choice([abs, round])}
+
+    def objective(config):
+        return config["f"](config["x"])
+
+    fs.fmin(objective, space, n_trials=3, storage=path, verbose=False)
+    with closing(sqlite3.connect(path)) as database, database:  # as the migration leaves it
+        database.execute("UPDATE settings SET value = 'null' WHERE name = 'space_details'")
+    with pytest.raises(ValueError, match="only their names"):
+        fs.load_study(path).run(objective, 20, verbose=False)
+    study = fs.fmin(objective, space, n_trials=6, storage=path, verbose=False)
+    assert [trial.state for trial in study.history] == ["complete"] * 6
+
+
+@pytest.mark.filterwarnings("ignore:The study stopped")
+def test_an_outage_is_noticed_though_its_errors_quote_the_config():
+    def objective(config, trial):
+        if trial.number >= 3:
+            raise OSError(f"no answer for {config}")
+        return 0
+
+    branches = {"tree": {"deep": fs.Choice([True, False])}, "net": {"unit": fs.Choice(["a", "b"])}}
+    study = fs.fmin(objective, LINE | {"model(choice)": branches}, n_trials=60, verbose=False)
+    assert (study.stop_reason, len(study.history)) == ("failed", 13)
+
+
+def test_a_warm_start_takes_the_study_of_the_same_name(path):
+    for name, x in ("a", 0.25), ("b", 0.75):
+        fs.Study(LINE, storage=path, name=name).add({"x": x}, 0)
+    assert fs.Study(LINE, name="b", warm_start=path).ask().config == {"x": 0.75}
+    with pytest.raises(ValueError, match=r"pass load_study\(path, name\)"):
+        fs.Study(LINE, warm_start=path)

@@ -1,9 +1,12 @@
-"""How a stored study may change between runs, and what then becomes of its configs."""
+"""How a study may change between runs, and what then becomes of its configs."""
 
 import json
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from fitsmith.space import Space
 from fitsmith.study.codec import ConfigCodec
@@ -37,8 +40,8 @@ def refusal(path: Path, reasons: list[str]) -> ValueError:
 class SpaceChange:
     """Any new space will do in which every stored config keeps its values."""
 
-    def __init__(self, space: Space, path: Path) -> None:
-        self._space, self._path = space, path
+    def __init__(self, space: Space, refuse: Callable[[list[str]], ValueError]) -> None:
+        self._space, self._refuse = space, refuse
         self._codec = ConfigCodec(space)
         self._assumed: dict[str, Any] = {}
 
@@ -47,15 +50,15 @@ class SpaceChange:
         try:
             moved = self._codec.dump(self._codec.load(config))
         except ValueError as error:
-            raise refusal(self._path, [f"a stored config no longer fits, as {error}"]) from None
+            raise self._refuse([f"a stored config no longer fits, as {error}"]) from None
         for name, value in config.items():
             if name not in moved or moved[name] != value:
                 reason = f"a stored config has {name!r} = {value!r}, which no longer fits"
-                raise refusal(self._path, [reason])
+                raise self._refuse([reason])
         self._assumed |= {name: value for name, value in moved.items() if name not in config}
         return moved
 
-    def warn_of_assumptions(self) -> None:
+    def warn_of_assumptions(self, stacklevel: int = 6) -> None:
         undeclared = [
             f"{column.name} = {self._assumed[column.name]!r}"
             for column in self._space.columns
@@ -65,7 +68,33 @@ class SpaceChange:
         ]
         if undeclared:
             warnings.warn(
-                f"The stored trials are taken to have had {', '.join(undeclared)}. When you add "
+                f"The earlier trials are taken to have had {', '.join(undeclared)}. When you add "
                 "a parameter, give it as its default the value that earlier trials used.",
-                stacklevel=6,
+                stacklevel=stacklevel,
             )
+
+
+class Widening:
+    """Takes the points of an open study to a new space, which must allow all of `points`."""
+
+    def __init__(
+        self, old: Space, new: Space, settings: dict[str, Any], points: list[np.ndarray]
+    ) -> None:
+        was, now = (settings | {"space": space.describe()} for space in (old, new))
+        if found := differences(was, now):
+            raise self._refusal(found)
+        self._old, self._new = ConfigCodec(old), ConfigCodec(new)
+        change = SpaceChange(new, self._refusal)
+        for point in points:
+            change.moved(self._old.dump(point))
+        self.warn_of_assumptions = change.warn_of_assumptions
+
+    def moved(self, point: np.ndarray) -> np.ndarray:
+        return self._new.load(self._old.dump(point))
+
+    @staticmethod
+    def _refusal(reasons: list[str]) -> ValueError:
+        return ValueError(
+            f"the study cannot carry on in this space: {'; '.join(reasons)}. Start a new study, "
+            "with this one as its warm_start"
+        )

@@ -64,6 +64,12 @@ def _preparation(database: sqlite3.Connection, path: Path, write: bool) -> tuple
             raise ValueError(f"{path} is not a study file")
         return schema.CREATE if write else schema.VIEW_AS_EMPTY
     if database.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
+        tables = {row[0] for row in database.execute("SELECT name FROM sqlite_master")}
+        if {"studies", "trial_params"} <= tables:
+            raise ValueError(
+                f"{path} is Optuna's database. Open it with optuna.load_study, and either give "
+                "that sampler=OptunaSampler() or pass its study as warm_start"
+            )
         raise ValueError(f"{path} is not a study file: it is another program's database")
     if (version := database.execute("PRAGMA user_version").fetchone()[0]) > schema.VERSION:
         raise ValueError(

@@ -7,6 +7,7 @@ from fitsmith.study.trial import Trial
 
 _CHANCE = 1e-3  # a run of failures that is this unlikely, after the earlier trials, is an outage
 _VARYING = re.compile(r"\S*[\d/\\]\S*")  # words with digits, and paths
+_WORD = re.compile(r"\w+")
 
 
 class TrialsFailed(RuntimeError):
@@ -32,10 +33,10 @@ class Streak:
         self.trials: list[Trial] = []
         self._shortest, self._adapts = shortest, adapts
         self._ended = self._failed = 0
-        self._kind = ""
+        self._kind: list[str] = []
 
     def add(self, trial: Trial) -> None:
-        kind = _VARYING.sub("", trial.error or "")
+        kind = _kind_of(trial)
         if trial.state != "failed" or kind != self._kind:
             self._ended += len(self.trials)
             self._failed += len(self.trials)
@@ -59,3 +60,11 @@ class Streak:
             f"{self.trials[-1].error}. The next run tries them again. If such failures are to be "
             "expected, raise max_repeated_failures."
         )
+
+
+def _kind_of(trial: Trial) -> list[str]:
+    """The words of an error, without those that quote a number, a path or the config."""
+    if not trial.error:
+        return []
+    quoted = set(_WORD.findall(repr(trial.config)))
+    return [word for word in _WORD.findall(_VARYING.sub("", trial.error)) if word not in quoted]

@@ -50,6 +50,11 @@ def load_study(
         name=name,
     )
     study._store.attach(Storage(path, name, study.space, None))
+    study._options_guessed = settings["space_details"] is None and any(
+        isinstance(option, str)
+        for entry in settings["space"].values()
+        for option in entry.get("options", ())
+    )
     return study
 
 

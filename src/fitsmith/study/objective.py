@@ -1,6 +1,7 @@
 """The user's function, as a worker calls it."""
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -49,7 +50,7 @@ class UserObjective:
             trial._reporter = Reporter(self._goals, should_stop)
         try:
             return self._goals.read(self._function(*arguments, **keywords))
-        except Pruned:
+        except (Pruned, getattr(sys.modules.get("optuna"), "TrialPruned", Pruned)):
             return Result(pruned=True)
         finally:
             if trial is not None and trial._reporter:

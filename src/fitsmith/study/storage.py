@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from fitsmith.runtime.signatures import FilePath
 from fitsmith.space import Space
 from fitsmith.study.changes import SpaceChange, differences, refusal
 from fitsmith.study.codec import ConfigCodec
-from fitsmith.study.database import commit, resolved, transaction
+from fitsmith.study.database import commit, resolved
+from fitsmith.study.database import transaction as _transaction
 from fitsmith.study.goals import Reported
 from fitsmith.study.owners import Owners
 from fitsmith.study.stored_space import details_of
@@ -48,14 +50,14 @@ class Storage:
         self._space, self._codec = space, ConfigCodec(space)
         self._revision = self._latest = 0
         self._database: sqlite3.Connection | None = None
-        with transaction(self.path, "rwc" if settings else "rw") as database:
+        with _transaction(self.path, "rwc" if settings else "rw") as database:
             stored = _settings(database, name)
         if settings is None:
             settings = stored
         else:
             settings = {"space": space.describe(), "space_details": details_of(space), **settings}
         if not stored or differences(stored, settings) or _space_differs(stored, settings):
-            with transaction(self.path, "rw", write=True) as database:
+            with _transaction(self.path, "rw", write=True) as database:
                 stored = self._adopt(database, settings)
         self._space_revision = json.dumps(stored["space_revision"])
         self.folder = self.path.with_name(f"{self.path.name}-trials") / stored["key"]
@@ -66,7 +68,7 @@ class Storage:
     @contextmanager
     def transaction(self, write: bool) -> Iterator[list[Trial]]:
         """Gives the trials that changed since the last one. A writer may `save` once."""
-        with transaction(self.path, "rw", write) as database:
+        with _transaction(self.path, "rw", write) as database:
             query = "SELECT value FROM settings WHERE study = ? AND name = 'space_revision'"
             if [row[0] for row in database.execute(query, [self.name])] != [self._space_revision]:
                 raise SpaceReplaced(
@@ -111,7 +113,7 @@ class Storage:
 
     def delete(self) -> None:
         """Remove the study and its folder, and the file if it holds no other."""
-        with transaction(self.path, "rw", write=True) as database:
+        with _transaction(self.path, "rw", write=True) as database:
             for table in "settings", "trials", "queue":
                 database.execute(f"DELETE FROM {table} WHERE study = ?", [self.name])
             others = _names(database)
@@ -134,7 +136,7 @@ class Storage:
         elif found := differences(stored, settings):
             raise refusal(self.path, found)
         elif _space_differs(stored, settings):
-            self._move_configs(database, SpaceChange(self._space, self.path))
+            self._move_configs(database, SpaceChange(self._space, partial(refusal, self.path)))
             changes = {key: settings[key] for key in ("space", "space_details")}
             changes["space_revision"] = stored["space_revision"] + 1
         else:
@@ -181,13 +183,13 @@ def checked_name(name: str | None) -> str:
 
 
 def study_names(path: FilePath) -> list[str]:
-    with transaction(resolved(path), "rw") as database:
+    with _transaction(resolved(path), "rw") as database:
         return _names(database)
 
 
 def read_settings(path: FilePath, name: str | None) -> tuple[str, dict[str, Any]]:
     """The name and the settings of a stored study. None is the unnamed study, or the only one."""
-    with transaction(resolved(path), "rw") as database:
+    with _transaction(resolved(path), "rw") as database:
         if not (names := _names(database)):
             raise ValueError(f"{Path(path)} holds no study yet.")
         chosen = names[0] if name is None and len(names) == 1 else checked_name(name)

@@ -13,15 +13,17 @@ from fitsmith.optimizers import Optimizer, make_optimizer
 from fitsmith.runtime import ClusterError, Outcome, clock, open_workers
 from fitsmith.runtime.signatures import FilePath
 from fitsmith.space import Space, SpaceSpec
+from fitsmith.study.changes import Widening
 from fitsmith.study.fidelity import Fidelity
 from fitsmith.study.figures import Figures
 from fitsmith.study.goals import Constraints, Goals, Objectives, Result
 from fitsmith.study.lists import read_space
 from fitsmith.study.objective import UserObjective
-from fitsmith.study.pruner import PrunerSpec, make_pruner
+from fitsmith.study.plan import Plan
+from fitsmith.study.pruner import PrunerSpec
 from fitsmith.study.reporter import Update
 from fitsmith.study.running import Brief, FailureLimit, Limits, StudyRun, TrialTimeout
-from fitsmith.study.sampler import ConfigSampler, check_seed
+from fitsmith.study.sampler import check_seed
 from fitsmith.study.storage import Storage, checked_name
 from fitsmith.study.stored_space import options_lost
 from fitsmith.study.trial import Trial
@@ -35,6 +37,7 @@ Config: TypeAlias = Mapping[str, Any]
 OptimizerSpec: TypeAlias = str | Callable[[Space, int | None], Optimizer]
 Callback: TypeAlias = Callable[["Study", Trial], object]
 WarmStart: TypeAlias = "Study | optuna.Study | FilePath | None"
+_REOPEN = "To add trials, open it with Study(space, storage=...)"
 _BOTH_KEYS = (
     "The objective returns both 'loss' and 'score', and 'loss' is the one that is maximised. "
     "For the other, pass objectives={'score': 'maximize'}."
@@ -120,6 +123,7 @@ class Study(Figures):
         self.space = read_space(space)
         self.maximize, self.fidelity = goals.maximize, fidelity
         self._options_lost = options_lost(self.space)
+        self._options_guessed = False  # format 1 stores a function's name just as it stores text
         self.stop_reason: str | None = None
         self._run: StudyRun | None = None
         if isinstance(initial_configs, Mapping):
@@ -131,16 +135,13 @@ class Study(Figures):
         elif options or noisy:
             raise ValueError("noisy and optimizer_options need an optimiser given by name")
         source = warm_start._store if isinstance(warm_start, Study) else warm_start
-        prior = None if source is None else read_prior(source, self.space, goals)
-        make_sampler = partial(
-            ConfigSampler, partial(optimizer, self.space, seed), goals, fidelity, starts, prior
+        prior = None if source is None else read_prior(source, self.space, goals, self.name)
+        self._plan = plan = Plan(
+            optimizer, seed, goals, bool(noisy), fidelity, starts, prior, pruner
         )
-        noisy = bool(noisy)
-        prunes = make_pruner(pruner, self.space, goals, noisy)
-        self._store = TrialStore(self.space, goals, noisy, make_sampler, prunes)
+        self._store = TrialStore(self.space, goals, plan.noisy, *plan.parts(self.space))
         if storage is not None:  # last, so that bad arguments leave no file behind
-            settings = {"fidelity": fidelity and fidelity.describe(), "noisy": noisy}
-            self._store.attach(Storage(storage, self.name, self.space, goals.describe() | settings))
+            self._store.attach(Storage(storage, self.name, self.space, plan.settings()))
 
     def ask(self) -> Trial | None:
         """Start the next trial.
@@ -324,6 +325,12 @@ class Study(Figures):
         def notify(trial: Trial) -> None:
             if self.maximize and not self._store.goals.objectives and "score" in (trial.info or ()):
                 warnings.warn(_BOTH_KEYS, stacklevel=1)
+            if self._options_guessed and "'str' object" in (trial.error or ""):
+                self._store.requeue(trial.number, "failed")
+                raise ValueError(
+                    f"trial {trial.number} failed with {trial.error}. If some options were "
+                    f"functions or classes, the file has only their names. {_REOPEN}"
+                )
             for callback in callbacks:
                 callback(self, trial)
 
@@ -349,6 +356,41 @@ class Study(Figures):
             self._run = None
         return self
 
+    def widen(self, space: SpaceSpec) -> Self:
+        """Carry on in a space with wider ranges, more options or new parameters.
+
+        The trials are kept, and take a new parameter's default.
+
+        Parameters
+        ----------
+        space : dict, Space or path-like
+            The whole new space, in which every trial must still fit.
+
+        Returns
+        -------
+        self
+            The study.
+        """
+        if self._run:
+            raise ValueError("the space cannot change during a run: stop that first")
+        store, space = self._store, read_space(space)
+        points = [*store.queue(), *(trial.point for trial in store.trials)]
+        widening = Widening(self.space, space, self._plan.settings(), points)
+        plan = self._plan.moved(widening.moved)
+        make_sampler, pruner = plan.parts(space)
+        make_sampler()  # an optimiser may refuse the space, which must come before any change
+        if storage := store.storage:
+            storage = Storage(storage.path, self.name, space, plan.settings())
+        else:
+            widening.warn_of_assumptions(stacklevel=3)
+        store.move_to(space, widening.moved, make_sampler, pruner)
+        if storage:
+            store.attach(storage)
+        self.space, self._plan = space, plan
+        self._options_lost, self._options_guessed = options_lost(space), False
+        vars(self).pop("_results", None)
+        return self
+
     def stop(self, after: float | None = None) -> None:
         """End the current `run`. Trials that workers still hold are left for the next run.
 
@@ -366,10 +408,7 @@ class Study(Figures):
 
     def _require_options(self) -> None:
         if lost := self._options_lost:
-            raise ValueError(
-                f"the file has only the text of the options of {lost[0]!r}. To add trials, "
-                "open it with Study(space, storage=...)"
-            )
+            raise ValueError(f"the file has only the text of the options of {lost[0]!r}. {_REOPEN}")
 
 
 def _same(given: Trial | int, ours: Trial) -> bool:

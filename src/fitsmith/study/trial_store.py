@@ -57,6 +57,23 @@ class TrialStore:
         self.storage, self.folder = storage, storage.folder
         self.refresh()
 
+    def move_to(
+        self,
+        space: Space,
+        moved: Callable[[np.ndarray], np.ndarray],
+        make_sampler: Callable[[], ConfigSampler],
+        pruner: Pruner | None,
+    ) -> None:
+        """Carry on in another space. `moved` gives the new point of an old one."""
+        with self._lock:
+            for trial in self.trials:
+                trial.point = moved(trial.point)
+                trial.config = space.decode(trial.point)
+            self._queue = deque(map(moved, self._queue))
+            self._latest = {point_key(trial.point): trial for trial in self.trials}
+            self.space, self._pruner = space, pruner
+            self._make_sampler, self._sampler = make_sampler, None
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_sampler": None, "_lock": None}
 

@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.persistence.study_schema import DEFAULT_NAME
 from fitsmith.space import Space
 from fitsmith.space.hdl import SELECTOR
 from fitsmith.study.codec import ConfigCodec
 from fitsmith.study.goals import Goals
 from fitsmith.study.sampler import Prior, point_key
+from fitsmith.study.storage import study_names
 from fitsmith.study.trial_store import TrialStore
 
 EarlierResult = tuple[dict, list[float], float | None]
 """A config as `ConfigCodec` stores it, its losses to minimise, and its budget."""
 
 
-def read_prior(source: Any, space: Space, goals: Goals) -> Prior:
-    """`source` is a `TrialStore`, its file, or an Optuna study."""
+def read_prior(source: Any, space: Space, goals: Goals, name: str) -> Prior:
+    """`source` is a `TrialStore`, its file, or an Optuna study. `name` is the new study's."""
     if "optuna" in sys.modules and isinstance(source, sys.modules["optuna"].Study):
         return select_prior(_optuna_results(source, space, goals), ConfigCodec(space))
     if not isinstance(source, TrialStore | str | os.PathLike):
@@ -26,7 +28,14 @@ def read_prior(source: Any, space: Space, goals: Goals) -> Prior:
     if not isinstance(source, TrialStore):
         from fitsmith.study.loading import load_study
 
-        source = load_study(source, optimizer="random")._store
+        names = study_names(source)
+        if len(names) > 1 and not {name, DEFAULT_NAME} & {*names}:
+            raise ValueError(
+                f"warm_start has the studies {names}: give this study one of those names, or "
+                "pass load_study(path, name)"
+            )
+        chosen = name if name in names and DEFAULT_NAME not in names else None
+        source = load_study(source, chosen, optimizer="random")._store
     return select_prior(_results(source, goals), ConfigCodec(space))
 
 

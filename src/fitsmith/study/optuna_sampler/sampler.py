@@ -4,12 +4,14 @@ import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fitsmith.optimizers import Optimizer, make_optimizer
+from fitsmith.runtime.extras import needs_extra
 from fitsmith.space import Float, Space
 from fitsmith.study.optuna_sampler.results import CONSTRAINTS_KEY, signs_of
 from fitsmith.study.sampler import check_seed
@@ -76,8 +78,8 @@ class OptunaSampler(BaseSampler):
         noisy: bool = False,
         constraints_func: "Callable[[FrozenTrial], Sequence[float]] | None" = None,
     ) -> None:
-        if BaseSampler is object:
-            raise ImportError("OptunaSampler needs Optuna: pip install 'fitsmith[optuna]'")
+        with needs_extra("optuna", "OptunaSampler"):
+            import_module("optuna")
         check_seed(seed)
         if not (constraints_func is None or callable(constraints_func)):
             raise TypeError(
@@ -158,7 +160,8 @@ class OptunaSampler(BaseSampler):
         if name not in self._searches or self._searches[name][0] != first:
             self._searches[name] = first, Search(self._make_optimizer, signs_of(study))
         search = self._searches[name][1]
-        if (proposal := trials[trial.number].system_attrs.get(PROPOSAL_KEY)) is None:
+        proposal: Any = trials[trial.number].system_attrs.get(PROPOSAL_KEY)
+        if proposal is None:
             proposal = search.propose(trials, trial.number)
             study._storage.set_trial_system_attr(trial._trial_id, PROPOSAL_KEY, proposal)
         return _Draw(search, proposal, np.random.default_rng(self._seed(trial.number)))
