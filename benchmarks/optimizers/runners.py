@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+import fitsmith
 from fitsmith import Choice, Float, Int, Space
 from fitsmith.optimizers import make_optimizer
 from fitsmith.space.rules import holds
@@ -38,7 +39,7 @@ class Runner:
 
 
 class OptunaRunner:
-    """The same for a sampler with its default settings."""
+    """The same for a sampler with its default settings: Optuna's, or our `OptunaSampler`."""
 
     def __init__(self, method: str, space: Space, objective: Objective, seed: int) -> None:
         import optuna
@@ -47,7 +48,8 @@ class OptunaRunner:
         self.space, self.objective = space, objective
         centre = space.decode(space.cube.point(np.full(space.cube.dims, 0.5)))
         directions = ["minimize"] * len(_parts(objective(centre))[0])
-        sampler = getattr(optuna.samplers, method)(seed=seed)
+        sampler = getattr(fitsmith if method == "OptunaSampler" else optuna.samplers, method)
+        sampler = sampler(seed=seed)
         self.study = optuna.create_study(sampler=sampler, directions=directions)
         parents = {i: dict(column.conditions) for i, column in enumerate(space.columns)}
         self.order = list(TopologicalSorter(parents).static_order())
