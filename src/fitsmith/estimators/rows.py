@@ -35,6 +35,8 @@ _WORKING_BYTES = 100e6
 """The least free memory in which any fit can run."""
 _ROW_BYTES = 120
 """The memory for a row's target, weight, hash and place in the splits."""
+_FEWEST_PRIVATE_GROUPS = 10
+"""Fewer groups are sites or years rather than people, and would make most categories rare."""
 _FEATURES_SHARE = 0.45
 """Of the free memory, for the rows that workers share. They need the rest for their fits."""
 
@@ -108,6 +110,9 @@ def read_rows(
         schema, table = recounted(schema, table, copies)
         hashes, count = hash_rows(table), len(y) - 1 - copies.max()
         notices.append(f"{count:,} rows are copies of others, and were kept from validating them.")
+    if groups is not None and groups.max() + 1 >= _FEWEST_PRIVATE_GROUPS:
+        schema, table = recounted(schema, table, groups)
+        hashes = hash_rows(table)
 
     # Rows that are alike become one in each fold, which makes a table of few such rows cheap.
     distinct, row_cells = _shuffled(hashes, y, weight), cells_per_row(table, task)

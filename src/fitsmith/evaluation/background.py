@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from fitsmith.data import UNSEEN, Schema, Table
@@ -16,6 +17,7 @@ from fitsmith.data.columns import Category, Date
 from fitsmith.data.dates import date_parts
 from fitsmith.data.privacy import COMMON_ROWS
 from fitsmith.evaluation.pooled_quantiles import pooled_quantiles
+from fitsmith.learners.near_duplicates import near_duplicate_codes
 
 _SIZES = (50, 32), (200, 16), (np.inf, 8)
 """Up to so many columns, so many rows. An explanation takes time in proportion to their product."""
@@ -56,7 +58,8 @@ def draft_backgrounds(
     size = next(size for most, size in _SIZES if len(schema.used_names) <= most)
     count = np.clip(_MOST_CELLS // (width + 1), COMMON_ROWS * size, _MOST_ROWS)
     rows = rng.choice(counted, min(count, len(counted)), replace=False)
-    size, sample = int(np.clip(len(rows) // COMMON_ROWS, 1, size)), table.take(rows)
+    sample = table.take(rows)
+    size = int(np.clip(_count_people(sample.numbers) // COMMON_ROWS, 1, size))
     y, weight = y[rows], weight[rows] / weight[rows].sum()
     slices, signals = _slice_means(sample.numbers, weight, size), [sample.numbers]
     codes = np.empty((size, sample.categories.shape[1]), np.int32)
@@ -87,9 +90,20 @@ def _slice_means(numbers: np.ndarray, weight: np.ndarray, size: int) -> np.ndarr
     medians = points[:, each // 2]
     means = (np.where(np.isnan(points), medians[:, None], points) / each).sum(axis=1)
     means = np.where(points[:, 0] == points[:, -1], medians, means)
+    return np.where(_are_whole(numbers), means.round(), means)
+
+
+def _are_whole(numbers: np.ndarray) -> np.ndarray:
     known = np.nan_to_num(numbers, posinf=0, neginf=0)
-    are_whole = ((known == known.round()) & (np.abs(known) <= _LARGEST_WHOLE)).all(axis=0)
-    return np.where(are_whole, means.round(), means)
+    return ((known == known.round()) & (np.abs(known) <= _LARGEST_WHOLE)).all(axis=0)
+
+
+def _count_people(numbers: np.ndarray) -> int:
+    """The rows, with near-duplicates counted once. A slice of one person's would be that person."""
+    if (are_whole := _are_whole(numbers)).all():
+        return len(numbers)
+    ranks = pd.DataFrame(numbers).rank(pct=True).fillna(0.5).to_numpy()
+    return int(near_duplicate_codes(ranks, ~are_whole).max()) + 1
 
 
 def _category_slices(

@@ -69,12 +69,17 @@ def copies_as_groups(
 
 
 def recounted(schema: Schema, table: Table, groups: np.ndarray) -> tuple[Schema, Table]:
-    """With each copy counted once. Codes go by frequency, and would point to the copied class."""
-    columns, codes, once = list(schema.columns), table.categories.copy(), first_rows(groups)
+    """With a category counted once in each group.
+
+    Codes go by frequency, and would point to a copied class. And one person's name is no less
+    private for being on several rows.
+    """
+    columns, codes = list(schema.columns), table.categories.copy()
     places = [at for at, column in enumerate(columns) if isinstance(column, Category)]
     for own, at in zip(codes.T, places, strict=True):
         column = cast(Category, columns[at])
-        counts = np.bincount(own[once], minlength=len(column.categories))
+        size = len(column.categories)
+        counts = np.bincount(pd.unique(groups.astype(np.int64) * size + own) % size, minlength=size)
         order = np.lexsort((np.array(column.categories, dtype=object), -counts))
         own[:] = np.argsort(order)[own]
         categories = [column.categories[each] for each in order]

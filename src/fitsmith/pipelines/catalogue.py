@@ -31,6 +31,14 @@ _INNER_FOLDS = 3
 _JOINERS = ("union", "stack", "vote")
 _RESCALERS = {"standard_scaler", "min_max_scaler", "robust_scaler", "power", "quantiles"}
 _TREES = {"tree", "random_forest", "extra_trees", "boosting", "exact_boosting"}
+_KEEP_VALUES = {"min_max_scaler", "robust_scaler", "quantiles", "splines"}
+"""These store each column's extremes, median or quantiles."""
+_MIX_COLUMNS = {"pca", "kernel_features"}
+"""What these give is on another scale, and is no cell of the table."""
+_FURTHEST = 6
+"""Standard deviations. A value further out is an outlier, whose size alone could name a person."""
+_ROWS_FOR_TWO_DECIMALS = 200
+"""From here, a hundredth of a standard deviation holds about one row in the middle of a column."""
 _MOST_CELLS = 100_000_000
 """A step that would make a larger matrix is never tried, as it may exhaust the memory."""
 _LOGARITHMS = {
@@ -256,5 +264,18 @@ class Catalogue:
         if node.name == "union":
             sides = [chain([step for _, step in self._steps(child)]) for child in node.children]
             return [("union", call("make_union", *sides))]
-        step = self.operators[node.name].call(dict(node.values))
-        return [*self._steps(node.children[0]), (node.name, step)]
+        return [*self._steps(node.children[0]), *self.own_steps(node)]
+
+    def own_steps(self, node: Node) -> list[tuple[str, Any]]:
+        """Of a transformer, without those of its input."""
+        steps = [(node.name, self.operators[node.name].call(dict(node.values)))]
+        is_telling = node.name in _KEEP_VALUES and node.children[0].name not in _MIX_COLUMNS
+        return [("blurred", _blurred(self.facts.rows)), *steps] if is_telling else steps
+
+
+def _blurred(rows: int) -> Variable:
+    """For standardised columns: no value that a later step keeps is then a row's own."""
+    clip = call("step", Function("np.clip"), a_min=-_FURTHEST, a_max=_FURTHEST)
+    decimals = 1 if rows < _ROWS_FOR_TWO_DECIMALS else 2
+    steps = [clip, call("step", Function("np.round"), decimals=decimals)]
+    return Variable("blurred", chain(steps))

@@ -132,7 +132,7 @@ class Evaluator:
             step = call("Pipeline", without_reading(self.preprocessor.steps))
             below = [_Features(self.training.frame(train), self.training.frame(valid), 0.0)]
         else:
-            step = self.catalogue.operators[node.name].call(dict(node.values))
+            step = call("Pipeline", self.catalogue.own_steps(node))
         transformer = build(step)
         fitted = transformer.fit_transform(below[0].train, self.training.y[train])
         applied, spent = transformer.transform(below[0].valid), clock.now() - started

@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from fitsmith.data import Schema, Table
 from fitsmith.data.columns import Category, Column, Date, Text, Vector
-from fitsmith.data.privacy import COMMON_ROWS, FEWEST_AVERAGED
+from fitsmith.data.privacy import COMMON_ROWS, FEWEST_AVERAGED, coarse, coarse_range
 from fitsmith.data.table import ColumnValues
 from fitsmith.data.words import fold, listing
 from fitsmith.pipelines.building import build
@@ -42,6 +42,10 @@ _FEWEST_ROWS_FOR_MEANS = 50
 """With fewer, the target encoder's inner folds are too small to be of use."""
 _SAMPLED_TEXTS = 300
 """Enough to tell prose from names, and whether terms recur."""
+_SAMPLED_NUMBERS = 1000
+"""Enough to find the middle of a column."""
+_DROWNED = 0.01
+"""With less variance than this share of an outlier's, the other rows do not hide it."""
 _DENSE_CELLS = 20_000_000
 """A sparse matrix that would be larger than this when dense is reduced first."""
 # A fixed order in memory fixes the order of sums, so that any input gives the very same fit.
@@ -350,22 +354,42 @@ def _pooling_rare(column: Category, values: ColumnValues) -> Call:
     return call("OrdinalEncoder", min_frequency=COMMON_ROWS, **options)
 
 
+def _short_of_outliers(values: np.ndarray) -> tuple[float, float] | None:
+    """Round bounds, if a few rows have nearly all the variance: a scaler would give them away."""
+    if len(values) < 2 * COMMON_ROWS:
+        return None
+    some = values[:: 1 + len(values) // _SAMPLED_NUMBERS]
+    middle = float(np.quantile(some, 0.5, method="lower"))
+    halves = np.abs(values / 2 - middle / 2)  # whole distances may overflow
+    shares = np.square(halves / (halves.max() or 1))
+    if not 0 < shares.sum() < COMMON_ROWS:
+        return None
+    shares = np.sort(shares)
+    lone = np.flatnonzero(np.cumsum(shares)[-COMMON_ROWS:-1] < _DROWNED * shares[1 - COMMON_ROWS :])
+    if not len(lone):
+        return None
+    others, outlier = np.sort(halves)[-COMMON_ROWS:][lone[0] :][:2].tolist()
+    reach = math.ldexp(1, math.frexp(min(outlier, 8 * others or outlier))[1])
+    middle = coarse(middle, some)
+    return (middle - reach, middle + reach) if reach / 2 < halves.max() else None
+
+
 def _bounded(columns: list[np.ndarray]) -> list[Any]:
-    """Steps for numbers. An infinity becomes a large number with the same sign."""
-    ranges, has_infinities = [], False
+    """Steps for numbers. An infinity or a lone outlier becomes a large, round number."""
+    ranges = []
     for values in columns:
         low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-        if is_infinite := math.isinf(low) or math.isinf(high):
-            finite = values[np.isfinite(values)]
-            low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
+        finite = values[np.isfinite(values)]
+        own = _short_of_outliers(finite)
+        if own is None and (math.isinf(low) or math.isinf(high)):
+            low, high = coarse_range(finite) if len(finite) else (0.0, 0.0)
             margin = high / 2 - low / 2 or abs(high) or 1.0
-            low, high = low - margin, high + margin
-        has_infinities |= is_infinite
-        ranges.append((low, high, is_infinite))
+            own = low - margin, high + margin
+        ranges.append((*(own or (low, high)), own is not None))
     largest = float(np.nan_to_num(np.abs([each[:2] for each in ranges])).max()) or 1.0
     limit = 10.0 ** min(math.ceil(math.log10(largest)) + 3, 308)
     bounds: dict[str, Any] = {"a_min": -limit, "a_max": limit}
-    if has_infinities:  # among the training rows, a far bound would squash the other values
+    if any(own for *_, own in ranges):  # a far bound would squash the other training values
         bounds["a_min"] = [low if own else -limit for low, _, own in ranges]
         bounds["a_max"] = [high if own else limit for _, high, own in ranges]
     shrink = [call("MaxAbsScaler")] if limit > 1e100 else []  # or their squares overflow
