@@ -138,7 +138,7 @@ def test_a_pipeline_fit_uses_its_budget_and_no_more(fake_clock, monkeypatch, n_j
         return predict(model, *rest)
 
     monkeypatch.setattr(evaluator, "outputs", slow_fold)
-    monkeypatch.setattr("fitsmith.pipelines.final_fit._measure_importance", lambda *_: None)
+    monkeypatch.setattr("fitsmith.pipelines.final_fit.measure_importance", lambda *_: None)
     monkeypatch.setattr(
         "fitsmith.pipelines.final_fit._fit_sample",
         lambda training, call, rows: (

@@ -14,7 +14,7 @@ def in_process(monkeypatch):
         "fitsmith.runtime.budget.Budget.workers",
         lambda budget, shared: open_workers(1, shared, inline=True),
     )
-    monkeypatch.setattr("fitsmith.pipelines.final_fit._measure_importance", lambda *_: None)
+    monkeypatch.setattr("fitsmith.pipelines.final_fit.measure_importance", lambda *_: None)
 
 
 @pytest.fixture
