@@ -1,8 +1,13 @@
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from fitsmith.runtime import clock
+
+# No test or example downloads an encoder, or depends on whether the text extra is installed.
+os.environ["FITSMITH_TEXT_ENCODER"] = "none"
 
 
 class FakeClock:

@@ -136,7 +136,8 @@ def blocks(customers, onnx_inputs):
     return blocks_both_ways(X[:500], np.asarray(y[:500]), new, onnx_inputs(new))
 
 
-@pytest.mark.parametrize("name", [*BLOCKS, *TARGET_BLOCKS])
+# Export refuses embeddings, which tests/tabular/test_pretrained.py checks.
+@pytest.mark.parametrize("name", [n for n in [*BLOCKS, *TARGET_BLOCKS] if n != "embeddings"])
 def test_each_block_has_a_graph_that_equals_it(name, blocks):
     found, expected = blocks[name]
     assert np.nanstd(expected) > 0, "the table must give this block something to compute"

@@ -58,7 +58,7 @@ class HeldOutProblem(Problem):
         if columns is not None and not len(columns):
             return np.zeros((len(self._validation), 0), np.float32)
         if recipe not in self._matrices:
-            encode = Encoder(self.features.export([recipe]))
+            encode = Encoder(self.features.export([recipe], self.splits[0][0]))
             self._matrices[recipe] = encode(self.trends[0].for_learners(self._validation))[recipe]
         return self._matrices[recipe] if columns is None else self._matrices[recipe][:, columns]
 

@@ -39,6 +39,7 @@ class Session:
             )
         except Exception as error:  # protobuf's and onnxruntime's have no narrower base
             raise ValueError(f"The model's ONNX graph cannot be loaded: {error}") from error
+        self.inputs = [each.name for each in self._session.get_inputs()]
         self._outputs = [output.name for output in self._session.get_outputs()]
 
     def run(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

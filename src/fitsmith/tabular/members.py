@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitsmith.data.features import State
+from fitsmith.data.features.recipes import EMBEDDED_RECIPES
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.blend import Blend
 from fitsmith.evaluation.ensemble import Ensembler
@@ -29,6 +30,8 @@ _QUICK_SECONDS = 5e-7
 """For each row of a batch. A slower model needs more weight, in proportion."""
 _OTHER_SECONDS = 5e-6
 """About what reading a row and making its features take. No quicker model is worth leaving out."""
+_ENCODER_SECONDS = 1e-3
+"""About what a pretrained encoder takes for a sentence."""
 _GAIN_PER_DOUBLING = 0.0015
 """The share of the loss that a member must save, for each doubling of the prediction time."""
 _USUAL_FOLDS = 5
@@ -111,7 +114,8 @@ def _count_models(weight: float, seconds: float) -> int:
 
 def _row_seconds(scored: Scored) -> float:
     state = scored.bag.states[0]
-    return LEARNERS[state["learner"]].row_seconds(state)
+    encoding = _ENCODER_SECONDS if scored.bag.recipe in EMBEDDED_RECIPES else 0
+    return LEARNERS[state["learner"]].row_seconds(state) + encoding
 
 
 def _worth_their_time(kept: Candidates, ensembler: Ensembler) -> Candidates:

@@ -3,9 +3,19 @@
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import Problem
 
+_ON_EMBEDDINGS: list[tuple[str, dict]] = [
+    ("kernel", {"features": "embedded", "rounds": 0}),
+    ("neural_net", {"features": "embedded", "layers": 1, "width": 256, "epochs": 12, "waves": 0}),
+    ("linear", {"features": "embedded"}),
+]
+"""Small settings, as the encoder has done most of the learning."""
+
 
 def text_candidates(problem: Problem) -> list[Candidate]:
     """A linear model of all the words is quick, and other learners see only their summaries."""
     if not problem.table.texts.shape[1] and not problem.features.has_wide_sparse:
         return []
-    return [Candidate("linear", {"features": "terms"}, "shape")]
+    starts = [("linear", {"features": "terms"})]
+    if problem.features.embedded:
+        starts = [("linear", {"features": "embedded_terms"}), *starts, *_ON_EMBEDDINGS]
+    return [Candidate(learner, params, "shape") for learner, params in starts]

@@ -16,10 +16,8 @@ from fitsmith.vision.heads import fit_head
 from fitsmith.vision.leaderboard import NetworkLeaderboard, ScoredNetwork
 from fitsmith.vision.training import SMALLEST_PART, Run, Schedule
 
-_ANSWER_SECONDS = 10
-"""A hub that has sent nothing by then is taken to be out of reach."""
-_WAITING_SHARE, _UNTIMED_WAIT = 0.35, 900
-"""Of the budget, or in seconds. Weights that come later leave too little time to use them."""
+_WAITING_SHARE = 0.35
+"""Of the budget. Weights that come later leave too little time to use them."""
 _IMPORT_SECONDS = 6
 """With less time left than this, importing transformers could take all of it."""
 _HEAD_SHARE, _ALL_HEADS_SHARE = 0.12, 0.3
@@ -35,11 +33,8 @@ _BYTES_PER_PIXEL = 1200
 
 
 def wait_for(downloads: list[Download], board: NetworkLeaderboard) -> None:
-    budget = board.budget
-    deadline = _UNTIMED_WAIT if budget.n_models else _WAITING_SHARE * budget.seconds
     for download in downloads:
-        if download.answered.wait(max(0, min(deadline, _ANSWER_SECONDS) - budget.elapsed)):
-            download.ended.wait(max(0, deadline - budget.elapsed))
+        download.wait(board.budget, _WAITING_SHARE)
 
 
 def best_head(

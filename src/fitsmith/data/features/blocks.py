@@ -19,7 +19,7 @@ SAMPLE_ROWS = 5000
 """Enough to estimate scales and quantiles."""
 _SAMPLE_CELLS = 1_000_000
 """A wide table gets fewer rows, so that sorting the sample stays quick."""
-_SLOW_BLOCKS = {"tokens", "ngrams"}
+_SLOW_BLOCKS = {"tokens", "ngrams", "embeddings"}
 
 
 class Block(Protocol):
@@ -55,6 +55,9 @@ class Rows:
         if name not in self._cache:
             self._cache[name] = self._blocks[name].transform(self.states[name], self)
         return self._cache[name]
+
+    def __setitem__(self, name: str, block: Matrix) -> None:
+        self._cache[name] = block
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
         """Some of the rows, with their share of the blocks that are slow to compute."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
-from fitsmith.data.features import categorical, ngrams, numeric, target_means, text
+from fitsmith.data.features import categorical, embeddings, ngrams, numeric, target_means, text
 from fitsmith.data.features.blocks import Block, Matrix, Rows, State
 from fitsmith.data.features.target_means import TargetMeans
 from fitsmith.data.table import Table
@@ -24,6 +24,7 @@ BLOCKS: dict[str, Block] = {
     "group_means": categorical.GroupMeans(),
     "tokens": text.Tokens(),
     "ngrams": ngrams.Ngrams(),
+    "embeddings": embeddings.Embeddings(),
     "topics": text.Topics(),
 }
 TARGET_BLOCKS: dict[str, TargetMeans] = {
@@ -48,9 +49,12 @@ RECIPES = {
     "sparse": ("clipped", "missing", "indicators", "tokens"),
     "sparse_steps": ("clipped", "steps", "missing", "indicators", "tokens"),
     "terms": _TERMS,
+    "embedded_terms": (*_TERMS, "embeddings"),
+    "embedded": ("clipped", "missing", "one_hot", "rare_category_means", "embeddings"),
 }
-TERM_RECIPES = {"terms"}
+TERM_RECIPES = {"terms", "embedded_terms"}
 """For a linear model of every word and n-gram, however many there are."""
+EMBEDDED_RECIPES = {name for name, blocks in RECIPES.items() if "embeddings" in blocks}
 _TOKEN_READERS = {"topics", "token_means"}
 
 

@@ -59,8 +59,7 @@ class Tokens:
     def _fit_column(self, column: np.ndarray, allowed: float) -> State:
         codes, distinct = pd.factorize(column)
         lengths = np.array([len(text) for text in distinct])
-        spaces = sum(text.count(" ") for text in distinct[:200])
-        unspaced = lengths[:200].sum() > _LONGEST_WORD * spaces
+        unspaced = is_unspaced(distinct[:200])
         reach = affordable_reach(lengths, allowed / (_COST_OF_LETTERS if unspaced else 1))
         read = np.minimum(lengths, reach).sum()
         has_room = _SPARE_FOR_LETTERS * lengths[codes].sum() < allowed
@@ -125,6 +124,10 @@ class Topics:
         if state["directions"].shape[1]:
             parts.append(rows["tokens"] @ state["directions"])
         return np.hstack(parts, dtype=np.float32)
+
+
+def is_unspaced(texts: np.ndarray) -> bool:
+    return sum(map(len, texts)) > _LONGEST_WORD * sum(text.count(" ") for text in texts)
 
 
 def affordable_reach(lengths: np.ndarray, allowed: float) -> int:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from fitsmith.data.features import ngrams, text
+from fitsmith.data.features import embeddings, ngrams, text
 from fitsmith.data.features.blocks import SAMPLE_ROWS, Matrix, Rows, State
 from fitsmith.data.features.monotone import feature_signs, monotone_blocks, monotone_state
 from fitsmith.data.features.numeric import Numbers
@@ -69,6 +69,23 @@ class Features:
         numbers = block.of_rows(self._states["numbers"], table, order)
         rest = replace(rest, numbers=numbers[:, : table.numbers.shape[1]])
         return Rows(rest, BLOCKS, self._states, {"numbers": numbers})
+
+    def add_embeddings(
+        self, encoder: State, columns: list[int], cells: np.ndarray, vectors: np.ndarray
+    ) -> None:
+        """`cells` are those text columns of `table`, and then of any validation rows."""
+        state = embeddings.embedding_state(encoder, columns, vectors[: len(self._rows)])
+        self._embedded_rows = cells, embeddings.standardised(state, vectors)
+        self._states["embeddings"] = state
+        self._rows["embeddings"] = self._embedded_rows[1][: len(self._rows)]
+
+    @property
+    def embedded(self) -> list[object]:
+        """What was embedded and how, to tell one fit's features from another's. It may be empty."""
+        state = self._states["embeddings"]
+        if not len(state["columns"]):
+            return []
+        return [state["columns"].tolist(), state["encoder"]["name"], state["encoder"]["max_tokens"]]
 
     @property
     def table(self) -> Table:
@@ -138,6 +155,10 @@ class Features:
         for name in states.keys() & TARGET_BLOCKS.keys():
             located = self._locate(name)
             states[name] = TARGET_BLOCKS[name].exported(states[name], located, self.target, rows)
+        if rows is not None and "embeddings" in states:  # only a fit's own checks give rows
+            states["embeddings"] = embeddings.remembering(
+                states["embeddings"], *self._embedded_rows
+            )
         return {"recipes": contents, "blocks": states}
 
     @property
@@ -228,6 +249,7 @@ class Features:
 
     def _blocks_of(self, recipe: str) -> list[str]:
         names = [n for n in RECIPES[recipe] if n in BLOCKS or not is_empty(self._states[n])]
+        names = [name for name in names if name != "embeddings" or self.embedded]
         names = names if self.monotone is None else monotone_blocks(names)
         if recipe in ("sparse", "terms") and self.has_wide_sparse:
             return ["tokens"]
