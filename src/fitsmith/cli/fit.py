@@ -27,8 +27,16 @@ _METRICS = (
     "precision, recall, brier, mcc, quadratic_kappa. Numbers: rmse, mae, r2, mape, rmsle, poisson, "
     "tweedie:P, pinball:Q."
 )
-_OF_IMAGES = ("pretrained", "backbone", "augment", "device")
-_OF_ENSEMBLES = ("learner", "space", "experience", "checkpoint", "max_latency_ms", "quantiles")
+_OF_IMAGES = ("backbone", "augment", "device")
+_OF_ENSEMBLES = (
+    "encoder",
+    "learner",
+    "space",
+    "experience",
+    "checkpoint",
+    "max_latency_ms",
+    "quantiles",
+)
 _OF_TABLES = (
     *("target", "mode", "export", "task", "folds", "weight", "group", "ignore", "column_type"),
     *("time_column", "shuffle", *shared.READING),
@@ -43,6 +51,7 @@ _PARAMETERS = {
     "seed": "random_state",
     **{name: name for name in ("metric", "scheduler", "memory_limit", "pretrained", "augment")},
     **{name: name for name in ("space", "experience", "checkpoint", "device", "max_latency_ms")},
+    "encoder": "pretrained",
 }
 """The estimator's parameter for each option."""
 
@@ -141,7 +150,10 @@ def fit(
         Path | None, Option(metavar="FOLDER", help="Keep finished models here for a rerun.")
     ] = None,
     pretrained: Annotated[
-        bool | None, Option(help="Images: whether to try pretrained networks.  [default: yes]")
+        bool | None, Option(help="Images and text: use pretrained models.  [default: yes]")
+    ] = None,
+    encoder: Annotated[
+        str | None, Option(metavar="NAME", help="Text: a Hugging Face model or a folder.")
     ] = None,
     backbone: Annotated[
         list[str] | None,
@@ -231,12 +243,14 @@ def _refuse_inapplicable_options(options: dict[str, Any]) -> None:
     elif options["mode"] == Mode.pipeline:
         if len(options["target"]) > 1:
             raise ValueError("--mode pipeline takes one --target. An ensemble takes several.")
-        job, others = "--mode pipeline", [*_OF_IMAGES, *_OF_ENSEMBLES]
+        job, others = "--mode pipeline", ["pretrained", *_OF_IMAGES, *_OF_ENSEMBLES]
     else:
         job, others = "an ensemble for a table", [*_OF_IMAGES, "export"]
     shared.refuse_options(job, **{name: options[name] for name in others})
     if options["task"] == TaskName.classification:
         shared.refuse_options("classification", quantiles=options["quantiles"])
+    if options["pretrained"] is False:
+        shared.refuse_options("--no-pretrained", encoder=options["encoder"])
     if options["shuffle"]:
         shared.refuse_options("--shuffle", time_column=options["time_column"])
 

@@ -31,6 +31,7 @@ from fitsmith.estimators.weights import row_weights
 from fitsmith.runtime import clock, count_slots
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.cluster.address import TakesScheduler
+from fitsmith.runtime.downloads import is_folder
 from fitsmith.runtime.memory import memory_bytes
 from fitsmith.runtime.signatures import FilePath
 
@@ -190,6 +191,8 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
         """The parameters that can go in a model file: no code, no paths and no row numbers."""
         settings = {}
         for name, value in self.get_params(deep=False).items():
+            if name == "pretrained" and isinstance(value, str) and is_folder(value):
+                continue
             if name not in _NEVER_STORED and (name != "cv" or isinstance(value, int)):
                 with suppress(TypeError):
                     json.dumps(value)

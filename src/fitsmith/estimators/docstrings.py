@@ -21,6 +21,9 @@ space : dict, Space, path-like or None
     learners, or beside those that `learners` names.
 experience : Experience, path-like or None
     Results on past tables, from `fitsmith learn`. None uses those that ship with fitsmith.
+pretrained : bool, str or path-like
+    Whether to use a pretrained encoder for columns of prose, if the text extra is installed and
+    the budget allows. A model's name on Hugging Face, or a folder, chooses the encoder.
 max_latency_ms : float or None
     The milliseconds that predicting one row may take, as timed on this machine during `fit`.
 max_size : int

@@ -174,7 +174,15 @@ class TabularModel(Model):
         return self.predict(self.schema.read(X), self.settings.get("n_jobs"))
 
     def describe_inputs(self) -> list[tuple[str, str, str]]:
-        return self.schema.describe()
+        used = {name: f"embedded by {encoder}" for name, encoder in self.encoders().items()}
+        return [
+            (name, kind, "; ".join(filter(None, [detail, used.get(name)])))
+            for name, kind, detail in self.schema.describe()
+        ]
+
+    def encoders(self) -> dict[str, str]:
+        """Each column that a pretrained encoder embeds, and that encoder's name."""
+        return {}
 
     @abstractmethod
     def predict_graph(self, table: GraphTable) -> Value:
@@ -191,6 +199,12 @@ class TabularModel(Model):
                 return outputs
             return concatenate([outputs[:, None], self.quantiles.graph(outputs, table)])
 
+        if embedded := self.encoders():
+            raise ValueError(
+                f"The pretrained encoder of {', '.join(map(repr, embedded))} cannot be exported, "
+                "as ONNX has no operator for its tokenizer. Fit with pretrained=False "
+                "(--no-pretrained) and export that model, or use `fitsmith serve`."
+            )
         return from_columns(graph, self.schema, names, predict)
 
     def probe_rows(self) -> tuple[Any, dict[str, np.ndarray]]:

@@ -25,6 +25,7 @@ from fitsmith.tabular.checkpoint import CheckpointFolder
 from fitsmith.tabular.conclusion import conclude
 from fitsmith.tabular.latency import LatencyLimit, check_latency
 from fitsmith.tabular.preparation import prepare, share_memory
+from fitsmith.tabular.pretrained import TextEncoding
 from fitsmith.tabular.proposals import CandidateSampler, SearchOptions
 from fitsmith.tabular.quantiles import before_quantiles, resist_outliers, with_quantiles
 from fitsmith.tabular.search import EnsembleSearch
@@ -43,6 +44,7 @@ class _AutoEstimator(TabularEstimator):
         learners: str | Sequence[str] | None = None,
         space: SpaceSpec | None = None,
         experience: Experience | FilePath | None = None,
+        pretrained: bool | FilePath = True,
         max_latency_ms: float | None = None,
         cv: CVSpec | None = None,
         time: str | int | None = "auto",
@@ -60,6 +62,7 @@ class _AutoEstimator(TabularEstimator):
         self.learners = learners
         self.space = space
         self.experience = experience
+        self.pretrained = pretrained
         self.max_latency_ms = max_latency_ms
         self.cv = cv
         self.time = time
@@ -94,6 +97,7 @@ class _AutoEstimator(TabularEstimator):
             several = search_targets(self, X, y, sample_weight, groups, options, budget, seed)
             with one_thread():
                 return self._finish(several)
+        encoding = TextEncoding(self.pretrained)
         with Progress(budget, self.verbose) as progress, one_thread():
             X, rows = self._read_rows(X, y, sample_weight, groups, budget, self.cv, seed)
             if levels and self.metric is None:
@@ -104,12 +108,14 @@ class _AutoEstimator(TabularEstimator):
             drafts = draft_backgrounds(schema, rows.table, rows.y, rows.weight, seed)
             time = time_parts(rows)
             del rows  # the problem has its own copy, in another order
+            notices += encoding.add_to(problem, schema, budget)
             budget = share_memory(problem, budget)
             checkpoint = limit = None
             if self.max_latency_ms is not None:
                 limit = LatencyLimit(self.max_latency_ms, problem, schema, X)
             if self.checkpoint is not None:
                 identity = [problem.fingerprint, repr(schema), options.describe()]
+                identity += problem.features.embedded
                 checkpoint = CheckpointFolder(self.checkpoint, identity)
             share = before_quantiles(problem, budget) if levels else budget
             sampler = CandidateSampler(options, problem, share)
@@ -165,8 +171,8 @@ class AutoClassifier(Classifier, _AutoEstimator):
 
     Parameters
     ----------
-    time_budget, metric, n_models, learners, space, experience, max_latency_ms, cv, time
-    column_types, checkpoint, n_jobs, scheduler, memory_limit, random_state, verbose
+    time_budget, metric, n_models, learners, space, experience, pretrained, max_latency_ms, cv
+    time, column_types, checkpoint, n_jobs, scheduler, memory_limit, random_state, verbose
 
     Attributes
     ----------
@@ -189,8 +195,8 @@ class AutoRegressor(Regressor, _AutoEstimator):
     Parameters
     ----------
     time_budget, metric, quantiles
-    n_models, learners, space, experience, max_latency_ms, cv, time
-    column_types, checkpoint, n_jobs, scheduler, memory_limit, random_state, verbose
+    n_models, learners, space, experience, pretrained, max_latency_ms, cv
+    time, column_types, checkpoint, n_jobs, scheduler, memory_limit, random_state, verbose
 
     Attributes
     ----------
@@ -212,6 +218,7 @@ class AutoRegressor(Regressor, _AutoEstimator):
         learners: str | Sequence[str] | None = None,
         space: SpaceSpec | None = None,
         experience: Experience | FilePath | None = None,
+        pretrained: bool | FilePath = True,
         max_latency_ms: float | None = None,
         cv: CVSpec | None = None,
         time: str | int | None = "auto",

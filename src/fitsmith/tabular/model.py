@@ -12,6 +12,7 @@ import numpy as np
 
 from fitsmith.data import Table
 from fitsmith.data.features import Encoder, State
+from fitsmith.data.features.embeddings import encoders_of
 from fitsmith.data.graphs.features import recipe_matrices
 from fitsmith.data.table import GraphTable
 from fitsmith.estimators.model import SHARED_MAKERS, TabularModel
@@ -87,6 +88,9 @@ class TableModel(TabularModel):
             own = bag_graph(bag, matrices[bag.recipe])
             predictions.append(with_trend(self.trend, own, table.numbers) if bag.detrended else own)
         return blend_graph(self.blend, predictions, self.target.task.is_regression)
+
+    def encoders(self) -> dict[str, str]:
+        return encoders_of(self.features, self.schema.text_sources)
 
     def disclosures(self) -> list[str]:
         return ensemble_disclosures(self.features, self.bags, self.is_older)

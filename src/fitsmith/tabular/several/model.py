@@ -176,6 +176,9 @@ class SeveralTargetsModel(TabularModel):
     def describe_winner(self) -> tuple[str, str]:
         return describe_ensemble(self.record)
 
+    def encoders(self) -> dict[str, str]:
+        return self.parts[0].encoders()
+
     def disclosures(self) -> list[str]:
         return list(dict.fromkeys(each for part in self.parts for each in part.disclosures()))
 

@@ -14,6 +14,7 @@ from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.progress import Progress
 from fitsmith.runtime.threads import one_thread
 from fitsmith.tabular.preparation import share_memory
+from fitsmith.tabular.pretrained import TextEncoding
 from fitsmith.tabular.proposals import SearchOptions
 from fitsmith.tabular.several.conclusion import conclude_targets
 from fitsmith.tabular.several.model import SeveralTargetsModel
@@ -38,6 +39,7 @@ def search_targets(
     for name in _FOR_ONE_TARGET:
         if getattr(estimator, name, None) is not None:
             raise ValueError(f"{name} needs a single target, and y has several columns.")
+    encoding = TextEncoding(estimator.pretrained)
     with Progress(budget, estimator.verbose) as progress, one_thread():
         check_lengths(range(Input(X).n_rows), y := as_frame(y))
         (X, y, sample_weight, groups), kept, left_out = estimator._without_summaries(
@@ -59,6 +61,7 @@ def search_targets(
         places = rows.given.moved(problem.places)
         drafts = draft_backgrounds(schema, rows.table, rows.y, rows.weight, seed)
         del rows  # the problem has its own copy, in another order
+        notices += encoding.add_to(problem, schema, budget)
         budget = share_memory(problem, budget)
         problem.share_limits()
         search = JointSearch(problem, JointSampler(options, problem, budget), budget, progress)
