@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -25,8 +25,11 @@ SEPARATELY = "separately"
 _OVERRUN = 1.5
 """Of a job's time. Targets whose turn has not come by then do without this candidate."""
 _MAX_CHECKPOINT_CELLS = 500_000
-"""With more validation rows x targets, keeping every checkpoint would take too much memory."""
+"""With more predictions or slopes than this, keeping every checkpoint takes too much memory."""
 _TOLERANCE = 1e-6
+"""For early stopping, in the targets' mean loss."""
+_LEAST_LOSS = 1e-3
+"""For each row. A target that is all but perfectly predicted must not decide when all stop."""
 
 
 @dataclass
@@ -133,7 +136,7 @@ def _fit_together(
     stopping = EarlyStopping(
         partial(_validation_loss, data) if len(valid) else None,
         seconds - (clock.now() - started),
-        keep_all=y_valid.size < _MAX_CHECKPOINT_CELLS,
+        keep_all=max(len(valid), data.x.shape[1]) * len(targets) < _MAX_CHECKPOINT_CELLS,
         last_checkpoint=last_checkpoint,
         tolerance=_TOLERANCE,
     )
@@ -170,13 +173,14 @@ def _scaled(
     return y
 
 
+def _log_losses(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    of_truth = np.where(y == 1, probabilities, 1 - probabilities)
+    return -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY))
+
+
 def _validation_loss(fold: Fold, predictions: np.ndarray) -> float:
     y, known = fold.y_valid, ~np.isnan(fold.y_valid)
-    if fold.task.is_classification:
-        of_truth = np.where(y == 1, predictions, 1 - predictions)
-        losses = -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY))
-    else:
-        losses = fold.objective.by_row(y, predictions)
+    losses = (_log_losses if fold.task.is_classification else fold.objective.by_row)(y, predictions)
     total = np.where(known, losses, 0).mean(axis=1) @ fold.weight_valid
     return float(total / fold.weight_valid.sum())
 
@@ -185,39 +189,43 @@ def assemble_targets(
     problem: JointProblem, candidate: Candidate, fits: dict[int, JointFit]
 ) -> JointScored:
     """Each target that was fitted in all of its folds."""
-    _stop_together(problem, candidate, fits)
+    stopped = _stopped_together(problem, candidate, fits)
     scored = {}
     for at, target in enumerate(problem.targets):
         folds = [fold for fold in target.folds if fold in fits]
         if folds and all(at in fits[fold].fits for fold in folds):
-            scored[at] = assemble(target, candidate, {f: fits[f].fits[at] for f in folds})
+            scored[at] = assemble(
+                target, candidate, {f: stopped.get((f, at), fits[f].fits[at]) for f in folds}
+            )
     return JointScored(scored, sum(fit.seconds for fit in fits.values()))
 
 
-def _stop_together(problem: JointProblem, candidate: Candidate, fits: dict[int, JointFit]) -> None:
-    """Keep only the checkpoint that is best over all folds, for the targets that share a trunk.
+def _stopped_together(
+    problem: JointProblem, candidate: Candidate, fits: dict[int, JointFit]
+) -> dict[tuple[int, int], FoldFit]:
+    """By fold and target, the fits that share a trunk, with only the checkpoint best for them all.
 
     With a checkpoint for each target, the trunk would be stored and run many times.
     """
-    shared = [
-        (fold, problem.targets[at], fit.fits[at])
+    shared = {
+        (fold, at): fit.fits[at]
         for fold, fit in fits.items()
         for group in fit.together
         for at in group
-    ]
-    losses = np.zeros(max((len(fit.checkpoints) for *_, fit in shared), default=0))
+    }
+    losses = np.zeros(max((len(fit.checkpoints) for fit in shared.values()), default=0))
     if len(losses) < 2:
-        return
-    for fold, target, fit in shared:
+        return {}
+    for (fold, number), fit in shared.items():
+        target = problem.targets[number]
         valid = target.splits[fold][1]
         y = _scaled([target], candidate, fold, target.rows[valid])[:, 0]
         stack = np.array([fit.checkpoint(at).predictions for at in range(len(losses))])
         if target.task.is_classification:
-            of_truth = stack[:, np.arange(len(y)), y.astype(np.intp)]
-            by_row = -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY))
+            by_row = _log_losses(y, stack[..., 1])
         else:
             by_row = candidate.training_loss(target).objective.by_row(y, stack)
         # Logarithms, so that a target counts by its relative gain however well it is predicted.
-        losses += np.log(by_row @ target.weight[valid] + 1e-3 * len(valid))
-    for *_, fit in shared:
-        fit.checkpoints = [fit.checkpoint(int(losses.argmin()))]
+        losses += np.log(by_row @ target.weight[valid] + _LEAST_LOSS * len(valid))
+    best = int(losses.argmin())
+    return {key: replace(fit, checkpoints=[fit.checkpoint(best)]) for key, fit in shared.items()}
