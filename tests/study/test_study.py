@@ -285,3 +285,15 @@ def test_a_run_can_brief_its_trials_and_move_its_end():
     )
     assert study.trials.loss.tolist() == [0, 1, 2]
     assert study.stop_reason == "timeout"
+
+
+def test_a_long_study_still_looks_for_new_ground():
+    def bowl(config):
+        return (config["x"] - 0.3) ** 2 + (config["y"] - 0.6) ** 2
+
+    study = fs.Study({"x": fs.Float(0, 1), "y": fs.Float(0, 1)})
+    for config in study.space.sample(700, seed=0):
+        study.add(config, bowl(config))
+    study.run(bowl, 740, verbose=False)
+    assert study.best_loss < 1e-6
+    assert study.trials["loss"].tail(16).max() > 0.01

@@ -8,4 +8,6 @@ def thinned(rows: np.ndarray, limit: int) -> np.ndarray:
     if len(rows) <= limit:
         return rows
     head = limit // 2
-    return np.append(rows[:head], rows[np.linspace(head, len(rows) - 1, limit - head, dtype=int)])
+    return np.concatenate(
+        [rows[:head], rows[np.linspace(head, len(rows) - 1, limit - head, dtype=int)]]
+    )
