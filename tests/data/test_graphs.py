@@ -129,6 +129,7 @@ def blocks(customers, onnx_inputs):
     rng = np.random.default_rng(1)
     X = X.assign(count=rng.integers(-6, 6, 700), price=rng.lognormal(size=700).round(1))
     X["note"] = [" ".join(rng.choice(ODD_TEXTS[9:], 3)) + f" {n % 300}" for n in range(700)]
+    X["product"] = pd.Categorical([f"p{n}" for n in np.arange(700) % 210])
     new = X[500:].reset_index(drop=True)
     for column in "review", "note", "shop":
         new.loc[: len(ODD_TEXTS) - 1, column] = ODD_TEXTS

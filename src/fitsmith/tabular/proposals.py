@@ -17,7 +17,7 @@ from fitsmith.meta.experience import Advice, Experience, describe_problem
 from fitsmith.runtime.budget import Budget
 from fitsmith.space import Space
 from fitsmith.tabular.leaderboard import Leaderboard
-from fitsmith.tabular.text_start import text_candidates
+from fitsmith.tabular.shapes import suited
 from fitsmith.tabular.tuners import EstimatorTuner, LearnerTuner, Tuner, estimator_space
 
 _FACTORISATION_PICKS = 16
@@ -97,8 +97,11 @@ class CandidateSampler:
         if problem.features.monotone is not None:
             self._ruled_out = {n for n in options.learners if not SEARCHED[n].can_be_monotone}
             self._tuners = {n: each for n, each in self._tuners.items() if n not in self._ruled_out}
-        self._queue = self._suited(self._queue, options.learners)
-        self._queue[:0] = [c for c in text_candidates(problem) if c.learner in options.learners]
+        self._queue = [
+            each
+            for each in suited(self._queue, problem, budget)
+            if each.learner in options.learners
+        ]
         is_named = set(options.learners) != set(DEFAULT_LEARNERS)
         if is_named or not self._queue:
             # Each learner that the user named gets a turn before any gets a second.
@@ -111,23 +114,6 @@ class CandidateSampler:
             first, turns = self._queue[0], len(options.learners) if is_named else 1
             own, *others = (_trained_by(first, loss) for loss in self._losses)
             self._queue = [own, *self._queue[1:turns], *others, *self._queue[turns:]]
-
-    def _suited(self, portfolio: list[Candidate], learners: list[str]) -> list[Candidate]:
-        """Past tables were narrow. A wide one needs a different start."""
-        problem = self._problem
-        if problem.features.has_wide_sparse:
-            tokens = {"features": "tokens"}
-            portfolio = [
-                replace(each, params=each.params | tokens) if each.learner == "lightgbm" else each
-                for each in portfolio
-            ]
-            added = [Candidate("linear", {"features": "sparse"}), Candidate("lightgbm", tokens)]
-        elif len(problem.features.distinct_numbers) > problem.max_columns:
-            linear = (Candidate("linear", {"features": recipe}) for recipe in ("ranks", "sparse"))
-            added = [Candidate("lightgbm"), *linear]
-        else:
-            return portfolio
-        return [replace(c, origin="shape") for c in added if c.learner in learners] + portfolio
 
     @property
     def adapts(self) -> bool:

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import cast
 
+from fitsmith.data.features.combinations import has_high_cardinality
 from fitsmith.evaluation.fitting import Candidate, fit_fold
 from fitsmith.evaluation.out_of_fold import Scored
 from fitsmith.evaluation.problem import ALL_ROWS, Problem
@@ -36,6 +37,8 @@ class Refits(Proposer):
         self.needed = unseen > _UNSEEN_ABOVE or problem.forward
         self._problem, self._budget = problem, budget
         self._may_help = unseen == 0 and not problem.has_given_validation
+        # Most categories are then rare, so each row that a fold misses counts.
+        self._has_rare_categories = has_high_cardinality(problem.table)
         beside = _SHARE_BESIDE_FEW if len(problem.splits) <= 5 else _SHARE
         self._share = 1.0 if self.needed else beside
         self._queue: list[TableEntry] = []
@@ -77,7 +80,8 @@ class Refits(Proposer):
 
     def _wanted(self, leaderboard: Leaderboard) -> list[tuple[TableEntry, float]]:
         predictable = leaderboard.losses[-1] < _PREDICTABLE_BELOW * leaderboard.losses[0]
-        wanted = leaderboard.members() if self.needed or (self._may_help and predictable) else []
+        helps = self._may_help and (predictable or self._has_rare_categories)
+        wanted = leaderboard.members() if self.needed or helps else []
         return [(entry, weight) for entry, weight in wanted if not entry.candidate.is_baseline]
 
     def _cost(self, entry: TableEntry) -> float:

@@ -8,10 +8,11 @@ import pandas as pd
 from fitsmith.data.features.blocks import Rows, State
 from fitsmith.data.features.target_means import CategoryMeans
 from fitsmith.data.privacy import FEWEST_AVERAGED
+from fitsmith.data.table import Table
 
 SIDES = ("left", "right", "third")
 """The columns of each combination. One of fewer than three repeats its last."""
-MANY_CATEGORIES = 200
+_MANY_CATEGORIES = 200
 """From this many, trees cannot find a column's combinations by splitting."""
 _MOST_COLUMNS, _MOST_PAIRS, _MOST_TRIPLES = 10, 28, 12
 """More did not lower the error, and each costs trees two columns or more."""
@@ -23,18 +24,27 @@ _LEAST_NOVELTY = 0.05
 """The share of rows of which a combination must say more than its parts do."""
 
 
+def has_high_cardinality(table: Table) -> bool:
+    return max(table.cardinalities, default=0) >= _MANY_CATEGORIES
+
+
 class CombinationMeans(CategoryMeans):
     """By one, two or three categories, each with a rough count of the rows behind its mean."""
 
     sides = SIDES
 
+    def __init__(self) -> None:
+        super().__init__(_MANY_CATEGORIES)
+
     def choose(self, rows: Rows, outputs: int, rng: np.random.Generator) -> State:
-        sizes = np.array(rows.table.cardinalities, dtype=int)
-        columns = np.argsort(-sizes, kind="stable")[:_MOST_COLUMNS].tolist()
-        chosen = [(column,) for column in columns if sizes[column] >= self.min_categories]
-        if chosen:
-            room = min(_MOST_FEATURES // (outputs + 1), _MOST_CELLS // len(rows)) - len(chosen)
+        chosen: list[tuple[int, ...]] = []
+        if has_high_cardinality(rows.table):
             groups = _Groups(rows.table.categories[:_JUDGED_ROWS])
+            sizes = np.array(rows.table.cardinalities)
+            largest = np.argsort(-sizes, kind="stable")[: 2 * _MOST_COLUMNS].tolist()
+            columns = groups.without_twins(largest)[:_MOST_COLUMNS]
+            chosen += [(column,) for column in columns if sizes[column] >= self.min_categories]
+            room = min(_MOST_FEATURES // (outputs + 1), _MOST_CELLS // len(rows)) - len(chosen)
             pairs = groups.most_novel(list(combinations(sorted(columns), 2)))[:_MOST_PAIRS]
             pairs = pairs[: max(room - room // 4, 0)]
             known = set(pairs)
@@ -61,6 +71,13 @@ class _Groups:
     def __init__(self, codes: np.ndarray) -> None:
         self._codes = codes.astype(np.int64) + 1
         self._known: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
+
+    def without_twins(self, columns: list[int]) -> list[int]:
+        """A code and its name part the rows alike, and only the first of them is kept."""
+        firsts: dict[bytes, int] = {}
+        for column in columns:
+            firsts.setdefault(self._of((column,))[0].tobytes(), column)
+        return list(firsts.values())
 
     def most_novel(self, candidates: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
         novelty = {each: self._novelty(each) for each in candidates}

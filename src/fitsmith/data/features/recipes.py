@@ -7,6 +7,7 @@ from scipy import sparse
 
 from fitsmith.data.features import categorical, embeddings, ngrams, numeric, target_means, text
 from fitsmith.data.features.blocks import Block, Matrix, Rows, State
+from fitsmith.data.features.combinations import CombinationMeans
 from fitsmith.data.features.target_means import TargetMeans
 from fitsmith.data.table import Table
 
@@ -31,6 +32,7 @@ TARGET_BLOCKS: dict[str, TargetMeans] = {
     "category_means": target_means.CategoryMeans(min_categories=3),
     "rare_category_means": target_means.CategoryMeans(min_categories=16),
     "cross_means": target_means.CrossMeans(min_categories=8),
+    "combination_means": CombinationMeans(),
     "token_means": target_means.TokenMeans(),
 }
 
@@ -42,6 +44,7 @@ RECIPES = {
     "means": ("codes", "numbers", "category_means", *_TEXT),
     "arithmetic": ("codes", "numbers", "category_means", *_TEXT, "arithmetic", "group_means"),
     "crosses": ("codes", "numbers", "category_means", *_TEXT, "cross_means"),
+    "combinations": ("codes", "numbers", "category_means", *_TEXT, "combination_means"),
     "ranked_means": ("codes", "ranks", "missing", "category_means", *_TEXT),
     "clipped": ("clipped", *_DENSE),
     "ranks": ("ranks", *_DENSE),
