@@ -274,3 +274,26 @@ def test_the_help_names_every_built_in_metric(capsys):
         main(["fit", "--help"])
     shown = set(re.findall(r"\w+", capsys.readouterr().out))
     assert shown >= {*metric_names(BINARY), *metric_names(REGRESSION)}
+
+
+@pytest.mark.filterwarnings("ignore:Column")
+def test_constraints_and_validation_rows_then_a_refit_in_place(run):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["x", "z"])
+    rows = rows.assign(y=rows["z"] - rows["x"], w=np.arange(300) % 2 + 1)
+    rows[:200].to_csv("train.csv", index=False)
+    rows[200:][["y", "z", "x"]].to_csv("valid.csv", index=False, sep=";", decimal=",")
+    rows.assign(y=rows["y"] + 100).to_csv("all.csv", index=False)
+    fit = "fit", "train.csv", "-t", "y", "--weight", "w", "--validation", "valid.csv", *QUICK
+    _, err = run(*fit, "--monotone", "x=1", "-o", "m.fitsmith")
+    assert "on the given validation rows" in err
+    out, err = run("refit", "m.fitsmith", "all.csv", "-o", "m.fitsmith", "--jobs", "1")
+    assert out.startswith("Saved m.fitsmith: regression")
+    low, high = fs.load("m.fitsmith").predict(pd.DataFrame({"x": [-1, 1], "z": 0}))
+    assert 99 < low <= high < 101
+
+    before = Path("m.fitsmith").read_bytes()
+    rows.drop(columns="z").to_csv("narrow.csv", index=False)
+    assert "'z'" in run("refit", "m.fitsmith", "narrow.csv", "-o", "m.fitsmith", fails=True)[1]
+    assert Path("m.fitsmith").read_bytes() == before
+    assert "COLUMN=1 or COLUMN=-1" in run(*fit, "--monotone", "x", fails=True)[1]
+    assert "does not apply to --validation" in run(*fit, "--folds", "3", fails=True)[1]

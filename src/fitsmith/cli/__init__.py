@@ -14,6 +14,7 @@ from fitsmith.cli.export import export
 from fitsmith.cli.fit import fit
 from fitsmith.cli.learn import learn
 from fitsmith.cli.predict import evaluate, predict
+from fitsmith.cli.refit import refit
 from fitsmith.cli.report import report
 from fitsmith.cli.serve import serve
 from fitsmith.cli.status import status
@@ -24,6 +25,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(fit)
+app.command()(refit)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(explain)

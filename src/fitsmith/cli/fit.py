@@ -36,10 +36,11 @@ _OF_ENSEMBLES = (
     "checkpoint",
     "max_latency_ms",
     "quantiles",
+    "monotone",
 )
 _OF_TABLES = (
     *("target", "mode", "export", "task", "folds", "weight", "group", "ignore", "column_type"),
-    *("time_column", "shuffle", *shared.READING),
+    *("time_column", "shuffle", "validation", *shared.READING),
 )
 _PARAMETERS = {
     "time": "time_budget",
@@ -120,11 +121,17 @@ def fit(
     max_latency_ms: Annotated[
         float | None, Option(metavar="MILLISECONDS", help="The most that one prediction may take.")
     ] = None,
+    monotone: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN=SIGN",
+            help="The prediction may only rise (1) or only fall (-1) with a column. Repeatable.",
+        ),
+    ] = None,
+    validation: shared.Validation = None,
     folds: Annotated[int | None, Option(metavar="COUNT", help="Cross-validation folds.")] = None,
     weight: shared.Weight = None,
-    group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Rows of one group are never split across folds.")
-    ] = None,
+    group: shared.Group = None,
     time_column: Annotated[
         str | None,
         Option(
@@ -166,7 +173,7 @@ def fit(
         str | None,
         Option(metavar="NAME", help="Images: cpu, cuda or cuda:N.  [default: CUDA if any]"),
     ] = None,
-    jobs: Annotated[int, Option(metavar="COUNT", help="Cores to use; -1 is all.")] = -1,
+    jobs: shared.Jobs = -1,
     scheduler: shared.Scheduler = None,
     memory_limit: Annotated[
         str | None, Option(metavar="SIZE", help="Such as 4GB.  [default: what the machine has]")
@@ -179,7 +186,7 @@ def fit(
     options = locals() | reading
     shared.silence_notes(quiet)
     _refuse_inapplicable_options(options)
-    output = _model_path(output, data, checkpoint)
+    output = _model_path(output, data, checkpoint, validation)
     if export:
         _check_script_path(export, data, output)
     if target:
@@ -200,8 +207,11 @@ def fit(
 def _table_job(options: dict[str, Any]) -> tuple[str, tuple[Any, ...], dict[str, Any]]:
     """The estimator's name, the arguments of its `fit`, and parameters that depend on the data."""
     types = _column_types(options["column_type"] or [], options["ignore"] or [])
-    rows, types = _read_table(options, types)
+    monotone = _directions(options["monotone"] or [])
+    rows, scored, types = _read_table(options, types)
     settings: dict[str, Any] = {"column_types": types} if types else {}
+    if monotone:
+        settings["monotone"] = monotone
     if options["shuffle"]:
         settings["time"] = None
     elif options["time_column"] is not None:
@@ -214,7 +224,7 @@ def _table_job(options: dict[str, Any]) -> tuple[str, tuple[Any, ...], dict[str,
         print(f"Task: {task} ({reason}{hint}).", file=sys.stderr)
     name = "Pipeline" if options["mode"] == Mode.pipeline else "Auto"
     name += "Classifier" if task == TaskName.classification else "Regressor"
-    return name, (rows.X, rows.y, rows.weights, rows.groups), settings
+    return name, (rows.X, rows.y, rows.weights, rows.groups, scored), settings
 
 
 def _levels(text: str) -> list[float]:
@@ -251,6 +261,8 @@ def _refuse_inapplicable_options(options: dict[str, Any]) -> None:
         shared.refuse_options("classification", quantiles=options["quantiles"])
     if options["pretrained"] is False:
         shared.refuse_options("--no-pretrained", encoder=options["encoder"])
+    if options["validation"]:
+        shared.refuse_options("--validation", folds=options["folds"])
     if options["shuffle"]:
         shared.refuse_options("--shuffle", time_column=options["time_column"])
 
@@ -275,18 +287,15 @@ def _fit_and_save(
         model.save(output)
         if export:
             model.export(export)
-    saved = f"{output} and {export}" if export else output
-    task = model.target_.task.name
-    task += f" of {model.target_.name}" * model.target_.task.has_several_targets
-    print(f"Saved {saved}: {task}, validation {model.metric_} {model.validation_score_:.6g}")
+    shared.say_saved(model, f"{output} and {export}" if export else output)
     if goal:
         rule.show(model.model_)
 
 
 def _read_table(
     options: dict[str, Any], types: dict[str, str]
-) -> tuple["Labelled", dict[str, str]]:
-    """The rows, and the types of those columns that are features."""
+) -> tuple["Labelled", Any, dict[str, str]]:
+    """The rows, those for validation, and the types of those columns that are features."""
     from fitsmith.data.words import loosely
 
     target, weight, group = options["target"], options["weight"], options["group"]
@@ -295,7 +304,10 @@ def _read_table(
     frame = fs.read_table(options["data"], target=target[0], as_text=as_text, **reading)
     roles = {loosely(name) for name in (*target, weight, group) if name}
     of_features = {name: kind for name, kind in types.items() if loosely(name) not in roles}
-    return shared.labelled_rows(frame, target, weight, group), of_features
+    scored = None
+    if path := options["validation"]:
+        scored = shared.validation_rows(path, target, weight, as_text=as_text, **reading)
+    return shared.labelled_rows(frame, target, weight, group), scored, of_features
 
 
 def _choose_task(options: dict[str, Any], y: Any) -> tuple[str, str]:
@@ -334,14 +346,14 @@ def _repeated_interrupt_ignored() -> Iterator[None]:
         signal.signal(signal.SIGINT, usual)
 
 
-def _model_path(output: Path | None, data: Path, checkpoint: Path | None) -> Path:
+def _model_path(output: Path | None, data: Path, *inputs: Path | None) -> Path:
     if output is None:
         stem = "model" if str(data) == "-" else Path(data.name.removesuffix(".gz")).stem
         stem = data.resolve().name if data.is_dir() else stem
         output = Path(f"{stem}.fitsmith")
         if output.exists():
             raise ValueError(f"{output} already exists. To replace it, give --output {output}.")
-    shared.refuse_to_replace(output, data, checkpoint)
+    shared.refuse_to_replace(output, data, *inputs)
     check_writable(output, MODEL)
     return output
 
@@ -352,6 +364,17 @@ def _check_script_path(export: Path, data: Path, output: Path) -> None:
             f"--export takes a .py file of its own, such as pipeline.py, not {export}."
         )
     check_writable(export, SCRIPT)
+
+
+def _directions(assignments: list[str]) -> dict[str, int]:
+    directions: dict[str, int] = {}
+    for assignment in assignments:
+        name, _, sign = assignment.rpartition("=")
+        if not name or sign.strip() not in ("1", "+1", "-1", "0"):
+            raise ValueError(f"--monotone takes COLUMN=1 or COLUMN=-1, not {assignment!r}.")
+        if directions.setdefault(name, int(sign)) != int(sign):
+            raise ValueError(f"--monotone gives the column {name!r} two directions.")
+    return directions
 
 
 def _column_types(assignments: list[str], ignored: list[str]) -> dict[str, str]:

@@ -34,6 +34,13 @@ Truth = Annotated[
     ),
 ]
 Weight = Annotated[str | None, Option(metavar="COLUMN", help="The column of row weights.")]
+Group = Annotated[
+    str | None, Option(metavar="COLUMN", help="Rows of one group are never split across folds.")
+]
+Validation = Annotated[
+    Path | None, Option(metavar="FILE", help="Score on this table's rows, and never train on them.")
+]
+Jobs = Annotated[int, Option(metavar="COUNT", help="Cores to use; -1 is all.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only results and errors.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://host:8786.")
@@ -88,12 +95,39 @@ def labelled_data(
 
         refuse_options("images", target=target, weight=weight, **reading)
         return *class_folders(data), None
-    target = target or [each.target.name for each in model.model_.per_target]
-    if target[0] is None:
-        raise ValueError("The model's target had no name. Name its column with --target.")
+    target = target_names(model, target)
     frame = fs.read_table(data, like=model, target=target[0], **reading)
     rows = labelled_rows(frame, target, weight)
     return rows.X, rows.y, rows.weights
+
+
+def target_names(model: Any, given: list[str] | None) -> list[str]:
+    names = given or [each.target.name for each in model.model_.per_target]
+    if names[0] is None:
+        raise ValueError("The model's target had no name. Name its column with --target.")
+    return names
+
+
+def validation_rows(
+    path: Path, target: list[str], weight: str | None, **reading: Any
+) -> tuple[Any, ...]:
+    """The `validation` of a fit. It has weights only if the file has their column."""
+    from fitsmith.data.words import find_column
+
+    try:
+        frame = fs.read_table(path, target=target[0], **reading)
+        if weight and find_column(weight, list(map(str, frame.columns))) is None:
+            weight = None
+        rows = labelled_rows(frame, target, weight)
+    except ValueError as error:
+        raise ValueError(f"In --validation: {error}") from None
+    return rows.X, rows.y, rows.weights
+
+
+def say_saved(model: Any, files: object) -> None:
+    task = model.target_.task.name
+    task += f" of {model.target_.name}" * model.target_.task.has_several_targets
+    print(f"Saved {files}: {task}, validation {model.metric_} {model.validation_score_:.6g}")
 
 
 def refuse_options(job: str, **given: Any) -> None:

@@ -27,6 +27,7 @@ def summarise(model: Model) -> str:
         f"{heading:<11} {winner}",
         f"Validation  {metric} {record['score']:.5g} on {record['validation']} "
         f"({direction} is better; the baseline scores {record['baseline']:.5g})",
+        *_monotone_lines(model),
         *(_target_lines(model) if is_several else _rule_lines(model)),
         *_quantile_lines(model),
         *(f"Notice      {notice}" for notice in record["notices"]),
@@ -54,6 +55,21 @@ def _target_lines(model: Model) -> list[str]:
         lines.append(f"  {part.target.name:<{width}}  {scores}{rule}".rstrip())
     more = len(model.per_target) - len(parts)
     return lines + [f"  and {more:,} more"] * bool(more)
+
+
+def _monotone_lines(model: Model) -> list[str]:
+    if not (signs := model.settings.get("monotone")):
+        return []
+    subject = "the prediction"
+    if model.positive is not None:
+        label = listing(model.target.decode(np.array([model.positive])).tolist())
+        subject = f"the probability of {label}"
+    ways = [
+        f"never {verb} with {listing(names, 10)}"
+        for verb, sign in (("falls", 1), ("rises", -1))
+        if (names := [name for name in signs if signs[name] == sign])
+    ]
+    return [f"Monotone    {subject} {', and '.join(ways)}"]
 
 
 def _rule_lines(model: Model) -> list[str]:

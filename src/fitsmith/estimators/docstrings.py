@@ -26,6 +26,10 @@ pretrained : bool, str or path-like
     the budget allows. A model's name on Hugging Face, or a folder, chooses the encoder.
 max_latency_ms : float or None
     The milliseconds that predicting one row may take, as timed on this machine during `fit`.
+monotone : dict or None
+    Columns, by name or position, along which the prediction may only rise (1) or only fall
+    (-1), such as {"area": 1, "age": -1}. Of two classes, it is the probability of
+    `positive_class_`.
 max_size : int
     The most operators in a pipeline, from 1 to 30. Encoding the columns is not counted.
 operators : list of str or None
@@ -58,6 +62,9 @@ sample_weight : array-like of shape (n_samples,) or None
     How much each row counts. None weights all rows equally.
 groups : array-like of shape (n_samples,) or None
     A label for each row, such as a patient. No group is split between training and validation.
+validation : tuple or None
+    `(X_valid, y_valid)`, with their weights as an optional third item. Models are scored, stopped
+    early, blended and calibrated on these rows in place of folds, and never trained on them.
 """
 _ATTRIBUTES = """
 classes_ : ndarray of shape (n_classes,)
@@ -68,7 +75,7 @@ threshold_ : float
     Of two classes, the probability from which `predict` gives `positive_class_`.
 oof_predictions_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
     The out-of-fold values or probabilities of the rows given to `fit`, with NaN for a row that
-    was never validated. They are not saved.
+    was never validated. With `validation`, they are of those rows. They are not saved.
 metric_ : str
     The name of the metric that was optimised.
 validation_score_ : float

@@ -1,7 +1,7 @@
 """From what the user passed to `fit` to typed columns, targets, weights and splits."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
@@ -10,8 +10,17 @@ import numpy as np
 from fitsmith.data import Schema, Table, Target, check_lengths
 from fitsmith.data.missing_codes import missing_code_notices
 from fitsmith.estimators.entities import EntityCheck
+from fitsmith.estimators.given_validation import (
+    ValidationRows,
+    come_later,
+    overlap_notices,
+    read_validation,
+)
 from fitsmith.estimators.leaks import leak_notices
+from fitsmith.estimators.model import TabularModel
+from fitsmith.estimators.monotone import number_signs, read_monotone, without_codes
 from fitsmith.estimators.plan import affordable_rows, cells_per_row, choose_splits
+from fitsmith.estimators.refitting import kept_target
 from fitsmith.estimators.time_column import checked_timeline, find_timeline
 from fitsmith.estimators.validation import GivenRows
 from fitsmith.estimators.weights import row_weights
@@ -39,6 +48,8 @@ _FEWEST_PRIVATE_GROUPS = 10
 """Fewer groups are sites or years rather than people, and would make most categories rare."""
 _FEATURES_SHARE = 0.45
 """Of the free memory, for the rows that workers share. They need the rest for their fits."""
+_VALIDATION_ROWS, _VALIDATION_SHARE = 50_000, 0.1
+"""Given validation rows are sampled only above both: a count, and a share of what is affordable."""
 
 
 @dataclass
@@ -62,6 +73,16 @@ class TrainingRows:
     shuffled: np.ndarray
     """The distinct rows that count, in an order that depends only on their contents."""
     given: GivenRows
+    """With `validation`, it is of those rows."""
+    monotone: dict[str, int] = field(default_factory=dict)
+    validation: ValidationRows | None = None
+    """If set, these are scored in place of the splits."""
+
+    @property
+    def signs(self) -> np.ndarray | None:
+        """What `monotone` asks of learners for each number column, if anything."""
+        signs = number_signs(self.monotone, self.schema, self.metric.positive)
+        return signs if signs.any() else None
 
     @property
     def task(self) -> Task:
@@ -81,13 +102,27 @@ def read_rows(
     time: Any = None,
     column_types: Any = None,
     seed: int = 0,
+    monotone: Any = None,
+    validation: Any = None,
+    like: TabularModel | None = None,
 ) -> TrainingRows:
-    """Check and read the arguments of `fit`, and split the rows as the budget allows."""
-    schema, table = Schema.infer_and_read(X, column_types, _free_bytes(budget))
-    target, name = Target.infer(y, task_name), str(getattr(y, "name", None) or "y")
-    y = target.encode(y)
+    """Check and read the arguments of `fit`, and split the rows as the budget allows.
+
+    A refit reads them `like` the model before it.
+    """
+    kinds = like.schema if like else None
+    schema, table = Schema.infer_and_read(X, column_types, _free_bytes(budget), kinds)
+    name = str(getattr(y, "name", None) or "y")
+    if like:
+        target, y, metric = kept_target(like, y, metric)
+    else:
+        target = Target.infer(y, task_name)
+        y = target.encode(y)
+        metric = resolve_metric(metric, target.classes, y, target.order)
     check_lengths(table, y)
-    metric, task = resolve_metric(metric, target.classes, y, target.order), target.task
+    task = target.task
+    monotone = read_monotone(monotone, schema, task)
+    schema, table = without_codes(schema, table, monotone)
     weight, groups = row_weights(sample_weight, len(y)), group_codes(groups, len(y))
     given = GivenRows(np.arange(len(y)), weighted=bool(np.ptp(weight[weight > 0])))
     if sample_weight is not None and not metric.weighted:
@@ -109,7 +144,8 @@ def read_rows(
     if copies is not None:
         schema, table = recounted(schema, table, copies)
         hashes, count = hash_rows(table), len(y) - 1 - copies.max()
-        notices.append(f"{count:,} rows are copies of others, and were kept from validating them.")
+        remark = [f"{count:,} rows are copies of others, and were kept from validating them."]
+        notices += remark if validation is None else []
     if groups is not None and groups.max() + 1 >= _FEWEST_PRIVATE_GROUPS:
         schema, table = recounted(schema, table, groups)
         hashes = hash_rows(table)
@@ -117,10 +153,17 @@ def read_rows(
     # Rows that are alike become one in each fold, which makes a table of few such rows cheap.
     distinct, row_cells = _shuffled(hashes, y, weight), cells_per_row(table, task)
     cells = min(1, MAX_CROSSFIT_FOLDS * len(distinct) / len(y)) * row_cells
+    if validation is not None:
+        most = max(_VALIDATION_ROWS, _VALIDATION_SHARE * affordable_rows(row_cells, budget))
+        validation, remark = read_validation(validation, schema, target, metric, most, seed)
+        notices += remark + overlap_notices(validation, hashes[weight > 0], y[weight > 0])
+        given = validation.given
+        if timeline and time == "auto" and not come_later(validation, schema, table, timeline.name):
+            timeline = None
     if timeline:
         splits = choose_splits(cv, X, y, task, groups, timeline, cells, budget, rng)
         timeline, remark = checked_timeline(timeline, splits, y, time, has_own_splits)
-        notices += remark
+        notices += [] if validation else remark
     if not timeline:
         groups = copies if is_ours_to_split else groups
         splits = choose_splits(cv, X, y, task, groups, None, cells, budget, rng)
@@ -143,7 +186,7 @@ def read_rows(
     time_name = timeline.name if timeline else None
     notices += leak_notices(schema, table, y, distinct, task, time_name)
     distinct = distinct[weight[distinct] > 0]
-    if is_ours_to_split:
+    if is_ours_to_split and not validation:
         check = EntityCheck(schema, table, y, task, weight, metric, budget.seconds)
         notices += check.notices(X, distinct, time_name, seed)
     return TrainingRows(
@@ -160,6 +203,8 @@ def read_rows(
         timeline,
         distinct,
         given,
+        monotone,
+        validation,
     )
 
 

@@ -1,9 +1,9 @@
 """What the estimators that take a table have in common."""
 
 import warnings
-from collections.abc import Iterable
+from abc import abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -13,10 +13,22 @@ from fitsmith.data import Table
 from fitsmith.data.inputs import Input
 from fitsmith.data.totals import without_summaries
 from fitsmith.estimators.base import Estimator
+from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.explaining import Explaining
+from fitsmith.estimators.given_validation import check_validation
+from fitsmith.estimators.model import TabularModel
+from fitsmith.estimators.refitting import carry_over, for_more_rows, reusable_cv
 from fitsmith.estimators.rows import TrainingRows, read_rows
 from fitsmith.estimators.validation import GivenRows
 from fitsmith.runtime.budget import Budget
+
+
+class FitArguments(NamedTuple):
+    X: Any
+    y: Any
+    sample_weight: Any
+    groups: Any
+    validation: Any
 
 
 class TabularEstimator(Explaining, Estimator):
@@ -26,6 +38,41 @@ class TabularEstimator(Explaining, Estimator):
     time: Any
     column_types: Any
 
+    @documented
+    def refit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, validation: Any = None
+    ) -> Self:
+        """Train the chosen ensemble or pipeline again, on these rows alone, with no search.
+
+        It is validated again too, so scores, intervals and importance describe these rows. A rule
+        from `set_threshold` is kept. If the refit fails, the model stays as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups, validation
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        check_is_fitted(self)
+        if self._has_several_targets:
+            raise ValueError("refit needs a single target. Call fit, or for_target(name).refit.")
+        budget, X = self._budget(), self.schema_.aligned(X, type(self).__name__)
+        budget = for_more_rows(budget, Input(X).n_rows / self._rows_fitted())
+        model = self._refitted(FitArguments(X, y, sample_weight, groups, validation), budget)
+        carry_over(self.model_, model)
+        return self._finish(lambda: model)
+
+    @abstractmethod
+    def _rows_fitted(self) -> int:
+        """About how many rows the present model was trained on."""
+
+    @abstractmethod
+    def _refitted(self, arguments: FitArguments, budget: Budget) -> TabularModel:
+        """A new model. It must leave the present one unchanged."""
+
     def _rows_to_score(self, X: Any, y: Any, sample_weight: Any) -> list[Any]:
         check_is_fitted(self)
         rows, notices = without_summaries(self.schema_.as_rows(X), y, sample_weight)
@@ -34,11 +81,23 @@ class TabularEstimator(Explaining, Estimator):
         return rows
 
     def _read_rows(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, budget: Budget, cv: Any, seed: int
+        self,
+        arguments: FitArguments,
+        budget: Budget,
+        seed: int,
+        usual_cv: int | None = None,
+        **options: Any,
     ) -> tuple[Any, TrainingRows]:
         """`X` and its rows, without any of totals, unless `cv` names rows by their positions."""
-        given, kept, left_out = self._without_summaries(X, y, sample_weight, groups)
-        rows = self._read_kept_rows(*given, kept=kept, budget=budget, cv=cv, seed=seed)
+        *data, validation = arguments
+        is_refit = options.get("like") is not None
+        cv = reusable_cv(self.cv) if is_refit else self.cv
+        check_validation(validation, None if is_refit else cv)
+        given, kept, left_out = self._without_summaries(*data)
+        cv = usual_cv if cv is None else cv
+        rows = self._read_kept_rows(
+            *given, kept, budget, cv, seed, validation=validation, **options
+        )
         rows.notices += left_out
         return given[0], rows
 
@@ -48,7 +107,7 @@ class TabularEstimator(Explaining, Estimator):
         """The arguments, which of their rows were kept, and a notice of any that were not."""
         kept = every = np.arange(Input(X).n_rows)
         left_out: list[str] = []
-        if not (isinstance(self.cv, Iterable) or hasattr(self.cv, "test_fold")):
+        if reusable_cv(self.cv) is self.cv:
             (X, y, sample_weight, groups, kept), left_out = without_summaries(
                 X, y, sample_weight, groups, every
             )
@@ -64,6 +123,7 @@ class TabularEstimator(Explaining, Estimator):
         budget: Budget,
         cv: Any,
         seed: int,
+        **options: Any,
     ) -> TrainingRows:
         rows = read_rows(
             X,
@@ -77,8 +137,10 @@ class TabularEstimator(Explaining, Estimator):
             time=self.time,
             column_types=self.column_types,
             seed=seed,
+            **options,
         )
-        rows.given = replace(rows.given, places=kept.places)
+        if not rows.validation:
+            rows.given = replace(rows.given, places=kept.places)
         return rows
 
     def _outputs(self, X: Any) -> np.ndarray:

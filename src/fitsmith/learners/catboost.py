@@ -35,6 +35,7 @@ _SCALE, _BIAS, _MULTI_BIAS = 14, 15, 16
 
 class CatBoost(SymmetricBoosting):
     libraries, optional_extra, copies = ("catboost", WALKING), "catboost", 2.6
+    can_be_monotone = False
 
     def fit(self, fold: Fold, params: Params, stopping: EarlyStopping) -> State:
         self.import_libraries()

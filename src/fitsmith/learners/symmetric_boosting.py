@@ -28,6 +28,9 @@ _LEAST_CELL_SECONDS = 6e-7
 """The shortest useful fit, for each row and class. One tree serves all the classes."""
 _BINNED_ROWS = 20_000
 """Enough to place 254 borders."""
+_RESTING_TREES = 2
+"""A split that goes against a constraint changes little, so it would be chosen for ever. Its column
+sits out this many trees."""
 
 
 class SymmetricBoosting(Booster):
@@ -115,6 +118,7 @@ class _Grower:
         self._raw = np.tile(self.start.astype(np.float32), (rows, 1))
         self._stats = np.repeat(self._weight, fold.outputs + 1, axis=1)
         self._leaf = np.zeros(rows, np.uint16)
+        self._rests_until = np.full(len(self._columns), -1)
         self._splits: list[np.ndarray] = []
         self._values: list[np.ndarray] = []
 
@@ -133,11 +137,14 @@ class _Grower:
             spread = np.linalg.norm(gradients) / math.sqrt(len(gradients))
             noise = rng.standard_normal(columns.shape, np.float32)
             noise *= params["random_strength"] * fading * spread
+            noise[self._rests_until[columns] >= done] = -1e30
             given = self._bins, self._n_borders, self._stats, columns, noise
             choose_splits(*given, params["l2_leaf_reg"], splits, self._leaf)
         steps, masses = self._steps(gradients, curvatures)
         if self._fold.monotone is not None:
-            steps = _in_order(steps, masses, self._fold.monotone[self._columns[splits[:, 0]]])
+            signs = self._fold.monotone[self._columns[splits[:, 0]]]
+            steps, are_wasted = _in_order(steps, masses, signs)
+            self._rests_until[splits[are_wasted, 0]] = done + _RESTING_TREES
         values = (params["learning_rate"] * steps).astype(np.float32)
         self._raw += values.take(self._leaf, axis=0)
         self._splits.append(splits)
@@ -188,9 +195,9 @@ class _Grower:
         return steps.clip(-most, most), masses
 
 
-def _in_order(steps: np.ndarray, masses: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """Nearby leaf values that go the way of each level's sign, whatever the other levels do."""
-    levels = np.flatnonzero(signs).tolist()
+def _in_order(steps: np.ndarray, masses: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Nearby leaf values that go the way of each level's sign, and which levels mostly did not."""
+    levels, are_wasted = np.flatnonzero(signs).tolist(), np.zeros(len(signs), bool)
 
     def sides(leaves: np.ndarray, level: int) -> np.ndarray:
         """Views of those that must be the lower, and of those that must be the higher."""
@@ -199,7 +206,9 @@ def _in_order(steps: np.ndarray, masses: np.ndarray, signs: np.ndarray) -> np.nd
     # Pooling each pair that is out of order is an isotonic regression along one level.
     for level in levels:
         (low, high), (low_mass, high_mass) = sides(steps, level), sides(masses, level)
-        excess = np.maximum(low - high, 0) / (low_mass + high_mass)
+        fall = (low - high) / (low_mass + high_mass)
+        are_wasted[level] = np.vdot(fall * low_mass * high_mass, np.abs(low - high)) > 0
+        excess = np.maximum(fall, 0)
         low -= excess * high_mass
         high += excess * low_mass
     # That may upset an earlier level. The nearest ordered values above and below settle it.
@@ -207,7 +216,7 @@ def _in_order(steps: np.ndarray, masses: np.ndarray, signs: np.ndarray) -> np.nd
     for level in levels:
         np.maximum(*sides(above, level), out=sides(above, level)[1])
         np.minimum(*sides(below, level), out=sides(below, level)[0])
-    return (above + below) / 2
+    return (above + below) / 2, are_wasted
 
 
 def _start(fold: Fold) -> np.ndarray:

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from fitsmith.estimators.record import (
     FOUND_NOTHING,
@@ -22,7 +23,9 @@ from fitsmith.evaluation.losses import SIGNIFICANT
 from fitsmith.pipelines.catalogue import BASELINE, describe, is_vote, members, shares
 from fitsmith.pipelines.final_fit import Fitted, expression_of
 from fitsmith.pipelines.model import ParetoPipeline, PipelineModel, threshold_weights
+from fitsmith.pipelines.preprocessor import Preprocessor
 from fitsmith.pipelines.search import PipelineEntry, PipelineSearch
+from fitsmith.pipelines.training import Training
 from fitsmith.space.grammar import Node
 
 
@@ -75,7 +78,7 @@ def conclude(
         scorer.metric,
         score=chosen.score,
         baseline=scorer.score(scorer.of_baseline.error),
-        validation=describe_folds(n_folds),
+        validation=describe_folds(n_folds, read.validation is not None),
         stop_reason=search.loop.stop_reason,
         leaderboard=[
             _row(search, entry, entry in front, entry is fitted.entry) for entry in entries
@@ -86,14 +89,30 @@ def conclude(
         seconds=search.budget.elapsed,
         importance=chosen.importance,
     )
+    parts = fitted.pipeline, training, search.evaluator.preprocessor, read
+    return finished_model(choices, fitted.entry.name, *parts, settings, record)
+
+
+def finished_model(
+    choices: dict[str, ParetoPipeline],
+    name: str,
+    pipeline: Pipeline,
+    training: Training,
+    preprocessor: Preprocessor,
+    read: TrainingRows,
+    settings: dict[str, Any],
+    record: dict[str, Any],
+) -> PipelineModel:
+    """`pipeline` is the fitted form of the choice that has this name."""
+    chosen = choices[name]
     model = PipelineModel(
         training.recipe,
         choices,
-        fitted.entry.name,
+        name,
         training.only(max(choice.rows for choice in choices.values())),
-        common_cells=search.evaluator.preprocessor.common_cells,
+        common_cells=preprocessor.common_cells,
         schema=training.tidier.schema,
-        target=target,
+        target=read.target,
         settings=settings,
         record=record,
         aggregates=chosen.aggregates,
@@ -101,7 +120,7 @@ def conclude(
         background=None,
         out_of_fold=chosen.out_of_fold,
     )
-    model.fitted = fitted.pipeline
+    model.fitted = pipeline
     drafts = draft_backgrounds(model.schema, read.table, read.y, read.weight, training.seed)
     if drafts and chosen.out_of_fold:
         predict = partial(model.predict, n_jobs=1)
@@ -144,15 +163,17 @@ def _settings(search: PipelineSearch, tree: Node) -> dict[str, dict[str, Any]]:
     return steps
 
 
+def sample_notices(used: int, n_rows: int) -> list[str]:
+    notice = f"The budget allowed for {used:,} of the {n_rows:,} rows, drawn at random."
+    return [notice] if used < n_rows else []
+
+
 def _notices(search: PipelineSearch, fitted: Fitted, z_score: float) -> list[str]:
     evaluator = search.evaluator
     notices = [*evaluator.preprocessor.notices, *filter(None, [fitted.notice])]
     if failed := [entry for entry in search.entries.values() if entry.error]:
         notices.append(describe_failures(len(failed), describe(failed[0].tree), failed[0].error))
-    if fitted.rows < (n_rows := evaluator.training.n_rows):
-        notices.append(
-            f"The budget allowed for {fitted.rows:,} of the {n_rows:,} rows, drawn at random."
-        )
+    notices += sample_notices(fitted.rows, evaluator.training.n_rows)
     scored = search.scored()
     ran_out_of_time = len(scored) == 1 or (search.winner.tree == BASELINE != scored[0].tree)
     if search.gain_was_noise:

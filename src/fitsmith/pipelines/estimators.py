@@ -16,16 +16,19 @@ from sklearn.utils.validation import check_is_fitted
 from fitsmith.data.words import listing
 from fitsmith.estimators.base import Classifier, Regressor
 from fitsmith.estimators.docstrings import documented
-from fitsmith.estimators.tabular import TabularEstimator
+from fitsmith.estimators.rows import TrainingRows
+from fitsmith.estimators.tabular import FitArguments, TabularEstimator
 from fitsmith.persistence.atomic import atomic_write
 from fitsmith.pipelines.catalogue import checked_operators
 from fitsmith.pipelines.conclusion import conclude, refuse_if_all_failed
 from fitsmith.pipelines.final_fit import FinalFit
+from fitsmith.pipelines.model import PipelineModel
 from fitsmith.pipelines.plan import plan_evaluation
-from fitsmith.pipelines.preprocessor import design_preprocessor
+from fitsmith.pipelines.preprocessor import Preprocessor, design_preprocessor
+from fitsmith.pipelines.retraining import retrain
 from fitsmith.pipelines.script import write_script
 from fitsmith.pipelines.search import PipelineSearch
-from fitsmith.pipelines.training import Training, counts_as_copies
+from fitsmith.pipelines.training import Training, counts_as_copies, with_validation
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.progress import Progress
 from fitsmith.runtime.signatures import CVSpec, MetricSpec, RandomStateSpec, SchedulerSpec
@@ -73,12 +76,14 @@ class _PipelineEstimator(TabularEstimator):
         self.verbose = verbose
 
     @documented
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, validation: Any = None
+    ) -> Self:
         """Evolve pipelines, and fit the best one on all the rows.
 
         Parameters
         ----------
-        X, y, sample_weight, groups
+        X, y, sample_weight, groups, validation
 
         Returns
         -------
@@ -92,16 +97,9 @@ class _PipelineEstimator(TabularEstimator):
                 f"max_size must be a whole number from 1 to {_LARGEST_SIZE}; got {self.max_size!r}."
             )
         with Progress(budget, self.verbose) as progress, one_thread():
-            cv = _FOLDS if self.cv is None else self.cv
-            # With no budget: rows are sampled later, in a way that a script can repeat.
-            X, rows = self._read_rows(X, y, sample_weight, groups, Budget(), cv, seed)
-            time = rows.timeline.name if rows.timeline else None
-            preprocessor, table = design_preprocessor(
-                X, rows.schema, rows.table, rows.task, seed, time
+            rows, training, preprocessor = self._prepare(
+                FitArguments(X, y, sample_weight, groups, validation), seed
             )
-            given = replace(rows, schema=preprocessor.tidier.schema, table=table)
-            rows = counts_as_copies(given)
-            training = Training.of(rows, preprocessor.tidier, seed, repeated=rows is not given)
             own_splits, max_size = self.cv is not None, int(self.max_size)
             evaluator = plan_evaluation(
                 rows, training, preprocessor, budget, own_splits, operators, max_size
@@ -112,6 +110,30 @@ class _PipelineEstimator(TabularEstimator):
             fitted = FinalFit(search).run()
         settings = self._plain_settings()
         return self._finish(partial(conclude, search, fitted, settings, rows))
+
+    def _rows_fitted(self) -> int:
+        return int(self.model_.recipe.n_rows)
+
+    def _refitted(self, arguments: FitArguments, budget: Budget) -> PipelineModel:
+        with one_thread():
+            prepared = self._prepare(arguments, self.model_.recipe.seed, self.model_)
+            own_splits, settings = self.cv is not None, self._plain_settings()
+            return retrain(self.model_, *prepared, budget, own_splits, settings)
+
+    def _prepare(
+        self, arguments: FitArguments, seed: int, like: PipelineModel | None = None
+    ) -> tuple[TrainingRows, Training, Preprocessor]:
+        # With no budget: rows are sampled later, in a way that a script can repeat.
+        X, read = self._read_rows(arguments, Budget(), seed, _FOLDS, like=like)
+        time = read.timeline.name if read.timeline else None
+        preprocessor, table = design_preprocessor(X, read.schema, read.table, read.task, seed, time)
+        given = replace(read, schema=preprocessor.tidier.schema, table=table)
+        if read.validation:
+            unused = set(read.schema.used_names).difference(given.schema.used_names)
+            given.validation = read.validation.without(unused, read.schema)
+        rows = counts_as_copies(given)
+        training = Training.of(rows, preprocessor.tidier, seed, repeated=rows is not given)
+        return *with_validation(rows, training), preprocessor
 
     @property
     def best_pipeline_(self) -> Pipeline:

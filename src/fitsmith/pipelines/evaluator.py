@@ -98,7 +98,7 @@ class Evaluator:
             task.is_classification and np.ptp(training.y[train]) == 0
         ):  # most models refuse a single class
             tree = BASELINE
-        weights = {} if training.weight is None else {"sample_weight": training.weights(train)}
+        weights = {"sample_weight": training.weights(train)} if training.recipe.weighted else {}
         started = clock.now()
         model = build(self.catalogue.model(tree)).fit(features.train, training.y[train], **weights)
         classes = np.arange(task.n_classes) if task.is_classification else None

@@ -48,7 +48,7 @@ def plan_evaluation(
     max_size: int,
 ) -> Evaluator:
     """With `own_splits`, the user's, every split is used."""
-    splits = _affordable_splits(rows, training, preprocessor, budget, own_splits)
+    splits = affordable_splits(rows, training, preprocessor, budget, own_splits)
     scored = np.concatenate([valid for _, valid in splits])
     y, metric, task = rows.y[scored], rows.metric, rows.task
     crossfit_folds = rows.crossfit_folds[scored] % _CROSSFIT_FOLDS
@@ -56,7 +56,7 @@ def plan_evaluation(
         crossfit_folds = assign_folds(
             y, task, None, _CROSSFIT_FOLDS, np.random.default_rng(training.seed)
         )
-    weighted = training.weight is not None
+    weighted = training.recipe.weighted
     decides = metric.decision != "argmax"
     # scikit-learn's threshold passes weights on only under metadata routing.
     tunes_threshold = decides and task.is_binary and not weighted
@@ -64,7 +64,11 @@ def plan_evaluation(
     if task.is_classification:
         counts = np.bincount(rows.y[splits[0][0]], minlength=task.n_classes)
     spread = float(np.ptp(y))
-    earlier = (rows.y[splits[0][0]], training.weights(splits[0][0])) if rows.timeline else None
+    earlier = (
+        (rows.y[splits[0][0]], training.weights(splits[0][0]))
+        if rows.timeline or rows.validation
+        else None
+    )
     scorer = PredictionScorer(
         metric, y, training.weights(scored), crossfit_folds, task, tunes_threshold, earlier
     )
@@ -106,7 +110,7 @@ def rows_that_fit(training: Training, preprocessor: Preprocessor, budget: Budget
     return int(min(training.n_rows, max(_FEWEST_ROWS, float(f"{rows:.1g}"))))
 
 
-def _affordable_splits(
+def affordable_splits(
     rows: TrainingRows,
     training: Training,
     preprocessor: Preprocessor,
@@ -126,7 +130,8 @@ def _affordable_splits(
     most_valid = int(max(_FEWEST_ROWS, min(most_valid, affordable)))
     splits: list[Split] = []
     for train, valid in rows.splits:
-        split = training.sample(most_train, train), training.sample(most_valid, valid)
+        valid = valid if rows.validation else training.sample(most_valid, valid)
+        split = training.sample(most_train, train), valid
         if len(split[0]) and len(split[1]):
             splits.append(split)
         enough = sum(len(valid) for _, valid in splits) >= min(wanted, _MOST_VALIDATION_ROWS)

@@ -82,7 +82,7 @@ class Training:
 
     def fit(self, expression: Call, rows: np.ndarray) -> Pipeline:
         y = self.y[rows] if self.labels is None else self.labels[self.y[rows]]
-        weights = {} if self.weight is None else {"model__sample_weight": self.weights(rows)}
+        weights = {"model__sample_weight": self.weights(rows)} if self.recipe.weighted else {}
         with silence_warnings():
             return build(without_reading(expression)).fit(self.frame(rows), y, **weights)
 
@@ -124,8 +124,30 @@ def counts_as_copies(rows: TrainingRows) -> TrainingRows:
     ]
     copied = {name: getattr(rows, name)[source] for name in ("hashes", "y", "crossfit_folds")}
     table, weight = rows.table.take(source), np.ones(len(source))
-    given = rows.given.moved(np.where(rows.weight > 0, source.searchsorted(range(len(rows.y))), -1))
+    places = np.where(rows.weight > 0, source.searchsorted(range(len(rows.y))), -1)
+    given = rows.given if rows.validation else rows.given.moved(places)
     return replace(rows, table=table, weight=weight, splits=splits, given=given, **copied)
+
+
+def with_validation(rows: TrainingRows, training: Training) -> tuple[TrainingRows, Training]:
+    """Any given validation rows, after the others. They rank last, so no sample ever has one."""
+    if (own := rows.validation) is None:
+        return rows, training
+    train, valid = np.arange(len(rows.y)), len(rows.y) + np.arange(len(own.y))
+    table, y = rows.table.followed_by(own.table), np.append(rows.y, own.y)
+    weight = None
+    if training.weight is not None or own.given.weighted:
+        weight = np.append(rows.weight, own.weight)
+    rank = np.append(training.rank, np.full(len(valid), training.n_rows))
+    return replace(
+        rows,
+        table=table,
+        y=y,
+        weight=np.append(rows.weight, np.zeros(len(valid))),
+        splits=[(train, valid)],
+        crossfit_folds=np.append(rows.crossfit_folds, own.crossfit_folds),
+        given=own.given.moved(valid),
+    ), replace(training, table=table, y=y, weight=weight, rank=rank)
 
 
 def outputs(estimator: Any, X: Any, labels: np.ndarray | None) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fitsmith.estimators.monotone import monotone_trend
 from fitsmith.estimators.plan import PERIODS, PERIODS_SHARE
 from fitsmith.estimators.probe import MOST_CHARACTERS, probe, probe_rows
 from fitsmith.estimators.rows import TrainingRows
@@ -46,7 +47,10 @@ class Extrapolation:
         hidden = self._parts_of([line.column for line in self._final.lines], "year")
         if probing and self._rows.timeline and self._time is not None:
             hidden += self._misleading(self._rows.timeline, self._time, hidden)
-        return _hiding(self._by_fold(self._rows.splits), hidden)
+        trends, rows = _hiding(self._by_fold(self._rows.splits), hidden), self._rows
+        if (signs := rows.signs) is None:
+            return trends
+        return {at: monotone_trend(each, signs, rows.schema, rows.y) for at, each in trends.items()}
 
     def _by_fold(self, splits: list[Split]) -> Trends:
         """Shuffled folds share one trend, as a slope or two cannot flatter them."""

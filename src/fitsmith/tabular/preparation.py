@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from fitsmith.estimators.rows import TrainingRows
+from fitsmith.evaluation.held_out import HeldOutProblem
 from fitsmith.evaluation.problem import Problem
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.memory import in_use
@@ -23,7 +25,10 @@ _USABLE_SHARE = 0.8
 
 def prepare(rows: TrainingRows, budget: Budget, seed: int) -> Problem:
     rows = without_outlying_dates(rows)
-    return problem_of(rows, budget, seed, Extrapolation(rows, budget, seed).trends())
+    kind: Callable[..., Problem] = Problem
+    if own := rows.validation:
+        kind = partial(HeldOutProblem, own.table, own.y, own.weight, own.crossfit_folds)
+    return problem_of(rows, budget, seed, Extrapolation(rows, budget, seed).trends(), kind)
 
 
 def problem_of(
@@ -50,6 +55,7 @@ def problem_of(
         else _UNTIMED_COLUMNS,
         forward=rows.timeline is not None,
         trends=trends,
+        monotone=rows.signs,
     )
 
 

@@ -78,9 +78,7 @@ class TextEncoding:
             columns = list(range(texts.shape[1]))
         if not columns:
             return ["No column is text, so the pretrained encoder is not used."] * self._is_asked
-        if problem.has_given_validation:
-            texts = np.vstack([texts, problem.as_read(problem.splits[0][1]).texts])
-        cells = texts[:, columns]
+        cells = _all_texts(problem)[:, columns]
         distinct = pd.unique(cells.ravel())
         source = self._source or (MULTILINGUAL if _is_foreign(distinct) else ENGLISH)
         names = ", ".join(repr(schema.text_sources[at]) for at in columns)
@@ -117,6 +115,27 @@ class TextEncoding:
         if self._is_asked and is_folder(source):
             raise ValueError(f"pretrained: {os.fspath(source)} is no text encoder: {problem}.")
         raise _Unusable(f"{download.name} could not be loaded ({problem})")
+
+
+def add_as_before(
+    features: State, earlier: Schema, problem: Problem, schema: Schema, budget: Budget
+) -> None:
+    """For a refit: embed the same columns, by the encoder that the earlier `features` hold."""
+    if (state := features["blocks"].get("embeddings")) is None:
+        return
+    columns = [schema.text_sources.index(earlier.text_sources[at]) for at in state["columns"]]
+    cells, threads = _all_texts(problem)[:, columns], min(budget.slots, count_slots(-1))
+    vectors = embed(SentenceEncoder(state["encoder"]), cells.ravel(), threads)
+    problem.features.add_embeddings(
+        state["encoder"], columns, cells, vectors.reshape(*cells.shape, -1)
+    )
+
+
+def _all_texts(problem: Problem) -> np.ndarray:
+    """Those of the training rows, and then of any validation rows."""
+    if not problem.has_given_validation:
+        return problem.table.texts
+    return np.vstack([problem.table.texts, problem.as_read(problem.splits[0][1]).texts])
 
 
 def _fitted_to_budget(state: State, texts: np.ndarray, threads: int, budget: Budget) -> State:
