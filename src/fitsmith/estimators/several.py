@@ -88,14 +88,15 @@ class LabelledRows:
 def _loss_of(part: Model, scoring: Scoring | None) -> Loss:
     if part.target.task.is_classification:
         return LOG
-    is_own = scoring and scoring.own and scoring.own.loss.suits(scoring.y)
-    return scoring.own.loss if is_own and scoring and scoring.own else SQUARED
+    if scoring and scoring.own and scoring.own.loss.suits(scoring.y):
+        return scoring.own.loss
+    return SQUARED
 
 
 class _RelativeLoss(Squared):
     """Of predictions that already are each row's loss."""
 
-    name = "relative loss"
+    name = "mean relative loss"
 
     def by_row(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         return predictions

@@ -13,8 +13,8 @@ from fitsmith.report.text import SCORE_DIGITS, first_of, shortened
 Part = tuple[ModelSummary, Predictions]
 _MOST_DRAWN = 12
 """Targets that get a chart of their own."""
-_OF_LABELS, _OF_VALUES = ("roc_auc", "average_precision", "f1"), ("r2", "mae")
-"""Beside the fitted metric. The first has no unit, so it compares one target with another."""
+_OF_LABELS, _OF_VALUES = ("roc_auc", "average_precision", "f1"), ("r2",)
+"""Beside the fitted metric. They have no unit, so they compare one target with another."""
 
 
 def targets_page(model: ModelSummary, found: Predictions, parts: list[Part]) -> Page:
@@ -23,7 +23,7 @@ def targets_page(model: ModelSummary, found: Predictions, parts: list[Part]) -> 
     own = {"Targets": [_table(parts, others), _comparison(parts, others[0])]}
     page = framed(model, found, own | {"Predictions": list(_charts(parts))})
     page.tiles = [
-        Tile(label, value, f"mean over the targets; {note}" if at < 2 else note)
+        Tile(label, value, f"mean over the targets; {note}" if at < len(page.tiles) - 1 else note)
         for at, (label, value, note) in enumerate(page.tiles)
     ]
     page.footnotes.append(

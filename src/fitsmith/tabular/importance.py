@@ -1,5 +1,6 @@
 """The ensemble's permutation importance, from models and target means that never saw the rows."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from fitsmith.data import Schema, Table
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.blend import Blend
-from fitsmith.evaluation.importance import MOST_ROWS, permutation_importance
+from fitsmith.evaluation.importance import MOST_ROWS, Predict, permutation_importance
 from fitsmith.evaluation.problem import Problem
 from fitsmith.runtime import clock
 from fitsmith.tabular.model import Ensemble
@@ -30,9 +31,7 @@ def ensemble_importance(
     for_each_fold = _BAG_SECONDS * (4 + len(bags)) + 3 * problem.features.export_seconds
     wanted = min(_ENOUGH_ROWS / len(problem.splits[-1][1]), seconds / for_each_fold)
     folds = folds[-max(1, round(wanted)) :]
-    valid = [problem.splits[fold][1][:MOST_ROWS] for fold in folds]
-    rows, owner = np.concatenate(valid), np.repeat(folds, list(map(len, valid)))
-    table, recipes = problem.as_read(rows), {bag.recipe for bag in bags}
+    recipes = {bag.recipe for bag in bags}
     ensembles = {
         fold: Ensemble(
             problem.features.export(recipes, problem.splits[fold][0]),
@@ -42,18 +41,29 @@ def ensemble_importance(
         )
         for fold in folds
     }
+    rows, predict = out_of_fold_predictor(problem, ensembles, problem.task.prediction_shape)
+    table = problem.as_read(rows)
+    y, weight, loss = problem.y[rows], problem.weight[rows], problem.metric.loss
+    return permutation_importance(
+        predict, schema, table, y, weight, loss, deadline - clock.now(), problem.seed
+    )
+
+
+def out_of_fold_predictor(
+    problem: Problem, ensembles: Mapping[int, Callable[[Table], np.ndarray]], shape: tuple[int, ...]
+) -> tuple[np.ndarray, Predict]:
+    """Rows that these folds validate, and what predicts each with its own fold's ensemble."""
+    valid = [problem.splits[fold][1][:MOST_ROWS] for fold in ensembles]
+    owner = np.repeat(list(ensembles), list(map(len, valid)))
 
     def predict(shuffled: Table, some: np.ndarray) -> np.ndarray:
-        predictions = np.empty((len(some), *problem.task.prediction_shape))
+        predictions = np.empty((len(some), *shape))
         for fold, ensemble in ensembles.items():
             if (own := owner[some] == fold).any():
                 predictions[own] = ensemble(shuffled.take(own))
         return predictions
 
-    y, weight, loss = problem.y[rows], problem.weight[rows], problem.metric.loss
-    return permutation_importance(
-        predict, schema, table, y, weight, loss, deadline - clock.now(), problem.seed
-    )
+    return np.concatenate(valid), predict
 
 
 def of_fold(bag: Bag, fold: int) -> Bag:

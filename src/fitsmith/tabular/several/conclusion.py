@@ -7,22 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.data import Schema, Table
+from fitsmith.data import Schema
 from fitsmith.data.targets import Targets
 from fitsmith.data.words import listing
 from fitsmith.estimators.several import joint_importance, mean_score
 from fitsmith.estimators.validation import GivenRows
 from fitsmith.evaluation.background import BackgroundDrafts
-from fitsmith.evaluation.importance import MOST_ROWS
 from fitsmith.runtime.budget import Budget
 from fitsmith.tabular.conclusion import conclude, importance_seconds, leaderboard_row
-from fitsmith.tabular.importance import of_fold
+from fitsmith.tabular.importance import of_fold, out_of_fold_predictor
 from fitsmith.tabular.model import TableModel
 from fitsmith.tabular.several.model import JointEnsemble, SeveralTargetsModel
 from fitsmith.tabular.several.search import JointSearch
 
-_IMPORTANCE_ROWS, _MOST_IMPORTANCE_FOLDS = 300, 3
-"""Further folds are used until they hold this many rows. Each one loads every target's models."""
+_IMPORTANCE_ROWS, _MOST_IMPORTANCE_FOLDS, _MOST_ENSEMBLES = 300, 3, 50
+"""Further folds are used until they hold this many rows. Each loads an ensemble for each target."""
 
 
 class _WithoutSpareTime(Budget):
@@ -120,9 +119,7 @@ def _importance(search: JointSearch, schema: Schema, parts: list[TableModel]) ->
     if not schema.used_names or not folds:
         return None
     wanted = math.ceil(_IMPORTANCE_ROWS / len(problem.splits[folds[-1]][1]))
-    folds = folds[-min(wanted, _MOST_IMPORTANCE_FOLDS, max(1, 50 // len(bags))) :]
-    valid = [problem.splits[fold][1][:MOST_ROWS] for fold in folds]
-    rows, owner = np.concatenate(valid), np.repeat(folds, list(map(len, valid)))
+    folds = folds[-min(wanted, _MOST_IMPORTANCE_FOLDS, max(1, _MOST_ENSEMBLES // len(bags))) :]
     recipes, targets = {b.recipe for own in bags.values() for b in own}, problem.targets
     ensembles = {
         fold: JointEnsemble(
@@ -134,14 +131,7 @@ def _importance(search: JointSearch, schema: Schema, parts: list[TableModel]) ->
         )
         for fold in folds
     }
-
-    def predict(shuffled: Table, some: np.ndarray) -> np.ndarray:
-        predictions = np.empty((len(some), len(bags)))
-        for fold, ensemble in ensembles.items():
-            if (own := owner[some] == fold).any():
-                predictions[own] = ensemble(shuffled.take(own))
-        return predictions
-
+    rows, predict = out_of_fold_predictor(problem, ensembles, (len(bags),))
     y = np.column_stack(
         [np.append(targets[at].y, np.nan)[targets[at].positions[rows]] for at in bags]
     )

@@ -53,7 +53,7 @@ def search_targets(
                 f"The metric {metrics[0].name!r} must take sample_weight to score weighted rows."
             )
         reader, share = copy.copy(estimator), for_one_target(budget, len(metrics))
-        reader._task, reader.metric = "regression", None
+        reader._task, reader.metric = "regression", "r2"  # a notice may quote it, so no units
         given = X, strata(targets, encoded), sample_weight, groups
         rows = reader._read_kept_rows(*given, kept, share, estimator.cv, seed)
         problem, own_notices = prepare_targets(rows, targets, encoded, metrics, budget, seed)
