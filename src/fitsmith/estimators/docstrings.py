@@ -56,8 +56,9 @@ verbose : bool
 X : dataframe, array-like or sparse matrix of shape (n_samples, n_features)
     Numbers, categories, dates or text, with or without missing values. An `ImageClassifier`
     takes images.
-y : array-like of shape (n_samples,)
-    The target: class labels or numbers.
+y : array-like of shape (n_samples,) or (n_samples, n_targets)
+    The target: class labels or numbers. `AutoClassifier` and `AutoRegressor` take several
+    columns, of two classes each or of numbers, in which any value may be missing.
 sample_weight : array-like of shape (n_samples,) or None
     How much each row counts. None weights all rows equally.
 groups : array-like of shape (n_samples,) or None
@@ -68,7 +69,8 @@ validation : tuple or None
 """
 _ATTRIBUTES = """
 classes_ : ndarray of shape (n_classes,)
-    The class labels, in the order of the columns of `predict_proba`.
+    The class labels, in the order of the columns of `predict_proba`. With several labels, a list
+    of each one's classes.
 positive_class_ : label
     Of two classes, the one that `threshold_`, precision and recall are about.
 threshold_ : float
