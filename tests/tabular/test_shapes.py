@@ -7,6 +7,7 @@ import pytest
 import fitsmith as fs
 from fitsmith.data import Schema
 from fitsmith.data.features import Encoder, Features, Supervision
+from fitsmith.tabular import shapes
 from fitsmith.task import REGRESSION
 
 QUICK = {"cv": 2, "n_jobs": 1, "n_models": 1, "verbose": False}
@@ -23,6 +24,15 @@ def test_many_classes_start_with_a_network(classes, learner):
     model = fs.AutoClassifier(**QUICK).fit(X[:600], y[:600])
     assert first_candidate(model).learner == learner
     assert model.score(X[600:], y[600:]) > 0.85
+
+
+@pytest.mark.parametrize(("noise", "tried"), [(0.05, 1), (2.0, 0)])
+def test_little_noise_calls_for_a_network_that_fits_closely(noise, tried, monkeypatch):
+    monkeypatch.setattr(shapes, "_LITTLE_NOISE_ROWS", 0)
+    x, errors = np.random.default_rng(0).normal(size=(2, 120))
+    model = fs.AutoRegressor(time_budget=300, cv=2, n_jobs=1, verbose=False)
+    board = model.fit(x[:, None], x + noise * errors).leaderboard()
+    assert board.query("origin == 'shape'").learner.tolist() == ["neural_net"] * tried
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ from fitsmith.meta.experience import Advice, Experience, describe_problem
 from fitsmith.runtime.budget import Budget
 from fitsmith.space import Space
 from fitsmith.tabular.leaderboard import Leaderboard
-from fitsmith.tabular.shapes import suited
+from fitsmith.tabular.shapes import for_little_noise, suited
 from fitsmith.tabular.tuners import EstimatorTuner, LearnerTuner, Tuner, estimator_space
 
 _FACTORISATION_PICKS = 16
@@ -103,6 +103,7 @@ class CandidateSampler:
             if each.learner in options.learners
         ]
         is_named = set(options.learners) != set(DEFAULT_LEARNERS)
+        self._may_jump_queue = self._timed and not is_named
         if is_named or not self._queue:
             # Each learner that the user named gets a turn before any gets a second.
             firsts = {each.learner: each for each in reversed(self._queue)}
@@ -157,6 +158,10 @@ class CandidateSampler:
         self._digest()
         if "scikit" in self._tuners and len(self._seen) % 2 and (own := self._tune("scikit")):
             return own
+        if self._may_jump_queue:
+            close = for_little_noise(self._problem, leaderboard.losses)
+            if close and self._is_new(close):
+                return close
         while self._queue:
             candidate = self._queue.pop(0)
             if self._is_new(candidate):

@@ -30,6 +30,10 @@ _BOLD_NETWORK = {
     "dropout": 0.0,
 }
 """Parting many classes takes a high learning rate and little regularisation."""
+_DETAILED_NETWORK = _BOLD_NETWORK | {"waves": 8, "embeds_grades": True}
+"""For a target that changes quickly along its columns."""
+_LITTLE_NOISE, _LITTLE_NOISE_ROWS = 0.25, 16_000
+"""Of the baseline's loss. With more noise or fewer rows, the portfolio's networks do as well."""
 
 
 def suited(portfolio: list[Candidate], problem: Problem, budget: Budget) -> list[Candidate]:
@@ -55,18 +59,27 @@ def suited(portfolio: list[Candidate], problem: Problem, budget: Budget) -> list
     return [replace(each, origin="shape") for each in added] + portfolio
 
 
+def for_little_noise(problem: Problem, losses: list[float]) -> Candidate | None:
+    """A network that fits closely, once the blend's `losses` show that there is little noise."""
+    has_one = problem.task.n_classes >= _MANY_CLASSES
+    if has_one or len(problem) < _LITTLE_NOISE_ROWS or losses[-1] > _LITTLE_NOISE * losses[0]:
+        return None
+    settings = {"features": "ranks", "width": 96, "frequency": 4.0, "learning_rate": 0.02}
+    return Candidate("neural_net", _DETAILED_NETWORK | settings, "shape")
+
+
 def _for_many_classes(rows: int, n_classes: int) -> list[Candidate]:
     """Learners whose one model gives all the classes."""
     epochs = int(np.clip(rows // _ROWS_PER_EPOCH, _FEWEST_EPOCHS, _MOST_EPOCHS))
-    network = _BOLD_NETWORK | {"epochs": epochs, "width": 128 if rows < _DEEP_FROM_ROWS else 192}
-    smooth = Candidate("neural_net", network | {"waves": 0})
+    size = {"epochs": epochs, "width": 128 if rows < _DEEP_FROM_ROWS else 192}
+    smooth = Candidate("neural_net", _BOLD_NETWORK | size | {"waves": 0})
     if rows < _DEEP_FROM_ROWS:
         return [smooth]
     depth = min(int(math.log2(_MOST_TREE_VALUES / n_classes)), _DEEPEST)
     trees = {"depth": max(depth, _SHALLOWEST), "learning_rate": 0.5, "l2_leaf_reg": 1.0}
     return [
         smooth,
-        Candidate("neural_net", network | {"waves": 8, "embeds_grades": True}),
+        Candidate("neural_net", _DETAILED_NETWORK | size),
         Candidate("symmetric_boosting", trees),
         Candidate("extra_trees", {"features": "arithmetic", "max_features": 0.2}),
     ]
