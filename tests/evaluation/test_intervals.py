@@ -92,6 +92,19 @@ def test_errors_that_grow_with_time_go_on_growing():
     assert 0.88 < np.mean(shares) < 0.95
 
 
+@pytest.mark.parametrize(("step", "least", "most"), [(0, 1, 1.1), (0.1, 1.4, 3)])
+def test_intervals_widen_with_the_time_ahead_only_if_the_level_drifts(step, least, most):
+    rng, ratios = np.random.default_rng(0), []
+    table, old = Schema.infer_and_read(np.arange(1000.0)[:, None])[1], slice(600)
+    for _ in range(10):
+        # Each of four periods has its own model, which starts at the right level.
+        y = rng.normal(size=600) + step * rng.normal(size=(4, 150)).cumsum(axis=1).ravel()
+        intervals = fit_intervals(y, np.zeros(600), np.ones(600), table.take(old), time=[0])
+        soon, late = np.ptp(intervals(np.zeros(2), table.take(np.array([600, 999])), 0.9), axis=1)
+        ratios.append(late / soon)
+    assert least <= np.median(ratios) < most
+
+
 @pytest.mark.parametrize("unit", [0, 1e-30, 1e30])
 def test_the_targets_unit_does_not_matter(unit):
     predictions, noise = np.random.default_rng(0).normal(size=(2, 300))

@@ -70,8 +70,10 @@ def fit_intervals(
     """
     predictions = predictions.astype(float)
     errors, folds = y - predictions, np.arange(len(y)) if folds is None else folds
-    given, forward = (np.abs(errors), predictions, table, weight, folds), time is not None
-    spread, held_out = fit_spread(*given) if time is None else fit_later_spread(*given, time)
+    given, forward = (predictions, table, weight, folds), time is not None
+    spread, held_out = (
+        fit_spread(abs(errors), *given) if time is None else fit_later_spread(errors, *given, time)
+    )
     # Under a trend, a band of predictions would be one period with its own bias.
     most = 1 if forward else _MOST_BANDS
     count = int(np.clip(_effective_rows(weight) // _ROWS_FOR_A_BAND, 1, most))

@@ -66,7 +66,7 @@ def with_quantiles(
     rows, weight = found.rows[some], found.weight[some]
     merged = np.bincount(found.given.places + 1, minlength=len(problem) + 1)[rows + 1]
     validated = ValidatedRows(
-        found.y[some].astype(float),
+        problem.y[rows],  # exact, as a quantile may be one of the values
         found.predictions[some].astype(float),
         weight * (merged.sum() / weight.sum()),
         problem.as_read(rows),
