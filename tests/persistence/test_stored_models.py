@@ -37,6 +37,9 @@ def assert_predicts_as_recorded(model, path):
     elif path.stem == "targets":
         rows = pd.read_csv(path.with_suffix(".csv"))
         np.testing.assert_allclose(model.predict_proba(rows), rows[["sum", "product"]], atol=1e-6)
+    elif path.stem == "quantiles":
+        rows = pd.read_csv(path.with_suffix(".csv"))
+        np.testing.assert_allclose(model.predict_quantiles(rows), rows[["high", "low"]], atol=1e-5)
     elif path.stem in ("classification", "regression"):
         rows = pd.read_csv(path.with_name("rows.csv"))
         is_regression = path.stem == "regression"
@@ -55,7 +58,7 @@ def content_of(path):
 
 @each_file("model_*")
 def test_a_stored_model_predicts_as_it_did_and_after_saving_again(path, tmp_path, monkeypatch):
-    if path.stem not in ("classification", "regression", "pipeline", "targets"):
+    if path.stem not in ("classification", "regression", "pipeline", "targets", "quantiles"):
         monkeypatch.setattr("fitsmith.vision.hardware.has_bfloat16", lambda device: False)
     model = fs.load(path)
     assert_predicts_as_recorded(model, path)

@@ -56,6 +56,16 @@ def write_targets(rng):
     rows.to_csv(FOLDER / "targets.csv", index=False)
 
 
+def write_quantiles(rng):
+    X = pd.DataFrame({"a": rng.normal(size=300).round(2), "b": rng.choice(["x", "y"], 300)})
+    y = rng.poisson(np.exp(X.a * (X.b == "x")))
+    model = fs.AutoRegressor(quantiles=[0.9, 0.3], learners="linear", n_models=1, cv=3, **QUIET)
+    assert model.fit(X, y).model_.quantiles.trees
+    model.save(FOLDER / "quantiles.fitsmith")
+    rows = X[:20].join(pd.DataFrame(model.predict_quantiles(X[:20]), columns=["high", "low"]))
+    rows.to_csv(FOLDER / "quantiles.csv", index=False)
+
+
 def write_images(rng):
     from fitsmith.vision.architecture import Architecture
     from fitsmith.vision.convnet import ConvNet
@@ -79,4 +89,5 @@ if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     write_tables(np.random.default_rng(0))
     write_targets(np.random.default_rng(0))
+    write_quantiles(np.random.default_rng(0))
     write_images(np.random.default_rng(0))

@@ -110,6 +110,15 @@ def test_rows_that_repeat_count_as_often():
     np.testing.assert_allclose(found, [[1, 4, 5], [2, 2, 3]], atol=0.15)
 
 
+def test_a_refit_trains_them_again(new):
+    X, y = new[0][:600], new[1][:600]
+    model = fitted(X, y)
+    before = model.predict_quantiles(X)
+    np.testing.assert_allclose(
+        model.refit(X, 3 * y).predict_quantiles(X).mean(0), 3 * before.mean(0), rtol=0.03
+    )
+
+
 def test_quantiles_are_shares_of_the_weight():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(2000, 2)), rng.random(2000)

@@ -27,10 +27,14 @@ trees' gain, since each row's target is in the out-of-fold predictions that they
 _REACHES, _LEAST_GAIN = (0.3, 1.0, 3.0, 10.0), 0.999
 """In spreads. Quantiles move to common values only if that saves a thousandth of the loss."""
 _MOST_COMMON_VALUES = 256
+_MOST_SCORED_CELLS = 300_000
+"""Rows x levels, which bounds the time for many levels."""
 
 
 @dataclass(frozen=True)
 class ValidatedRows:
+    """In random order."""
+
     y: np.ndarray
     predictions: np.ndarray
     weight: np.ndarray
@@ -68,7 +72,10 @@ def fit_quantiles(
         validation={},
     )
     spread = model.spread(predictions, table)
-    trees, offsets = _boost(model, rows, spread, trained, has_time_left)
+    trees, moves = _boost(model, rows, spread, trained, has_time_left)
+    some = slice(_MOST_SCORED_CELLS // len(levels))
+    y, predictions, weight, spread = y[some], predictions[some], weight[some], spread[some]
+    offsets = model.starts(predictions) + moves[some] @ model.mixing
 
     def loss(reach: float) -> float:
         found = replace(model, reach=reach).finished(predictions, spread, offsets)
@@ -88,14 +95,15 @@ def _boost(
     trained: np.ndarray,
     has_time_left: Callable[[], bool],
 ) -> tuple[State | None, np.ndarray]:
-    """The mean of each fold's trees, and each row's offsets by those that did not train on it."""
+    """The mean of each fold's trees, and each row's moves by those that did not train on it."""
     y, predictions, weight = rows.y, rows.predictions, rows.weight
-    offsets, levels = model.starts(predictions), np.sort(model.levels)[trained]
+    levels, moves = np.sort(model.levels)[trained], np.zeros((len(y), len(trained)))
     folds = np.unique(rows.folds, return_inverse=True)[1] % _FOLDS
     if weight.sum() < _FEWEST_ROWS or not folds.any() or (y == predictions).all():
-        return None, offsets
+        return None, moves
     x = model.features(predictions, spread, rows.table)
-    residuals = ((y - predictions) / spread)[:, None] - offsets[:, trained]
+    starts = replace(model, offsets=model.offsets[:, trained]).starts(predictions)
+    residuals = ((y - predictions) / spread)[:, None] - starts
     # The starting quantiles are calibrated already, and may be wide on purpose, for later rows.
     pairs = zip(levels, residuals.T, strict=True)
     residuals -= [Quantile(level).best_constant(own, weight) for level, own in pairs]
@@ -110,7 +118,6 @@ def _boost(
         return pinball_losses(levels.tolist(), np.zeros(len(y)), moves - residuals, weight).mean()
 
     kept: list[State] = []
-    moves = np.zeros_like(residuals)
     best, rounds = loss(moves), min(_ROUNDS_PER_ROOT_ROW * math.sqrt(weight.sum()), _MOST_ROUNDS)
     for _ in range(math.ceil(rounds / _ROUNDS_PER_CHECK)):
         if not has_time_left():
@@ -123,9 +130,9 @@ def _boost(
             break
         kept, moves, best = kept + grown, further, min(best, reached)
     if not kept:
-        return None, offsets
+        return None, moves
     trees = joined(kept)
-    return trees | {"values": trees["values"] / len(boosters)}, offsets + moves @ model.mixing
+    return trees | {"values": trees["values"] / len(boosters)}, moves
 
 
 def _common_values(y: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from fitsmith.learners import Predictor
 from fitsmith.learners.objectives import Quantile
 from fitsmith.learners.symmetric import symmetric_sums, symmetric_sums_graph
 
-_CHUNK_ROWS = 16_384
+_CHUNK_ROWS = 4096
 
 
 @dataclass(frozen=True)
