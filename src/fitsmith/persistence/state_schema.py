@@ -108,4 +108,6 @@ _BLOCKS = Record(
     combination_means=_block(*_TARGET_MEANS, "third"),
     token_means=_block("bounds", "means"),
 )
-FEATURES = Record(recipes=DictOf(ListOf(str)), blocks=_BLOCKS)
+FEATURES = Record(
+    recipes=DictOf(ListOf(str)), blocks=_BLOCKS, composes_text=Key(bool, default=ABSENT)
+)

@@ -32,6 +32,8 @@ SWITCH = "FITSMITH_TEXT_ENCODER"
 """The environment variable that replaces the default encoders: with a name, a folder or `none`."""
 _FEWEST_TEXTS, _FEWEST_WORDS, _FEWEST_UNSPACED = 50, 5, 10
 """Of prose: different texts, and the median one's words, or its characters if it has no spaces."""
+_DISTINCT_SHARE = 0.3
+"""Different texts for each row. With fewer, each has rows enough to be learned as a category."""
 _FOREIGN_LETTERS = 0.005
 """The share of letters outside ASCII. German and Spanish have three times this."""
 _SAMPLED_TEXTS = 200
@@ -73,7 +75,7 @@ class TextEncoding:
         if not self._is_on:
             return []
         texts = problem.table.texts
-        columns = [at for at, column in enumerate(texts.T) if _is_prose(pd.unique(column))]
+        columns = [at for at, column in enumerate(texts.T) if _is_prose(column)]
         if self._is_asked and not columns:
             columns = list(range(texts.shape[1]))
         if not columns:
@@ -168,9 +170,10 @@ def _some(texts: np.ndarray) -> np.ndarray:
     return texts[:: len(texts) // _SAMPLED_TEXTS + 1]
 
 
-def _is_prose(distinct: np.ndarray) -> bool:
-    """Names, titles and codes gain little from an encoder, and it slows prediction."""
-    if len(distinct) < _FEWEST_TEXTS:
+def _is_prose(column: np.ndarray) -> bool:
+    """Names, codes and repeated phrases gain little from an encoder, and it slows prediction."""
+    distinct = pd.unique(filled := column[column != ""])
+    if len(distinct) < max(_FEWEST_TEXTS, _DISTINCT_SHARE * len(filled)):
         return False
     some = _some(distinct)
     if is_unspaced(some) and _is_foreign(some):

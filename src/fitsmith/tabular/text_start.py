@@ -6,9 +6,10 @@ from fitsmith.evaluation.problem import Problem
 _ON_EMBEDDINGS: list[tuple[str, dict]] = [
     ("kernel", {"features": "embedded", "rounds": 0}),
     ("neural_net", {"features": "embedded", "layers": 1, "width": 256, "epochs": 12, "waves": 0}),
-    ("linear", {"features": "embedded"}),
 ]
 """Small settings, as the encoder has done most of the learning."""
+_FEW_OTHER_COLUMNS = 3
+"""With more beside the text, boosters may well lead, and only one candidate goes before them."""
 
 
 def text_candidates(problem: Problem) -> list[Candidate]:
@@ -17,5 +18,7 @@ def text_candidates(problem: Problem) -> list[Candidate]:
         return []
     starts = [("linear", {"features": "terms"})]
     if problem.features.embedded:
-        starts = [("linear", {"features": "embedded_terms"}), *starts, *_ON_EMBEDDINGS]
+        starts = [("linear", {"features": "embedded_terms"}), *_ON_EMBEDDINGS, *starts]
+    others = problem.table.numbers.shape[1] + len(problem.table.cardinalities)
+    starts = starts if others <= _FEW_OTHER_COLUMNS else starts[:1]
     return [Candidate(learner, params, "shape") for learner, params in starts]

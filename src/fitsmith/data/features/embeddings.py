@@ -7,8 +7,8 @@ from fitsmith.data.encoders.sentences import SentenceEncoder
 from fitsmith.data.features.blocks import Rows, State, no_columns, sample
 from fitsmith.data.privacy import COMMON_ROWS
 
-_SQUARED_LENGTH = 2.0
-"""Of a column's centred vectors, on average. It equals that of its words and n-grams together."""
+_SQUARED_LENGTH = 3.0
+"""Of a column's centred vectors, on average. It is about that of its words and n-grams together."""
 
 
 class Embeddings:

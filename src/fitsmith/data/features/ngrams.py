@@ -22,6 +22,8 @@ from fitsmith.data.features.text import (
 
 NGRAM_SPANS = (0, 1, 2, 3)
 """From an n-gram's first character to its last. Longer n-grams added nothing to the words."""
+NGRAM_LENGTH = 1.75
+"""Of a text's n-gram weights, where its words' is one. With few rows, n-grams generalise better."""
 FIRST_SYMBOL = 0x2000
 """From this code on, one character means something alone, as an emoji or a Chinese one does."""
 FOLDED = {
@@ -81,7 +83,7 @@ def _weigh(column: np.ndarray, state: State) -> csr_array:
     weights.data = (1 + np.log(weights.data)) * state["rarity"][weights.indices]
     sizes = np.diff(weights.indptr)
     squares = np.add.reduceat(np.square(weights.data), weights.indptr[:-1][sizes > 0], dtype=float)
-    weights.data /= np.repeat(np.sqrt(squares), sizes[sizes > 0])
+    weights.data /= np.repeat(np.sqrt(squares) / NGRAM_LENGTH, sizes[sizes > 0])
     return weights if len(distinct) == len(codes) else weights[codes]
 
 

@@ -71,14 +71,14 @@ class Encoder:
     """New rows' matrices, by recipe, from what `Features.export` gave."""
 
     def __init__(self, exported: State) -> None:
-        self._recipes = exported["recipes"]
+        self._recipes, self._composes = exported["recipes"], exported.get("composes_text", False)
         self._states = {
             name: TARGET_BLOCKS[name].for_new_rows(state) if name in TARGET_BLOCKS else state
             for name, state in exported["blocks"].items()
         }
 
     def __call__(self, table: Table) -> dict[str, Matrix]:
-        rows = Rows(table, BLOCKS, self._states)
+        rows = Rows(text.composed(table) if self._composes else table, BLOCKS, self._states)
         means = {
             name: block.read(state, block.locate(state, rows), state["means"])
             for name, block in TARGET_BLOCKS.items()

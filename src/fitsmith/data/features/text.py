@@ -1,7 +1,10 @@
 """Blocks made from free text and from sparse input, both of which are bags of tokens."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ from scipy.sparse import csr_array, hstack, vstack
 
 from fitsmith.data.features.blocks import Matrix, Rows, State, no_columns, positions_in, sample
 from fitsmith.data.privacy import salt_of
+from fitsmith.data.table import Table
 
 WORD_CHARACTERS = r"\w!?$%"
 WORD_SPANS, LETTER_SPANS = (1, 2), (1, 2, 3)
@@ -35,6 +39,7 @@ _VOCABULARY_CHARACTERS = 1e6
 """The vocabulary is learned from this much text, which holds all the common tokens."""
 _MOST_TOKENS = 60_000
 """For each column. Rarer ones would add more to a model's file than to its accuracy."""
+_to_nfc = np.frompyfunc(partial(unicodedata.normalize, "NFC"), 1, 1)
 
 
 class Tokens:
@@ -124,6 +129,11 @@ class Topics:
         if state["directions"].shape[1]:
             parts.append(rows["tokens"] @ state["directions"])
         return np.hstack(parts, dtype=np.float32)
+
+
+def composed(table: Table) -> Table:
+    """With its texts in Unicode's NFC form, as macOS writes an accent apart from its letter."""
+    return replace(table, texts=_to_nfc(table.texts)) if table.texts.size else table
 
 
 def is_unspaced(texts: np.ndarray) -> bool:

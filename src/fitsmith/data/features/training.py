@@ -62,7 +62,7 @@ class Features:
         self._locate("category_means")  # most recipes need it, so once for all the workers
 
     def _with_numbers(self, table: Table, order: np.ndarray, rng: np.random.Generator) -> Rows:
-        rest = replace(table, numbers=table.numbers[:, :0]).take(order)
+        rest = text.composed(replace(table, numbers=table.numbers[:, :0]).take(order))
         sample = table.take(order[:SAMPLE_ROWS]) if table.sparse is None else rest
         block = Numbers()
         self._states["numbers"] = block.fit(Rows(sample, BLOCKS, self._states), rng)
@@ -159,7 +159,7 @@ class Features:
             states["embeddings"] = embeddings.remembering(
                 states["embeddings"], *self._embedded_rows
             )
-        return {"recipes": contents, "blocks": states}
+        return {"recipes": contents, "blocks": states, "composes_text": True}
 
     @property
     def export_seconds(self) -> float:

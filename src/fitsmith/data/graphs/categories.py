@@ -26,6 +26,7 @@ from fitsmith.graph.strings import (
     replaced,
 )
 
+_HANGUL = range(0xAC00, 0xD7A4)
 _ABSENT = -2
 """Not among the keys. `UNSEEN` is itself what some aliases stand for."""
 _MOST_ACCENTS = 2
@@ -101,14 +102,19 @@ def find(
     return where(found.equals(default), hashed, found)
 
 
-def _folded(letters: Value, ends_in_full_stop: Value) -> Value:
-    """`words.fold`, a character at a time."""
-    composed, folds = _unicode_tables()
+def with_accents_joined(letters: Value) -> Value:
+    """Each letter and the accents after it as one character. The cells that they leave are ""."""
+    composed, _ = _unicode_tables()
     for _ in range(_MOST_ACCENTS):
         pair = previous(letters, "").op("StringConcat", letters).lookup(*composed, "")
         is_first = ~following(pair, "").equals("")
         letters = where(is_first, "", where(pair.equals(""), letters, pair))
-    letters = replaced(letters, folds)
+    return letters
+
+
+def _folded(letters: Value, ends_in_full_stop: Value) -> Value:
+    """`words.fold`, a character at a time."""
+    letters = replaced(with_accents_joined(letters), _unicode_tables()[1])
     is_solid = ~is_among(letters, ["", " "])
     has_more = following(has_before(is_solid, reverse=True), False)
     is_space = letters.equals(" ")
@@ -131,6 +137,9 @@ def _unicode_tables() -> tuple[tuple[list[str], list[str]], dict[str, str]]:
                 composed[pair] = character
         if character.isspace() or fold(f"|{character}|") != f"|{character}|":
             folds[character] = fold(f"|{character}|")[1:-1]
+    for syllable in map(chr, _HANGUL):  # these are put together by a rule, and not listed
+        jamo = unicodedata.normalize("NFD", syllable)
+        composed[unicodedata.normalize("NFC", jamo[:-1]) + jamo[-1]] = syllable
     return (list(composed), list(composed.values())), folds
 
 

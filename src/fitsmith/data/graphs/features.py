@@ -13,11 +13,13 @@ from fitsmith.data.features import State
 from fitsmith.data.features.combinations import SIDES
 from fitsmith.data.features.numeric import LARGEST, bounded, unit_ratios
 from fitsmith.data.features.target_means import MIXERS
+from fitsmith.data.graphs.categories import with_accents_joined
 from fitsmith.data.graphs.tokens import ngram_weights, text_lengths, token_weights
 from fitsmith.data.table import GraphTable
 from fitsmith.graph import GraphMatrix, SparseValue, Value, concatenate, where
 from fitsmith.graph.functions import arctan2, float32_bits, sqrt
 from fitsmith.graph.sparse import flags, side_by_side, sum_by
+from fitsmith.graph.strings import characters, joined
 
 
 class GraphRows:
@@ -36,6 +38,9 @@ class GraphRows:
 
 def recipe_matrices(exported: State, table: GraphTable) -> dict[str, GraphMatrix]:
     """The twin of `Encoder`."""
+    if exported.get("composes_text"):
+        texts = [joined(with_accents_joined(characters(each))) for each in table.texts]
+        table = replace(table, texts=texts)
     rows = GraphRows(table, exported["blocks"])
     return {
         recipe: side_by_side([rows[name] for name in names])

@@ -8,7 +8,7 @@ from unicodedata import category
 import numpy as np
 
 from fitsmith.data.features import State
-from fitsmith.data.features.ngrams import FIRST_SYMBOL, FOLDED, NGRAM_SPANS
+from fitsmith.data.features.ngrams import FIRST_SYMBOL, FOLDED, NGRAM_LENGTH, NGRAM_SPANS
 from fitsmith.data.features.text import (
     BASE,
     DROPPED_BITS,
@@ -65,7 +65,8 @@ def ngram_weights(columns: list[Value], states: list[State]) -> list[SparseValue
         word = words.values.equals(_SPACE).astype(np.int64).op("CumSum", np.int64(0))
         is_whole = (last > first) & word[last - 1].equals(word[first])
         is_whole = is_whole | (last.equals(first) & (words.values[first] >= FIRST_SYMBOL))
-        weights.append(_weigh(words, *(e.op("Compress", is_whole) for e in (first, last)), state))
+        first, last = (ends.op("Compress", is_whole) for ends in (first, last))
+        weights.append(_weigh(words, first, last, state, NGRAM_LENGTH))
     return weights
 
 
@@ -152,7 +153,9 @@ def _most_codes(state: State) -> int:
     return int(2 * state["reach"] + 2)
 
 
-def _weigh(words: SparseValue, first: Value, last: Value, state: State) -> SparseValue:
+def _weigh(
+    words: SparseValue, first: Value, last: Value, state: State, length: float = 1
+) -> SparseValue:
     (text, hashes), height = _hash_tokens(words, first, last, state), words.height
     width = len(state["tokens"])
     token = hashes.index_in(state["tokens"].view(np.int64))
@@ -167,5 +170,5 @@ def _weigh(words: SparseValue, first: Value, last: Value, state: State) -> Spars
     weights = text.graph.constant(logs)[counts[1:] - 1]
     weights = weights * weights.like(state["rarity"])[token]
     squares = sum_by(text, (weights * weights).astype(np.float64)[:, None], height)
-    weights = (weights.astype(np.float64) / sqrt(squares[:, 0])[text]).astype(np.float32)
+    weights = (weights.astype(np.float64) / (sqrt(squares[:, 0]) / length)[text]).astype(np.float32)
     return SparseValue(text, token, weights, height, text.like([width]))
