@@ -185,7 +185,9 @@ def test_the_command_line(rare_event, tmp_path, monkeypatch, capsys):
     assert "model was saved with" in run(f"{fit} --ignore strong --ignore weak --precision 1", 1)
     assert "chosen for a recall of 0.9" in run(f"{fit} --recall 0.9")
     Path("costs.csv").write_text(",OK,Fraud\nfraud,3,0\nok,0,1\n")
+    Path("noted.csv").write_text("note,fraud,truth,ok\nchargeback,0,fraud,4\ncall,1,ok,0\n")
     for options, threshold in {
+        "--costs noted.csv": 0.2,
         "": fs.load("model").threshold_,
         "--threshold 0.6": 0.6,
         "--costs false_positive=1,false_negative=4": 0.2,

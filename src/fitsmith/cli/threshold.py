@@ -105,9 +105,7 @@ def check_before_fitting(goal: dict[str, Any], y: Any, is_classifier: bool) -> N
 
 def _read_costs(text: str) -> Any:
     if Path(text).is_file():
-        table = fs.read_table(text, header=True)
-        table = fs.read_table(text, header=True, as_text=[table.columns[0]])
-        return table.set_index(table.columns[0])
+        return _cost_table(text)
     try:
         pairs = (part.split("=") for part in text.split(","))
         return {name.strip().replace("-", "_"): float(cost) for name, cost in pairs}
@@ -115,3 +113,22 @@ def _read_costs(text: str) -> Any:
         raise ValueError(
             f"--costs takes false_positive=1,false_negative=5 or a file that exists; got {text!r}."
         ) from None
+
+
+def _cost_table(path: str) -> Any:
+    """Its true classes are in the column that repeats the headings. Remarks are left out."""
+
+    from fitsmith.data.words import fold, spell
+
+    table = fs.read_table(path, header=True)
+    headings = {fold(name) for name in table}
+
+    def matches(name: str) -> int:
+        """Of the other headings, since costs of 0 and 1 would match those of numbered classes."""
+        cells = {fold(spell(cell)) for cell in table[name].dropna()}
+        return len(cells & (headings - {fold(name)}))
+
+    labels = max(table, key=matches)
+    table = fs.read_table(path, header=True, as_text=[labels]).set_index(labels)
+    classes, numeric = set(map(fold, table.index.astype(str))), table.select_dtypes("number")
+    return table[[name for name in table if fold(name) in classes or name in numeric]]
