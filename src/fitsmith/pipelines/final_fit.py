@@ -34,6 +34,8 @@ _RISKY = 2
 """A fallback is fitted too, unless there is this multiple of the winner's expected time."""
 _FEWEST_IMPORTANCE_ROWS = 300
 """A copy that is fitted on fewer says little of which columns the winner uses."""
+_LEAST_SPARE_SHARE = 0.4
+"""Of the time for importances, which they get even when the budget is spent."""
 _USABLE_SHARE = 0.85
 """Of the time for importances. A job that ends late gives none."""
 
@@ -140,8 +142,12 @@ class FinalFit(Proposer):
         left = self._deadline - clock.now()
         has_more = self._front or self._loop.running.intersection(self._front_jobs)
         winner = self._graphs.get(self._winner)
-        spare = self._budget.left - (winner.loading_seconds if winner else 0)
+        spare = self._seconds_on_time() - (winner.loading_seconds if winner else 0)
         return max(left, spare) if has_more else left
+
+    def _seconds_on_time(self) -> float:
+        """Only the winner's own fit may run into the grace."""
+        return self._budget.left - self._pace.closing_seconds
 
     def _plan(self) -> None:
         winner, pace, budget = self._winner, self._pace, self._budget
@@ -215,8 +221,10 @@ class FinalFit(Proposer):
         """A core that the final fit leaves idle costs nothing."""
         if self._budget.n_models:
             return math.inf
-        end = max(self._expected_end, clock.now()) + self._budget.spare_seconds
-        return min(self._deadline, end)
+        spare = self._budget.spare_seconds
+        end = max(self._expected_end, clock.now()) + spare
+        latest = clock.now() + max(self._seconds_on_time(), _LEAST_SPARE_SHARE * spare)
+        return min(self._deadline, end, latest)
 
 
 def _fit_sample(training: Training, expression: Call, n_rows: int) -> Pipeline:

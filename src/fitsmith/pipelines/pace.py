@@ -17,6 +17,8 @@ _VOTE_SHARE, _REFIT_SHARE = 0.35, 0.6
 """Of the budget, for a final fit. On a large table, more rows are worth more than more search."""
 _FRONT_SHARE = 0.08
 """Of the budget, the most that the search gives up so that the rest of the front is fitted."""
+_CLOSING_SHARE = 0.02
+"""Of the budget. A longer search has more rows and a larger front to summarise."""
 _UNTIMED_FIT_SECONDS = 60.0
 """The most that a fit may be expected to take without a time budget, lest one take hours."""
 _OVERRUN = 2.5
@@ -64,6 +66,11 @@ class Pace:
         """What is left before the final fit must start."""
         return self._budget.left - self._reserve
 
+    @property
+    def closing_seconds(self) -> float:
+        """For what follows the last job: the aggregates, the intervals and the background."""
+        return _CLOSING_SHARE * self._budget.seconds if self._is_timed else 0.0
+
     def learn(self, tree: Node, result: Evaluation) -> None:
         if result.fit_seconds:
             self._measured[tree] = result.fit_seconds
@@ -85,7 +92,7 @@ class Pace:
             rest = min(rest, _FRONT_SHARE * seconds * self.lanes)
             if self.lanes == 1:
                 refit = (1 + FALLBACK_SHARE) * refit + self._budget.spare_seconds
-            self._reserve = max(refit, (refit + rest) / self.lanes)
+            self._reserve = max(refit, (refit + rest) / self.lanes) + self.closing_seconds
 
     def front_seconds(self, winner: Node) -> float:
         """For the rest of the front together. A core that the winner leaves idle costs nothing."""
