@@ -142,6 +142,10 @@ class Model(ABC):
         """The form for files and reports: it predicts alike, and quotes no row's values."""
         return self
 
+    def to_hand_over(self) -> Self:
+        """The private form, complete and without any rows: what a file or a pickle holds."""
+        return self.private()
+
     def disclosures(self) -> list[str]:
         """What even its private form holds of single rows, each as a phrase for a warning."""
         return []
@@ -155,8 +159,9 @@ class Model(ABC):
             )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        content = {self.family: stored.FAMILIES[self.family].encode(self.private())}
-        self.warn_of_disclosures(path)
+        model = self.to_hand_over()
+        content = {self.family: stored.FAMILIES[self.family].encode(model)}
+        model.warn_of_disclosures(path)
         write_archive(path, stored.KIND, stored.VERSION, content)
 
 

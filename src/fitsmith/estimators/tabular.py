@@ -1,5 +1,6 @@
 """What the estimators that take a table have in common."""
 
+import copy
 import warnings
 from abc import abstractmethod
 from dataclasses import replace
@@ -159,6 +160,26 @@ class TabularEstimator(Explaining, Estimator):
             self.feature_names_in_ = np.array(model.schema.names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no more than a model file does, as it is handed over just as often."""
+        if not hasattr(self, "model_"):
+            return super().__getstate__()
+        private = copy.copy(self)
+        private._adopt(self.model_.to_hand_over())
+        return super(TabularEstimator, private).__getstate__()
+
+    def __copy__(self) -> Self:
+        """A copy stays in this process, and so keeps what a pickle leaves out."""
+        return self._with_state(super().__getstate__())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self._with_state(copy.deepcopy(super().__getstate__(), memo))
+
+    def _with_state(self, state: dict[str, Any]) -> Self:
+        other = object.__new__(type(self))
+        other.__setstate__(state)
+        return other
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -139,7 +139,7 @@ class _PipelineEstimator(TabularEstimator):
     def best_pipeline_(self) -> Pipeline:
         """The fitted pipeline in use. It takes the raw columns, and needs no fitsmith.
 
-        A loaded model has none. Fit the script that `export` writes instead.
+        A loaded or unpickled model has none. Fit the script that `export` writes instead.
         """
         check_is_fitted(self)
         return self.model_.pipeline
@@ -212,7 +212,7 @@ class _PipelineEstimator(TabularEstimator):
 class PipelineClassifier(Classifier, _PipelineEstimator):
     """Evolve one scikit-learn pipeline for classification, within a time budget.
 
-    The fitted estimator keeps the training rows in memory. Its model file holds none.
+    The fitted estimator keeps the training rows in memory. Its model file and pickle hold none.
 
     Parameters
     ----------
@@ -235,7 +235,7 @@ class PipelineClassifier(Classifier, _PipelineEstimator):
 class PipelineRegressor(Regressor, _PipelineEstimator):
     """Evolve one scikit-learn pipeline for regression, within a time budget.
 
-    The fitted estimator keeps the training rows in memory. Its model file holds none.
+    The fitted estimator keeps the training rows in memory. Its model file and pickle hold none.
 
     Parameters
     ----------

@@ -4,7 +4,6 @@ Each is a graph, which predicts, and an expression, from which a script is writt
 rows stay in memory and never reach a file. scikit-learn is imported only when they are used.
 """
 
-import os
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -36,9 +35,9 @@ if TYPE_CHECKING:
     from fitsmith.pipelines.training import Training
 
 _NO_ROWS = (
-    "A loaded model has no best_pipeline_, as its file holds neither scikit-learn objects nor "
-    "training rows. To fit the same pipeline on your rows, call model.export('pipeline.py'), and "
-    "then: from pipeline import fit; best_pipeline = fit(X, y)"
+    "A loaded model has no best_pipeline_, as its file or pickle holds neither scikit-learn "
+    "objects nor training rows. To fit the same pipeline on your rows, call "
+    "model.export('pipeline.py'), and then: from pipeline import fit; best_pipeline = fit(X, y)"
 )
 
 
@@ -201,7 +200,7 @@ class PipelineModel(TabularModel):
         graphs = [choice.graphs for choice in self.choices.values() if choice.graphs]
         return list(dict.fromkeys(phrase for each in graphs for phrase in each.disclosures))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def to_hand_over(self) -> Self:
         choices = {}
         for name, choice in self.choices.items():
             try:
@@ -210,13 +209,13 @@ class PipelineModel(TabularModel):
             except (ValueError, MemoryError) as error:
                 if name == self.chosen:
                     raise ValueError(f"{name} cannot be saved: {error}.") from error
-                warnings.warn(f"The saved front lacks {name}: {error}.", stacklevel=3)
+                warnings.warn(f"The saved front lacks {name}: {error}.", stacklevel=4)
         board = [
             row | {"on_front": row["on_front"] and row["model"] in choices}
             for row in self.record["leaderboard"]
         ]
         complete = replace(self, choices=choices, record=self.record | {"leaderboard": board})
-        super(PipelineModel, complete).save(path)
+        return replace(complete.private(), training=None, reference=None, common_cells=())
 
     @property
     def stored_graphs(self) -> list[bytes]:
