@@ -16,6 +16,7 @@ from fitsmith.study.optuna_sampler.results import violations_of
 from fitsmith.study.optuna_sampler.translation import Proposal, Translation
 
 _ABANDONED = 10  # times the longest trial, after which a running one's process is taken for dead
+_GRACE = timedelta(minutes=1)  # for a busy database, when trials are very short
 
 
 class Search:
@@ -36,6 +37,7 @@ class Search:
         self._unfinished: list[int] = []
         self._n_read = self._n_told = 0
         self._pending: dict[int, np.ndarray] = {}
+        self._proposed_for: set[int] = set()
         self._constraints: dict[str, None] = {}
         self._longest = timedelta(0)
 
@@ -45,6 +47,7 @@ class Search:
     def propose(self, trials: list[FrozenTrial], number: int) -> Proposal:
         """It is empty if no trial has shown the space yet, or if the space is exhausted."""
         self._read(trials)
+        self._proposed_for.add(number)
         running = [trials[n] for n in self._unfinished if n != number and self._runs(trials[n])]
         self.is_alone = not running
         if not (entries := self._entries()):
@@ -78,8 +81,8 @@ class Search:
         if trial.state != TrialState.RUNNING or trial.datetime_start is None:
             return False
         age = datetime.now(trial.datetime_start.tzinfo) - trial.datetime_start
-        is_ours = trial.number in self._pending
-        return is_ours or not self._longest or age < _ABANDONED * self._longest + timedelta(0, 60)
+        is_ours = trial.number in self._proposed_for
+        return is_ours or not self._longest or age < _ABANDONED * self._longest + _GRACE
 
     def _entries(self) -> dict[str, Entry]:
         entries = self._outline.entries()
