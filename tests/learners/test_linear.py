@@ -57,6 +57,16 @@ def test_the_deadline_holds_within_one_penalty(recipe):
     assert len(looks) < 12
 
 
+def test_a_short_fit_starts_at_a_useful_penalty_which_its_refit_repeats(fake_clock):
+    fold, params = make_fold(Task.classification(12)), {"features": "terms"}
+    fits = [EarlyStopping(lambda _: 1.0, seconds=1e-6), EarlyStopping(None, last_checkpoint=0)]
+    for stopping in fits:
+        SEARCHED["linear"].fit(fold, params, stopping)
+    short, refit = (stopping.checkpoints[0] for stopping in fits)
+    assert short.predictions[np.arange(400), fold.y].mean() > 0.5  # the strongest gives 0.1
+    np.testing.assert_array_equal(short.state["slopes"], refit.state["slopes"])
+
+
 @each_task
 def test_a_term_of_one_row_gets_no_slope(task):
     fold = make_fold(task, columns=3000)

@@ -19,6 +19,10 @@ _USUAL_WIDTH = 400
 """Wider rows can fit anything, so their path of penalties starts higher in proportion."""
 _TERM_PENALTIES, _USUAL_SQUARE = np.geomspace(30, 0.001, 10), 4
 """For rows of TF-IDF, which are short. It starts higher if their squared length is above this."""
+_MANY_CLASSES, _USUAL_FOR_CLASSES = 10, 0.02
+"""With that many classes the best penalty is near this. Otherwise it is near one."""
+_CELL_SECONDS, _COEFFICIENT_SECONDS = 6e-10, 2e-8
+"""What one penalty takes for each output: by the matrix's filled cells, and by its columns."""
 _DENSE_SQUARE = 0.02
 """A column's mean square. Those of words and of embeddings are below it."""
 _ROUNDING = 0.1
@@ -43,7 +47,8 @@ class Linear(Learner):
         recipe, coefficients = params["features"], fold.x.shape[1] * fold.outputs
         is_wide = recipe == "sparse" and coefficients > _MANY_COEFFICIENTS
         of_terms = issparse(fold.x) and (recipe in TERM_RECIPES or is_wide)
-        for slopes, intercept in (_path_of_terms if of_terms else _usual_path)(fold, stopping):
+        path = _path_of_terms(fold, params, stopping) if of_terms else _usual_path(fold, stopping)
+        for slopes, intercept in path:
             state = fold.output | {
                 "slopes": slopes.astype(np.float32),
                 "intercept": intercept.astype(float),
@@ -86,7 +91,17 @@ def _usual_path(fold: Fold, stopping: EarlyStopping) -> Path:
     return primal_path(x, fold, _PENALTIES * max(x.size / x.shape[0] / _USUAL_WIDTH, 1), stopping)
 
 
-def _path_of_terms(fold: Fold, stopping: EarlyStopping) -> Path:
+def _affordable_penalties(fold: Fold, params: Params, seconds: float) -> np.ndarray:
+    """If time is short, those nearest to what is usually best. A refit is given the same ones."""
+    each = fold.outputs * (_CELL_SECONDS * fold.x.size + _COEFFICIENT_SECONDS * fold.x.shape[1])
+    if seconds < each * len(_TERM_PENALTIES) and fold.x_valid.shape[0]:
+        params["penalties"] = max(int(seconds / each), 1)
+    usual = _USUAL_FOR_CLASSES if fold.task.n_classes >= _MANY_CLASSES else 1
+    nearest = np.argsort(abs(np.log(_TERM_PENALTIES / usual)))
+    return _TERM_PENALTIES[np.sort(nearest[: params.get("penalties")])]
+
+
+def _path_of_terms(fold: Fold, params: Params, stopping: EarlyStopping) -> Path:
     """For many sparse columns, beside which there may be some dense ones."""
     x = _shared_columns(fold.x, np.float32)
     squares = np.bincount(x.indices, np.square(x.data), x.shape[1]) / x.shape[0]
@@ -95,7 +110,8 @@ def _path_of_terms(fold: Fold, stopping: EarlyStopping) -> Path:
     is_dense = squares > _DENSE_SQUARE
     scales = np.where(is_dense, _power_of_two(max(squares[is_dense].sum(), 1) ** -0.5), 1)
     x.data *= scales.astype(np.float32)[x.indices]
-    penalties = _TERM_PENALTIES * max(squares @ np.square(scales) / _USUAL_SQUARE, 1)
+    penalties = _affordable_penalties(fold, params, stopping.seconds_left)
+    penalties *= max(squares @ np.square(scales) / _USUAL_SQUARE, 1)
     solve = dual_path if fold.objective == MEAN and fold.monotone is None else primal_path
     for slopes, intercept in solve(x, fold, penalties, stopping):
         step = _power_of_two(_ROUNDING * np.sqrt(np.vdot(slopes, slopes) / slopes.size) + 1e-20)

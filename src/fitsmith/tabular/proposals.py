@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fitsmith.data.features import TERM_RECIPES
 from fitsmith.data.words import nearest_hint
 from fitsmith.estimators.plan import is_large_for_budget
 from fitsmith.evaluation.fitting import Candidate
@@ -147,6 +148,8 @@ class CandidateSampler:
 
     def _rule_out_slow(self, seconds: float, rows: int) -> None:
         families, n_classes = self._tuners.keys() & SEARCHED.keys(), self._problem.task.n_classes
+        # A linear model of text shortens its own fit, and no other learner comes near it.
+        families -= {c.learner for c in self._queue if c.params.get("features") in TERM_RECIPES}
         slow = {
             name for name in families if SEARCHED[name].least_seconds(rows, n_classes) > seconds
         }
