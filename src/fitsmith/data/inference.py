@@ -194,7 +194,11 @@ class Inference:
 
     def _from_numerals(self, name: str, cells: Distinct, unit: str | None = None) -> Column:
         """Digits that someone typed as text or as a category may be codes: read them both ways."""
-        repeats = 2 < len(cells.values) <= len(cells) / 2
+        # Product numbers have a long tail. Among words, so many values are rather amounts.
+        repeats = 2 < len(cells.values) <= len(cells) / 2 and (
+            len(cells.values) <= len(cells) / 4
+            or all(spell(value).isdecimal() or is_missing(value) for value in cells.values)
+        )
         are_codes = cells.declared or (repeats and not unit and look_like_codes(cells))
         if are_codes and (not unit or (is_currency(unit) and len(currencies_in(cells.values)) < 2)):
             decimal = self._decimal(name, cells)
