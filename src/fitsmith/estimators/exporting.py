@@ -14,6 +14,7 @@ import pandas as pd
 
 from fitsmith import __version__
 from fitsmith.data.words import listing, nearest_hint
+from fitsmith.estimators.quantiles import quantiles_of
 from fitsmith.evaluation.blend import choose_labels
 from fitsmith.evaluation.graphs import label_codes
 from fitsmith.graph import Graph, Session, Value, concatenate
@@ -126,7 +127,8 @@ def _check(model: "Model", session: Session, names: Mapping[str, str]) -> None:
     X, inputs = model.probe_rows()
     with warnings.catch_warnings(action="ignore"):  # made-up rows are unlike the training rows
         expected = model.probe_outputs(X)
-        quantiles = model.quantiles and model.quantiles(expected, cast(Any, model).schema.read(X))
+        table = cast(Any, model).schema.read(X) if model.quantiles else None
+        quantiles = None if table is None else quantiles_of(model, expected, table)
     found = session.run({names[name]: values for name, values in inputs.items()})
     if model.target.classes is None:
         pairs = zip(model.split(found[PREDICTION]), model.split(expected), strict=True)
