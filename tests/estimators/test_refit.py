@@ -120,7 +120,7 @@ def test_a_file_keeps_a_scorer_but_not_the_users_own_code(tmp_path):
     assert loaded.set_params(metric=own_error).refit(X, y).metric_ == "own_error"
 
 
-@pytest.mark.filterwarnings("ignore:Column")
+@pytest.mark.filterwarnings("ignore:Column", "ignore:.*KNeighbors")
 @pytest.mark.parametrize(
     "name", ["model_1/regression", "model_2/pipeline", "model_3/classification"]
 )
@@ -137,3 +137,10 @@ def test_older_files_can_be_refitted_and_are_then_private(name, tmp_path):
     np.testing.assert_array_equal(
         saved_and_loaded(model, tmp_path).predict(rows), model.predict(rows)
     )
+
+
+def test_quantiles_are_fitted_again():
+    X, y = shops(200)
+    model = make("ensemble", "Regressor", quantiles=[0.1, 0.9]).fit(X, y).refit(X, y + 100)
+    low, high = model.predict_quantiles(X).T
+    assert 0.65 < np.mean((low <= y + 100) & (y + 100 <= high)) < 0.95

@@ -164,6 +164,7 @@ def test_a_trend_carries_on_only_the_allowed_way(slope):
         ({"monotone": {"area": 2}}, "must be 1"),
         ({"monotone": {"area": 1, 0: -1}}, "two directions"),
         ({"monotone": ["area"]}, "must be a dict"),
+        ({"monotone": {"area": 1}, "quantiles": [0.5]}, "quantiles cannot be constrained"),
         ({"monotone": {"area": 1}, "learners": ["linear", "kernel"]}, "kernel learner cannot obey"),
         ({"monotone": {"area": 1}, "space": {"Ridge": {}}}, "space cannot obey"),
     ],

@@ -227,3 +227,10 @@ def test_bad_choices_are_refused(folder, tmp_path):
     ):
         with pytest.raises(ValueError, match=message):
             fs.AutoClassifier(pretrained=pretrained, **QUICK).fit(*reviews(0, 100))
+
+
+def test_a_refit_uses_the_encoder_in_the_file(fitted, tmp_path):
+    fitted.save(tmp_path / "m.fitsmith")
+    (X, y), (X_new, y_new) = reviews(100, 400), reviews(400, 480)
+    model = fs.load(tmp_path / "m.fitsmith").refit(X, ~y, validation=(X_new, ~y_new))
+    assert model.score(X_new, ~y_new) > 0.9

@@ -34,7 +34,7 @@ def read_monotone(monotone: Any, schema: Schema, task: Task) -> dict[str, int]:
                 f"monotone[{key!r}] must be 1 (rising), -1 (falling) or 0 (free); got {sign!r}."
             )
         column = schema.columns[column_position(key, names, "monotone", "a monotonic constraint")]
-        if found.setdefault(column.name, round(sign)) != sign:
+        if found.setdefault(column.name, int(float(sign))) != sign:
             raise ValueError(f"monotone gives the column {column.name!r} two directions.")
         if sign:
             _check_ordered(column)

@@ -214,8 +214,8 @@ def _in_order(steps: np.ndarray, masses: np.ndarray, signs: np.ndarray) -> tuple
     # That may upset an earlier level. The nearest ordered values above and below settle it.
     above, below = steps.copy(), steps
     for level in levels:
-        np.maximum(*sides(above, level), out=sides(above, level)[1])
-        np.minimum(*sides(below, level), out=sides(below, level)[0])
+        sides(above, level)[1] = sides(above, level).max(axis=0)
+        sides(below, level)[0] = sides(below, level).min(axis=0)
     return (above + below) / 2, are_wasted
 
 
