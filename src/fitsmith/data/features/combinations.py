@@ -48,7 +48,7 @@ class CombinationMeans(CategoryMeans):
             pairs = groups.most_novel(list(combinations(sorted(columns), 2)))[:_MOST_PAIRS]
             pairs = pairs[: max(room - room // 4, 0)]
             known = set(pairs)
-            triples = [
+            triples: list[tuple[int, ...]] = [
                 triple
                 for triple in combinations(sorted(columns), 3)
                 if known.issuperset(combinations(triple, 2))
