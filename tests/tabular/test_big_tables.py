@@ -125,7 +125,7 @@ def test_importance_ranks_the_original_columns_on_unseen_rows():
 @pytest.mark.parametrize(("filler", "is_cut"), [(300, False), (2000, True)])
 def test_texts_are_read_to_their_ends_or_a_notice_says_not(filler, is_cut):
     good = np.arange(1500) % 2 == 1
-    notes = [f"note {n} {'so ' * filler}{'fine' if g else 'broken'}" for n, g in enumerate(good)]
+    notes = [f"note {n // 2} {'so ' * filler}{('broken', 'fine')[n % 2]}" for n in range(1500)]
     X = pd.DataFrame({"note": notes})
     model = fs.AutoClassifier(n_models=1, learners="linear", cv=2, verbose=False).fit(X, good)
     assert (model.score(X, good) == 1) != is_cut

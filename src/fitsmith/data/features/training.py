@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -80,7 +81,7 @@ class Features:
         self._rows["embeddings"] = self._embedded_rows[1][: len(self._rows)]
 
     @property
-    def embedded(self) -> list[object]:
+    def embedded(self) -> list[Any]:
         """What was embedded and how, to tell one fit's features from another's. It may be empty."""
         state = self._states["embeddings"]
         if not len(state["columns"]):
@@ -182,10 +183,17 @@ class Features:
         return matrix is not None and matrix.shape[1] > len(self.distinct_numbers)
 
     @property
-    def text_limits(self) -> list[tuple[int, bool, float]]:
-        """By text column: the most characters read, whether by letters, and the share read."""
-        columns = self._states["tokens"]["columns"]
-        return [(each["reach"], each["letters"], each["share_read"]) for each in columns]
+    def text_limits(self) -> list[tuple[int, tuple[int, ...], float]]:
+        """By text column: the most characters read, what else the budget set, and the share."""
+        pairs = zip(*(self._states[name]["columns"] for name in ("tokens", "ngrams")), strict=True)
+        return [
+            (
+                words["reach"],
+                (words["letters"], own["reach"], len(own["tokens"])),
+                words["share_read"],
+            )
+            for words, own in pairs
+        ]
 
     def _chunks(
         self,
