@@ -66,7 +66,7 @@ def learn(
     for number, path in enumerate(tables):
         column = target[number % len(target)]
         frame = fs.read_table(path, target=column, **reading)
-        rows = shared.labelled_rows(frame, column, None)
+        rows = shared.labelled_rows(frame, [column], None)
         task = tasks.get(path.stem) or infer_task(rows.y)[0]
         console.print(f"{number + 1} of {len(tables)}: {path.name}, {task}")
         scores.append(score_table(rows.X, rows.y, task, pipelines, matrix, seconds, jobs))

@@ -85,6 +85,6 @@ def _effect(explainer: Explainer, column: Column, rows: Table, grid: np.ndarray)
         values = pd.to_datetime(values, unit="D").round("s")
     names = [target.name or "prediction"] if target.classes is None else target.classes
     if target.task.has_several_targets:
-        names = [part.target.name for part in explainer.model.per_target]
+        names = [str(part.target.name) for part in explainer.model.per_target]
     table = pd.DataFrame(curves, values.rename(column.name), names)
     return Effect(table, target.task.is_classification)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from fitsmith import __version__
 from fitsmith.data.words import listing, nearest_hint
 from fitsmith.estimators.quantiles import quantiles_of
 from fitsmith.evaluation.blend import choose_labels
@@ -21,6 +20,7 @@ from fitsmith.graph import Graph, Session, Value, concatenate
 from fitsmith.graph.builder import RESERVED_PREFIX
 from fitsmith.persistence.atomic import atomic_write, check_writable
 from fitsmith.persistence.file_kinds import ONNX
+from fitsmith.version import __version__
 
 if TYPE_CHECKING:
     from fitsmith.estimators.model import Model
@@ -67,7 +67,8 @@ def onnx_graph(model: "Model", names: Mapping[str, str]) -> bytes:
 
 def _add_targets(graph: Graph, model: "Model", outputs: Value) -> dict[str, str]:
     """Outputs of rows x targets. Gives their metadata."""
-    parts, shape = model.per_target, ["rows", len(model.per_target)]
+    parts = model.per_target
+    shape: list[int | str] = ["rows", len(parts)]
     metadata = {"targets": json.dumps([part.target.name for part in parts], ensure_ascii=False)}
     if model.target.task.is_regression:
         graph.output(PREDICTION, outputs, shape)

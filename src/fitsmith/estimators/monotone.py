@@ -27,7 +27,7 @@ def read_monotone(monotone: Any, schema: Schema, task: Task) -> dict[str, int]:
         )
     if monotone and not schema.columns:
         raise ValueError("monotone cannot be used on a sparse matrix. Pass X.toarray() instead.")
-    names, found = [column.name for column in schema.columns], dict[str, int]()
+    names, found = [column.name for column in schema.columns], dict[str, Any]()
     for key, sign in monotone.items():
         if isinstance(sign, bool) or not isinstance(sign, Real) or sign not in (1, 0, -1):
             raise ValueError(

@@ -129,7 +129,7 @@ def joint_importance(
         return losses[at].by_row(truth, predictions)
 
     baselines = {}
-    for at in varied:
+    for at in varied.tolist():
         rows = np.flatnonzero(known[:, at])
         constant = np.full(len(rows), losses[at].best_constant(y[rows, at], weight[rows]))
         baselines[at] = own_losses(at, rows, constant) @ weight[rows] / weight.sum()

@@ -209,8 +209,8 @@ def _in_order(steps: np.ndarray, masses: np.ndarray, signs: np.ndarray) -> tuple
         fall = (low - high) / (low_mass + high_mass)
         are_wasted[level] = np.vdot(fall * low_mass * high_mass, np.abs(low - high)) > 0
         excess = np.maximum(fall, 0)
-        low -= excess * high_mass
-        high += excess * low_mass
+        low[:] = low - excess * high_mass
+        high[:] = high + excess * low_mass
     # That may upset an earlier level. The nearest ordered values above and below settle it.
     above, below = steps.copy(), steps
     for level in levels:

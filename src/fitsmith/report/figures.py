@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fitsmith import __version__
 from fitsmith.persistence.atomic import atomic_write, check_writable
 from fitsmith.persistence.file_kinds import PAGE, holds_anything, kind_by_content
 from fitsmith.report.text import aligned, literal, number
 from fitsmith.runtime.extras import needs_extra
+from fitsmith.version import __version__
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go

@@ -2,12 +2,12 @@
 
 import math
 
-from fitsmith import __version__
 from fitsmith.data import Schema
 from fitsmith.data.columns import Column
 from fitsmith.serving import bodies
 from fitsmith.serving.fields import NUMBER, Json, as_list, list_of
 from fitsmith.serving.service import Service
+from fitsmith.version import __version__
 
 _TEXT = {"type": "string"}
 _CELLS: dict[str, Json] = {

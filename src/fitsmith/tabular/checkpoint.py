@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fitsmith import __version__
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.out_of_fold import Scored
 from fitsmith.persistence.archive import digest
@@ -13,6 +12,7 @@ from fitsmith.persistence.atomic import check_writable
 from fitsmith.persistence.codec import Makers
 from fitsmith.persistence.search_schema import CANDIDATE, CHECKPOINT
 from fitsmith.tabular.model import MAKERS
+from fitsmith.version import __version__
 
 _MAKERS: Makers = {**MAKERS, CHECKPOINT.content: Scored, CANDIDATE: Candidate}
 

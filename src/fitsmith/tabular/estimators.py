@@ -166,7 +166,7 @@ class _AutoEstimator(TabularEstimator):
                 limit = LatencyLimit(self.max_latency_ms, problem, schema, X)
             if isinstance(wanted, SearchOptions):
                 if self.checkpoint is not None:
-                    identity = [problem.fingerprint, repr(schema), wanted.describe()]
+                    identity: list[Any] = [problem.fingerprint, repr(schema), wanted.describe()]
                     identity += problem.features.embedded
                     checkpoint = CheckpointFolder(self.checkpoint, identity)
                 share = before_quantiles(problem, budget) if levels else budget

@@ -1,5 +1,6 @@
 """Target means and counts for combinations of categories, where some column has very many."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -48,7 +49,7 @@ class CombinationMeans(CategoryMeans):
             pairs = groups.most_novel(list(combinations(sorted(columns), 2)))[:_MOST_PAIRS]
             pairs = pairs[: max(room - room // 4, 0)]
             known = set(pairs)
-            triples: list[tuple[int, ...]] = [
+            triples = [
                 triple
                 for triple in combinations(sorted(columns), 3)
                 if known.issuperset(combinations(triple, 2))
@@ -79,7 +80,7 @@ class _Groups:
             firsts.setdefault(self._of((column,))[0].tobytes(), column)
         return list(firsts.values())
 
-    def most_novel(self, candidates: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    def most_novel(self, candidates: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
         novelty = {each: self._novelty(each) for each in candidates}
         novel = (each for each in candidates if novelty[each] >= _LEAST_NOVELTY)
         return sorted(novel, key=lambda each: -novelty[each])

@@ -11,7 +11,6 @@ from pkgutil import resolve_name
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from fitsmith import __version__
 from fitsmith.runtime.cluster.connection import (
     POLL_SECONDS,
     Client,
@@ -19,6 +18,7 @@ from fitsmith.runtime.cluster.connection import (
     threads_by_worker,
 )
 from fitsmith.runtime.interface import ClusterError, Outcome
+from fitsmith.version import __version__
 
 _CHECK_SECONDS = 1  # the search starts without workers that are slower to answer
 _EMPTY_SECONDS = 20  # without a worker, before the cluster counts as lost

@@ -73,7 +73,7 @@ class JointEnsemble:
         shared = [p(x)[0] for p, x in zip(self._loaded, self._inputs(matrices), strict=True)]
 
         def predict(member: _Member) -> np.ndarray:
-            bag, total = member.bag, 0.0
+            bag, total = member.bag, np.zeros(())
             if member.heads:
                 own = np.array([shared[fit][:, at] for _, fit, at in member.heads])
                 own = bag.scaling.invert(own) if bag.scaling else np.stack([1 - own, own], axis=2)
