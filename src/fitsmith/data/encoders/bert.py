@@ -59,8 +59,8 @@ def bert_graph(config: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -> 
         np.asarray(named[f"embeddings.{kind}_embeddings.weight"], np.float32)
         for kind in ("word", "position", "token_type")
     )
-    words, scales = (graph.constant(part)[ids] for part in _quantised(words, 127))
-    x = words.astype(np.float32) * scales + graph.constant(positions + types[0])[: ids.length(1)]
+    steps, scales = (graph.constant(part)[ids] for part in _quantised(words, 127))
+    x = steps.astype(np.float32) * scales + graph.constant(positions + types[0])[: ids.length(1)]
     x = normalised(x, "embeddings")
     for number in range(config["num_hidden_layers"]):
         layer = f"encoder.layer.{number}"

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fitsmith.data.features import embeddings, ngrams, text
-from fitsmith.data.features.blocks import SAMPLE_ROWS, Matrix, Rows, State
+from fitsmith.data.features.blocks import SAMPLE_ROWS, Block, Matrix, Rows, State
 from fitsmith.data.features.monotone import feature_signs, monotone_blocks, monotone_state
 from fitsmith.data.features.numeric import Numbers
 from fitsmith.data.features.recipes import BLOCKS, RECIPES, TARGET_BLOCKS, join, needed_blocks
@@ -50,7 +50,10 @@ class Features:
         self._rows = self._with_numbers(table, order, rng)
         self._width = 30 + self._rows["numbers"].shape[1] + len(table.cardinalities)
         self._is_small = len(order) * self._width <= _CACHED_CELLS
-        of_text = {"tokens": text.Tokens(max_characters), "ngrams": ngrams.Ngrams(max_characters)}
+        of_text: dict[str, Block] = {
+            "tokens": text.Tokens(max_characters),
+            "ngrams": ngrams.Ngrams(max_characters),
+        }
         for name, block in (BLOCKS | of_text).items():
             if name != "numbers":
                 self._states[name] = block.fit(self._rows, rng)
