@@ -21,10 +21,10 @@ def seeds(catalogue: Catalogue) -> list[Node]:
             return _NOT_ALLOWED
         return grammar.node(name, *children or [INPUT], **values)
 
-    def smooth(features: Node, gamma: float, alpha: float) -> Node:
+    def smooth(features: Node, gamma: float, alpha: float, **more: Any) -> Node:
         """Kernel ridge on random features, which stands in for the models that keep their rows."""
         ridge = "ridge" if facts.task.is_classification else "linear"
-        return make(ridge, make("kernel_features", features, gamma=gamma), alpha=alpha)
+        return make(ridge, make("kernel_features", features, gamma=gamma, **more), alpha=alpha)
 
     narrow, leaves = 1 / facts.width, math.sqrt(facts.rows) / 2.5
     unit_range, unskewed = make("min_max_scaler"), make("power")
@@ -46,6 +46,8 @@ def seeds(catalogue: Catalogue) -> list[Node]:
         make("linear", make("splines"), C=1, alpha=0.3),
         make("random_forest"),
         smooth(unit_range, 6 * narrow, 0.005 if facts.task.is_classification else 0.03),
+        # Telling many classes apart takes more random features than the default.
+        *[smooth(unit_range, 6 * narrow, 0.005, n_components=3000)] * facts.task.is_multiclass,
         make("linear", C=0.03, alpha=100),
         make("lasso"),
         make("boosting", max_iter=rounds, learning_rate=0.06, max_leaf_nodes=4),
