@@ -10,7 +10,7 @@ from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import Problem
 from fitsmith.learners import SEARCHED
 from fitsmith.runtime.budget import Budget
-from fitsmith.tabular.text_start import text_candidates
+from fitsmith.tabular.text_start import is_mostly_text, text_candidates
 
 _MANY_CLASSES = 8
 """From here, a tree for each class makes a booster several times slower than a network."""
@@ -38,8 +38,8 @@ _LITTLE_NOISE, _LITTLE_NOISE_ROWS = 0.25, 16_000
 
 def suited(portfolio: list[Candidate], problem: Problem, budget: Budget) -> list[Candidate]:
     """The portfolio, behind the candidates that this table's shape calls for."""
-    added = text_candidates(problem)
-    has_terms = bool(added)
+    of_text = text_candidates(problem)
+    added: list[Candidate] = []
     if problem.features.has_wide_sparse:
         tokens = {"features": "tokens"}
         portfolio = [
@@ -50,13 +50,15 @@ def suited(portfolio: list[Candidate], problem: Problem, budget: Budget) -> list
     elif len(problem.features.distinct_numbers) > problem.max_columns:
         linear = (Candidate("linear", {"features": recipe}) for recipe in ("ranks", "sparse"))
         added += [Candidate("lightgbm"), *linear]
-    elif problem.task.n_classes >= _MANY_CLASSES and not has_terms:
+    elif problem.task.n_classes >= _MANY_CLASSES and not of_text:
         added += _for_many_classes(len(problem.splits[0][0]), problem.task.n_classes)
         portfolio = sorted(portfolio, key=lambda each: _is_costly(each, problem, budget))
     elif has_high_cardinality(problem.table):
         added += _for_many_categories()
         portfolio = sorted(portfolio, key=lambda each: each.learner == "extra_trees")
-    return [replace(each, origin="shape") for each in added] + portfolio
+    others = [replace(each, origin="shape") for each in added] + portfolio
+    place = 0 if is_mostly_text(problem) else 1
+    return others[:place] + of_text + others[place:]
 
 
 def for_little_noise(problem: Problem, losses: list[float]) -> Candidate | None:

@@ -9,7 +9,7 @@ _ON_EMBEDDINGS: list[tuple[str, dict]] = [
 ]
 """Small settings, as the encoder has done most of the learning."""
 _FEW_OTHER_COLUMNS = 3
-"""With more beside the text, boosters may well lead, and only one candidate goes before them."""
+"""With more beside the text, they may well matter most, and a model of words underfits them."""
 
 
 def text_candidates(problem: Problem) -> list[Candidate]:
@@ -19,6 +19,10 @@ def text_candidates(problem: Problem) -> list[Candidate]:
     starts = [("linear", {"features": "terms"})]
     if problem.features.embedded:
         starts = [("linear", {"features": "embedded_terms"}), *_ON_EMBEDDINGS, *starts]
-    others = problem.table.numbers.shape[1] + len(problem.table.cardinalities)
-    starts = starts if others <= _FEW_OTHER_COLUMNS else starts[:1]
+    starts = starts if is_mostly_text(problem) else starts[:1]
     return [Candidate(learner, params, "shape") for learner, params in starts]
+
+
+def is_mostly_text(problem: Problem) -> bool:
+    others = problem.table.numbers.shape[1] + len(problem.table.cardinalities)
+    return others <= _FEW_OTHER_COLUMNS
