@@ -66,8 +66,8 @@ def fold_takes(monkeypatch, fake_clock, simulated):
             fake_clock.advance(fit.seconds)
             return fit
 
-        for module in "search", "refits":
-            monkeypatch.setattr(f"fitsmith.tabular.{module}.fit_fold", slow)
+        monkeypatch.setattr(search.EnsembleSearch, "fit", staticmethod(slow))
+        monkeypatch.setattr("fitsmith.tabular.refits.fit_fold", slow)
 
     return set_seconds
 

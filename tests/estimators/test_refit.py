@@ -98,6 +98,7 @@ def test_a_failed_refit_leaves_the_model_whole(family, monkeypatch):
         raise FloatingPointError("no luck")
 
     monkeypatch.setattr("sklearn.linear_model.Ridge.fit", fail)
+    monkeypatch.setattr("fitsmith.learners.linear.Linear.fit", fail)
     with pytest.raises(ValueError, match=r"model is unchanged.*no luck"):
         model.refit(X, -y)
     assert (model.predict(X).tolist(), model.summary()) == before

@@ -134,9 +134,9 @@ def test_boosting_leaves_time_to_score_and_export_its_trees(scoring, exporting, 
     clock = [0.0]
     update, to_text = lightgbm.Booster.update, lightgbm.Booster.model_to_string
 
-    def slow_update(booster):
+    def slow_update(booster, **options):
         clock[0] += 1
-        return update(booster)
+        return update(booster, **options)
 
     def slow_export(*arguments):
         text = to_text(*arguments)

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fitsmith as fs
 
 QUICK = {"n_models": 3, "verbose": False}
-CHECKED = {"n_models": 2, "learners": ["lightgbm", "kernel"], "verbose": False}
+CHECKED = {"n_models": 2, "learners": ["lightgbm", "kernel"], "n_jobs": 1, "verbose": False}
 
 
 @parametrize_with_checks([fs.AutoClassifier(**CHECKED), fs.AutoRegressor(**CHECKED)])

@@ -91,7 +91,7 @@ def test_a_configuration_cannot_name_code_to_fetch(backbone):
 def test_a_hub_that_never_answers_is_left_behind(quick, shapes, monkeypatch):
     released = threading.Event()
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: released.wait())
-    monkeypatch.setattr("fitsmith.vision.transfer._ANSWER_SECONDS", 0.1)
+    monkeypatch.setattr("fitsmith.runtime.downloads._ANSWER_SECONDS", 0.1)
     with pytest.warns(UserWarning, match="dinov2-small .the download did not finish in time"):
         model = quick(pretrained=True).fit(*shapes(30))
     released.set()
