@@ -221,3 +221,30 @@ def test_all_cores_means_those_this_process_may_use():
 
     with open_workers(1, None) as workers:
         assert run(workers, on_one_core).value == 1
+
+
+GARBAGE_AT_FORK = """
+import gc, os
+from fitsmith.runtime import open_workers
+
+class OwnsThreads:
+    def __del__(self, parent=os.getpid()):
+        if os.getpid() != parent:
+            os._exit(1)
+
+def leave_garbage():
+    garbage = OwnsThreads()
+    garbage.cycle = garbage
+
+os.register_at_fork(before=leave_garbage, after_in_child=lambda: [[] for _ in range(50_000)])
+with open_workers(2, None) as workers:
+    workers.submit("job", lambda _: gc.isenabled())
+    print(workers.collect(60)[0].value, gc.isenabled())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers fork only on Linux")
+def test_a_forked_worker_never_finalises_its_parents_garbage(monkeypatch):
+    monkeypatch.setenv("FITSMITH_START_METHOD", "fork")
+    done = subprocess.run([sys.executable, "-c", GARBAGE_AT_FORK], capture_output=True, text=True)
+    assert done.stdout.split() == ["True", "True"], done.stderr

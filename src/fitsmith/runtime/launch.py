@@ -80,6 +80,25 @@ class Child:
     wait: Callable[[], int]
 
 
+def _fork_without_collecting() -> int:
+    """The child never collects what it inherits, not even during other libraries' fork hooks.
+
+    That would copy every page, and hang on garbage that waits for threads which the child lacks,
+    as an onnxruntime session does.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        with silence_warnings():  # that the process has threads
+            pid = os.fork()
+        if pid == 0:
+            gc.freeze()
+        return pid
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Forker:
     """Starts workers in milliseconds, with `shared` inherited and not copied."""
 
@@ -89,12 +108,10 @@ class Forker:
     def __call__(self) -> Child:
         (jobs, their_jobs), (lifeline, their_lifeline) = _pipe(), _pipe()
         flush_output()
-        with silence_warnings():  # that the process has threads
-            pid = os.fork()
+        pid = _fork_without_collecting()
         if pid == 0:
             try:
                 os.setsid()
-                gc.freeze()  # a collection would touch, and so copy, every inherited page
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
                 serve(their_jobs, their_lifeline, self._load_shared)
