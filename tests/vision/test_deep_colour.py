@@ -6,8 +6,8 @@ import zlib
 import numpy as np
 import pytest
 
+from fitsmith.data.images.layout import Layout
 from fitsmith.vision.images import Images
-from fitsmith.vision.layout import Layout
 
 LEVELS = np.random.default_rng(0).integers(256, size=(20, 32, 3), dtype=np.uint8)
 

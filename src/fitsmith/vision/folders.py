@@ -4,22 +4,10 @@ import os
 import warnings
 from pathlib import Path
 
+from fitsmith.data.images.formats import FORMATS, SUFFIXES
 from fitsmith.data.words import listing
 from fitsmith.runtime.printing import counted
 
-FORMATS = {
-    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
-    "PNG": (".png",),
-    "WEBP": (".webp",),
-    "AVIF": (".avif",),
-    "TIFF": (".tif", ".tiff"),
-    "BMP": (".bmp",),
-    "GIF": (".gif",),
-    "PPM": (".ppm", ".pgm", ".pbm", ".pnm"),
-}
-"""By Pillow's names. Its other formats stay shut: one of them would run Ghostscript."""
-# HEIC files are listed so that they are named as unreadable, and not passed over in silence.
-_SUFFIXES = (".heic", ".heif", *(suffix for suffixes in FORMATS.values() for suffix in suffixes))
 _LITTER = ("__MACOSX", "@eaDir")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 
@@ -68,6 +56,6 @@ def _below(folder: Path, above: frozenset[Path]) -> list[Path]:
             continue
         if entry.is_dir():
             found += _below(folder / entry.name, above | {real})
-        elif entry.name.lower().endswith(_SUFFIXES):
+        elif entry.name.lower().endswith(SUFFIXES):
             found.append(folder / entry.name)
     return found

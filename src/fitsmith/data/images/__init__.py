@@ -1,0 +1,1 @@
+"""Image files and cells: finding them, and decoding them to pixels."""
