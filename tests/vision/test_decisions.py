@@ -8,8 +8,10 @@ import pytest
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.loop import Loop
+from fitsmith.task import BINARY
 from fitsmith.vision.flips import keeps_class
 from fitsmith.vision.leaderboard import NetworkLeaderboard, ScoredNetwork
+from fitsmith.vision.outputs import Classes
 from fitsmith.vision.training import Result
 
 
@@ -44,7 +46,8 @@ def candidate(probability_of_truth):
 def test_the_final_training_is_discarded_only_if_it_is_surely_worse(final, is_discarded):
     y = np.zeros(100, dtype=int)
     metric = resolve_metric("accuracy", np.arange(2), np.arange(2))
-    board = NetworkLeaderboard(SimpleNamespace(y=y, valid=np.arange(100)), metric, Loop(Budget()))
+    data = SimpleNamespace(y=y, valid=np.arange(100), outputs=Classes(BINARY))
+    board = NetworkLeaderboard(data, [metric], Loop(Budget()))
     final, trial = candidate(np.array(final)), candidate(np.array([0.95] * 80 + [0.2] * 20))
     assert final.behind(trial) > 1
     assert board.is_surely_worse(final, trial) == is_discarded

@@ -8,6 +8,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import fitsmith as fs
+from fitsmith.task import Task
 from fitsmith.vision import hardware, training
 from fitsmith.vision.architecture import Architecture
 from fitsmith.vision.augmentation import Augmentation
@@ -15,6 +16,7 @@ from fitsmith.vision.convnet import ConvNet
 from fitsmith.vision.data import Data, Pixels
 from fitsmith.vision.gpu import Stepper
 from fitsmith.vision.network import Network
+from fitsmith.vision.outputs import Classes
 from fitsmith.vision.plan import GPU
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -122,7 +124,14 @@ def test_a_replayed_step_learns_what_a_fresh_one_does(shapes, monkeypatch):
     def trained():
         rng, images, pixels = np.random.default_rng(0), shapes(8)[0], Pixels((16, 16, 3), 8, True)
         pixels.append(images)
-        data = Data(pixels, np.arange(8) % 3, 3, np.arange(8), np.arange(8), "cpu")
+        data = Data(
+            pixels,
+            np.arange(8) % 3,
+            Classes(Task.classification(3)),
+            np.arange(8),
+            np.arange(8),
+            "cpu",
+        )
         network = ConvNet(Architecture(3, 1, (16,), (1,), (False,)), 3, (16, 16))
         run = training.Run(network.start(images, rng), Augmentation(3, 2, mixes=True), rng)
         training.train(data, run, training.Schedule(40, 10, 8, ((16, 16),)), 1, math.inf)

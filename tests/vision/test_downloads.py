@@ -79,7 +79,7 @@ def test_a_backbone_is_given_what_its_own_preprocessor_would_give_it(backbone, s
     network = Pretrained.from_files("vit", {p.name: p for p in folder.iterdir()}, 2, (32, 32))
     given = []
     network.body.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0]))
-    network.probabilities(pixels)
+    network.raw_outputs(pixels)
     expected = transformers.ViTImageProcessorPil(do_resize=False, **settings)(list(pixels))
     expected = torch.from_numpy(np.stack(expected["pixel_values"])).float()
     torch.testing.assert_close(given[0], expected, atol=1e-4, rtol=1e-4)

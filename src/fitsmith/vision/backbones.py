@@ -56,11 +56,11 @@ class Pretrained(Network):
     feature_mean: Tensor
     feature_deviation: Tensor
 
-    def __init__(self, name: str, body: Any, n_classes: int, size: Size) -> None:
+    def __init__(self, name: str, body: Any, n_outputs: int, size: Size) -> None:
         channels = body.config.num_channels
         with torch.no_grad():
             n_features = _pooled(body, torch.zeros(1, channels, 64, 64)).shape[1]
-        super().__init__(n_features, n_classes, size)
+        super().__init__(n_features, n_outputs, size)
         self.name, self.body = name, body
         self.register_buffer("mean", torch.zeros(channels, 1, 1))
         self.register_buffer("deviation", torch.ones(channels, 1, 1))
@@ -68,10 +68,10 @@ class Pretrained(Network):
         self.register_buffer("feature_deviation", torch.ones(n_features))
 
     @classmethod
-    def from_files(cls, name: str, files: dict[str, Path], n_classes: int, size: Size) -> Self:
+    def from_files(cls, name: str, files: dict[str, Path], n_outputs: int, size: Size) -> Self:
         settings = json.loads(files[CONFIG].read_bytes())
         body = _build(settings, safetensors.torch.load_file(files[WEIGHTS]))
-        network = cls(name, body, n_classes, size)
+        network = cls(name, body, n_outputs, size)
         given = json.loads(files[PREPROCESSOR].read_bytes()) if PREPROCESSOR in files else {}
         normalisation = _normalisation(given, KINDS[settings["model_type"]])
         for buffer, values in zip((network.mean, network.deviation), normalisation, strict=True):
@@ -135,9 +135,9 @@ class Pretrained(Network):
         }
 
     @classmethod
-    def restore(cls, stored: dict[str, Any], n_classes: int, size: Size) -> Self:
+    def restore(cls, stored: dict[str, Any], n_outputs: int, size: Size) -> Self:
         body = _build(stored["config"], safetensors.torch.load(stored["backbone"]))
-        network = cls(stored["name"], body, n_classes, size)
+        network = cls(stored["name"], body, n_outputs, size)
         weights = safetensors.torch.load(stored["weights"])
         network.load_state_dict(weights | body.state_dict(prefix="body."))
         return network

@@ -26,12 +26,12 @@ def conclude(
     search: ImageSearch, layout: Layout, target: Target, settings: dict[str, Any]
 ) -> ImageModel:
     board = search.board
-    if board.leader is None or (probabilities := board.leader.result.probabilities) is None:
+    if board.leader is None or (probabilities := board.leader.result.predictions) is None:
         raise ValueError("No network was trained.")
     data, metric, result = board.data, board.metric, board.leader.result
     y, weight = data.y[data.valid[: len(probabilities)]], np.ones(len(probabilities))
     held_out, labels = _cross_fitted(metric, y, probabilities)
-    shares = class_priors(data.y[data.train], np.ones(len(data.train)), data.n_classes)
+    shares = class_priors(data.y[data.train], np.ones(len(data.train)), data.outputs.count)
     baseline = np.tile(shares, (len(y), 1))
     by_labels = metric.takes == "labels"
     notices = list(board.notices)

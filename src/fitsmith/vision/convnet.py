@@ -60,8 +60,8 @@ class ConvNet(Network):
     stem_filters: Tensor
     mean: Tensor
 
-    def __init__(self, architecture: Architecture, n_classes: int, size: Size) -> None:
-        super().__init__(architecture.widths[-1], n_classes, size)
+    def __init__(self, architecture: Architecture, n_outputs: int, size: Size) -> None:
+        super().__init__(architecture.widths[-1], n_outputs, size)
         self.architecture = architecture
         patch = (architecture.channels, 2 * architecture.stride, 2 * architecture.stride)
         self.register_buffer("stem_filters", torch.zeros(2 * architecture.components, *patch))
@@ -132,9 +132,9 @@ class ConvNet(Network):
         }
 
     @classmethod
-    def restore(cls, stored: dict[str, Any], n_classes: int, size: Size) -> Self:
+    def restore(cls, stored: dict[str, Any], n_outputs: int, size: Size) -> Self:
         shape = stored["architecture"]
         stages = (tuple(shape[name]) for name in ("widths", "depths", "skips"))
-        network = cls(Architecture(shape["channels"], shape["stride"], *stages), n_classes, size)
+        network = cls(Architecture(shape["channels"], shape["stride"], *stages), n_outputs, size)
         network.load_state_dict(safetensors.torch.load(stored["weights"]))
         return network

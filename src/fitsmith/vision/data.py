@@ -19,6 +19,7 @@ from fitsmith.task import Task
 from fitsmith.vision.gpu import free_memory, sent
 from fitsmith.vision.images import Images
 from fitsmith.vision.layout import Layout
+from fitsmith.vision.outputs import Classes, Outputs
 
 _READING_SHARE = 0.35
 _MEMORY_SHARE = 0.25
@@ -92,7 +93,7 @@ class Data:
 
     pixels: Pixels
     y: np.ndarray
-    n_classes: int
+    outputs: Outputs
     train: np.ndarray
     valid: np.ndarray
     """In a random order, so that a job short of time can score the first few."""
@@ -100,6 +101,18 @@ class Data:
     fixed_size: bool = False
     """Whether networks must see the images at the size at which they are kept."""
     given: GivenRows = field(default_factory=lambda: GivenRows(np.arange(0)))
+    groups: np.ndarray | None = None
+    """Codes from 0. The rows of a group, such as an image's copies, must share a fold."""
+    strata: np.ndarray | None = None
+    """Of several targets, one number for each row by which folds are stratified."""
+    valid_is_given: bool = False
+    """If so, nothing may be trained on the validation rows, and only they give the score."""
+
+    def folds(self, rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """A fold for each of these rows. The folds are stratified, and keep each group whole."""
+        groups = None if self.groups is None else pd.factorize(self.groups[rows])[0]
+        strata = self.y if self.strata is None else self.strata
+        return assign_folds(strata[rows], self.outputs.task, groups, count, rng)
 
 
 def read_data(
@@ -146,8 +159,10 @@ def read_data(
     # Without groups, an image and its copies are one, or validation would score on seen images.
     together = pd.factorize(np.array(hashes) if groups is None else groups[kept])[0]
     train, valid = _hold_out(y[kept], together, rng)
-    given = GivenRows.keeping(kept, len(y))
-    return Data(pixels, y[kept], int(y.max()) + 1, train, valid, device, given=given), notices
+    given, outputs = GivenRows.keeping(kept, len(y)), Classes(Task.classification(int(y.max()) + 1))
+    return Data(
+        pixels, y[kept], outputs, train, valid, device, False, given, together, y[kept]
+    ), notices
 
 
 def _unreadable(

@@ -76,7 +76,7 @@ def run_search(
             data, notices = read_data(images, y, groups, layout, budget, device, rng)
         data.fixed_size = image_size is not None
         with closing(data.pixels):
-            board = NetworkLeaderboard(data, metric, Loop(budget, progress))
+            board = NetworkLeaderboard(data, [metric], Loop(budget, progress))
             board.notices += notices
             search = ImageSearch(board, layout, downloads, augment, rng)
             search.run()

@@ -10,7 +10,7 @@ from fitsmith.evaluation.losses import SIGNIFICANT, standard_errors
 from fitsmith.vision.augmentation import MIRRORS
 from fitsmith.vision.data import Data
 from fitsmith.vision.network import Network
-from fitsmith.vision.scoring import losses, score
+from fitsmith.vision.scoring import score
 
 _NEGLIGIBLE, _RUINOUS = 0.04, 0.25
 """Costs of a flip, as shares of the network's lead over the baseline. Photographs are never quite
@@ -19,19 +19,20 @@ _UPSIDE_DOWN = 0.1
 """The share that turning images over must be shown to stay under."""
 
 
-def harmless_flips(data: Data, network: Network, probabilities: np.ndarray) -> int | None:
+def harmless_flips(data: Data, network: Network, predictions: np.ndarray) -> int | None:
     """How many of `MIRRORS` are harmless, or None if the network knows too little to tell.
 
-    `probabilities` are the network's for the first validation rows.
+    `predictions` are the network's for the first validation rows.
     """
-    upright = losses(data, probabilities)
-    shares = np.bincount(data.y[data.train]) / len(data.train)
-    leads = -np.log(shares[data.y[data.valid[: len(upright)]]]) - upright
+    outputs, y = data.outputs, data.y[data.valid[: len(predictions)]]
+    upright = outputs.losses(y, predictions)
+    leads = outputs.baseline_losses(y, data.y[data.train]).mean(axis=1) - upright
     if standard_errors(leads) < SIGNIFICANT:
         return None
 
     def costs(axis: int) -> np.ndarray:
-        return losses(data, score(data, network, len(upright), axis), probabilities) - upright
+        flipped = score(data, network, len(y), axis)
+        return outputs.losses_by_target(y, flipped, predictions).mean(axis=1) - upright
 
     if not keeps_class(costs(MIRRORS[0]), leads.mean()):
         return 0

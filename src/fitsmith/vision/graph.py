@@ -19,7 +19,7 @@ _LARGEST_WEIGHT, _MOST_BITS = 2**15, 22
 
 
 def network_graph(network: Network, pixels: Value, layout: Layout) -> Value:
-    """`Network.probabilities`, of bytes in this layout."""
+    """The softmax of `Network.raw_outputs`, for bytes in this layout."""
     size = layout.size
     images = pixels.op("Transpose", perm=[0, 3, 1, 2]).astype(np.float64)
     if size[0] * size[1] > network.size[0] * network.size[1]:

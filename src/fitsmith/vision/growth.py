@@ -7,7 +7,6 @@ from functools import partial
 from typing import cast
 
 import numpy as np
-from scipy.stats import entropy
 
 from fitsmith.evaluation.losses import SIGNIFICANT
 from fitsmith.runtime import Outcome
@@ -65,7 +64,7 @@ class NetworkGrowth:
     def root(self) -> ScoredNetwork:
         board, plan, data = self._board, self._plan, self._board.data
         some = data.train[: 1 + _WHITENING_PIXELS // math.prod(data.pixels.shape[:2])]
-        network = ConvNet(plan.root, data.n_classes, plan.sizes[0])
+        network = ConvNet(plan.root, data.outputs.count, plan.sizes[0])
         network.start(data.pixels[some], self._rng)
         run = Run(network, Augmentation(plan.strength * self._augment), self._rng.spawn(1)[0])
         images = max(_ROOT_SHARE * plan.images * self._speed_up, 2 * _FEWEST_STEPS * plan.batch)
@@ -92,7 +91,7 @@ class NetworkGrowth:
         worth_setup = min(_TRIAL_SETUPS * setup * speed, _SEARCH_SHARE * plan.most_images)
         self._trial_images = max(self._trial_images, round(worth_setup))
         seconds = _SCORING_OVERHEAD * self._trial_images / speed + setup
-        baseline = entropy(np.bincount(board.data.y))
+        baseline = board.data.outputs.baseline_losses(board.data.y, board.data.y).mean()
         has_learnt, seed = root.loss < baseline / 2, int(self._rng.integers(2**31))
         sampler = DesignSampler(_design(root), plan, self._augment, has_learnt, seed)
         parent, slots = root, board.loop.workers.slots
@@ -117,7 +116,7 @@ class NetworkGrowth:
         """If the root was too weak to show which flips are harmless, the winner is tested."""
         result, run = winner.result, winner.result.run
         if root.result.flips is None and winner is not root and not run.augmentation.flips:
-            outcome = self._board.run(allowed_flips, run.network, result.probabilities)
+            outcome = self._board.run(allowed_flips, run.network, result.predictions)
             run.augmentation = replace(run.augmentation, flips=outcome.value or 0)
 
     def _schedule(self, images: float, calm: float = 1) -> Schedule:

@@ -47,16 +47,17 @@ def fit_head(data: Data, run: Run, seconds: float, tuning: float, may_flip: bool
         seen = _features(data, network, rows, share * (deadline - started))
         speed = len(seen) / max(clock.now() - started, 1e-9)
         rows, valid = rows[: len(seen)], data.valid[: len(held)]
-        if len(rows) < min(len(data.train), 2 * data.n_classes):
+        if len(rows) < min(len(data.train), 2 * data.outputs.count):
             raise TimeoutError("it is too slow for this budget")
-        centre, spread, weight, bias = _ridge(seen, data.y[rows], data.n_classes)
+        centre, spread, weight, bias = _ridge(seen, data.y[rows], data.outputs.count)
         fitted = network.with_head(centre, spread, weight, bias)
         everything = torch.cat([seen, held]), data.y[np.append(rows, valid)]
-        refit = network.with_head(*_ridge(*everything, data.n_classes))
-        probabilities = F.linear((held - centre) / spread, weight, bias).double().softmax(1).numpy()
-        flips = harmless_flips(data, fitted, probabilities[:flip_rows]) if may_flip else 0
+        refit = network.with_head(*_ridge(*everything, data.outputs.count))
+        raw = F.linear((held - centre) / spread, weight, bias)
+        predictions = data.outputs.predictions(raw.numpy())
+        flips = harmless_flips(data, fitted, predictions[:flip_rows]) if may_flip else 0
     run.network, run.seen = fitted.cpu(), len(rows)
-    return Result(run, probabilities, speed / _TRAINING_COST, flips=flips, refit=refit.cpu())
+    return Result(run, predictions, speed / _TRAINING_COST, flips=flips, refit=refit.cpu())
 
 
 def _choose_size(data: Data, network: "Pretrained", tuning: float) -> None:
@@ -77,7 +78,7 @@ def _speed(data: Data, network: "Pretrained") -> float:
     """Images a second, forwards."""
     rows = data.train[:8] if network.device.type == "cpu" else next(network.batches(data.train))
     started = clock.now()
-    network.probabilities(data.pixels[rows])
+    network.raw_outputs(data.pixels[rows])
     return len(rows) / (clock.now() - started)
 
 

@@ -7,8 +7,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from fitsmith.evaluation.blend import apply_temperature
-from fitsmith.evaluation.calibration import fit_inverse_temperature
 from fitsmith.evaluation.losses import SIGNIFICANT, standard_errors
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.runtime import Outcome
@@ -67,8 +65,10 @@ class ScoredNetwork:
 
 
 class NetworkLeaderboard:
-    def __init__(self, data: Data, metric: Metric, loop: Loop) -> None:
-        self.data, self.metric, self.loop, self.budget = data, metric, loop, loop.budget
+    def __init__(self, data: Data, metrics: list[Metric], loop: Loop) -> None:
+        """`metrics` has one for each target. They differ only in their classes."""
+        self.data, self.loop, self.budget = data, loop, loop.budget
+        self.metrics, self.metric = metrics, metrics[0]
         self.entries: list[NetworkEntry] = []
         self.notices: list[str] = []
         self.leader: ScoredNetwork | None = None
@@ -96,14 +96,14 @@ class NetworkLeaderboard:
         """Fill in the entry. None unless the job worked and scored its network."""
         entry.record(outcome, self.budget.elapsed)
         result: Result = outcome.value
-        if outcome.error or result.probabilities is None:
+        if outcome.error or result.predictions is None:
             return None
         scored, run = (
-            ScoredNetwork(entry, result, losses(self.data, result.probabilities)),
+            ScoredNetwork(entry, result, losses(self.data, result.predictions)),
             result.run,
         )
         entry.status = "pruned" if outcome.pruned else "scored"
-        entry.score, entry.log_loss = self.score(result.probabilities), scored.loss
+        entry.score, entry.log_loss = self.score(result.predictions), scored.loss
         entry.network, entry.augmentation = run.network.describe(), str(run.augmentation)
         entry.parameters = sum(each.numel() for each in run.network.parameters())
         entry.images = run.seen
@@ -126,22 +126,15 @@ class NetworkLeaderboard:
         """
         common = min(len(candidate.losses), len(rival.losses))
         ours, theirs = (
-            self.score(cast(np.ndarray, each.result.probabilities)[:common])
+            self.score(cast(np.ndarray, each.result.predictions)[:common])
             for each in (candidate, rival)
         )
         scores_worse = ours < theirs if self.metric.greater_is_better else ours > theirs
         return candidate.behind(rival) > SIGNIFICANT and scores_worse
 
-    def score(self, probabilities: np.ndarray) -> float:
-        """The metric, with no threshold tuned."""
-        y, weight = self.data.y[self.data.valid[: len(probabilities)]], np.ones(len(probabilities))
-        if self.metric.takes == "labels":
-            return self.metric.score(y, probabilities.argmax(axis=1), weight)
-        return self.metric.score(
-            y,
-            apply_temperature(probabilities, fit_inverse_temperature(y, probabilities, weight)),
-            weight,
-        )
+    def score(self, predictions: np.ndarray) -> float:
+        y = self.data.y[self.data.valid[: len(predictions)]]
+        return self.data.outputs.score(self.metrics, y, predictions)
 
     def rows_to_score(self, images: float) -> int:
         """After training on this many."""

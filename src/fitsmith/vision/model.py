@@ -11,6 +11,7 @@ from fitsmith.estimators.model import SHARED_MAKERS, Model
 from fitsmith.evaluation.blend import apply_temperature
 from fitsmith.evaluation.graphs import temperature_graph
 from fitsmith.graph import Graph, Value
+from fitsmith.learners.activation import to_probabilities
 from fitsmith.persistence import model_schema as stored
 from fitsmith.persistence.codec import Makers
 from fitsmith.runtime import count_slots
@@ -63,7 +64,7 @@ class ImageModel(Model):
             pixels, problems = images.read(rows, self.layout, span, threads)
             for row, problem in problems.items():
                 raise ValueError(f"Cannot read {images.name(row)}: {problem}.")
-            found.append(self.network.probabilities(pixels))
+            found.append(to_probabilities(self.network.raw_outputs(pixels)))
         return apply_temperature(np.concatenate(found), self.inverse_temperature)
 
     def graph_inputs(self) -> dict[str, str]:

@@ -32,15 +32,15 @@ class Network(nn.Module, ABC):
     is_replayable: ClassVar[bool] = False
     """Whether its code is known to suit a CUDA graph. A failed recording cannot be undone."""
 
-    def __init__(self, n_features: int, n_classes: int, size: Size) -> None:
+    def __init__(self, n_features: int, n_outputs: int, size: Size) -> None:
         super().__init__()
         self.size = size
         self.mirrored = False
         """Whether a prediction is the mean of the image's and its mirror image's."""
         self.shifted = False
         """Whether it is also the mean over small shifts, which land differently on the poolings."""
-        self.head_weight = nn.Parameter(torch.zeros(n_classes, n_features))
-        self.head_bias = nn.Parameter(torch.zeros(n_classes))
+        self.head_weight = nn.Parameter(torch.zeros(n_outputs, n_features))
+        self.head_bias = nn.Parameter(torch.zeros(n_outputs))
 
     @abstractmethod
     def features(self, images: Tensor) -> Tensor:
@@ -87,9 +87,9 @@ class Network(nn.Module, ABC):
         return (rows[start : start + step] for start in range(0, len(rows), step))
 
     @torch.no_grad()
-    def probabilities(self, pixels: np.ndarray | Tensor) -> np.ndarray:
+    def raw_outputs(self, pixels: np.ndarray | Tensor) -> np.ndarray:
         self.eval()
-        return self.within_memory(self.logits, pixels).double().softmax(1).numpy()
+        return self.within_memory(self.logits, pixels).double().numpy()
 
     def within_memory(self, read: Callable[[Tensor], Tensor], pixels: Any) -> Tensor:
         """What `read` makes of the images, on the processor. Half at a time if the GPU is full."""

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from fitsmith.runtime import Pruner, clock
 from fitsmith.vision.augmentation import Augmentation
@@ -20,6 +19,7 @@ from fitsmith.vision.gpu import OUT_OF_MEMORY, Stepper, sent
 from fitsmith.vision.hardware import device_named, working_on
 from fitsmith.vision.layout import Size
 from fitsmith.vision.network import Network
+from fitsmith.vision.outputs import Outputs
 from fitsmith.vision.scoring import losses, score
 
 _WARM_UP, _COOL_DOWN = 0.03, 0.75
@@ -92,7 +92,7 @@ class Run:
 @dataclass
 class Result:
     run: Run
-    probabilities: np.ndarray | None = None
+    predictions: np.ndarray | None = None
     """For the first of the validation rows."""
     speed: float = math.nan
     """Training images a second."""
@@ -131,8 +131,8 @@ def train(
         descent.to(torch.device("cpu"))
         if not torch.stack([each.sum() for each in network.parameters()]).isfinite().all():
             raise ArithmeticError("training diverged")
-        probabilities = score(data, network, n_scored) if n_scored else None
-        return Result(run, probabilities, speed, pace.setup)
+        predictions = score(data, network, n_scored) if n_scored else None
+        return Result(run, predictions, speed, pace.setup)
 
 
 class _Pace:
@@ -165,7 +165,9 @@ def _train_at_one_size(
     data: Data, run: Run, descent: Descent, schedule: Schedule, until: float, pace: _Pace
 ) -> None:
     size = run.network.size = schedule.size(run.progress)
-    stepper = Stepper(partial(_learn, run, descent), run.network.device, run.network.is_replayable)
+    stepper = Stepper(
+        partial(_learn, data.outputs, run, descent), run.network.device, run.network.is_replayable
+    )
     while run.progress < until and schedule.size(run.progress) == size:
         was_setup = stepper.needs_setup
         _step(data, run, schedule, stepper)
@@ -181,25 +183,29 @@ def _step(data: Data, run: Run, schedule: Schedule, stepper: Stepper) -> None:
     device, rows = run.network.device, run.next_rows(data, schedule.batch)
     draws = run.augmentation.draw(rows + run.epoch, run.rng)
     share = np.array([schedule.rate(run.progress)], dtype=np.float32)
-    arrays = data.y[rows].astype(np.int64), draws, share
+    arrays = data.outputs.targets(data.y[rows]), draws, share
     stepper(data.pixels.on(device, rows), *(sent(array, device) for array in arrays))
 
 
 def _learn(
-    run: Run, descent: Descent, pixels: Tensor, truth: Tensor, draws: Tensor, share: Tensor
+    outputs: Outputs,
+    run: Run,
+    descent: Descent,
+    pixels: Tensor,
+    truth: Tensor,
+    draws: Tensor,
+    share: Tensor,
 ) -> None:
     """Nothing here may wait for a GPU or depend on a tensor's values, as it becomes a graph."""
     network = run.network
     network.zero_grad()
-    row_losses = partial(F.cross_entropy, reduction="none", label_smoothing=network.smoothing)
     parts = (whole.tensor_split(run.parts) for whole in (pixels, truth, draws))
-    for some_pixels, labels, some_draws in zip(*parts, strict=True):
+    for some_pixels, targets, some_draws in zip(*parts, strict=True):
         images, borrowed = run.augmentation.apply(network.as_input(some_pixels), some_draws)
+        if borrowed is not None:
+            targets = targets.lerp(targets.roll(1, 0), borrowed[:, None])
         with torch.enable_grad():
-            logits = network(images)
-            loss = row_losses(logits, labels)
-            if borrowed is not None:
-                loss = loss.lerp(row_losses(logits, labels.roll(1)), borrowed)
+            loss = outputs.training_losses(network(images), targets, network.smoothing)
             (loss.sum() / len(truth)).backward()
     descent.step(network, share[0])
 
@@ -219,7 +225,7 @@ def trial(
 ) -> Result:
     """A short schedule, which reports its loss halfway and may be pruned there."""
     result = train(data, run, schedule, 0.5, seconds / 2, n_scored)
-    halfway = float(losses(data, result.probabilities).mean())
+    halfway = float(losses(data, result.predictions).mean())
     if not should_stop(halfway):
         result = train(data, run, schedule, 1, seconds / 2, n_scored)
     result.halfway = halfway
@@ -231,11 +237,11 @@ def first_trial(
 ) -> Result:
     """A GPU's first step can take seconds, which would leave none to train in."""
     result = train(data, run, schedule, 1, seconds, n_scored, setup_is_free=True)
-    if may_flip and result.probabilities is not None:
-        result.flips = allowed_flips(data, run.network, result.probabilities)
+    if may_flip and result.predictions is not None:
+        result.flips = allowed_flips(data, run.network, result.predictions)
     return result
 
 
-def allowed_flips(data: Data, network: Network, probabilities: np.ndarray) -> int | None:
+def allowed_flips(data: Data, network: Network, predictions: np.ndarray) -> int | None:
     with working_on(network, device_named(data.device)):
-        return harmless_flips(data, network, probabilities)
+        return harmless_flips(data, network, predictions)

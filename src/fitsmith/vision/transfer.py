@@ -73,7 +73,7 @@ def _fit(
     data, budget = board.data, board.budget
     try:
         size = data.pixels.shape[:2]
-        network = Pretrained.from_files(download.name, download.files, data.n_classes, size)
+        network = Pretrained.from_files(download.name, download.files, data.outputs.count, size)
     except Exception as error:  # they are somebody else's files
         return Outcome.of_exception(error)
     run = Run(network, Augmentation(), rng.spawn(1)[0])
