@@ -39,7 +39,7 @@ class ValidationRows:
         return replace(self, table=schema.ignoring(self.table, dict.fromkeys(columns, ""))[1])
 
 
-def check_validation(validation: Any, cv: Any) -> None:
+def check_validation(validation: Any) -> None:
     if validation is None:
         return
     if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
@@ -48,8 +48,6 @@ def check_validation(validation: Any, cv: Any) -> None:
             "validation must be (X_valid, y_valid) or (X_valid, y_valid, sample_weight); "
             f"got a {type(validation).__name__}{size}."
         )
-    if cv is not None:
-        raise ValueError("validation and cv both say which rows to score on. Leave one out.")
 
 
 def read_validation(

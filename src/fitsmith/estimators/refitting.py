@@ -1,6 +1,5 @@
 """What a refit keeps of the model before it: the classes, the metric and the rule for labels."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -43,11 +42,6 @@ def kept_target(old: Model, y: Any, metric: Any) -> tuple[Target, np.ndarray, Me
         metric = Scorer.from_spec(spec) if isinstance(spec, dict) else spec
     codes = target.encode(y)
     return target, codes, resolve_metric(metric, target.classes, codes, target.order)
-
-
-def reusable_cv(cv: Any) -> Any:
-    """Splits that name rows by their positions were for the earlier rows."""
-    return None if isinstance(cv, Iterable) or hasattr(cv, "test_fold") else cv
 
 
 def for_more_rows(budget: Budget, factor: float) -> Budget:

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -12,13 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from fitsmith.data import Table
 from fitsmith.data.inputs import Input
+from fitsmith.data.targets import has_several_columns
 from fitsmith.data.totals import without_summaries
 from fitsmith.estimators.base import Estimator
+from fitsmith.estimators.combinations import SEVERAL_TARGETS, check_combination
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.explaining import Explaining
 from fitsmith.estimators.given_validation import check_validation
 from fitsmith.estimators.model import TabularModel
-from fitsmith.estimators.refitting import carry_over, for_more_rows, reusable_cv
+from fitsmith.estimators.refitting import carry_over, for_more_rows
 from fitsmith.estimators.rows import TrainingRows, read_rows
 from fitsmith.estimators.validation import GivenRows
 from fitsmith.runtime.budget import Budget
@@ -30,6 +33,26 @@ class FitArguments(NamedTuple):
     sample_weight: Any
     groups: Any
     validation: Any
+    cv: Any
+    like: TabularModel | None = None
+    """The model that is refitted, as whose rows these are read."""
+
+    def without_summaries(self) -> tuple["FitArguments", GivenRows, list[str]]:
+        """Without any rows of totals, which rows were kept, and a notice of any that were not."""
+        X, y, sample_weight, groups, *others = self
+        kept = every = np.arange(Input(X).n_rows)
+        left_out: list[str] = []
+        if not _names_rows(self.cv):
+            (X, y, sample_weight, groups, kept), left_out = without_summaries(
+                X, y, sample_weight, groups, every
+            )
+        arguments = FitArguments(X, y, sample_weight, groups, *others)
+        return arguments, GivenRows.keeping(kept, len(every)), left_out
+
+
+def _names_rows(cv: Any) -> bool:
+    """Whether its splits give rows by their positions, and so suit only the very same rows."""
+    return isinstance(cv, Iterable) or hasattr(cv, "test_fold")
 
 
 class TabularEstimator(Explaining, Estimator):
@@ -58,13 +81,21 @@ class TabularEstimator(Explaining, Estimator):
             The fitted estimator.
         """
         check_is_fitted(self)
-        if self._has_several_targets:
-            raise ValueError("refit needs a single target. Call fit, or for_target(name).refit.")
+        several = self._has_several_targets or has_several_columns(y)
+        self._check(validation, several, refit=True, cv=None)  # validation takes the place of cv
         budget, X = self._budget(), self.schema_.aligned(X, type(self).__name__)
         budget = for_more_rows(budget, Input(X).n_rows / self._rows_fitted())
-        model = self._refitted(FitArguments(X, y, sample_weight, groups, validation), budget)
+        cv = None if _names_rows(self.cv) else self.cv
+        arguments = FitArguments(X, y, sample_weight, groups, validation, cv, self.model_)
+        model = self._refitted(arguments, budget)
         carry_over(self.model_, model)
         return self._finish(lambda: model)
+
+    def _check(self, validation: Any, has_several_targets: bool = False, **others: Any) -> None:
+        """Refuse what no search could do, before one starts."""
+        check_validation(validation)
+        given = {"validation": validation, SEVERAL_TARGETS: has_several_targets}
+        check_combination(self.get_params(deep=False) | given | others)
 
     @abstractmethod
     def _rows_fitted(self) -> int:
@@ -87,58 +118,33 @@ class TabularEstimator(Explaining, Estimator):
         budget: Budget,
         seed: int,
         usual_cv: int | None = None,
-        **options: Any,
+        monotone: Any = None,
     ) -> tuple[Any, TrainingRows]:
-        """`X` and its rows, without any of totals, unless `cv` names rows by their positions."""
-        *data, validation = arguments
-        is_refit = options.get("like") is not None
-        cv = reusable_cv(self.cv) if is_refit else self.cv
-        check_validation(validation, None if is_refit else cv)
-        given, kept, left_out = self._without_summaries(*data)
-        cv = usual_cv if cv is None else cv
-        rows = self._read_kept_rows(
-            *given, kept, budget, cv, seed, validation=validation, **options
-        )
+        """`X` and its rows, without any of totals."""
+        arguments, kept, left_out = arguments.without_summaries()
+        if arguments.cv is None:
+            arguments = arguments._replace(cv=usual_cv)
+        rows = self._read_kept_rows(arguments, kept, budget, seed, monotone)
         rows.notices += left_out
-        return given[0], rows
-
-    def _without_summaries(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any
-    ) -> tuple[tuple[Any, Any, Any, Any], GivenRows, list[str]]:
-        """The arguments, which of their rows were kept, and a notice of any that were not."""
-        kept = every = np.arange(Input(X).n_rows)
-        left_out: list[str] = []
-        if reusable_cv(self.cv) is self.cv:
-            (X, y, sample_weight, groups, kept), left_out = without_summaries(
-                X, y, sample_weight, groups, every
-            )
-        return (X, y, sample_weight, groups), GivenRows.keeping(kept, len(every)), left_out
+        return arguments.X, rows
 
     def _read_kept_rows(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        groups: Any,
+        arguments: FitArguments,
         kept: GivenRows,
         budget: Budget,
-        cv: Any,
         seed: int,
-        **options: Any,
+        monotone: Any = None,
     ) -> TrainingRows:
         rows = read_rows(
-            X,
-            y,
-            self._task,
-            budget,
+            **arguments._asdict(),
+            task_name=self._task,
+            budget=budget,
             metric=self.metric,
-            sample_weight=sample_weight,
-            groups=groups,
-            cv=cv,
             time=self.time,
             column_types=self.column_types,
             seed=seed,
-            **options,
+            monotone=monotone,
         )
         if not rows.validation:
             rows.given = replace(rows.given, places=kept.places)

@@ -7,26 +7,27 @@ from functools import partial
 import numpy as np
 from scipy.sparse import issparse
 
-from fitsmith.data.features import TERM_RECIPES, Matrix, State
+from fitsmith.data.features import TERM_RECIPES, State
 from fitsmith.data.features.monotone import UNUSABLE
 from fitsmith.data.features.screening import most_relevant
 from fitsmith.data.privacy import coarse_each
 from fitsmith.evaluation.bag import widen
+from fitsmith.evaluation.blend import SMALLEST_PROBABILITY
 from fitsmith.evaluation.losses import LOG, SQUARED, TrainingLoss
 from fitsmith.evaluation.problem import Problem
 from fitsmith.evaluation.scaling import Scaling
 from fitsmith.evaluation.splits import sample_rows
 from fitsmith.learners import LEARNERS, EarlyStopping, Fold, Params
 from fitsmith.learners.early_stopping import Checkpoint
-from fitsmith.learners.objectives import Quantile
+from fitsmith.learners.objectives import Objective, Quantile
 from fitsmith.runtime import clock
 from fitsmith.runtime.threads import silence_warnings
 from fitsmith.task import Task
 
 _OWN_STOP_ROWS = 2000
 """From this many validation rows, early stopping on a fold's own rows is hardly optimistic."""
-_MAX_CHECKPOINT_CELLS = 40_000
-"""With more probabilities than this, keeping every checkpoint's would take too much memory."""
+_MAX_CHECKPOINT_CELLS, _MAX_JOINT_CHECKPOINT_CELLS = 40_000, 500_000
+"""With more predictions or slopes than this, keeping every checkpoint takes too much memory."""
 _NO_ROWS = np.zeros(0, dtype=np.intp)
 _FEWEST_ROWS = 500
 """A fit gets this many rows, however little memory there is."""
@@ -38,8 +39,8 @@ _WIDE, _SPARSE_LEEWAY = 1.3, 5
 """Multiples of the column limit: from which screening pays, and what a sparse matrix may have."""
 _MOST_COEFFICIENTS, _COUNTED_ROWS = 6_000_000, 10_000
 """Of a linear model. For more, it keeps the columns that are commonest among this many rows."""
-_REGRESSION_TOLERANCE, _CLASSIFICATION_TOLERANCE = 1e-6, 1e-4
-"""For early stopping: in squared error on a standardised target, and in log loss."""
+_TOLERANCE, _LOG_LOSS_TOLERANCE = 1e-6, 1e-4
+"""For early stopping: on a standardised target or the mean of several, and in one log loss."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,80 @@ class FoldFit:
         return self.shared | self.checkpoint(position).state
 
 
+class FoldJob:
+    """What a fit to one target and a fit to several share. Its clock starts when it is made."""
+
+    def __init__(
+        self, problem: Problem, candidate: Candidate, fold: int, n_targets: int = 1
+    ) -> None:
+        LEARNERS[candidate.learner].import_libraries()  # a new worker has yet to
+        self._started = clock.now()
+        self._problem, self._candidate, self._fold = problem, candidate, fold
+        self._train, self.valid = problem.split(fold)
+        self.used, self.weight, columns = _affordable(
+            problem, candidate, fold, self._train, n_targets
+        )
+        self._columns, self._signs = _constrained(problem, candidate, fold, columns)
+
+    def data(
+        self,
+        task: Task,
+        objective: Objective,
+        y: np.ndarray,
+        y_valid: np.ndarray,
+        weight_valid: np.ndarray,
+    ) -> Fold:
+        """With the features of the rows `used` and `valid`, whose targets these are."""
+        problem, fold, columns = self._problem, self._fold, self._columns
+        recipe = self._candidate.settings()["features"]
+        n_categories = len(problem.table.cardinalities)
+        return Fold(
+            problem.features.matrix(recipe, fold, self._train, self.used, True, columns),
+            y,
+            self.weight / self.weight.mean(),
+            problem.validation_matrix(recipe, fold, columns),
+            y_valid,
+            weight_valid,
+            task=task,
+            n_categories=n_categories if columns is None else int((columns < n_categories).sum()),
+            objective=objective,
+            seed=problem.seed_of(fold),
+            monotone=self._signs,
+        )
+
+    def fit(
+        self,
+        learner: str,
+        data: Fold,
+        classes: np.ndarray,
+        seconds: float,
+        last_checkpoint: int | None,
+    ) -> FoldFit:
+        params, left = self._candidate.settings(), seconds - (clock.now() - self._started)
+        if self._candidate.rows and self._candidate.origin != "grown":
+            # A worker's first use of a recipe is slow, and must not decide a trial's rank.
+            left = max(left, _LEAST_SHARE * seconds)
+        is_one_log_loss = data.task.is_classification and not data.task.has_several_targets
+        stopping = EarlyStopping(
+            partial(_validation_loss, data) if len(self.valid) else None,
+            left,
+            keep_all=_keeps_every_checkpoint(data),
+            last_checkpoint=last_checkpoint,
+            tolerance=_LOG_LOSS_TOLERANCE if is_one_log_loss else _TOLERANCE,
+        )
+        with silence_warnings():
+            shared = LEARNERS[learner].fit(data, params, stopping)
+        if not stopping.checkpoints:
+            raise FloatingPointError("the predictions are not finite")
+        shared |= {"learner": learner, "classes": classes, "rows": len(self.used)}
+        shared |= {
+            "fold": self._fold,
+            "offered": len(self._train),
+            "columns": None if learner == "constant" else self._columns,
+        }
+        return FoldFit(shared, stopping.checkpoints, params, clock.now() - self._started)
+
+
 def fit_fold(
     problem: Problem,
     candidate: Candidate,
@@ -132,70 +207,34 @@ def fit_fold(
     last_checkpoint: int | None = None,
 ) -> FoldFit:
     """Fit in about `seconds` at most. A refit cannot stop early, so it takes `last_checkpoint`."""
-    LEARNERS[candidate.learner].import_libraries()  # a new worker has yet to
-    started = clock.now()
-    params = candidate.settings()
-    train, valid = problem.split(fold)
-    used, weight, columns = affordable(problem, candidate, fold, train)
-    columns, signs = _constrained(problem, candidate, fold, columns)
+    job = FoldJob(problem, candidate, fold)
+    used, valid = job.used, job.valid
     y, y_valid = (candidate.targets(problem, rows, fold) for rows in (used, valid))
     scaling = candidate.scaling(problem)
     training = candidate.training_loss(problem)
     if scaling and isinstance(training.objective, Quantile):  # a quantile is some row's target
         y = coarse_each(y)
     if scaling and candidate.is_baseline:  # the baseline is the metric's best constant
-        y = np.full(len(y), problem.metric.loss.best_constant(y, weight))
-    weight = training.weights(problem.y[used], weight)
-    weight_valid = training.weights(problem.y[valid], problem.weight[valid]) / weight.mean()
+        y = np.full(len(y), problem.metric.loss.best_constant(y, job.weight))
+    job.weight = training.weights(problem.y[used], job.weight)
+    weight_valid = training.weights(problem.y[valid], problem.weight[valid]) / job.weight.mean()
     if scaling:
         present, y, y_valid = _NO_ROWS, scaling.apply(y), scaling.apply(y_valid)
     else:  # learners see only the classes that their rows have
         present = np.flatnonzero(np.bincount(y))
         weight_valid = weight_valid * np.isin(y_valid, present)
         y, y_valid = (present.searchsorted(a).clip(max=len(present) - 1) for a in (y, y_valid))
-    n_categories = len(problem.table.cardinalities)
-    data = Fold(
-        problem.features.matrix(params["features"], fold, train, used, True, columns),
-        y,
-        weight / weight.mean(),
-        problem.validation_matrix(params["features"], fold, columns),
-        y_valid,
-        weight_valid,
-        task=problem.task if scaling else Task.classification(len(present)),
-        n_categories=n_categories if columns is None else int((columns < n_categories).sum()),
-        objective=training.objective,
-        seed=problem.seed_of(fold),
-        monotone=signs,
-    )
-    left = seconds - (clock.now() - started)
-    if candidate.rows and candidate.origin != "grown":
-        # A worker's first use of a recipe is slow, and must not decide a trial's rank.
-        left = max(left, _LEAST_SHARE * seconds)
-    stopping = EarlyStopping(
-        partial(_validation_loss, data) if len(valid) else None,
-        left,
-        keep_all=len(valid) < _OWN_STOP_ROWS and len(valid) * len(present) < _MAX_CHECKPOINT_CELLS,
-        last_checkpoint=last_checkpoint,
-        tolerance=_REGRESSION_TOLERANCE if scaling else _CLASSIFICATION_TOLERANCE,
-    )
-    learner = candidate.learner if _has_something_to_learn(data) else "constant"
-    with silence_warnings():
-        shared = LEARNERS[learner].fit(data, params, stopping)
-    if not stopping.checkpoints:
-        raise FloatingPointError("the predictions are not finite")
-    shared |= {"learner": learner, "classes": present, "rows": len(used)}
-    shared |= {
-        "fold": fold,
-        "offered": len(train),
-        "columns": None if learner == "constant" else columns,
-    }
-    for checkpoint in stopping.checkpoints if len(valid) else []:
-        checkpoint.predictions = widen(checkpoint.predictions, shared, problem.task.n_classes)
-    return FoldFit(shared, stopping.checkpoints, params, clock.now() - started)
+    task = problem.task if scaling else Task.classification(len(present))
+    data = job.data(task, training.objective, y, y_valid, weight_valid)
+    learner = candidate.learner if has_something_to_learn(data) else "constant"
+    fit = job.fit(learner, data, present, seconds, last_checkpoint)
+    for checkpoint in fit.checkpoints if len(valid) else []:
+        checkpoint.predictions = widen(checkpoint.predictions, fit.shared, problem.task.n_classes)
+    return fit
 
 
-def affordable(
-    problem: Problem, candidate: Candidate, fold: int, train: np.ndarray, targets: int = 1
+def _affordable(
+    problem: Problem, candidate: Candidate, fold: int, train: np.ndarray, targets: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The training rows to use, their weights, and the columns if not all of them."""
     learner, recipe = LEARNERS[candidate.learner], candidate.settings()["features"]
@@ -235,18 +274,34 @@ def _constrained(
     return columns, signs if signs.any() else None
 
 
+def _keeps_every_checkpoint(fold: Fold) -> bool:
+    rows, task = len(fold.y_valid), fold.task
+    if task.has_several_targets:  # they stop together, at a checkpoint that is chosen later
+        return max(rows, fold.x.shape[1]) * task.n_targets < _MAX_JOINT_CHECKPOINT_CELLS
+    return rows < _OWN_STOP_ROWS and rows * task.n_classes < _MAX_CHECKPOINT_CELLS
+
+
+def label_losses(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """The log loss of each cell, given the probability that it is 1."""
+    of_truth = np.where(y == 1, probabilities, 1 - probabilities)
+    return -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY))
+
+
 def _validation_loss(fold: Fold, predictions: np.ndarray) -> float:
-    loss = LOG if fold.task.is_classification else fold.objective
-    by_row = loss.by_row(fold.y_valid, predictions)
-    return float(by_row @ fold.weight_valid / max(fold.weight_valid.sum(), 1e-300))
+    y, task = fold.y_valid, fold.task
+    if task.is_regression:
+        losses = fold.objective.by_row(y, predictions)
+    else:
+        losses = (label_losses if task.has_several_targets else LOG.by_row)(y, predictions)
+    if task.has_several_targets:
+        losses = np.where(np.isnan(y), 0, losses).mean(axis=1)
+    return float(losses @ fold.weight_valid / max(fold.weight_valid.sum(), 1e-300))
 
 
-def _has_something_to_learn(fold: Fold) -> bool:
-    return bool(np.ptp(fold.y)) and has_varied_rows(fold.x)
-
-
-def has_varied_rows(x: Matrix) -> bool:
-    if x.shape[1] == 0:
+def has_something_to_learn(fold: Fold) -> bool:
+    """Whether every target varies, and the rows do too."""
+    x = fold.x
+    if x.shape[1] == 0 or not np.all(np.fmax.reduce(fold.y) > np.fmin.reduce(fold.y)):
         return False
     if not isinstance(x, np.ndarray):
         return True

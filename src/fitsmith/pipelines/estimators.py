@@ -91,6 +91,7 @@ class _PipelineEstimator(TabularEstimator):
             The fitted estimator.
         """
         budget, seed = self._budget(), self._seed() % _SEEDS
+        self._check(validation)
         operators = checked_operators(self.operators)
         if not isinstance(self.max_size, Integral) or not 1 <= self.max_size <= _LARGEST_SIZE:
             raise ValueError(
@@ -98,7 +99,7 @@ class _PipelineEstimator(TabularEstimator):
             )
         with Progress(budget, self.verbose) as progress, one_thread():
             rows, training, preprocessor = self._prepare(
-                FitArguments(X, y, sample_weight, groups, validation), seed
+                FitArguments(X, y, sample_weight, groups, validation, self.cv), seed
             )
             own_splits, max_size = self.cv is not None, int(self.max_size)
             evaluator = plan_evaluation(
@@ -116,15 +117,15 @@ class _PipelineEstimator(TabularEstimator):
 
     def _refitted(self, arguments: FitArguments, budget: Budget) -> PipelineModel:
         with one_thread():
-            prepared = self._prepare(arguments, self.model_.recipe.seed, self.model_)
+            prepared = self._prepare(arguments, self.model_.recipe.seed)
             own_splits, settings = self.cv is not None, self._plain_settings()
             return retrain(self.model_, *prepared, budget, own_splits, settings)
 
     def _prepare(
-        self, arguments: FitArguments, seed: int, like: PipelineModel | None = None
+        self, arguments: FitArguments, seed: int
     ) -> tuple[TrainingRows, Training, Preprocessor]:
         # With no budget: rows are sampled later, in a way that a script can repeat.
-        X, read = self._read_rows(arguments, Budget(), seed, _FOLDS, like=like)
+        X, read = self._read_rows(arguments, Budget(), seed, _FOLDS)
         time = read.timeline.name if read.timeline else None
         preprocessor, table = design_preprocessor(X, read.schema, read.table, read.task, seed, time)
         given = replace(read, schema=preprocessor.tidier.schema, table=table)

@@ -3,19 +3,23 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
-from fitsmith.evaluation.blend import SMALLEST_PROBABILITY
-from fitsmith.evaluation.fitting import Candidate, FoldFit, affordable, fit_fold, has_varied_rows
+from fitsmith.evaluation.fitting import (
+    Candidate,
+    FoldFit,
+    FoldJob,
+    fit_fold,
+    has_something_to_learn,
+    label_losses,
+)
 from fitsmith.evaluation.out_of_fold import Scored, assemble
-from fitsmith.learners import LEARNERS, EarlyStopping, Fold
+from fitsmith.learners import LEARNERS
 from fitsmith.learners.early_stopping import Checkpoint
 from fitsmith.learners.heads import fits_together, head
 from fitsmith.learners.objectives import MEAN
 from fitsmith.runtime import clock
-from fitsmith.runtime.threads import silence_warnings
 from fitsmith.tabular.several.problem import JointProblem, TargetProblem
 
 Settings = Mapping[int, tuple[Candidate, int | None]]
@@ -24,10 +28,6 @@ SEPARATELY = "separately"
 """The setting of a candidate that fits each target alone, though its learner need not."""
 _OVERRUN = 1.5
 """Of a job's time. Targets whose turn has not come by then do without this candidate."""
-_MAX_CHECKPOINT_CELLS = 500_000
-"""With more predictions or slopes than this, keeping every checkpoint takes too much memory."""
-_TOLERANCE = 1e-6
-"""For early stopping, in the targets' mean loss."""
 _LEAST_LOSS = 1e-3
 """For each row. A target that is all but perfectly predicted must not decide when all stop."""
 
@@ -109,54 +109,31 @@ def _fit_together(
     seconds: float,
     last_checkpoint: int | None,
 ) -> list[FoldFit] | None:
-    """None if the columns hold nothing to learn from."""
-    started, params, task = clock.now(), candidate.settings(), targets[0].task
-    known = np.any([target.positions >= 0 for target in targets], axis=0)
-    train, valid = problem.split(fold)
-    used, weight, columns = affordable(problem, candidate, fold, train, len(targets))
-    used, weight = used[known[used]], weight[known[used]]
-    y, y_valid = (_scaled(targets, candidate, fold, rows) for rows in (used, valid))
-    if not len(used) or not (np.fmax.reduce(y) > np.fmin.reduce(y)).all():  # of a sample
+    """None if there is nothing to learn from."""
+    job, task = FoldJob(problem, candidate, fold, len(targets)), targets[0].task
+    known = np.any([target.positions[job.used] >= 0 for target in targets], axis=0)
+    if not known.any():  # in a sample
         return None
-    n_categories = len(problem.table.cardinalities)
-    data = Fold(
-        problem.features.matrix(params["features"], fold, train, used, True, columns),
-        y,
-        weight / weight.mean(),
-        problem.validation_matrix(params["features"], fold, columns),
-        y_valid,
-        problem.weight[valid],
-        task=task.for_targets(len(targets)),
-        n_categories=n_categories if columns is None else int((columns < n_categories).sum()),
-        objective=candidate.training_loss(targets[0]).objective,
-        seed=problem.seed_of(fold),
-    )
-    if not has_varied_rows(data.x):
+    job.used, job.weight, valid = job.used[known], job.weight[known], job.valid
+    y, y_valid = (_scaled(targets, candidate, fold, rows) for rows in (job.used, valid))
+    objective = candidate.training_loss(targets[0]).objective
+    data = job.data(task.for_targets(len(targets)), objective, y, y_valid, problem.weight[valid])
+    if not has_something_to_learn(data):
         return None
-    stopping = EarlyStopping(
-        partial(_validation_loss, data) if len(valid) else None,
-        seconds - (clock.now() - started),
-        keep_all=max(len(valid), data.x.shape[1]) * len(targets) < _MAX_CHECKPOINT_CELLS,
-        last_checkpoint=last_checkpoint,
-        tolerance=_TOLERANCE,
-    )
-    with silence_warnings():
-        shared = LEARNERS[candidate.learner].fit(data, params, stopping)
-    if not stopping.checkpoints:
-        raise FloatingPointError("the predictions are not finite")
+    fit = job.fit(candidate.learner, data, np.arange(task.n_classes), seconds, last_checkpoint)
     named = {"learner": candidate.learner}
-    shared |= named | {"classes": np.arange(task.n_classes), "fold": fold, "columns": columns}
-    each_seconds = (clock.now() - started) / len(targets)
 
     def own_fit(at: int, target: TargetProblem) -> FoldFit:
         checkpoints, scored = [], ~np.isnan(y_valid[:, at])
-        for each in stopping.checkpoints:
+        for each in fit.checkpoints:
             predictions = each.predictions[scored, at] if len(valid) else each.predictions
             if task.is_classification:
                 predictions = np.column_stack([1 - predictions, predictions])
             checkpoints.append(Checkpoint(each.index, predictions, head(each.state | named, at)))
         rows = {"rows": int((~np.isnan(y[:, at])).sum()), "offered": len(target.split(fold)[0])}
-        return FoldFit(head(shared, at) | rows, checkpoints, params, each_seconds)
+        return FoldFit(
+            head(fit.shared, at) | rows, checkpoints, fit.params, fit.seconds / len(targets)
+        )
 
     return [own_fit(at, target) for at, target in enumerate(targets)]
 
@@ -171,18 +148,6 @@ def _scaled(
         values = candidate.targets(target, positions[positions >= 0], fold)
         column[positions >= 0] = scaling.apply(values) if scaling else values
     return y
-
-
-def _log_losses(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    of_truth = np.where(y == 1, probabilities, 1 - probabilities)
-    return -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY))
-
-
-def _validation_loss(fold: Fold, predictions: np.ndarray) -> float:
-    y, known = fold.y_valid, ~np.isnan(fold.y_valid)
-    losses = (_log_losses if fold.task.is_classification else fold.objective.by_row)(y, predictions)
-    total = np.where(known, losses, 0).mean(axis=1) @ fold.weight_valid
-    return float(total / fold.weight_valid.sum())
 
 
 def assemble_targets(
@@ -222,7 +187,7 @@ def _stopped_together(
         y = _scaled([target], candidate, fold, target.rows[valid])[:, 0]
         stack = np.array([fit.checkpoint(at).predictions for at in range(len(losses))])
         if target.task.is_classification:
-            by_row = _log_losses(y, stack[..., 1])
+            by_row = label_losses(y, stack[..., 1])
         else:
             by_row = candidate.training_loss(target).objective.by_row(y, stack)
         # Logarithms, so that a target counts by its relative gain however well it is predicted.
