@@ -248,3 +248,26 @@ def test_a_forked_worker_never_finalises_its_parents_garbage(monkeypatch):
     monkeypatch.setenv("FITSMITH_START_METHOD", "fork")
     done = subprocess.run([sys.executable, "-c", GARBAGE_AT_FORK], capture_output=True, text=True)
     assert done.stdout.split() == ["True", "True"], done.stderr
+
+
+HUNG_AT_FORK = """
+import os, time
+from fitsmith.runtime import launch, open_workers
+
+launch._QUICKEST_HUNG_FORK, launch._SLOWEST_FORK, hangs = 0.1, 0.2, True
+os.register_at_fork(after_in_child=lambda: hangs and time.sleep(600))
+with open_workers(1, None) as workers:
+    for limit in 0.01, None:
+        workers.submit("job", str, time_limit=limit)
+        print(workers.collect(30)[0].error)
+    launch._SLOWEST_FORK, hangs = 60, False
+    workers.submit("job", str)
+    print(workers.collect(60)[0].value)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers fork only on Linux")
+def test_a_worker_that_hangs_as_it_is_forked_costs_one_job(monkeypatch):
+    monkeypatch.setenv("FITSMITH_START_METHOD", "fork")
+    done = subprocess.run([sys.executable, "-c", HUNG_AT_FORK], capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["timed out", "timed out", "None"], done.stderr

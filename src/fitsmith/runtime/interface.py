@@ -98,7 +98,7 @@ class Workers(ABC):
         time_limit: float | None = None,
         pruner: Pruner | None = None,
     ) -> None:
-        """Run `function(shared, *args)` in a free slot. Start-up is not counted in the limit.
+        """Run `function(shared, *args)` in a free slot. Start-up has a limit of its own.
 
         With a `pruner`, the function also gets the keyword `should_stop`. Calling that with some
         progress waits for `pruner(progress)`, which runs in the caller's thread during `collect`.

@@ -42,6 +42,9 @@ _FORK_SAFE = {
     "sklearn",
     *sys.stdlib_module_names,
 }
+# Seconds. A fork is ready in milliseconds, unless it inherited a lock that another thread held.
+_QUICKEST_HUNG_FORK, _SLOWEST_FORK = 3.0, 60.0
+_SLOWEST_SPAWN = 600.0  # it imports the user's modules, which may load large models
 _BOOTSTRAP = (
     "import sys; sys.path[:] = sys.argv[3:]; from {} import main; "
     "main(int(sys.argv[1]), int(sys.argv[2]))"
@@ -78,6 +81,13 @@ class Child:
     jobs: Connection
     lifeline: Connection
     wait: Callable[[], int]
+    is_forked: bool = False
+
+    def seconds_to_start(self, time_limit: float) -> float:
+        """After these it counts as hung, and its first job, which has this limit, as timed out."""
+        if self.is_forked:
+            return min(max(time_limit, _QUICKEST_HUNG_FORK), _SLOWEST_FORK)
+        return time_limit + _SLOWEST_SPAWN
 
 
 def _fork_without_collecting() -> int:
@@ -125,7 +135,7 @@ class Forker:
                 return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
             return 0
 
-        return Child(pid, jobs, lifeline, wait)
+        return Child(pid, jobs, lifeline, wait, is_forked=True)
 
     def _load_shared(self) -> Any:
         os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))

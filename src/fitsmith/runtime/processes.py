@@ -44,11 +44,13 @@ class _RunningJob:
     started: float
     pruner: Pruner | None
     paused: float | None = None  # since when it has waited for its pruner
+    ready_by: float = math.inf  # by the real clock, after which its new worker counts as hung
 
     @property
-    def deadline(self) -> float:
-        is_waiting = self.unsent or self.paused is not None
-        return math.inf if is_waiting else self.started + self.time_limit
+    def seconds_left(self) -> float:
+        if self.unsent:
+            return self.ready_by - time.perf_counter()
+        return self.started + self.time_limit - clock.now() if self.paused is None else math.inf
 
 
 class ProcessWorkers(Workers):
@@ -77,23 +79,25 @@ class ProcessWorkers(Workers):
         if slot in self._children:
             self._send(slot, job)
         else:
-            self._children[slot] = self._launch()
+            child = self._children[slot] = self._launch()
+            job.ready_by = time.perf_counter() + child.seconds_to_start(limit)
         self._jobs[slot] = job
 
     def collect(self, timeout: float | None = None) -> list[Outcome]:
         give_up = math.inf if timeout is None else time.perf_counter() + timeout
         outcomes: list[Outcome] = []
         while self._jobs:
-            to_deadline = min(job.deadline for job in self._jobs.values()) - clock.now()
+            to_deadline = min(job.seconds_left for job in self._jobs.values())
             longest = _LONGEST_WAIT if math.isinf(self._memory) else _MEMORY_TICK
             wait = min(to_deadline, give_up - time.perf_counter(), longest)
             readable = wait_to_read(self.pipes, max(0.0, wait))
+            late = [slot for slot, job in self._jobs.items() if job.seconds_left <= 0]
             largest, now = self._over_memory(), clock.now()
             for slot, job in list(self._jobs.items()):
                 outcome = None
                 if self._children[slot].jobs in readable:
                     outcome = self._receive(slot, job)
-                elif now >= job.deadline or slot == largest:
+                elif slot in late or slot == largest:
                     self._kill(slot)
                     error = OUT_OF_MEMORY if slot == largest else TIMED_OUT
                     outcome = Outcome(error=error, seconds=now - job.started)
