@@ -23,5 +23,6 @@ from .study.search_cv import SearchCV as SearchCV
 from .tabular.ready import AutoClassifier as AutoClassifier
 from .tabular.ready import AutoRegressor as AutoRegressor
 from .vision.estimator import ImageClassifier as ImageClassifier
+from .vision.estimator import ImageRegressor as ImageRegressor
 
 __version__: str

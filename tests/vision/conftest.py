@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -67,5 +68,40 @@ def backbone(tmp_path_factory):
             torch.manual_seed(0)
             getattr(transformers, f"{prefix}ForImageClassification")(config).save_pretrained(folder)
         return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def discs():
+    """Makes grey images of a disc, and a table of its place, radius and brightness."""
+
+    def make(n, side=16, seed=0):
+        rng = np.random.default_rng(seed)
+        truth = pd.DataFrame(
+            rng.uniform([0.25, 0.25, 0.1, 120], [0.75, 0.75, 0.22, 240], (n, 4)),
+            columns=["x", "y", "radius", "brightness"],
+        )
+        x, y, radius, brightness = truth.to_numpy().T[..., None, None]
+        places = (np.arange(side) + 0.5) / side
+        inside = side * (radius - np.hypot(places - x, places[:, None] - y)) + 0.5
+        noise = rng.uniform(0, 15, (n, side, side))
+        return (brightness * inside.clip(0, 1) + noise).astype(np.uint8), truth
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tagged():
+    """Makes images with up to three coloured squares, and a list of each one's colours."""
+
+    def make(n, seed=0):
+        rng = np.random.default_rng(seed)
+        images = rng.integers(60, size=(n, 16, 16, 3), dtype=np.uint8)
+        shown = rng.random((n, 3)) < [0.5, 0.3, 0.2]
+        for at, channel in np.argwhere(shown):
+            top, left = rng.integers(1, 12, 2)
+            images[at, top : top + 4, left : left + 4, channel] = 240
+        return images, [np.array(["red", "green", "blue"])[row].tolist() for row in shown]
 
     return make

@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fitsmith.runtime.budget import Budget
-from fitsmith.vision.data import read_data
+from fitsmith.task import Task
+from fitsmith.vision.data import GivenImages, read_data
 from fitsmith.vision.folders import class_folders, image_files
 from fitsmith.vision.images import Images
 from fitsmith.vision.layout import Layout
+from fitsmith.vision.outputs import Classes
 
 
 def decoded(images, layout=None):
@@ -183,7 +185,9 @@ def test_folders_are_read_past_their_litter(tmp_path):
 def read(images, y, groups=None, **limits):
     images = Images(images)
     layout, rng = images.natural_layout(), np.random.default_rng(0)
-    return read_data(images, y, groups, layout, Budget(**limits), None, rng)
+    given = GivenImages(images, y, y, rng.permutation(len(y)))
+    outputs = Classes(Task.classification(y.max() + 1))
+    return read_data(given, None, groups, outputs, layout, Budget(**limits), None, rng)
 
 
 def test_a_set_larger_than_memory_streams(tmp_path):

@@ -1,5 +1,6 @@
 """The methods that every estimator has, whatever it searches."""
 
+import copy
 import json
 import math
 import sys
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fitsmith.data import Table, check_lengths
@@ -220,6 +221,36 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
+
+
+class MultiTargetEstimator(Estimator):
+    """One whose `y` may have several columns."""
+
+    def for_target(self, target: str | int) -> Self:
+        """Take one of several targets, to inspect, adjust, save or export it alone.
+
+        Parameters
+        ----------
+        target : str or int
+            The name or position of a column of `y`.
+
+        Returns
+        -------
+        estimator
+            A fitted estimator for that target. A threshold that is set on it holds here too.
+        """
+        if not self._has_several_targets:
+            raise ValueError("for_target needs a model that was fitted to several target columns.")
+        single = copy.copy(self)
+        single._adopt(self.model_.per_target[self.target_.position(target)])
+        return single
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = True
+        return tags
 
 
 class Classifier(ClassifierMixin, Estimator):

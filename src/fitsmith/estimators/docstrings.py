@@ -54,8 +54,8 @@ random_state : int, RandomState or None
 verbose : bool
     Whether to show progress and a summary, on standard error.
 X : dataframe, array-like or sparse matrix of shape (n_samples, n_features)
-    Numbers, categories, dates or text, with or without missing values. An `ImageClassifier`
-    takes images.
+    Numbers, categories, dates or text, with or without missing values. `ImageClassifier` and
+    `ImageRegressor` take images.
 y : array-like of shape (n_samples,) or (n_samples, n_targets)
     The target: class labels or numbers. `AutoClassifier` and `AutoRegressor` take several
     columns, of two classes each or of numbers, in which any value may be missing.

@@ -64,17 +64,7 @@ def read_validation(
         weight = row_weights(sample_weight, len(codes))
         if sample_weight is not None and not metric.weighted:
             raise ValueError(f"The metric {metric.name!r} takes no sample_weight.")
-        if target.classes is not None and (is_new := codes == UNSEEN).any():
-            new = np.asarray(target.with_unseen(y).classes)[len(target.classes) :].tolist()
-            if is_new.all():
-                raise ValueError(f"Its labels, {listing(new)}, are not among those of y.")
-            weight = weight * ~is_new
-            notices.append(
-                f"The score leaves out {counted(int(is_new.sum()), 'validation row')} of classes "
-                f"that the training rows lack: {listing(new)}. The model never predicts those."
-            )
-        used = np.flatnonzero(weight)
-        _check_enough(codes[used], target, metric)
+        used = scorable_rows(y, codes, weight, target, metric, notices)
     except ValueError as error:
         raise ValueError(f"In validation: {error}") from None
     if len(used) > most:
@@ -88,6 +78,29 @@ def read_validation(
     folds = assign_folds(codes[used], target.task, None, _CROSSFIT_FOLDS, rng)
     weight = weight[used] / weight[used].mean()
     return ValidationRows(table.take(used), codes[used], weight, folds, given), notices
+
+
+def scorable_rows(
+    y: Any,
+    codes: np.ndarray,
+    weight: np.ndarray,
+    target: Target,
+    metric: Metric,
+    notices: list[str],
+) -> np.ndarray:
+    """Those with weight, and of a class that training has. Adds to `notices` if some are not."""
+    if target.classes is not None and (is_new := codes == UNSEEN).any():
+        new = np.asarray(target.with_unseen(y).classes)[len(target.classes) :].tolist()
+        if is_new.all():
+            raise ValueError(f"Its labels, {listing(new)}, are not among those of y.")
+        weight = weight * ~is_new
+        notices.append(
+            f"The score leaves out {counted(int(is_new.sum()), 'validation row')} of classes "
+            f"that the training rows lack: {listing(new)}. The model never predicts those."
+        )
+    used = np.flatnonzero(weight)
+    _check_enough(codes[used], target, metric)
+    return used
 
 
 def _check_enough(y: np.ndarray, target: Target, metric: Metric) -> None:

@@ -15,6 +15,7 @@ _FAMILIES = {
     "targets": ("tabular.several", "tabular.estimators", "Auto"),
     "pipeline": ("pipelines", "pipelines.estimators", "Pipeline"),
     "image": ("vision", "vision.estimator", "Image"),
+    "image_targets": ("vision", "vision.estimator", "Image"),
 }
 """The model's package, the module of its estimators, and how their names begin."""
 

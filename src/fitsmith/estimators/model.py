@@ -5,7 +5,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from fitsmith.data.graphs.columns import SPARSE_INPUT, from_columns
 from fitsmith.data.graphs.probes import probe_rows
 from fitsmith.data.privacy import without_values
 from fitsmith.data.table import GraphTable
+from fitsmith.data.targets import Targets, side_by_side
 from fitsmith.evaluation.blend import choose_labels
 from fitsmith.evaluation.decision import Decision, threshold_of
 from fitsmith.evaluation.intervals import Intervals
@@ -52,7 +53,7 @@ SHARED_MAKERS: Makers = {
 @dataclass(kw_only=True)
 class Model(ABC):
     family: ClassVar[str]
-    """The key of its content in a model file: table, targets, pipeline or image."""
+    """What it is: table, targets, pipeline or image."""
     target: Target
     settings: dict[str, Any]
     """The estimator's parameters, those that are plain data."""
@@ -158,11 +159,42 @@ class Model(ABC):
                 stacklevel=4,
             )
 
+    @property
+    def stored_as(self) -> str:
+        """The key of its content in a model file."""
+        return self.family
+
     def save(self, path: str | os.PathLike[str]) -> None:
         model = self.to_hand_over()
-        content = {self.family: stored.FAMILIES[self.family].encode(model)}
+        content = {self.stored_as: stored.FAMILIES[self.stored_as].encode(model)}
         model.warn_of_disclosures(path)
         write_archive(path, stored.KIND, stored.VERSION, content)
+
+
+@dataclass(kw_only=True)
+class SeveralTargets(Model):
+    """A model whose `parts` are each a whole model of one target."""
+
+    parts: list[Any]
+    target: Any = field(init=False)
+    aggregates: Any = field(init=False, default=None)
+    uncertainty: Any = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        self.target = Targets([part.target for part in self.parts])
+
+    @property
+    def per_target(self) -> list[Model]:
+        return list(self.parts)
+
+    def split(self, outputs: np.ndarray) -> list[np.ndarray]:
+        if self.target.task.is_regression:
+            return list(outputs.T)
+        return [np.column_stack([1 - column, column]) for column in outputs.T]
+
+    def labels_or_values(self, outputs: np.ndarray) -> np.ndarray:
+        pairs = zip(self.parts, self.split(outputs), strict=True)
+        return side_by_side([part.labels_or_values(own) for part, own in pairs])
 
 
 @dataclass(kw_only=True)

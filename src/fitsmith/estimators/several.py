@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fitsmith.data import Schema, Table, check_lengths
+from fitsmith.data.words import listing
 from fitsmith.estimators.model import Model
 from fitsmith.estimators.scoring import Scoring
 from fitsmith.estimators.weights import row_weights
@@ -21,6 +22,30 @@ def mean_score(scores: Sequence[float]) -> float:
     """Over the targets that have one. A label with a single class has no ROC AUC, for one."""
     known = [score for score in scores if not math.isnan(score)]
     return sum(known) / len(known) if known else math.nan
+
+
+def joint_record(parts: Sequence[Model], notices: list[str]) -> dict[str, Any]:
+    """The search's record, with the targets' mean scores, and their notices after these."""
+    records = [part.record for part in parts]
+    return records[0] | {
+        "score": mean_score([each["score"] for each in records]),
+        "baseline": mean_score([each["baseline"] for each in records]),
+        "positive": None,
+        "class_ranks": None,
+        "notices": notices + _merged_notices(parts),
+    }
+
+
+def _merged_notices(parts: Sequence[Model]) -> list[str]:
+    """Each once, after the names of the targets that it is about, unless that is all of them."""
+    names: dict[str, list[Any]] = {}
+    for part in parts:
+        for notice in part.record["notices"]:
+            names.setdefault(notice, []).append(part.target.name)
+    return [
+        notice if len(own) == len(parts) else f"For {listing(own, 5)}: {notice}"
+        for notice, own in names.items()
+    ]
 
 
 @dataclass(frozen=True)
@@ -74,9 +99,9 @@ class LabelledRows:
             "subset_accuracy": float(all_right),
         }
 
-    def importance(self, table: Table, n_jobs: int | None, seconds: float = math.inf) -> Any:
+    def importance(self, table: Table | None, n_jobs: int | None, seconds: float = math.inf) -> Any:
         model: Any = self.model
-        if table.sparse is not None:
+        if table is None or table.sparse is not None:
             return None
         own = {id(part): scoring for part, _, scoring in self.by_target()}
         losses = [_loss_of(part, own.get(id(part))) for part in model.per_target]

@@ -72,3 +72,23 @@ def fit_adjustment(
             },
         )
     return line(found.x)
+
+
+def cross_fitted_adjustment(
+    error: Error,
+    y: np.ndarray,
+    predictions: np.ndarray,
+    weight: np.ndarray,
+    floor: float,
+    masks: list[np.ndarray],
+) -> tuple[Adjustment | None, np.ndarray]:
+    """A line, if it helps on rows that it was not fitted on, and the predictions so adjusted."""
+    lines, adjusted = [], predictions.copy()
+    for own in masks:
+        rest = own if own.all() else ~own
+        lines.append(fit_adjustment(error, y[rest], predictions[rest], weight[rest], floor))
+        adjusted[own] = adjust(predictions[own], lines[-1])
+    if error(y, adjusted, weight) >= error(y, predictions, weight):
+        return None, predictions
+    slope, intercept, _ = np.mean(lines, axis=0).tolist()
+    return (slope, intercept, floor), adjusted

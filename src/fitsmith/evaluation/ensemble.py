@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.evaluation.adjustment import ADJUSTMENT_CALLS, fit_adjustment
-from fitsmith.evaluation.blend import Adjustment, Blend, adjust, choose_labels, mix
+from fitsmith.evaluation.adjustment import ADJUSTMENT_CALLS, cross_fitted_adjustment
+from fitsmith.evaluation.blend import Blend, choose_labels, mix
 from fitsmith.evaluation.calibration import (
     calibrate,
     calibration_calls,
@@ -174,7 +174,9 @@ class Ensembler:
             values = mix(final.weights, predictions)
             final.stretch = fit_stretch(self.y, values, self.weight, self._stretched)
         if self._adjusts:
-            final.adjustment, held_out = self._adjusted(held_out)
+            floor = self.metric.loss.floor(*self._problem.training_targets)
+            given = self.y, held_out, self.weight, floor, self._crossfit_masks
+            final.adjustment, held_out = cross_fitted_adjustment(self.metric.error, *given)
         score = self._final_score(labels if self.metric.takes == "labels" else held_out)
         baseline, as_error = self.baseline_score(predictions[0]), self.metric.as_error
         if as_error(score) > as_error(baseline) and self.metric.decision != "bounded":
@@ -195,21 +197,6 @@ class Ensembler:
                 self.metric.z_over_constant(self.y, predictions, self._constant, self.weight),
             )
         return by_loss
-
-    def _adjusted(self, held_out: np.ndarray) -> tuple[Adjustment | None, np.ndarray]:
-        """A last line through the predictions, if it helps on rows that it was not fitted on."""
-        problem, lines, adjusted = self._problem, [], held_out.copy()
-        floor = self.metric.loss.floor(*problem.training_targets)
-        for own in self._crossfit_masks:
-            rest = own if own.all() else ~own
-            given = self.y[rest], held_out[rest], self.weight[rest]
-            lines.append(fit_adjustment(self.metric.error, *given, floor))
-            adjusted[own] = adjust(held_out[own], lines[-1])
-        before, after = (self.metric.error(self.y, p, self.weight) for p in (held_out, adjusted))
-        if after >= before:
-            return None, held_out
-        slope, intercept, _ = np.mean(lines, axis=0).tolist()
-        return (slope, intercept, floor), adjusted
 
     def _as_baseline(
         self, blend: Blend, held_out: np.ndarray, baseline: np.ndarray

@@ -198,8 +198,9 @@ TABLE_MODEL = Record(
 
 # An ensemble for each of several targets.
 OF_ALL_TARGETS = ("settings", "schema", "background", "features")
+_OF_EACH_TARGET = (*_IN_MEMORY, "target", "aggregates", "uncertainty", "decision", "quantiles")
 TARGETS_MODEL = Record(
-    (*_IN_MEMORY, "target", "aggregates", "uncertainty", "decision", "quantiles"),
+    _OF_EACH_TARGET,
     **{name: TABLE_MODEL.keys[name] for name in (*OF_ALL_TARGETS, "record")},
     parts=SharingArrays(
         ListOf(Record(**{k: v for k, v in TABLE_MODEL.keys.items() if k not in OF_ALL_TARGETS}))
@@ -255,6 +256,18 @@ IMAGE_MODEL = Record(
     inverse_temperature=Number,
     class_weights=Key(Array, "label_weights"),
     n_images=int,
+    scaling=Key(SCALING, default=None),
+    adjustment=Key(ListOf(Number, tuple), default=None),
+    output=Key(INTEGERS, default=None),
+)
+OF_ALL_IMAGE_TARGETS = ("settings", "layout", "network", "n_images")
+_IMAGE_TARGET = {k: v for k, v in IMAGE_MODEL.keys.items() if k not in OF_ALL_IMAGE_TARGETS}
+IMAGE_TARGETS_MODEL = Record(
+    _OF_EACH_TARGET,
+    **{name: IMAGE_MODEL.keys[name] for name in (*OF_ALL_IMAGE_TARGETS, "record")},
+    parts=ListOf(Record(**_IMAGE_TARGET)),
+    label_column=_NO_TEXT,
+    label_separator=_NO_TEXT,
 )
 
 FAMILIES = {
@@ -262,5 +275,6 @@ FAMILIES = {
     "targets": TARGETS_MODEL,
     "pipeline": PIPELINE_MODEL,
     "image": IMAGE_MODEL,
+    "image_targets": IMAGE_TARGETS_MODEL,
 }
 """A model file's content has one of these keys."""

@@ -1,14 +1,12 @@
 """`AutoClassifier` and `AutoRegressor`: scikit-learn estimators over the search."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 
 from fitsmith.data.targets import has_several_columns
-from fitsmith.estimators.base import Classifier, Regressor
+from fitsmith.estimators.base import Classifier, MultiTargetEstimator, Regressor
 from fitsmith.estimators.docstrings import documented
 from fitsmith.estimators.model import Model
 from fitsmith.estimators.quantiles import quantiles_of
@@ -28,7 +26,7 @@ from fitsmith.tabular.run import FitRun, RefitRun
 from fitsmith.tabular.several.run import search_targets
 
 
-class _AutoEstimator(TabularEstimator):
+class _AutoEstimator(MultiTargetEstimator, TabularEstimator):
     """What `AutoClassifier` and `AutoRegressor` share."""
 
     def __init__(
@@ -112,32 +110,6 @@ class _AutoEstimator(TabularEstimator):
             model = conclusion()
         model.record["seconds"] = budget.elapsed
         return model
-
-    def for_target(self, target: str | int) -> Self:
-        """Take one of several targets, to inspect, adjust, save or export it alone.
-
-        Parameters
-        ----------
-        target : str or int
-            The name or position of a column of `y`.
-
-        Returns
-        -------
-        estimator
-            A fitted estimator for that target. A threshold that is set on it holds here too.
-        """
-        if not self._has_several_targets:
-            raise ValueError("for_target needs a model that was fitted to several target columns.")
-        single = copy.copy(self)
-        single._adopt(self.model_.per_target[self.target_.position(target)])
-        return single
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        if tags.classifier_tags:
-            tags.classifier_tags.multi_label = True
-        return tags
 
 
 _SHARED_PARAMETERS = _AutoEstimator._get_param_names()

@@ -4,18 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from fitsmith.data import Target, class_priors
+from fitsmith.data import Target
+from fitsmith.data.images.layout import Layout
+from fitsmith.data.targets import Targets
 from fitsmith.estimators.record import search_record
+from fitsmith.estimators.several import joint_record
 from fitsmith.estimators.uncertainty import calibrate_uncertainty
 from fitsmith.estimators.validation import OutOfFold
+from fitsmith.evaluation.adjustment import cross_fitted_adjustment
 from fitsmith.evaluation.blend import apply_temperature, choose_labels
 from fitsmith.evaluation.calibration import calibrate
-from fitsmith.evaluation.losses import LOG, SIGNIFICANT, standard_errors
+from fitsmith.evaluation.losses import SIGNIFICANT, standard_errors
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.splits import fold_masks
 from fitsmith.runtime.printing import counted
-from fitsmith.vision.layout import Layout
-from fitsmith.vision.model import ImageModel
+from fitsmith.vision.leaderboard import NetworkLeaderboard
+from fitsmith.vision.model import ImageModel, NetworkModel, SeveralTargetsImageModel
+from fitsmith.vision.outputs import Values
 from fitsmith.vision.search import ImageSearch
 
 _CROSSFIT_FOLDS = 5
@@ -23,49 +28,76 @@ _FEW_IMAGES = 30
 
 
 def conclude(
-    search: ImageSearch, layout: Layout, target: Target, settings: dict[str, Any]
-) -> ImageModel:
-    board = search.board
-    if board.leader is None or (probabilities := board.leader.result.predictions) is None:
+    search: ImageSearch, layout: Layout, target: Target | Targets, settings: dict[str, Any]
+) -> NetworkModel:
+    board, data = search.board, search.board.data
+    if board.leader is None or (predictions := board.leader.result.predictions) is None:
         raise ValueError("No network was trained.")
-    data, metric, result = board.data, board.metric, board.leader.result
-    y, weight = data.y[data.valid[: len(probabilities)]], np.ones(len(probabilities))
-    held_out, labels = _cross_fitted(metric, y, probabilities)
-    shares = class_priors(data.y[data.train], np.ones(len(data.train)), data.outputs.count)
-    baseline = np.tile(shares, (len(y), 1))
+    result, rows = board.leader.result, data.valid[: len(predictions)]
+    shared: dict[str, Any] = {
+        "layout": layout,
+        "network": result.refit or result.run.network,
+        "n_images": len(data.train if data.valid_is_given else data.y),
+        "settings": settings,
+    }
+    targets = target.each if isinstance(target, Targets) else [target]
+    parts = [
+        _of_target(board, at, targets[at], rows[known], y, own, shared)
+        for at, (known, y, own) in enumerate(data.outputs.by_target(data.y[rows], predictions))
+    ]
+    if len(parts) == 1:
+        parts[0].record["notices"][:0] = board.notices
+        return parts[0]
+    record = joint_record(parts, list(board.notices))
+    record |= {"leaderboard": _leaderboard(board, record["score"]), "seconds": board.budget.elapsed}
+    record["validation"] = _described(board, len(rows))
+    return SeveralTargetsImageModel(parts=parts, record=record, **shared)
+
+
+def _of_target(
+    board: NetworkLeaderboard,
+    at: int,
+    target: Target,
+    rows: np.ndarray,
+    y: np.ndarray,
+    predictions: np.ndarray,
+    shared: dict[str, Any],
+) -> ImageModel:
+    data, metric, weight = board.data, board.metrics[at], np.ones(len(y))
+    outputs, masks = data.outputs, fold_masks(np.arange(len(y)) % _CROSSFIT_FOLDS)
+    own: dict[str, Any] = {"inverse_temperature": 1.0, "label_weights": np.ones(0)}
+    constant = outputs.baseline(data.y[data.train])
+    if outputs.task.has_several_targets:
+        own["output"], constant = (at, outputs.count), constant[at]
+        constant = constant if target.classes is None else np.array([1 - constant, constant])
+    baseline = np.full(predictions.shape, constant)
+    if isinstance(outputs, Values):
+        own["scaling"], held_out = outputs.scalings[at], predictions
+        if len(y) >= _FEW_IMAGES:
+            given = y, predictions, weight, outputs.scalings[at].floor, masks
+            own["adjustment"], held_out = cross_fitted_adjustment(metric.error, *given)
+        labels, class_weights = held_out, None
+    else:
+        held_out, labels = _cross_fitted(metric, y, predictions, masks)
+        own["inverse_temperature"], class_weights = _calibration(metric, y, predictions)
+        own["label_weights"] = class_weights
     by_labels = metric.takes == "labels"
-    notices = list(board.notices)
-    if len(y) < _FEW_IMAGES:
-        notices.append(f"The validation score rests on only {counted(len(y), 'image')}.")
-    elif standard_errors(LOG.by_row(y, baseline) - LOG.by_row(y, held_out)) < SIGNIFICANT:
-        notices.append(
-            "The model is no better than the baseline. Give it more images or more time."
-        )
     score = metric.score(y, labels if by_labels else held_out, weight)
     record = search_record(
         metric,
         score=score,
         baseline=metric.score(y, baseline.argmax(axis=1) if by_labels else baseline, weight),
-        validation=counted(len(y), "held-out image"),
+        validation=_described(board, len(y)),
         stop_reason=board.loop.stop_reason,
-        leaderboard=[
-            entry.columns()
-            | ({"weight": 1.0, "score": score} if entry is board.leader.entry else {})
-            for entry in board.entries
-        ],
-        notices=notices,
+        leaderboard=_leaderboard(board, score),
+        notices=_notices(metric, y, held_out, baseline),
         seconds=board.budget.elapsed,
     )
-    inverse_temperature, class_weights = _calibration(metric, y, probabilities)
-    out_of_fold = OutOfFold(y, held_out, weight, data.valid[: len(y)], data.given)
+    out_of_fold = OutOfFold(y, held_out, weight, rows, data.given)
     return ImageModel(
-        layout,
-        result.refit or result.run.network,
-        inverse_temperature,
-        class_weights,
-        len(data.y),
+        **shared,
+        **own,
         target=target,
-        settings=settings,
         record=record,
         aggregates=out_of_fold.aggregates(target.task, class_weights, metric.positive),
         uncertainty=calibrate_uncertainty(out_of_fold),
@@ -73,22 +105,45 @@ def conclude(
     )
 
 
+def _described(board: NetworkLeaderboard, count: int) -> str:
+    return counted(count, "given image" if board.data.valid_is_given else "held-out image")
+
+
+def _leaderboard(board: NetworkLeaderboard, score: float) -> list[dict[str, Any]]:
+    kept = board.leader and board.leader.entry
+    return [
+        entry.columns() | ({"weight": 1.0, "score": score} if entry is kept else {})
+        for entry in board.entries
+    ]
+
+
+def _notices(
+    metric: Metric, y: np.ndarray, held_out: np.ndarray, baseline: np.ndarray
+) -> list[str]:
+    if len(y) < _FEW_IMAGES:
+        return [f"The validation score rests on only {counted(len(y), 'image')}."]
+    gains = metric.loss.by_row(y, baseline) - metric.loss.by_row(y, held_out)
+    if standard_errors(gains) < SIGNIFICANT:
+        return ["The model is no better than the baseline. Give it more images or more time."]
+    return []
+
+
 def _calibration(
     metric: Metric, y: np.ndarray, probabilities: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """A few images say too little to move the threshold."""
     inverse_temperature, class_weights = calibrate(metric, y, probabilities, np.ones(len(y)))
-    return inverse_temperature, class_weights if len(y) >= _FEW_IMAGES else np.ones(
-        len(class_weights)
-    )
+    if len(y) < _FEW_IMAGES:
+        class_weights = np.ones(len(class_weights))
+    return inverse_temperature, class_weights
 
 
 def _cross_fitted(
-    metric: Metric, y: np.ndarray, probabilities: np.ndarray
+    metric: Metric, y: np.ndarray, probabilities: np.ndarray, masks: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's probabilities and label, by a calibration that was fitted without it."""
     held_out, labels = probabilities.copy(), probabilities.argmax(axis=1)
-    for own in fold_masks(np.arange(len(y)) % _CROSSFIT_FOLDS) if len(y) > 1 else ():
+    for own in masks if len(y) > 1 else ():
         inverse_temperature, class_weights = _calibration(metric, y[~own], probabilities[~own])
         held_out[own] = apply_temperature(probabilities[own], inverse_temperature)
         labels[own] = choose_labels(held_out[own], class_weights)

@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from fitsmith.data.images.layout import Layout
 from fitsmith.estimators.validation import GivenRows
 from fitsmith.evaluation.splits import assign_folds
 from fitsmith.runtime import clock, count_slots
@@ -18,7 +19,6 @@ from fitsmith.runtime.printing import counted
 from fitsmith.task import Task
 from fitsmith.vision.gpu import free_memory, sent
 from fitsmith.vision.images import Images
-from fitsmith.vision.layout import Layout
 from fitsmith.vision.outputs import Classes, Outputs
 
 _READING_SHARE = 0.35
@@ -29,6 +29,10 @@ _CHUNK_BYTES = 2**24
 _CHUNK_SECONDS = 0.05
 _MOST_UNREADABLE = 0.1
 _NAMED = 5
+_NEEDED_VALUES = 20
+"""Images of a regression that are read however short the time."""
+_FEW_SHARED = 0.05
+"""Of given validation images. Many collections hold a few copies, which move no score."""
 
 
 class Pixels:
@@ -115,58 +119,117 @@ class Data:
         return assign_folds(strata[rows], self.outputs.task, groups, count, rng)
 
 
+@dataclass(frozen=True)
+class GivenImages:
+    """Images that have not been decoded yet."""
+
+    images: Images
+    y: np.ndarray
+    strata: np.ndarray
+    """`y`, or of several targets one number for each row."""
+    rows: np.ndarray
+    """Those to read, in a random order."""
+
+
 def read_data(
-    images: Images,
-    y: np.ndarray,
+    training: GivenImages,
+    validation: GivenImages | None,
     groups: np.ndarray | None,
+    outputs: Outputs,
     layout: Layout,
     budget: Budget,
     device: str | None,
     rng: np.random.Generator,
 ) -> tuple[Data, list[str]]:
     """As many images as time and space allow, and notices of any that were left out."""
-    order = rng.permutation(len(y))
-    is_needed = pd.Series(y[order]).groupby(y[order]).cumcount().to_numpy() < 2
-    order = order[np.argsort(~is_needed, kind="stable")]
-    image_bytes, needed = math.prod(layout.shape), int(is_needed.sum())
+    sets = [training] if validation is None else [validation, training]
+    count, image_bytes = sum(len(each.rows) for each in sets), math.prod(layout.shape)
     room = _MEMORY_SHARE * budget.memory
-    in_memory = len(y) * image_bytes <= room or budget.scheduler is not None
+    in_memory = count * image_bytes <= room or budget.scheduler is not None
     if not in_memory:
         room = shutil.disk_usage(tempfile.gettempdir()).free / 2
-    order = order[: max(needed, int(min(room / image_bytes, len(y))))]
+    orders = [_needed_first(each, outputs.task, room / (count * image_bytes)) for each in sets]
+    pixels = Pixels(layout.shape, sum(len(order) for order, _ in orders), in_memory)
+    threads = count_slots(-1) if budget.scheduler else budget.slots
+    deadline, seconds = clock.now(), _READING_SHARE * budget.left
+    kept, hashes, notices = [], list[int](), []
+    for each, (order, needed) in zip(sets, orders, strict=True):
+        deadline += seconds * len(each.rows) / count
+        tried, problems = _decode(each, order, needed, pixels, layout, threads, deadline, hashes)
+        kept.append(tried[~np.isin(tried, list(problems))])
+        noun = "image" if each is training else "validation image"
+        is_lost = isinstance(outputs, Classes) and set(each.y[kept[-1]]) != set(each.y[order])
+        notices += _unreadable(each.images, problems, len(tried), is_lost, noun)
+        if len(tried) < len(each.rows):
+            limit = "space" if len(tried) == len(order) else "time"
+            shares = f"{len(tried):,} of the {len(each.rows):,} {noun}s"
+            notices.append(f"There was {limit} for {shares}, drawn at random.")
+    y = np.concatenate([each.y[rows] for each, rows in zip(sets, kept, strict=True)])
+    strata = np.concatenate([each.strata[rows] for each, rows in zip(sets, kept, strict=True)])
+    # Without groups, an image and its copies are one, or validation would score on seen images.
+    together = pd.factorize(np.array(hashes))[0]
+    valid, train = np.split(np.arange(len(y)), [0 if validation is None else len(kept[0])])
+    notices += _overlap_notices(together[train], together[valid])
+    if groups is not None:
+        together = pd.factorize(np.append(-1 - valid, groups[kept[-1]]))[0]
+    if validation is None:
+        train, valid = _hold_out(strata, outputs.task, together, rng)
+    given = GivenRows.keeping(kept[0], len(sets[0].y))
+    data = Data(pixels, y, outputs, train, valid, device, False, given, together, strata)
+    data.valid_is_given = validation is not None
+    return data, notices
 
-    pixels = Pixels(layout.shape, len(order), in_memory)
-    span, threads = images.span(layout), count_slots(-1) if budget.scheduler else budget.slots
-    deadline = clock.now() + _READING_SHARE * budget.left
-    hashes: list[int] = []
-    problems: dict[int, str] = {}
+
+def _needed_first(given: GivenImages, task: Task, share: float) -> tuple[np.ndarray, int]:
+    """This share of the rows at most, and how many lead that must be read whatever the time."""
+    order = given.rows
+    if task.is_regression:
+        is_needed = np.arange(len(order)) < _NEEDED_VALUES
+    else:
+        strata = given.strata[order]
+        is_needed = pd.Series(strata).groupby(strata).cumcount().to_numpy() < 2
+    order, needed = order[np.argsort(~is_needed, kind="stable")], int(is_needed.sum())
+    return order[: max(needed, int(min(share, 1) * len(order)))], needed
+
+
+def _decode(
+    given: GivenImages,
+    order: np.ndarray,
+    needed: int,
+    pixels: Pixels,
+    layout: Layout,
+    threads: int,
+    deadline: float,
+    hashes: list[int],
+) -> tuple[np.ndarray, dict[int, str]]:
+    """Add to `pixels` and `hashes`. Gives the rows that were tried, and what is wrong with any."""
+    span, problems = given.images.span(layout), dict[int, str]()
     done, chunk = 0, threads
     while done < len(order) and (done < needed or clock.now() < deadline):
         started, rows = clock.now(), order[done : done + chunk]
-        batch, unreadable = images.read(rows, layout, span, threads)
+        batch, unreadable = given.images.read(rows, layout, span, threads)
         pixels.append(batch)
         hashes += [hash(image.tobytes()) for image in batch]
         problems |= unreadable
         done += len(rows)
-        if clock.now() - started < _CHUNK_SECONDS and chunk * image_bytes < _CHUNK_BYTES:
+        is_small = chunk * math.prod(layout.shape) < _CHUNK_BYTES
+        if clock.now() - started < _CHUNK_SECONDS and is_small:
             chunk *= 2
+    return order[:done], problems
 
-    kept = order[:done][~np.isin(order[:done], list(problems))]
-    notices = _unreadable(images, problems, done, set(y[kept]) != set(y))
-    if done < len(y):
-        limit = "space" if done == len(order) else "time"
-        notices.append(f"There was {limit} for {done:,} of the {len(y):,} images, drawn at random.")
-    # Without groups, an image and its copies are one, or validation would score on seen images.
-    together = pd.factorize(np.array(hashes) if groups is None else groups[kept])[0]
-    train, valid = _hold_out(y[kept], together, rng)
-    given, outputs = GivenRows.keeping(kept, len(y)), Classes(Task.classification(int(y.max()) + 1))
-    return Data(
-        pixels, y[kept], outputs, train, valid, device, False, given, together, y[kept]
-    ), notices
+
+def _overlap_notices(train: np.ndarray, valid: np.ndarray) -> list[str]:
+    """From numbers that identical images share."""
+    if (shared := int(np.isin(valid, train).sum())) <= _FEW_SHARED * len(valid):
+        return []
+    return [
+        f"{shared:,} of the {len(valid):,} validation images are among the training images too, "
+        "so the score is too good. Remove them from one of the two."
+    ]
 
 
 def _unreadable(
-    images: Images, problems: dict[int, str], tried: int, class_lost: bool
+    images: Images, problems: dict[int, str], tried: int, class_lost: bool, noun: str
 ) -> list[str]:
     if not problems:
         return []
@@ -175,24 +238,23 @@ def _unreadable(
     named = "; ".join(f"{images.name(row, is_fatal)} ({problems[row]})" for row in rows)
     named += f"; and {len(problems) - len(rows):,} more." if len(problems) > len(rows) else "."
     if is_fatal:
-        raise ValueError(f"{len(problems):,} of {tried:,} images cannot be read: {named}")
-    return [f"Left out {counted(len(problems), 'unreadable image')}: {named}"]
+        raise ValueError(f"{len(problems):,} of {tried:,} {noun}s cannot be read: {named}")
+    return [f"Left out {counted(len(problems), f'unreadable {noun}')}: {named}"]
 
 
 def _hold_out(
-    y: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+    y: np.ndarray, task: Task, groups: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """A fifth of a small set, and less of a large one. No class is held out whole."""
     wanted = min(len(y) / 5, max(1000, len(y) / 25), 10_000)
-    task = Task.classification(int(y.max()) + 1)
     folds = assign_folds(y, task, groups, round(len(y) / wanted), rng)
     for fold in np.unique(folds):
         is_valid = folds == fold
-        untrained = ~np.isin(y, y[~is_valid])
-        is_valid &= ~np.isin(groups, groups[untrained])
-        if is_valid.any():
+        if task.is_classification:
+            is_valid &= ~np.isin(groups, groups[~np.isin(y, y[~is_valid])])
+        if is_valid.any() and not is_valid.all():
             return np.flatnonzero(~is_valid), rng.permutation(np.flatnonzero(is_valid))
     raise ValueError(
-        "Validation needs a class with two different images at least, in different groups if "
-        "there are groups."
+        f"Validation needs {'a class with ' * task.is_classification}two different images at "
+        "least, in different groups if there are groups."
     )

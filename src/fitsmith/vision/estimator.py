@@ -1,17 +1,20 @@
-"""`ImageClassifier`: a scikit-learn estimator over the image search."""
+"""`ImageClassifier` and `ImageRegressor`: scikit-learn estimators over the image search."""
 
 import os
 import re
 from collections.abc import Sequence
 from numbers import Integral
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fitsmith.estimators.base import Classifier
+from fitsmith.data import Target
+from fitsmith.data.images.layout import SMALLEST_SIDE
+from fitsmith.data.targets import Targets, has_several_columns
+from fitsmith.estimators.base import Classifier, Estimator, MultiTargetEstimator, Regressor
 from fitsmith.estimators.docstrings import documented
 from fitsmith.runtime.extras import needs_extra
 from fitsmith.runtime.progress import Progress
@@ -23,8 +26,7 @@ from fitsmith.runtime.signatures import (
     shares_entries,
 )
 from fitsmith.vision.downloads import DEFAULT_BACKBONES
-from fitsmith.vision.folders import class_folders
-from fitsmith.vision.layout import SMALLEST_SIDE
+from fitsmith.vision.labelled import labelled
 
 if TYPE_CHECKING:
     from fitsmith.report.figures import Page
@@ -32,39 +34,8 @@ if TYPE_CHECKING:
 _LARGEST_IMAGE_SIZE = 1024
 
 
-@documented
-class ImageClassifier(Classifier):
-    """Find the best neural network for some images, within a time budget.
-
-    Parameters
-    ----------
-    time_budget
-    pretrained : bool, default=True
-        Whether to try pretrained backbones beside the networks that are trained from scratch.
-    metric : str, callable or None, default=None
-        Any metric that `AutoClassifier` takes. None is "accuracy".
-    n_models
-    backbones : str, path-like, list of those or None, default=None
-        Hugging Face names or local folders. None is "facebook/dinov2-small".
-    augment : bool, default=True
-        Whether training may shift, flip and otherwise vary the images.
-    image_size : int or None, default=None
-        The side of a square with as many pixels as the networks should see. None suits the images
-        and the budget.
-    device : str or None, default=None
-        "cpu", "cuda" or "cuda:N". None is CUDA if it is available.
-    n_jobs : int or None, default=-1
-        The number of threads. -1 is one for each core.
-    scheduler
-    memory_limit : str, float or None, default=None
-        A size such as "4GB". Images that would fill a quarter of it are streamed from disk.
-    random_state, verbose
-
-    Attributes
-    ----------
-    classes_, metric_, validation_score_, notices_, model_, target_
-    positive_class_, threshold_, oof_predictions_
-    """
+class _ImageEstimator(MultiTargetEstimator):
+    _default_metric: ClassVar[str]
 
     def __init__(
         self,
@@ -98,17 +69,21 @@ class ImageClassifier(Classifier):
         self.verbose = verbose
 
     @documented
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, validation: Any = None) -> Self:
         """Search for a network, and train the best one.
 
         Parameters
         ----------
         X : array-like, list or path-like
-            Images as arrays, paths, Pillow images or bytes; or a folder with a subfolder for each
-            class.
-        y : array-like of shape (n_samples,) or None, default=None
-            The class labels. None if `X` is a folder of classes.
+            Images as arrays, paths, Pillow images or bytes; or, for a classifier, a folder with a
+            subfolder for each class.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets) or None, default=None
+            The class labels or the numbers. Several labels are columns of 0 and 1, or a list for
+            each image. None if `X` is a folder of classes.
         groups
+        validation : tuple, path-like or None, default=None
+            `(X_valid, y_valid)`, or a folder of classes. Networks are scored and calibrated on
+            these images in place of some of `X`, and never trained on them.
 
         Returns
         -------
@@ -117,14 +92,19 @@ class ImageClassifier(Classifier):
         """
         budget, seed = self._budget(), self._seed()
         self._check_parameters()
-        with needs_extra("vision", "ImageClassifier"):
+        with needs_extra("vision", type(self).__name__):
             from fitsmith.vision.fitting import run_search
+        X, targets = labelled(X, y, self._task)
+        target = (Targets if has_several_columns(targets) else Target).infer(targets, self._task)
         with Progress(budget, self.verbose) as progress:
             conclude = run_search(
-                *_labelled(X, y),
+                X,
+                targets,
                 groups,
+                self._validation(validation, target),
+                target=target,
                 budget=budget,
-                metric="accuracy" if self.metric is None else self.metric,
+                metric=self._default_metric if self.metric is None else self.metric,
                 backbones=self._backbones(),
                 augment=bool(self.augment),
                 device=self.device and str(self.device),
@@ -133,24 +113,22 @@ class ImageClassifier(Classifier):
                 settings=self._plain_settings(),
                 progress=progress,
             )
-        return self._finish(conclude)
+        self._finish(conclude)
+        if isinstance(target, Targets) and isinstance(y, pd.Series) and y.name is not None:
+            self.model_.label_column = str(y.name)
+        return self
 
-    @shares_entries(Classifier.evaluate.__doc__, fit.__doc__)
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Measure the accuracy on labelled images.
+    def _validation(self, given: Any, target: Target | Targets) -> tuple[Any, Any] | None:
+        if given is None:
+            return None
+        given = (given, None) if isinstance(given, str | os.PathLike) else given
+        if not isinstance(given, tuple | list) or len(given) != 2:
+            raise ValueError(
+                "validation must be (X_valid, y_valid), without weights, or a folder of classes."
+            )
+        return labelled(given[0], given[1], self._task, target)
 
-        Parameters
-        ----------
-        X, y, sample_weight
-
-        Returns
-        -------
-        float
-            The share of the images that are classified correctly.
-        """
-        return self.evaluate(X, y, sample_weight)["accuracy"]
-
-    @shares_entries(Classifier.evaluate.__doc__, fit.__doc__)
+    @shares_entries(Estimator.evaluate.__doc__, fit.__doc__)
     def evaluate(self, X: Any, y: Any = None, sample_weight: Any = None) -> dict[str, float]:
         """Score the model on labelled images.
 
@@ -164,9 +142,9 @@ class ImageClassifier(Classifier):
             The score by metric: the fitted one first, then every built-in one that suits the
             target.
         """
-        return super().evaluate(*_labelled(X, y), sample_weight)
+        return super().evaluate(*self._labelled(X, y), sample_weight)
 
-    @shares_entries(Classifier.report.__doc__)
+    @shares_entries(Estimator.report.__doc__)
     def report(
         self,
         path: str | os.PathLike[str] | None = None,
@@ -185,8 +163,12 @@ class ImageClassifier(Classifier):
         Page
             The report, which shows itself in a notebook.
         """
-        X, y = (X, y) if X is None else _labelled(X, y)
+        X, y = (X, y) if X is None else self._labelled(X, y)
         return super().report(path, X, y, sample_weight)
+
+    def _labelled(self, X: Any, y: Any) -> tuple[Any, Any]:
+        check_is_fitted(self)
+        return labelled(X, y, self._task, self.target_)
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -226,11 +208,92 @@ class ImageClassifier(Classifier):
         return tags
 
 
-def _labelled(X: Any, y: Any) -> tuple[Any, Any]:
-    if y is not None:
-        return X, y
-    if not isinstance(X, str | os.PathLike):
-        raise ValueError(
-            "Give a label for each image, or a folder with a subfolder for each class."
-        )
-    return class_folders(Path(X))
+@documented
+class ImageClassifier(_ImageEstimator, Classifier):
+    """Find the best neural network for some images, within a time budget.
+
+    Parameters
+    ----------
+    time_budget
+    pretrained : bool, default=True
+        Whether to try pretrained backbones beside the networks that are trained from scratch.
+    metric : str, callable or None, default=None
+        Any metric that `AutoClassifier` takes. None is "accuracy".
+    n_models
+    backbones : str, path-like, list of those or None, default=None
+        Hugging Face names or local folders. None is "facebook/dinov2-small".
+    augment : bool, default=True
+        Whether training may shift, flip and otherwise vary the images.
+    image_size : int or None, default=None
+        The side of a square with as many pixels as the networks should see. None suits the images
+        and the budget.
+    device : str or None, default=None
+        "cpu", "cuda" or "cuda:N". None is CUDA if it is available.
+    n_jobs : int or None, default=-1
+        The number of threads. -1 is one for each core.
+    scheduler
+    memory_limit : str, float or None, default=None
+        A size such as "4GB". Images that would fill a quarter of it are streamed from disk.
+    random_state, verbose
+
+    Attributes
+    ----------
+    classes_, metric_, validation_score_, notices_, model_, target_
+    positive_class_, threshold_, oof_predictions_
+    """
+
+    _default_metric = "accuracy"
+
+    @shares_entries(Estimator.evaluate.__doc__, _ImageEstimator.fit.__doc__)
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Measure the accuracy on labelled images.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        float
+            The share of the images whose label is right, or all of whose labels are.
+        """
+        scores = self.evaluate(X, y, sample_weight)
+        return scores["subset_accuracy" if self._has_several_targets else "accuracy"]
+
+
+@documented
+class ImageRegressor(_ImageEstimator, MultiTargetEstimator, Regressor):
+    """Find the best neural network to predict numbers from images, within a time budget.
+
+    Parameters
+    ----------
+    time_budget
+    pretrained : bool, default=True
+        Whether to try pretrained backbones beside the networks that are trained from scratch.
+    metric : str, callable or None, default=None
+        Any metric that `AutoRegressor` takes. None is "rmse".
+    n_models
+    backbones : str, path-like, list of those or None, default=None
+        Hugging Face names or local folders. None is "facebook/dinov2-small".
+    augment : bool, default=True
+        Whether training may shift, flip and otherwise vary the images, in ways that are
+        found to leave the target alone.
+    image_size : int or None, default=None
+        The side of a square with as many pixels as the networks should see. None suits the images
+        and the budget.
+    device : str or None, default=None
+        "cpu", "cuda" or "cuda:N". None is CUDA if it is available.
+    n_jobs : int or None, default=-1
+        The number of threads. -1 is one for each core.
+    scheduler
+    memory_limit : str, float or None, default=None
+        A size such as "4GB". Images that would fill a quarter of it are streamed from disk.
+    random_state, verbose
+
+    Attributes
+    ----------
+    metric_, validation_score_, notices_, model_, target_
+    oof_predictions_
+    """
+
+    _default_metric = "rmse"

@@ -28,6 +28,10 @@ def train_fully(
         return
     # The larger the share that was held out, the more of the schedule it should be part of.
     scored_at = _LAST_SCORING - min(len(data.valid) / len(data.y), _MOST_HELD_OUT)
+    # Intervals and the last adjustment hold only for the very network whose errors were measured.
+    if data.valid_is_given or data.outputs.task.is_regression:
+        _train_held_out(board, parent, change, schedule, 1)
+        return
     run = _train_held_out(board, parent, change, schedule, scored_at)
     leader = board.leader or rival
     if leader.result.refit or board.budget.left <= 0:

@@ -12,7 +12,13 @@ import numpy as np
 import torch
 
 from fitsmith.data import Target
+from fitsmith.data.images.layout import LARGEST_SIDE, Layout, side_of, with_side
+from fitsmith.data.targets import Targets
+from fitsmith.data.words import listing
+from fitsmith.estimators.given_validation import scorable_rows
 from fitsmith.evaluation.custom_metrics import resolve_metric
+from fitsmith.evaluation.metrics import Metric
+from fitsmith.evaluation.several import metrics_of, strata
 from fitsmith.evaluation.splits import group_codes
 from fitsmith.runtime import count_slots
 from fitsmith.runtime.budget import Budget
@@ -20,7 +26,7 @@ from fitsmith.runtime.loop import Loop
 from fitsmith.runtime.progress import Progress
 from fitsmith.runtime.threads import warning_filters_kept
 from fitsmith.vision.conclusion import conclude
-from fitsmith.vision.data import read_data
+from fitsmith.vision.data import Data, GivenImages, read_data
 from fitsmith.vision.downloads import Download
 from fitsmith.vision.gpu import release_memory
 from fitsmith.vision.hardware import (
@@ -31,12 +37,14 @@ from fitsmith.vision.hardware import (
     training_speed,
 )
 from fitsmith.vision.images import Images
-from fitsmith.vision.layout import LARGEST_SIDE, Layout, side_of, with_side
 from fitsmith.vision.leaderboard import NetworkLeaderboard
-from fitsmith.vision.model import ImageModel
+from fitsmith.vision.model import NetworkModel
+from fitsmith.vision.outputs import Outputs
 from fitsmith.vision.plan import CPU, GPU, Plan
 from fitsmith.vision.search import ImageSearch
 
+_FIRST_KNOWN = 2
+"""Validation images for each of several targets, that every score takes."""
 _SMALL_SIDE = 32
 """Every plan takes images of up to this size as they are."""
 _FASTEST_GPU = 1e15
@@ -47,7 +55,9 @@ def run_search(
     given: Any,
     labels: Any,
     groups: Any,
+    validation: tuple[Any, Any] | None,
     *,
+    target: Target | Targets,
     budget: Budget,
     metric: Any,
     backbones: list[Any],
@@ -57,27 +67,32 @@ def run_search(
     seed: int,
     settings: dict[str, Any],
     progress: Progress,
-) -> Callable[[], ImageModel]:
+) -> Callable[[], NetworkModel]:
     """Gives the closing step, which makes the model."""
     if not budget.scheduler:
         check_device(device)
-    images, target = Images(given), Target.infer(labels, "classification")
-    y = target.encode(labels)
-    if len(y) != len(images):
-        raise ValueError(f"There are {len(images):,} images, but {len(y):,} labels.")
-    metric, groups = resolve_metric(metric, target.classes, y), group_codes(groups, len(y))
+    images, y = _encoded(given, labels, target)
+    if isinstance(target, Targets):
+        metrics = metrics_of(metric, target, y)
+    else:
+        metrics = [resolve_metric(metric, target.classes, y)]
+    groups, outputs = group_codes(groups, len(y)), Outputs.of(target.task, metrics, y)
     downloads, rng = [Download(source) for source in backbones], np.random.default_rng(seed)
+    notices: list[str] = []
+    training = GivenImages(images, y, _strata(target, y), rng.permutation(_with_targets(y)))
+    scored = validation and _validation(*validation, target, metrics[0], rng, notices)
     with warning_filters_kept(), borrowed(count_slots(-1) if budget.scheduler else budget.slots):
         here = device_named("cpu" if budget.scheduler else device)
         with starting_up(here):
             layout = images.natural_layout()
             side = image_size or _useful_side(layout, len(y), bool(backbones), budget, here)
             layout = replace(layout, size=with_side(layout.size, side))
-            data, notices = read_data(images, y, groups, layout, budget, device, rng)
+            data, found = read_data(training, scored, groups, outputs, layout, budget, device, rng)
         data.fixed_size = image_size is not None
         with closing(data.pixels):
-            board = NetworkLeaderboard(data, [metric], Loop(budget, progress))
-            board.notices += notices
+            _check_known(data, target)
+            board = NetworkLeaderboard(data, metrics, Loop(budget, progress))
+            board.notices += notices + found
             search = ImageSearch(board, layout, downloads, augment, rng)
             search.run()
         release_memory()
@@ -85,6 +100,63 @@ def run_search(
         for notice in board.notices:
             warnings.warn(notice, stacklevel=3)
     return partial(conclude, search, layout, target, settings)
+
+
+def _encoded(
+    given: Any, labels: Any, target: Target | Targets, allow_unseen: bool = False
+) -> tuple[Images, np.ndarray]:
+    images = Images(given)
+    y = (
+        target.encode(labels)
+        if isinstance(target, Targets)
+        else target.encode(labels, allow_unseen)
+    )
+    if len(y) != len(images):
+        noun = "values" if target.task.is_regression else "labels"
+        noun = f"rows of {noun}" if y.ndim == 2 else noun
+        raise ValueError(f"There are {len(images):,} images, but {len(y):,} {noun}.")
+    return images, y
+
+
+def _with_targets(y: np.ndarray) -> np.ndarray:
+    """The rows that have one at least."""
+    return np.flatnonzero(~np.isnan(y.reshape(len(y), -1)).all(axis=1))
+
+
+def _strata(target: Target | Targets, y: np.ndarray) -> np.ndarray:
+    return strata(target, y) if isinstance(target, Targets) else y
+
+
+def _validation(
+    given: Any,
+    labels: Any,
+    target: Target | Targets,
+    metric: Metric,
+    rng: np.random.Generator,
+    notices: list[str],
+) -> GivenImages:
+    try:
+        images, y = _encoded(given, labels, target, allow_unseen=True)
+        if isinstance(target, Targets):
+            rows = _with_targets(y)
+        else:
+            rows = scorable_rows(labels, y, np.ones(len(y)), target, metric, notices)
+    except ValueError as error:
+        raise ValueError(f"In validation: {error}") from None
+    return GivenImages(images, y, _strata(target, y), rng.permutation(rows))
+
+
+def _check_known(data: Data, target: Target | Targets) -> None:
+    """Each of several targets must be scored. Its rows go first, as a job may score only some."""
+    if isinstance(target, Targets):
+        known = ~np.isnan(data.y[data.valid])
+        if lacking := [n for n, has in zip(target.names, known.any(0), strict=True) if not has]:
+            raise ValueError(
+                f"No validation image has a value for {listing(lacking)}. Give more, or leave "
+                "that out."
+            )
+        is_first = (known & (known.cumsum(axis=0) <= _FIRST_KNOWN)).any(axis=1)
+        data.valid = data.valid[np.argsort(~is_first, kind="stable")]
 
 
 def _useful_side(

@@ -1,4 +1,4 @@
-"""A network as ONNX operators, from pixels to probabilities."""
+"""A network as ONNX operators, from pixels to its raw outputs."""
 
 import io
 import warnings
@@ -19,7 +19,7 @@ _LARGEST_WEIGHT, _MOST_BITS = 2**15, 22
 
 
 def network_graph(network: Network, pixels: Value, layout: Layout) -> Value:
-    """The softmax of `Network.raw_outputs`, for bytes in this layout."""
+    """`Network.raw_outputs`, of bytes in this layout."""
     size = layout.size
     images = pixels.op("Transpose", perm=[0, 3, 1, 2]).astype(np.float64)
     if size[0] * size[1] > network.size[0] * network.size[1]:
@@ -27,7 +27,7 @@ def network_graph(network: Network, pixels: Value, layout: Layout) -> Value:
         images = _rounded(_resampling(size[0], network.size[0]) @ images)
         size = network.size
     logits = _traced(network, images.astype(np.float32) / 255, (layout.channels, *size))
-    return logits.astype(np.float64).op("Softmax")
+    return logits.astype(np.float64)
 
 
 def _traced(network: Network, images: Value, shape: tuple[int, int, int]) -> Value:

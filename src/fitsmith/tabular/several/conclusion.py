@@ -9,8 +9,7 @@ import numpy as np
 
 from fitsmith.data import Schema
 from fitsmith.data.targets import Targets
-from fitsmith.data.words import listing
-from fitsmith.estimators.several import joint_importance, mean_score
+from fitsmith.estimators.several import joint_importance, joint_record
 from fitsmith.estimators.validation import GivenRows
 from fitsmith.evaluation.background import BackgroundDrafts
 from fitsmith.runtime.budget import Budget
@@ -49,7 +48,7 @@ def conclude_targets(
         if not own.varies:  # of course it is no better than the baseline
             part.record["notices"] = own_notices[at]
     features = problem.features.export(sorted({bag.recipe for p in parts for bag in p.bags}))
-    record = _record(search, parts, notices + _merged_notices(parts))
+    record = _record(search, parts, notices)
     model = SeveralTargetsModel(
         features, parts, schema=schema, settings=settings, record=record, background=None
     )
@@ -82,29 +81,10 @@ def _of_target(search: JointSearch, at: int) -> Any:
 
 
 def _record(search: JointSearch, parts: list[TableModel], notices: list[str]) -> dict[str, Any]:
-    records = [part.record for part in parts]
-    varied = [records[at]["leaderboard"] for at in search.leaderboard.counted]
+    varied = [parts[at].record["leaderboard"] for at in search.leaderboard.counted]
     weights = np.mean([[row["weight"] for row in rows] for rows in varied], axis=0)
-    return records[0] | {
-        "score": mean_score([each["score"] for each in records]),
-        "baseline": mean_score([each["baseline"] for each in records]),
-        "positive": None,
-        "class_ranks": None,
-        "leaderboard": list(map(leaderboard_row, search.entries, weights.tolist())),
-        "notices": notices,
-    }
-
-
-def _merged_notices(parts: list[TableModel]) -> list[str]:
-    """Each once, after the names of the targets that it is about, unless that is all of them."""
-    names: dict[str, list[Any]] = {}
-    for part in parts:
-        for notice in part.record["notices"]:
-            names.setdefault(notice, []).append(part.target.name)
-    return [
-        notice if len(own) == len(parts) else f"For {listing(own, 5)}: {notice}"
-        for notice, own in names.items()
-    ]
+    leaderboard = list(map(leaderboard_row, search.entries, weights.tolist()))
+    return joint_record(parts, notices) | {"leaderboard": leaderboard}
 
 
 def _importance(search: JointSearch, schema: Schema, parts: list[TableModel]) -> Any:

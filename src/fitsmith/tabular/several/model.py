@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,8 +12,7 @@ from fitsmith.data import Table
 from fitsmith.data.features import Encoder, State
 from fitsmith.data.graphs.features import recipe_matrices
 from fitsmith.data.table import GraphTable
-from fitsmith.data.targets import Targets, side_by_side
-from fitsmith.estimators.model import Model, TabularModel
+from fitsmith.estimators.model import SeveralTargets, TabularModel
 from fitsmith.evaluation.bag import Bag
 from fitsmith.evaluation.blend import Blend
 from fitsmith.evaluation.graphs import (
@@ -131,31 +130,16 @@ def _parted(bag: Bag, places: dict[int, tuple[int, int]]) -> _Member:
 
 
 @dataclass
-class SeveralTargetsModel(TabularModel):
+class SeveralTargetsModel(SeveralTargets, TabularModel):
     family = "targets"
     features: State
     parts: list[TableModel]
-    """A whole model for each target. They hold the same schema, features and background."""
-    target: Any = field(init=False)
-    aggregates: Any = field(init=False, default=None)
-    uncertainty: Any = field(init=False, default=None)
-
-    def __post_init__(self) -> None:
-        self.target = Targets([part.target for part in self.parts])
+    """They hold the same schema, features and background."""
 
     @classmethod
     def from_file(cls, parts: list[dict[str, Any]], **own: Any) -> Self:
         shared = {name: own[name] for name in stored.OF_ALL_TARGETS}
         return cls(parts=[TableModel(**part, **shared) for part in parts], **own)
-
-    @property
-    def per_target(self) -> list[Model]:
-        return list(self.parts)
-
-    def split(self, outputs: np.ndarray) -> list[np.ndarray]:
-        if self.target.task.is_regression:
-            return list(outputs.T)
-        return [np.column_stack([1 - column, column]) for column in outputs.T]
 
     @cached_property
     def ensemble(self) -> JointEnsemble:
@@ -165,10 +149,6 @@ class SeveralTargetsModel(TabularModel):
 
     def predict(self, table: Table, n_jobs: int | None) -> np.ndarray:
         return predict_in_chunks(self.ensemble, table, self.target.task, n_jobs)
-
-    def labels_or_values(self, outputs: np.ndarray) -> np.ndarray:
-        pairs = zip(self.parts, self.split(outputs), strict=True)
-        return side_by_side([part.labels_or_values(own) for part, own in pairs])
 
     def predict_graph(self, table: GraphTable) -> Value:
         return self.ensemble.graph(table, len(self.schema.number_sources))

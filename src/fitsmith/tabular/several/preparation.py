@@ -3,20 +3,19 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from fitsmith.data import Target
 from fitsmith.data.missing_codes import missing_code_notices
-from fitsmith.data.targets import Targets, about
+from fitsmith.data.targets import Targets
 from fitsmith.estimators.leaks import leak_notices
 from fitsmith.estimators.rows import TrainingRows
-from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.duplicates import hash_columns
 from fitsmith.evaluation.metrics import Metric
 from fitsmith.evaluation.problem import ALL_ROWS
-from fitsmith.evaluation.scaling import Scaling
+from fitsmith.evaluation.several import filled_in
 from fitsmith.evaluation.trend import Trend
 from fitsmith.runtime import clock
 from fitsmith.runtime.budget import Budget
@@ -27,43 +26,6 @@ from fitsmith.tabular.several.problem import GivenTarget, JointProblem, with_com
 _LEAKS_SHARE, _TRENDS_SHARE, _TRENDS_IN_TIME_SHARE = 0.05, 0.1, 0.35
 """Of the budget. Once it is spent, the remaining targets do without. Shuffled rows seldom need
 a trend, and rows in time order often do."""
-_MEANS_OVER_LABELS = {"f1_macro": "f1", "precision_macro": "precision", "recall_macro": "recall"}
-"""With several labels, scikit-learn's macro average is over the labels, not each one's classes."""
-
-
-def metrics_of(metric: Any, targets: Targets, y: np.ndarray) -> list[Metric]:
-    if isinstance(metric, str):
-        if metric.endswith(("_micro", "_samples", "_weighted")):
-            raise ValueError(
-                "With several targets, the metric is applied to each and then averaged, which "
-                f"{metric!r} cannot be. Use {metric.rpartition('_')[0]!r}."
-            )
-        metric = _MEANS_OVER_LABELS.get(metric, metric)
-    metrics = []
-    for target, column in zip(targets.each, y.T, strict=True):
-        with about(target.name):
-            metrics.append(
-                resolve_metric(metric, target.classes, _filled(column, target), target.order)
-            )
-    return metrics
-
-
-def strata(targets: Targets, y: np.ndarray) -> np.ndarray:
-    """One number for each row, by which the folds are stratified.
-
-    For labels, it ranks the row's rarest one (Sechidis, Tsoumakas and Vlahavas, 2011). For values,
-    it is their first principal component.
-    """
-    if targets.task.is_classification:
-        ones, zeros = (y == 1).sum(axis=0), (y == 0).sum(axis=0)
-        ranks = 1 + np.argsort(np.argsort(-np.minimum(ones, zeros), kind="stable"))
-        return ((y == (ones <= zeros)) * ranks).max(axis=1).astype(float)
-    standard = np.zeros(y.shape)
-    for column, out in zip(y.T, standard.T, strict=True):
-        values = column[known := ~np.isnan(column)]
-        out[known] = Scaling.plain(values, np.ones(len(values))).apply(values)
-    direction = np.linalg.eigh(standard.T @ standard)[1][:, -1]
-    return (standard * direction).sum(axis=1)  # a product may round equal rows differently
 
 
 def for_one_target(budget: Budget, n_targets: int) -> Budget:
@@ -101,18 +63,12 @@ def prepare_targets(
     return cast(JointProblem, problem), notices
 
 
-def _filled(y: np.ndarray, target: Target) -> np.ndarray:
-    """Values or class codes, with the middle one in place of those that are missing."""
-    filled = np.where(np.isnan(y), np.nanquantile(y, 0.5, method="lower"), y)
-    return filled.astype(float if target.classes is None else np.intp)
-
-
 def _own_rows(rows: TrainingRows, target: Target, y: np.ndarray, metric: Metric) -> TrainingRows:
     """As one target sees them: without weight where it is missing."""
     known = ~np.isnan(y)
     if not (weight := rows.weight * known).any():
         raise ValueError(f"Target {target.name!r} has no value in the rows that have weight.")
-    filled = _filled(y, target)
+    filled = filled_in(y, target)
     shuffled = rows.shuffled[known[rows.shuffled]]
     return replace(rows, target=target, y=filled, metric=metric, weight=weight, shuffled=shuffled)
 

@@ -11,6 +11,7 @@ from fitsmith.data.targets import Targets, as_frame
 from fitsmith.estimators.tabular import FitArguments
 from fitsmith.estimators.uncertainty import time_parts
 from fitsmith.evaluation.background import draft_backgrounds
+from fitsmith.evaluation.several import metrics_of, strata
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.progress import Progress
 from fitsmith.runtime.threads import one_thread
@@ -19,7 +20,7 @@ from fitsmith.tabular.pretrained import TextEncoding
 from fitsmith.tabular.proposals import SearchOptions
 from fitsmith.tabular.several.conclusion import conclude_targets
 from fitsmith.tabular.several.model import SeveralTargetsModel
-from fitsmith.tabular.several.preparation import for_one_target, metrics_of, prepare_targets, strata
+from fitsmith.tabular.several.preparation import for_one_target, prepare_targets
 from fitsmith.tabular.several.search import JointSampler, JointSearch
 
 

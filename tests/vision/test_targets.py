@@ -1,0 +1,93 @@
+"""Numbers and several labels, on drawn images whose answers are known."""
+
+import pickle
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+
+import fitsmith as fs
+
+QUICK = {"pretrained": False, "n_models": 1, "n_jobs": 1, "verbose": False}
+
+
+@pytest.fixture(scope="module")
+def regressor(discs):
+    images, truth = discs(300)
+    return fs.ImageRegressor(**QUICK).fit(images, 1000 + 50 * truth.x)
+
+
+@pytest.fixture(scope="module")
+def several_values(discs):
+    images, truth = discs(300)
+    truth.loc[::5, "radius"] = np.nan
+    return fs.ImageRegressor(metric="mae", **QUICK).fit(images, truth)
+
+
+@pytest.fixture(scope="module")
+def tagger(tagged):
+    return fs.ImageClassifier(metric="f1", **QUICK).fit(*tagged(200))
+
+
+def test_a_position_is_learnt_in_its_own_units(regressor, discs):
+    images, truth = discs(400, seed=1)
+    y = 1000 + 50 * truth.x
+    assert regressor.predict(images).shape == (400,)
+    assert regressor.score(images, y) > 0.9
+    rmse = regressor.evaluate(images, y)["rmse"]
+    assert regressor.validation_score_ == pytest.approx(rmse, rel=0.35)
+    lower, upper = regressor.predict_interval(images, 0.8).T
+    assert 0.65 < np.mean((lower <= y) & (y <= upper)) < 0.95
+    assert np.isfinite(regressor.oof_predictions_).sum() == 60
+
+
+def test_several_values_are_learnt_though_some_are_missing(several_values, discs):
+    images, truth = discs(100, seed=1)
+    assert several_values.predict(images).shape == (100, 4)
+    assert several_values.predict_interval(images).shape == (100, 4, 2)
+    for name in truth:
+        assert several_values.for_target(name).score(images, truth[name]) > 0.5
+
+
+def test_lists_of_labels_and_a_matrix_are_scored_alike(tagger, tagged):
+    images, lists = tagged(100, seed=1)
+    assert tagger.target_.names == ["blue", "green", "red"]
+    matrix = pd.DataFrame([{name: name in row for name in tagger.target_.names} for row in lists])
+    assert np.mean(tagger.predict(images) == matrix.to_numpy()) > 0.97
+    assert tagger.predict_proba(images).shape == (100, 3)
+    expected = tagger.evaluate(images, lists)
+    for y in matrix[["red", "blue", "green"]], matrix.to_numpy().tolist(), list(map(set, lists)):
+        assert tagger.evaluate(images, y) == expected
+    assert tagger.score(images, lists) == expected["subset_accuracy"]
+    with pytest.warns(UserWarning, match="never saw: 'pink'"):
+        assert tagger.evaluate(images, [[*row, "pink"] for row in lists]) == expected
+
+
+@pytest.mark.parametrize("name", ["regressor", "several_values", "tagger"])
+def test_files_and_graphs_predict_as_the_model_does(name, request, discs, tagged, tmp_path):
+    whole = request.getfixturevalue(name)
+    images = (tagged if name == "tagger" else discs)(8, seed=2)[0]
+    for model in [whole] if name == "regressor" else [whole, whole.for_target(1)]:
+        method = "predict_proba" if name == "tagger" else "predict"
+        expected = getattr(model, method)(images)
+        model.save(tmp_path / "model.fitsmith")
+        for copy in fs.load(tmp_path / "model.fitsmith"), pickle.loads(pickle.dumps(model)):
+            assert type(copy) is type(model)
+            assert copy.summary() == model.summary()
+            np.testing.assert_array_equal(getattr(copy, method)(images), expected)
+        model.export_onnx(tmp_path / "model.onnx")
+        session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+        pixels = images.reshape(8, 16, 16, -1)
+        np.testing.assert_allclose(session.run(None, {"pixels": pixels})[-1], expected, 1e-4, 1e-4)
+
+
+def test_reports_show_each_target(regressor, several_values, tagger, tagged, tmp_path):
+    path = tmp_path / "report.html"
+    for model, rows, phrase in [
+        (regressor, (), "True against"),
+        (several_values, (), "radius: true against"),
+        (tagger, tagged(40, seed=1), "40 images"),
+    ]:
+        model.report(path, *rows)
+        assert phrase in path.read_text()
