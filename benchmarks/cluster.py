@@ -58,13 +58,16 @@ def busy(workers: int = 4, threads: int = 16) -> None:
 def table() -> None:
     X, y = make_classification(3000, n_informative=10, random_state=0)
     with local_cluster(2, 1) as cluster:
-        for place, scheduler in ("2 processes", None), ("2 Dask workers", cluster):
+        places = {"2 processes": None, "Dask, first fit": cluster, "Dask, second fit": cluster}
+        for place, scheduler in places.items():
             model = fs.AutoClassifier(BUDGET, n_jobs=2, scheduler=scheduler, verbose=False)
             start = time.perf_counter()
             model.fit(X, y)
+            board = model.leaderboard()
             print(
                 f"{place}: {time.perf_counter() - start:.2f} s of {BUDGET}, "
-                f"{len(model.leaderboard()) - 1} candidates, log loss {model.validation_score_:.4f}"
+                f"{len(board) - 1} candidates, {board.seconds.sum():.1f} s of training, "
+                f"log loss {model.validation_score_:.4f}"
             )
 
 

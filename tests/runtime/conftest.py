@@ -36,8 +36,8 @@ class Cluster:
         self.address = json.loads(file.read_text())["address"]
         self.client = Client(self.address, set_as_default=False)
 
-    def add_workers(self, count=1, threads=1, **environment):
-        options = ["--no-nanny", "--nthreads", str(threads), "--memory-limit", "0"]
+    def add_workers(self, count=1, threads=1, options=(), **environment):
+        options = [*options, "--no-nanny", "--nthreads", str(threads), "--memory-limit", "0"]
         added = [self._dask("worker", self.address, *options, **environment) for _ in range(count)]
         self.workers += added
         self._settle()
@@ -51,9 +51,14 @@ class Cluster:
         self._settle()
 
     def processes(self):
-        """All that the workers have started."""
+        """All that the workers have started, but for the fork servers, which are meant to stay."""
         with suppress(psutil.NoSuchProcess):
-            return [p for w in self.workers for p in psutil.Process(w.pid).children(recursive=True)]
+            servers, workers = self.fork_servers(), [psutil.Process(w.pid) for w in self.workers]
+            return [p for w in workers for p in w.children(recursive=True) if p not in servers]
+
+    def fork_servers(self):
+        children = [p for w in self.workers for p in psutil.Process(w.pid).children()]
+        return [p for p in children if "fork_server" in " ".join(p.cmdline())]
 
     def is_clean(self):
         held = self.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))

@@ -259,6 +259,35 @@ def test_a_killed_script_leaves_nothing_and_its_modules_were_found(cluster, tmp_
     assert soon(cluster.is_clean)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="workers fork only on Linux")
+def test_modules_stay_imported_between_searches_and_data_does_not(cluster, soon):
+    def search():
+        def job(data):
+            data.append(0)
+            return "wave" in sys.modules, data, psutil.Process().parent().ppid()
+
+        with open_workers(1, [], scheduler=cluster.address, modules=["wave", "absent"]) as workers:
+            workers.submit("job", job)
+            return workers.collect(60)[0].value
+
+    first = search()
+    (server,) = cluster.fork_servers()
+    assert first == search() == (True, [0], server.pid)
+    assert soon(cluster.is_clean)
+    server.kill()
+    assert soon(lambda: server.status() == psutil.STATUS_ZOMBIE)
+    assert search() == (True, [0], cluster.fork_servers()[0].pid)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers fork only on Linux")
+def test_a_preloaded_worker_imports_at_once_and_takes_that_process_with_it(cluster, soon):
+    before = set(cluster.fork_servers())
+    (worker,) = cluster.add_workers(options=["--preload", "fitsmith.runtime.cluster.preload"])
+    (server,) = set(cluster.fork_servers()) - before
+    worker.kill()
+    assert soon(lambda: not psutil.wait_procs([server], 0)[1] or server.status() == "zombie")
+
+
 def test_work_that_starts_a_thread_as_it_loads_is_not_forked(cluster, tmp_path, monkeypatch):
     (tmp_path / "pooled.py").write_text(
         "from concurrent.futures import ThreadPoolExecutor\n"

@@ -52,6 +52,7 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
     random_state: Any
     verbose: bool
     _task: ClassVar[str]
+    _worker_modules: ClassVar[tuple[str, ...]] = ()
 
     @documented
     def evaluate(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> dict[str, float]:
@@ -183,6 +184,7 @@ class Estimator(Reporting, TakesScheduler, BaseEstimator, ABC):
             self.scheduler,
             memory_bytes(self.memory_limit),
             started,
+            self._worker_modules,
         )
 
     def _seed(self) -> int:

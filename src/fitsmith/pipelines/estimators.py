@@ -44,6 +44,8 @@ _SEEDS = 10_000  # short ones, as the script shows them
 class _PipelineEstimator(TabularEstimator):
     """What `PipelineClassifier` and `PipelineRegressor` share."""
 
+    _worker_modules = (__name__,)
+
     def __init__(
         self,
         time_budget: float | None = 60,

@@ -3,6 +3,7 @@
 import math
 import operator
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from fitsmith.runtime.inline import InlineWorkers
@@ -49,6 +50,7 @@ def open_workers(
     users_code: bool = False,
     scheduler: Any = None,
     memory: float = math.inf,
+    modules: Sequence[str] = (),
 ) -> Workers:
     """Workers that call `function(shared, *args)`, each with its own copy of `shared`.
 
@@ -59,12 +61,14 @@ def open_workers(
     its workers hold more than `memory` bytes, the job of the largest worker fails.
 
     With a `scheduler`, each thread of each Dask worker is a slot, and that worker's own memory
-    limit applies. `n_jobs`, `inline` and `memory` then play no part.
+    limit applies. `n_jobs`, `inline` and `memory` then play no part. On Linux, the workers keep
+    `modules` imported from one search to the next.
     """
     if scheduler is not None:
         from fitsmith.runtime.cluster.facade import ClusterWorkers
+        from fitsmith.runtime.cluster.relay import Environment
 
-        return ClusterWorkers(scheduler, shared, users_code)
+        return ClusterWorkers(scheduler, shared, Environment.here(users_code, modules))
     slots = count_slots(n_jobs)
     if inline and slots == 1:
         return InlineWorkers(shared)

@@ -23,6 +23,8 @@ class Budget:
     memory: float = math.inf
     """Bytes, for this process and its workers together."""
     started: float = field(default_factory=clock.now)
+    modules: tuple[str, ...] = ()
+    """What the jobs import, which a cluster's workers keep loaded from one fit to the next."""
 
     @property
     def elapsed(self) -> float:
@@ -45,5 +47,10 @@ class Budget:
 
     def workers(self, shared: Any, **options: bool) -> Workers:
         return open_workers(
-            self.slots, shared, scheduler=self.scheduler, memory=self.memory, **options
+            self.slots,
+            shared,
+            scheduler=self.scheduler,
+            memory=self.memory,
+            modules=self.modules,
+            **options,
         )

@@ -63,7 +63,7 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_close_parent_ends)
 
 
-def _pipe() -> tuple[Connection, Connection]:
+def pipe() -> tuple[Connection, Connection]:
     """The parent's end and the child's. Sockets, because Windows can wait on those too."""
     ours, theirs = socket.socketpair()
     for end in ours, theirs:
@@ -90,7 +90,7 @@ class Child:
         return time_limit + _SLOWEST_SPAWN
 
 
-def _fork_without_collecting() -> int:
+def fork_without_collecting() -> int:
     """The child never collects what it inherits, not even during other libraries' fork hooks.
 
     That would copy every page, and hang on garbage that waits for threads which the child lacks,
@@ -116,9 +116,9 @@ class Forker:
         self._shared = shared
 
     def __call__(self) -> Child:
-        (jobs, their_jobs), (lifeline, their_lifeline) = _pipe(), _pipe()
+        (jobs, their_jobs), (lifeline, their_lifeline) = pipe(), pipe()
         flush_output()
-        pid = _fork_without_collecting()
+        pid = fork_without_collecting()
         if pid == 0:
             try:
                 os.setsid()
@@ -168,7 +168,7 @@ class Spawner:
 
 def spawn(module: str, threads: str) -> Child:
     """A fresh interpreter that calls `module.main` with the handles of its two connections."""
-    (jobs, their_jobs), (lifeline, their_lifeline) = _pipe(), _pipe()
+    (jobs, their_jobs), (lifeline, their_lifeline) = pipe(), pipe()
     handles = [their_jobs.fileno(), their_lifeline.fileno()]
     options: dict[str, Any] = {"pass_fds": handles, "start_new_session": True}
     python, environment = interpreter()
@@ -203,13 +203,15 @@ def interpreter() -> tuple[str, dict[str, str]]:
     return sys.executable, {}
 
 
+def may_fork(is_safe: bool = True) -> bool:
+    """On Linux, if it `is_safe`. The environment variable overrules both."""
+    method = os.environ.get("FITSMITH_START_METHOD")
+    if method and method not in ("fork", "spawn"):
+        raise ValueError(f"FITSMITH_START_METHOD must be 'fork' or 'spawn'; got {method!r}")
+    return method == "fork" if method else is_safe and sys.platform == "linux"
+
+
 def launcher(shared: Any, threads: str, fork_safe: bool) -> Callable[[], Child]:
-    """Forks on Linux, if one thread is enough and `shared` is `fork_safe` or can be seen to be."""
-    if not (method := os.environ.get("FITSMITH_START_METHOD")):
-        safe = threads == "1" and (fork_safe or uses_only(_FORK_SAFE, shared))
-        method = "fork" if safe and sys.platform == "linux" else "spawn"
-    if method == "fork":
-        return Forker(shared)
-    if method == "spawn":
-        return Spawner(shared, threads)
-    raise ValueError(f"FITSMITH_START_METHOD must be 'fork' or 'spawn'; got {method!r}")
+    """Forks if one thread is enough, and `shared` is `fork_safe` or can be seen to be."""
+    is_safe = threads == "1" and (fork_safe or uses_only(_FORK_SAFE, shared))
+    return Forker(shared) if may_fork(is_safe) else Spawner(shared, threads)

@@ -29,6 +29,8 @@ from fitsmith.tabular.several.run import search_targets
 class _AutoEstimator(MultiTargetEstimator, TabularEstimator):
     """What `AutoClassifier` and `AutoRegressor` share."""
 
+    _worker_modules = ("fitsmith.tabular.ready",)
+
     def __init__(
         self,
         time_budget: float | None = 60,

@@ -27,8 +27,8 @@ _CLOSING_SECONDS = 0.2  # it then carries on in the background, so that budgets 
 class ClusterWorkers(Workers):
     """All talk with the cluster is in a thread of its own, so no call here waits on the network."""
 
-    def __init__(self, scheduler: Any, shared: Any, users_code: bool) -> None:
-        sent = checked_address(scheduler), dumps(Environment.here(users_code)), dumps_shared(shared)
+    def __init__(self, scheduler: Any, shared: Any, environment: Environment) -> None:
+        sent = checked_address(scheduler), dumps(environment), dumps_shared(shared)
         self._jobs: dict[Future[Outcome], Hashable] = {}
         self._opened: Future[Any] = Future()
         self._failure: Future[Any] = Future()

@@ -5,7 +5,11 @@ They are coroutines, which fill the worker's slots as threads would, at less cos
 
 import asyncio
 import math
+import os
+import pickle
+import sys
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any
@@ -13,8 +17,10 @@ from typing import Any
 from distributed import get_worker
 
 from fitsmith.runtime.child import kill_group
+from fitsmith.runtime.cluster.fork_server import fork_relay
+from fitsmith.runtime.cluster.relay import Environment, Setup
 from fitsmith.runtime.interface import Outcome
-from fitsmith.runtime.launch import spawn
+from fitsmith.runtime.launch import may_fork, spawn
 
 _TICK = 0.05  # seconds between looks at which jobs are still wanted
 _LONGEST_POLL = 10.0  # frees the connection that waits on a job which never started
@@ -24,8 +30,10 @@ _hosts: dict[str, "_Host"] = {}
 async def start(lease: str, environment: bytes, shared: bytes) -> str | None:
     """Start a relay, which lives as long as this task's result. Gives any error in loading."""
     worker = get_worker()
-    limits = worker.state.nthreads, worker.memory_manager.memory_limit or math.inf
-    if (loaded := await _Host(worker, lease).ask(lease, (environment, *limits), shared)) is None:
+    wanted: Environment = pickle.loads(environment)
+    memory = worker.memory_manager.memory_limit or math.inf
+    setup = Setup(wanted, worker.state.nthreads, memory, list(sys.path), dict(os.environ))
+    if (loaded := await _Host(worker, lease, wanted.modules).ask(lease, setup, shared)) is None:
         raise ChildProcessError("its process died while loading the work")
     return loaded.error
 
@@ -48,9 +56,13 @@ async def next_report(lease: str, key: str, stop: bool | None) -> bytes | None:
 class _Host:
     """One search's relay, as the tasks of a Dask worker see it."""
 
-    def __init__(self, worker: Any, lease: str) -> None:
-        self._worker, self._lease = worker, lease
-        self._relay = spawn("fitsmith.runtime.cluster.relay", threads="1")
+    def __init__(self, worker: Any, lease: str, modules: Sequence[str]) -> None:
+        self._worker, self._lease, self._spawned = worker, lease, None
+        if modules and may_fork():
+            self._relay, self._lifeline = fork_relay(modules)
+        else:
+            self._spawned = spawn("fitsmith.runtime.cluster.relay", threads="1")
+            self._relay, self._lifeline = self._spawned.jobs, self._spawned.lifeline
         self._sending = threading.Lock()
         self._waiting: dict[str, Future[Outcome | None]] = {}
         self._reports: dict[str, Future[bytes]] = {}
@@ -84,15 +96,15 @@ class _Host:
 
     def _send(self, key: str, details: Any, pickled: bytes) -> None:
         with self._sending:
-            self._relay.jobs.send((key, details))
-            self._relay.jobs.send_bytes(pickled)
+            self._relay.send((key, details))
+            self._relay.send_bytes(pickled)
 
     def _listen(self) -> None:
         try:
             with suppress(EOFError, OSError):
                 while self._wanted(self._lease):
-                    if self._relay.jobs.poll(_TICK):
-                        self._deliver(self._relay.jobs.recv())
+                    if self._relay.poll(_TICK):
+                        self._deliver(self._relay.recv())
                     for key in list(self._waiting):
                         if not self._wanted(key):
                             self._wake(key, None)
@@ -119,10 +131,12 @@ class _Host:
 
     def _end(self) -> None:
         del _hosts[self._lease]
-        kill_group(self._relay.pid)  # its workers die with it
+        if self._spawned:
+            kill_group(self._spawned.pid)
+        self._lifeline.close()  # the relay dies with it, and its workers with the relay
         with self._sending:
-            self._relay.jobs.close()
-        self._relay.lifeline.close()
+            self._relay.close()
         for key in list(self._waiting):
             self._wake(key, None)
-        self._relay.wait()
+        if self._spawned:
+            self._spawned.wait()

@@ -1,13 +1,13 @@
 """The process beside a Dask worker that loads a search's data, once, and runs local workers on it.
 
-Being fresh, it is safe to fork where the Dask worker, with its threads and sockets, is not. So its
+It is safe to fork where the Dask worker, with its threads and sockets, is not. So its
 slots share one copy of the data, and one that is killed is replaced in milliseconds.
 """
 
 import os
 import pickle
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -29,20 +29,34 @@ class Environment:
     """Where the search runs. A host that has the same folders then behaves as that machine does."""
 
     users_code: bool
+    modules: Sequence[str]
+    """Those that are worth keeping imported between searches."""
     folder: str
     import_folders: list[str]
 
     @classmethod
-    def here(cls, users_code: bool) -> Self:
+    def here(cls, users_code: bool, modules: Sequence[str]) -> Self:
         installed = sys.prefix, sys.base_prefix
         paths = [Path(entry).absolute() for entry in sys.path]
         own = [str(path) for path in paths if not any(map(path.is_relative_to, installed))]
-        return cls(users_code, str(Path.cwd()), own)
+        return cls(users_code, modules, str(Path.cwd()), own)
+
+
+@dataclass
+class Setup:
+    """What a relay takes on from the search, and from its Dask worker as that is now."""
+
+    search: Environment
+    slots: int
+    memory: float
+    path: list[str]
+    variables: dict[str, str]
 
     def adopt(self) -> None:
-        sys.path[:] = [str(Path(entry).absolute()) for entry in sys.path] + self.import_folders
+        os.environ.update(self.variables)
+        sys.path[:] = [*map(os.path.abspath, self.path), *self.search.import_folders]
         with suppress(OSError):
-            os.chdir(self.folder)
+            os.chdir(self.search.folder)
 
 
 class _RelayWorkers(ProcessWorkers):
@@ -86,16 +100,15 @@ def _threads_and_files() -> tuple[int, int]:
 def main(jobs_handle: int, lifeline_handle: int) -> None:
     host, lifeline = Connection(jobs_handle), Connection(lifeline_handle)
     attach(host, lifeline)
-    lease, (pickled, slots, memory) = host.recv()
-    environment: Environment = pickle.loads(pickled)
-    environment.adopt()
+    lease, setup = host.recv()
+    setup.adopt()
     before = _threads_and_files()
     shared = attempt(pickle.loads, host.recv_bytes())
     host.send(Outcome(lease, error=shared.error))
     (key, time_limit), job = host.recv(), host.recv_bytes()
     attempt(pickle.loads, job)  # so that its modules are imported once, and not by every slot
-    threads = os.environ["OMP_NUM_THREADS"] if environment.users_code else "1"
-    fork_safe = not environment.users_code or _threads_and_files() == before
-    workers = _RelayWorkers(host, slots, launcher(shared, threads, fork_safe), memory)
+    threads = os.environ["OMP_NUM_THREADS"] if setup.search.users_code else "1"
+    fork_safe = not setup.search.users_code or _threads_and_files() == before
+    workers = _RelayWorkers(host, setup.slots, launcher(shared, threads, fork_safe), setup.memory)
     workers.handle(key, time_limit, job)
     workers.serve()

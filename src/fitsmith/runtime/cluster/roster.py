@@ -23,6 +23,7 @@ from fitsmith.version import __version__
 _CHECK_SECONDS = 1  # the search starts without workers that are slower to answer
 _EMPTY_SECONDS = 20  # without a worker, before the cluster counts as lost
 _MAX_SETUP_FAILURES = 3  # in a row, before a worker is refused
+_RELEASE_SECONDS = 0.03  # Dask spaces its messages, so this one would delay the slot's next job
 
 T = TypeVar("T")
 Listener = Callable[[bytes], Awaitable[bool]]
@@ -218,7 +219,10 @@ class Roster:
         try:
             yield task
         finally:
-            task.release()
+            if task.done():
+                asyncio.get_running_loop().call_later(_RELEASE_SECONDS, task.release)
+            else:
+                task.release()
 
     async def _result(self, member: Member, task: Any) -> Any:
         # Never cancelled: Dask fetches several results in one request, and would lose them all.
