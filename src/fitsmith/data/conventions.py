@@ -1,6 +1,7 @@
 """How a table writes its text, numbers and dates."""
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,13 @@ ROWS_BEFORE = "fitsmith rows before"
 """In the `attrs` of a part of a file, so that messages give the file's row numbers."""
 CURRENCIES = "fitsmith currencies"
 """In a frame's `attrs`: by column name, the currency whose sign `read_table` took off."""
+FOLDER = "fitsmith folder"
+"""In a frame's `attrs`: the folder of the file that it was read from, if it may hold paths."""
+
+
+def folder_of(data: Any) -> Path:
+    """Where a table's relative paths start: beside its file, or else in the working directory."""
+    return Path(data.attrs.get(FOLDER, "") if isinstance(data, pd.DataFrame) else "")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from fitsmith.data.cells import Distinct, Lists, as_scalar
-from fitsmith.data.conventions import CURRENCIES, ROWS_BEFORE, Conventions
+from fitsmith.data.conventions import CURRENCIES, ROWS_BEFORE, Conventions, folder_of
 from fitsmith.data.records import flattened, parents_of
 from fitsmith.data.words import nearest_hint
 
@@ -36,7 +36,7 @@ class Input:
             self.conventions = Conventions(omits_keys=min(map(len, records)) < self.n_columns)
         attrs = data.attrs if isinstance(data, pd.DataFrame) else {}
         self.rows_before, self.currencies = attrs.get(ROWS_BEFORE, 0), attrs.get(CURRENCIES, {})
-        self.names = _names(data)
+        self.names, self.folder = _names(data), folder_of(data)
         for size, unit in ((self.n_rows, "sample(s)"), (self.n_columns, "feature(s)")):
             if size == 0:
                 raise ValueError(
@@ -97,7 +97,7 @@ class Input:
                 data.isetitem(at, pd.Series(own.get(name), data.index, object))
                 fields |= {n: pd.Series(own[n], data.index, object) for n in own if n not in names}
         wider = Input(pd.concat([data, pd.DataFrame(fields, data.index)], axis=1))
-        wider.conventions = self.conventions
+        wider.conventions, wider.folder = self.conventions, self.folder
         return wider
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from fitsmith.data.images.decoding import decode, inspect, some_values, why_unreadable
-from fitsmith.data.images.layout import Layout, Span, natural_span, side_of, to_bytes
+from fitsmith.data.images.decoding import decode, natural_layout, some_values, why_unreadable
+from fitsmith.data.images.layout import Layout, Span, side_of, to_bytes
 from fitsmith.runtime.threads import silence_warnings
 from fitsmith.vision.folders import image_files
 
@@ -56,18 +56,7 @@ class Images:
         return str(item if whole else Path(item.parent.name, item.name))
 
     def natural_layout(self) -> Layout:
-        """The median size, and the colours and scale, of a sample."""
-        sizes, colours, deep = [], [], []
-        for item in self._sample:
-            with suppress(Exception), silence_warnings():  # `read` names it
-                size, is_colour, values = inspect(item)
-                sizes.append(size)
-                colours.append(is_colour)
-                deep += [] if values is None else [some_values(values)]
-        height, width = np.median(sizes or [(1, 1)], axis=0).astype(int).tolist()
-        # Beside images of bytes, the others are on their type's usual scale.
-        span = natural_span(np.concatenate(deep)) if deep and len(deep) == len(sizes) else None
-        return Layout((height, width), 3 if any(colours) else 1, span)
+        return natural_layout(self._sample)
 
     def span(self, layout: Layout) -> Span | None:
         """The scale of the arrays that are not bytes. It is inferred once, for all of them."""

@@ -2,11 +2,13 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
+from fitsmith.graph import Session
 from fitsmith.runtime import clock
 
 Batch = tuple[np.ndarray, np.ndarray]
@@ -42,6 +44,11 @@ def embed(
     vectors = np.concatenate(encoded, dtype=np.float32)
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     return vectors[np.argsort(np.concatenate([places for places, _ in batches]))[codes]]
+
+
+@lru_cache(maxsize=4)
+def session_of(graph: bytes) -> Session:
+    return Session(graph)
 
 
 def seconds_for(encoder: CellEncoder, inputs: np.ndarray) -> float:

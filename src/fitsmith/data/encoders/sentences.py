@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data.encoders.bert import bert_graph, is_plain_bert
-from fitsmith.data.encoders.embedding import Batch
-from fitsmith.graph import Session
+from fitsmith.data.encoders.embedding import Batch, session_of
 from fitsmith.runtime.downloads import MissingFile, ModelDownload
 from fitsmith.runtime.extras import needs_extra
 
@@ -69,7 +68,7 @@ class SentenceEncoder:
     def __init__(self, state: dict[str, Any]) -> None:
         self._max_tokens = state["max_tokens"]
         self._tokenizer = _tokenizer(state["tokenizer"], self._max_tokens)
-        self._session, self._mixes_rows = _session(state["graph"])
+        self._session, self._mixes_rows = session_of(state["graph"]), _mixes_rows(state["graph"])
 
     def token_ids(self, text: str) -> list[int]:
         text = text[: _CHARACTERS_PER_TOKEN * self._max_tokens]
@@ -108,9 +107,9 @@ def _config(files: dict[str, Path]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=4)
-def _session(graph: bytes) -> tuple[Session, bool]:
-    """And whether it was quantised in the usual way, with one scale for a whole batch."""
-    return Session(graph), b"DynamicQuantizeLinear" in graph
+def _mixes_rows(graph: bytes) -> bool:
+    """Whether it was quantised in the usual way, with one scale for a whole batch."""
+    return b"DynamicQuantizeLinear" in graph
 
 
 @lru_cache(maxsize=4)

@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from fitsmith.data.images.deep_colour import deep_colour
 from fitsmith.data.images.formats import FORMATS
-from fitsmith.data.images.layout import Layout, Span, to_bytes
+from fitsmith.data.images.layout import Layout, Span, natural_span, to_bytes
+from fitsmith.runtime.threads import silence_warnings
 
 MAX_PIXELS = 80_000_000
 _DEEP_MODES = ("I", "F")
@@ -24,6 +25,27 @@ _BACKGROUND = (128, 128, 128, 255)
 _SIDEWAYS = (5, 6, 7, 8)
 """EXIF orientations."""
 _EXIF_CHUNKS, _TAIL_BYTES = re.compile(b"eXIf|Raw profile type exif|XML:com.adobe.xmp"), 2**17
+
+
+def natural_layout(sample: list[Any]) -> Layout:
+    """The median size of these images, and their colours and scale."""
+    sizes, colours, deep = [], [], []
+    for item in sample:
+        with suppress(Exception), silence_warnings():  # decoding it tells why
+            size, is_colour, values = _inspect(item)
+            sizes.append(size)
+            colours.append(is_colour)
+            deep += [] if values is None else [some_values(values)]
+    height, width = np.median(sizes or [(1, 1)], axis=0).astype(int).tolist()
+    # Beside images of bytes, the others are on their type's usual scale.
+    span = natural_span(np.concatenate(deep)) if deep and len(deep) == len(sizes) else None
+    return Layout((height, width), 3 if any(colours) else 1, span)
+
+
+def count_pixels(content: bytes) -> int:
+    """From the file's header. Nothing is decoded."""
+    with silence_warnings(), _opened(content) as image:
+        return image.width * image.height
 
 
 def some_values(pixels: np.ndarray) -> np.ndarray:
@@ -51,7 +73,7 @@ def _formats() -> list[str]:
     return [name for name in FORMATS if name in Image.OPEN]
 
 
-def inspect(item: Any) -> tuple[tuple[int, int], bool, np.ndarray | None]:
+def _inspect(item: Any) -> tuple[tuple[int, int], bool, np.ndarray | None]:
     """The upright size, whether it has colour, and the pixels unless they are bytes."""
     if isinstance(item, np.ndarray):
         return item.shape[:2], item.shape[2] > 2, None if item.dtype == np.uint8 else item

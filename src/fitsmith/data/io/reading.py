@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from io import BytesIO
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import pandas as pd
@@ -13,8 +14,9 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from fitsmith.data.columns import Date, Number
-from fitsmith.data.conventions import CURRENCIES, ROWS_BEFORE, Conventions
+from fitsmith.data.conventions import CURRENCIES, FOLDER, ROWS_BEFORE, Conventions
 from fitsmith.data.dates import date_order as shown_order
+from fitsmith.data.images.cells import may_name_files
 from fitsmith.data.io.delimited import find_separator, read_delimited
 from fitsmith.data.io.grid import Part, tidy
 from fitsmith.data.io.header import Header, HeaderFinder
@@ -50,6 +52,7 @@ def read_table(
 
     Numbers are converted, however they are written. Dates and codes such as 007 stay text, which
     the estimators read. Rows that are skipped, such as totals, are reported through `warnings`.
+    The estimators take a relative path to an image as relative to this file.
 
     Parameters
     ----------
@@ -135,9 +138,13 @@ class _Reader:
     ) -> Iterator[pd.DataFrame]:
         """Given the `data`, the path is only a name for messages."""
         opened = open_binary(path) if data is None else nullcontext((BytesIO(data), ""))
+        name = Path(path).expanduser()
+        folder = name.absolute().parent if data is None and name.is_file() else None
         try:
             with opened as (file, suffix):
                 for frame in self._parts(file, suffix, part_bytes):
+                    if folder and may_name_files(frame, folder):
+                        frame.attrs[FOLDER] = str(folder)
                     if not frame.empty:
                         yield self._marked(frame)
             if not self._rows:
