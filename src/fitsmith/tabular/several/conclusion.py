@@ -50,7 +50,12 @@ def conclude_targets(
     features = problem.features.export(sorted({bag.recipe for p in parts for bag in p.bags}))
     record = _record(search, parts, notices)
     model = SeveralTargetsModel(
-        features, parts, schema=schema, settings=settings, record=record, background=None
+        parts=parts,
+        features=features,
+        schema=schema,
+        settings=settings,
+        record=record,
+        background=None,
     )
     ensemble = model.ensemble
     if drafts:
