@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import fitsmith as fs
+from fitsmith.vision.plan import Plan
 
 QUICK = {"pretrained": False, "n_models": 1, "n_jobs": 1, "verbose": False}
 
@@ -91,3 +92,71 @@ def test_reports_show_each_target(regressor, several_values, tagger, tagged, tmp
     ]:
         model.report(path, *rows)
         assert phrase in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "harmless", "harmful"),
+    [
+        ("x", "lighting", ["shifts", "left-right", "all flips"]),
+        ("y", "left-right flips", ["shifts", "all flips"]),
+        ("brightness", "shifts", ["lighting", "no flips"]),
+    ],
+)
+def test_augmentation_leaves_out_what_would_change_the_value(
+    name, harmless, harmful, discs, monkeypatch
+):
+    monkeypatch.setattr(Plan, "strength", 3)  # as in a long training
+    images, truth = discs(300)
+    model = fs.ImageRegressor(**QUICK).fit(images, truth[name])
+    used = model.leaderboard().query("weight > 0").augmentation.item()
+    assert harmless in used
+    assert not [kind for kind in [*harmful, "holes", "CutMix"] if kind in used]
+    assert model.score(discs(100, seed=1)[0], discs(100, seed=1)[1][name]) > 0.97
+
+
+def test_one_label_among_many_forbids_flips(tagged, discs):
+    (images, lists), (grey, truth) = tagged(300), discs(300)
+    images = np.concatenate([images, grey[..., None].repeat(3, axis=3)], axis=1)
+    y = pd.DataFrame({at: [name in row for row in lists] for at, name in enumerate(["red"] * 30)})
+    model = fs.ImageClassifier(**QUICK).fit(images, y.assign(left=truth.x < 0.5))
+    assert "no flips" in model.summary()
+    assert model.for_target("left").validation_score_ > 0.8
+
+
+def test_given_validation_images_give_the_score_and_are_never_trained_on(quick, shapes):
+    images, labels = shapes(40, seed=1)
+    labels = np.where(np.arange(40) < 2, "ring", np.roll(labels, 1))  # all of them wrong
+    model = quick().fit(*shapes(), validation=(images, labels))
+    assert model.validation_score_ == 0
+    assert "38 given images" in model.summary()
+    assert "leaves out 2 validation rows" in model.notices_[0]
+    assert model.score(*shapes(seed=2)) > 0.95
+    assert np.isnan(model.oof_predictions_[:2]).all()
+    assert list(model.oof_predictions_[2:].argmax(1)) == list(
+        model.predict_proba(images)[2:].argmax(1)
+    )
+
+
+def test_validation_images_that_are_trained_on_too_get_a_notice(tagged):
+    images, lists = tagged(40)
+    model = fs.ImageClassifier(**QUICK).fit(images, lists, validation=(images[:20], lists[:20]))
+    assert "20 of the 20 validation images are among the training" in model.notices_[0]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "y", "validation", "message"),
+    [
+        ("ImageRegressor", None, None, "a number for each image"),
+        ("ImageRegressor", ["a", "b"] * 10, None, "must be numbers"),
+        ("ImageRegressor", [1.0, np.nan] * 10, None, "missing"),
+        ("ImageRegressor", range(19), None, "20 images, but 19 values"),
+        ("ImageRegressor", range(20), (np.zeros((3, 16, 16)), [1, 2, 3]), "In validation: Scoring"),
+        ("ImageRegressor", range(20), (1, 2, 3), "without weights"),
+        ("ImageClassifier", [["a"], None] * 10, None, "row 2 is None"),
+        ("ImageClassifier", [["a"], []] * 10, None, "from 2 to 1,000"),
+        ("ImageClassifier", np.arange(40).reshape(20, 2) % 3, None, "each must have two"),
+    ],
+)
+def test_bad_targets_are_refused(estimator, y, validation, message, discs):
+    with pytest.raises(ValueError, match=message):
+        getattr(fs, estimator)(**QUICK).fit(discs(20)[0], y, validation=validation)

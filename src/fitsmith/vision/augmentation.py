@@ -1,4 +1,4 @@
-"""Random changes to a whole batch of images that should leave their classes alone."""
+"""Random changes to a whole batch of images that should leave their targets alone."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,6 +13,8 @@ STRENGTHS = ("none", "light", "medium", "strong")
 FLIPS = ("no flips", "left-right flips", "all flips")
 MIRRORS = (3, 2)
 """The axes that `FLIPS` add, in turn."""
+JITTERS = {"shifts": 1, "warps": 2, "lighting": 2, "holes": 3}
+"""The small random changes, and the strength from which each is made."""
 _DRAWS = [len(MIRRORS), 2, 3, 3, 3, 3]
 """Random numbers for an image's flips, shift, warp, lighting, hole and patch."""
 _HOLE_SIDE, _PATCH_SIDE = 0.25, 0.35
@@ -25,21 +27,36 @@ class Augmentation:
     flips: int = 0
     mixes: bool = False
     """Whether each image gets a patch of its neighbour's, and as large a share of its label."""
+    harmful: frozenset[str] = frozenset()
+    """Those of `JITTERS` that are left out at any strength, since they would change the target."""
+    has_fixed_flips: bool = False
+    """Whether the search may not try more of them, since a mean loss could hide their harm."""
+
+    @property
+    def jitters(self) -> list[str]:
+        return [
+            k for k, least in JITTERS.items() if self.strength >= least and k not in self.harmful
+        ]
 
     @property
     def is_strongest(self) -> bool:
         return self.strength == len(STRENGTHS) - 1
 
     def changes(self) -> Iterator[tuple[str, Self]]:
+        may_jitter = self.harmful != JITTERS.keys()
+        most_flips = self.flips if self.has_fixed_flips else len(FLIPS) - 1
         for step in 1, -1:
-            if 0 <= (strength := self.strength + step) < len(STRENGTHS):
+            if 0 <= (strength := self.strength + step) < len(STRENGTHS) and may_jitter:
                 name = f"{STRENGTHS[strength]} augmentation" if strength else "no augmentation"
                 yield name, replace(self, strength=strength)
-            if 0 <= (flips := self.flips + step) < len(FLIPS):
+            if 0 <= (flips := self.flips + step) <= most_flips:
                 yield FLIPS[flips], replace(self, flips=flips)
 
     def __str__(self) -> str:
-        return f"{STRENGTHS[self.strength]}{' with CutMix' * self.mixes}, {FLIPS[self.flips]}"
+        kinds = STRENGTHS[self.strength if self.jitters else 0]
+        if self.harmful and self.jitters:
+            kinds += f" {' and '.join(self.jitters)}"
+        return f"{kinds}{' with CutMix' * self.mixes}, {FLIPS[self.flips]}"
 
     def draw(self, turns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A row of numbers from -1 to 1 for each image, which settle what `apply` does to it.
@@ -53,15 +70,17 @@ class Augmentation:
     def apply(self, images: Tensor, draws: Tensor) -> tuple[Tensor, Tensor | None]:
         """The images, and if they are mixed, the share of each that is from the one before it."""
         flips, shifts, warps, lights, holes, patches = draws.T[..., None, None, None].split(_DRAWS)
-        if self.strength:
+        jitters, amount = self.jitters, self.strength - 1
+        if "shifts" in jitters:
             images = _shifted(images, 1 / 16 if self.strength == 1 else 1 / 8, shifts)
         for axis, is_flipped in zip(MIRRORS[: self.flips], flips, strict=False):
             images = images.lerp(images.flip(axis), is_flipped)
-        if self.strength >= 2:
-            half, amount = len(images) // 2, self.strength - 1
+        if "warps" in jitters:
+            half = max(len(images) // 2, 1)
             images[:half] = _warped(images[:half], amount * warps[:, :half])
+        if "lighting" in jitters:
             images = _relit(images, amount * lights)
-        if self.strength >= 3:  # Cutout (DeVries and Taylor, 2017)
+        if "holes" in jitters:  # Cutout (DeVries and Taylor, 2017)
             hole = _square(images, holes, _HOLE_SIDE)
             images = torch.where(hole, images.mean((2, 3), keepdim=True), images)
         if not self.mixes:

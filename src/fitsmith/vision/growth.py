@@ -73,7 +73,6 @@ class NetworkGrowth:
         entry = board.enter("convnet", "first network")
         if (root := board.record(entry, board.run(first_trial, *job))) is None:
             raise ValueError(f"The first network failed: {entry.error}")
-        root.result.run.augmentation = replace(run.augmentation, flips=root.result.flips or 0)
         board.consider(root)
         return root
 

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from fitsmith.runtime import Pruner, clock
-from fitsmith.vision.augmentation import Augmentation
+from fitsmith.vision.augmentation import JITTERS, Augmentation
 from fitsmith.vision.data import Data
 from fitsmith.vision.descent import Descent
-from fitsmith.vision.flips import harmless_flips
+from fitsmith.vision.flips import harmless_flips, harmless_jitters
 from fitsmith.vision.gpu import OUT_OF_MEMORY, Stepper, sent
 from fitsmith.vision.hardware import device_named, working_on
 from fitsmith.vision.layout import Size
@@ -233,15 +233,28 @@ def trial(
 
 
 def first_trial(
-    data: Data, run: Run, schedule: Schedule, seconds: float, n_scored: int, may_flip: bool
+    data: Data, run: Run, schedule: Schedule, seconds: float, n_scored: int, augment: bool
 ) -> Result:
     """A GPU's first step can take seconds, which would leave none to train in."""
+    task = data.outputs.task
+    harmful = frozenset(JITTERS if task.is_regression else ())  # until they are tested
+    has_fixed_flips = task.is_regression or task.has_several_targets
+    run.augmentation = replace(run.augmentation, harmful=harmful, has_fixed_flips=has_fixed_flips)
     result = train(data, run, schedule, 1, seconds, n_scored, setup_is_free=True)
-    if may_flip and result.predictions is not None:
+    if augment and result.predictions is not None:
         result.flips = allowed_flips(data, run.network, result.predictions)
+        run.augmentation = replace(run.augmentation, flips=result.flips or 0)
+        if task.is_regression:
+            run.augmentation = allowed_jitters(data, run, n_scored, False)
     return result
 
 
 def allowed_flips(data: Data, network: Network, predictions: np.ndarray) -> int | None:
     with working_on(network, device_named(data.device)):
         return harmless_flips(data, network, predictions)
+
+
+def allowed_jitters(data: Data, run: Run, n_rows: int, is_trained: bool) -> Augmentation:
+    with working_on(run.network, device_named(data.device)):
+        predictions = score(data, run.network, n_rows)
+        return harmless_jitters(data, run.network, predictions, run.augmentation, is_trained)
