@@ -6,8 +6,8 @@ import pytest
 
 from fitsmith.runtime import clock
 
-# No test or example downloads an encoder, or depends on whether the text extra is installed.
-os.environ["FITSMITH_TEXT_ENCODER"] = "none"
+# No test or example downloads an encoder, or depends on whether its extra is installed.
+os.environ["FITSMITH_TEXT_ENCODER"] = os.environ["FITSMITH_IMAGE_ENCODER"] = "none"
 
 
 class FakeClock:

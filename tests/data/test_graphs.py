@@ -137,8 +137,10 @@ def blocks(customers, onnx_inputs):
     return blocks_both_ways(X[:500], np.asarray(y[:500]), new, onnx_inputs(new))
 
 
-# Export refuses embeddings, which tests/tabular/test_pretrained.py checks.
-@pytest.mark.parametrize("name", [n for n in [*BLOCKS, *TARGET_BLOCKS] if n != "embeddings"])
+# Export refuses embeddings, which test_pretrained.py and test_image_columns.py in tabular/ check.
+@pytest.mark.parametrize(
+    "name", [n for n in [*BLOCKS, *TARGET_BLOCKS] if not n.startswith(("embed", "image"))]
+)
 def test_each_block_has_a_graph_that_equals_it(name, blocks):
     found, expected = blocks[name]
     assert np.nanstd(expected) > 0, "the table must give this block something to compute"

@@ -5,6 +5,7 @@ import math
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,6 +24,9 @@ from fitsmith.data.dates import (
     read_if_iso,
     read_moment,
 )
+from fitsmith.data.encoders.embedding import embed
+from fitsmith.data.encoders.images import ImageCell, ImageEncoder
+from fitsmith.data.images.layout import Layout, Size, Span
 from fitsmith.data.numerals import has_notation, to_number, to_numbers
 from fitsmith.data.privacy import HASHED, hashed, salt_of
 from fitsmith.data.table import UNSEEN
@@ -354,6 +358,45 @@ class Text(Column):
 
 
 @dataclass(frozen=True)
+class Image(Column):
+    """The schema reads it, with the encoder that all such columns share."""
+
+    size: Size = (0, 0)
+    """To which each image is resized. The fit sets it, once it has timed the encoder."""
+    span: Span | None = None
+    kind = "image"
+
+    def embed(
+        self, images: Distinct, encoder: dict[str, Any], threads: int = 1, deadline: float = np.inf
+    ) -> tuple[np.ndarray, dict[int, str]]:
+        """Each row's vector, and by position what is wrong with those that cannot be read."""
+        cells = np.array(list(map(ImageCell, images.values)))
+        layout = Layout(self.size, 3, self.span)
+        vectors = embed(ImageEncoder(encoder, layout), cells, threads, deadline)
+        return vectors[images.codes], {at: c.problem for at, c in enumerate(cells) if c.problem}
+
+    def unreadable(
+        self, images: Distinct, problems: dict[int, str], rows_before: int = 0
+    ) -> list[str]:
+        """What to tell the user. A few count as missing, and if none can be read it is an error."""
+        if not problems:
+            return []
+        is_bad = np.isin(images.codes, list(problems))
+        first = images.codes[row := int(is_bad.argmax())]
+        path = f" ({str(item)!r})" if isinstance(item := images.values[first], Path) else ""
+        problem = (
+            f"Column {self.name!r}: the image cannot be read in {counted(int(is_bad.sum()), 'row')}"
+            f", first in row {rows_before + row + 1}{path}: {problems[first]}."
+        )
+        if not rows_before and len(problems) == sum(item is not None for item in images.values):
+            raise ValueError(f"{problem} Correct these cells or leave them empty.")
+        return [f"{problem} These cells count as missing."]
+
+    def detail(self) -> str:
+        return f"{self.size[1]} x {self.size[0]} pixels"
+
+
+@dataclass(frozen=True)
 class Category(Column):
     categories: list[str]
     """Folded, the most frequent first. The empty string stands for missing."""
@@ -471,7 +514,8 @@ class Category(Column):
 
 
 KINDS: dict[str, type[Column]] = {
-    column.kind: column for column in (Number, Vector, Boolean, Category, Date, Text, Ignored)
+    column.kind: column
+    for column in (Number, Vector, Boolean, Category, Date, Text, Image, Ignored)
 }
 
 

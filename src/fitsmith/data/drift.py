@@ -90,6 +90,8 @@ def warn_of_drift(column: Column, profile: Profile, values: ColumnValues, raw: A
 def _missing_rows(column: Column, values: ColumnValues) -> np.ndarray:
     if isinstance(column, Category):
         return np.asarray((values.codes != UNSEEN) & (values.codes == column.code("")))
+    if values.images is not None:
+        return np.isnan(values.images[:, 0])
     return (
         np.isnan(values.numbers[:, 0]) if values.texts is None else np.asarray(values.texts == "")
     )

@@ -18,8 +18,17 @@ from fitsmith.data.cells import (
     is_null,
     stride,
 )
-from fitsmith.data.columns import Boolean, Category, Column, Date, Ignored, Number, Text, Vector
-from fitsmith.data.conventions import Conventions
+from fitsmith.data.columns import (
+    Boolean,
+    Category,
+    Column,
+    Date,
+    Ignored,
+    Image,
+    Number,
+    Text,
+    Vector,
+)
 from fitsmith.data.date_spelling import first_year_of, numeric_dates, shows_year_first
 from fitsmith.data.dates import (
     PARTS,
@@ -43,6 +52,8 @@ from fitsmith.data.evidence import (
     mostly,
     sample_of_rows,
 )
+from fitsmith.data.images.cells import images_in
+from fitsmith.data.inputs import Input
 from fitsmith.data.numerals import decimal_mark, has_notation, is_number
 from fitsmith.data.privacy import COMMON_ROWS, hashed
 from fitsmith.data.units import currencies_in, is_currency, main_unit, other_units, without_unit
@@ -83,8 +94,9 @@ _PHRASE = re.compile(
 class Inference:
     """The reading of one table's columns, and what the user should be told about it."""
 
-    def __init__(self, table: list[Cells], stated: Conventions, currencies: dict[str, str]) -> None:
-        self.table, self.stated, self.currencies = table, stated, currencies
+    def __init__(self, table: list[Cells], source: Input) -> None:
+        self.table, self.stated, self.currencies = table, source.conventions, source.currencies
+        self._folder = source.folder
         self.notices: list[str] = []
 
     def column(self, name: str, cells: Cells, kind: str | None, option: str | None) -> Column:
@@ -92,6 +104,8 @@ class Inference:
             return Ignored(name, "as asked")
         if kind == "text":
             return Text(name)
+        if kind == "image":
+            return Image(name)
         if kind == "category":
             return self._category(name, distinct(cells))
         if kind is not None:
@@ -100,14 +114,37 @@ class Inference:
             return self._from_array(name, cells)
         if isinstance(cells, pd.DatetimeIndex):
             return self._date(name, cells)
+        if (found := images_in(cells, self._folder)) == "images":
+            return Image(name)
         if isinstance(cells, Lists) and (vector := self._vector(name, cells)):
             return vector
+        if found:
+            return self._of_absent_images(name, cells, found)
         return self._from_values(name, distinct(cells), may_be_vector=isinstance(cells, Distinct))
+
+    def _of_absent_images(self, name: str, cells: Cells, found: str) -> Column:
+        """The words in a path often spell out the label, as they will not for new images."""
+        cells = distinct(cells)
+        if found == "addresses":
+            cause = "web addresses of images, which are never downloaded"
+        else:
+            cause = f"paths of images, but they are not found from {str(self._folder.absolute())!r}"
+        if len(cells.values) <= len(cells) / COMMON_ROWS:
+            column: Column = self._category(name, cells)
+        else:
+            column = Ignored(name, "images that are not there")
+        self.notices.append(
+            f"Column {name!r} holds {cause}. It is "
+            + ("read as a category." if isinstance(column, Category) else "ignored.")
+            + " To use the words in it, give it the type text."
+        )
+        return column
 
     def again(self, column: Column, cells: Cells) -> Column:
         """For a refit: a column of the same kind, with the categories of these cells."""
         if isinstance(column, Ignored) and not stays_ignored(column):
-            return self.column(column.name, cells, None, None)
+            kind = self.column(column.name, cells, None, None)
+            return column if isinstance(kind, Image) else kind  # the model may have no encoder
         if not isinstance(column, Category):
             return column
         new = self._category(column.name, distinct(cells))

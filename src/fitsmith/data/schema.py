@@ -1,7 +1,7 @@
 """How a table's columns are read: decided once, at fitting, and kept with the model."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import compress, islice
@@ -12,18 +12,20 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from fitsmith.data.cells import Cells, all_missing, has_missing, to_cells
+from fitsmith.data.cells import Cells, Distinct, all_missing, has_missing, to_cells
 from fitsmith.data.columns import (
     KINDS,
     Blocks,
     Category,
     Column,
     Ignored,
+    Image,
     Number,
     Vector,
 )
 from fitsmith.data.conventions import DATE_ORDERS, Conventions
 from fitsmith.data.drift import MIN_ROWS, Profile, profile_columns, warn_of_drift
+from fitsmith.data.images.cells import distinct_images
 from fitsmith.data.inference import Inference, stays_ignored
 from fitsmith.data.inputs import Input, name_of
 from fitsmith.data.missing_codes import missing_code_notices
@@ -31,6 +33,7 @@ from fitsmith.data.privacy import without_values
 from fitsmith.data.records import parents_of
 from fitsmith.data.table import ColumnValues, Table
 from fitsmith.data.words import find_column, listing, loosely, nearest_hint, require_column, tell
+from fitsmith.runtime import count_slots
 
 MAX_COLUMNS = 100_000
 MAX_SPARSE_COLUMNS = 2**24
@@ -52,6 +55,10 @@ class Schema:
     """Keys that a record may leave out, as the training records did."""
     profiles: dict[str, Profile] = field(default_factory=dict)
     """By column name: what new data is compared with."""
+    image_encoder: dict[str, Any] | None = field(default=None, repr=False)
+    """A new schema has none, and needs `with_images` or `without_images` if it has any images."""
+    find_images: Callable[[str, Cells], Distinct] | None = field(default=None, repr=False)
+    """Takes the place of `distinct_images`, where cells must never be taken for paths."""
 
     @classmethod
     def infer_and_read(
@@ -60,6 +67,7 @@ class Schema:
         column_types: Mapping[Any, str] | None = None,
         max_bytes: float = np.inf,
         like: "Schema | None" = None,
+        n_jobs: int | None = 1,
     ) -> tuple["Schema", Table]:
         """Decide how to read X, and read it. `column_types` maps names or positions to types.
 
@@ -72,7 +80,7 @@ class Schema:
         if not schema._reads_in_place(source):
             elements = sum(c.n_numbers for c in schema.columns if isinstance(c, Vector))
             source.check_copy(max_bytes, elements)
-        table = schema._table(source, zip(schema.columns, cells, strict=True))
+        table = schema._table(source, zip(schema.columns, cells, strict=True), n_jobs)
         checked = list(islice(schema.values_by_column(table), _CHECKED_COLUMNS))
         numbers = {c.name: values.numbers[:, 0] for c, values in checked if isinstance(c, Number)}
         notices = schema.notices + missing_code_notices(numbers)
@@ -96,7 +104,7 @@ class Schema:
             is_ignored = position in types and types[position][0] == "ignored"
             with _blaming(name):
                 table.append(np.empty(0) if is_ignored else to_cells(column))
-        inference = Inference(table, source.conventions, source.currencies)
+        inference = Inference(table, source)
         columns = [
             inference.column(name, table[position], *types.get(position, (None, None)))
             for position, name in enumerate(names)
@@ -116,7 +124,7 @@ class Schema:
         for column, cells in zip(self.columns, columns, strict=True):
             with _blaming(column.name):
                 table.append(np.empty(0) if stays_ignored(column) else to_cells(cells))
-        inference = Inference(table, source.conventions, source.currencies)
+        inference = Inference(table, source)
         columns = list(map(inference.again, self.columns, table))
         return replace(self, columns=columns, notices=inference.notices), table
 
@@ -143,17 +151,20 @@ class Schema:
         frame.attrs = getattr(source.data, "attrs", {})
         return frame.set_axis(self.names or frame.columns, axis=1)
 
-    def read(self, X: Any, owner: str = "fitsmith") -> Table:
-        """Turn X into arrays. `owner` is the name under which a wrong width is reported."""
+    def read(self, X: Any, owner: str = "fitsmith", n_jobs: int | None = 1) -> Table:
+        """Turn X into arrays. `owner` is the name under which a wrong width is reported.
+
+        Only images are read on `n_jobs` threads.
+        """
         source = Input(self.as_rows(X))
         if self.named and source.names != self.names:
             source = source.with_fields(self.used_names)
         positions = self._positions(source, owner)
-        vectors = {at for column, at in positions if type(column) is Vector}
+        vectors = {at for column, at in positions if type(column) in (Vector, Image)}
         columns = (
             [*source.columns_to_read(vectors), all_missing(source.n_rows)] if positions else []
         )
-        table = self._table(source, ((c, to_cells(columns[at])) for c, at in positions))
+        table = self._table(source, ((c, to_cells(columns[at])) for c, at in positions), n_jobs)
         # Of a file that comes in parts, the first shows whether it is like the training data.
         if source.n_rows >= MIN_ROWS and not source.rows_before:
             for (column, values), (_, at) in zip(
@@ -166,12 +177,43 @@ class Schema:
     def values_by_column(self, table: Table) -> Iterator[tuple[Column, ColumnValues]]:
         """Each column that is not ignored, with its part of a table that this schema read."""
         codes, texts, start = iter(table.categories.T), iter(table.texts.T), 0
+        images = iter(() if table.images is None else table.images.swapaxes(0, 1))
         for column in self.columns:
-            if not isinstance(column, Ignored):
+            if isinstance(column, Image):
+                if (own := next(images, None)) is not None:
+                    yield column, ColumnValues(table.numbers[:, :0], None, None, own)
+            elif not isinstance(column, Ignored):
                 numbers = table.numbers[:, start : (start := start + column.n_numbers)]
                 own_codes = next(codes) if isinstance(column, Category) else None
                 own_texts = next(texts) if column.has_text else None
                 yield column, ColumnValues(numbers, own_codes, own_texts)
+
+    def images_of(self, X: Any) -> dict[Image, Distinct]:
+        """The different images in each such column of the table that this was inferred from."""
+        source = Input(X)
+        return {
+            column: distinct_images(to_cells(cells), source.folder)
+            for column, cells in zip(self.columns, source.columns(), strict=True)
+            if isinstance(column, Image)
+        }
+
+    def with_images(
+        self, table: Table, encoder: dict[str, Any], vectors: dict[Image, np.ndarray]
+    ) -> tuple["Schema", Table]:
+        """With these columns in place of those of their names, and the table with their vectors."""
+        sized = {column.name: column for column in vectors}
+        columns = [sized.get(column.name, column) for column in self.columns]
+        schema = replace(self, columns=columns, image_encoder=encoder)
+        table = replace(table, images=np.stack(list(vectors.values()), axis=1))
+        own = (pair for pair in schema.values_by_column(table) if pair[0].name in sized)
+        schema = replace(schema, profiles=self.profiles | profile_columns(own))
+        constant = (c.name for c, v in vectors.items() if (v.view("i4") == v[0].view("i4")).all())
+        return schema.ignoring(table, dict.fromkeys(constant, "constant"))
+
+    def without_images(self, table: Table, cause: str) -> tuple["Schema", Table]:
+        notice = f"The images in {listing(self.image_sources, 5)} are not used: {cause}."
+        told = replace(self, notices=[*self.notices, notice])
+        return told.ignoring(table, dict.fromkeys(self.image_sources, "images that are not used"))
 
     def as_rows(self, X: Any) -> Any:
         """The fitted names tell one row from what would otherwise be taken for columns."""
@@ -182,8 +224,10 @@ class Schema:
             return [X] if any(nesting) else X
         return X
 
-    def _table(self, source: Input, columns: Iterable[tuple[Column, Cells]]) -> Table:
-        stated = source.conventions
+    def _table(
+        self, source: Input, columns: Iterable[tuple[Column, Cells]], n_jobs: int | None
+    ) -> Table:
+        stated, images = source.conventions, []
         blocks = Blocks(source.rows_before, stated.date_order)
         # Where the new data says nothing new, each column keeps its own convention.
         if stated.decimal == (self.conventions.decimal or "."):
@@ -192,6 +236,9 @@ class Schema:
             stated = replace(stated, date_order=None)
         for column, cells in columns:
             column.read(cells, blocks, stated)
+            if isinstance(column, Image) and self.image_encoder:
+                find = self.find_images or (lambda _, own: distinct_images(own, source.folder))
+                images.append((column, find(column.name, cells)))
         return Table(
             np.asarray(source.data)
             if self._reads_in_place(source)
@@ -202,7 +249,22 @@ class Schema:
             ),
             _stack(blocks.texts, source.n_rows, object),
             None if self.columns else _to_sparse(source),
+            self._embedded(images, source.rows_before, n_jobs),
         )
+
+    def _embedded(
+        self, images: list[tuple[Image, Distinct]], rows_before: int, n_jobs: int | None
+    ) -> np.ndarray | None:
+        if not self.image_encoder:
+            return None
+        columns = []
+        for column, cells in images:
+            threads = min(count_slots(n_jobs), len(cells.values))
+            vectors, problems = column.embed(cells, self.image_encoder, threads)
+            for message in column.unreadable(cells, problems, rows_before):
+                tell(message)
+            columns.append(vectors)
+        return np.stack(columns, axis=1)
 
     def _reads_in_place(self, source: Input) -> bool:
         return (
@@ -282,6 +344,11 @@ class Schema:
         return [column.name for column in self.columns if column.has_text]
 
     @property
+    def image_sources(self) -> list[str]:
+        """The name of the input column behind each column of `Table.images`."""
+        return [column.name for column in self.columns if isinstance(column, Image)]
+
+    @property
     def used_names(self) -> list[str]:
         """The columns that a model may rely on."""
         return [column.name for column in self.columns if not isinstance(column, Ignored)]
@@ -290,17 +357,19 @@ class Schema:
         """This schema and a table that it read, without the columns that `reasons` names."""
         if not reasons:
             return self, table
-        numbers, categories, texts = (
-            np.array([name not in reasons for name in sources], dtype=bool)
-            for sources in (self.number_sources, self.category_sources, self.text_sources)
+        sources = self.number_sources, self.category_sources, self.text_sources, self.image_sources
+        numbers, categories, texts, images = (
+            np.array([name not in reasons for name in own], dtype=bool) for own in sources
         )
+        encoder = self.image_encoder if images.any() else None
         kept = [Ignored(c.name, reasons[c.name]) if c.name in reasons else c for c in self.columns]
         profiles = {name: each for name, each in self.profiles.items() if name not in reasons}
-        return replace(self, columns=kept, profiles=profiles), Table(
+        return replace(self, columns=kept, profiles=profiles, image_encoder=encoder), Table(
             table.numbers[:, numbers],
             table.categories[:, categories],
             tuple(compress(table.cardinalities, categories)),
             table.texts[:, texts],
+            images=table.images[:, images] if encoder and table.images is not None else None,
         )
 
     def private(self) -> "Schema":

@@ -18,13 +18,14 @@ class ColumnValues:
     """Rows x the column's numbers, of which there may be none."""
     codes: np.ndarray | None
     texts: np.ndarray | None
+    images: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def take(self, rows: np.ndarray | slice) -> "ColumnValues":
-        codes, texts = (None if part is None else part[rows] for part in (self.codes, self.texts))
-        return ColumnValues(self.numbers[rows], codes, texts)
+        parts = self.codes, self.texts, self.images
+        return ColumnValues(self.numbers[rows], *(None if p is None else p[rows] for p in parts))
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Table:
     """object, rows x columns of `str`. A missing value is the empty string."""
     sparse: csr_array | None = None
     """The whole of a SciPy sparse input."""
+    images: np.ndarray | None = None
+    """float32, rows x columns x dimensions: each image's vector, or NaN if it is missing."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -52,6 +55,7 @@ class Table:
             self.cardinalities,
             self.texts[rows],
             None if self.sparse is None else self.sparse[rows],
+            None if self.images is None else self.images[rows],
         )
 
     def followed_by(self, other: "Table") -> "Table":
@@ -61,6 +65,7 @@ class Table:
             self.cardinalities,
             np.vstack([self.texts, other.texts]),
             None if self.sparse is None else vstack([self.sparse, other.sparse], format="csr"),
+            None if self.images is None else np.vstack([self.images, np.asarray(other.images)]),
         )
 
 

@@ -22,8 +22,8 @@ space : dict, Space, path-like or None
 experience : Experience, path-like or None
     Results on past tables, from `fitsmith learn`. None uses those that ship with fitsmith.
 pretrained : bool, str or path-like
-    Whether to use a pretrained encoder for columns of prose, if the text extra is installed and
-    the budget allows. A model's name on Hugging Face, or a folder, chooses the encoder.
+    Whether to use a pretrained encoder for columns of prose and of images, if its extra is
+    installed and the budget allows. A model's name on Hugging Face, or a folder, chooses it.
 max_latency_ms : float or None
     The milliseconds that predicting one row may take, as timed on this machine during `fit`.
 monotone : dict or None

@@ -70,7 +70,7 @@ class Explainer:
             raise ValueError(f"permutations must be a whole number above 0; got {permutations!r}.")
         if self.model.target.task.has_several_targets:
             return self._of_each_target(X, label, background, permutations, rows)
-        whole = self.schema.read(X)
+        whole = self.schema.read(X, n_jobs=self.n_jobs)
         table = whole.take(rows)
         outputs = self.predict(table)
         codes = self._codes(outputs, label)
@@ -138,7 +138,7 @@ class Explainer:
     def read_background(self, rows: Any) -> Table | None:
         if rows is None:
             return None
-        return sampled(self.schema.read(rows), _GIVEN_BACKGROUND_ROWS)
+        return sampled(self.schema.read(rows, n_jobs=self.n_jobs), _GIVEN_BACKGROUND_ROWS)
 
     @property
     def names(self) -> list[str]:

@@ -51,7 +51,13 @@ def check_validation(validation: Any) -> None:
 
 
 def read_validation(
-    validation: Any, schema: Schema, target: Target, metric: Metric, most: float, seed: int
+    validation: Any,
+    schema: Schema,
+    target: Target,
+    metric: Metric,
+    most: float,
+    seed: int,
+    n_jobs: int,
 ) -> tuple[ValidationRows, list[str]]:
     """At most `most` of the rows, and what to tell the user."""
     X, y, sample_weight = (*validation, None)[:3]
@@ -59,7 +65,7 @@ def read_validation(
     try:
         every = np.arange(Input(X).n_rows)
         (X, y, sample_weight, kept), notices = without_summaries(X, y, sample_weight, every)
-        table, codes = schema.read(X), target.encode(y, allow_unseen=True)
+        table, codes = schema.read(X, n_jobs=n_jobs), target.encode(y, allow_unseen=True)
         check_lengths(table, codes)
         weight = row_weights(sample_weight, len(codes))
         if sample_weight is not None and not metric.weighted:

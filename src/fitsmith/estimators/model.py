@@ -208,17 +208,21 @@ class TabularModel(Model):
         """`outputs`, for rows that the schema has read."""
 
     def outputs(self, X: Any) -> np.ndarray:
-        return self.predict(self.schema.read(X), self.settings.get("n_jobs"))
+        n_jobs = self.settings.get("n_jobs")
+        return self.predict(self.schema.read(X, n_jobs=n_jobs), n_jobs)
 
     def describe_inputs(self) -> list[tuple[str, str, str]]:
-        used = {name: f"embedded by {encoder}" for name, encoder in self.encoders().items()}
+        encoders = self.encoders()
+        if of_images := self.schema.image_encoder:
+            encoders |= dict.fromkeys(self.schema.image_sources, of_images["name"])
+        used = {name: f"embedded by {encoder}" for name, encoder in encoders.items()}
         return [
             (name, kind, "; ".join(filter(None, [detail, used.get(name)])))
             for name, kind, detail in self.schema.describe()
         ]
 
     def encoders(self) -> dict[str, str]:
-        """Each column that a pretrained encoder embeds, and that encoder's name."""
+        """Each text column that a pretrained encoder embeds, and that encoder's name."""
         return {}
 
     @abstractmethod
@@ -236,6 +240,12 @@ class TabularModel(Model):
                 return outputs
             return concatenate([outputs[:, None], self.quantiles.graph(outputs, table)])
 
+        if names := ", ".join(map(repr, self.schema.image_sources)):
+            raise ValueError(
+                f"A model that reads the images in {names} cannot be exported, as the graph could "
+                "not decode them as fitsmith does. Use `fitsmith serve`, or fit with the type "
+                '"ignored" for the images (--ignore) and export that model.'
+            )
         if embedded := self.encoders():
             raise ValueError(
                 f"The pretrained encoder of {', '.join(map(repr, embedded))} cannot be exported, "

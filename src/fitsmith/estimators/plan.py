@@ -50,6 +50,8 @@ def cells_per_row(table: Table, task: Task) -> float:
     width = 10 + table.numbers.shape[1] + 1.5 * table.categories.shape[1]
     if table.texts.shape[1]:
         width += _TEXT_WIDTH
+    if table.images is not None:
+        width += _TEXT_WIDTH * table.images.shape[1]
     if table.sparse is not None:
         width += _TEXT_WIDTH + min(table.sparse.shape[1], 50 + table.sparse.nnz / len(table))
     # Trees sample the columns of a wide table, which also tend to be sparse.

@@ -1,6 +1,7 @@
 """From what the user passed to `fit` to typed columns, targets, weights and splits."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitsmith.data import Schema, Table, Target, check_lengths
+from fitsmith.data.inputs import Input
 from fitsmith.data.missing_codes import missing_code_notices
 from fitsmith.estimators.entities import EntityCheck
 from fitsmith.estimators.given_validation import (
@@ -28,6 +30,7 @@ from fitsmith.evaluation.copies import copies_as_groups, recounted, without_copi
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.evaluation.duplicates import hash_columns, hash_rows
 from fitsmith.evaluation.metrics import Metric
+from fitsmith.evaluation.repeated_images import image_groups, seen_image_notices
 from fitsmith.evaluation.splits import (
     MAX_CROSSFIT_FOLDS,
     Split,
@@ -50,6 +53,10 @@ _FEATURES_SHARE = 0.45
 """Of the free memory, for the rows that workers share. They need the rest for their fits."""
 _VALIDATION_ROWS, _VALIDATION_SHARE = 50_000, 0.1
 """Given validation rows are sampled only above both: a count, and a share of what is affordable."""
+_ONLY_ENSEMBLES = "only AutoClassifier and AutoRegressor embed images"
+
+EmbedImages = Callable[[Schema, Table, Any, int], tuple[Schema, Table]]
+"""Takes X as well, and the count of validation rows, whose images are still to be read."""
 
 
 @dataclass
@@ -105,13 +112,16 @@ def read_rows(
     monotone: Any = None,
     validation: Any = None,
     like: TabularModel | None = None,
+    embed_images: EmbedImages | None = None,
 ) -> TrainingRows:
     """Check and read the arguments of `fit`, and split the rows as the budget allows.
 
     A refit reads them `like` the model before it.
     """
     kinds = like.schema if like else None
-    schema, table = Schema.infer_and_read(X, column_types, _free_bytes(budget), kinds)
+    schema, table = Schema.infer_and_read(
+        X, column_types, _free_bytes(budget), kinds, budget.threads
+    )
     name = str(getattr(y, "name", None) or "y")
     if like:
         target, y, metric = kept_target(like, y, metric)
@@ -120,6 +130,11 @@ def read_rows(
         y = target.encode(y)
         metric = resolve_metric(metric, target.classes, y, target.order)
     check_lengths(table, y)
+    if schema.image_sources and not like:
+        if embed_images:
+            schema, table = embed_images(schema, table, X, _count_rows(validation))
+        else:
+            schema, table = schema.without_images(table, _ONLY_ENSEMBLES)
     task = target.task
     monotone = read_monotone(monotone, schema, task)
     schema, table = without_codes(schema, table, monotone)
@@ -155,7 +170,9 @@ def read_rows(
     cells = min(1, MAX_CROSSFIT_FOLDS * len(distinct) / len(y)) * row_cells
     if validation is not None:
         most = max(_VALIDATION_ROWS, _VALIDATION_SHARE * affordable_rows(row_cells, budget))
-        validation, remark = read_validation(validation, schema, target, metric, most, seed)
+        validation, remark = read_validation(
+            validation, schema, target, metric, most, seed, budget.threads
+        )
         notices += remark + overlap_notices(validation, hashes[weight > 0], y[weight > 0])
         given = validation.given
         if timeline and time == "auto" and not come_later(validation, schema, table, timeline.name):
@@ -165,7 +182,9 @@ def read_rows(
         timeline, remark = checked_timeline(timeline, splits, y, time, has_own_splits)
         notices += [] if validation else remark
     if not timeline:
-        groups = copies if is_ours_to_split else groups
+        if is_ours_to_split:
+            groups, remark = image_groups(table, copies)
+            notices += [] if validation else remark
         splits = choose_splits(cv, X, y, task, groups, None, cells, budget, rng)
     crossfit_folds = (
         timeline.crossfit_folds(hashes)
@@ -174,6 +193,11 @@ def read_rows(
     )
     if copies is not None and not is_ours_to_split:
         splits = without_copies_in_training(splits, copies)
+    if table.images is not None and validation:
+        own, held_out = np.split(np.arange(len(y) + len(validation.y)), [len(y)])
+        notices += seen_image_notices(table.followed_by(validation.table), [(own, held_out)])
+    elif not timeline:
+        notices += seen_image_notices(table, splits)
     limit, most = _most_rows(table, row_cells, budget)
     if most < len(distinct):
         counted = rng.permutation(np.flatnonzero(weight))
@@ -208,6 +232,12 @@ def read_rows(
     )
 
 
+def _count_rows(validation: Any) -> int:
+    with suppress(ValueError):  # reading them says what is wrong
+        return 0 if validation is None else Input(validation[0]).n_rows
+    return 0
+
+
 def _free_bytes(budget: Budget) -> float:
     """The memory that a copy of the table may take."""
     free = budget.memory - in_use()
@@ -233,6 +263,7 @@ def _rows_within(table: Table, size: float) -> float:
     """In coarse steps, so that a rerun draws the same sample though its memory differs a little."""
     values = table.numbers.shape[1] + 3 * table.categories.shape[1]
     values += 0 if table.sparse is None else 100 + 12 * table.sparse.nnz / len(table)
+    values += 0 if table.images is None else 2 * table.images[0].size
     rows = max(2048, size / (_ROW_BYTES + 4 * values))
     return float(2 ** (np.floor(2 * np.log2(rows)) / 2))
 

@@ -22,7 +22,7 @@ from fitsmith.estimators.explaining import Explaining
 from fitsmith.estimators.given_validation import check_validation
 from fitsmith.estimators.model import TabularModel
 from fitsmith.estimators.refitting import carry_over, for_more_rows
-from fitsmith.estimators.rows import TrainingRows, read_rows
+from fitsmith.estimators.rows import EmbedImages, TrainingRows, read_rows
 from fitsmith.estimators.validation import GivenRows
 from fitsmith.runtime.budget import Budget
 
@@ -36,6 +36,7 @@ class FitArguments(NamedTuple):
     cv: Any
     like: TabularModel | None = None
     """The model that is refitted, as whose rows these are read."""
+    embed_images: EmbedImages | None = None
 
     def without_summaries(self) -> tuple["FitArguments", GivenRows, list[str]]:
         """Without any rows of totals, which rows were kept, and a notice of any that were not."""
@@ -155,7 +156,7 @@ class TabularEstimator(Explaining, Estimator):
 
     def _outputs_and_table(self, X: Any) -> tuple[np.ndarray, Table]:
         check_is_fitted(self)
-        table = self.schema_.read(X, type(self).__name__)
+        table = self.schema_.read(X, type(self).__name__, self.n_jobs)
         return self.model_.predict(table, self.n_jobs), table
 
     def _adopt(self, model: Any) -> None:

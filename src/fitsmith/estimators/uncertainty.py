@@ -60,7 +60,7 @@ def with_uncertainty(
 ) -> tuple[np.ndarray, list[dict[str, Any]]]:
     """The outputs, and each target's columns for a file."""
     if isinstance(model, TabularModel):
-        table = model.schema.read(X)
+        table = model.schema.read(X, n_jobs=model.settings.get("n_jobs"))
         outputs = model.predict(table, model.settings.get("n_jobs"))
     else:
         table, outputs = None, model.outputs(X)

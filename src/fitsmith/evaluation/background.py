@@ -16,6 +16,7 @@ from fitsmith.data import UNSEEN, Schema, Table
 from fitsmith.data.columns import Category, Date
 from fitsmith.data.dates import date_parts
 from fitsmith.data.privacy import COMMON_ROWS
+from fitsmith.evaluation.duplicates import hash_images
 from fitsmith.evaluation.pooled_quantiles import pooled_quantiles
 from fitsmith.learners.near_duplicates import near_duplicate_codes
 
@@ -67,14 +68,17 @@ def draft_backgrounds(
         own = np.where(sample.categories[:, at] < column.n_common, sample.categories[:, at], UNSEEN)
         codes[:, at], signal = _category_slices(own, y, weight, size)
         signals.append(signal[:, None])
+    images = None if sample.images is None else _image_slices(sample.images, y, size)
+    signals += [] if images is None else [y[:, None]]
     drafts = int(np.clip(_MOST_CELLS // (size * width + 1), 1, _DRAFTS))
     ranks = np.concatenate(list(_dealt(np.hstack(signals), weight, size, drafts, rng)))
-    of_numbers, of_codes = np.hsplit(ranks, [slices.shape[1]])
+    of_numbers, of_codes, of_images = np.hsplit(ranks, [slices.shape[1], width])
     dealt = replace(
         sample,
         numbers=np.take_along_axis(slices, of_numbers, axis=0),
         categories=np.take_along_axis(codes, of_codes, axis=0),
         texts=np.full((len(ranks), sample.texts.shape[1]), "", dtype=object),
+        images=None if images is None else images[of_images[:, 0]],
     )
     _reconcile(schema, dealt, sample)
     return BackgroundDrafts(dealt, size)
@@ -91,6 +95,19 @@ def _slice_means(numbers: np.ndarray, weight: np.ndarray, size: int) -> np.ndarr
     means = (np.where(np.isnan(points), medians[:, None], points) / each).sum(axis=1)
     means = np.where(points[:, 0] == points[:, -1], medians, means)
     return np.where(_are_whole(numbers), means.round(), means)
+
+
+def _image_slices(images: np.ndarray, y: np.ndarray, size: int) -> np.ndarray:
+    """Mean vectors of the different images, in order of their targets. Too few give none."""
+    slices = np.full((size, *images.shape[1:]), np.nan, np.float32)
+    for at, own in enumerate(images.swapaxes(0, 1)):
+        rows = np.unique(hash_images(own), return_index=True)[1]
+        rows = rows[~np.isnan(own[rows, 0])]
+        if count := min(size, len(rows) // COMMON_ROWS):
+            parts = np.array_split(rows[np.argsort(y[rows], kind="stable")], count)
+            means = np.array([own[part].mean(axis=0) for part in parts])
+            slices[:, at] = means[np.arange(size) * count // size]
+    return slices
 
 
 def _are_whole(numbers: np.ndarray) -> np.ndarray:

@@ -13,7 +13,8 @@ _MOSTLY_DISTINCT = 0.97
 
 def hash_rows(table: Table) -> np.ndarray:
     salts = _salts(table.numbers.shape[1] + table.categories.shape[1])
-    total = hash_columns([np.zeros(len(table)), *table.texts.T])
+    images = () if table.images is None else hash_images(table.images).T
+    total = hash_columns([np.zeros(len(table)), *table.texts.T, *images])
     for block in table.numbers, table.categories:
         salt, salts = np.split(salts, [block.shape[1]])
         for rows in row_chunks(*block.shape):
@@ -22,6 +23,11 @@ def hash_rows(table: Table) -> np.ndarray:
         cells = hash_array(matrix.data.astype(float)) * _salts(matrix.shape[1])[matrix.indices]
         total += np.diff(np.cumsum(np.append(np.uint64(0), cells))[matrix.indptr])
     return total
+
+
+def hash_images(vectors: np.ndarray) -> np.ndarray:
+    """One for each vector along the last axis."""
+    return np.einsum("...i,i", vectors.view(np.uint32), _salts(vectors.shape[-1]))
 
 
 def hash_columns(columns: list[np.ndarray]) -> np.ndarray:

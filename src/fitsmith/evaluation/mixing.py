@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from fitsmith.data import Schema, Table
+from fitsmith.evaluation.duplicates import hash_images
 
 BLOCKS = "numbers", "categories", "texts"
 _BATCH_ROWS, _BATCH_CELLS = 32_768, 2_000_000
 """Mixed rows are made this many at a time, which bounds the memory."""
+_IMAGE_WIDTH = 400
+"""About how many numbers take the room of an image's vector."""
 
 
 class Mixer:
@@ -21,22 +24,23 @@ class Mixer:
         self.names, places = names, {name: place for place, name in enumerate(names)}
         self._owners = {
             block: np.array([places[name] for name in own], dtype=np.intp)
-            for block, own in zip(BLOCKS, sources, strict=True)
+            for block, own in zip((*BLOCKS, "images"), sources, strict=False)
+            if own or block != "images"
         }
-        width = sum(map(len, sources))
+        width = sum(map(len, sources)) + _IMAGE_WIDTH * len(self._owners.get("images", ()))
         self.batch_rows = int(np.clip(_BATCH_CELLS // (width + 1), 16, _BATCH_ROWS))
 
     @classmethod
     def of(cls, schema: Schema) -> "Mixer":
         sources = schema.number_sources, schema.category_sources, schema.text_sources
-        return cls(schema.used_names, *sources)
+        return cls(schema.used_names, *sources, schema.image_sources)
 
     def mix(self, taken: np.ndarray, source: Table, rest: Table) -> Table:
         """`taken` says which of the `names` come from `source`, for all rows or for each."""
-        blocks = {
-            block: np.where(taken[..., owners], getattr(source, block), getattr(rest, block))
-            for block, owners in self._owners.items()
-        }
+        blocks = {}
+        for block, owners in self._owners.items():
+            chosen = taken[..., owners, None] if block == "images" else taken[..., owners]
+            blocks[block] = np.where(chosen, getattr(source, block), getattr(rest, block))
         return replace(rest, **blocks)
 
     def differences(self, first: Table, second: Table) -> np.ndarray:
@@ -45,6 +49,7 @@ class Mixer:
         for block, owners in self._owners.items():
             if len(owners):
                 a, b = getattr(first, block)[:, None], getattr(second, block)[None]
+                a, b = (hash_images(a), hash_images(b)) if block == "images" else (a, b)
                 unequal = (a != b) & ((a == a) | (b == b))
                 columns, starts = np.unique(owners, return_index=True)
                 differ[..., columns] |= np.logical_or.reduceat(unequal, starts, axis=2)

@@ -47,6 +47,7 @@ _COLUMN_KEYS: dict[str, dict[str, Any]] = {
         "offset": Key(Number, default=None),
     },
     "text": {},
+    "image": {"size": INTEGERS, "span": Key(ListOf(Number, tuple), default=None)},
     "ignored": {"reason": str},
 }
 COLUMNS = {kind: Record(name=str, **keys) for kind, keys in _COLUMN_KEYS.items()}
@@ -58,7 +59,9 @@ CONVENTIONS = Record(
     omits_keys=Key(bool, default=None),
 )
 PROFILE = Row(empty_rows=int, grows=bool, magnitudes=OrNone(ListOf(int)), shapes=OrNone(_WORDS))
+_IMAGE_ENCODER = Record(name=str, graph=bytes | None, dimensions=int, step=int)
 SCHEMA = Record(
+    ("find_images",),
     columns=ListOf(OneOf("kind", COLUMNS)),
     n_columns=int,
     named=bool,
@@ -66,6 +69,7 @@ SCHEMA = Record(
     notices=_WORDS,
     optional=_WORDS,
     profiles=DictOf(PROFILE),
+    image_encoder=Key(_IMAGE_ENCODER, default=None),
 )
 
 # What every model holds.
@@ -156,7 +160,12 @@ _MODEL: dict[str, Any] = {
     "quantiles": Key(QUANTILES, default=None),
 }
 TABLE = Record(
-    numbers=Array, categories=Array, cardinalities=INTEGERS, texts=TEXTS, sparse=OrNone(SPARSE)
+    numbers=Array,
+    categories=Array,
+    cardinalities=INTEGERS,
+    texts=TEXTS,
+    sparse=OrNone(SPARSE),
+    images=Key(Array, default=None),
 )
 
 # An ensemble for a table.

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from fitsmith.runtime import Workers, clock, open_workers
+from fitsmith.runtime import Workers, clock, count_slots, open_workers
 
 # Enough to rank the leading columns, and too little to cost the search a candidate.
 _SPARE_SHARE, _UNTIMED_SPARE_SHARE, _LEAST_SPARE_SECONDS = 0.025, 0.03, 0.3
@@ -37,6 +37,11 @@ class Budget:
     @property
     def core_seconds(self) -> float:
         return self.seconds * self.slots
+
+    @property
+    def threads(self) -> int:
+        """For work in this process, which has fewer cores than a cluster has slots."""
+        return min(self.slots, count_slots(-1))
 
     @property
     def spare_seconds(self) -> float:

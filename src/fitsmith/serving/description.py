@@ -15,6 +15,7 @@ _CELLS: dict[str, Json] = {
     "boolean": {"type": ["boolean", "null"]},
     "category": {"type": ["string", "number", "boolean", "null"]},
     "vector": {"type": ["array", "null"], "items": NUMBER},
+    "image": {"type": ["string", "null"], "contentEncoding": "base64"},
 }
 """By kind of column. The others are strings."""
 _REFUSALS = {

@@ -15,6 +15,7 @@ from fitsmith.data.words import collected_warnings, nearest_hint, spell
 from fitsmith.serving import bodies
 from fitsmith.serving.batching import Batcher
 from fitsmith.serving.fields import FIELDS, Predicted, as_list
+from fitsmith.serving.images import refuse_paths
 
 _SMALL_BYTES, _SMALL_ROWS = 2**15, 16
 """A request within both is answered sooner than a thread could take it over."""
@@ -25,6 +26,9 @@ to_json = json.JSONEncoder(separators=(",", ":"), default=spell).encode
 class Service:
     def __init__(self, estimator: Any, max_body_bytes: int) -> None:
         self.estimator, self.max_body_bytes = estimator, max_body_bytes
+        self._has_images = hasattr(estimator, "schema_") and bool(estimator.schema_.image_sources)
+        if self._has_images:
+            refuse_paths(estimator)
         self.schema: Schema | None = getattr(estimator, "schema_", None)
         """None for a model of images."""
         self.fields = [field for field in FIELDS if field.suits(estimator)]
@@ -65,9 +69,10 @@ class Service:
 
         def read() -> tuple[Any, Table]:
             X = bodies.read_rows(body, kind, schema, options, self.estimator.target_.task.n_outputs)
-            return X, schema.read(X, "the model")
+            return X, schema.read(X, "the model", self.estimator.n_jobs)
 
-        X, table = read() if len(body) <= _SMALL_BYTES else await self._aside(read)
+        is_quick = len(body) <= _SMALL_BYTES and not self._has_images
+        X, table = read() if is_quick else await self._aside(read)
         if len(table) <= _SMALL_ROWS:
             return X, table, await self._batcher.predict(table), True
         return X, table, await self._aside(self._predict, table), False

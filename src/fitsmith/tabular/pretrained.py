@@ -1,10 +1,10 @@
-"""Whether a fit uses a pretrained text encoder: which one, on which columns, and for how long."""
+"""Whether a fit uses a pretrained encoder and for how long, and for text, which one and where."""
 
 import math
 import os
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,9 +23,8 @@ from fitsmith.data.encoders.sentences import (
 from fitsmith.data.features import State
 from fitsmith.data.features.text import is_unspaced
 from fitsmith.evaluation.problem import Problem
-from fitsmith.runtime import count_slots
 from fitsmith.runtime.budget import Budget
-from fitsmith.runtime.downloads import is_folder
+from fitsmith.runtime.downloads import ModelDownload, is_folder
 from fitsmith.runtime.extras import needs_extra
 
 SWITCH = "FITSMITH_TEXT_ENCODER"
@@ -37,7 +36,7 @@ _DISTINCT_SHARE = 0.3
 _FOREIGN_LETTERS = 0.005
 """The share of letters outside ASCII. German and Spanish have three times this."""
 _SAMPLED_TEXTS = 200
-_WAITING_SHARE, _PLANNED_SHARE, _LAST_SHARE = 0.3, 0.55, 0.7
+_WAITING_SHARE, _PLANNED_SHARE, LAST_SHARE = 0.3, 0.55, 0.7
 """Of the budget: by when the download must end, encoding should end, and it is given up."""
 _UNTIMED_SECONDS = 3600
 """What encoding may take without a time budget."""
@@ -46,51 +45,63 @@ _FEWEST_TOKENS = 32
 _QUICKEST = {ENGLISH: (1.0, 4e-5), MULTILINGUAL: (3.0, 8e-5)}
 """Seconds to load, and for each token, on a fast core. If that is too slow, nothing is fetched."""
 _CHARACTERS_PER_TOKEN = 4
+Download = TypeVar("Download", bound=ModelDownload)
 
 
-class _Unusable(Exception):
+class Unusable(Exception):
     """Says why the fit goes on without the encoder."""
 
 
-class TextEncoding:
+class Encoding:
     """The `pretrained` parameter, checked."""
 
-    def __init__(self, pretrained: Any) -> None:
+    def __init__(self, pretrained: Any, switch: str) -> None:
         is_flag = isinstance(pretrained, bool | np.bool_)
         if not is_flag and not (isinstance(pretrained, str | os.PathLike) and pretrained):
             raise ValueError(
                 f"pretrained must be True, False, or a model's name or folder; got {pretrained!r}."
             )
-        self._is_asked = not is_flag
-        self._source = (os.environ.get(SWITCH) or None) if is_flag else pretrained
-        self._is_on = self._is_asked or (
-            bool(pretrained) and self._source != "none" and all(map(find_spec, LIBRARIES))
-        )
-        if self._is_asked:
+        self.is_asked = not is_flag
+        self.source = (os.environ.get(switch) or None) if is_flag else pretrained
+        self.is_on = self.is_asked or (bool(pretrained) and self.source != "none")
+
+    @staticmethod
+    def awaited(download: Download, budget: Budget) -> Download:
+        download.wait(budget, _WAITING_SHARE)
+        if not download.ended.is_set():
+            raise Unusable(f"{download.name} was not downloaded in time")
+        return download
+
+
+class TextEncoding(Encoding):
+    def __init__(self, pretrained: Any) -> None:
+        super().__init__(pretrained, SWITCH)
+        self.is_on &= self.is_asked or all(map(find_spec, LIBRARIES))
+        if self.is_asked:
             with needs_extra("text", "A pretrained text encoder"):
                 import_module("tokenizers")
 
     def add_to(self, problem: Problem, schema: Schema, budget: Budget) -> list[str]:
         """Embed the columns that would gain by it, and give any notices."""
-        if not self._is_on:
+        if not self.is_on:
             return []
         texts = problem.table.texts
         columns = [at for at, column in enumerate(texts.T) if _is_prose(column)]
-        if self._is_asked and not columns:
+        if self.is_asked and not columns:
             columns = list(range(texts.shape[1]))
         if not columns:
-            return ["No column is text, so the pretrained encoder is not used."] * self._is_asked
+            return ["No column is text, so the pretrained encoder is not used."] * self.is_asked
         cells = _all_texts(problem)[:, columns]
         distinct = pd.unique(cells.ravel())
-        source = self._source or (MULTILINGUAL if _is_foreign(distinct) else ENGLISH)
+        source = self.source or (MULTILINGUAL if _is_foreign(distinct) else ENGLISH)
         names = ", ".join(repr(schema.text_sources[at]) for at in columns)
-        threads = min(budget.slots, count_slots(-1))
+        threads = budget.threads
         try:
             encoder = self._load(source, distinct, threads, budget)
             encoder = _fitted_to_budget(encoder, distinct, threads, budget)
-            deadline = budget.started + _LAST_SHARE * budget.seconds
+            deadline = budget.started + LAST_SHARE * budget.seconds
             vectors = embed(SentenceEncoder(encoder), cells.ravel(), threads, deadline)
-        except _Unusable as error:
+        except Unusable as error:
             return [f"No pretrained encoder is used for {names}: {error}."]
         except TimeoutError:
             return [f"No pretrained encoder is used for {names}: it did not finish in time."]
@@ -102,11 +113,8 @@ class TextEncoding:
             loading, each = _QUICKEST[source]
             lengths = np.array([len(text) for text in _some(texts)]) / _CHARACTERS_PER_TOKEN + 2
             tokens = np.minimum(lengths, _FEWEST_TOKENS).mean() * len(texts)
-            _check_time(loading + each * tokens / threads, budget)
-        download = EncoderDownload(source)
-        download.wait(budget, _WAITING_SHARE)
-        if not download.ended.is_set():
-            raise _Unusable(f"{download.name} was not downloaded in time")
+            check_time(loading + each * tokens / threads, budget)
+        download = self.awaited(EncoderDownload(source), budget)
         if not (problem := download.error):
             try:
                 encoder = read_encoder(download.name, download.files)
@@ -114,9 +122,9 @@ class TextEncoding:
                 return encoder
             except Exception as error:  # those of tokenizers and onnxruntime have no narrower base
                 problem = download.without_paths(f"{type(error).__name__}: {error}")
-        if self._is_asked and is_folder(source):
+        if self.is_asked and is_folder(source):
             raise ValueError(f"pretrained: {os.fspath(source)} is no text encoder: {problem}.")
-        raise _Unusable(f"{download.name} could not be loaded ({problem})")
+        raise Unusable(f"{download.name} could not be loaded ({problem})")
 
 
 def add_as_before(
@@ -126,7 +134,7 @@ def add_as_before(
     if (state := features["blocks"].get("embeddings")) is None:
         return
     columns = [schema.text_sources.index(earlier.text_sources[at]) for at in state["columns"]]
-    cells, threads = _all_texts(problem)[:, columns], min(budget.slots, count_slots(-1))
+    cells, threads = _all_texts(problem)[:, columns], budget.threads
     vectors = embed(SentenceEncoder(state["encoder"]), cells.ravel(), threads)
     problem.features.add_embeddings(
         state["encoder"], columns, cells, vectors.reshape(*cells.shape, -1)
@@ -148,22 +156,22 @@ def _fitted_to_budget(state: State, texts: np.ndarray, threads: int, budget: Bud
     batch = np.array([usual] * max(BATCH_TOKENS // len(usual), 1))
     each = seconds_for(encoder, batch) / batch.size * len(texts) / threads
     most = state["max_tokens"]
-    while most > _FEWEST_TOKENS and not _has_time(each * np.minimum(lengths, most).mean(), budget):
+    while most > _FEWEST_TOKENS and not has_time(each * np.minimum(lengths, most).mean(), budget):
         most = max(most // 2, _FEWEST_TOKENS)
-    _check_time(each * np.minimum(lengths, most).mean(), budget)
+    check_time(each * np.minimum(lengths, most).mean(), budget)
     return state | {"max_tokens": most}
 
 
-def _has_time(seconds: float, budget: Budget) -> bool:
+def has_time(seconds: float, budget: Budget) -> bool:
     if budget.n_models:
         return seconds < _UNTIMED_SECONDS
     return budget.elapsed + seconds < _PLANNED_SHARE * budget.seconds
 
 
-def _check_time(seconds: float, budget: Budget) -> None:
-    if not _has_time(seconds, budget):
+def check_time(seconds: float, budget: Budget) -> None:
+    if not has_time(seconds, budget):
         needed = math.ceil((budget.elapsed + seconds) / _PLANNED_SHARE)
-        raise _Unusable(f"that would need a time budget of {needed:,} s or more")
+        raise Unusable(f"that would need a time budget of {needed:,} s or more")
 
 
 def _some(texts: np.ndarray) -> np.ndarray:

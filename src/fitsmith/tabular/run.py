@@ -21,6 +21,7 @@ from fitsmith.runtime.progress import Progress
 from fitsmith.runtime.threads import one_thread
 from fitsmith.tabular.checkpoint import CheckpointFolder
 from fitsmith.tabular.conclusion import conclude
+from fitsmith.tabular.image_encoding import ImageEncoding
 from fitsmith.tabular.latency import LatencyLimit, check_latency
 from fitsmith.tabular.model import TableModel
 from fitsmith.tabular.preparation import prepare, share_memory
@@ -91,18 +92,20 @@ class FitRun(_Run):
     def __init__(self, estimator: Any, options: SearchOptions) -> None:
         named = options.learners * (options.learners != DEFAULT_LEARNERS)
         super().__init__(estimator, ["scikit"] * bool(options.space) + named)
-        self._options, self._encoding = options, TextEncoding(estimator.pretrained)
+        self._options = options
+        self._images = ImageEncoding(estimator.pretrained, estimator.max_latency_ms)
 
     def _read_rows(
         self, arguments: FitArguments, budget: Budget, seed: int
     ) -> tuple[Any, TrainingRows]:
+        arguments = arguments._replace(embed_images=partial(self._images.embed, budget))
         X, rows = super()._read_rows(arguments, budget, seed)
         if self._levels and self._estimator.metric is None:
             resist_outliers(rows)
         return X, rows
 
     def _add_embeddings(self, problem: Problem, schema: Schema, budget: Budget) -> None:
-        self._notices += self._encoding.add_to(problem, schema, budget)
+        self._notices += TextEncoding(self._images.left_for_text).add_to(problem, schema, budget)
 
     def _search(
         self,

@@ -1,4 +1,4 @@
-"""The first candidates for a table with text or a wide sparse matrix."""
+"""The first candidates for a table with text, images or a wide sparse matrix."""
 
 from fitsmith.evaluation.fitting import Candidate
 from fitsmith.evaluation.problem import Problem
@@ -14,10 +14,9 @@ _FEW_OTHER_COLUMNS = 3
 
 def text_candidates(problem: Problem) -> list[Candidate]:
     """A linear model of all the words is quick, and other learners see only their summaries."""
-    if not problem.table.texts.shape[1] and not problem.features.has_wide_sparse:
-        return []
-    starts = [("linear", {"features": "terms"})]
-    if problem.features.embedded:
+    has_terms = problem.table.texts.shape[1] or problem.features.has_wide_sparse
+    starts = [("linear", {"features": "terms"})] if has_terms else []
+    if problem.features.embedded or problem.table.images is not None:
         starts = [("linear", {"features": "embedded_terms"}), *_ON_EMBEDDINGS, *starts]
     starts = starts if is_mostly_text(problem) else starts[:1]
     return [Candidate(learner, params, "shape") for learner, params in starts]

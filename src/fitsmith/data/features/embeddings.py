@@ -29,13 +29,22 @@ class Embeddings:
 
 def embedding_state(encoder: State, columns: list[int], vectors: np.ndarray) -> State:
     """`vectors` are rows x columns x dimensions."""
-    some = sample(vectors)
-    # The mean of very few texts' vectors would tell what they say.
-    is_varied = [len(np.unique(own[:, 0])) >= COMMON_ROWS for own in some.swapaxes(0, 1)]
-    centres = some.mean(axis=0) * np.array(is_varied)[:, None]
-    squares = np.square(some - centres).sum(axis=2).mean(axis=0)
-    scales = np.sqrt(_SQUARED_LENGTH / np.maximum(squares, 1e-6))
-    return {"columns": np.array(columns), "encoder": encoder, "centres": centres, "scales": scales}
+    return {"columns": np.array(columns), "encoder": encoder} | centres_and_scales(sample(vectors))
+
+
+def centres_and_scales(vectors: np.ndarray) -> State:
+    """For each column, from its cells that are not missing."""
+    centres, squares = (
+        np.zeros(vectors.shape[1:], np.float32),
+        np.ones(vectors.shape[1], np.float32),
+    )
+    for at, own in enumerate(vectors.swapaxes(0, 1)):
+        own = own[~np.isnan(own[:, 0])]
+        # The mean of very few cells' vectors would tell what they say or show.
+        if len(np.unique(own.sum(axis=1))) >= COMMON_ROWS:
+            centres[at] = own.mean(axis=0)
+            squares[at] = np.square(own - centres[at]).sum(axis=1).mean()
+    return {"centres": centres, "scales": np.sqrt(_SQUARED_LENGTH / np.maximum(squares, 1e-6))}
 
 
 def standardised(state: State, vectors: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from fitsmith.evaluation.several import metrics_of, strata
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.progress import Progress
 from fitsmith.runtime.threads import one_thread
+from fitsmith.tabular.image_encoding import ImageEncoding
 from fitsmith.tabular.preparation import share_memory
 from fitsmith.tabular.pretrained import TextEncoding
 from fitsmith.tabular.proposals import SearchOptions
@@ -32,7 +33,8 @@ def search_targets(
     seed: int,
 ) -> Callable[[], SeveralTargetsModel]:
     """Search, and give the function that then makes the model."""
-    encoding = TextEncoding(estimator.pretrained)
+    images = ImageEncoding(estimator.pretrained)
+    arguments = arguments._replace(embed_images=partial(images.embed, budget))
     with Progress(budget, estimator.verbose) as progress, one_thread():
         check_lengths(range(Input(arguments.X).n_rows), y := as_frame(arguments.y))
         arguments, kept, left_out = arguments._replace(y=y).without_summaries()
@@ -54,7 +56,7 @@ def search_targets(
         places = rows.given.moved(problem.places)
         drafts = draft_backgrounds(schema, rows.table, rows.y, rows.weight, seed)
         del rows  # the problem has its own copy, in another order
-        notices += encoding.add_to(problem, schema, budget)
+        notices += TextEncoding(images.left_for_text).add_to(problem, schema, budget)
         budget = share_memory(problem, budget)
         problem.share_limits()
         search = JointSearch(problem, JointSampler(options, problem, budget), budget, progress)
