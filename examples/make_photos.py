@@ -1,4 +1,4 @@
-"""Draws a stand-in for a folder of photos: `photos/`, with three classes, and `new_photos/`."""
+"""Draws stand-ins for photos: `photos/` with three classes, `photos.csv` and `new_photos/`."""
 
 from pathlib import Path
 
@@ -15,9 +15,13 @@ def save_picture(shape, path):
     getattr(ImageDraw.Draw(picture), shape)([x, y, x + 11, y + 11], fill=colour)
     path.parent.mkdir(parents=True, exist_ok=True)
     picture.save(path)
+    return round(np.mean(colour))
 
 
+lines = ["path,brightness"]
 for shape in ("ellipse", "line", "rectangle"):
     for number in range(50):
-        save_picture(shape, Path("photos", shape, f"{number}.png"))
+        path = f"photos/{shape}/{number}.png"
+        lines.append(f"{path},{save_picture(shape, Path(path))}")
     save_picture(shape, Path("new_photos", f"{shape}.png"))
+Path("photos.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")

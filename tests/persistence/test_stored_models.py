@@ -47,9 +47,8 @@ def assert_predicts_as_recorded(model, path):
         np.testing.assert_allclose(outputs, rows[path.stem], rtol=1e-5)
     else:
         known = np.load(path.with_name("images.npz"))
-        np.testing.assert_allclose(
-            model.predict_proba(known["images"]), known[path.stem], atol=2e-3
-        )
+        outputs = getattr(model, "predict_proba", model.predict)(known["images"])
+        np.testing.assert_allclose(outputs, known[path.stem], atol=2e-3)
 
 
 def content_of(path):

@@ -66,23 +66,33 @@ def write_quantiles(rng):
     rows.to_csv(FOLDER / "quantiles.csv", index=False)
 
 
-def write_images(rng):
+def with_a_tiny_network(estimator, n_outputs, rng):
+    """The smallest network that a search tries takes 200 kB. This one is untrained."""
     from fitsmith.vision.architecture import Architecture
     from fitsmith.vision.convnet import ConvNet
 
-    labels = np.arange(40) % 2
-    images = (rng.integers(0, 150, (40, 16, 16)) + 100 * labels[:, None, None]).astype(np.uint8)
-    classifier = fs.ImageClassifier(pretrained=False, n_models=1, device="cpu", **QUIET)
-    model = classifier.fit(images, labels).model_
-    # The smallest network that a search tries takes 200 kB. This one is untrained, and tiny.
-    model.network = ConvNet(Architecture(1, 1, (16,), (1,), (False,)), 2, (16, 16))
-    for weights in model.network.state_dict().values():
+    network = ConvNet(Architecture(1, 1, (16,), (1,), (False,)), n_outputs, (16, 16))
+    for weights in network.state_dict().values():
         if weights.ndim > 1:
             weights.copy_(weights.new_tensor(rng.normal(0, 0.25, weights.shape)))
-    classifier.save(FOLDER / "convnet.fitsmith")
-    np.savez_compressed(
-        FOLDER / "images.npz", images=images[:6], convnet=classifier.predict_proba(images[:6])
-    )
+    estimator.model_.network = network
+    return estimator
+
+
+def write_images(rng):
+    labels = np.arange(40) % 2
+    images = (rng.integers(0, 150, (40, 16, 16)) + 100 * labels[:, None, None]).astype(np.uint8)
+    tags = pd.Series([{"light", "dark"} if label else {"dark"} for label in labels], name="tags")
+    options, known = {"pretrained": False, "n_models": 1, "device": "cpu", **QUIET}, {}
+    for name, estimator, y, n_outputs in [
+        ("convnet", fs.ImageClassifier, labels, 2),
+        ("image_labels", fs.ImageClassifier, tags, 2),
+        ("image_value", fs.ImageRegressor, images.mean((1, 2)) / 100, 1),
+    ]:
+        model = with_a_tiny_network(estimator(**options).fit(images, y), n_outputs, rng)
+        model.save(FOLDER / f"{name}.fitsmith")
+        known[name] = getattr(model, "predict_proba", model.predict)(images[:6])
+    np.savez_compressed(FOLDER / "images.npz", images=images[:6], **known)
 
 
 if __name__ == "__main__":

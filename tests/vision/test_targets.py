@@ -123,6 +123,7 @@ def test_one_label_among_many_forbids_flips(tagged, discs):
     assert model.for_target("left").validation_score_ > 0.8
 
 
+@pytest.mark.filterwarnings("ignore:The score leaves out")
 def test_given_validation_images_give_the_score_and_are_never_trained_on(quick, shapes):
     images, labels = shapes(40, seed=1)
     labels = np.where(np.arange(40) < 2, "ring", np.roll(labels, 1))  # all of them wrong
@@ -139,8 +140,8 @@ def test_given_validation_images_give_the_score_and_are_never_trained_on(quick, 
 
 def test_validation_images_that_are_trained_on_too_get_a_notice(tagged):
     images, lists = tagged(40)
-    model = fs.ImageClassifier(**QUICK).fit(images, lists, validation=(images[:20], lists[:20]))
-    assert "20 of the 20 validation images are among the training" in model.notices_[0]
+    with pytest.warns(UserWarning, match="20 of the 20 validation images are among the training"):
+        fs.ImageClassifier(**QUICK).fit(images, lists, validation=(images[:20], lists[:20]))
 
 
 @pytest.mark.parametrize(

@@ -7,19 +7,17 @@ from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import BadParameter, Option
 
 import fitsmith as fs
+from fitsmith.cli import images
 from fitsmith.cli import options as shared
 from fitsmith.cli import threshold as rule
 from fitsmith.persistence.atomic import check_writable
 from fitsmith.persistence.file_kinds import MODEL, SCRIPT
 from fitsmith.task import BINARY, REGRESSION
-
-if TYPE_CHECKING:
-    from fitsmith.data.labelled import Labelled
 
 _GRACE_SECONDS = 3  # after Ctrl-C, during which another is ignored
 _METRICS = (
@@ -27,7 +25,7 @@ _METRICS = (
     "precision, recall, brier, mcc, quadratic_kappa. Numbers: rmse, mae, r2, mape, rmsle, poisson, "
     "tweedie:P, pinball:Q."
 )
-_OF_IMAGES = ("backbone", "augment", "device")
+_OF_IMAGES = ("backbone", "augment", "device", "label_separator")
 _OF_ENSEMBLES = (
     "encoder",
     "learner",
@@ -38,9 +36,15 @@ _OF_ENSEMBLES = (
     "quantiles",
     "monotone",
 )
+_OF_FEATURES = ("mode", "export", "folds", "weight", "time_column", "shuffle")
 _OF_TABLES = (
-    *("target", "mode", "export", "task", "folds", "weight", "group", "ignore", "column_type"),
-    *("time_column", "shuffle", "validation", *shared.READING),
+    "target",
+    "task",
+    "group",
+    "ignore",
+    "column_type",
+    "label_separator",
+    *shared.READING,
 )
 _PARAMETERS = {
     "time": "time_budget",
@@ -65,6 +69,17 @@ class Mode(StrEnum):
 class TaskName(StrEnum):
     classification = "classification"
     regression = "regression"
+
+
+class _Job(NamedTuple):
+    estimator: str
+    arguments: tuple[Any, ...]
+    """Of its `fit`."""
+    settings: dict[str, Any]
+    """The parameters that depend on the data."""
+    has_one_label: bool = True
+    """Whether a cell of the target does."""
+    label_separator: str | None = None
 
 
 @shared.reads_tables
@@ -173,6 +188,13 @@ def fit(
         str | None,
         Option(metavar="NAME", help="Images: cpu, cuda or cuda:N.  [default: CUDA if any]"),
     ] = None,
+    label_separator: Annotated[
+        str | None,
+        Option(
+            metavar="TEXT",
+            help="Images: what parts several labels in one cell, such as ' '.  [default: ; | or ,]",
+        ),
+    ] = None,
     jobs: shared.Jobs = -1,
     scheduler: shared.Scheduler = None,
     memory_limit: Annotated[
@@ -189,26 +211,79 @@ def fit(
     output = _model_path(output, data, checkpoint, validation)
     if export:
         _check_script_path(export, data, output)
-    if target:
-        name, arguments, settings = _table_job(options)
-    else:
-        from fitsmith.vision.folders import class_folders
-
-        name, arguments, settings = "ImageClassifier", class_folders(data), {}
+    job = _table_job(options) if target else _folder_job(data, validation)
+    name, arguments, settings = job.estimator, job.arguments, job.settings
     for option, parameter in _PARAMETERS.items():
         if options[option] not in (None, []):
             settings[parameter] = options[option]
     goal = rule.goal_of(threshold, precision, recall, costs)
-    rule.check_before_fitting(goal, arguments[1], name.endswith("Classifier"))
+    rule.check_before_fitting(
+        goal, arguments[1] if job.has_one_label else [[0, 1]], name.endswith("Classifier")
+    )
     model = getattr(fs, name)(verbose=not quiet, **settings)
-    _fit_and_save(model, arguments, goal, output, export)
+    _fit_and_save(model, job, goal, output, export)
 
 
-def _table_job(options: dict[str, Any]) -> tuple[str, tuple[Any, ...], dict[str, Any]]:
-    """The estimator's name, the arguments of its `fit`, and parameters that depend on the data."""
+def _folder_job(folder: Path, validation: Path | None) -> _Job:
+    from fitsmith.vision.folders import class_folders
+
+    if validation and not validation.is_dir():
+        raise ValueError(f"With a folder of images, --validation takes one too; got {validation}.")
+    return _Job("ImageClassifier", (*class_folders(folder), None, validation), {})
+
+
+def _image_table_job(options: dict[str, Any], frame: Any, column: Any) -> _Job:
+    """For a table whose only feature is that column of images."""
+    from fitsmith.vision.tables import image_column
+
+    others = (*_OF_FEATURES, *_OF_ENSEMBLES)
+    shared.refuse_options(
+        "a table of images alone, without --mode ensemble",
+        **{name: options[name] for name in others},
+    )
+    target, given = options["target"], options["label_separator"]
+    if options["task"] == TaskName.regression:
+        shared.refuse_options("regression", label_separator=given)
+        given = ""
+    rows, separator = images.labelled_images(frame, target, None, options["group"], given)
+    are_lists = rows.y.ndim == 1 and isinstance(rows.y.iloc[0], set)
+    if are_lists and options["task"] == TaskName.regression:
+        raise ValueError(f"{target[0]!r} holds lists. Give each number a column and a --target.")
+    if (scored := options["validation"]) and images.is_table(scored):
+        reading = {name: options[name] for name in shared.READING}
+        with shared.naming_validation():
+            table = fs.read_table(scored, target=target[0], as_text=_lists(options), **reading)
+            found, _ = images.labelled_images(table, target, None, None, separator or given)
+            scored = found.X[[image_column(found.X, str(column))]], found.y
+    how = f"each image has a list of labels{f', parted by {separator!r}' * bool(separator)}"
+    suffix = _announce_task(
+        options, *((BINARY.name, how) if are_lists else _choose_task(options, rows.y))
+    )
+    arguments = rows.X[[column]], rows.y, rows.groups, scored
+    return _Job(f"Image{suffix}", arguments, {}, not are_lists, separator)
+
+
+def _lists(options: dict[str, Any]) -> list[str]:
+    """A column of several labels, such as "1,2", must not be read as numbers."""
+    return options["target"] if options["label_separator"] else []
+
+
+def _table_job(options: dict[str, Any]) -> _Job:
     types = _column_types(options["column_type"] or [], options["ignore"] or [])
     monotone = _directions(options["monotone"] or [])
-    rows, scored, types = _read_table(options, types)
+    target, weight, group = options["target"], options["weight"], options["group"]
+    reading = {name: options[name] for name in shared.READING}
+    as_text = [name for name, kind in types.items() if kind not in ("number", "image")]
+    as_text += _lists(options)
+    frame = fs.read_table(options["data"], target=target[0], as_text=as_text, **reading)
+    column = images.only_feature(frame, [*target, weight, group], types)
+    if column is not None and options["mode"] is None:
+        return _image_table_job(options, frame, column)
+    shared.refuse_options("an ensemble for a table", **{name: options[name] for name in _OF_IMAGES})
+    scored = None
+    if path := options["validation"]:
+        scored = shared.validation_rows(path, target, weight, as_text=as_text, **reading)
+    rows, types = shared.labelled_rows(frame, target, weight, group), _of_features(options, types)
     settings: dict[str, Any] = {"column_types": types} if types else {}
     if monotone:
         settings["monotone"] = monotone
@@ -218,13 +293,17 @@ def _table_job(options: dict[str, Any]) -> tuple[str, tuple[Any, ...], dict[str,
         settings["time"] = _time_column(options["time_column"], rows.X)
     if options["quantiles"] is not None:
         settings["quantiles"] = _levels(options["quantiles"])
-    task, reason = _choose_task(options, rows.y)
+    name = "Pipeline" if options["mode"] == Mode.pipeline else "Auto"
+    name += _announce_task(options, *_choose_task(options, rows.y))
+    return _Job(name, (rows.X, rows.y, rows.weights, rows.groups, scored), settings)
+
+
+def _announce_task(options: dict[str, Any], task: str, reason: str) -> str:
+    """Gives the end of the estimator's name."""
     if not options["quiet"]:
         hint = "" if options["task"] else "; --task overrides"
         print(f"Task: {task} ({reason}{hint}).", file=sys.stderr)
-    name = "Pipeline" if options["mode"] == Mode.pipeline else "Auto"
-    name += "Classifier" if task == TaskName.classification else "Regressor"
-    return name, (rows.X, rows.y, rows.weights, rows.groups, scored), settings
+    return "Classifier" if task == TaskName.classification else "Regressor"
 
 
 def _levels(text: str) -> list[float]:
@@ -246,7 +325,7 @@ def _time_column(name: str, X: Any) -> Any:
 
 def _refuse_inapplicable_options(options: dict[str, Any]) -> None:
     if (data := options["data"]).is_dir():
-        job, others = "a folder of images", [*_OF_TABLES, *_OF_ENSEMBLES]
+        job, others = "a folder of images", [*_OF_TABLES, *_OF_FEATURES, *_OF_ENSEMBLES]
     elif not options["target"]:
         problem = f"{data} is not a folder of images, so name the column to predict."
         raise BadParameter(problem, param_hint="--target")
@@ -255,7 +334,7 @@ def _refuse_inapplicable_options(options: dict[str, Any]) -> None:
             raise ValueError("--mode pipeline takes one --target. An ensemble takes several.")
         job, others = "--mode pipeline", ["pretrained", *_OF_IMAGES, *_OF_ENSEMBLES]
     else:
-        job, others = "an ensemble for a table", [*_OF_IMAGES, "export"]
+        job, others = "an ensemble for a table", ["export"]
     shared.refuse_options(job, **{name: options[name] for name in others})
     if options["task"] == TaskName.classification:
         shared.refuse_options("classification", quantiles=options["quantiles"])
@@ -268,11 +347,13 @@ def _refuse_inapplicable_options(options: dict[str, Any]) -> None:
 
 
 def _fit_and_save(
-    model: Any, arguments: tuple[Any, ...], goal: dict[str, Any], output: Path, export: Path | None
+    model: Any, job: _Job, goal: dict[str, Any], output: Path, export: Path | None
 ) -> None:
     with _repeated_interrupt_ignored():
-        model.fit(*arguments)
+        model.fit(*job.arguments)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the search is over: do not lose it now
+        if job.label_separator:
+            model.model_.label_separator = job.label_separator
         tried = model.leaderboard().query("origin != 'baseline'")
         if tried["score"].isna().all() and output.is_file():
             raise ValueError(f"No learner finished, so {output} was left as it is.")
@@ -292,22 +373,13 @@ def _fit_and_save(
         rule.show(model.model_)
 
 
-def _read_table(
-    options: dict[str, Any], types: dict[str, str]
-) -> tuple["Labelled", Any, dict[str, str]]:
-    """The rows, those for validation, and the types of those columns that are features."""
+def _of_features(options: dict[str, Any], types: dict[str, str]) -> dict[str, str]:
     from fitsmith.data.words import loosely
 
-    target, weight, group = options["target"], options["weight"], options["group"]
-    reading = {name: options[name] for name in shared.READING}
-    as_text = [name for name, kind in types.items() if kind != "number"]
-    frame = fs.read_table(options["data"], target=target[0], as_text=as_text, **reading)
-    roles = {loosely(name) for name in (*target, weight, group) if name}
-    of_features = {name: kind for name, kind in types.items() if loosely(name) not in roles}
-    scored = None
-    if path := options["validation"]:
-        scored = shared.validation_rows(path, target, weight, as_text=as_text, **reading)
-    return shared.labelled_rows(frame, target, weight, group), scored, of_features
+    roles = {
+        loosely(name) for name in (*options["target"], options["weight"], options["group"]) if name
+    }
+    return {name: kind for name, kind in types.items() if loosely(name) not in roles}
 
 
 def _choose_task(options: dict[str, Any], y: Any) -> tuple[str, str]:

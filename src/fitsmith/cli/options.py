@@ -1,7 +1,8 @@
 """Arguments and checks that several commands share."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -38,7 +39,7 @@ Group = Annotated[
     str | None, Option(metavar="COLUMN", help="Rows of one group are never split across folds.")
 ]
 Validation = Annotated[
-    Path | None, Option(metavar="FILE", help="Score on this table's rows, and never train on them.")
+    Path | None, Option(metavar="FILE", help="Score on these rows or images; never train on them.")
 ]
 Jobs = Annotated[int, Option(metavar="COUNT", help="Cores to use; -1 is all.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only results and errors.")]
@@ -75,7 +76,8 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
 def narrowed(model: Any, target: list[str] | None) -> Any:
     """Of a model of several targets, the model of the one that `--target` names alone."""
-    if model.target.task.has_several_targets and target and len(target) == 1:
+    is_one = target and len(target) == 1 and target[0] != getattr(model, "label_column", None)
+    if model.target.task.has_several_targets and target and is_one:
         return model.per_target[model.target.position(target[0])]
     return model
 
@@ -91,10 +93,9 @@ def labelled_data(
 ) -> tuple[Any, Any, Any]:
     """The rows or images on which to score a fitted model, their truth and their weights."""
     if model.model_.family == "image":
-        from fitsmith.vision.folders import class_folders
+        from fitsmith.cli.images import scored_images
 
-        refuse_options("images", target=target, weight=weight, **reading)
-        return *class_folders(data), None
+        return scored_images(model, data, target, weight, reading)
     target = target_names(model, target)
     frame = fs.read_table(data, like=model, target=target[0], **reading)
     rows = labelled_rows(frame, target, weight)
@@ -114,14 +115,20 @@ def validation_rows(
     """The `validation` of a fit. It has weights only if the file has their column."""
     from fitsmith.data.words import find_column
 
-    try:
+    with naming_validation():
         frame = fs.read_table(path, target=target[0], **reading)
         if weight and find_column(weight, list(map(str, frame.columns))) is None:
             weight = None
         rows = labelled_rows(frame, target, weight)
+    return rows.X, rows.y, rows.weights
+
+
+@contextmanager
+def naming_validation() -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         raise ValueError(f"In --validation: {error}") from None
-    return rows.X, rows.y, rows.weights
 
 
 def say_saved(model: Any, files: object) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from fitsmith.cli import images
 from fitsmith.cli import options as shared
 from fitsmith.cli import threshold as rule
 from fitsmith.persistence.file_kinds import TABLE, UNKNOWN, check_kind, holds_anything, kind_of
@@ -67,12 +67,13 @@ def predict(
     rule.apply(fitted, rule.goal_of(threshold, precision, recall, costs))
     if probabilities and fitted.target.task.is_regression:
         raise ValueError(f"--probabilities needs a classifier, and {model} is a regression model.")
-    if isinstance(fitted, TabularModel):
+    schema = fitted.schema if isinstance(fitted, TabularModel) else None
+    if schema or images.is_table(data):
         as_text = (keep or []) if output is None or is_delimited(output) else []
-        inputs = _rows(data, keep or [], like=fitted.schema, as_text=as_text, **reading)
+        inputs = _rows(data, keep or [], like=schema, as_text=as_text, **reading)
     else:
-        shared.refuse_options("images", keep=keep, **reading)
-        inputs = _images(data)
+        shared.refuse_options("images that are not in a table", keep=keep, **reading)
+        inputs = iter([images.listed_files(data)])
     if output and holds_anything(output):
         _refuse_to_lose_data(output, fitted, keep or [])
     results = (_with_predictions(kept, fitted, X, probabilities, coverage) for kept, X in inputs)
@@ -93,8 +94,9 @@ def _refuse_to_lose_data(output: Path, model: Any, keep: list[str]) -> None:
     # Without a table's suffix, only its header shows that a file holds earlier predictions.
     if not (has_target and kind_of(output) == UNKNOWN):
         check_kind(output, TABLE)
-    if has_target and isinstance(model, TabularModel):
-        features = set(map(loosely, model.schema.used_names))
+    inputs = model.schema.used_names if isinstance(model, TabularModel) else [model.image_column]
+    if has_target or loosely(getattr(model, "label_column", None) or "") in columns - {""}:
+        features = set(map(loosely, filter(None, inputs)))
         is_labelled = loosely(f"predicted_{target.name}") not in columns
         if is_labelled and features <= columns and features - set(map(loosely, keep)):
             raise ValueError(
@@ -120,15 +122,6 @@ def _rows(data: Path, keep: list[str], **options: Any) -> Iterator[tuple["pd.Dat
     for frame in read_parts(data, **options):
         kept = [require_column(name, list(map(str, frame.columns)), "--keep") for name in keep]
         yield frame.iloc[:, list(dict.fromkeys(kept))], frame
-
-
-def _images(data: Path) -> Iterator[tuple["pd.DataFrame", Any]]:
-    import pandas as pd
-
-    from fitsmith.vision.folders import image_files
-
-    paths = image_files(data)
-    yield pd.DataFrame({"path": [os.fsencode(p).decode(errors="replace") for p in paths]}), paths
 
 
 def _with_predictions(

@@ -265,11 +265,12 @@ IMAGE_MODEL = Record(
     inverse_temperature=Number,
     class_weights=Key(Array, "label_weights"),
     n_images=int,
+    image_column=_NO_TEXT,
     scaling=Key(SCALING, default=None),
     adjustment=Key(ListOf(Number, tuple), default=None),
     output=Key(INTEGERS, default=None),
 )
-OF_ALL_IMAGE_TARGETS = ("settings", "layout", "network", "n_images")
+OF_ALL_IMAGE_TARGETS = ("settings", "layout", "network", "n_images", "image_column")
 _IMAGE_TARGET = {k: v for k, v in IMAGE_MODEL.keys.items() if k not in OF_ALL_IMAGE_TARGETS}
 IMAGE_TARGETS_MODEL = Record(
     _OF_EACH_TARGET,

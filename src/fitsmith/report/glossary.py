@@ -75,6 +75,7 @@ _COLUMNS = {
     "change": "How it differs from its parent.",
     "network": "Each stage's channels and convolutions, or a pretrained network's name.",
     "parameters": "The number of weights in the network.",
+    "relative_loss": "The validation loss, as a share of the baseline's.",
     "augmentation": "How the training images were varied.",
     "images": "How many images it and its ancestors were trained on, with repeats.",
 }

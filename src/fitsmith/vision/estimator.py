@@ -27,6 +27,7 @@ from fitsmith.runtime.signatures import (
 )
 from fitsmith.vision.downloads import DEFAULT_BACKBONES
 from fitsmith.vision.labelled import labelled
+from fitsmith.vision.tables import as_table, image_column
 
 if TYPE_CHECKING:
     from fitsmith.report.figures import Page
@@ -75,8 +76,8 @@ class _ImageEstimator(MultiTargetEstimator):
         Parameters
         ----------
         X : array-like, list or path-like
-            Images as arrays, paths, Pillow images or bytes; or, for a classifier, a folder with a
-            subfolder for each class.
+            Images as arrays, paths, Pillow images or bytes, or a table with a column of them; or,
+            for a classifier, a folder with a subfolder for each class.
         y : array-like of shape (n_samples,) or (n_samples, n_targets) or None, default=None
             The class labels or the numbers. Several labels are columns of 0 and 1, or a list for
             each image. None if `X` is a folder of classes.
@@ -114,6 +115,9 @@ class _ImageEstimator(MultiTargetEstimator):
                 progress=progress,
             )
         self._finish(conclude)
+        if (table := as_table(X)) is not None and isinstance(name := image_column(table), str):
+            for model in self.model_, *self.model_.per_target:
+                model.image_column = name
         if isinstance(target, Targets) and isinstance(y, pd.Series) and y.name is not None:
             self.model_.label_column = str(y.name)
         return self

@@ -14,6 +14,7 @@ from fitsmith.data.images.decoding import decode, natural_layout, some_values, w
 from fitsmith.data.images.layout import Layout, Span, side_of, to_bytes
 from fitsmith.runtime.threads import silence_warnings
 from fitsmith.vision.folders import image_files
+from fitsmith.vision.tables import as_table, images_of
 
 _SAMPLED_IMAGES = 200
 _THREADS_FROM_SIDE = 64
@@ -23,8 +24,11 @@ _ARRAY_SHAPES = "(images, height, width) or (images, height, width, 1 to 4 chann
 class Images:
     """What the user gave, as a sequence. Nothing is decoded until it is read."""
 
-    def __init__(self, images: Any) -> None:
-        if isinstance(images, str | os.PathLike):
+    def __init__(self, images: Any, column: str | None = None) -> None:
+        """`column` is where a table had them in fitting."""
+        if (table := as_table(images)) is not None:
+            images = images_of(table, column)
+        elif isinstance(images, str | os.PathLike):
             images = image_files(Path(images))
         elif isinstance(images, Image.Image | bytes):
             images = [images]
@@ -78,7 +82,9 @@ class Images:
             with silence_warnings():
                 for position in positions:
                     try:
-                        pixels[position] = decode(self._items[rows[position]], layout, span)
+                        if (item := self._items[rows[position]]) is None:
+                            raise ValueError("it is missing")
+                        pixels[position] = decode(item, layout, span)
                     except Exception as error:  # a decoder can raise almost anything on damage
                         problems[int(rows[position])] = why_unreadable(error)
 
@@ -93,7 +99,7 @@ class Images:
 def _as_item(item: Any) -> Any:
     if isinstance(item, str | os.PathLike):
         return Path(item)
-    if isinstance(item, Image.Image | bytes):
+    if isinstance(item, Image.Image | bytes | None):
         return item
     return _as_batch(np.asarray(item)[None], listed=True)[0]
 

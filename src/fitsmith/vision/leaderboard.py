@@ -31,7 +31,8 @@ class NetworkEntry(Entry):
     parent: str | None
     change: str
     score: float = math.nan
-    log_loss: float = math.nan
+    loss: float = math.nan
+    loss_name: str = "log_loss"
     network: str | None = None
     parameters: int = 0
     augmentation: str | None = None
@@ -42,8 +43,9 @@ class NetworkEntry(Entry):
         return f"{self.origin}_{self.number}"
 
     def columns(self) -> dict[str, Any]:
-        own = "parent", "change", "score", "log_loss", "network", "parameters", "augmentation"
-        row = {name: getattr(self, name) for name in (*own, "images")}
+        row = {name: getattr(self, name) for name in ("parent", "change", "score")}
+        own = "network", "parameters", "augmentation", "images"
+        row |= {self.loss_name: self.loss} | {name: getattr(self, name) for name in own}
         return {"model": self.name, **row, "weight": 0.0, **super().columns()}
 
 
@@ -77,6 +79,8 @@ class NetworkLeaderboard:
     def enter(self, kind: str, change: str, parent: ScoredNetwork | None = None) -> NetworkEntry:
         number, descent = len(self.entries) + 1, parent.entry.name if parent else None
         entry = NetworkEntry(descent, change, number=number, origin=kind, ended=self.budget.elapsed)
+        if self.data.outputs.task.is_regression:
+            entry.loss_name = "relative_loss"
         self.entries.append(entry)
         return entry
 
@@ -103,7 +107,7 @@ class NetworkLeaderboard:
             result.run,
         )
         entry.status = "pruned" if outcome.pruned else "scored"
-        entry.score, entry.log_loss = self.score(result.predictions), scored.loss
+        entry.score, entry.loss = self.score(result.predictions), scored.loss
         entry.network, entry.augmentation = run.network.describe(), str(run.augmentation)
         entry.parameters = sum(each.numel() for each in run.network.parameters())
         entry.images = run.seen

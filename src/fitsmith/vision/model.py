@@ -36,6 +36,8 @@ class NetworkModel(Model):
     layout: Layout
     network: "Network"
     n_images: int
+    image_column: str | None = None
+    """Its name, if the images came in a table."""
 
     @abstractmethod
     def finished(self, raw: np.ndarray) -> np.ndarray:
@@ -55,7 +57,7 @@ class NetworkModel(Model):
             from fitsmith.vision.hardware import borrowed, device_named, in_float32, working_on
             from fitsmith.vision.images import Images
 
-        images, threads = Images(given), count_slots(n_jobs)
+        images, threads = Images(given, self.image_column), count_slots(n_jobs)
         with borrowed(threads), in_float32():
             # A GPU with no room for even one image leaves the work to the processor.
             with suppress(torch.OutOfMemoryError), working_on(self.network, device_named(device)):
