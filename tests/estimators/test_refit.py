@@ -71,7 +71,8 @@ def test_the_same_members_learn_the_new_rows_and_describe_them(family, tmp_path)
 @each_family
 def test_the_positive_class_and_the_users_rule_are_kept(family, tmp_path):
     (X, y), (X_new, y_new) = shops(200), shops(300, seed=1)
-    model = make(family, "Classifier").fit(X, np.where(y > 5, "big", "small")).set_threshold(0.2)
+    model = make(family, "Classifier").fit(X, np.where(y > 5, "big", "small"))
+    model.set_threshold(0.2, label="big")
     model = saved_and_loaded(model, tmp_path).refit(X_new, np.where(y_new > -2, "big", "small"))
     assert (model.positive_class_, model.threshold_) == ("big", 0.2)
     labels = np.where(
@@ -102,6 +103,18 @@ def test_a_failed_refit_leaves_the_model_whole(family, monkeypatch):
     with pytest.raises(ValueError, match=r"model is unchanged.*no luck"):
         model.refit(X, -y)
     assert (model.predict(X).tolist(), model.summary()) == before
+
+
+def test_another_metric_is_refused_and_not_ignored():
+    model = fs.load(FILES / "model_4" / "quantiles.fitsmith").set_params(metric="mae")
+    with pytest.raises(ValueError, match=r"keeps the metric.*rmse; got 'mae'"):
+        model.refit(pd.DataFrame({"a": range(20), "b": "x"}), range(20))
+
+
+def test_a_pipeline_refuses_a_target_whose_square_overflows():
+    X, y = shops(30)
+    with pytest.raises(ValueError, match=r"target reaches .*e\+301"):
+        make("pipeline", "Regressor").fit(X, y / y.abs().max() * 2e301)
 
 
 def test_a_file_keeps_a_scorer_but_not_the_users_own_code(tmp_path):

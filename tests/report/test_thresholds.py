@@ -15,6 +15,7 @@ from fitsmith.cli import main
 from fitsmith.evaluation.aggregates import aggregate
 from fitsmith.evaluation.decision import decide
 
+pytestmark = pytest.mark.filterwarnings("ignore:The threshold is on")
 FILES = Path(__file__).parents[1] / "persistence" / "files"
 
 
@@ -68,6 +69,20 @@ def test_a_threshold_changes_labels_scores_the_file_and_the_report(case, tmp_pat
         assert "Threshold   0.13 on the probability of" in each.summary()
     assert model.set_threshold().threshold_ == before
     np.testing.assert_array_equal(model.predict(X), labels)
+
+
+def test_a_threshold_says_which_class_it_is_about(case, recwarn):
+    model, X, _ = case
+    for label, probability in zip(model.classes_, model.predict_proba(X).T, strict=True):
+        labels = model.set_threshold(0.2, label=label).predict(X)
+        np.testing.assert_array_equal(labels == label, probability >= 0.2)
+    assert not recwarn
+    model.set_threshold(0.2)
+    assert len(recwarn) == (model.positive_class_ == model.classes_[0])
+    with pytest.raises(ValueError, match="label must be one of"):
+        model.set_threshold(0.2, label="other")
+    with pytest.raises(ValueError, match="about positive_class_"):
+        model.set_threshold(recall=0.9, label=model.classes_[0])
 
 
 def test_a_probability_on_the_threshold_is_positive(case):

@@ -231,3 +231,10 @@ def test_the_regressor_takes_every_parameter_of_the_classifier():
     regressor = dict(inspect.signature(fs.AutoRegressor).parameters)
     del regressor["quantiles"]
     assert regressor == dict(inspect.signature(fs.AutoClassifier).parameters)
+
+
+def test_levels_are_named_as_they_were_typed():
+    X, levels = np.arange(20.0)[:, None], np.array([0.1, 0.9], np.float32)
+    settings = {"n_models": 1, "learners": "linear", "cv": 2, "n_jobs": 1, "verbose": False}
+    model = fs.AutoRegressor(quantiles=levels, **settings).fit(X, X[:, 0])
+    assert {"pinball_at_0.1", "pinball_at_0.9"} <= model.evaluate(X, X[:, 0]).keys()

@@ -327,3 +327,31 @@ def test_a_server_answers_for_each_target(model, tmp_path):
         assert answer["sets"] == model.predict_set(rows)
     else:
         np.testing.assert_allclose(answer["intervals"], model.predict_interval(rows))
+
+
+def test_the_last_of_many_targets_is_checked_for_leaks_or_a_notice_says_not():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 3)), columns=list("abc"))
+    y = pd.DataFrame(rng.normal(size=(200, 4))).add_prefix("t").assign(last=X.c**3)
+    notices = fs.AutoRegressor(**LINEAR).fit(X, y).notices_
+    (leak,) = (notice for notice in notices if "gives the target away" in notice)
+    assert leak.startswith("For 'last': 'c' alone")
+    X["day"] = pd.date_range("2020-01-01", periods=len(X))
+    hurried = " ".join(fs.AutoRegressor(1e-9, **QUICK).fit(X, y).notices_)
+    assert "no time to check whether a column" in hurried
+    assert "no time to look for a trend" in hurried
+
+
+def test_the_command_line_refits_one_target_and_keeps_the_others(regressor, tmp_path, capsys):
+    def refit(*options):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, ["refit", path, data, "--jobs", 1, "-q", *options])))
+        return stop.value.code, capsys.readouterr().err
+
+    data, path, one = tmp_path / "rows.csv", tmp_path / "model", tmp_path / "one"
+    X.join(VALUES)[:60].to_csv(data, index=False)
+    regressor.save(path)
+    assert "--target" in refit("-o", one)[1]
+    assert "also an input" in refit("-o", path, "-t", "small")[1]
+    assert not refit("-o", one, "-t", "small")[0]
+    assert (fs.load(one).target_.name, fs.load(one).predict(NEW).shape) == ("small", (len(NEW),))

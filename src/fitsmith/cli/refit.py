@@ -33,6 +33,11 @@ def refit(
     loaded = fs.load(model)
     if not hasattr(loaded, "refit"):
         raise ValueError(f"{model} is a model for images, which cannot be refitted. Use fit.")
+    if loaded.target_.task.has_several_targets:
+        if len(target or []) != 1:
+            raise ValueError(f"{model} has several targets. Refit one of them with --target.")
+        shared.refuse_to_replace(output, model)  # the other targets would be lost
+        loaded._adopt(shared.narrowed(loaded.model_, target))
     target = shared.target_names(loaded, target)
     frame = fs.read_table(data, like=loaded, target=target[0], **reading)
     rows = shared.labelled_rows(frame, target, weight, group)

@@ -1,7 +1,7 @@
 """The column to predict: checked, turned into codes or floats, and back."""
 
 import warnings
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -84,6 +84,17 @@ class Target:
             self.name, np.array(labels, None if all(map(_is_numeric, labels)) else object)
         )
 
+    def code_of(self, label: Any) -> int:
+        """The position in `classes` of an argument `label`, which may be spelled as text."""
+        if self.classes is None:
+            raise ValueError(f"label is for classifiers, and this is a regressor; got {label!r}.")
+        for code, each in enumerate(pd.Index(self.classes)):
+            if each == label or str(label) in (str(each), spell(each)):
+                return code
+        raise ValueError(
+            f"label must be one of {listing(self.classes.tolist(), 10)}; got {label!r}."
+        )
+
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """Labels of the type that fitting was given."""
         return np.asarray(codes) if self.classes is None else self.classes[codes]
@@ -146,6 +157,8 @@ def _single_column(y: Any, warn: bool = False) -> tuple[str | None, Any]:
         raise ValueError("fitsmith requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise ValueError("The target y must be a dense column, not a sparse matrix.")
+    if isinstance(y, Mapping):
+        raise ValueError("The target y must be a column, or a DataFrame of several; got a dict.")
     if isinstance(y, list | tuple):
         y = from_list(y)
     elif not (is_arrow(y) or is_polars(y) or type(y).__module__.startswith("pandas")):

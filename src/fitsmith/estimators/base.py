@@ -26,7 +26,7 @@ from fitsmith.estimators.quantiles import named_scores, scores_on_rows
 from fitsmith.estimators.reporting import Reporting
 from fitsmith.estimators.scoring import Scoring
 from fitsmith.estimators.several import LabelledRows, aligned_out_of_fold
-from fitsmith.estimators.thresholds import set_decision
+from fitsmith.estimators.thresholds import of_positive_class, set_decision
 from fitsmith.estimators.uncertainty import intervals_of, label_sets_of
 from fitsmith.estimators.weights import row_weights
 from fitsmith.runtime import clock, count_slots
@@ -351,17 +351,18 @@ class Classifier(ClassifierMixin, Estimator):
         precision: float | None = None,
         recall: float | None = None,
         costs: Any = None,
+        label: Any = None,
     ) -> Self:
         """Change how probabilities become labels, with no new fit.
 
-        Give one argument, or none to go back to the rule that `fit` chose. The rule is used by
+        Give one rule, or none to go back to the rule that `fit` chose. The rule is used by
         `predict`, `evaluate` and `report`, and is saved and exported with the model. With several
         labels, each gets its own rule, and a number may also be a list with one for each label.
 
         Parameters
         ----------
         threshold : float or None, default=None
-            Predict `positive_class_` when its probability is at least this.
+            Predict `label` when its probability is at least this.
         precision : float or None, default=None
             Take the threshold with the best recall that has this precision on the out-of-fold rows.
         recall : float or None, default=None
@@ -370,6 +371,9 @@ class Classifier(ClassifierMixin, Estimator):
             Predict the label with the least expected cost, for any number of classes. Rows are
             true classes and columns are predicted ones, in the order of `classes_` or named
             after them. Two classes also take {"false_positive": 1, "false_negative": 5}.
+        label : class label or None, default=None
+            The class that `threshold` is about. None is `positive_class_`, with a warning if
+            that is not `classes_[1]` and the metric did not name it.
 
         Returns
         -------
@@ -377,6 +381,7 @@ class Classifier(ClassifierMixin, Estimator):
             The fitted estimator.
         """
         check_is_fitted(self)
+        threshold = of_positive_class(self.model_, threshold, label)
         set_decision(
             self.model_, threshold=threshold, precision=precision, recall=recall, costs=costs
         )

@@ -8,7 +8,7 @@ from fitsmith.data.features.blocks import column_quantiles, count_distinct
 from fitsmith.data.words import listing
 from fitsmith.task import Task
 
-_MAX_CELLS = 400_000
+MAX_CELLS = 400_000
 """The check runs on a sample of this size, so that it is quick beside any budget."""
 _FEWEST_ROWS = 30
 """With fewer, an ordinary column may predict the target by chance."""
@@ -35,10 +35,11 @@ def leak_notices(
     shuffled: np.ndarray,
     task: Task,
     time: str | None,
+    cells: float = MAX_CELLS,
 ) -> list[str]:
     """Name the columns that alone predict the target almost perfectly."""
     names = [*schema.number_sources, *schema.category_sources, *schema.text_sources]
-    count = int(np.clip(_MAX_CELLS // max(len(names), 1), 100, 20_000))
+    count = int(np.clip(cells // max(len(names), 1), 100, 20_000))
     rows = shuffled[:count]
     if len(rows) < _FEWEST_ROWS or not names or np.ptp(y[shuffled]) == 0:
         return []

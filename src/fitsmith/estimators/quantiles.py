@@ -18,15 +18,21 @@ def checked_levels(quantiles: Any) -> list[float] | None:
     given = np.atleast_1d(np.asarray(quantiles, dtype=object)).tolist()
     if not given or not all(isinstance(each, Real) and 0 < float(each) < 1 for each in given):
         raise ValueError(
-            "quantiles must be numbers between 0 and 1, such as [0.1, 0.5, 0.9], or None; "
-            f"got {quantiles!r}."
+            "quantiles must be a list of numbers between 0 and 1, such as [0.1, 0.5, 0.9], or "
+            f"None; got {quantiles!r}."
         )
     if len(given) > MOST_QUANTILES:
         raise ValueError(f"quantiles can have {MOST_QUANTILES} levels; got {len(given):,}.")
-    levels = [float(f"{float(each):.12g}") for each in given]  # np.arange gives 0.30000000000000004
+    levels = list(map(_as_typed, given))
     if len(set(levels)) < len(levels):
         raise ValueError(f"quantiles must all differ; got {quantiles!r}.")
     return levels
+
+
+def _as_typed(level: float) -> float:
+    """0.3, where `np.arange` gives 0.30000000000000004 and float32 gives 0.30000001."""
+    single = np.float32(level)
+    return float(str(single) if float(single) == level else f"{float(level):.12g}")
 
 
 def quantiles_of(model: Model, predictions: np.ndarray, table: Table | None) -> np.ndarray:

@@ -25,6 +25,11 @@ def kept_target(old: Model, y: Any, metric: Any) -> tuple[Target, np.ndarray, Me
             f"The model was fitted for your own metric, {record['metric']}, which a file does not "
             "hold. Give it again with set_params(metric=...) before refit."
         )
+    if isinstance(metric, str) and metric not in (old.settings.get("metric"), record["metric"]):
+        raise ValueError(
+            f"refit keeps the metric that chose the model, {record['metric']}; got {metric!r}. "
+            "Call fit to search for another."
+        )
     target = Target.infer(y, old.target.task.name)
     target = replace(target, name=old.target.name or target.name)
     if old.target.classes is not None:

@@ -1,6 +1,7 @@
 """A classifier's `threshold_` and `set_threshold`. Nothing here imports scikit-learn."""
 
 import copy
+import warnings
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -34,6 +35,37 @@ def set_decision(model: Model, **goals: Any) -> None:
         labels = choose_labels(rows.predictions, decision.class_weights)
         decision.confusion = confusion_cells(rows.y, labels, rows.counts)
     model.decision = decision
+
+
+def of_positive_class(model: Model, threshold: Any, label: Any) -> Any:
+    """The threshold on the positive class that equals this one on `label`'s probability."""
+    if label is None:
+        if threshold is not None:
+            _warn_if_first_class(model.per_target)
+        return threshold
+    if threshold is None or model.target.task.has_several_targets:
+        raise ValueError(
+            "label names the class of a threshold, for a single target. Precision, recall and "
+            "costs are about positive_class_, which a metric such as 'log_loss:good' names."
+        )
+    checked_goal({"threshold": threshold}, model.target.classes, model.positive)
+    is_positive = model.target.code_of(label) == model.positive
+    return threshold if is_positive else round(1 - threshold, 15)
+
+
+def _warn_if_first_class(parts: list[Model]) -> None:
+    """A scikit-learn user thinks of the second class's probability, unless they named another."""
+    for part in parts:
+        if part.positive == 0 and ":" not in str(part.settings.get("metric")):
+            first, second = (listing([label]) for label in part.target.classes.tolist())
+            taker = f"for_target({part.target.name!r}).set_threshold" if len(parts) > 1 else "it"
+            warnings.warn(
+                f"The threshold is on the probability of {first}, the positive class, and not on "
+                f"that of the second class, {second}. To say which you mean, give {taker} "
+                f"label={first} or label={second}.",
+                stacklevel=4,
+            )
+            return
 
 
 def _set_each(labels: list[Model], goals: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -38,6 +39,8 @@ _FOLDS = 5
 """scikit-learn's default, which users of a pipeline expect."""
 _LARGEST_SIZE = 30
 """The most that `max_size` may be. A pipeline of more operators is no longer readable."""
+_LARGEST_TARGET = 1e150
+"""The sum of many squares of a larger one is infinite."""
 _SEEDS = 10_000  # short ones, as the script shows them
 
 
@@ -128,6 +131,11 @@ class _PipelineEstimator(TabularEstimator):
     ) -> tuple[TrainingRows, Training, Preprocessor]:
         # With no budget: rows are sampled later, in a way that a script can repeat.
         X, read = self._read_rows(arguments, Budget(), seed, _FOLDS)
+        if (largest := np.abs(read.y).max()) > _LARGEST_TARGET:
+            raise ValueError(
+                f"The target reaches {largest:.3g}, and scikit-learn's steps overflow above "
+                f"{_LARGEST_TARGET:g}. Rescale it, or leave out any rows where it means missing."
+            )
         time = read.timeline.name if read.timeline else None
         preprocessor, table = design_preprocessor(X, read.schema, read.table, read.task, seed, time)
         given = replace(read, schema=preprocessor.tidier.schema, table=table)

@@ -43,6 +43,7 @@ def relevance(chunks: Iterable[tuple[Matrix, np.ndarray, np.ndarray]]) -> np.nda
 
 def standardised(x: np.ndarray) -> np.ndarray:
     with silence_warnings():  # of columns that are empty or constant here
+        x = x / np.exp2(np.floor(np.log2(np.nanmax(abs(x), axis=0))))  # so that squares are finite
         return (x - np.nanmean(x, axis=0)) / np.nanstd(x, axis=0)
 
 

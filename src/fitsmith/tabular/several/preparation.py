@@ -10,7 +10,7 @@ import numpy as np
 from fitsmith.data import Target
 from fitsmith.data.missing_codes import missing_code_notices
 from fitsmith.data.targets import Targets
-from fitsmith.estimators.leaks import leak_notices
+from fitsmith.estimators.leaks import MAX_CELLS, leak_notices
 from fitsmith.estimators.rows import TrainingRows
 from fitsmith.evaluation.duplicates import hash_columns
 from fitsmith.evaluation.metrics import Metric
@@ -23,7 +23,9 @@ from fitsmith.tabular.extrapolation import Extrapolation, Trends, without_outlyi
 from fitsmith.tabular.preparation import problem_of
 from fitsmith.tabular.several.problem import GivenTarget, JointProblem, with_common_inputs
 
-_LEAKS_SHARE, _TRENDS_SHARE, _TRENDS_IN_TIME_SHARE = 0.05, 0.1, 0.35
+_SCREENED_CELLS = 3 * MAX_CELLS
+"""For the leak checks of all the targets together."""
+_LEAKS_SHARE, _TRENDS_SHARE, _TRENDS_IN_TIME_SHARE = 0.1, 0.1, 0.35
 """Of the budget. Once it is spent, the remaining targets do without. Shuffled rows seldom need
 a trend, and rows in time order often do."""
 
@@ -46,10 +48,15 @@ def prepare_targets(
     rows = replace(rows, weight=rows.weight * ~np.isnan(y).all(axis=1))
     own = [_own_rows(rows, *each) for each in zip(targets.each, y.T, metrics, strict=True)]
     deadline = clock.now() + _LEAKS_SHARE * budget.seconds
-    notices = [_notices(each, deadline) for each in own]
+    notices = [_notices(each, _SCREENED_CELLS / len(own), deadline) for each in own]
     share = _TRENDS_IN_TIME_SHARE if rows.timeline else _TRENDS_SHARE
     deadline = clock.now() + share * budget.seconds
-    found = [_trends(each, budget, seed, at == 0, deadline) for at, each in enumerate(own)]
+    found = []
+    for each, its_notices in zip(own, notices, strict=True):
+        has_time = clock.now() < deadline
+        found.append(_trends(each, budget, seed, not found, has_time))
+        if rows.timeline and each.task.is_regression and not has_time:
+            its_notices.append("The budget left no time to look for a trend, so none is followed.")
     by_fold = {fold: with_common_inputs([each[fold] for each in found]) for fold in found[0]}
     given = [
         GivenTarget(
@@ -73,24 +80,26 @@ def _own_rows(rows: TrainingRows, target: Target, y: np.ndarray, metric: Metric)
     return replace(rows, target=target, y=filled, metric=metric, weight=weight, shuffled=shuffled)
 
 
-def _notices(rows: TrainingRows, deadline: float) -> list[str]:
+def _notices(rows: TrainingRows, cells: float, deadline: float) -> list[str]:
     known = rows.y[rows.weight > 0]
     if not np.ptp(known):
         return ["It has the same value in every row, which is then all that can be predicted."]
     notices = []
     if rows.task.is_regression:
         notices += missing_code_notices({str(rows.target.name): known}, "target")
-    if clock.now() < deadline:
-        time = rows.timeline.name if rows.timeline else None
-        notices += leak_notices(rows.schema, rows.table, rows.y, rows.shuffled, rows.task, time)
-    return notices
+    if clock.now() >= deadline:
+        return [*notices, "The budget left no time to check whether a column gives it away."]
+    time = rows.timeline.name if rows.timeline else None
+    check = partial(leak_notices, rows.schema, rows.table, rows.y, rows.shuffled, rows.task, time)
+    # What a small sample suspects is confirmed on the usual one.
+    return notices + (check() if cells >= MAX_CELLS or check(cells) else [])
 
 
 def _trends(
-    rows: TrainingRows, budget: Budget, seed: int, is_first: bool, deadline: float
+    rows: TrainingRows, budget: Budget, seed: int, is_first: bool, has_time: bool
 ) -> Trends:
     """Finding which parts of dates mislead takes several fits, so one target does it for all."""
     has_rows = len(rows.shuffled) and all(rows.weight[train].any() for train, _ in rows.splits)
-    if has_rows and clock.now() < deadline:
+    if has_rows and has_time:
         return Extrapolation(rows, budget, seed).trends(probing=is_first)
     return dict.fromkeys([*range(len(rows.splits)), ALL_ROWS], Trend())
