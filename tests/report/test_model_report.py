@@ -178,4 +178,4 @@ def test_the_glossary_explains_just_the_terms_that_the_leaderboard_shows(path, f
         row |= {"status": "pruned", "features": "sparse_steps", "params": {"waves": 4}}
     terms = dict(figures(model.report(path))["Terms in the leaderboard"].rows)
     assert {"status: pruned", "features: sparse_steps", "waves"} <= set(terms)
-    assert not {"status: too slow", "features: sparse", "muon"} & set(terms)
+    assert not {"status: too slow", "features: sparse", "detail"} & set(terms)

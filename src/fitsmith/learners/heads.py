@@ -11,7 +11,7 @@ from fitsmith.task import BINARY, REGRESSION
 
 _FOREST = "roots", ("values",)
 _PARTS = {
-    "neural_net": ("frequency", ("weights", "biases")),
+    "neural_net": ("curves", ("weights", "biases")),
     "kernel": ("x", ("dual", "mean", "link")),
     "random_forest": _FOREST,
     "extra_trees": _FOREST,

@@ -29,6 +29,7 @@ _TREES = _arrays("roots", "children", "feature", "threshold", "values")
 _BOOSTER: dict[str, Any] = {**_OUTPUT, "start": Array, "rounds": int}
 _BOOSTED_TREES = Record(**_TREES, **_arrays("rule", "set_sizes", "bits"))
 _SYMMETRIC_TREES = Record(**_arrays("depths", "feature", "threshold", "values"))
+_OPTIONAL_ARRAY = Key(Array, default=ABSENT)
 _DISCLOSURES = Key(ListOf(str), default=ABSENT)
 
 STATE = OneOf(
@@ -54,15 +55,14 @@ STATE = OneOf(
             **_OUTPUT,
             weights=ListOf(Array),
             biases=ListOf(Array),
-            periodic_columns=Array,
-            frequency=Array,
-            phase=Array,
+            **dict.fromkeys(("curve_columns", "curves"), _OPTIONAL_ARRAY),
+            **dict.fromkeys(("periodic_columns", "frequency", "phase"), _OPTIONAL_ARRAY),
         ),
         "scikit": _learner(
             "fitted",
             graph=Key(bytes, default=ABSENT),
             disclosures=_DISCLOSURES,
-            **{name: Key(Array, default=ABSENT) for name in ("x", "y", "weight")},
+            **dict.fromkeys(("x", "y", "weight"), _OPTIONAL_ARRAY),
             estimator=str,
             settings=dict,
             n_classes=TASK,

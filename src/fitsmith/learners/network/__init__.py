@@ -1,0 +1,1 @@
+"""The parts of `neural_net`. All but `curves` load Numba, and are for training only."""
