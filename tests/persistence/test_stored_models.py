@@ -40,6 +40,9 @@ def assert_predicts_as_recorded(model, path):
     elif path.stem == "quantiles":
         rows = pd.read_csv(path.with_suffix(".csv"))
         np.testing.assert_allclose(model.predict_quantiles(rows), rows[["high", "low"]], atol=1e-5)
+    elif path.stem == "blocks":
+        rows = pd.read_csv(path.with_suffix(".csv"))
+        np.testing.assert_allclose(model.predict(rows), rows.blocks, atol=1e-4)
     elif path.stem in ("classification", "regression"):
         rows = pd.read_csv(path.with_name("rows.csv"))
         is_regression = path.stem == "regression"
@@ -57,7 +60,7 @@ def content_of(path):
 
 @each_file("model_*")
 def test_a_stored_model_predicts_as_it_did_and_after_saving_again(path, tmp_path, monkeypatch):
-    if path.stem not in ("classification", "regression", "pipeline", "targets", "quantiles"):
+    if "image" in content_of(path):
         monkeypatch.setattr("fitsmith.vision.hardware.has_bfloat16", lambda device: False)
     model = fs.load(path)
     assert_predicts_as_recorded(model, path)

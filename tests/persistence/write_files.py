@@ -4,11 +4,15 @@ Run `python tests/persistence/write_files.py` until the format is released, and 
 """
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 import fitsmith as fs
+from fitsmith.data.privacy import HASHED
+from fitsmith.graph import Graph
 from fitsmith.persistence.model_schema import VERSION
 
 FOLDER = Path(__file__).with_name("files") / f"model_{VERSION}"
@@ -66,6 +70,54 @@ def write_quantiles(rng):
     rows.to_csv(FOLDER / "quantiles.csv", index=False)
 
 
+def tiny_encoder(folder, words, rng):
+    vocabulary = {word: at for at, word in enumerate(["[UNK]", *words])}
+    tokenizer = Tokenizer(models.WordLevel(vocabulary, "[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    folder.mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    graph = Graph()
+    ids, mask = (graph.input(n, np.int64, ["n", "t"]) for n in ("input_ids", "attention_mask"))
+    vectors = graph.constant(rng.normal(size=(len(vocabulary), 4)).astype(np.float32))
+    graph.output("hidden", vectors[ids] * mask.astype(np.float32)[:, :, None], None)
+    (folder / "model.onnx").write_bytes(graph.to_bytes())
+    return str(folder)
+
+
+def write_blocks(rng):
+    """Character n-grams, embeddings, combinations of categories and hashed rare categories."""
+    n, words = 700, ["late", "lovely", "broken", "again", "caf\u00e9", "\U0001f600"]
+    customer = np.append(np.arange(n - 100) // 3, np.full(100, 999))
+    X = pd.DataFrame(
+        {
+            "customer": [f"c{number}" for number in customer],
+            "shop": rng.choice(["north", "south", "east"], n, p=[0.7, 0.15, 0.15]),
+            "review": [" ".join(rng.choice(words, 6)) for _ in range(n)],
+        }
+    )
+    y = 2 * (customer % 2) * (X.shop == "north") + X.review.str.count("late") + rng.normal(size=n)
+    kinds = {"customer": "category", "review": "text"}
+    with TemporaryDirectory() as folder:
+        encoder = tiny_encoder(Path(folder) / "tiny", words, rng)
+        settings = {"column_types": kinds, "pretrained": encoder, "n_models": 1, "cv": 2}
+        model = fs.AutoRegressor(learners="linear", **settings, **QUIET).fit(X, y)
+    # A refit takes its members from the leaderboard, so the recipes need not win a search.
+    board = model.model_.record["leaderboard"]
+    small = {"learner": "lightgbm", "params": {"learning_rate": 0.5, "num_leaves": 4}}
+    board[:] = [
+        board[1] | {"weight": 0.5},
+        board[1] | small | {"model": "lightgbm_2", "features": "combinations", "weight": 0.5},
+    ]
+    blocks = model.refit(X, y).model_.features["blocks"]
+    assert len(blocks["ngrams"]["columns"][0]["tokens"]) and len(blocks["embeddings"]["columns"])
+    assert (blocks["combination_means"]["left"] != blocks["combination_means"]["right"]).any()
+    model.save(FOLDER / "blocks.fitsmith")
+    stored = fs.load(FOLDER / "blocks.fitsmith").schema_.columns[0].categories
+    assert any(category.startswith(HASHED) for category in stored)
+    rows = pd.concat([X[::40], X[:1].assign(customer="new", review="LATEST brokn")])
+    rows.assign(blocks=model.predict(rows)).to_csv(FOLDER / "blocks.csv", index=False)
+
+
 def with_a_tiny_network(estimator, n_outputs, rng):
     """The smallest network that a search tries takes 200 kB. This one is untrained."""
     from fitsmith.vision.architecture import Architecture
@@ -100,4 +152,5 @@ if __name__ == "__main__":
     write_tables(np.random.default_rng(0))
     write_targets(np.random.default_rng(0))
     write_quantiles(np.random.default_rng(0))
+    write_blocks(np.random.default_rng(0))
     write_images(np.random.default_rng(0))
