@@ -115,3 +115,8 @@ Y = np.arange(40) % 2
 def test_unusable_rows_are_refused(validation, cv, message):
     with pytest.raises(ValueError, match=message):
         fs.AutoClassifier(cv=cv, **QUICK).fit(X, Y, validation=validation)
+
+
+def test_a_target_far_beyond_the_training_rows_is_named():
+    with pytest.raises(ValueError, match=r"In validation: The target reaches 1e\+300"):
+        fs.AutoRegressor(**QUICK).fit(X, X.a, validation=(X, np.append(X.a[1:], 1e300)))

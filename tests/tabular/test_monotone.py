@@ -134,12 +134,13 @@ def test_an_ensemble_obeys_when_saved_exported_and_refitted(regressor, tmp_path,
 
 
 @pytest.mark.filterwarnings("ignore:Column")
-def test_the_direction_is_that_of_the_positive_class():
+def test_the_direction_is_that_of_the_second_class_whichever_is_positive():
     X, y = houses()
-    labels = np.where(y > np.quantile(y, 0.75), "dear", "usual")
+    labels = np.where(y < np.quantile(y, 0.25), "cheap", "usual")
     model = fs.AutoClassifier(metric="f1", n_models=3, monotone=MONOTONE, **QUICK).fit(X, labels)
-    assert model.positive_class_ == model.classes_[0] == "dear"
-    assert worst_fall(lambda rows: model.predict_proba(rows)[:, 0], X) <= ROUNDING
+    assert model.positive_class_ == model.classes_[0] == "cheap"
+    assert "the probability of 'usual' never falls" in model.summary()
+    assert worst_fall(lambda rows: model.predict_proba(rows)[:, 1], X) <= ROUNDING
     assert model.validation_score_ > 0.5
 
 

@@ -355,3 +355,13 @@ def test_the_command_line_refits_one_target_and_keeps_the_others(regressor, tmp_
     assert "also an input" in refit("-o", path, "-t", "small")[1]
     assert not refit("-o", one, "-t", "small")[0]
     assert (fs.load(one).target_.name, fs.load(one).predict(NEW).shape) == ("small", (len(NEW),))
+
+
+def test_a_probability_column_names_its_class_unless_that_means_yes(tmp_path):
+    y = pd.DataFrame({"a": np.where(X.a > 1, "fraud", "ok"), "b": np.where(X.b > 0, "Yes", "No")})
+    data, path, out = (str(tmp_path / name) for name in ("rows.csv", "model", "out.csv"))
+    fs.AutoClassifier(**LINEAR).fit(X, y.add_prefix("is_")).save(path)
+    X.to_csv(data, index=False)
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["predict", path, data, "--probabilities", "-o", out])
+    assert list(pd.read_csv(out))[2:] == ["probability_is_a_ok", "probability_is_b"]

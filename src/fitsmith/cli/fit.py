@@ -114,7 +114,7 @@ def fit(
         ),
     ] = None,
     quantiles: Annotated[
-        str | None,
+        list[str] | None,
         Option(metavar="LEVELS", help="Also predict these quantiles of a number: 0.1,0.5,0.9."),
     ] = None,
     threshold: rule.Threshold = None,
@@ -140,7 +140,8 @@ def fit(
         list[str] | None,
         Option(
             metavar="COLUMN=SIGN",
-            help="The prediction may only rise (1) or only fall (-1) with a column. Repeatable.",
+            help="The prediction, or the probability of the class that sorts last, may only rise "
+            "(1) or only fall (-1) with a column. Repeatable.",
         ),
     ] = None,
     validation: shared.Validation = None,
@@ -291,8 +292,8 @@ def _table_job(options: dict[str, Any]) -> _Job:
         settings["time"] = None
     elif options["time_column"] is not None:
         settings["time"] = _time_column(options["time_column"], rows.X)
-    if options["quantiles"] is not None:
-        settings["quantiles"] = _levels(options["quantiles"])
+    if options["quantiles"]:
+        settings["quantiles"] = _levels(",".join(options["quantiles"]))
     name = "Pipeline" if options["mode"] == Mode.pipeline else "Auto"
     name += _announce_task(options, *_choose_task(options, rows.y))
     return _Job(name, (rows.X, rows.y, rows.weights, rows.groups, scored), settings)
@@ -390,7 +391,7 @@ def _choose_task(options: dict[str, Any], y: Any) -> tuple[str, str]:
     task, metric = options["task"], options["metric"]
     if task:
         return task.value, "as asked"
-    if options["quantiles"] is not None:
+    if options["quantiles"]:
         return REGRESSION.name, "quantiles were asked for"
     for implied in REGRESSION, BINARY:
         if str(metric).partition(":")[0] in metric_names(implied):

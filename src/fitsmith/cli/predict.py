@@ -138,7 +138,9 @@ def _with_predictions(
     for name, own in zip(names, added, strict=True):
         columns += [(f"{name}_{suffix}", values) for suffix, values in own.items()]
     if probabilities:
-        labels = names if model.target.task.has_several_targets else model.target.classes
+        labels = model.target.classes
+        if model.target.task.has_several_targets:
+            labels = list(map(_with_class, names, labels))
         columns += zip((f"probability_{label}" for label in labels), outputs.T, strict=True)
     named: dict[str, Any] = {}
     for name, values in columns:
@@ -175,3 +177,11 @@ def evaluate(
         width = max(map(len, scores))
         for name, score in scores.items():
             print(f"{name:<{width}}  {score:.6g}")
+
+
+def _with_class(name: str, classes: Any) -> str:
+    """A label's name, and the class that its probability is of, unless that is yes, true or 1."""
+    from fitsmith.data.words import BOOLEANS, fold, spell
+
+    second = spell(classes.tolist()[-1])
+    return name if BOOLEANS.get(fold(second)) else f"{name}_{second}"

@@ -62,7 +62,7 @@ def _monotone_lines(model: Model) -> list[str]:
         return []
     subject = "the prediction"
     if model.positive is not None:
-        label = listing(model.target.decode(np.array([model.positive])).tolist())
+        label = listing(model.target.decode(np.array([1])).tolist())
         subject = f"the probability of {label}"
     ways = [
         f"never {verb} with {listing(names, 10)}"

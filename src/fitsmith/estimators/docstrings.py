@@ -29,7 +29,7 @@ max_latency_ms : float or None
 monotone : dict or None
     Columns, by name or position, along which the prediction may only rise (1) or only fall
     (-1), such as {"area": 1, "age": -1}. Of two classes, it is the probability of
-    `positive_class_`.
+    `classes_[1]`, which is `predict_proba(X)[:, 1]`.
 max_size : int
     The most operators in a pipeline, from 1 to 30. Encoding the columns is not counted.
 operators : list of str or None

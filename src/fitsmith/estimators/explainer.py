@@ -14,7 +14,7 @@ from fitsmith.data import Schema, Table
 from fitsmith.data.cells import distinct
 from fitsmith.data.columns import Ignored
 from fitsmith.data.inputs import Input
-from fitsmith.data.words import listing, spell, tell
+from fitsmith.data.words import tell
 from fitsmith.estimators.model import TabularModel
 from fitsmith.evaluation.blend import choose_labels
 from fitsmith.evaluation.mixing import Mixer
@@ -157,14 +157,7 @@ class Explainer:
             if target.task.is_multiclass:
                 return choose_labels(outputs, self.model.class_weights)
             return np.full(len(outputs), outputs.shape[1] - 1)
-        if target.classes is None:
-            raise ValueError(f"label is for classifiers, and this is a regressor; got {label!r}.")
-        for code, each in enumerate(pd.Index(target.classes)):
-            if each == label or str(label) in (str(each), spell(each)):
-                return np.full(len(outputs), code)
-        raise ValueError(
-            f"label must be one of {listing(target.classes.tolist(), 10)}; got {label!r}."
-        )
+        return np.full(len(outputs), target.code_of(label))
 
     def _as_given(self, source: Input, rows: slice, values: np.ndarray) -> pd.DataFrame:
         """With X's index and columns. A nested field, or a key that X lacks, is added after."""

@@ -20,6 +20,8 @@ _CROSSFIT_FOLDS = 5
 """Each part of the rows is scored by a blend and a calibration that were fitted on the others."""
 _FEWEST_ROWS = 2 * _CROSSFIT_FOLDS
 """With fewer, each of those parts would be a single row."""
+_MOST_TIMES_LARGER = 1e12
+"""Than any training target. Errors are squared in single precision, which more would overflow."""
 _SHARED_BEYOND_CHANCE = 0.05
 """The share of the rows that must be in X too, beyond what X's own repeats explain."""
 
@@ -122,6 +124,15 @@ def _check_enough(y: np.ndarray, target: Target, metric: Metric) -> None:
         )
     if target.task.is_regression and not metric.loss.suits(y):
         raise ValueError(f"{metric.name} is not defined for a target as low as {y.min():g}.")
+
+
+def check_scale(rows: ValidationRows, y: np.ndarray) -> None:
+    largest, usual = np.abs(rows.y).max(), np.abs(y).max() or 1
+    if largest / _MOST_TIMES_LARGER > usual:
+        raise ValueError(
+            f"In validation: The target reaches {largest:.3g}, and that of the training rows only "
+            f"{usual:.3g}. Leave out any rows where it means missing."
+        )
 
 
 def overlap_notices(rows: ValidationRows, hashes: np.ndarray, y: np.ndarray) -> list[str]:

@@ -83,10 +83,9 @@ def without_codes(schema: Schema, table: Table, monotone: dict[str, int]) -> tup
     return replace(schema, columns=columns, profiles=profiles), table
 
 
-def number_signs(monotone: dict[str, int], schema: Schema, positive: int | None) -> np.ndarray:
-    """For each column of `Table.numbers`. Learners predict the second of two classes."""
-    signs = np.array([monotone.get(name, 0) for name in schema.number_sources], np.int8)
-    return -signs if positive == 0 else signs
+def number_signs(monotone: dict[str, int], schema: Schema) -> np.ndarray:
+    """For each column of `Table.numbers`. Of two classes, they are about the second."""
+    return np.array([monotone.get(name, 0) for name in schema.number_sources], np.int8)
 
 
 def monotone_trend(trend: Trend, signs: np.ndarray, schema: Schema, y: np.ndarray) -> Trend:

@@ -14,6 +14,7 @@ from fitsmith.data.missing_codes import missing_code_notices
 from fitsmith.estimators.entities import EntityCheck
 from fitsmith.estimators.given_validation import (
     ValidationRows,
+    check_scale,
     come_later,
     overlap_notices,
     read_validation,
@@ -88,7 +89,7 @@ class TrainingRows:
     @property
     def signs(self) -> np.ndarray | None:
         """What `monotone` asks of learners for each number column, if anything."""
-        signs = number_signs(self.monotone, self.schema, self.metric.positive)
+        signs = number_signs(self.monotone, self.schema)
         return signs if signs.any() else None
 
     @property
@@ -173,6 +174,7 @@ def read_rows(
         validation, remark = read_validation(
             validation, schema, target, metric, most, seed, budget.threads
         )
+        check_scale(validation, y)
         notices += remark + overlap_notices(validation, hashes[weight > 0], y[weight > 0])
         given = validation.given
         if timeline and time == "auto" and not come_later(validation, schema, table, timeline.name):
