@@ -94,7 +94,8 @@ def test_several_labels_in_a_cell_with_a_table_for_validation(run, tagged, tmp_p
     ("cells", "expected"),
     [
         (["a", "b", "a; b", None], [{"a"}, {"b"}, {"a", "b"}, set()]),
-        (["a|b", "b", "a"], [{"a", "b"}, {"b"}, {"a"}]),
+        (["a|b", "b"], [{"a", "b"}, {"b"}]),
+        (["a,b", "b", "a"], [{"a", "b"}, {"b"}, {"a"}]),
         (["['a b', 'c']", "[]", None, '["c"]'], [{"a b", "c"}, set(), {"c"}]),
         (["['a' 'b']", "['b' 'c']"], [{"a", "b"}, {"b", "c"}]),
         ([np.array(["a", "b"]), [], None], [{"a", "b"}, set()]),

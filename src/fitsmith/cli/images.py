@@ -85,10 +85,15 @@ def labelled_images(
 
 
 def _separator_of(column: "pd.Series") -> str | None:
-    """One that joins labels which also occur alone, as in "cat", "dog" and "cat;dog"."""
+    """One that joins a label which also occurs alone, as in "cat" and "cat;dog".
+
+    Names such as "Paris, France" have commas too, so there all the parts must occur alone.
+    """
     cells = {cell.strip() for cell in column if isinstance(cell, str)}
     for mark in _SEPARATORS:
-        if any(mark in cell and set(_split(cell, mark)) <= cells for cell in cells):
+        enough = all if mark == "," else any
+        parted = (_split(cell, mark) for cell in cells if mark in cell)
+        if any(parts and enough(part in cells for part in parts) for parts in parted):
             return mark
     return None
 
