@@ -31,7 +31,7 @@ from fitsmith.tabular.pretrained import LAST_SHARE, Encoding, Unusable, check_ti
 SWITCH = "FITSMITH_IMAGE_ENCODER"
 """The environment variable that replaces the default encoder: with a name, a folder or `none`."""
 _PATCHES = (16, 14, 12, 10, 8, 6, 4)
-"""Along a side, tried in turn. Even at the last, DINOv2 is far ahead of the histograms."""
+"""Along a side, tried in turn."""
 _QUICKEST = 0.7, 2e-3
 """Seconds to load, and for each image, on a fast core. If that is too slow, nothing is fetched."""
 _TIMED_IMAGES, _INSPECTED_IMAGES = 4, 40
@@ -73,7 +73,7 @@ class ImageEncoding(Encoding):
             )
         try:
             columns = work.sized(histograms.SIDE)
-            if not notices or budget.n_models or budget.elapsed < LAST_SHARE * budget.seconds:
+            if budget.elapsed < LAST_SHARE * budget.seconds:  # or else the encoder ran out of time
                 check_time(work.seconds(HISTOGRAMS, columns)[0], budget)
             told = replace(schema, notices=schema.notices + notices)
             return work.run(told, table, HISTOGRAMS, columns, _FALLBACK_SHARE)
@@ -142,13 +142,17 @@ class _Work:
 
     def largest(self, encoder: State, patch: int, usual_side: int) -> list[Image]:
         """The columns, with images as large as there is time for."""
-        for side in dict.fromkeys(min(count * patch, usual_side) for count in _PATCHES):
-            columns = self.sized(side, patch)
-            in_all, for_a_row = self.seconds(encoder, columns)
-            if has_time(in_all, self.budget) and for_a_row < self.row_seconds:
-                return columns
+        sides = dict.fromkeys(min(count * patch, usual_side) for count in _PATCHES)
+        *larger, smallest = (self.sized(side, patch) for side in sides)
+        in_all, for_a_row = self.seconds(encoder, smallest)
         check_time(in_all, self.budget)
-        raise Unusable(f"it takes {1000 * for_a_row:.2g} ms for a row, too much of max_latency_ms")
+        if for_a_row > self.row_seconds:
+            raise Unusable(f"it takes {1000 * for_a_row:.2g} ms a row, too much of max_latency_ms")
+        for columns in larger:
+            in_all, for_a_row = self.seconds(encoder, columns)
+            if has_time(in_all, self.budget) and for_a_row <= self.row_seconds:
+                return columns
+        return smallest
 
     def seconds(self, encoder: State, columns: list[Image]) -> tuple[float, float]:
         """For all the images and for one row's, from a few that are read as all will be."""

@@ -67,8 +67,17 @@ def _tokens(patches: Value, tensors: Mapping[str, np.ndarray]) -> Value:
     """The class token and then the patches, with the positions resampled to their grid."""
     positions = np.asarray(tensors["embeddings.position_embeddings"][0], np.float32)
     side = math.isqrt(len(positions) - 1)
-    grid = patches.graph.constant(positions[1:].T.reshape(1, -1, side, side))
-    sizes = concatenate([grid.op("Shape", end=2), patches.op("Shape", start=2)], axis=0)
-    patches = patches + grid.op("Resize", None, None, sizes, mode="cubic")
+    grid = patches.graph.constant(positions[1:].reshape(side, -1))
+    down, across = (_resampling(side, patches.length(axis)) for axis in (2, 3))
+    grid = across @ (down @ grid).reshape(0, side, -1)
+    patches = patches.op("Transpose", perm=[0, 2, 3, 1]) + grid
     start = patches.for_each_row(tensors["embeddings.cls_token"][0] + positions[0], np.float32)
-    return concatenate([start, patches.reshape(0, 0, -1).op("Transpose", perm=[0, 2, 1])])
+    return concatenate([start, patches.reshape(0, -1, positions.shape[1])])
+
+
+def _resampling(before: int, after: Value) -> Value:
+    """New positions x old ones. Without antialiasing, small images lose much of their accuracy."""
+    identity = after.graph.constant(np.eye(before, dtype=np.float32))
+    sizes = concatenate([after, [before]], axis=0)
+    cubic = {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1}
+    return identity.op("Resize", None, None, sizes, **cubic)

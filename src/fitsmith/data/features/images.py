@@ -1,10 +1,8 @@
 """Features of the images' vectors: whole for smooth learners, and in brief for trees."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from fitsmith.data.features.blocks import Rows, State, no_columns
+from fitsmith.data.features.blocks import Matrix, Rows, State, no_columns
 from fitsmith.data.features.embeddings import centres_and_scales, standardised
 from fitsmith.data.features.target_means import Supervision, TargetMeans
 
@@ -34,8 +32,7 @@ class ImageComponents:
     def fit(self, rows: Rows, rng: np.random.Generator) -> State:
         if rows.table.images is None:
             return {}
-        some = replace(rows.table, numbers=rows.table.numbers[:, :0]).take(slice(_SAMPLED_ROWS))
-        vectors = standardised(rows.states["images"], np.asarray(some.images))
+        vectors = standardised(rows.states["images"], rows.table.images[:_SAMPLED_ROWS])
         columns = np.hsplit(np.nan_to_num(vectors), rows.table.images.shape[1])
         return {"directions": [_leading_directions(column, rng) for column in columns]}
 
@@ -60,6 +57,9 @@ class ImageScores(TargetMeans):
     def locate(self, state: State, rows: Rows) -> np.ndarray:
         return rows["images"]
 
+    def membership(self, state: State, located: np.ndarray) -> Matrix:
+        return located
+
     def read(self, state: State, located: np.ndarray, means: np.ndarray) -> np.ndarray:
         columns = np.hsplit(located, len(means))
         return np.hstack([_product(x, slopes) for x, slopes in zip(columns, means, strict=True)])
@@ -76,7 +76,7 @@ class ImageScores(TargetMeans):
         """For each column, the products of its features and a one with those and the outputs."""
         weight, outputs = target.weight[rows, None].astype(np.float32), target.outputs(rows)
         sums = []
-        for x in np.hsplit(located[rows], len(state["bounds"]) - 1):
+        for x in np.hsplit(self.membership(state, located[rows]), len(state["bounds"]) - 1):
             both = np.hstack([x, np.ones_like(weight), outputs], dtype=np.float32)
             sums.append((both[:, : x.shape[1] + 1] * weight).T @ both)
         return np.array(sums)

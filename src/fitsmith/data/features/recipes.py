@@ -8,6 +8,7 @@ from scipy import sparse
 from fitsmith.data.features import categorical, embeddings, ngrams, numeric, target_means, text
 from fitsmith.data.features.blocks import Block, Matrix, Rows, State
 from fitsmith.data.features.combinations import CombinationMeans
+from fitsmith.data.features.images import ImageComponents, ImageScores, ImageVectors
 from fitsmith.data.features.target_means import TargetMeans
 from fitsmith.data.table import Table
 
@@ -27,6 +28,8 @@ BLOCKS: dict[str, Block] = {
     "ngrams": ngrams.Ngrams(),
     "embeddings": embeddings.Embeddings(),
     "topics": text.Topics(),
+    "images": ImageVectors(),
+    "image_components": ImageComponents(),
 }
 TARGET_BLOCKS: dict[str, TargetMeans] = {
     "category_means": target_means.CategoryMeans(min_categories=3),
@@ -34,9 +37,13 @@ TARGET_BLOCKS: dict[str, TargetMeans] = {
     "cross_means": target_means.CrossMeans(min_categories=8),
     "combination_means": CombinationMeans(),
     "token_means": target_means.TokenMeans(),
+    "image_scores": ImageScores(),
 }
 
-_TEXT = ("topics", "token_means")
+_OF_IMAGES = ("image_components", "image_scores")
+IMAGE_BLOCKS = {"images", *_OF_IMAGES}
+_TEXT = ("topics", "token_means", *_OF_IMAGES)
+"""Texts and images in a few columns each."""
 _DENSE = ("missing", "one_hot", "rare_category_means", *_TEXT)
 _TERMS = ("clipped", "steps", "missing", "indicators", "tokens", "ngrams")
 RECIPES = {
@@ -49,11 +56,11 @@ RECIPES = {
     "clipped": ("clipped", *_DENSE),
     "ranks": ("ranks", *_DENSE),
     "tokens": ("tokens", *_TEXT),
-    "sparse": ("clipped", "missing", "indicators", "tokens"),
-    "sparse_steps": ("clipped", "steps", "missing", "indicators", "tokens"),
-    "terms": _TERMS,
-    "embedded_terms": (*_TERMS, "embeddings"),
-    "embedded": ("clipped", "missing", "one_hot", "rare_category_means", "embeddings"),
+    "sparse": ("clipped", "missing", "indicators", "tokens", *_OF_IMAGES),
+    "sparse_steps": ("clipped", "steps", "missing", "indicators", "tokens", *_OF_IMAGES),
+    "terms": (*_TERMS, *_OF_IMAGES),
+    "embedded_terms": (*_TERMS, "embeddings", "images"),
+    "embedded": ("clipped", "missing", "one_hot", "rare_category_means", "embeddings", "images"),
 }
 TERM_RECIPES = {"terms", "embedded_terms"}
 """For a linear model of every word and n-gram, however many there are."""
@@ -64,6 +71,7 @@ _TOKEN_READERS = {"topics", "token_means"}
 def needed_blocks(names: Iterable[str]) -> list[str]:
     """These, and the blocks that they may read."""
     needed = {"numbers", "clipped", "codes", *names}
+    needed |= {"images"} if needed & IMAGE_BLOCKS else set()
     return sorted(needed | {"tokens"} if needed & _TOKEN_READERS else needed)
 
 

@@ -11,7 +11,14 @@ from fitsmith.data.features import embeddings, ngrams, text
 from fitsmith.data.features.blocks import SAMPLE_ROWS, Block, Matrix, Rows, State
 from fitsmith.data.features.monotone import feature_signs, monotone_blocks, monotone_state
 from fitsmith.data.features.numeric import Numbers
-from fitsmith.data.features.recipes import BLOCKS, RECIPES, TARGET_BLOCKS, join, needed_blocks
+from fitsmith.data.features.recipes import (
+    BLOCKS,
+    IMAGE_BLOCKS,
+    RECIPES,
+    TARGET_BLOCKS,
+    join,
+    needed_blocks,
+)
 from fitsmith.data.features.screening import relevance
 from fitsmith.data.features.target_means import Supervision, is_empty
 from fitsmith.data.table import Table
@@ -261,6 +268,8 @@ class Features:
     def _blocks_of(self, recipe: str) -> list[str]:
         names = [n for n in RECIPES[recipe] if n in BLOCKS or not is_empty(self._states[n])]
         names = [name for name in names if name != "embeddings" or self.embedded]
+        if self.table.images is None:
+            names = [name for name in names if name not in IMAGE_BLOCKS]
         names = names if self.monotone is None else monotone_blocks(names)
         if recipe in ("sparse", "terms") and self.has_wide_sparse:
             return ["tokens"]
