@@ -240,11 +240,11 @@ class TabularModel(Model):
                 return outputs
             return concatenate([outputs[:, None], self.quantiles.graph(outputs, table)])
 
-        if names := ", ".join(map(repr, self.schema.image_sources)):
+        if images := ", ".join(map(repr, self.schema.image_sources)):
             raise ValueError(
-                f"A model that reads the images in {names} cannot be exported, as the graph could "
-                "not decode them as fitsmith does. Use `fitsmith serve`, or fit with the type "
-                '"ignored" for the images (--ignore) and export that model.'
+                f"A model that reads the images in {images} cannot be exported, as the graph "
+                "could not decode them as fitsmith does. Use `fitsmith serve`, or fit with the "
+                'type "ignored" for the images (--ignore) and export that model.'
             )
         if embedded := self.encoders():
             raise ValueError(

@@ -40,14 +40,14 @@ class FitArguments(NamedTuple):
 
     def without_summaries(self) -> tuple["FitArguments", GivenRows, list[str]]:
         """Without any rows of totals, which rows were kept, and a notice of any that were not."""
-        X, y, sample_weight, groups, *others = self
+        X, y, sample_weight, groups = self[:4]
         kept = every = np.arange(Input(X).n_rows)
         left_out: list[str] = []
         if not _names_rows(self.cv):
             (X, y, sample_weight, groups, kept), left_out = without_summaries(
                 X, y, sample_weight, groups, every
             )
-        arguments = FitArguments(X, y, sample_weight, groups, *others)
+        arguments = self._replace(X=X, y=y, sample_weight=sample_weight, groups=groups)
         return arguments, GivenRows.keeping(kept, len(every)), left_out
 
 

@@ -148,7 +148,7 @@ def _predictor(states: list[State], dtype: type) -> Predictor:
     zeros = [np.zeros_like(matrix[0, :, 0]) for matrix in weights]  # quicker than a scalar
 
     def predict(x: np.ndarray) -> np.ndarray:
-        hidden = np.empty((len(states), len(x), weights[0].shape[1]), dtype)
+        hidden: np.ndarray = np.empty((len(states), len(x), weights[0].shape[1]), dtype)
         hidden[:, :, : x.shape[1]] = x
         hidden[:, :, x.shape[1] :] = embed(x).swapaxes(0, 1)
         for layer, (matrix, bias) in enumerate(zip(weights, biases, strict=True)):

@@ -70,8 +70,9 @@ def distinct_images(cells: Cells, folder: Path) -> Distinct:
 
 def each_cell(cells: Cells) -> Distinct:
     """Unlike `distinct`, it leaves records and Pillow images as they are."""
-    is_nested = isinstance(cells, Lists)
-    return Distinct(np.arange(len(cells)), cells.values) if is_nested else distinct(cells)
+    if isinstance(cells, Lists):
+        return Distinct(np.arange(len(cells)), cells.values)
+    return distinct(cells)
 
 
 def content_of(value: Any) -> Any:

@@ -1,5 +1,7 @@
 """The compiled passes of a training step. As in `walking`, no index is checked."""
 
+from typing import Any
+
 import numpy as np
 from numba import float32, njit, uint64
 
@@ -13,7 +15,7 @@ _LEAST_SLOPE = np.float32(1e-12)
 
 
 @njit(inline="always")
-def _place(value: float) -> tuple[int, float]:
+def _place(value: Any) -> tuple[Any, Any]:
     """The knot before a value, and the share of the way to the next."""
     place = (value + float32(REACH)) * PER_UNIT
     place = min(place, LAST_PLACE) if place > 0 else float32(0)

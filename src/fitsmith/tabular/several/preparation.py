@@ -51,7 +51,7 @@ def prepare_targets(
     notices = [_notices(each, _SCREENED_CELLS / len(own), deadline) for each in own]
     share = _TRENDS_IN_TIME_SHARE if rows.timeline else _TRENDS_SHARE
     deadline = clock.now() + share * budget.seconds
-    found = []
+    found: list[Trends] = []
     for each, its_notices in zip(own, notices, strict=True):
         has_time = clock.now() < deadline
         found.append(_trends(each, budget, seed, not found, has_time))
