@@ -2,6 +2,7 @@
 
 import math
 import os
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,8 +31,8 @@ from fitsmith.tabular.pretrained import LAST_SHARE, Encoding, Unusable, check_ti
 
 SWITCH = "FITSMITH_IMAGE_ENCODER"
 """The environment variable that replaces the default encoder: with a name, a folder or `none`."""
-_PATCHES = (16, 14, 12, 10, 8, 6, 4)
-"""Along a side, tried in turn."""
+_PATCHES = range(4, 17)
+"""Along a side."""
 _QUICKEST = 0.7, 2e-3
 """Seconds to load, and for each image, on a fast core. If that is too slow, nothing is fetched."""
 _TIMED_IMAGES, _INSPECTED_IMAGES = 4, 40
@@ -143,16 +144,17 @@ class _Work:
     def largest(self, encoder: State, patch: int, usual_side: int) -> list[Image]:
         """The columns, with images as large as there is time for."""
         sides = dict.fromkeys(min(count * patch, usual_side) for count in _PATCHES)
-        *larger, smallest = (self.sized(side, patch) for side in sides)
-        in_all, for_a_row = self.seconds(encoder, smallest)
+        choices = [self.sized(side, patch) for side in sides]
+        in_all, for_a_row = self.seconds(encoder, choices[0])
         check_time(in_all, self.budget)
         if for_a_row > self.row_seconds:
             raise Unusable(f"it takes {1000 * for_a_row:.2g} ms a row, too much of max_latency_ms")
-        for columns in larger:
+
+        def is_too_slow(columns: list[Image]) -> bool:
             in_all, for_a_row = self.seconds(encoder, columns)
-            if has_time(in_all, self.budget) and for_a_row <= self.row_seconds:
-                return columns
-        return smallest
+            return not has_time(in_all, self.budget) or for_a_row > self.row_seconds
+
+        return choices[bisect_left(choices, True, lo=1, key=is_too_slow) - 1]
 
     def seconds(self, encoder: State, columns: list[Image]) -> tuple[float, float]:
         """For all the images and for one row's, from a few that are read as all will be."""
