@@ -1,4 +1,8 @@
 import os
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -51,6 +55,38 @@ def customers():
         return X, np.asarray(value) + rng.normal(scale=0.2, size=n)
 
     return make
+
+
+@pytest.fixture
+def watched_server():
+    """Runs `fitsmith serve`, which must neither open nor look for a file with "private " in it."""
+    program = """if True:
+        import os, sys
+        from fitsmith.cli import start
+        def report(path):
+            if "private " in str(path):
+                print("touched", path, file=sys.stderr)
+        sys.addaudithook(lambda event, arguments: event == "open" and report(arguments[0]))
+        stat = os.stat
+        os.stat = lambda path, **options: report(path) or stat(path, **options)
+        start()
+    """
+
+    @contextmanager
+    def serving(model, folder):
+        import httpx
+
+        command = [sys.executable, "-c", program, "serve", model, "--port", "0"]
+        with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as server:
+            try:
+                url = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
+                with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                    yield client
+            finally:
+                server.kill()
+            assert "touched" not in server.stderr.read()
+
+    return serving
 
 
 @pytest.fixture(scope="session")

@@ -173,7 +173,7 @@ def test_sets_hold_the_true_label_and_begin_with_the_most_probable(classifier, d
         (lambda m, X: m.explain(X, permutations=0), "whole number above 0"),
         (lambda m, X: m.plot_waterfall(X, 3), "among the 3 rows"),
         (lambda m, _: m.partial_dependence("sise"), "Did you mean 'size'"),
-        (lambda m, _: m.partial_dependence("review"), "'review' is a text"),
+        (lambda m, _: m.partial_dependence("review"), "'review' is read as text"),
         (lambda m, X: m.importance(X), "both X and y"),
     ],
 )

@@ -43,6 +43,10 @@ def assert_predicts_as_recorded(model, path):
     elif path.stem == "blocks":
         rows = pd.read_csv(path.with_suffix(".csv"))
         np.testing.assert_allclose(model.predict(rows), rows.blocks, atol=1e-4)
+    elif path.stem == "photos":
+        known = np.load(path.with_suffix(".npz"))
+        rows = [{"photo": image} for image in known["images"]]
+        np.testing.assert_allclose(model.predict(rows), known["photos"], atol=1e-4)
     elif path.stem in ("classification", "regression"):
         rows = pd.read_csv(path.with_name("rows.csv"))
         is_regression = path.stem == "regression"

@@ -84,6 +84,17 @@ def tiny_encoder(folder, words, rng):
     return str(folder)
 
 
+def with_trees(model, recipe):
+    """A refit takes its members from the leaderboard, so the recipe need not win a search."""
+    board = model.model_.record["leaderboard"]
+    small = {"learner": "lightgbm", "params": {"learning_rate": 0.5, "num_leaves": 4}}
+    board[:] = [
+        board[1] | {"weight": 0.5},
+        board[1] | small | {"model": "lightgbm_2", "features": recipe, "weight": 0.5},
+    ]
+    return model
+
+
 def write_blocks(rng):
     """Character n-grams, embeddings, combinations of categories and hashed rare categories."""
     n, words = 700, ["late", "lovely", "broken", "again", "caf\u00e9", "\U0001f600"]
@@ -101,14 +112,7 @@ def write_blocks(rng):
         encoder = tiny_encoder(Path(folder) / "tiny", words, rng)
         settings = {"column_types": kinds, "pretrained": encoder, "n_models": 1, "cv": 2}
         model = fs.AutoRegressor(learners="linear", **settings, **QUIET).fit(X, y)
-    # A refit takes its members from the leaderboard, so the recipes need not win a search.
-    board = model.model_.record["leaderboard"]
-    small = {"learner": "lightgbm", "params": {"learning_rate": 0.5, "num_leaves": 4}}
-    board[:] = [
-        board[1] | {"weight": 0.5},
-        board[1] | small | {"model": "lightgbm_2", "features": "combinations", "weight": 0.5},
-    ]
-    blocks = model.refit(X, y).model_.features["blocks"]
+    blocks = with_trees(model, "combinations").refit(X, y).model_.features["blocks"]
     assert len(blocks["ngrams"]["columns"][0]["tokens"]) and len(blocks["embeddings"]["columns"])
     assert (blocks["combination_means"]["left"] != blocks["combination_means"]["right"]).any()
     model.save(FOLDER / "blocks.fitsmith")
@@ -116,6 +120,18 @@ def write_blocks(rng):
     assert any(category.startswith(HASHED) for category in stored)
     rows = pd.concat([X[::40], X[:1].assign(customer="new", review="LATEST brokn")])
     rows.assign(blocks=model.predict(rows)).to_csv(FOLDER / "blocks.csv", index=False)
+
+
+def write_photos(rng):
+    """A column of images, with their vectors whole and in brief."""
+    tints = rng.integers(0, 200, (40, 1, 1, 3))
+    images = (tints + rng.integers(0, 56, (40, 16, 16, 3))).astype(np.uint8)
+    X, y = pd.DataFrame({"photo": list(images)}), tints[:, 0, 0, 0] / 50
+    model = fs.AutoRegressor(learners="linear", pretrained=False, n_models=1, cv=2, **QUIET)
+    blocks = with_trees(model.fit(X, y), "means").refit(X, y).model_.features["blocks"]
+    assert {"images", "image_components", "image_scores"} <= blocks.keys()
+    model.save(FOLDER / "photos.fitsmith")
+    np.savez_compressed(FOLDER / "photos.npz", images=images[:4], photos=model.predict(X[:4]))
 
 
 def with_a_tiny_network(estimator, n_outputs, rng):
@@ -153,4 +169,5 @@ if __name__ == "__main__":
     write_targets(np.random.default_rng(0))
     write_quantiles(np.random.default_rng(0))
     write_blocks(np.random.default_rng(0))
+    write_photos(np.random.default_rng(0))
     write_images(np.random.default_rng(0))

@@ -96,7 +96,9 @@ def test_images_are_uploaded_and_never_opened_by_name(tmp_path):
         _, answer = asyncio.run(post(app, *request))
         np.testing.assert_allclose(answer["probabilities"], model.predict_proba(files[:count]))
     for status, request in [
-        (415, ([str(path)],)),
+        (415, (bytes(path), "text/plain")),
+        (422, ([str(path)],)),
+        (413, form([b"P5 8000 8000 255\n"] * 7)),
         (422, (bytes(path), "image/png")),
         (422, form([bytes(path)], b"")),
         (422, form([bytes(path)])),

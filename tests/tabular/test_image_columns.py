@@ -7,12 +7,10 @@ import os
 import pickle
 import re
 import shutil
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
-import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -135,6 +133,7 @@ def test_an_image_gives_one_prediction_however_it_comes(fitted, shop, stock, tmp
         paths,
         list(map(str, paths)),
         [Image.open(io.BytesIO(photo)) for photo in NEW["photo"]],
+        [np.asarray(Image.open(io.BytesIO(photo))) for photo in NEW["photo"]],
         [{"bytes": photo, "path": "elsewhere.png"} for photo in NEW["photo"]],
         [{"bytes": None, "path": str(path)} for path in paths],
         [f"data:image/png;base64,{base64.b64encode(photo).decode()}" for photo in NEW["photo"]],
@@ -182,8 +181,10 @@ def test_an_unreadable_image_counts_as_missing_with_a_warning(fitted, tmp_path):
     with pytest.warns(UserWarning, match="'photo'.* 5 rows, first in row 2"):
         found = fitted.predict(pd.DataFrame({"size": 0.5, "photo": bad}))
     np.testing.assert_allclose(found[1:], fitted.predict({"size": 0.5, "photo": None})[0])
-    with pytest.raises(ValueError, match=r"absent\.png.*no such file"):
+    with pytest.raises(ValueError, match=r"absent\.png.*no such file.*the working directory"):
         fitted.predict({"size": 0.5, "photo": "absent.png"})
+    with pytest.raises(ValueError, match="web address"):
+        fitted.predict({"size": 0.5, "photo": "https://example.com/a.png"})
     with pytest.warns(UserWarning, match="'photo' has no value in any row"):
         fitted.predict(NEW.assign(photo=None))
 
@@ -235,6 +236,19 @@ def test_repeated_images_are_embedded_once_and_do_not_validate_each_other(encode
     assert leaky.validation_score_ > 0.4 and notice(leaky, "an image that the model was trained on")
     overlapping = fit(X[:200], y[:200], validation=(X[200:], y[200:]), cv=None)
     assert notice(overlapping, "40 of the 40 validated rows")
+
+
+def test_a_grey_array_is_read_as_its_file_is(fitted):
+    cells = [np.full((20, 20), 90, np.uint8), png((90, 90, 90))]
+    found = fitted.predict([{"size": 0, "photo": cell} for cell in cells])
+    assert found[0] == pytest.approx(found[1])
+
+
+def test_a_file_does_not_say_where_lost_images_were_sought(stock, tmp_path):
+    model = fit(stock.assign(photo="elsewhere/" + stock["photo"]))
+    assert notice(model, "not found from .*secret_place")
+    model.save(tmp_path / "model")
+    assert not notice(fs.load(tmp_path / "model"), "secret_place")
 
 
 def test_a_placeholder_is_no_leak():
@@ -334,39 +348,21 @@ def in_base64(photo):
     return base64.b64encode(photo).decode()
 
 
-def test_a_server_takes_base64_and_never_touches_a_path(fitted, saved, shop):
-    # The hook reports each file that the server opens, and the wrapper each that it looks for.
-    program = """if True:
-        import os, sys
-        from fitsmith.cli import start
-        def report(path):
-            if "private " in str(path):
-                print("touched", path, file=sys.stderr)
-        sys.addaudithook(lambda event, arguments: event == "open" and report(arguments[0]))
-        stat = os.stat
-        os.stat = lambda path, **options: report(path) or stat(path, **options)
-        start()
-    """
-    command = [sys.executable, "-c", program, "serve", saved, "--port", "0"]
-    with subprocess.Popen(command, cwd=shop, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            url = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0] + "/predict"
-            with httpx.Client(trust_env=False, timeout=60) as client:
-                rows = NEW[:3].assign(photo=NEW["photo"].map(in_base64))
-                sent = [rows.to_dict("records"), rows.to_numpy().tolist()]
-                answers = [client.post(url, json=each, params={"explain": "true"}) for each in sent]
-                csv = {"Content-Type": "text/csv"}
-                answers.append(client.post(url, content=rows.to_csv(index=False), headers=csv))
-                refusals = []
-                for name in "photos/private 0.PNG", "photos/private gone.png":
-                    for cell in name, str(shop / name), {"path": name}, {"bytes": name}, [name]:
-                        for body in {"size": 0, "photo": cell}, {"size": 0, "Photo ": cell}:
-                            refusals.append(client.post(url, json=body))
-                        refusals.append(client.post(url + "?explain=true", json=[[0, cell]]))
-                    refusals.append(client.post(url, content=f"size,photo\n0,{name}", headers=csv))
-        finally:
-            server.kill()
-        assert "touched" not in server.stderr.read()
+def test_a_server_takes_base64_and_never_touches_a_path(fitted, saved, shop, watched_server):
+    url = "/predict"
+    with watched_server(saved, shop) as client:
+        rows = NEW[:3].assign(photo=NEW["photo"].map(in_base64))
+        sent = [rows.to_dict("records"), rows.to_numpy().tolist()]
+        answers = [client.post(url, json=each, params={"explain": "true"}) for each in sent]
+        csv = {"Content-Type": "text/csv"}
+        answers.append(client.post(url, content=rows.to_csv(index=False), headers=csv))
+        refusals = []
+        for name in "photos/private 0.PNG", "photos/private gone.png":
+            for cell in name, str(shop / name), {"path": name}, {"bytes": name}, [name]:
+                for body in {"size": 0, "photo": cell}, {"size": 0, "Photo ": cell}:
+                    refusals.append(client.post(url, json=body))
+                refusals.append(client.post(url + "?explain=true", json=[[0, cell]]))
+            refusals.append(client.post(url, content=f"size,photo\n0,{name}", headers=csv))
     for answer in answers:
         np.testing.assert_allclose(answer.json()["predictions"], fitted.predict(NEW[:3]), rtol=1e-6)
     assert {(each.status_code, each.json()["detail"]) for each in refusals} == {

@@ -166,7 +166,8 @@ def fit(
         list[str] | None,
         Option(
             metavar="COLUMN=TYPE",
-            help="Read a column as number, boolean, category, date or text. Repeatable.",
+            help="Read a column as number, boolean, category, date, text, vector or image. "
+            "Repeatable.",
         ),
     ] = None,
     checkpoint: Annotated[
@@ -176,7 +177,8 @@ def fit(
         bool | None, Option(help="Images and text: use pretrained models.  [default: yes]")
     ] = None,
     encoder: Annotated[
-        str | None, Option(metavar="NAME", help="Text: a Hugging Face model or a folder.")
+        str | None,
+        Option(metavar="NAME", help="Text or image columns: a Hugging Face model or a folder."),
     ] = None,
     backbone: Annotated[
         list[str] | None,

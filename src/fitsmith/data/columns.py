@@ -388,6 +388,8 @@ class Image(Column):
             f"Column {self.name!r}: the image cannot be read in {counted(int(is_bad.sum()), 'row')}"
             f", first in row {rows_before + row + 1}{path}: {problems[first]}."
         )
+        if isinstance(item, Path) and not item.is_absolute():
+            problem += " Relative paths start at the working directory."
         if not rows_before and len(problems) == sum(item is not None for item in images.values):
             raise ValueError(f"{problem} Correct these cells or leave them empty.")
         return [f"{problem} These cells count as missing."]

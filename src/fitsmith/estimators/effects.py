@@ -26,7 +26,8 @@ def effect_of(explainer: Explainer, key: Any, X: Any = None) -> Effect:
         raise ValueError("Partial dependence needs a model of a table, not of a sparse matrix.")
     column = schema.columns[column_position(key, explainer.names, "column", "partial dependence")]
     if not isinstance(column, KINDS):
-        kind = f"ignored ({column.reason})" if isinstance(column, Ignored) else f"a {column.kind}"
+        kind = f"read as {column.kind}"
+        kind = f"ignored ({column.reason})" if isinstance(column, Ignored) else kind
         raise ValueError(
             f"Partial dependence needs a number, date or category, and {column.name!r} is {kind}."
         )

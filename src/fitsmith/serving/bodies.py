@@ -61,8 +61,15 @@ def media_type(request: Request, allowed: Sequence[str]) -> str:
     return given
 
 
-async def read_images(request: Request) -> list[bytes]:
-    if media_type(request, [BYTES, "image/*", FORM]) != FORM:
+async def read_images(request: Request) -> list[Any]:
+    """The bytes of each upload, or the items of a JSON list."""
+    if (kind := media_type(request, [BYTES, "image/*", FORM, JSON])) == JSON:
+        given = _json(await request.body())
+        images = given.get("images") if isinstance(given, dict) else given
+        if not isinstance(images, list):
+            raise ValueError('The body must be {"images": [...]}, with each file in base64.')
+        return images
+    if kind != FORM:
         return [await request.body()]
     async with request.form() as form:
         if texts := [name for name, part in form.multi_items() if not isinstance(part, UploadFile)]:
@@ -92,10 +99,7 @@ def read_rows(body: bytes, kind: str, schema: Schema, options: dict[str, Any], o
 
 def _json_rows(body: bytes, schema: Schema) -> list[Any]:
     """Records, or lists of values in the order of the model's columns."""
-    try:
-        given = _parsed(body.decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise HTTPException(400, f"The body is not valid JSON: {error}.") from None
+    given = _json(body)
     is_wrapped = isinstance(given, dict) and given.keys() == {"records"}
     if is_wrapped and schema.used_names != ["records"]:
         given = given["records"]
@@ -104,6 +108,13 @@ def _json_rows(body: bytes, schema: Schema) -> list[Any]:
         names = f" with the keys {listing(schema.used_names, 8)}" if schema.columns else ""
         raise ValueError(f"The body must be a record{names}, or a list of one or more records.")
     return rows
+
+
+def _json(body: bytes) -> Any:
+    try:
+        return _parsed(body.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise HTTPException(400, f"The body is not valid JSON: {error}.") from None
 
 
 def _parsed(text: str) -> Any:

@@ -117,7 +117,8 @@ def _table_bodies() -> dict[str, Json]:
 def _image_bodies() -> dict[str, Json]:
     file = _TEXT | {"format": "binary"}
     form = _object({"images": list_of(file)}, ["images"])
-    return {"image/*": file, bodies.BYTES: file, bodies.FORM: form}
+    listed = _object({"images": list_of(_TEXT | {"contentEncoding": "base64"})}, ["images"])
+    return {"image/*": file, bodies.BYTES: file, bodies.FORM: form, bodies.JSON: listed}
 
 
 def _page(name: str, meaning: str) -> Json:

@@ -15,7 +15,7 @@ from fitsmith.data.words import collected_warnings, nearest_hint, spell
 from fitsmith.serving import bodies
 from fitsmith.serving.batching import Batcher
 from fitsmith.serving.fields import FIELDS, Predicted, as_list
-from fitsmith.serving.images import refuse_paths
+from fitsmith.serving.images import as_files, refuse_paths
 
 _SMALL_BYTES, _SMALL_ROWS = 2**15, 16
 """A request within both is answered sooner than a thread could take it over."""
@@ -45,7 +45,7 @@ class Service:
         request, options = bodies.limited(request, self.max_body_bytes), self._options_of(request)
         with collected_warnings() as warnings:
             if self.schema is None:
-                X, table = await bodies.read_images(request), None
+                X, table = await self._aside(as_files, await bodies.read_images(request)), None
                 is_small, outputs = False, await self._aside(self.estimator.model_.outputs, X)
             else:
                 X, table, outputs, is_small = await self._predict_rows(

@@ -11,14 +11,13 @@ import numpy as np
 from PIL import Image
 
 from fitsmith.data.images.decoding import decode, natural_layout, some_values, why_unreadable
-from fitsmith.data.images.layout import Layout, Span, side_of, to_bytes
+from fitsmith.data.images.layout import Layout, Span, as_batch, as_image, side_of, to_bytes
 from fitsmith.runtime.threads import silence_warnings
 from fitsmith.vision.folders import image_files
 from fitsmith.vision.tables import as_table, images_of
 
 _SAMPLED_IMAGES = 200
 _THREADS_FROM_SIDE = 64
-_ARRAY_SHAPES = "(images, height, width) or (images, height, width, 1 to 4 channels)"
 
 
 class Images:
@@ -35,7 +34,7 @@ class Images:
         elif hasattr(images, "__array__"):
             images = np.asarray(images)
         if isinstance(images, np.ndarray) and images.dtype.kind not in "OU":
-            self._items: Any = _as_batch(images)
+            self._items: Any = as_batch(images)
         elif isinstance(images, Iterable):
             listed = images.ravel() if isinstance(images, np.ndarray) else images
             self._items = [_as_item(item) for item in listed]
@@ -101,25 +100,4 @@ def _as_item(item: Any) -> Any:
         return Path(item)
     if isinstance(item, Image.Image | bytes | None):
         return item
-    return _as_batch(np.asarray(item)[None], listed=True)[0]
-
-
-def _as_batch(array: np.ndarray, listed: bool = False) -> np.ndarray:
-    """With channels last."""
-    if array.dtype.kind not in "buif":
-        raise TypeError(f"Images must be paths, or arrays of numbers; got {array.dtype} values.")
-    shape = array.shape
-    if array.ndim == 3 and (listed or shape[2] not in (1, 3, 4)):
-        array = array[..., None]
-    elif array.ndim == 4 and shape[3] > 4 and shape[1] <= 4:
-        array = array.transpose(0, 2, 3, 1)
-    if array.ndim != 4 or array.shape[3] > 4 or 0 in array.shape[1:]:
-        if listed:
-            raise ValueError(
-                f"An image must be (height, width) or (height, width, channels); got {shape[1:]}."
-            )
-        raise ValueError(
-            f"An array of images must be {_ARRAY_SHAPES}; got {shape}. "
-            "Reshape flattened images, and put a single image in a list."
-        )
-    return array
+    return as_image(np.asarray(item))

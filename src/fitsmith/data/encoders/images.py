@@ -101,6 +101,9 @@ class ImageEncoder:
     def _pixels(self, cell: ImageCell) -> np.ndarray | None:
         if cell.item is None:
             return None
+        if isinstance(cell.item, str):
+            cell.problem = "it is a web address, and those are never downloaded"
+            return None
         if isinstance(cell.item, Path) and not is_file(cell.item):  # a pipe could block for ever
             cell.problem = "there is no such file"
             return None

@@ -14,6 +14,7 @@ import pandas as pd
 
 from fitsmith.data.cells import Cells, Distinct, Lists, distinct, is_null, stride
 from fitsmith.data.images.formats import SUFFIXES, starts_as_image
+from fitsmith.data.images.layout import SMALLEST_SIDE, as_image
 from fitsmith.data.words import is_missing
 
 DATA_URI = re.compile(r"data:image/[\w.+-]+;base64,")
@@ -36,9 +37,9 @@ def images_in(cells: Cells, folder: Path) -> Literal["images", "addresses", "los
         return None
     if len(images) < _IMAGE_SHARE * sum(not is_blank(value) for value in some):
         return None
-    if all(isinstance(value, str) and _ADDRESS.match(value) for value in images):
+    items = [item for value in images if not isinstance(item := _as_item(value, folder), str)]
+    if not items:
         return "addresses"
-    items = (_as_item(value, folder) for value in images)
     return "images" if any(not isinstance(i, Path) or is_file(i) for i in items) else "lost"
 
 
@@ -57,13 +58,16 @@ def is_file(path: Path) -> bool:
 
 
 def distinct_images(cells: Cells, folder: Path) -> Distinct:
-    """Each different image once, as a path, bytes, an array or a Pillow image, or else None."""
+    """Each different image once, as a path, bytes, an array or a Pillow image.
+
+    A missing one is None, and a web address stays a string.
+    """
     cells = each_cell(cells)
     places: dict[Any, tuple[int, Any]] = {}
     codes = []
     for value in cells.values:
         item = _as_item(content_of(value), folder)
-        key = item if isinstance(item, Path | bytes) else id(item)
+        key = item if isinstance(item, Path | bytes | None) else id(value)
         codes.append(places.setdefault(key, (len(places), item))[0])
     return Distinct(cells.spread(codes, np.intp), [item for _, item in places.values()])
 
@@ -98,6 +102,9 @@ def _is_like_an_image(value: Any) -> bool:
         return text[-8:].lower().endswith(SUFFIXES) or DATA_URI.match(text) is not None
     if isinstance(value, bytes):
         return starts_as_image(value)
+    if isinstance(value, np.ndarray):  # any other array may as well be a vector
+        is_coloured = value.dtype == np.uint8 and value.shape[2:] in ((3,), (4,))
+        return is_coloured and min(value.shape[:2]) >= SMALLEST_SIDE
     pillow = sys.modules.get("PIL.Image")  # without it, there can be none of its images
     return pillow is not None and isinstance(value, pillow.Image)
 
@@ -105,9 +112,13 @@ def _is_like_an_image(value: Any) -> bool:
 def _as_item(value: Any, folder: Path) -> Any:
     if is_blank(value):
         return None
+    if isinstance(value, np.ndarray):
+        with suppress(TypeError, ValueError):  # it is then named as unreadable
+            return as_image(value)
     if not isinstance(value, str | os.PathLike):
         return value
-    text = str(value).strip()
+    if _ADDRESS.match(text := str(value).strip()):
+        return text
     if prefix := DATA_URI.match(text):
         with suppress(ValueError):
             return base64.b64decode(text[prefix.end() :])

@@ -57,6 +57,8 @@ def _opened(item: Path | bytes | Image.Image) -> Iterator[Image.Image]:
     if isinstance(item, Image.Image):
         yield item
         return
+    if not isinstance(item, Path | bytes):
+        raise ValueError("it is neither an image nor a path")
     # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
     with (
         io.BytesIO(item) if isinstance(item, bytes) else item.open("rb") as file,

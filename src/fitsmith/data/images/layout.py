@@ -14,6 +14,7 @@ SMALLEST_SIDE, LARGEST_SIDE = 16, 224
 _UNIT, _BYTE, _WORD = (0.0, 1.0), (0.0, 255.0), (0.0, 65535.0)
 _MOST_CLIPPED = 0.15
 """On average, as a share of the span. Pixels that lie further out are on some other scale."""
+_ARRAY_SHAPES = "(images, height, width) or (images, height, width, 1 to 4 channels)"
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Layout:
     def span_for(self, values: np.ndarray) -> Span:
         """The scale of pixels that are not bytes: that of training, or else their type's usual one.
 
-        Their values choose_labels only for floats, and only if training saw none.
+        Their values decide only for floats, and only if training saw none.
         """
         kind, values = values.dtype.str[1:], _finite(values)
         if kind == "b1" or (kind[0] == "f" and values.max() < 2):
@@ -70,6 +71,32 @@ def to_bytes(pixels: np.ndarray, span: Span) -> np.ndarray:
     low, high = span
     scaled = (pixels.astype(np.float32) - low) * (255 / (high - low))
     return scaled.round().clip(0, 255).astype(np.uint8)
+
+
+def as_image(array: np.ndarray) -> np.ndarray:
+    """Height x width x channels."""
+    return as_batch(array[None], listed=True)[0]
+
+
+def as_batch(array: np.ndarray, listed: bool = False) -> np.ndarray:
+    """With channels last."""
+    if array.dtype.kind not in "buif":
+        raise TypeError(f"Images must be paths, or arrays of numbers; got {array.dtype} values.")
+    shape = array.shape
+    if array.ndim == 3 and (listed or shape[2] not in (1, 3, 4)):
+        array = array[..., None]
+    elif array.ndim == 4 and shape[3] > 4 and shape[1] <= 4:
+        array = array.transpose(0, 2, 3, 1)
+    if array.ndim != 4 or array.shape[3] > 4 or 0 in array.shape[1:]:
+        if listed:
+            raise ValueError(
+                f"An image must be (height, width) or (height, width, channels); got {shape[1:]}."
+            )
+        raise ValueError(
+            f"An array of images must be {_ARRAY_SHAPES}; got {shape}. "
+            "Reshape flattened images, and put a single image in a list."
+        )
+    return array
 
 
 def side_of(size: Size) -> float:
