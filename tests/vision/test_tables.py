@@ -45,6 +45,7 @@ def test_numbers_from_a_table_whose_paths_start_at_its_folder(run, discs, tmp_pa
     table = pd.DataFrame(
         {"mask": paths[::-1], "file": paths, "x": truth.x, "lot": np.arange(200) // 4}
     )
+    table["id"], table["camera"] = [f"IMG{at:05}" for at in range(200)], "A"
     table.loc[3, "file"], table.loc[4, "file"] = "images/gone.png", None
     table.to_csv("data/train.csv", index=False)
     table[5:].to_csv("data/new.csv", index=False)
@@ -95,6 +96,8 @@ def test_several_labels_in_a_cell_with_a_table_for_validation(run, tagged, tmp_p
     [
         (["a", "b", "a; b", None], [{"a"}, {"b"}, {"a", "b"}, set()]),
         (["a|b", "b"], [{"a", "b"}, {"b"}]),
+        (["a;c", "b;c", "d"], [{"a", "c"}, {"b", "c"}, {"d"}]),
+        (["pet|cat", "pet|dog"], None),
         (["a,b", "b", "a"], [{"a", "b"}, {"b"}, {"a"}]),
         (["['a b', 'c']", "[]", None, '["c"]'], [{"a b", "c"}, set(), {"c"}]),
         (["['a' 'b']", "['b' 'c']"], [{"a", "b"}, {"b", "c"}]),

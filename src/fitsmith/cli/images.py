@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 _SEPARATORS = ";|,"
 _BRACKETED = re.compile(r"\[.*\]", re.DOTALL)
 _LISTED = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]]+)""")
-_SIGNATURE_BYTES = 256
+_SIGNATURE_BYTES, _INSPECTED_ROWS = 256, 1000
 
 
 def is_table(path: Path) -> bool:
@@ -43,18 +45,26 @@ def listed_files(path: Path) -> tuple["pd.DataFrame", list[Path]]:
 
 
 def only_feature(frame: "pd.DataFrame", roles: list[str | None], types: dict[str, str]) -> Any:
-    """The name of a column of images, if every other one has a role or is ignored. Else None."""
+    """The name of a column of images, if every other one has a role or is of no use. Else None."""
+    from fitsmith.data import Schema
     from fitsmith.data.words import loosely
     from fitsmith.vision.tables import is_meant_as_images
 
     kinds = {loosely(name): kind for name, kind in types.items()}
     kinds |= {loosely(name): "ignored" for name in roles if name}
     features = [name for name in frame if kinds.get(loosely(str(name))) != "ignored"]
-    if len(features) != 1:
+    typed = {name: kinds[key] for name in features if (key := loosely(str(name))) in kinds}
+    some = frame[:_INSPECTED_ROWS].select_dtypes(exclude="number")
+    untyped = (name for name in features if name not in typed and name in some)
+    found = [*typed, *(name for name in untyped if is_meant_as_images(some, name))]
+    if len(found) != 1 or typed.get(found[0], "image") != "image":
         return None
-    kind = kinds.get(loosely(str(features[0])))
-    is_images = kind == "image" if kind else is_meant_as_images(frame, features[0])
-    return features[0] if is_images else None
+    if not (others := [name for name in features if name != found[0]]):
+        return found[0]
+    with suppress(ValueError):  # the ensemble then says what is wrong
+        if not Schema.infer_and_read(frame[others])[0].used_names:  # IDs and constants
+            return found[0]
+    return None
 
 
 def labelled_images(
@@ -85,15 +95,21 @@ def labelled_images(
 
 
 def _separator_of(column: "pd.Series") -> str | None:
-    """One that joins a label which also occurs alone, as in "cat" and "cat;dog".
+    """One that gives lists of different lengths with a label in common: "cat" and "cat;dog".
 
-    Names such as "Paris, France" have commas too, so there all the parts must occur alone.
+    Names such as "Paris, France" have commas too, so there all of a list's parts must occur alone.
     """
     cells = {cell.strip() for cell in column if isinstance(cell, str)}
     for mark in _SEPARATORS:
-        enough = all if mark == "," else any
-        parted = (_split(cell, mark) for cell in cells if mark in cell)
-        if any(parts and enough(part in cells for part in parts) for parts in parted):
+        lists = [set(_split(cell, mark)) for cell in cells]
+        joined = [labels for labels in lists if len(labels) > 1]
+        if mark == ",":
+            is_found = any(labels <= cells for labels in joined)
+        else:
+            counts = Counter(label for labels in lists for label in labels)
+            is_ragged = len({len(labels) for labels in lists if labels}) > 1
+            is_found = is_ragged and any(counts[label] > 1 for each in joined for label in each)
+        if is_found:
             return mark
     return None
 
