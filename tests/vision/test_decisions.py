@@ -31,7 +31,9 @@ def test_flips_are_refused_for_a_cost_that_matters_and_not_for_noise(n_rows, cos
 
 def candidate(probability_of_truth):
     probabilities = np.column_stack([probability_of_truth, 1 - probability_of_truth])
-    return ScoredNetwork({}, Result(None, probabilities), -np.log(probability_of_truth))
+    return ScoredNetwork(
+        {}, Result(None, probabilities), np.arange(100), -np.log(probability_of_truth)
+    )
 
 
 @pytest.mark.parametrize(

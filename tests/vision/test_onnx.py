@@ -9,7 +9,8 @@ import torch
 from fitsmith.estimators.exporting import export_onnx
 from fitsmith.graph import Session
 from fitsmith.vision.architecture import Architecture
-from fitsmith.vision.backbones import KINDS, Pretrained
+from fitsmith.vision.backbones import Pretrained
+from fitsmith.vision.bodies.with_transformers import KINDS
 from fitsmith.vision.convnet import ConvNet
 from fitsmith.vision.layout import Layout
 

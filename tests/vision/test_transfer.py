@@ -9,7 +9,10 @@ import pytest
 import torch
 
 import fitsmith as fs
-from fitsmith.vision.backbones import KINDS, Pretrained
+from fitsmith.graph import Session
+from fitsmith.vision.backbones import Pretrained
+from fitsmith.vision.bodies.with_transformers import KINDS
+from fitsmith.vision.convnet import ConvNet
 from fitsmith.vision.search import ImageSearch
 
 STORED = Path(__file__).parents[1] / "persistence" / "files" / "model_2"
@@ -19,7 +22,9 @@ STORED = Path(__file__).parents[1] / "persistence" / "files" / "model_2"
 def transfer_wins(monkeypatch):
     """On these images a grown network would do as well as any backbone."""
     monkeypatch.setattr(ImageSearch, "_outlook", lambda _, each: each.entry.origin == "convnet")
-    monkeypatch.setattr("fitsmith.vision.leaderboard.ScoredNetwork.behind", lambda *_: -1)
+    monkeypatch.setattr("fitsmith.vision.leaderboard.ScoredNetwork.behind", lambda *_: -2)
+    monkeypatch.setattr("fitsmith.vision.transfer._BLEND_GAIN", 0)
+    monkeypatch.setattr("fitsmith.vision.search._PARTNER_LOSS", 0)
 
 
 def test_a_fine_tuned_model_needs_only_its_file(quick, shapes, backbone, tmp_path, transfer_wins):
@@ -41,11 +46,31 @@ def test_a_fine_tuned_model_needs_only_its_file(quick, shapes, backbone, tmp_pat
         assert not any(b"private" in archive.read(name) for name in archive.namelist())
 
 
+def test_backbones_and_a_grown_network_are_blended_stored_and_exported(
+    quick, shapes, backbone, tmp_path, transfer_wins, monkeypatch
+):
+    for name in "transfer._BLEND_GAIN", "transfer._HOPELESS", "search._PARTNER_LOSS":
+        monkeypatch.setattr(f"fitsmith.vision.{name}", np.inf)
+    monkeypatch.setattr("fitsmith.vision.transfer.Transfer._has_time_to_tune", lambda *_: False)
+    model = quick(backbones=[backbone("resnet"), backbone("dinov2")]).fit(*shapes())
+    network, (images, labels) = model.model_.network, shapes(30, seed=1)
+    assert [type(each) for each in network.partners] == [Pretrained, ConvNet]
+    assert model.score(images, labels) > 0.9
+
+    model.save(tmp_path / "m.fitsmith")
+    loaded, expected = fs.load(tmp_path / "m.fitsmith"), model.predict_proba(images)
+    np.testing.assert_array_equal(loaded.predict_proba(images), expected)
+    loaded.export_onnx(tmp_path / "m.onnx")
+    found = Session((tmp_path / "m.onnx").read_bytes()).run({"pixels": images})
+    np.testing.assert_allclose(found["probabilities"], expected, atol=1e-4)
+
+
 def test_without_memory_to_fine_tune_the_head_is_kept(quick, shapes, backbone, transfer_wins):
     model = quick(backbones=backbone("resnet"), n_models=2, image_size=32, memory_limit="100MB")
     with pytest.warns(UserWarning, match="for want of memory"):
         model.fit(*shapes())
     assert list(model.leaderboard().query("weight == 1")["change"]) == ["head on tiny-resnet"]
+    assert "90 cross-validated images" in model.summary()
     assert model.score(*shapes(seed=1)) > 0.8
 
 
@@ -84,8 +109,8 @@ def test_a_configuration_cannot_name_code_to_fetch(backbone):
     settings |= {"attn_implementation": "some/kernel", "_attn_implementation": "some/kernel"}
     (folder / "config.json").write_text(json.dumps(settings | {"auto_map": {"AutoModel": "a.B"}}))
     network = Pretrained.from_files("vit", {p.name: p for p in folder.iterdir()}, 2, (32, 32))
-    assert network.body.config._attn_implementation == "sdpa"
-    assert not hasattr(network.body.config, "auto_map")
+    assert network.body.model.config._attn_implementation == "sdpa"
+    assert not hasattr(network.body.model.config, "auto_map")
 
 
 def test_a_hub_that_never_answers_is_left_behind(quick, shapes, monkeypatch):

@@ -253,9 +253,16 @@ _ARCHITECTURE = Record(
     channels=int, stride=int, widths=INTEGERS, depths=INTEGERS, skips=ListOf(bool, tuple)
 )
 _NETWORK: dict[str, Any] = {"size": INTEGERS, "mirrored": bool, "shifted": bool, "weights": bytes}
+_BACKBONE: dict[str, Any] = {"name": str, "config": dict, "backbone": bytes}
+_CONVNET = Record(("kind",), **_NETWORK, architecture=_ARCHITECTURE)
+_PARTNERS = {
+    "convnet": _CONVNET,
+    "pretrained": Record(("kind", "partners"), **_NETWORK, **_BACKBONE),
+}
+_BLENDED_WITH = Key(ListOf(OneOf("kind", _PARTNERS)), default=None)
 _NETWORKS = {
-    "convnet": Record(("kind",), **_NETWORK, architecture=_ARCHITECTURE),
-    "pretrained": Record(("kind",), **_NETWORK, name=str, config=dict, backbone=bytes),
+    "convnet": _CONVNET,
+    "pretrained": Record(("kind",), **_NETWORK, **_BACKBONE, partners=_BLENDED_WITH),
 }
 IMAGE_MODEL = Record(
     _IN_MEMORY,

@@ -31,12 +31,12 @@ def conclude(
     search: ImageSearch, layout: Layout, target: Target | Targets, settings: dict[str, Any]
 ) -> NetworkModel:
     board, data = search.board, search.board.data
-    if board.leader is None or (predictions := board.leader.result.predictions) is None:
+    if board.leader is None:
         raise ValueError("No network was trained.")
-    result, rows = board.leader.result, data.valid[: len(predictions)]
+    rows, predictions = board.leader.rows, board.leader.predictions
     shared: dict[str, Any] = {
         "layout": layout,
-        "network": result.refit or result.run.network,
+        "network": board.leader.result.final_network,
         "n_images": len(data.train if data.valid_is_given else data.y),
         "settings": settings,
     }
@@ -106,7 +106,10 @@ def _of_target(
 
 
 def _described(board: NetworkLeaderboard, count: int) -> str:
-    return counted(count, "given image" if board.data.valid_is_given else "held-out image")
+    data, leader = board.data, board.leader
+    is_held_out = leader is None or np.isin(leader.rows, data.valid).all()
+    kind = "given" if data.valid_is_given else "held-out" if is_held_out else "cross-validated"
+    return counted(count, f"{kind} image")
 
 
 def _leaderboard(board: NetworkLeaderboard, score: float) -> list[dict[str, Any]]:

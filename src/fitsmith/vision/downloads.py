@@ -2,7 +2,7 @@
 
 from fitsmith.runtime.downloads import ModelDownload
 
-DEFAULT_BACKBONES = ("facebook/dinov2-small",)
+DEFAULT_BACKBONES = ("facebook/dinov2-small", "timm/vit_small_patch16_224.augreg_in21k_ft_in1k")
 CONFIG, PREPROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
 
 
@@ -10,6 +10,6 @@ class Download(ModelDownload):
     extra = "vision"
 
     def collect(self) -> None:
-        self.require(CONFIG)
-        self.find(PREPROCESSOR)
+        if b'"architecture"' not in self.require(CONFIG).read_bytes():
+            self.find(PREPROCESSOR)  # timm's own configuration holds the normalisation
         self.require(WEIGHTS)

@@ -28,21 +28,28 @@ _LONGEST_STINT = 1.3
 
 
 def train_fully(
-    board: NetworkLeaderboard, parent: ScoredNetwork, change: str, schedule: Schedule
-) -> None:
-    data, rival = board.data, board.leader or parent
+    board: NetworkLeaderboard,
+    parent: ScoredNetwork,
+    change: str,
+    schedule: Schedule,
+    is_partner: bool = False,
+) -> ScoredNetwork:
+    """The trained network, or its rival if that is clearly better.
+
+    The rival is the leader. But a partner for a blend is finished even if it is behind the leader,
+    so its rival is its parent.
+    """
+    data, rival = board.data, parent if is_partner else board.leader or parent
     if board.budget.left <= 0:
-        return
+        return rival
     # The larger the share that was held out, the more of the schedule it should be part of.
     scored_at = _LAST_SCORING - min(len(data.valid) / len(data.y), _MOST_HELD_OUT)
     # Intervals and the last adjustment hold only for the very network whose errors were measured.
     if data.valid_is_given or data.outputs.task.is_regression:
-        _train_held_out(board, parent, change, schedule, 1)
-        return
-    run = _train_held_out(board, parent, change, schedule, scored_at)
-    leader = board.leader or rival
+        return _train_held_out(board, parent, rival, change, schedule, 1)[1]
+    run, leader = _train_held_out(board, parent, rival, change, schedule, scored_at)
     if leader.result.refit or board.budget.left <= 0:
-        return
+        return leader
     if run is None or leader is rival:
         run = leader.result.run.branch()
         run.progress = scored_at
@@ -55,13 +62,19 @@ def train_fully(
         board.notices.append(f"Training on the validation images failed: {outcome.error}")
     else:
         leader.result.refit = outcome.value.run.network
+    return leader
 
 
 def _train_held_out(
-    board: NetworkLeaderboard, parent: ScoredNetwork, change: str, schedule: Schedule, end: float
-) -> Run | None:
-    """None if it failed. Once scored it becomes the leader, unless it is clearly worse."""
-    budget, rival = board.budget, board.leader or parent
+    board: NetworkLeaderboard,
+    parent: ScoredNetwork,
+    rival: ScoredNetwork,
+    change: str,
+    schedule: Schedule,
+    end: float,
+) -> tuple[Run | None, ScoredNetwork]:
+    """The run unless it failed, and its last scored network unless the rival is clearly better."""
+    budget, kept = board.budget, rival
     entry, run = board.enter(parent.entry.origin, change, parent), parent.result.run.branch()
     task, checks = board.data.outputs.task, list(_JITTER_CHECKS)
     if task.is_regression or task.has_several_targets:  # a patch has no fair share of such targets
@@ -70,7 +83,8 @@ def _train_held_out(
         _drop_harmful_jitters(board, run, schedule, is_trained=False)
     run.network.mirrored = entry.origin == "convnet" and run.augmentation.flips > 0
     run.network.shifted = schedule.averages_shifts and not task.is_regression
-    n_scored = max(len(parent.losses), board.rows_to_score(schedule.steps * schedule.batch / 3))
+    n_compared = np.isin(parent.rows, board.data.valid).sum()
+    n_scored = max(n_compared, board.rows_to_score(schedule.steps * schedule.batch / 3))
     speed, last_scored = parent.result.speed, budget.elapsed
     if board.data.valid_is_given:
         affordable = _GIVEN_SCORING_SHARE * 3 * speed * _seconds_left(board)
@@ -90,7 +104,7 @@ def _train_held_out(
         candidate = board.record(entry, outcome)
         if outcome.error:
             board.notices.append(f"The final training failed: {outcome.error}")
-            return None
+            return None, kept
         run, speed = outcome.value.run, outcome.value.speed
         if checks and run.progress >= checks[0]:
             checks.pop(0)
@@ -98,8 +112,12 @@ def _train_held_out(
         if candidate:
             last_scored = budget.elapsed
             candidate.result.run = replace(run, network=copy.deepcopy(run.network), descent=None)
-            board.leader = rival if board.is_surely_worse(candidate, rival) else candidate
-    return run
+            replaced, kept = kept, rival if board.is_surely_worse(candidate, rival) else candidate
+            if board.leader is replaced:
+                board.leader = kept
+            else:
+                board.consider(kept)
+    return run, kept
 
 
 def _drop_harmful_jitters(

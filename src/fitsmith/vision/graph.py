@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from fitsmith.data.images.layout import Layout
 from fitsmith.graph import Value
 from fitsmith.graph.builder import OPSET
 from fitsmith.vision.hardware import in_float32
-from fitsmith.vision.layout import Layout
 from fitsmith.vision.network import Network
 
 _LARGEST_WEIGHT, _MOST_BITS = 2**15, 22
@@ -27,7 +27,8 @@ def network_graph(network: Network, pixels: Value, layout: Layout) -> Value:
         images = _rounded(_resampling(size[0], network.size[0]) @ images)
         size = network.size
     logits = _traced(network, images.astype(np.float32) / 255, (layout.channels, *size))
-    return logits.astype(np.float64)
+    partners = (network_graph(each, pixels, layout) for each in getattr(network, "partners", ()))
+    return sum(partners, logits.astype(np.float64))
 
 
 def _traced(network: Network, images: Value, shape: tuple[int, int, int]) -> Value:

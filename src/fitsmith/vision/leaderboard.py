@@ -13,7 +13,6 @@ from fitsmith.runtime import Outcome
 from fitsmith.runtime.leaderboard import Entry
 from fitsmith.runtime.loop import Loop
 from fitsmith.vision.data import Data
-from fitsmith.vision.scoring import losses
 from fitsmith.vision.training import Result
 
 _GRACE = 0.04
@@ -53,17 +52,26 @@ class NetworkEntry(Entry):
 class ScoredNetwork:
     entry: NetworkEntry
     result: Result
+    rows: np.ndarray = field(repr=False)
+    """That it was scored on, without having trained on them."""
     losses: np.ndarray = field(repr=False)
-    """Of the validation rows that it was scored on."""
+
+    @property
+    def predictions(self) -> np.ndarray:
+        return cast(np.ndarray, self.result.predictions)
 
     @property
     def loss(self) -> float:
         return float(self.losses.mean()) + 1e-9
 
+    def common(self, other: "ScoredNetwork") -> tuple[np.ndarray, np.ndarray]:
+        """Where the rows that both were scored on are among its own, and among the other's."""
+        return np.intersect1d(self.rows, other.rows, return_indices=True)[1:]
+
     def behind(self, other: "ScoredNetwork") -> float:
-        """By how many standard errors, on the rows that both were scored on."""
-        common = min(len(self.losses), len(other.losses))
-        return standard_errors(self.losses[:common] - other.losses[:common])
+        """By how many standard errors, on those rows."""
+        ours, theirs = self.common(other)
+        return standard_errors(self.losses[ours] - other.losses[theirs])
 
 
 class NetworkLeaderboard:
@@ -99,15 +107,17 @@ class NetworkLeaderboard:
     def record(self, entry: NetworkEntry, outcome: Outcome) -> ScoredNetwork | None:
         """Fill in the entry. None unless the job worked and scored its network."""
         entry.record(outcome, self.budget.elapsed)
-        result: Result = outcome.value
-        if outcome.error or result.predictions is None:
+        if outcome.error or outcome.value.predictions is None:
             return None
-        scored, run = (
-            ScoredNetwork(entry, result, losses(self.data, result.predictions)),
-            result.run,
-        )
+        scored = self.scored(entry, outcome.value)
         entry.status = "pruned" if outcome.pruned else "scored"
-        entry.score, entry.loss = self.score(result.predictions), scored.loss
+        return scored
+
+    def scored(self, entry: NetworkEntry, result: Result) -> ScoredNetwork:
+        data, run, predictions = self.data, result.run, cast(np.ndarray, result.predictions)
+        rows = data.valid[: len(predictions)] if result.rows is None else result.rows
+        scored = ScoredNetwork(entry, result, rows, data.outputs.losses(data.y[rows], predictions))
+        entry.status, entry.score, entry.loss = "scored", self.score(scored), scored.loss
         entry.network, entry.augmentation = run.network.describe(), str(run.augmentation)
         entry.parameters = sum(each.numel() for each in run.network.parameters())
         entry.images = run.seen
@@ -128,17 +138,13 @@ class NetworkLeaderboard:
 
         Longer training nearly always helps, so it takes this much evidence to throw it away.
         """
-        common = min(len(candidate.losses), len(rival.losses))
-        ours, theirs = (
-            self.score(cast(np.ndarray, each.result.predictions)[:common])
-            for each in (candidate, rival)
-        )
+        ours, theirs = map(self.score, (candidate, rival), candidate.common(rival))
         scores_worse = ours < theirs if self.metric.greater_is_better else ours > theirs
         return candidate.behind(rival) > SIGNIFICANT and scores_worse
 
-    def score(self, predictions: np.ndarray) -> float:
-        y = self.data.y[self.data.valid[: len(predictions)]]
-        return self.data.outputs.score(self.metrics, y, predictions)
+    def score(self, network: ScoredNetwork, at: np.ndarray | slice = slice(None)) -> float:
+        y = self.data.y[network.rows[at]]
+        return self.data.outputs.score(self.metrics, y, network.predictions[at])
 
     def rows_to_score(self, images: float) -> int:
         """After training on this many."""

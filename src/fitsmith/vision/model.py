@@ -115,9 +115,7 @@ class NetworkModel(Model):
 
     @property
     def stored_network(self) -> dict[str, Any]:
-        network = self.network
-        use = {"size": network.size, "mirrored": network.mirrored, "shifted": network.shifted}
-        return network.export() | use
+        return self.network.stored()
 
 
 @dataclass(kw_only=True)
@@ -204,6 +202,8 @@ def _restored(network: dict[str, Any], n_outputs: int) -> "Network":
     except SafetensorError as error:
         raise ValueError(error) from None
     restored.mirrored, restored.shifted = network["mirrored"], network["shifted"]
+    for partner in network.get("partners") or ():
+        restored.partners.append(_restored(partner, n_outputs))
     return restored
 
 

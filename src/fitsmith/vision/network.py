@@ -57,6 +57,15 @@ class Network(nn.Module, ABC):
     def export(self) -> dict[str, Any]:
         """JSON values and safetensors bytes, for a model file."""
 
+    def stored(self) -> dict[str, Any]:
+        """`export`, and how it is used."""
+        use = {"size": self.size, "mirrored": self.mirrored, "shifted": self.shifted}
+        return self.export() | use
+
+    def scale_outputs(self, factor: float) -> None:
+        self.head_weight.data *= factor
+        self.head_bias.data *= factor
+
     @property
     def device(self) -> torch.device:
         return self.head_bias.device

@@ -22,6 +22,8 @@ from fitsmith.learners.activation import sigmoid, to_probabilities
 from fitsmith.learners.objectives import Quantile
 from fitsmith.task import Task
 
+_TINY = 1e-15
+
 
 @dataclass(frozen=True)
 class Outputs(ABC):
@@ -50,6 +52,10 @@ class Outputs(ABC):
     @abstractmethod
     def predictions(self, raw: np.ndarray) -> np.ndarray:
         """Probabilities, or values in the target's units."""
+
+    @abstractmethod
+    def raw(self, predictions: np.ndarray) -> np.ndarray:
+        """The inverse of `predictions`."""
 
     @abstractmethod
     def baseline(self, y: np.ndarray) -> np.ndarray:
@@ -118,6 +124,9 @@ class Classes(Outputs):
     def predictions(self, raw: np.ndarray) -> np.ndarray:
         return to_probabilities(raw.astype(float))
 
+    def raw(self, predictions: np.ndarray) -> np.ndarray:
+        return np.log(predictions + _TINY)
+
     def baseline(self, y: np.ndarray) -> np.ndarray:
         return np.bincount(y, minlength=self.count) / len(y)
 
@@ -133,6 +142,9 @@ class Labels(Outputs):
 
     def predictions(self, raw: np.ndarray) -> np.ndarray:
         return sigmoid(raw.astype(float))
+
+    def raw(self, predictions: np.ndarray) -> np.ndarray:
+        return np.log((predictions + _TINY) / (1 - predictions + _TINY))
 
     def baseline(self, y: np.ndarray) -> np.ndarray:
         return (np.nansum(y, axis=0) + 0.5) / (np.isfinite(y).sum(axis=0) + 1)
@@ -179,6 +191,9 @@ class Values(Outputs):
     def predictions(self, raw: np.ndarray) -> np.ndarray:
         values = [scaling.invert(own) for scaling, own in zip(self.scalings, raw.T, strict=True)]
         return np.column_stack(values).reshape(len(raw), *self.task.prediction_shape)
+
+    def raw(self, predictions: np.ndarray) -> np.ndarray:
+        return self.targets(predictions)
 
     def baseline(self, y: np.ndarray) -> np.ndarray:
         return np.reshape(self.constants, self.task.prediction_shape)

@@ -16,7 +16,7 @@ from fitsmith.vision.layout import Layout
 from fitsmith.vision.leaderboard import NetworkLeaderboard, OutOfTime, ScoredNetwork
 from fitsmith.vision.plan import CPU, GPU, Plan, Recipe
 from fitsmith.vision.training import Schedule
-from fitsmith.vision.transfer import best_head, complete_head, fine_tuning, wait_for
+from fitsmith.vision.transfer import Transfer
 
 _LEARNING_EXPONENT = 0.28
 """A loss falls about as this power of the images seen, until they have come round too often."""
@@ -24,6 +24,8 @@ _USEFUL_EPOCHS = {"convnet": 30, "pretrained": 4}
 """After these, a network has little left to learn from the same images."""
 _TUNED_LOSS = 0.7
 """As a share of the head's, from fine-tuning on the same images."""
+_PARTNER_LOSS = 1.5
+"""As a multiple of the first head's, under which a network from scratch adds to a blend."""
 _EARLY_SHARE, _EARLY_SECONDS = 0.05, 0.5
 """A fit that uses all of its time still ends with up to this much left."""
 
@@ -67,33 +69,32 @@ class ImageSearch:
             if (grown := next(generations, None)) is None:
                 break
             winner = grown
-        head = self._transfer()
-        if head and self._outlook(head) >= self._outlook(winner):
-            head = None
-        if head and (tuning := fine_tuning(head, board, self._augment)):
-            train_fully(board, head, "fine-tuned", tuning)
-        elif head and head is board.leader:
-            complete_head(head, board)
+
+        def finish_convnet(is_partner: bool) -> ScoredNetwork:
+            growth.settle_flips(root, winner)
+            schedule = _final_schedule(plan, winner)
+            return train_fully(board, winner, "final training", schedule, is_partner)
+
+        transfer = self._transfer()
+        if any(self._outlook(head) < self._outlook(winner) for head in transfer.heads):
+            is_promising = self._outlook(winner) < _PARTNER_LOSS * transfer.heads[0].loss
+            transfer.finish(partial(finish_convnet, True) if is_promising else None)
         else:
             for grown in generations:
                 winner = grown
-            growth.settle_flips(root, winner)
-            train_fully(board, winner, "final training", _final_schedule(plan, winner))
+            finish_convnet(False)
         if budget.n_models:
             return "n_trials"
         is_early = budget.left > _EARLY_SHARE * budget.seconds + _EARLY_SECONDS
         return "converged" if is_early else "timeout"
 
-    def _transfer(self) -> ScoredNetwork | None:
-        if not (downloads := self._downloads):
-            return None
-        wait_for(downloads, self.board)
-        head, problems = best_head(downloads, self.board, self._augment, self._rng)
-        if problems:
-            outcome = "" if head else " The search was from scratch."
-            notice = f"Pretrained weights could not be used: {'; '.join(problems)}.{outcome}"
-            self.board.notices.append(notice)
-        return head
+    def _transfer(self) -> Transfer:
+        transfer = Transfer(self.board, self._augment, self._rng)
+        transfer.try_each(self._downloads)
+        if problems := "; ".join(transfer.problems):
+            outcome = "" if transfer.heads else " The search was from scratch."
+            self.board.notices.append(f"Pretrained weights could not be used: {problems}.{outcome}")
+        return transfer
 
     def _outlook(self, candidate: ScoredNetwork) -> float:
         """The loss that it might reach with all the time that is left."""

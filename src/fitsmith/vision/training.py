@@ -93,7 +93,7 @@ class Run:
 class Result:
     run: Run
     predictions: np.ndarray | None = None
-    """For the first of the validation rows."""
+    """For `rows`, or else for the first of the validation rows."""
     speed: float = math.nan
     """Training images a second."""
     setup: float = 0.0
@@ -104,6 +104,11 @@ class Result:
     """How many kinds of them the network is indifferent to. None if it cannot tell yet."""
     refit: Network | None = None
     """The same, fitted to the validation rows too."""
+    rows: np.ndarray | None = None
+
+    @property
+    def final_network(self) -> Network:
+        return self.refit or self.run.network
 
 
 def train(

@@ -11,7 +11,7 @@ import numpy as np
 
 from fitsmith.graph import Value
 
-_LARGEST_WEIGHT = 63
+LARGEST_WEIGHT = 63
 """Seven bits. With eight, sums of two products overflow on processors without VNNI."""
 _LARGEST_ACTIVATION, _ZERO = 127, np.uint8(128)
 _TINY = np.float32(1e-12)
@@ -60,6 +60,6 @@ def _rounded(x: Value) -> tuple[Value, Value]:
 
 
 def _dense(rounded: tuple[Value, Value], weight: np.ndarray, bias: np.ndarray) -> Value:
-    (x, token_scales), (weight, scales) = rounded, quantised(weight, _LARGEST_WEIGHT)
+    (x, token_scales), (weight, scales) = rounded, quantised(weight, LARGEST_WEIGHT)
     product = x.op("MatMulInteger", weight.T, _ZERO, dtype=np.int32).astype(np.float32)
     return product * scales[:, 0] * token_scales + bias
