@@ -8,6 +8,11 @@ from fitsmith.study.trial import Trial
 _CHANCE = 1e-3  # a run of failures that is this unlikely, after the earlier trials, is an outage
 _VARYING = re.compile(r"\S*[\d/\\]\S*")  # words with digits, and paths
 _WORD = re.compile(r"\w+")
+_DEFINE_BY_RUN = (
+    "This objective is written for Optuna. Run it there, with "
+    "optuna.create_study(sampler=fitsmith.OptunaSampler()), or have it read its values from the "
+    "config."
+)
 
 
 class TrialsFailed(RuntimeError):
@@ -18,6 +23,8 @@ class TrialsFailed(RuntimeError):
         shown = next((trial for trial in failed if trial.traceback), failed[0])
         count = "The only trial" if len(failed) == 1 else f"All {len(failed)} trials"
         lines = [f"{count} failed. Trial {shown.number} ended with: {shown.error}"]
+        if "has no attribute 'suggest_" in (shown.error or ""):
+            advice = _DEFINE_BY_RUN
         lines += [f"Its config was {shown.config}", (shown.traceback or "").rstrip(), advice]
         return cls("\n".join(filter(None, lines)))
 

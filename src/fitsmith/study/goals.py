@@ -74,6 +74,8 @@ class Goals:
             raise TypeError(f"the result must be a dict with a number under {missing!r}; {got}")
         if "score" in outputs and not self.maximize:
             got += ". To seek the highest 'score', pass maximize=True"
+        elif isinstance(returned, tuple) and len(returned) > 1:
+            got += ". To optimise several values, name them in objectives={...}"
         key = "'score' or 'loss'" if self.maximize else "'loss'"
         raise TypeError(f"the loss must be a number, or a dict with one under {key}; {got}")
 

@@ -56,7 +56,7 @@ class Storage:
             settings = stored
         else:
             settings = {"space": space.describe(), "space_details": details_of(space), **settings}
-        if not stored or differences(stored, settings) or _space_differs(stored, settings):
+        if self._changes(stored, settings):
             with _transaction(self.path, "rw", write=True) as database:
                 stored = self._adopt(database, settings)
         self._space_revision = json.dumps(stored["space_revision"])
@@ -129,20 +129,26 @@ class Storage:
         assert self._database is not None
         return self._database
 
-    def _adopt(self, database: sqlite3.Connection, settings: dict[str, Any]) -> dict[str, Any]:
-        """Create the study, or move it to a changed space. Gives its settings."""
-        if not (stored := _settings(database, self.name)):
-            changes = settings | {"space_revision": 0, "key": os.urandom(4).hex()}
-        elif found := differences(stored, settings):
+    def _changes(self, stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        """The settings to write for a new study or a changed space. Refuses a different study."""
+        if not stored:
+            return given | {"space_revision": 0, "key": os.urandom(4).hex()}
+        if found := differences(stored, given):
             raise refusal(self.path, found)
-        elif _space_differs(stored, settings):
-            self._move_configs(database, SpaceChange(self._space, partial(refusal, self.path)))
-            changes = {key: settings[key] for key in ("space", "space_details")}
-            changes["space_revision"] = stored["space_revision"] + 1
-        else:
-            return stored  # another process got here first
-        self._write_settings(database, changes)
-        commit(database)
+        was, now = (json.dumps(settings["space"], sort_keys=True) for settings in (stored, given))
+        if was == now:  # as text, since 1 is not True
+            return {}
+        changes = {key: given[key] for key in ("space", "space_details")}
+        return changes | {"space_revision": stored["space_revision"] + 1}
+
+    def _adopt(self, database: sqlite3.Connection, settings: dict[str, Any]) -> dict[str, Any]:
+        """Create the study or move it to a changed space, unless another process just has."""
+        stored = _settings(database, self.name)
+        if changes := self._changes(stored, settings):
+            if stored:
+                self._move_configs(database, SpaceChange(self._space, partial(refusal, self.path)))
+            self._write_settings(database, changes)
+            commit(database)
         return stored | changes
 
     def _move_configs(self, database: sqlite3.Connection, change: SpaceChange) -> None:
@@ -206,11 +212,6 @@ def _names(database: sqlite3.Connection) -> list[str]:
 def _settings(database: sqlite3.Connection, study: str) -> dict[str, Any]:
     rows = database.execute("SELECT name, value FROM settings WHERE study = ?", [study])
     return {name: json.loads(value) for name, value in rows}
-
-
-def _space_differs(stored: dict[str, Any], given: dict[str, Any]) -> bool:
-    was, now = (json.dumps(settings["space"], sort_keys=True) for settings in (stored, given))
-    return was != now  # as text, since 1 is not True
 
 
 def _reported(value: Any) -> Reported:
