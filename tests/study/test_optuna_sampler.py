@@ -310,6 +310,29 @@ def test_an_optuna_study_warms_a_nested_space():
     assert not study.history
 
 
+def test_a_count_of_layers_warms_the_branch_of_that_name():
+    def objective(trial):
+        return sum(trial.suggest_int(f"u{i}", 1, 9) for i in range(trial.suggest_int("n", 2, 3)))
+
+    earlier = optimised(objective, 1, optuna.samplers.RandomSampler(0))
+    space = {"n(choice)": {str(n): {f"u{i}": fs.Int(1, 9) for i in range(n)} for n in (1, 2, 3)}}
+    units = earlier.best_params
+    branch = str(units.pop("n"))
+    assert fs.Study(space, warm_start=earlier).ask().config == {"n": {branch: units}}
+
+
+@pytest.mark.parametrize(
+    ("objective", "advice"),
+    [
+        (lambda trial: trial.suggest_float("x", 0, 1), "OptunaSampler"),
+        (lambda config: (config["x"], 1), "objectives="),
+    ],
+)
+def test_an_objective_that_was_written_for_optuna_gets_advice(objective, advice):
+    with pytest.raises(fs.TrialsFailed, match=advice):
+        fs.fmin(objective, {"x": fs.Float(0, 1)}, n_trials=1, verbose=False)
+
+
 def test_a_warm_start_matches_objectives_by_name():
     earlier = optuna.create_study(directions=["minimize", "maximize"])
     earlier.set_metric_names(["size", "accuracy"])

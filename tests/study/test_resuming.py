@@ -161,8 +161,9 @@ def test_the_queue_feeds_another_study_on_the_file(path):
 def test_a_bare_list_is_pointed_out_and_stays_a_constant(recwarn):
     fs.Study(LINE | {"sizes": fs.Choice([[8, 8]]), "shape": (8, 8)})
     assert not recwarn
-    with pytest.warns(UserWarning, match=r"'net:sizes'.*Choice"):
+    with pytest.warns(UserWarning, match=r"'net:sizes'.*Choice") as caught:
         assert fs.Study(LINE | {"net": {"sizes": [8, 8]}}).ask().config["net"] == {"sizes": [8, 8]}
+    assert caught[0].filename == __file__
 
 
 def version(path):

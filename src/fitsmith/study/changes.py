@@ -1,7 +1,6 @@
 """How a study may change between runs, and what then becomes of its configs."""
 
 import json
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from fitsmith.space import Space
 from fitsmith.study.codec import ConfigCodec
+from fitsmith.study.warn import warn
 
 
 def differences(stored: dict[str, Any], given: dict[str, Any]) -> list[str]:
@@ -58,7 +58,7 @@ class SpaceChange:
         self._assumed |= {name: value for name, value in moved.items() if name not in config}
         return moved
 
-    def warn_of_assumptions(self, stacklevel: int = 6) -> None:
+    def warn_of_assumptions(self) -> None:
         undeclared = [
             f"{column.name} = {self._assumed[column.name]!r}"
             for column in self._space.columns
@@ -67,10 +67,9 @@ class SpaceChange:
             and not column.parameter.has_default
         ]
         if undeclared:
-            warnings.warn(
+            warn(
                 f"The earlier trials are taken to have had {', '.join(undeclared)}. When you add "
-                "a parameter, give it as its default the value that earlier trials used.",
-                stacklevel=stacklevel,
+                "a parameter, give it as its default the value that earlier trials used."
             )
 
 

@@ -1,7 +1,6 @@
 """A list in a space is a constant, which someone who knows scikit-learn's grids does not expect."""
 
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from fitsmith.space import Space, SpaceSpec
 from fitsmith.space.hdl import join, read_file
+from fitsmith.study.warn import warn
 
 
 def read_space(spec: SpaceSpec) -> Space:
@@ -21,11 +21,10 @@ def read_space(spec: SpaceSpec) -> Space:
     space = Space(spec if is_file else entries)
     if names := ", ".join(map(repr, _bare_lists(entries, ""))):
         choice = "{_type: choice, _value: [...]}" if is_file else "Choice([...])"
-        warnings.warn(
+        warn(
             f"A list is a constant, so every trial gets the whole list for {names}. To choose "
             f"among its values, write {choice}. A choice whose one option is the list keeps it "
-            "constant, with no warning.",
-            stacklevel=3,
+            "constant, with no warning."
         )
     return space
 

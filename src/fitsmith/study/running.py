@@ -2,7 +2,6 @@
 
 import math
 import operator
-import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -18,6 +17,7 @@ from fitsmith.study import views
 from fitsmith.study.failures import Streak, TrialsFailed
 from fitsmith.study.trial import Trial
 from fitsmith.study.trial_store import TrialStore
+from fitsmith.study.warn import warn
 
 Brief = Callable[[Trial], Mapping[str, Any]]
 TrialTimeout = float | Callable[[Trial], float | None] | None
@@ -95,7 +95,7 @@ class StudyRun(Proposer):
         if self._all_failed(ended=True):
             self._give_up()
         if loop.stop_reason == "failed":
-            warnings.warn(self._streak.warning(), stacklevel=3)
+            warn(self._streak.warning())
         return loop.stop_reason
 
     def ask(self) -> Job | None:

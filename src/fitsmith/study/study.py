@@ -1,7 +1,6 @@
 """A search, as its user sees it."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
@@ -29,6 +28,7 @@ from fitsmith.study.stored_space import options_lost
 from fitsmith.study.trial import Trial
 from fitsmith.study.trial_store import TrialStore
 from fitsmith.study.warm_start import read_prior
+from fitsmith.study.warn import warn
 
 if TYPE_CHECKING:
     import optuna
@@ -324,7 +324,7 @@ class Study(Figures):
 
         def notify(trial: Trial) -> None:
             if self.maximize and not self._store.goals.objectives and "score" in (trial.info or ()):
-                warnings.warn(_BOTH_KEYS, stacklevel=1)
+                warn(_BOTH_KEYS)
             if self._options_guessed and "'str' object" in (trial.error or ""):
                 self._store.requeue(trial.number, "failed")
                 raise ValueError(
@@ -382,7 +382,7 @@ class Study(Figures):
         if storage := store.storage:
             storage = Storage(storage.path, self.name, space, plan.settings())
         else:
-            widening.warn_of_assumptions(stacklevel=3)
+            widening.warn_of_assumptions()
         store.move_to(space, widening.moved, make_sampler, pruner)
         if storage:
             store.attach(storage)

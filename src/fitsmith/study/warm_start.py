@@ -101,8 +101,10 @@ def _optuna_point(params: dict[str, Any], space: Space) -> np.ndarray | None:
         point[index] = column.parameter.encode(column.parameter.default)
         name = next(filter(params.__contains__, [column.name, *spellings]), None)
         if name is not None and column.parameter.size > 1:
+            # A branch's name is text, even where Optuna had a count, such as of layers.
+            value = str(params[name]) if column.name.endswith(SELECTOR) else params[name]
             try:
-                point[index] = column.parameter.encode(params[name])
+                point[index] = column.parameter.encode(value)
                 found.append(index)
             except ValueError:
                 misfits.append(index)
