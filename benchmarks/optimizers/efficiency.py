@@ -1,6 +1,7 @@
 """How many trials an optimiser needs to reach the loss that Optuna has after 100.
 
-Needs `pip install optuna torch greenlet ioh HEBO`. Prints Markdown tables.
+Needs `pip install ioh`, and `optuna torch greenlet HEBO` to run the peers again. Prints a Markdown
+table, in which a star marks the problems that `auto` was tuned on.
 """
 
 import argparse
@@ -9,20 +10,31 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from problems import TUNING, Problem, all_problems
-from runners import cached_runs
+from peers import recorded
+from problems import TUNING, Problem, all_problems, is_real
+from runners import cached_runs, run
 
 TRIALS = 100
-# The slow peers run on some problems alone: each has its trials, its seeds and those problems.
-SLOW_PEERS = {
+# Each peer's trials, its seeds and, if it is slow, the problems that it runs on.
+PEERS = {
+    "TPESampler": (TRIALS, 11, None),
     "GPSampler": (
         TRIALS,
         2,
         {"bbob_f2_5d", "bbob_f3_4d", "bbob_f8_4d", "bbob_f13_5d", "bbob_f17_6d", "bbob_f21_5d"}
         | {"fcnet_protein", "lightgbm_cancer", "tabrepo_10090", "tabrepo_146818"},
     ),
-    "HEBO": (40, 1, {"bbob_f13_5d"}),
+    "HEBO": (40, 1, {"bbob_f8_4d", "bbob_f13_5d", "lightgbm_cancer", "svm_cancer"}),
 }
+
+
+def peer_loss(peer: str, name: str, make: Callable[[], Problem]) -> float:
+    """The median over seeds of its best loss, or NaN if it does not run on this problem."""
+    trials, seeds, names = PEERS[peer]
+    if names and name not in names:
+        return np.nan
+    key = f"{peer}, {trials} trials, {name}"
+    return np.median(recorded(key, lambda seed: min(run(peer, make(), seed, trials)), seeds))
 
 
 def median_curve(
@@ -57,34 +69,28 @@ def make_parser(description: str | None, seeds: int) -> argparse.ArgumentParser:
 
 
 def main() -> None:
-    parser = make_parser(__doc__, seeds=5)
-    parser.add_argument("--optimizers", nargs="+", default=["auto"])
+    parser = make_parser(__doc__, seeds=7)
+    parser.add_argument("--optimizer", default="auto", help="or OptunaSampler")
+    parser.add_argument("--problems", nargs="+")
     args = parser.parse_args()
-    problems = {name: cache(make) for name, make in all_problems(args.matrices).items()}
+    problems = all_problems(args.matrices)
 
-    peers = {"TPESampler": (TRIALS, args.seeds, set(problems))} | SLOW_PEERS
-
-    def curve(method: str, name: str, seeds: int, trials: int) -> np.ndarray:
-        file = args.cache / f"{method}.{name}.json"
-        return median_curve(method, problems[name], seeds, file, trials)
-
-    for optimizer in args.optimizers:
-        print()
-        row("problem", *peers, optimizer, *(f"trials to match {peer}" for peer in peers))
-        print("|---" * (2 * len(peers) + 2) + "|")
-        needed = {}
-        for name in problems:
-            ours = curve(optimizer, name, args.seeds, TRIALS)
-            finals = [
-                curve(peer, name, seeds, trials)[-1] if name in names else np.nan
-                for peer, (trials, seeds, names) in peers.items()
-            ]
-            needed[name] = [x if np.isnan(x) else trials_to_reach(ours, x) for x in finals]
-            row(name + " *" * (name in TUNING), *finals, ours[-1], *needed[name])
-        subsets = {"tuning (*)": TUNING, "held out": set(needed) - TUNING, "all": set(needed)}
-        for title, names in subsets.items():
-            medians = np.nanmedian([needed[name] for name in names], axis=0)
-            row(f"**median, {title}**", *[""] * (len(peers) + 1), *medians)
+    row("problem", *PEERS, args.optimizer, *(f"trials to match {peer}" for peer in PEERS))
+    print("|---" * (2 * len(PEERS) + 2) + "|")
+    needed = {}
+    for name in args.problems or problems:
+        make, file = cache(problems[name]), args.cache / f"{args.optimizer}.{name}.json"
+        ours = median_curve(args.optimizer, make, args.seeds, file)
+        finals = [peer_loss(peer, name, make) for peer in PEERS]
+        needed[name] = [x if np.isnan(x) else trials_to_reach(ours, x) for x in finals]
+        row(name + " *" * (name in TUNING), *finals, ours[-1], *needed[name])
+    names, real = set(needed), set(filter(is_real, needed))
+    subsets = {"all": names, "held out": names - TUNING, "synthetic": names - real}
+    subsets |= {"real": real, "real and held out": real - TUNING}
+    for title, subset in subsets.items():
+        if subset:
+            medians = np.nanmedian([needed[name] for name in subset], axis=0)
+            row(f"**median, {title}**", *[""] * (len(PEERS) + 1), *medians)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """How many trials `auto` needs to match Optuna with several objectives, and with constraints.
 
-Needs `pip install optuna torch greenlet ioh moocore`. Prints Markdown tables.
+Needs `pip install ioh moocore`, and `optuna torch greenlet` to run the peers again. Prints Markdown
+tables.
 """
 
 from collections.abc import Callable
@@ -9,72 +10,84 @@ from functools import cache
 import moocore
 import numpy as np
 from efficiency import TRIALS, make_parser, row, trials_to_reach
-from output_problems import constrained, multi_objective
-from runners import cached_runs
+from output_problems import Problem, constrained, multi_objective
+from peers import recorded
+from runners import cached_runs, run
 
 HALF = TRIALS // 2
-# GPSampler is slow, so it runs on these alone.
-WITH_GP = {"zdt1_6d", "dtlz2_3_6d", "bbob_f1_f8_5d", "bbob_f14_f21_4d", "fcnet_error_size"}
-WITH_GP |= {"gramacy", "pressure_vessel", "fcnet_error_size_limit"}
-GP_SEEDS = {HALF: 2, TRIALS: 1}  # by the number of trials
-Runs = Callable[[str, int], list]
+SEEDS = 3  # of TPE and NSGA-II
+# GPSampler is slow, so it runs once, and on these alone.
+WITH_GP = {"zdt1_6d", "bbob_f14_f21_4d", "fcnet_error_size", "gramacy", "pressure_vessel"}
+Make = Callable[[], Problem]
 
 
-def compare_fronts(name: str, runs: Runs) -> None:
-    """Hypervolumes, as shares of that of all TPE's and NSGA-II's trials together."""
-    trials = {"TPESampler": TRIALS, "NSGAIISampler": TRIALS, "auto": HALF}
-    trials |= {"GPSampler": HALF} if name in WITH_GP else {}
+def objectives(runs: list) -> np.ndarray:
+    return np.array([[losses for losses, _ in results] for results in runs])
+
+
+def peer_fronts(name: str, make: Make) -> dict:
+    """A reference point 10% beyond the front of all TPE's and NSGA-II's trials, and volumes."""
     losses = {
-        method: np.array([[losses for losses, _ in run] for run in runs(method, count)])
-        for method, count in trials.items()
+        peer: objectives([run(peer, make(), seed, TRIALS) for seed in range(SEEDS)])
+        for peer in ("TPESampler", "NSGAIISampler")
     }
-    pooled = np.vstack([*losses["TPESampler"], *losses["NSGAIISampler"]])
+    pooled = np.vstack([each for runs in losses.values() for each in runs])
     front = pooled[moocore.is_nondominated(pooled)]
-    volume = moocore.Hypervolume(ref=front.max(axis=0) + 0.1 * np.ptp(front, axis=0))
-
-    def share(method: str, count: int) -> float:
-        return np.median([volume(run[:count]) for run in losses[method]]) / volume(front)
-
-    ours = np.array([share("auto", count) for count in range(1, HALF + 1)])
-    peers = [share(method, TRIALS) for method in ("TPESampler", "NSGAIISampler")]
-    gp = share("GPSampler", HALF) if name in WITH_GP else ""
-    needed = trials_to_reach(-ours, -max(peers))
-    row(name, *peers, gp, ours[-1], needed if needed <= HALF else f">{HALF}")
+    reference = front.max(axis=0) + 0.1 * np.ptp(front, axis=0)
+    if name in WITH_GP:
+        losses["GPSampler"] = objectives([run("GPSampler", make(), 0, HALF)])
+    volume = moocore.Hypervolume(ref=reference)
+    medians = {peer: np.median(list(map(volume, runs))) for peer, runs in losses.items()}
+    return {"reference": reference.tolist(), "pooled": volume(front)} | medians
 
 
-def compare_feasible(name: str, runs: Runs) -> None:
-    def curve(method: str) -> np.ndarray:
-        losses = [
-            [loss if max(violations) <= 0 else np.inf for (loss,), violations in run]
-            for run in runs(method, TRIALS)
-        ]
-        return np.median(np.minimum.accumulate(losses, axis=1), axis=0)
+def compare_fronts(name: str, make: Make, runs: list) -> None:
+    """Hypervolumes, as shares of that of all TPE's and NSGA-II's trials together."""
+    (peers,) = recorded(f"hypervolumes, {name}", lambda _: peer_fronts(name, make))
+    volume, losses = moocore.Hypervolume(ref=peers["reference"]), objectives(runs)
+    ours = np.median([[volume(each[: n + 1]) for n in range(HALF)] for each in losses], axis=0)
+    theirs = [peers.get(peer, np.nan) for peer in ("TPESampler", "NSGAIISampler", "GPSampler")]
+    needed = trials_to_reach(-ours, -max(theirs[:2]))
+    shares = np.array([*theirs, ours[-1]]) / peers["pooled"]
+    row(name, *shares, needed if needed <= HALF else f">{HALF}")
 
-    ours = curve("auto")
-    peers = [curve(method)[-1] for method in ["TPESampler", "GPSampler"][: 1 + (name in WITH_GP)]]
-    blank = [""] * (2 - len(peers))
-    row(name, *peers, *blank, ours[HALF - 1], *(trials_to_reach(ours, p) for p in peers), *blank)
+
+def best_feasible(results: list) -> np.ndarray:
+    """After each trial."""
+    losses = [loss if max(violations) <= 0 else np.inf for (loss,), violations in results]
+    return np.minimum.accumulate(losses)
+
+
+def compare_feasible(name: str, make: Make, runs: list) -> None:
+    def peer_loss(peer: str, seeds: int) -> float:
+        def measure(seed: int) -> float:
+            return best_feasible(run(peer, make(), seed, TRIALS))[-1]
+
+        return np.median(recorded(f"{peer}, {TRIALS} trials, {name}", measure, seeds))
+
+    ours = np.median(list(map(best_feasible, runs)), axis=0)
+    peers = [
+        peer_loss("TPESampler", SEEDS),
+        peer_loss("GPSampler", 1) if name in WITH_GP else np.nan,
+    ]
+    needed = [x if np.isnan(x) else trials_to_reach(ours, x) for x in peers]
+    row(name, *peers, ours[HALF - 1], *needed)
 
 
 def main() -> None:
-    args = make_parser(__doc__, seeds=3).parse_args()
+    args = make_parser(__doc__, seeds=SEEDS).parse_args()
 
-    def runs_of(name: str, make: Callable) -> Runs:
-        def runs(method: str, trials: int) -> list:
-            seeds = GP_SEEDS[trials] if method == "GPSampler" else args.seeds
-            return cached_runs(method, make, seeds, trials, args.cache / f"{method}.{name}.json")
-
-        return runs
+    def compare_all(compare: Callable, problems: dict[str, Make], trials: int) -> None:
+        print("|---" * 6 + "|")
+        for name in problems:
+            make, file = cache(problems[name]), args.cache / f"auto.{name}.json"
+            compare(name, make, cached_runs("auto", make, args.seeds, trials, file))
 
     row("problem", "TPE", "NSGA-II", f"GP, {HALF}", f"auto, {HALF}", "trials to match")
-    print("|---" * 6 + "|")
-    for name, make in multi_objective(args.matrices).items():
-        compare_fronts(name, runs_of(name, cache(make)))
+    compare_all(compare_fronts, multi_objective(args.matrices), HALF)
     print()
     row("problem", "TPE", "GP", f"auto, {HALF}", "trials to match TPE", "to match GP")
-    print("|---" * 6 + "|")
-    for name, make in constrained(args.matrices).items():
-        compare_feasible(name, runs_of(name, cache(make)))
+    compare_all(compare_feasible, constrained(args.matrices), TRIALS)
 
 
 if __name__ == "__main__":

@@ -69,14 +69,47 @@ def tabrepo(matrices: Path, task: int, column: str = "metric_error") -> Problem:
     return Space(space), loss
 
 
-def lightgbm(dataset: str) -> Problem:
-    """LightGBM's hold-out loss on one of scikit-learn's small tables."""
-    import lightgbm as lgb
+def _holdout(dataset: str, split: int) -> list[np.ndarray]:
+    """One of scikit-learn's small tables, or 500 generated rows, for regression or two classes."""
     from sklearn import datasets
     from sklearn.model_selection import train_test_split
 
-    X, y = getattr(datasets, f"load_{dataset}")(return_X_y=True)
-    X, X_valid, y, y_valid = train_test_split(X, y, test_size=0.4, random_state=0)
+    if dataset == "friedman":
+        X, y = datasets.make_friedman1(500, noise=1, random_state=split)
+    elif dataset == "clusters":
+        X, y = datasets.make_classification(500, 12, n_informative=6, random_state=split)
+    else:
+        X, y = getattr(datasets, f"load_{dataset}")(return_X_y=True)
+    return train_test_split(X, y, test_size=0.4, random_state=split)
+
+
+def svm(dataset: str, split: int = 0) -> Problem:
+    """The hold-out loss of a support vector regressor. Two classes count as 0 and 1."""
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.svm import SVR
+
+    warnings.filterwarnings("ignore", "Solver terminated early")
+    X, X_valid, y, y_valid = _holdout(dataset, split)
+    X, X_valid = map(StandardScaler().fit(X).transform, (X, X_valid))
+    y, y_valid = y / y.std(), y_valid / y.std()
+
+    def loss(config: Config) -> float:
+        predicted = SVR(max_iter=2000, **config).fit(X, y).predict(X_valid)
+        return np.sqrt(np.mean((predicted - y_valid) ** 2))
+
+    space = {
+        "C": Float(1e-3, 1e3, log=True),
+        "gamma": Float(1e-5, 10, log=True),
+        "epsilon": Float(1e-3, 1, log=True),
+    }
+    return Space(space), loss
+
+
+def lightgbm(dataset: str, split: int = 0) -> Problem:
+    """LightGBM's hold-out loss."""
+    import lightgbm as lgb
+
+    X, X_valid, y, y_valid = _holdout(dataset, split)
     binary = len(set(y)) == 2
     fixed = {"objective": "binary" if binary else "l2", "bagging_freq": 1, "max_bin": 31}
     fixed |= {"num_threads": 1, "verbose": -1, "seed": 0, "force_col_wise": True}
@@ -160,6 +193,10 @@ def all_problems(matrices: Path) -> dict[str, Callable[[], Problem]]:
         "fcnet_naval": partial(fcnet, matrices, "naval_propulsion"),
         "lightgbm_diabetes": partial(lightgbm, "diabetes"),
         "lightgbm_cancer": partial(lightgbm, "breast_cancer"),
+        "lightgbm_friedman": partial(lightgbm, "friedman"),
+        "lightgbm_clusters": partial(lightgbm, "clusters"),
+        "svm_friedman": partial(svm, "friedman"),
+        "svm_cancer": partial(svm, "breast_cancer"),
         **{f"tabrepo_{task}": partial(tabrepo, matrices, task) for task in TABREPO_TASKS},
         "conditional_3_bowls": partial(branches, 0, count=3, own=3, shared=2),
         "conditional_5_bowls": partial(branches, 1, count=5, own=2, shared=1),
@@ -167,8 +204,14 @@ def all_problems(matrices: Path) -> dict[str, Callable[[], Problem]]:
     }
 
 
+def is_real(name: str) -> bool:
+    """Whether the problem tunes a model."""
+    return not (name.startswith("bbob") or name.endswith("bowls"))
+
+
 TUNING = {
     *("bbob_f1_8d", "bbob_f2_5d", "bbob_f6_6d", "bbob_f8_4d", "bbob_f12_10d", "bbob_f15_10d"),
     *("bbob_f17_6d", "bbob_f21_5d", "fcnet_protein", "lightgbm_diabetes", "conditional_3_bowls"),
     *("conditional_regressors", "tabrepo_10090", "tabrepo_146820", "tabrepo_167210"),
+    *("lightgbm_friedman", "svm_friedman"),
 }

@@ -126,6 +126,13 @@ def make_runner(method: str, *arguments: Any) -> Runner | OptunaRunner | HeboRun
     return (OptunaRunner if method.endswith("Sampler") else Runner)(method, *arguments)
 
 
+def run(method: str, problem: tuple[Space, Objective], seed: int, trials: int) -> list[Any]:
+    """Each trial's result."""
+    runner = make_runner(method, *problem, seed)
+    with threadpool_limits(1):
+        return [runner.step() for _ in range(trials)]
+
+
 def cached_runs(
     method: str, make: Callable[[], tuple[Space, Objective]], seeds: int, trials: int, file: Path
 ) -> list[list[Any]]:
@@ -133,8 +140,6 @@ def cached_runs(
     file.parent.mkdir(parents=True, exist_ok=True)
     runs = json.loads(file.read_text()) if file.exists() else []
     for seed in range(len(runs), seeds):
-        runner = make_runner(method, *make(), seed)
-        with threadpool_limits(1):
-            runs.append([runner.step() for _ in range(trials)])
+        runs.append(run(method, make(), seed, trials))
         file.write_text(json.dumps(runs, default=float))
     return runs[:seeds]

@@ -2,12 +2,11 @@
 
 Both sides replay the same recorded curves, and only a trial that ran to its end has a result.
 Optuna gets the steps of 20 whole trainings, and the better of its median and Hyperband pruners
-on each problem sets the target. Its runs are cached beside the curves.
+on each problem sets the target. Its results are kept in `peers.json`.
 
 Usage: python benchmarks/pruning/run.py CURVES [SEEDS] [PROBLEM...]
 """
 
-import json
 import sys
 from pathlib import Path
 
@@ -16,7 +15,11 @@ from curves import HELD_OUT, TUNING, replay
 
 import fitsmith as fs
 
+sys.path.append(str(Path(__file__).parents[1] / "optimizers"))
+from peers import recorded
+
 TRAININGS = 20
+PRUNERS = "MedianPruner", "HyperbandPruner"
 Progress = list[tuple[float, float]]
 """For each complete trial, the share of all steps that was used by then, and its loss."""
 
@@ -81,22 +84,19 @@ def share_to_reach(runs: list[Progress], target: float) -> float:
     return next((share for share in shares if median_loss(runs, share) <= target), np.inf)
 
 
-def optuna_losses(problem: str, folder: Path, seeds: int) -> list[float]:
-    losses = []
-    for pruner in "MedianPruner", "HyperbandPruner":
-        cache = folder / f"{problem}-{pruner}.json"
-        runs = json.loads(cache.read_text()) if cache.exists() else []
-        runs += [with_optuna(*replay(problem, folder), s, pruner) for s in range(len(runs), seeds)]
-        cache.write_text(json.dumps(runs))
-        losses.append(median_loss(runs[:seeds], 1))
-    return losses
+def optuna_loss(problem: str, replayed, pruner: str, seeds: int) -> float:
+    def measure(seed: int) -> float:
+        return median_loss([with_optuna(*replayed, seed, pruner)], 1)
+
+    return float(np.median(recorded(f"{pruner}, {problem}", measure, seeds)))
 
 
 if __name__ == "__main__":
     folder, seeds = Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 15
     print("problem | median | Hyperband | fitsmith, half | share of steps | without a pruner")
     for problem in sys.argv[3:] or TUNING + HELD_OUT:
-        peers, replayed = optuna_losses(problem, folder, seeds), replay(problem, folder)
+        replayed = replay(problem, folder)
+        peers = [optuna_loss(problem, replayed, pruner, seeds) for pruner in PRUNERS]
         ours, unpruned = (
             [with_fitsmith(*replayed, seed, pruner) for seed in range(seeds)]
             for pruner in ("auto", None)
