@@ -161,3 +161,17 @@ def test_validation_images_that_are_trained_on_too_get_a_notice(tagged):
 def test_bad_targets_are_refused(estimator, y, validation, message, discs):
     with pytest.raises(ValueError, match=message):
         getattr(fs, estimator)(**QUICK).fit(discs(20)[0], y, validation=validation)
+
+
+@pytest.mark.parametrize("kind", ["value", "values", "labels"])
+def test_a_backbone_serves_values_and_labels(kind, backbone, discs, tagged):
+    images, y = (tagged if kind == "labels" else discs)(150)
+    if kind != "labels":
+        y = y.brightness if kind == "value" else y[["brightness", "radius"]].copy()
+    if kind == "values":
+        y.loc[::5, "radius"] = np.nan
+    make = fs.ImageClassifier if kind == "labels" else fs.ImageRegressor
+    settings = {"pretrained": True, "backbones": backbone("resnet"), "image_size": 16}
+    metric = "roc_auc" if kind == "labels" else "r2"
+    board = make(metric=metric, **QUICK | settings).fit(images, y).leaderboard()
+    assert board.set_index("change").loc["head on tiny-resnet", "score"] > 0.7
