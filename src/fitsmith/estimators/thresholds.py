@@ -57,7 +57,7 @@ def _warn_if_first_class(parts: list[Model]) -> None:
     """A scikit-learn user thinks of the second class's probability, unless they named another."""
     for part in parts:
         if part.positive == 0 and ":" not in str(part.settings.get("metric")):
-            first, second = (listing([label]) for label in np.ravel(part.target.classes).tolist())
+            first, second = (listing([label]) for label in np.asarray(part.target.classes).tolist())
             taker = f"for_target({part.target.name!r}).set_threshold" if len(parts) > 1 else "it"
             warnings.warn(
                 f"The threshold is on the probability of {first}, the positive class, and not on "

@@ -17,7 +17,7 @@ _LEAST_SLOPE = np.float32(1e-12)
 @njit(inline="always")
 def _place(value: Any) -> tuple[Any, Any]:
     """The knot before a value, and the share of the way to the next."""
-    place = (value + float32(REACH)) * PER_UNIT
+    place: Any = (value + float32(REACH)) * PER_UNIT
     place = min(place, LAST_PLACE) if place > 0 else float32(0)
     return uint64(place), place - np.floor(place)
 
