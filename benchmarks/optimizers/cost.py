@@ -1,4 +1,4 @@
-"""The time of one ask and tell with 10 floats, beside Optuna's. Prints a Markdown table.
+"""The CPU time of one ask and tell with 10 floats, beside Optuna's. Prints a Markdown table.
 
 Each optimiser runs its first 100 trials itself; longer histories are filled with random trials.
 """
@@ -34,10 +34,10 @@ def milliseconds(method: str) -> list[float | str]:
             continue
         for _ in range(done, trial - TIMED // 2):
             runner.add(rng.uniform(-5, 5, 10)) if done else runner.step()
-        start = time.perf_counter()
+        start = time.process_time()
         for _ in range(TIMED):
             runner.step()
-        means.append(round(1000 * (time.perf_counter() - start) / TIMED, 2))
+        means.append(round(1000 * (time.process_time() - start) / TIMED, 2))
         done = trial + TIMED // 2
     return means
 

@@ -24,7 +24,7 @@ PEERS = {
         {"bbob_f2_5d", "bbob_f3_4d", "bbob_f8_4d", "bbob_f13_5d", "bbob_f17_6d", "bbob_f21_5d"}
         | {"fcnet_protein", "lightgbm_cancer", "tabrepo_10090", "tabrepo_146818"},
     ),
-    "HEBO": (40, 1, {"bbob_f8_4d", "bbob_f13_5d", "lightgbm_cancer", "svm_cancer"}),
+    "HEBO": (40, 1, {"bbob_f13_5d", "svm_cancer", "lightgbm_cancer"}),
 }
 
 

@@ -16,8 +16,9 @@ from runners import cached_runs, run
 
 HALF = TRIALS // 2
 SEEDS = 3  # of TPE and NSGA-II
-# GPSampler is slow, so it runs once, and on these alone.
-WITH_GP = {"zdt1_6d", "bbob_f14_f21_4d", "fcnet_error_size", "gramacy", "pressure_vessel"}
+# GPSampler is slow, so it runs on these alone.
+WITH_GP = {"zdt1_6d", "dtlz2_3_6d", "bbob_f1_f8_5d", "bbob_f14_f21_4d", "fcnet_error_size"}
+WITH_GP |= {"gramacy", "pressure_vessel"}
 Make = Callable[[], Problem]
 
 
@@ -35,7 +36,7 @@ def peer_fronts(name: str, make: Make) -> dict:
     front = pooled[moocore.is_nondominated(pooled)]
     reference = front.max(axis=0) + 0.1 * np.ptp(front, axis=0)
     if name in WITH_GP:
-        losses["GPSampler"] = objectives([run("GPSampler", make(), 0, HALF)])
+        losses["GPSampler"] = objectives([run("GPSampler", make(), seed, HALF) for seed in (0, 1)])
     volume = moocore.Hypervolume(ref=reference)
     medians = {peer: np.median(list(map(volume, runs))) for peer, runs in losses.items()}
     return {"reference": reference.tolist(), "pooled": volume(front)} | medians
