@@ -62,8 +62,11 @@ class FixedResNet:
                 if len(queue) < BATCH:
                     queue = np.append(queue, rng.permutation(len(labels)))
                 rows, queue = np.split(queue, [BATCH])
-                coins = rng.integers(2, size=len(rows))
-                logits = self.logits(self.augmentation.apply(self.inputs(images[rows]), coins, rng))
+                draws = self.augmentation.draw(rng.integers(2, size=len(rows)), rng)
+                inputs, _ = self.augmentation.apply(
+                    self.inputs(images[rows]), torch.from_numpy(draws).to(self.device)
+                )
+                logits = self.logits(inputs)
                 truth = torch.from_numpy(labels[rows]).to(self.device, torch.int64)
                 optimiser.zero_grad()
                 F.cross_entropy(logits, truth, label_smoothing=0.1).backward()

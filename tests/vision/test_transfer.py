@@ -22,7 +22,11 @@ STORED = Path(__file__).parents[1] / "persistence" / "files" / "model_2"
 def transfer_wins(monkeypatch):
     """On these images a grown network would do as well as any backbone."""
     monkeypatch.setattr(ImageSearch, "_outlook", lambda _, each: each.entry.origin == "convnet")
-    monkeypatch.setattr("fitsmith.vision.leaderboard.ScoredNetwork.behind", lambda *_: -2)
+
+    def later_is_better(one, other):
+        return 3 * np.sign(other.entry.number - one.entry.number)
+
+    monkeypatch.setattr("fitsmith.vision.leaderboard.ScoredNetwork.behind", later_is_better)
     monkeypatch.setattr("fitsmith.vision.transfer._BLEND_GAIN", 0)
     monkeypatch.setattr("fitsmith.vision.search._PARTNER_LOSS", 0)
 

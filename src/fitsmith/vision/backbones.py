@@ -46,9 +46,13 @@ class Pretrained(Network):
         self.register_buffer("feature_deviation", torch.ones(n_features))
 
     @classmethod
-    def from_files(cls, name: str, files: dict[str, Path], n_outputs: int, size: Size) -> Self:
+    def from_files(
+        cls, name: str, files: dict[str, Path], n_outputs: int, size: Size, hurried: bool = False
+    ) -> Self:
         settings = json.loads(files[CONFIG].read_bytes())
-        body = build_body(settings | PREFERRED, safetensors.torch.load_file(files[WEIGHTS]))
+        body = build_body(
+            settings | PREFERRED, safetensors.torch.load_file(files[WEIGHTS]), hurried
+        )
         network = cls(name, body, n_outputs, size)
         given = json.loads(files[PREPROCESSOR].read_bytes()) if PREPROCESSOR in files else {}
         if is_timm(settings):

@@ -33,18 +33,21 @@ def network_graph(network: Network, pixels: Value, layout: Layout) -> Value:
 
 def _traced(network: Network, images: Value, shape: tuple[int, int, int]) -> Value:
     file = io.BytesIO()
-    # PyTorch would warn that tracing fixes the sizes, as it should here.
-    with warnings.catch_warnings(action="ignore"), torch.no_grad(), in_float32():
-        torch.onnx.export(
-            _Logits(network).eval(),
-            (torch.zeros(2, *shape),),
-            file,  # type: ignore[arg-type]
-            input_names=["images"],
-            output_names=["logits"],
-            dynamic_axes={"images": {0: "rows"}},
-            opset_version=OPSET,
-            dynamo=False,
-        )
+    try:
+        # PyTorch would warn that tracing fixes the sizes, as it should here.
+        with warnings.catch_warnings(action="ignore"), torch.no_grad(), in_float32():
+            torch.onnx.export(
+                _Logits(network).eval(),
+                (torch.zeros(2, *shape),),
+                file,  # type: ignore[arg-type]
+                input_names=["images"],
+                output_names=["logits"],
+                dynamic_axes={"images": {0: "rows"}},
+                opset_version=OPSET,
+                dynamo=False,
+            )
+    except torch.onnx.OnnxExporterError as error:  # a few of timm's architectures
+        raise ValueError(f"{network.describe()} cannot be exported: {error}") from None
     return images.graph.inline(file.getvalue(), {"images": images})["logits"]
 
 

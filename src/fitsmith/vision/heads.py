@@ -65,7 +65,7 @@ def fit_head(
     rows, network = _order(data)[: len(embedding.features)], embedding.network
     is_valid = np.isin(rows, data.valid)
     valid, train, outputs = rows[is_valid], rows[~is_valid], data.outputs
-    held, seen = embedding.features[is_valid], embedding.features[~is_valid]
+    held, seen = (embedding.features[torch.from_numpy(own)] for own in (is_valid, ~is_valid))
     if data.valid_is_given:
         head = fit_linear(seen, data.y[train], data.folds(train, _FOLDS, rng), outputs)
         rows, raw, unseeing = valid, head.raw_outputs(held), head.on_all

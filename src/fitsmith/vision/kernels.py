@@ -56,7 +56,7 @@ class _QuickKernels(TorchFunctionMode):
         if func is F.scaled_dot_product_attention and len(args) == 3 and in_bfloat16:
             options = (value for name, value in kwargs.items() if name != "scale")
             if not any(torch.is_tensor(value) or value for value in options):
-                return _attention(*args, scale=kwargs.get("scale"))
+                return _attention(kwargs.get("scale"), *args)
         return func(*args, **kwargs)
 
 
@@ -76,7 +76,7 @@ def _linear_of_bytes(rounded: _Rounded, x: Tensor, weight: Tensor, bias: Tensor 
     )
 
 
-def _attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+def _attention(scale: float | None, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     # Centred keys give the same weights from smaller products, which lose less to rounding.
     key = (key - key.mean(-2, keepdim=True)) * (scale or query.shape[-1] ** -0.5)
     with torch.autocast("cpu", enabled=False):

@@ -33,9 +33,11 @@ class Recipe:
     shrinks_below_epochs: int
     averages_shifts: bool
     """Whether predictions do, which takes three times as long."""
+    searches_from_epochs: float = 0
+    """With time for fewer, trials cannot tell networks apart, and training gains more."""
 
 
-CPU = Recipe(0.3e9, WIDTH_STEP, 1, 512, (0, 20, 60), math.inf, 60, averages_shifts=False)
+CPU = Recipe(0.3e9, WIDTH_STEP, 1, 512, (0, 20, 60), math.inf, 60, False, searches_from_epochs=10)
 GPU = Recipe(0.9e9, 64, 3, 1024, (0, 4, 8), 24, 8, averages_shifts=True)
 
 
@@ -53,6 +55,7 @@ class Plan:
     """More than this would teach it nothing."""
     epochs: float
     recipe: Recipe = CPU
+    searches: bool = True
 
     @classmethod
     def of(
@@ -76,11 +79,11 @@ class Plan:
         affordable = np.clip(8 * round(12 * (operations / 1e9) ** (1 / 3)), 32, LARGEST_SIDE)
         size = with_side(layout.size, min(side_of(layout.size), affordable))
         size = layout.size if fixed_size else size
-        root = Architecture.costing(
-            _ROOT_SHARE * operations, size, layout.channels, recipe.width_step
-        )
+        searches = min(compute / operations, most_images) / n_images >= recipe.searches_from_epochs
+        cost = operations * (_ROOT_SHARE if searches else 1)
+        root = Architecture.costing(cost, size, layout.channels, recipe.width_step)
         images = min(compute / max(operations, root.operations(size)), most_images)
-        return cls(operations, size, root, images, most_images, images / n_images, recipe)
+        return cls(operations, size, root, images, most_images, images / n_images, recipe, searches)
 
     @property
     def strength(self) -> int:

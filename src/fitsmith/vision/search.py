@@ -80,8 +80,10 @@ class ImageSearch:
             is_promising = self._outlook(winner) < _PARTNER_LOSS * transfer.heads[0].loss
             transfer.finish(partial(finish_convnet, True) if is_promising else None)
         else:
-            for grown in generations:
-                winner = grown
+            # A cluster has workers to spare, and a root that cannot judge flips needs a successor.
+            if plan.searches or budget.scheduler or root.result.flips is None:
+                for grown in generations:
+                    winner = grown
             finish_convnet(False)
         if budget.n_models:
             return "n_trials"

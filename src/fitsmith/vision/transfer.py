@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from fitsmith.data.images.layout import side_of
+from fitsmith.evaluation.losses import SIGNIFICANT
 from fitsmith.runtime import Outcome
 from fitsmith.runtime.extras import needs_extra
 from fitsmith.runtime.memory import in_use
@@ -26,16 +27,24 @@ if TYPE_CHECKING:
 
 _WAITING_SHARE = 0.35
 """Of the budget. Weights that come later leave too little time to use them."""
-_LEAST_SIDE, _LEAST_FULL_SIDE = 136, 176
-"""Below the first, a backbone loses more than its speed wins back. It gains from enlarging even
-tiny images to the second."""
+_IMPORT_SECONDS = 6
+"""With less time left than this, importing a backbone's library could take all of it."""
+_LOADS_LEFT = 4
+"""A further backbone is loaded only with this multiple of the last one's loading time left."""
+_LEAST_SIDE, _GOOD_SIDE = 136, 176
+"""Up to the second, resolution gains more than images do, even if tiny ones must be enlarged."""
+_FEW_IMAGES, _FEW_PER_OUTPUT = 400, 40
+"""With time for fewer, the resolution is lowered in favour of more images."""
 _PILOT_IMAGES, _PILOTS_SHARE = 400, 0.12
 """Of the first heads, which only rank the backbones. Their features are used again."""
 _ENOUGH_IMAGES, _AMPLE_IMAGES, _MOST_IMAGES = 3000, 10_000, 50_000
-"""For a head. After the first count resolution gains more, and after the second fine-tuning does.
-The third bounds the memory."""
-_HEADS_SHARE = 0.55
-"""Of the time, if the rest can train a network to blend with them."""
+"""For a head. After the first count any resolution gains more, and after the second fine-tuning
+does. The third bounds the memory."""
+_HEADS_SHARE, _UNSEEN = 0.55, 2
+"""Of the time, if there is this multiple of the images that heads could take in all of it. The rest
+trains a network on every image, to blend with them."""
+_LEAST_PARTNER_SHARE = 0.2
+"""Of the time so far. In less, a network from scratch learns too little."""
 _WORTHWHILE_TUNING = 20_000
 """Images. Fine-tuning that sees fewer, and not every image, is behind heads given the same time."""
 _EMBEDDING_SHARE, _CLOSING_SECONDS = 0.96, 0.2
@@ -79,7 +88,15 @@ class Transfer:
         """Choose the resolution, and rank the backbones by a head on a few images."""
         for download in downloads:
             download.wait(self._budget, _WAITING_SHARE)
-        if not (backbones := [found for each in downloads if (found := self._load(each))]):
+        backbones, loading = [], 0.0
+        for download in downloads:
+            started = self._budget.elapsed
+            if self._budget.left <= _LOADS_LEFT * loading:
+                self.problems.append(f"{download.name} (the budget is too short)")
+            elif backbone := self._load(download):
+                backbones.append(backbone)
+                loading = self._budget.elapsed - started
+        if not backbones:
             return
         self._choose_size(backbones)
         seconds = _PILOTS_SHARE * self._budget.left / len(backbones)
@@ -96,14 +113,12 @@ class Transfer:
     def finish(self, from_scratch: Callable[[], ScoredNetwork] | None) -> None:
         """Spend the rest of the time. `from_scratch` trains a network that may be worth a blend."""
         board, count = self._board, min(len(self._data.y), _MOST_IMAGES)
-        can_tune = self._has_time_to_tune(self.heads[0], (1 - _HEADS_SHARE) * self._budget.left)
-        frozen = self._best_frozen(
-            min(count, _AMPLE_IMAGES) if can_tune else count,
-            _HEADS_SHARE if can_tune or from_scratch else 1,
-        )
+        if self._has_time_to_tune(self.heads[0], (1 - _HEADS_SHARE) * self._budget.left):
+            count = min(count, _AMPLE_IMAGES)
+        frozen = self._best_frozen(count, has_partner=from_scratch is not None)
         if schedule := self._tuning(self.heads[0]):
             trained = train_fully(board, self.heads[0], "fine-tuned", schedule, is_partner=True)
-        elif from_scratch:
+        elif from_scratch and self._budget.left >= _LEAST_PARTNER_SHARE * self._budget.elapsed:
             trained = from_scratch()
         else:
             return
@@ -112,14 +127,15 @@ class Transfer:
             # The heads were scored on more images, so a few lucky ones do not displace them.
             board.leader = best if best.behind(frozen) < -_CLEAR_LEAD else frozen
 
-    def _best_frozen(self, most: int, share: float) -> ScoredNetwork:
-        """Give the heads as many images as this share of the time allows, and blend them."""
+    def _best_frozen(self, most: int, has_partner: bool) -> ScoredNetwork:
+        """Give the heads as many images as there is time for, and blend them."""
         heads = [each for each in self.heads if each.loss < _HOPELESS * self.heads[0].loss]
         speeds, counts = np.array([(_embedding(each).speed, _count(each)) for each in heads]).T
-        seconds = share * self._embedding_seconds() + sum(counts / speeds)
-        count = int(min(most, seconds / sum(1 / speeds)))
-        # If nothing follows, the last head takes whatever time the others leave.
-        wanted = [count] * (len(heads) - 1) + [most if share == 1 else count]
+        affordable = (self._embedding_seconds() + sum(counts / speeds)) / sum(1 / speeds)
+        if has_partner and len(self._data.y) > _UNSEEN * affordable:
+            wanted = [int(min(most, _HEADS_SHARE * affordable))] * len(heads)
+        else:  # the last takes whatever time the others leave
+            wanted = [int(min(most, affordable))] * (len(heads) - 1) + [most]
         heads = list(map(self._completed, heads, wanted))
         self.heads = sorted(heads, key=lambda each: each.behind(heads[0]))
         best, leader = self.heads[0], self._board.leader
@@ -139,8 +155,8 @@ class Transfer:
             return None
         entry = self._board.enter("pretrained", f"head on {download.name}")
         try:
-            shape = self._data.outputs.count, self._stored
-            network = Pretrained.from_files(download.name, download.files, *shape)
+            given = self._data.outputs.count, self._stored, self._budget.left < _IMPORT_SECONDS
+            network = Pretrained.from_files(download.name, download.files, *given)
         except Exception as error:  # they are somebody else's files
             outcome = Outcome.of_exception(error)
         else:
@@ -159,17 +175,20 @@ class Transfer:
     def _resize(self, network: "Pretrained", wanted: float) -> None:
         side = side_of(self._stored)
         if not self._data.fixed_size:
-            side = min(wanted, max(side, _LEAST_FULL_SIDE), network.body.largest_side)
+            side = min(wanted, max(side, _GOOD_SIDE), network.body.largest_side)
         network.resize(self._stored, side)
 
     def _choose_size(self, backbones: list[_Backbone]) -> None:
         """The largest at which the time suffices, as a backbone's time grows with the area."""
         embeddings, n_images = [each.embedding for each in backbones], len(self._data.y)
         per_pixel = [1 / (each.speed * math.prod(each.network.size)) for each in embeddings]
-        area = _EMBEDDING_SHARE * self._budget.left / sum(per_pixel) / min(n_images, _ENOUGH_IMAGES)
+        pixels = _EMBEDDING_SHARE * self._budget.left / sum(per_pixel)
+        few = max(_FEW_IMAGES, _FEW_PER_OUTPUT * self._data.outputs.count)
+        least, full = (math.sqrt(pixels / min(n_images, n)) for n in (few, _ENOUGH_IMAGES))
+        side = max(_LEAST_SIDE, min(least, _GOOD_SIDE), full)
         for backbone, seconds in zip(backbones, per_pixel, strict=True):
             network = backbone.embedding.network
-            self._resize(network, math.sqrt(max(area, _LEAST_SIDE**2)))
+            self._resize(network, side)
             backbone.embedding = Embedding(network, 1 / (seconds * math.prod(network.size)))
 
     def _embedding_seconds(self) -> float:
@@ -233,8 +252,9 @@ class Transfer:
 def _best_of(
     board: NetworkLeaderboard, first: ScoredNetwork, second: ScoredNetwork
 ) -> ScoredNetwork:
-    """The better one, or their blend if that is worth its slower predictions."""
-    both, best = blend(board, first, second), second if second.behind(first) < 0 else first
+    """Their blend if it is worth its slower predictions, or else the first unless surely worse."""
+    both = blend(board, first, second)
+    best = second if first.behind(second) > SIGNIFICANT else first
     return both if both.loss < _BLEND_GAIN * best.losses[best.common(both)[0]].mean() else best
 
 

@@ -113,7 +113,8 @@ class VisionTransformer(Body):
     def _attention(self, layers: Any, tokens: Tensor) -> Tensor:
         _, count, width = tokens.shape
         by_head = _linear(layers.qkv, tokens).view(-1, count, 3, self._heads, width // self._heads)
-        mixed = F.scaled_dot_product_attention(*by_head.permute(2, 0, 3, 1, 4).unbind())
+        query, key, value = by_head.permute(2, 0, 3, 1, 4).unbind()
+        mixed = F.scaled_dot_product_attention(query, key, value)
         return _linear(layers.proj, mixed.transpose(1, 2).flatten(2))
 
 

@@ -11,6 +11,7 @@ from fitsmith.vision.bodies.base import Body, load_weights
 
 _RATE = 3e-5
 """The lower of those that suit transformers and convolutional networks, as it may be either."""
+_STATED_ELSEWHERE = {"global_pool", "img_size", "in_chans", "num_classes"}
 _RESNET_NAMES = (
     (r"^conv1\.", "embedder.embedder.convolution."),
     (r"^bn1\.", "embedder.embedder.normalization."),
@@ -29,7 +30,12 @@ def is_timm(settings: dict[str, Any]) -> bool:
 def is_unchanged(settings: dict[str, Any], pattern: str) -> bool:
     """Whether it is one of these architectures of timm's, just as timm defines it."""
     is_named = is_timm(settings) and re.fullmatch(pattern, settings["architecture"])
-    return bool(is_named) and not settings.get("model_args")
+    return bool(is_named) and not _changes(settings)
+
+
+def _changes(settings: dict[str, Any]) -> list[str]:
+    """The arguments that it was built with, other than those of its input and its classifier."""
+    return sorted(set(settings.get("model_args") or ()) - _STATED_ELSEWHERE)
 
 
 def pretrained_settings(settings: dict[str, Any]) -> dict[str, Any]:
@@ -77,8 +83,8 @@ class TimmBody(Body):
         # own options, such as a pickle to load.
         if not (re.fullmatch(r"\w+", name) and timm.is_model(name)):
             raise ValueError(f"timm {timm.__version__} has no architecture {name!r}")
-        if settings.get("model_args"):
-            raise ValueError("it changes its architecture with model_args, which is not supported")
+        if changes := _changes(settings):
+            raise ValueError(f"its model_args set {changes[0]}, which is not supported")
         stated = pretrained_settings(settings)
         self.channels, height, width = map(int, stated.get("input_size", (3, 224, 224)))
         self.settings = {
