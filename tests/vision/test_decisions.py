@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from fitsmith.data.images.layout import Layout
 from fitsmith.evaluation.custom_metrics import resolve_metric
 from fitsmith.runtime.budget import Budget
 from fitsmith.runtime.loop import Loop
@@ -12,6 +13,7 @@ from fitsmith.task import BINARY
 from fitsmith.vision.flips import keeps_class
 from fitsmith.vision.leaderboard import NetworkLeaderboard, ScoredNetwork
 from fitsmith.vision.outputs import Classes
+from fitsmith.vision.plan import Plan
 from fitsmith.vision.training import Result
 
 
@@ -53,3 +55,8 @@ def test_the_final_training_is_discarded_only_if_it_is_surely_worse(final, is_di
     final, trial = candidate(np.array(final)), candidate(np.array([0.95] * 80 + [0.2] * 20))
     assert final.behind(trial) > 1
     assert board.is_surely_worse(final, trial) == is_discarded
+
+
+@pytest.mark.parametrize(("compute", "searches"), [(6e13, False), (6e15, True), (np.inf, True)])
+def test_a_processor_searches_only_with_time_for_many_epochs(compute, searches):
+    assert Plan.of(50_000, Layout((32, 32), 3, None), compute).searches is searches
