@@ -56,7 +56,8 @@ class FixedResNet:
                 self.network.parameters(), 0, momentum=0.9, weight_decay=5e-4, nesterov=True
             )
             started, queue = time.perf_counter(), np.empty(0, dtype=int)
-            while (progress := (time.perf_counter() - started) / (deadline - started)) < 1:
+            while (now := time.perf_counter()) < deadline:
+                progress = (now - started) / (deadline - started)
                 rate = np.interp(progress, [0, RISING_SHARE, 1], [0.04, 1, 0]) * PEAK_RATE
                 optimiser.param_groups[0]["lr"] = float(rate)
                 if len(queue) < BATCH:
