@@ -2,7 +2,7 @@
 
 import json
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -50,6 +50,7 @@ class Split:
     rows: int
     seed: int
     store: Path
+    _records: dict[Path, Record] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -78,6 +79,10 @@ class Split:
     def problem(self) -> Problem:
         return self._read[0]
 
+    @property
+    def test_table(self) -> Table:
+        return self._read[1]
+
     def error(self, predictions: np.ndarray) -> float:
         """On the test rows, as in the other benchmarks."""
         y = self._read[2]
@@ -93,7 +98,9 @@ class Split:
 
     def record(self, candidate: Candidate) -> Record:
         """From the store, where it is first put if it is missing."""
-        if not (path := self.path(candidate)).exists():
+        if (path := self.path(candidate)) in self._records:
+            return self._records[path]
+        if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             # Processor time, so that other work on the machine changes no result.
             with clock.replaced_by(time.process_time), one_thread():
@@ -102,7 +109,8 @@ class Split:
             path.with_suffix(".part.npz").rename(path)
         with np.load(path) as stored:
             arrays = (stored[key] for key in ("out_of_fold", "test", "refit", "seconds"))
-            return Record(candidate, *arrays, float(stored["row_seconds"]))
+            self._records[path] = Record(candidate, *arrays, float(stored["row_seconds"]))
+        return self._records[path]
 
     def _fit(self, candidate: Candidate) -> dict[str, np.ndarray]:
         problem, learner = self.problem, LEARNERS[candidate.learner]
@@ -112,7 +120,7 @@ class Split:
         checkpoint = learner.checkpoint_for_all_rows(scored.last_checkpoint)
         refit = fit_fold(problem, scored.refit, ALL_ROWS, last_checkpoint=checkpoint)
         bag = scored.bag
-        x = Encoder(problem.features.export([bag.recipe]))(self._read[1])[bag.recipe]
+        x = Encoder(problem.features.export([bag.recipe]))(self.test_table)[bag.recipe]
         *test, refitted = (_alone(bag, state).load()(x) for state in [*bag.states, refit.state(0)])
         return {
             "candidate": np.array(json.dumps([candidate.learner, candidate.params])),
