@@ -50,11 +50,13 @@ class Split:
     rows: int
     seed: int
     store: Path
+    folds: int = FOLDS
+    """How many of the folds are fitted. One, with no refit, screens candidates cheaply."""
     _records: dict[Path, Record] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
-        return f"{self.file.stem}-{self.rows}-{self.seed}"
+        return f"{self.file.stem}-{self.rows}-{self.seed}-{self.folds}"
 
     @cached_property
     def _read(self) -> tuple[Problem, Table, np.ndarray]:
@@ -69,7 +71,7 @@ class Split:
         schema, table = Schema.infer_and_read(frame.iloc[train])
         codes, task = target.encode(y.iloc[train]), target.task
         rng = np.random.default_rng(self.seed)
-        splits = k_fold(codes, task, None, FOLDS, rng)
+        splits = k_fold(codes, task, None, FOLDS, rng)[: self.folds]
         folds = assign_crossfit_folds(splits, codes, task, None, rng)
         metric = resolve_metric(_METRICS[self.kind], target.classes, codes)
         problem = Problem(table, codes, task, np.ones(self.rows), splits, folds, metric, self.seed)
@@ -117,11 +119,13 @@ class Split:
         folds = range(len(problem.splits))
         fits = {fold: fit_fold(problem, candidate, fold, FOLD_SECONDS) for fold in folds}
         scored = assemble(problem, candidate, fits)
-        checkpoint = learner.checkpoint_for_all_rows(scored.last_checkpoint)
-        refit = fit_fold(problem, scored.refit, ALL_ROWS, last_checkpoint=checkpoint)
         bag = scored.bag
+        refit = bag.states[0]
+        if self.folds > 1:
+            checkpoint = learner.checkpoint_for_all_rows(scored.last_checkpoint)
+            refit = fit_fold(problem, scored.refit, ALL_ROWS, last_checkpoint=checkpoint).state(0)
         x = Encoder(problem.features.export([bag.recipe]))(self.test_table)[bag.recipe]
-        *test, refitted = (_alone(bag, state).load()(x) for state in [*bag.states, refit.state(0)])
+        *test, refitted = (_alone(bag, state).load()(x) for state in [*bag.states, refit])
         return {
             "candidate": np.array(json.dumps([candidate.learner, candidate.params])),
             "out_of_fold": scored.predictions,

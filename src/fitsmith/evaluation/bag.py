@@ -46,12 +46,10 @@ class Bag:
 
         return predict
 
-    def thinned(self, count: int, start: int) -> "Bag":
-        """With at most `count` of its models, from number `start` on, wrapping round."""
-        size = len(self.states)
-        kept = sorted({(start + step) % size for step in range(count)})
-        shares = [1 / len(kept)] * len(kept)
-        return replace(self, states=[self.states[at] for at in kept], shares=shares)
+    def only(self, positions: list[int]) -> "Bag":
+        """With just these of its models, in equal shares."""
+        states = [self.states[at] for at in sorted(positions)]
+        return replace(self, states=states, shares=[1 / len(states)] * len(states))
 
     def joined(self, state: State, share: float) -> "Bag":
         """With one more model, which takes this share of the weight."""

@@ -50,7 +50,7 @@ class LatencyLimit:
 
     def add(self, number: int, scored: Scored) -> None:
         """Time a finished candidate."""
-        bag, problem = scored.bag.thinned(1, 0), self._problem
+        bag, problem = scored.bag.only([0]), self._problem
         if bag.recipe not in self._recipes:
             encode = Encoder(problem.features.export([bag.recipe]))
             tables = [problem.trends[bag.states[0]["fold"]].for_learners(t) for t in self._tables]

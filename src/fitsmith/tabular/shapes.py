@@ -22,15 +22,9 @@ _DEEP_FROM_ROWS = 3000
 """With fewer, boosters of small trees are affordable, and a large network gains nothing."""
 _SHALLOWEST, _DEEPEST, _MOST_TREE_VALUES = 3, 8, 8192
 """Each leaf of a symmetric tree has a value for each class, which the model file must hold."""
-_BOLD_NETWORK = {
-    "muon": True,
-    "batch": 512,
-    "learning_rate": 0.03,
-    "weight_decay": 0.2,
-    "dropout": 0.0,
-}
+_BOLD_NETWORK = {"batch": 512, "learning_rate": 0.02, "weight_decay": 0.2, "dropout": 0.0}
 """Parting many classes takes a high learning rate and little regularisation."""
-_DETAILED_NETWORK = _BOLD_NETWORK | {"waves": 8, "embeds_grades": True}
+_DETAILED_NETWORK = _BOLD_NETWORK | {"waves": 8, "detail": 2.0}
 """For a target that changes quickly along its columns."""
 _LITTLE_NOISE, _LITTLE_NOISE_ROWS = 0.25, 16_000
 """Of the baseline's loss. With more noise or fewer rows, the portfolio's networks do as well."""
@@ -66,7 +60,7 @@ def for_little_noise(problem: Problem, losses: list[float]) -> Candidate | None:
     has_one = problem.task.n_classes >= _MANY_CLASSES
     if has_one or len(problem) < _LITTLE_NOISE_ROWS or losses[-1] > _LITTLE_NOISE * losses[0]:
         return None
-    settings = {"features": "ranks", "width": 96, "frequency": 4.0, "learning_rate": 0.02}
+    settings = {"features": "ranks", "epochs": 40}
     return Candidate("neural_net", _DETAILED_NETWORK | settings, "shape")
 
 
