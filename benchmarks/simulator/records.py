@@ -85,9 +85,13 @@ class Split:
     def test_table(self) -> Table:
         return self._read[1]
 
+    @property
+    def test_targets(self) -> np.ndarray:
+        return self._read[2]
+
     def error(self, predictions: np.ndarray) -> float:
         """On the test rows, as in the other benchmarks."""
-        y = self._read[2]
+        y = self.test_targets
         if self.kind == "regression":
             return float(np.sqrt(np.mean((predictions - y) ** 2)))
         if self.kind == "binary":

@@ -7,7 +7,7 @@ from fitsmith.meta.experience import LARGE_FOR_BUDGET, TABLE_KINDS, Experience
 from fitsmith.meta.factorisation import Factorisation
 from fitsmith.meta.matrix import TableScores
 
-_LENGTH = 14
+_LENGTH = 20
 """Pipelines in each portfolio. The factorisation and the optimiser take over after them."""
 _SHARES = np.array([0.1, 0.25, 0.5, 0.75, 1.0], dtype=np.float32)
 """The weights at which a pipeline is tried in a blend."""
