@@ -18,7 +18,6 @@ from fitsmith.evaluation.ensemble import Ensembler
 from fitsmith.evaluation.out_of_fold import Scored
 from fitsmith.evaluation.trend import Trend
 from fitsmith.learners import LEARNERS
-from fitsmith.runtime.budget import Budget
 from fitsmith.tabular.leaderboard import TableEntry
 from fitsmith.tabular.model import Ensemble
 from fitsmith.tabular.search import EnsembleSearch
@@ -36,8 +35,6 @@ _ENCODER_SECONDS = 1e-3
 """About what a pretrained encoder takes for a sentence."""
 _GAIN_PER_DOUBLING = 0.0015
 """The share of the loss that a member must save, for each doubling of the prediction time."""
-_SHORT_BUDGET, _MOST_LEEWAY = 20, 4
-"""In core-seconds. With more, accuracy counts for more beside speed, up to this many times."""
 _USUAL_FOLDS = 5
 _MODELS_UNDER_A_LIMIT = (math.inf, 3, 2, 1)
 """The most for each member, tried in turn. Fewer models lose less accuracy than fewer members."""
@@ -65,8 +62,7 @@ def select_members(search: EnsembleSearch) -> Selection:
     if problem.forward and (refitted := {e: each for e, each in kept.items() if e.refit}):
         kept = baseline | refitted  # a model that has not seen the latest rows is out of date
     if limit is None:
-        kept = _worth_their_time(kept, leaderboard.ensembler, _leeway(search.budget))
-        return next(_selections(search, kept))
+        return next(_selections(search, _worth_their_time(kept, leaderboard.ensembler)))
     weights = dict(leaderboard.members())
     wanted = sorted(kept, key=lambda e: (e not in baseline, -weights.get(e, 0), e.loss))
     numbers = limit.affordable([entry.number for entry in wanted])
@@ -91,21 +87,13 @@ def _selections(search: EnsembleSearch, kept: Candidates) -> Iterator[Selection]
     blend.weights = blend.weights[blend.weights > 0]
     features = problem.features.export(kept[entry].bag.recipe for entry in weights)
     for most in _MODELS_UNDER_A_LIMIT:
-        bags = list(_final_bags(kept, weights, most, _leeway(search.budget)))
+        bags = list(_final_bags(kept, weights, most))
         trend = problem.trends[bags[-1].states[-1]["fold"]]
         ensemble = Ensemble(features, bags, blend, trend)
         yield Selection(weights, blend, held_out, score, bags, features, trend, ensemble, [])
 
 
-def _leeway(budget: Budget) -> float:
-    if budget.n_models:
-        return 1
-    return float(np.clip(math.sqrt(budget.core_seconds / _SHORT_BUDGET), 1, _MOST_LEEWAY))
-
-
-def _final_bags(
-    kept: Candidates, weights: dict[TableEntry, float], most: float, leeway: float
-) -> Iterator[Bag]:
+def _final_bags(kept: Candidates, weights: dict[TableEntry, float], most: float) -> Iterator[Bag]:
     """Each member keeps its refit, and the models of more folds the more weight it has.
 
     It keeps the folds that have the least weight so far, so that every row counts about equally.
@@ -113,7 +101,7 @@ def _final_bags(
     by_fold: dict[int, float] = defaultdict(float)
     for entry, weight in weights.items():
         state, share = entry.refit or ({}, 0.0)
-        count = _count_models(leeway * weight * (1 - share), _row_seconds(kept[entry]))
+        count = _count_models(weight * (1 - share), _row_seconds(kept[entry]))
         count = int(min(count, most - bool(entry.refit)))
         bag = kept[entry].bag
         order = np.argsort([by_fold[each["fold"]] for each in bag.states], kind="stable")
@@ -134,7 +122,7 @@ def _row_seconds(scored: Scored) -> float:
     return LEARNERS[state["learner"]].row_seconds(state) + encoding
 
 
-def _worth_their_time(kept: Candidates, ensembler: Ensembler, leeway: float) -> Candidates:
+def _worth_their_time(kept: Candidates, ensembler: Ensembler) -> Candidates:
     """Without the slow candidates whose gain to the blend is negligible."""
     seconds = np.array(list(map(_row_seconds, kept.values())))
     if seconds.max() <= _OTHER_SECONDS or ensembler.has_fixed_weights:
@@ -156,6 +144,6 @@ def _worth_their_time(kept: Candidates, ensembler: Ensembler, leeway: float) -> 
         if rest.sum() < 2:
             break
         without = blended(rest) if weights[slow] else (weights, loss, time)
-        if without[1] <= loss * (1 + _GAIN_PER_DOUBLING / leeway * math.log2(time / without[2])):
+        if without[1] <= loss * (1 + _GAIN_PER_DOUBLING * math.log2(time / without[2])):
             allowed, (weights, loss, time) = rest, without
     return {entry: kept[entry] for entry, stays in zip(kept, allowed, strict=True) if stays}

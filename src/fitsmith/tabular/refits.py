@@ -17,8 +17,10 @@ _UNSEEN_ABOVE = 0.08
 """The share of rows that no fold trains on, from which a refit repays its time."""
 _PREDICTABLE_BELOW = 0.5
 """Of the baseline's loss. On noisier tables, the folds' models do as well without a refit."""
-_SHARE, _SHARE_BESIDE_FEW = 0.6, 0.8
-"""A refit's weight beside the folds' models. Each of five or fewer has missed more of the rows."""
+_SMALL_BELOW_ROWS = 1500
+"""A table this small gains from a refit even if it is noisy."""
+_SHARE, _SHARE_BESIDE_FEW = 0.5, 0.8
+"""A refit's weight beside the folds' models. Each of under five has missed more of the rows."""
 _MINOR_WEIGHT = 0.07
 """No time is kept back for a lighter member, whose refit would hardly move the blend."""
 _LARGEST_RESERVE = 0.45
@@ -37,9 +39,11 @@ class Refits(Proposer):
         self.needed = unseen > _UNSEEN_ABOVE or problem.forward
         self._problem, self._budget = problem, budget
         self._may_help = unseen == 0 and not problem.has_given_validation
-        # Most categories are then rare, so each row that a fold misses counts.
-        self._has_rare_categories = has_high_cardinality(problem.table)
-        beside = _SHARE_BESIDE_FEW if len(problem.splits) <= 5 else _SHARE
+        # With many categories, most are rare.
+        self._each_row_counts = len(problem) < _SMALL_BELOW_ROWS or has_high_cardinality(
+            problem.table
+        )
+        beside = _SHARE_BESIDE_FEW if len(problem.splits) < 5 else _SHARE
         self._share = 1.0 if self.needed else beside
         self._queue: list[TableEntry] = []
         self._closing_seconds = 0.0
@@ -80,7 +84,7 @@ class Refits(Proposer):
 
     def _wanted(self, leaderboard: Leaderboard) -> list[tuple[TableEntry, float]]:
         predictable = leaderboard.losses[-1] < _PREDICTABLE_BELOW * leaderboard.losses[0]
-        helps = self._may_help and (predictable or self._has_rare_categories)
+        helps = self._may_help and (predictable or self._each_row_counts)
         wanted = leaderboard.members() if self.needed or helps else []
         return [(entry, weight) for entry, weight in wanted if not entry.candidate.is_baseline]
 
