@@ -100,7 +100,10 @@ def _fit(problem: Problem, candidate: Candidate, fold: int, allowed: float = mat
         "test": record.refit if fold == ALL_ROWS else record.test[fold],
         "row_seconds": record.row_seconds,
         "classes": np.arange(problem.task.n_classes),
-        **{"fold": fold, "columns": None, "rows": len(problem), "offered": len(problem)},
+        "fold": fold,
+        "columns": None,
+        "rows": len(problem),
+        "offered": len(problem),
     }
     return FoldFit(state, [Checkpoint(0, np.zeros(0), {})], {}, _seconds(record, fold))
 

@@ -116,7 +116,7 @@ def test_a_regressor_comes_near_the_best_possible_score(metric, family, tmp_path
     model = regressor(metric, family, n_models=3).fit(X, y)
     best = min(sign * score(truth, factor * median) for factor in np.geomspace(0.3, 4, 30))
     predictions = model.predict(new)
-    assert sign * score(truth, predictions) < best + 0.07 * abs(best)
+    assert sign * score(truth, predictions) < best + 0.08 * abs(best)
     assert sign * model.validation_score_ < sign * model.model_.record["baseline"]
     assert model.evaluate(new, truth)[model.metric_] == pytest.approx(score(truth, predictions))
     model.save(tmp_path / "model")

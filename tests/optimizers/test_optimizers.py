@@ -237,15 +237,19 @@ def test_a_warm_start_helps_if_the_optimum_has_moved_and_is_overruled_if_it_misl
     def funnel(centre):
         return lambda config: math.log1p(50 * math.dist(config.values(), centre) ** 2)
 
-    def best_after(n, earlier):
-        optimizer = make_optimizer("auto", space, 1)
+    def best_after(n, earlier, seed=1):
+        optimizer = make_optimizer("auto", space, seed)
         if earlier:
             configs, losses = run(make_optimizer("auto", space, 0), funnel(earlier), 30)
             optimizer.warm_start([optimizer.space.encode(config) for config in configs], losses)
         return run(optimizer, funnel([0.7, 0.25, 0.6]), n)[1].min()
 
     space = {name: Float(0, 1) for name in "abc"}
-    assert best_after(10, [0.67, 0.28, 0.63]) < best_after(10, None)
+    warm, cold = (
+        np.median([best_after(10, earlier, seed) for seed in range(1, 6)])
+        for earlier in ([0.67, 0.28, 0.63], None)
+    )
+    assert warm < cold
     assert best_after(30, [0.67, 0.28, 0.63]) < 1e-3
     assert best_after(30, [0.1, 0.9, 0.1]) < 1e-2
 

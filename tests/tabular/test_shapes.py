@@ -17,7 +17,7 @@ def first_candidate(model):
     return model.leaderboard().query("learner != 'constant'").iloc[0]
 
 
-@pytest.mark.parametrize(("classes", "learner"), [(12, "neural_net"), (3, "kernel")])
+@pytest.mark.parametrize(("classes", "learner"), [(12, "neural_net"), (3, "lightgbm")])
 def test_many_classes_start_with_a_network(classes, learner):
     X = np.random.default_rng(0).normal(size=(900, 2))
     y = (np.arctan2(*X.T) / (2 * np.pi) % 1 * classes).astype(int)
