@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import subprocess
@@ -12,6 +13,10 @@ from fitsmith.runtime import clock
 
 # No test or example downloads an encoder, or depends on whether its extra is installed.
 os.environ["FITSMITH_TEXT_ENCODER"] = os.environ["FITSMITH_IMAGE_ENCODER"] = "none"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all the libraries' objects again
 
 
 class FakeClock:

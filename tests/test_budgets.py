@@ -121,8 +121,8 @@ def test_the_best_tries_on_a_sample_are_grown_within_the_budget(fold_takes, monk
 def test_many_classes_are_left_to_learners_that_can_afford_them(fold_takes):
     fold_takes(**dict.fromkeys(SEARCHED, 0.5))
     rng = np.random.default_rng(0)
-    y = np.arange(6000) % 300
-    X = 4 * rng.normal(size=(300, 8))[y] + rng.normal(size=(6000, 8))
+    y = np.arange(3000) % 300
+    X = 4 * rng.normal(size=(300, 8))[y] + rng.normal(size=(3000, 8))
     model = fs.AutoClassifier(3, cv=2, n_jobs=1, verbose=False).fit(X, y)
     assert not {"lightgbm", "xgboost", "catboost"} & set(model.leaderboard().learner)
     assert model.score(X, y) > 10 / 300

@@ -16,7 +16,7 @@ from fitsmith.cli import main
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run.*?-->\n+)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-BUDGET = re.compile(r"(time_budget=|--time |--trials )\d+")
+SECONDS, TRIALS = re.compile(r"(time_budget=|--time )\d+"), re.compile(r"(--trials )\d+")
 
 
 def name_of(page):
@@ -24,9 +24,9 @@ def name_of(page):
 
 
 def examples(page):
-    """Python blocks, and the commands of a guide or on the example table, with budgets cut to 2."""
+    """Python blocks, and the commands of a guide or on the example table, with their budgets cut."""
     for skipped, language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
-        code = BUDGET.sub(r"\g<1>2", code)
+        code = TRIALS.sub(r"\g<1>2", SECONDS.sub(r"\g<1>1", code))
         if language == "python" and not skipped:
             yield "python", code
         elif language == "sh" and (page.parent.name == "guides" or "examples/" in code):

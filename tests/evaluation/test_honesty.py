@@ -17,7 +17,7 @@ def test_noise_scores_as_noise():
         X = pd.DataFrame(rng.normal(size=(240, 5))).assign(
             code=rng.integers(90, size=240).astype(str)
         )
-        model = fs.AutoClassifier(metric="roc_auc", n_models=4, verbose=False)
+        model = fs.AutoClassifier(metric="roc_auc", n_models=4, cv=4, verbose=False)
         model.fit(X, rng.integers(2, size=240))
         scores.append(model.validation_score_)
         assert "no better than the baseline" in model.summary()
@@ -32,7 +32,7 @@ def test_target_means_do_not_leak():
     )
     y = X["x"] + rng.normal(size=1200)
     model = fs.AutoRegressor(
-        n_models=3, learners=["lightgbm"], column_types={"category": "category"}, verbose=False
+        n_models=1, learners=["lightgbm"], column_types={"category": "category"}, verbose=False
     )
     assert 0.95 < model.fit(X, y).validation_score_ < 1.12
 

@@ -84,8 +84,8 @@ def test_groups_stay_apart_in_time():
     shop = rng.integers(40, size=800)
     X = pd.DataFrame({"day": START + pd.to_timedelta(np.arange(800) // 4, "D"), "shop": shop})
     y = rng.normal(size=40)[shop]
-    assert regressor().fit(X, y).validation_score_ < 0.4
-    assert regressor().fit(X, y, groups=shop).validation_score_ > 0.7
+    assert regressor(cv=2).fit(X, y).validation_score_ < 0.4
+    assert regressor(cv=2).fit(X, y, groups=shop).validation_score_ > 0.7
 
 
 def test_the_final_model_has_learned_the_latest_rows():

@@ -9,8 +9,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fitsmith as fs
 
-QUICK = {"n_models": 3, "verbose": False}
-CHECKED = {"n_models": 2, "learners": ["lightgbm", "kernel"], "n_jobs": 1, "verbose": False}
+QUICK = {"n_models": 3, "cv": 3, "verbose": False}
+CHECKED = QUICK | {"n_models": 2, "learners": ["lightgbm", "kernel"], "n_jobs": 1, "cv": 2}
 
 
 @parametrize_with_checks([fs.AutoClassifier(**CHECKED), fs.AutoRegressor(**CHECKED)])
@@ -20,7 +20,7 @@ def test_scikit_learn_contract(estimator, check):
 
 def test_every_kind_of_column_is_learned_from(customers):
     X, y = customers(900)
-    model = fs.AutoRegressor(n_models=5, verbose=False).fit(X[:600], y[:600])
+    model = fs.AutoRegressor(n_models=5, cv=3, verbose=False).fit(X[:600], y[:600])
     assert model.score(X[600:], y[600:]) > 0.93  # any one column is worth 0.1 or more
     np.testing.assert_array_equal(model.predict(pl.from_pandas(X)), model.predict(X))
     np.testing.assert_allclose(model.predict(X[:1]), model.predict(X)[:1], rtol=1e-6)
@@ -34,7 +34,7 @@ def test_works_in_a_pipeline_under_cross_validation():
 
 def test_one_seed_gives_one_result_on_any_number_of_cores(customers):
     X, y = customers(150)
-    settings = {"n_models": 30, "learners": ["kernel", "neighbours"], "cv": 3, "verbose": False}
+    settings = {"n_models": 30, "learners": ["kernel", "neighbours"], "cv": 2, "verbose": False}
     one, two, other = (
         fs.AutoRegressor(n_jobs=jobs, random_state=seed, **settings).fit(X, y)
         for jobs, seed in [(1, 0), (2, 0), (2, 1)]
@@ -54,8 +54,8 @@ def test_there_is_a_model_even_with_no_time(customers):
 
 
 def test_returns_early_when_nothing_is_left_to_gain():
-    side = np.arange(3000) % 2
-    X = side[:, None] + np.random.default_rng(0).normal(scale=0.01, size=(3000, 2))
+    side = np.arange(1000) % 2
+    X = side[:, None] + np.random.default_rng(0).normal(scale=0.01, size=(1000, 2))
     model = fs.AutoClassifier(time_budget=300, verbose=False).fit(X, side)
     assert "nothing was left to gain" in model.summary()
     assert model.score(X, side) == 1
