@@ -24,7 +24,7 @@ def name_of(page):
 
 
 def examples(page):
-    """Python blocks, and the commands of a guide or on the example table, with their budgets cut."""
+    """Python blocks, and the commands of a guide or on the example table, with short budgets."""
     for skipped, language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
         code = TRIALS.sub(r"\g<1>2", SECONDS.sub(r"\g<1>1", code))
         if language == "python" and not skipped:

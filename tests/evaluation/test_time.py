@@ -83,7 +83,7 @@ def test_groups_stay_apart_in_time():
     rng = np.random.default_rng(0)
     shop = rng.integers(40, size=800)
     X = pd.DataFrame({"day": START + pd.to_timedelta(np.arange(800) // 4, "D"), "shop": shop})
-    y = rng.normal(size=40)[shop]
+    y = rng.normal(size=40)[shop] + rng.normal(0, 0.1, 800)
     assert regressor(cv=2).fit(X, y).validation_score_ < 0.4
     assert regressor(cv=2).fit(X, y, groups=shop).validation_score_ > 0.7
 

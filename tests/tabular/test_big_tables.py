@@ -30,8 +30,8 @@ def test_features_made_in_chunks_are_those_made_at_once(customers, monkeypatch):
 def test_a_wide_table_is_screened_without_a_leak(tmp_path):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 2500))
-    y = 2 * X[:, 2400] + 3 * np.abs(X[:, 77])
-    model = fs.AutoRegressor(metric="r2", n_models=2, **QUICK | {"cv": 3}).fit(X[:400], y[:400])
+    y = 2 * X[:, 2400] + 3 * np.abs(X[:, 77]) + rng.normal(0, 0.4, 500)
+    model = fs.AutoRegressor(metric="r2", n_models=2, **QUICK | {"cv": 2}).fit(X[:400], y[:400])
     model.save(tmp_path / "wide")
     assert (
         fs.load(tmp_path / "wide").score(X[400:], y[400:]) > 0.7
