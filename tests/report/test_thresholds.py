@@ -214,3 +214,8 @@ def test_the_command_line(rare_event, tmp_path, monkeypatch, capsys):
     assert "0.3 on the probability of 'fraud'" in run("threshold model --threshold 0.3 -o other")
     assert fs.load("other").threshold_ == 0.3 != fs.load("model").threshold_
     assert "a file that exists" in run("predict model rows.csv --costs absent.csv", 1)
+
+
+def test_a_threshold_that_no_row_reaches_has_no_precision_to_state(case):
+    summary = case[0].set_threshold(1 - 1e-9).summary()
+    assert "recall 0, since no row is predicted as" in " ".join(summary.split())

@@ -194,6 +194,8 @@ def describe_rule(model: Model) -> tuple[str, str]:
         precision, recall = (ratio(hits, weight @ (side == positive)) for side in (predicted, true))
         heading, rule = "Threshold", f"{model.threshold:.4g} on the probability of {name} {rule}"
         scores = f"precision {precision:.4g}, recall {recall:.4g}"
+        if not weight @ (predicted == positive):
+            scores = f"recall 0, since no row is predicted as {name}"
     else:
         how = "weighted probability" if np.ptp(model.class_weights) else "probability"
         how = f"greatest {how}" if costs is None else "least expected cost"

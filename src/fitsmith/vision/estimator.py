@@ -225,7 +225,8 @@ class ImageClassifier(_ImageEstimator, Classifier):
         Any metric that `AutoClassifier` takes. None is "accuracy".
     n_models
     backbones : str, path-like, list of those or None, default=None
-        Hugging Face names or local folders. None is "facebook/dinov2-small".
+        Hugging Face names or local folders, in the format of transformers or timm. None is
+        DINOv2-small and a ViT-S that was trained on ImageNet.
     augment : bool, default=True
         Whether training may shift, flip and otherwise vary the images.
     image_size : int or None, default=None
@@ -278,7 +279,8 @@ class ImageRegressor(_ImageEstimator, MultiTargetEstimator, Regressor):
         Any metric that `AutoRegressor` takes. None is "rmse".
     n_models
     backbones : str, path-like, list of those or None, default=None
-        Hugging Face names or local folders. None is "facebook/dinov2-small".
+        Hugging Face names or local folders, in the format of transformers or timm. None is
+        DINOv2-small and a ViT-S that was trained on ImageNet.
     augment : bool, default=True
         Whether training may shift, flip and otherwise vary the images, in ways that are
         found to leave the target alone.
