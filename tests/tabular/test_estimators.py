@@ -184,3 +184,10 @@ def test_an_ensemble_keeps_about_twenty_models_and_every_fold():
     assert (model.leaderboard().weight > 0).sum() >= 5
     assert set(folds) >= set(range(8))
     assert len(folds) <= 26
+
+
+def test_a_rare_class_limits_the_candidates_that_are_tried():
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    y = X[:, 0] + np.random.default_rng(1).normal(size=400) > 2.4
+    model = fs.AutoClassifier(time_budget=300, learners="kernel", cv=2, verbose=False).fit(X, y)
+    assert len(model.leaderboard()) == 1 + 20  # 400 balanced rows would allow 48

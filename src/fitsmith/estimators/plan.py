@@ -39,6 +39,8 @@ _TINY_ROWS, _SMALL_ROWS = 200, 1500
 """A tiny table cannot rank many candidates. A small one gains most from more folds."""
 _ROWS_PER_CANDIDATE = 5
 """Each candidate can fit the validation rows' noise, so more rows allow more candidates."""
+_UNTUNED_CANDIDATES = 20
+"""A portfolio is fixed beforehand, so even a few rows of a rare class can bear all of it."""
 _FEWEST_SAMPLED_ROWS = 2000
 """No budget is so short that the table is cut to fewer."""
 _SMALL_HOLDOUT_PARTS, _SMALL_HOLDOUT_ROWS = 13, 3000
@@ -72,9 +74,13 @@ def _load(table: Table, task: Task, budget: Budget) -> float:
     return len(table) * cells_per_row(table, task) / budget.core_seconds
 
 
-def useful_candidates(rows: int) -> int:
+def useful_candidates(y: np.ndarray, task: Task) -> int:
     """Choosing among more than this would only fit the validation rows' noise."""
-    return FEWEST_CANDIDATES + max(rows - _TINY_ROWS, 0) // _ROWS_PER_CANDIDATE
+    by_rows, by_rare_rows = (
+        FEWEST_CANDIDATES + max(rows - _TINY_ROWS, 0) // _ROWS_PER_CANDIDATE
+        for rows in (len(y), len(y) if task.has_several_targets else effective_rows(y, task))
+    )
+    return min(by_rows, max(by_rare_rows, _UNTUNED_CANDIDATES))
 
 
 def affordable_rows(row_cells: float, budget: Budget) -> float:

@@ -65,7 +65,7 @@ class EnsembleSearch(Proposer):
         self._job_seconds: list[float] = []
         self._timed = budget.n_models is None
         self._reason: StopReason = "timeout" if self._timed else "n_trials"
-        self._most = budget.n_models or useful_candidates(len(problem))
+        self._most = budget.n_models or useful_candidates(problem.training_targets[0], problem.task)
         self._racing = (
             self._timed and len(self.folds) > 2 and len(problem.splits[0][1]) >= _RACING_ROWS
         )
