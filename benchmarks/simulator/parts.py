@@ -55,7 +55,7 @@ def error_of(split: Split, run: str) -> float:
     budget, *parts = run.split("-")
     seconds, _, slots = budget.partition("x")
     with without(parts) as experience:
-        return split.error(replay(split, experience, float(seconds), int(slots or 2)).predictions)
+        return split.error(replay(split, experience, float(seconds), int(slots or 2)))
 
 
 if __name__ == "__main__":

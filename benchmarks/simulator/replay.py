@@ -7,7 +7,7 @@ change to any of them shows here. A candidate that has no record is fitted once,
 import copy
 import math
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -37,17 +37,6 @@ _JOB_SECONDS = 0.005
 """To send a job and its result."""
 _HURRY = 1.4
 """A learner that is short of time hurries. It is taken to lose nothing up to this, and then all."""
-
-
-@dataclass
-class Result:
-    predictions: np.ndarray
-    """For the test rows."""
-    entries: list[TableEntry]
-    weights: dict[TableEntry, float]
-    seconds: float
-    row_seconds: float
-    """The learners' own estimate, for each row of a batch."""
 
 
 class _Recorded(Learner):
@@ -138,26 +127,14 @@ def _simulated(workers: _SimulatedWorkers):
         yield
 
 
-def replay(
-    split: Split, experience: Experience, seconds: float, slots: int = 2, holdout: bool = False
-) -> Result:
-    """A default fit. With `holdout`, it validates on the first fold alone."""
+def replay(split: Split, experience: Experience, seconds: float, slots: int) -> np.ndarray:
+    """A default fit's predictions for the test rows."""
     problem = copy.copy(split.problem)
     problem.source = split
-    if holdout:
-        problem.splits = problem.splits[:1]
-        problem.crossfit_folds = np.arange(len(problem)) % FOLDS
     with _simulated(_SimulatedWorkers(slots, problem)):
         budget = Budget(seconds, slots=slots)
         options = SearchOptions.of(None, None, experience, problem.task.is_classification)
         sampler = CandidateSampler(options, problem, budget)
         search = _ReplayedSearch(problem, sampler, budget, Progress(budget, False))
         search.run()
-        chosen = select_members(search)
-        return Result(
-            chosen.ensemble(split.test_table),
-            search.entries,
-            chosen.weights,
-            budget.elapsed,
-            sum(state["row_seconds"] for bag in chosen.bags for state in bag.states),
-        )
+        return select_members(search).ensemble(split.test_table)
