@@ -95,6 +95,8 @@ class Tokens:
             parts.append(weights if len(distinct) == len(codes) else weights[codes])
         if rows.table.sparse is not None:
             parts.append(_finite(rows.table.sparse) * state["sparse_scale"])
+        elif len(parts) == 1:
+            return parts[0]
         return hstack(parts, format="csr", dtype=np.float32) if parts else no_columns(rows)
 
 
