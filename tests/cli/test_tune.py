@@ -159,6 +159,7 @@ def test_a_stored_study_keeps_its_metric(tune):
     command, options = printing("mae: N", "mse: 2"), "--storage s.db --trials 1 --metric"
     assert [tune(THREE, *command, options=f"{options} {m}")[0] for m in ("mae", "MAE")] == [0, 0]
     assert "is a study of 'mae'" in tune(THREE, *command, options=f"{options} mse")[2]
+    assert not any("metric" in name for name in fs.load_study("s.db").trials)
 
 
 def test_a_metric_of_unknown_direction_runs_nothing(tune, tmp_path):

@@ -190,7 +190,7 @@ def tune(
 
 
 def _described(trial: "Trial") -> dict[str, Any]:
-    from fitsmith.study.command import METRIC
+    from fitsmith.study.trial import METRIC
 
     info = {key: value for key, value in (trial.info or {}).items() if key != METRIC}
     result = {"loss": trial.loss, "config": trial.config, "trial": trial.number}

@@ -15,10 +15,9 @@ from fitsmith.space import Space
 from fitsmith.space.hdl import SELECTOR
 from fitsmith.study import command_output as reading
 from fitsmith.study.command_process import CommandProcess
-from fitsmith.study.trial import Pruned, Trial
+from fitsmith.study.trial import METRIC, Pruned, Trial
 
 _ERROR_LINES = 20
-METRIC = "--metric"  # the key of `Trial.info` for its name; no command would print this key
 _BRACES = re.compile(r"\{\{([\w:.-]+)\}\}|\{([^{}]+)\}")
 # An argument that is a value and no more: `{lr}`, `--lr={lr}` or `lr={lr}`.
 _VALUE_ARGUMENT = re.compile(r"([\w.+-]+=)?\{([\w:.-]+)\}")

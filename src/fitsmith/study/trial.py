@@ -13,6 +13,8 @@ from fitsmith.study.goals import Reported
 from fitsmith.study.reporter import Reporter
 
 State = Literal["running", "interrupted", "complete", "pruned", "failed"]
+METRIC = "--metric"
+"""The key of `Trial.info` for the name of a command's loss. No command would print this key."""
 
 
 class Pruned(Exception):

@@ -11,7 +11,7 @@ from fitsmith.runtime.printing import counted, printable
 from fitsmith.space import Choice, Space
 from fitsmith.study.goals import Goals
 from fitsmith.study.results import Results
-from fitsmith.study.trial import Trial
+from fitsmith.study.trial import METRIC, Trial
 from fitsmith.study.trial_store import TrialStore
 
 if TYPE_CHECKING:
@@ -55,7 +55,8 @@ def table(trials: list[Trial], space: Space, goals: Goals) -> "pd.DataFrame":
     # An objective may well be called "error" or "seconds", and keeps its name.
     tail = {f"trial:{name}" if name in head else name: column for name, column in tail.items()}
     for name in dict.fromkeys(name for trial in trials for name in trial.info or ()):
-        tail[f"info:{name}"] = pd.Series([(trial.info or {}).get(name) for trial in trials])
+        if name != METRIC:
+            tail[f"info:{name}"] = pd.Series([(trial.info or {}).get(name) for trial in trials])
     flats = [space.flatten(trial.point) for trial in trials]
     parameters = {}
     for column in space.columns:
