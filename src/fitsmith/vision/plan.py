@@ -13,7 +13,7 @@ MOST_EPOCHS = 300
 _FEWEST_IMAGES = 10_000
 _UNTIMED_EPOCHS, _FEWEST_UNTIMED_IMAGES = 12, 2000
 _ROOT_SHARE = 0.75
-"""Of the affordable cost. The search spends the rest where it helps."""
+"""Of the affordable cost. The rest goes to the search's changes, or else to more epochs."""
 _SHRINKS_FROM_SIDE = 32
 
 
@@ -37,7 +37,7 @@ class Recipe:
     """With time for fewer, trials cannot tell networks apart, and training gains more."""
 
 
-CPU = Recipe(0.3e9, WIDTH_STEP, 1, 512, (0, 20, 60), math.inf, 60, False, searches_from_epochs=10)
+CPU = Recipe(0.3e9, WIDTH_STEP, 1, 512, (0, 20, 60), math.inf, 60, False, searches_from_epochs=20)
 GPU = Recipe(0.9e9, 64, 3, 1024, (0, 4, 8), 24, 8, averages_shifts=True)
 
 
@@ -80,8 +80,9 @@ class Plan:
         size = with_side(layout.size, min(side_of(layout.size), affordable))
         size = layout.size if fixed_size else size
         searches = min(compute / operations, most_images) / n_images >= recipe.searches_from_epochs
-        cost = operations * (_ROOT_SHARE if searches else 1)
-        root = Architecture.costing(cost, size, layout.channels, recipe.width_step)
+        root = Architecture.costing(
+            _ROOT_SHARE * operations, size, layout.channels, recipe.width_step
+        )
         images = min(compute / max(operations, root.operations(size)), most_images)
         return cls(operations, size, root, images, most_images, images / n_images, recipe, searches)
 

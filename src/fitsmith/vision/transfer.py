@@ -41,8 +41,8 @@ _ENOUGH_IMAGES, _AMPLE_IMAGES, _MOST_IMAGES = 3000, 10_000, 50_000
 """For a head. After the first count any resolution gains more, and after the second fine-tuning
 does. The third bounds the memory."""
 _HEADS_SHARE, _UNSEEN = 0.55, 2
-"""Of the time, if there is this multiple of the images that heads could take in all of it. The rest
-trains a network on every image, to blend with them."""
+"""Of the time, if images are ample and this multiple of what heads could take in all of it. The
+rest trains a network on every image, to blend with them. With few images it would add nothing."""
 _LEAST_PARTNER_SHARE = 0.2
 """Of the time so far. In less, a network from scratch learns too little."""
 _WORTHWHILE_TUNING = 20_000
@@ -132,7 +132,7 @@ class Transfer:
         heads = [each for each in self.heads if each.loss < _HOPELESS * self.heads[0].loss]
         speeds, counts = np.array([(_embedding(each).speed, _count(each)) for each in heads]).T
         affordable = (self._embedding_seconds() + sum(counts / speeds)) / sum(1 / speeds)
-        if has_partner and len(self._data.y) > _UNSEEN * affordable:
+        if has_partner and len(self._data.y) > max(_UNSEEN * affordable, _AMPLE_IMAGES):
             wanted = [int(min(most, _HEADS_SHARE * affordable))] * len(heads)
         else:  # the last takes whatever time the others leave
             wanted = [int(min(most, affordable))] * (len(heads) - 1) + [most]
