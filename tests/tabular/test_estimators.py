@@ -42,7 +42,7 @@ def test_one_seed_gives_one_result_on_any_number_of_cores(customers):
     np.testing.assert_array_equal(one.predict(X), two.predict(X))
     assert not np.array_equal(one.predict(X), other.predict(X))
     board = one.leaderboard()
-    assert set(board.origin) >= {"portfolio", "factorisation", "optimiser"}
+    assert set(board.origin) >= {"portfolio", "optimiser"}
     assert set(board.learner) == {"constant", "kernel", "neighbours"}
     assert len(board) == 31
     assert board.weight.sum() == pytest.approx(1)
@@ -187,7 +187,9 @@ def test_an_ensemble_keeps_about_twenty_models_and_every_fold():
 
 
 def test_a_rare_class_limits_the_candidates_that_are_tried():
-    X = np.random.default_rng(0).normal(size=(400, 2))
-    y = X[:, 0] + np.random.default_rng(1).normal(size=400) > 2.4
-    model = fs.AutoClassifier(time_budget=300, learners="kernel", cv=2, verbose=False).fit(X, y)
-    assert len(model.leaderboard()) == 1 + 20  # 400 balanced rows would allow 48
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    y = X[:, 0] + np.random.default_rng(1).normal(size=1000)
+    settings = {"time_budget": 300, "learners": "lightgbm", "cv": 2, "verbose": False}
+    for threshold, tried in (0.2, 25), (2.4, 20):
+        model = fs.AutoClassifier(**settings).fit(X, y > threshold)
+        assert len(model.leaderboard()) == 1 + tried

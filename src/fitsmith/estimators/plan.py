@@ -41,6 +41,8 @@ _ROWS_PER_CANDIDATE = 5
 """Each candidate can fit the validation rows' noise, so more rows allow more candidates."""
 _UNTUNED_CANDIDATES = 20
 """A portfolio is fixed beforehand, so even a few rows of a rare class can bear all of it."""
+_VALUES_PER_CANDIDATE, _LABELS_PER_CANDIDATE = 20, 40
+"""Later candidates are tuned to the validation rows, so need more of them. A label says less."""
 _FEWEST_SAMPLED_ROWS = 2000
 """No budget is so short that the table is cut to fewer."""
 _SMALL_HOLDOUT_PARTS, _SMALL_HOLDOUT_ROWS = 13, 3000
@@ -76,11 +78,12 @@ def _load(table: Table, task: Task, budget: Budget) -> float:
 
 def useful_candidates(y: np.ndarray, task: Task) -> int:
     """Choosing among more than this would only fit the validation rows' noise."""
-    by_rows, by_rare_rows = (
-        FEWEST_CANDIDATES + max(rows - _TINY_ROWS, 0) // _ROWS_PER_CANDIDATE
-        for rows in (len(y), len(y) if task.has_several_targets else effective_rows(y, task))
-    )
-    return min(by_rows, max(by_rare_rows, _UNTUNED_CANDIDATES))
+    untuned = FEWEST_CANDIDATES + max(len(y) - _TINY_ROWS, 0) // _ROWS_PER_CANDIDATE
+    if task.is_regression or task.has_several_targets:
+        tuned = len(y) // _VALUES_PER_CANDIDATE
+    else:
+        tuned = effective_rows(y, task) // _LABELS_PER_CANDIDATE
+    return max(min(untuned, _UNTUNED_CANDIDATES), tuned)
 
 
 def affordable_rows(row_cells: float, budget: Budget) -> float:
