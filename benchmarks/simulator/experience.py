@@ -3,6 +3,7 @@
 python benchmarks/simulator/experience.py FOLDER --store RECORDS
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -54,4 +55,6 @@ def scores(split: Split) -> TableScores:
 
 if __name__ == "__main__":
     options = argument_parser(__doc__).parse_args()
-    learn(PIPELINES, [scores(split) for split in splits(options, folds=1)]).save(SHIPPED)
+    learned = learn(PIPELINES, [scores(split) for split in splits(options, folds=1)])
+    # The pipelines that a portfolio leaves out of so short a list add nothing to an ensemble.
+    replace(learned, factorisation=None).save(SHIPPED)

@@ -3,7 +3,7 @@
     python benchmarks/simulator/parts.py FOLDER --store RECORDS --runs 60 10 10x16 60-optimiser
 
 A run is SECONDS[xSLOTS][-PART...], and each is compared with the first. A part is a learner, or
-one of portfolio, factorisation, optimiser, slower and refits.
+one of portfolio, optimiser, slower and refits.
 """
 
 from collections.abc import Iterator
@@ -37,8 +37,6 @@ def without(parts: list[str]) -> Iterator[Experience]:
         for part in parts:
             if part == "portfolio":
                 experience = replace(experience, portfolios={})
-            elif part == "factorisation":
-                experience = replace(experience, factorisation=None)
             elif part in DEFAULT_LEARNERS:
                 kept = {
                     kind: [at for at in order if experience.pipelines[at].learner != part]

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,15 @@ def test_fit_starts_with_what_won_on_past_tables(tmp_path):
     model = fs.AutoRegressor(n_models=1, experience=tmp_path / "experience", verbose=False)
     first = model.fit(*linear_table(9)).leaderboard().iloc[0]
     assert (first.learner, first.features, first.origin) == ("linear", "sparse", "portfolio")
+
+
+def test_a_learned_factorisation_picks_what_the_portfolios_leave_out():
+    past = Experience.load(Path(__file__).parents[1] / "persistence/files/experience_1.zip")
+    past = replace(past, portfolios={"small regression": [0]})
+    model = fs.AutoRegressor(n_models=3, cv=2, n_jobs=1, verbose=False)
+    model.set_params(experience=past, learners=["neighbours", "linear"]).fit(*linear_table(9))
+    picks = model.leaderboard().query("origin == 'factorisation'")
+    assert picks[["learner", "features"]].to_numpy().tolist() == [["linear", "sparse"]]
 
 
 def test_a_failed_pipeline_is_recorded(tmp_path):

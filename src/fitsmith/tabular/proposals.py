@@ -1,4 +1,4 @@
-"""What to try next: the portfolio, then the factorisation's picks, then the optimiser's."""
+"""What to try next: the portfolio, then any factorisation's picks, then the optimiser's."""
 
 import json
 import os
