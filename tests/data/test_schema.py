@@ -111,6 +111,22 @@ def test_numbers(values, numbers):
     assert_array_equal(fitted(values)[1].numbers[:, 0], numbers)
 
 
+def test_one_row_beside_text_reads_as_it_does_among_others():
+    arrow = pa.table({f"c{at}": column for at, (column, _) in enumerate(ARROW_COLUMNS)})
+    others = {
+        "id": [2**60 + 1, 2**60 + 2, 3],
+        "size": np.float32([0.1, 0.2, NAN]),
+        "count": pd.array([1, None, 3], "Int64"),
+        "grade": pd.Categorical([1, None, 3]),
+        "month": pd.period_range("2020-01", periods=3, freq="M"),
+    }
+    for types in (None, pd.ArrowDtype):
+        frame = pd.concat([arrow.to_pandas(types_mapper=types).assign(**others)] * 4)
+        schema = schema_of(frame, {"id": "category", "size": "category"})
+        for row in range(3):
+            assert_same(schema.read(frame.iloc[[row]]), schema.read(frame).take([row]))
+
+
 def test_types_that_only_one_library_has():
     polars = pl.DataFrame(
         [

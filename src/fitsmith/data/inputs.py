@@ -79,7 +79,7 @@ class Input:
         codes = _ONLY_ROW if self.n_rows == 1 else np.arange(self.n_rows)
         return [
             Lists(column) if at in with_vectors else Distinct(codes, list(map(as_scalar, column)))
-            for at, column in enumerate(self.data.to_numpy(dtype=object).T.tolist())
+            for at, column in enumerate(_cells_by_column(self.data))
         ]
 
     def with_fields(self, wanted: list[str]) -> "Input":
@@ -99,6 +99,16 @@ class Input:
         wider = Input(pd.concat([data, pd.DataFrame(fields, data.index)], axis=1))
         wider.conventions, wider.folder = self.conventions, self.folder
         return wider
+
+
+def _cells_by_column(frame: pd.DataFrame) -> list[list[Any]]:
+    """pandas takes one row of text quicker than it converts each column. Numbers alone it casts."""
+    if len(frame) > 1 or not pd.api.types.is_string_dtype((row := frame.iloc[0]).dtype):
+        return frame.to_numpy(dtype=object).T.tolist()
+    return [
+        [cell.item() if isinstance(cell, np.generic) and dtype.type is not np.object_ else cell]
+        for cell, dtype in zip(row.tolist(), frame.dtypes, strict=True)
+    ]
 
 
 def is_polars(data: Any) -> bool:

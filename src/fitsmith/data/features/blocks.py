@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fitsmith.data.privacy import coarse_at
 from fitsmith.data.table import Table
@@ -71,6 +72,21 @@ def sample(matrix: Matrix, limit: int = SAMPLE_ROWS) -> Matrix:
     if isinstance(matrix, np.ndarray):
         limit = min(limit, max(500, _SAMPLE_CELLS // max(matrix.shape[1], 1)))
     return matrix[:limit]
+
+
+def side_by_side(parts: list[Matrix]) -> sparse.csr_array:
+    """Like `sparse.hstack`, which for one row takes longer than all the rest of a prediction."""
+    if parts[0].shape[0] != 1:
+        return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+    values, columns, width = [], [], np.int64(0)
+    for part in parts:
+        is_dense = isinstance(part, np.ndarray)
+        own = np.flatnonzero(part) if is_dense else part.indices
+        values.append(part[0, own] if is_dense else part.data)
+        columns.append(own + width)
+        width += part.shape[1]
+    cells = np.concatenate(values), np.concatenate(columns), [0, sum(map(len, values))]
+    return sparse.csr_array(cells, shape=(1, width))
 
 
 def row_chunks(n_rows: int, width: int) -> list[slice]:

@@ -7,17 +7,26 @@ from itertools import chain
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array
 
-from fitsmith.data.features.blocks import Matrix, Rows, State, no_columns, positions_in
+from fitsmith.data.features.blocks import (
+    Matrix,
+    Rows,
+    State,
+    no_columns,
+    positions_in,
+    side_by_side,
+)
 from fitsmith.data.features.text import (
     SHORTEST,
     affordable_reach,
     code_points,
     common_tokens,
+    once_each,
     salt_for,
     salted,
     span_hashes,
+    tf_idf,
 )
 
 NGRAM_SPANS = (0, 1, 2, 3)
@@ -51,9 +60,9 @@ class Ngrams:
 
     def transform(self, state: State, rows: Rows) -> Matrix:
         columns = zip(rows.table.texts.T, state["columns"], strict=True)
-        parts = [_weigh(column, own) for column, own in columns if len(own["tokens"])]
+        parts = [once_each(_weigh, column, own) for column, own in columns if len(own["tokens"])]
         if len(parts) > 1:
-            return hstack(parts, format="csr")
+            return side_by_side(parts)
         return parts[0] if parts else no_columns(rows)
 
 
@@ -74,9 +83,13 @@ def _fit_column(column: np.ndarray, allowed: float) -> State:
     return state | {"tokens": tokens[kept], "rarity": rarity.astype(np.float32)}
 
 
-def _weigh(column: np.ndarray, state: State) -> csr_array:
-    codes, distinct = pd.factorize(column)
-    uses, words = _words_of(distinct, state["reach"])
+def _weigh(texts: np.ndarray, state: State) -> csr_array:
+    if len(texts) == 1:  # it shares its words with no other, so the product below saves nothing
+        word, hashes = _hash_ngrams(_split(texts[0], state["reach"]), state)
+        weights = tf_idf(1, np.zeros_like(word), hashes, state)
+        weights.data *= NGRAM_LENGTH
+        return weights
+    uses, words = _words_of(texts, state["reach"])
     word, hashes = _hash_ngrams(words, state)
     token = positions_in(state["tokens"], hashes)
     weights = _counts(uses, word[token >= 0], token[token >= 0], len(state["tokens"]))
@@ -84,25 +97,26 @@ def _weigh(column: np.ndarray, state: State) -> csr_array:
     sizes = np.diff(weights.indptr)
     squares = np.add.reduceat(np.square(weights.data), weights.indptr[:-1][sizes > 0], dtype=float)
     weights.data /= np.repeat(np.sqrt(squares) / NGRAM_LENGTH, sizes[sizes > 0])
-    return weights if len(distinct) == len(codes) else weights[codes]
+    return weights
 
 
 def _words_of(texts: np.ndarray, reach: int) -> tuple[csr_array, np.ndarray]:
     """Texts x distinct words, with a one for each use, and those words."""
-    split = [_lowered(text[:reach]).split() for text in texts]
+    split = [_split(text, reach) for text in texts]
     codes, words = pd.factorize(np.array([*chain.from_iterable(split)], object))
     starts = np.cumsum([0, *map(len, split)], dtype=np.int32)
     cells = np.ones(len(codes), np.float32), codes.astype(np.int32), starts
     return csr_array(cells, shape=(len(texts), len(words))), words
 
 
-def _lowered(text: str) -> str:
+def _split(text: str, reach: int) -> list[str]:
+    text = text[:reach]
     for letter, plain in FOLDED.items():
         text = text.replace(letter, plain)
-    return text.lower()
+    return text.lower().split()
 
 
-def _hash_ngrams(words: np.ndarray, state: State) -> tuple[np.ndarray, np.ndarray]:
+def _hash_ngrams(words: np.ndarray | list[str], state: State) -> tuple[np.ndarray, np.ndarray]:
     """Each n-gram's word, in rising order, and its hash. A word has a space at either end."""
     characters = code_points(f" {' '.join(words)} ")
     is_space = characters == ord(" ")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fitsmith.data.features import categorical, embeddings, ngrams, numeric, target_means, text
-from fitsmith.data.features.blocks import Block, Matrix, Rows, State
+from fitsmith.data.features.blocks import Block, Matrix, Rows, State, side_by_side
 from fitsmith.data.features.combinations import CombinationMeans
 from fitsmith.data.features.images import ImageComponents, ImageScores, ImageVectors
 from fitsmith.data.features.target_means import TargetMeans
@@ -103,23 +103,6 @@ def join(blocks: Iterable[Matrix]) -> Matrix:
     dense = [part for part in parts if isinstance(part, np.ndarray)]
     if sum(part.shape[1] for part in dense) == sum(part.shape[1] for part in parts):
         return np.concatenate(dense, axis=1)
-    parts = [part for part in parts if part.shape[1]]
-    if parts[0].shape[0] == 1:
-        joined = _one_sparse_row(parts)
-    else:
-        joined = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+    joined = side_by_side([part for part in parts if part.shape[1]])
     joined.indices, joined.indptr = sparse.safely_cast_index_arrays(joined)
     return joined
-
-
-def _one_sparse_row(parts: list[Matrix]) -> sparse.csr_array:
-    """Making each part a sparse matrix would take longer than all the rest of a prediction."""
-    values, columns, width = [], [], np.int64(0)
-    for part in parts:
-        is_dense = isinstance(part, np.ndarray)
-        own = np.flatnonzero(part) if is_dense else part.indices
-        values.append(part[0, own] if is_dense else part.data)
-        columns.append(own + width)
-        width += part.shape[1]
-    cells = np.concatenate(values), np.concatenate(columns), [0, sum(map(len, values))]
-    return sparse.csr_array(cells, shape=(1, width))

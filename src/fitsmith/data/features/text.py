@@ -2,15 +2,23 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, hstack, vstack
+from scipy.sparse import csr_array, vstack
 
-from fitsmith.data.features.blocks import Matrix, Rows, State, no_columns, positions_in, sample
+from fitsmith.data.features.blocks import (
+    Matrix,
+    Rows,
+    State,
+    no_columns,
+    positions_in,
+    sample,
+    side_by_side,
+)
 from fitsmith.data.privacy import salt_of
 from fitsmith.data.table import Table
 
@@ -90,14 +98,12 @@ class Tokens:
     def transform(self, state: State, rows: Rows) -> Matrix:
         parts = []
         for column, column_state in zip(rows.table.texts.T, state["columns"], strict=True):
-            codes, distinct = pd.factorize(column)
-            weights = _weigh(distinct, column_state)
-            parts.append(weights if len(distinct) == len(codes) else weights[codes])
+            parts.append(once_each(_weigh, column, column_state))
         if rows.table.sparse is not None:
-            parts.append(_finite(rows.table.sparse) * state["sparse_scale"])
+            parts.append(csr_array(_finite(rows.table.sparse) * state["sparse_scale"]))
         elif len(parts) == 1:
             return parts[0]
-        return hstack(parts, format="csr", dtype=np.float32) if parts else no_columns(rows)
+        return side_by_side(parts).astype(np.float32, copy=False) if parts else no_columns(rows)
 
 
 class Topics:
@@ -182,12 +188,24 @@ def _finite(matrix: csr_array) -> csr_array:
     return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
 
 
+def once_each(
+    weigh: Callable[[np.ndarray, State], csr_array], column: np.ndarray, state: State
+) -> csr_array:
+    """A row of weights for each text, with a repeated text weighed only once."""
+    if len(column) == 1:
+        return weigh(column, state)
+    codes, distinct = pd.factorize(column)
+    weights = weigh(distinct, state)
+    return weights if len(distinct) == len(codes) else weights[codes]
+
+
 def _weigh(texts: np.ndarray, state: State) -> csr_array:
-    chunks = [_weigh_chunk(*chunk, state) for chunk in _hash_tokens(texts, state)]
+    chunks = [tf_idf(*chunk, state) for chunk in _hash_tokens(texts, state)]
     return chunks[0] if len(chunks) == 1 else vstack(chunks, format="csr")
 
 
-def _weigh_chunk(count: int, text: np.ndarray, hashes: np.ndarray, state: State) -> csr_array:
+def tf_idf(count: int, text: np.ndarray, hashes: np.ndarray, state: State) -> csr_array:
+    """Rows of length one for `count` texts, from every token's text and hash."""
     token = positions_in(state["tokens"], hashes)
     known, width = token >= 0, len(state["tokens"])
     cells, counts = np.unique(text[known] * np.int64(width) + token[known], return_counts=True)
