@@ -79,7 +79,7 @@ class Plan:
         affordable = np.clip(8 * round(12 * (operations / 1e9) ** (1 / 3)), 32, LARGEST_SIDE)
         size = with_side(layout.size, min(side_of(layout.size), affordable))
         size = layout.size if fixed_size else size
-        searches = min(compute / operations, most_images) / n_images >= recipe.searches_from_epochs
+        searches = compute / operations / n_images >= recipe.searches_from_epochs
         root = Architecture.costing(
             _ROOT_SHARE * operations, size, layout.channels, recipe.width_step
         )
