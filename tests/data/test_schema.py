@@ -127,6 +127,16 @@ def test_one_row_beside_text_reads_as_it_does_among_others():
             assert_same(schema.read(frame.iloc[[row]]), schema.read(frame).take([row]))
 
 
+def test_one_row_of_plain_numbers_reads_as_it_does_among_others():
+    fitted_on = pd.DataFrame({"mass": ["1 kg", "500 g", "3 kg"], "id": [2**60 + 1, 2**60 + 2, 3]})
+    schema = schema_of(pd.concat([fitted_on] * 4), {"mass": "number", "id": "category"})
+    frame = pd.concat([fitted_on.assign(mass=[2, NAN, 0.25])] * 4).astype(object)
+    for row, mass in enumerate([2, NAN, 0.25]):
+        table = schema.read(frame.iloc[[row]])
+        assert_array_equal(table.numbers[0, 0], mass)
+        assert_same(table, schema.read(frame).take([row]))
+
+
 def test_types_that_only_one_library_has():
     polars = pl.DataFrame(
         [

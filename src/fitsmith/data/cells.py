@@ -62,10 +62,10 @@ Cells: TypeAlias = np.ndarray | pd.DatetimeIndex | Distinct | Lists
 
 def to_cells(column: Any) -> Cells:
     """Convert a 1-D NumPy array or a pandas, polars or Arrow column."""
-    if isinstance(column, Distinct | Lists):
-        return column
     if isinstance(column, np.ndarray):
         return _from_numpy(column)
+    if isinstance(column, Distinct | Lists):
+        return column
     if isinstance(column, pd.Series | pd.Index):
         is_numpy = isinstance(column.dtype, np.dtype)
         return _from_numpy(column.values) if is_numpy else _from_pandas(column.array)

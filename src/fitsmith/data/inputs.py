@@ -20,6 +20,7 @@ _FEW_ROWS = 8
 _SMALL_TABLE_ROWS = 1000
 _BYTES_PER_NONZERO = 45
 """Of a sparse matrix, over the copies that a fit makes."""
+_PLAIN_NUMBERS = frozenset({int, float})
 _ONLY_ROW = np.zeros(1, dtype=np.intp)
 
 
@@ -72,15 +73,20 @@ class Input:
             return [column for _, column in data.items()]
         return data.columns if isinstance(data, pa.Table) else data.get_columns()
 
-    def columns_to_read(self, with_vectors: set[int]) -> list[Any]:
+    def columns_to_read(self, with_vectors: set[int], numeric: set[int]) -> list[Any]:
         """Like `columns`, but quick for a few rows, at the price of the columns' declared types."""
         if self.n_rows > _FEW_ROWS or not isinstance(self.data, pd.DataFrame):
             return self.columns()
         codes = _ONLY_ROW if self.n_rows == 1 else np.arange(self.n_rows)
-        return [
-            Lists(column) if at in with_vectors else Distinct(codes, list(map(as_scalar, column)))
-            for at, column in enumerate(_cells_by_column(self.data))
-        ]
+        columns: list[Any] = _cells_by_column(self.data)
+        for at, cells in enumerate(columns):
+            if at in numeric and _PLAIN_NUMBERS.issuperset(map(type, cells)):
+                columns[at] = np.array(cells, float)
+            elif at in with_vectors:
+                columns[at] = Lists(cells)
+            else:
+                columns[at] = Distinct(codes, list(map(as_scalar, cells)))
+        return columns
 
     def with_fields(self, wanted: list[str]) -> "Input":
         """With the fields of nested records as columns too, where `wanted` has their names."""
@@ -200,7 +206,9 @@ def _names(data: Any) -> list[str] | None:
     if not isinstance(data, pd.DataFrame):
         return None
     labels = data.columns.tolist()
-    return None if labels == list(range(len(labels))) else [name_of(label) for label in labels]
+    if labels == list(range(len(labels))):
+        return None
+    return [label if type(label) is str else name_of(label) for label in labels]
 
 
 def name_of(label: Any) -> str:

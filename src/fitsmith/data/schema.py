@@ -161,9 +161,9 @@ class Schema:
             source = source.with_fields(self.used_names)
         positions = self._positions(source, owner)
         vectors = {at for column, at in positions if type(column) in (Vector, Image)}
-        columns = (
-            [*source.columns_to_read(vectors), all_missing(source.n_rows)] if positions else []
-        )
+        numeric = {at for column, at in positions if type(column) is Number}
+        columns = source.columns_to_read(vectors, numeric) if positions else []
+        columns = [*columns, all_missing(source.n_rows)]
         table = self._table(source, ((c, to_cells(columns[at])) for c, at in positions), n_jobs)
         # Of a file that comes in parts, the first shows whether it is like the training data.
         if source.n_rows >= MIN_ROWS and not source.rows_before:
