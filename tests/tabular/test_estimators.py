@@ -186,6 +186,13 @@ def test_an_ensemble_keeps_about_twenty_models_and_every_fold():
     assert len(folds) <= 26
 
 
+def test_many_workers_leave_candidates_to_build_on_results():
+    X = np.random.default_rng(0).normal(size=(260, 2))
+    y = X[:, 0] + np.random.default_rng(1).normal(size=260)
+    model = fs.AutoRegressor(time_budget=300, learners="lightgbm", cv=2, n_jobs=40, verbose=False)
+    assert "slower" in set(model.fit(X, y).leaderboard()["origin"])
+
+
 def test_a_rare_class_limits_the_candidates_that_are_tried():
     X = np.random.default_rng(0).normal(size=(1000, 2))
     y = X[:, 0] + np.random.default_rng(1).normal(size=1000)

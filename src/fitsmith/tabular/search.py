@@ -33,6 +33,8 @@ _RACING_ROWS = 400
 """A first fold with fewer validation rows says too little to prune a candidate."""
 _LEAST_Z, _Z_PER_SHARE, _MOST_Z = -1, 4, 0.4
 """The gain in standard errors below which a candidate is pruned. It rises with its cost."""
+_SHARE_AT_ONCE = 0.2
+"""Of the limit on candidates. Many slots would otherwise use it up before any result came in."""
 _GRACE = 0.3
 """Seconds past the budget that are worth taking, while there is no model but the baseline."""
 _HUNG_MULTIPLE, _HUNG_SHARE, _HUNG_SECONDS = 2, 0.1, 0.5
@@ -171,7 +173,8 @@ class EnsembleSearch(Proposer):
         allowance, usual = self._allowance(len(self.folds)), median(self._job_seconds or [0])
         if leaderboard.has_model and allowance < _TOO_SHORT_TO_START * usual:
             return None
-        if not self._timed and self._sampler.adapts and self.loop.running:
+        at_once = _SHARE_AT_ONCE * self._most if self._timed else 0
+        if self._sampler.adapts and len({job.entry for job in self.loop.running}) > at_once:
             return None
         if (candidate := self._sampler.ask(allowance * len(self.folds), leaderboard)) is None:
             self._reason = "exhausted"
