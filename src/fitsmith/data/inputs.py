@@ -206,9 +206,7 @@ def _names(data: Any) -> list[str] | None:
     if not isinstance(data, pd.DataFrame):
         return None
     labels = data.columns.tolist()
-    if labels == list(range(len(labels))):
-        return None
-    return [label if type(label) is str else name_of(label) for label in labels]
+    return None if labels == list(range(len(labels))) else [name_of(label) for label in labels]
 
 
 def name_of(label: Any) -> str:
